@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.18)
+project(trainguard VERSION 0.1.0 LANGUAGES C)
+
+option(TG_BUNDLE "Build the dependencies from pinned sources, even where the system has them" OFF)
+option(TG_TESTS "Build the C tests and the programs that the end-to-end tests drive" OFF)
+option(TG_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(TG_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/dependencies.cmake)
+include(cmake/options.cmake)
+
+# Each folder under src/ is a room (docs/architecture.md). All but cli/ and job/ go into one archive, from
+# which the program, the in-job library and the tests each take the objects that they use.
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/os/${TG_OS}/*.c)
+list(FILTER sources EXCLUDE REGEX "/src/(cli|job)/[^/]*$")
+add_library(tg_core STATIC ${sources})
+target_link_libraries(tg_core PUBLIC tg_options tg::uv tg::jansson tg::deflate tg::pcre2)
+
+file(GLOB sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(trainguard ${sources})
+target_link_libraries(trainguard PRIVATE tg_core)
+set_target_properties(trainguard PROPERTIES RUNTIME_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/bin>)
+
+if(TG_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,103 @@
+#include "cli/cli.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "os/file.h"
+
+void tg_cli_say(const char *format, ...) {
+    char raw[8192], line[8192];
+    tg_text message = TG_TEXT(raw), clean = TG_TEXT(line);
+    va_list arguments;
+    va_start(arguments, format);
+    tg_text_add_list(&message, format, arguments);
+    va_end(arguments);
+    tg_text_add(&clean, "trainguard: ");
+    tg_text_add_clean(&clean, raw, message.length);
+    line[clean.length] = '\n';
+    tg_file_write(tg_file_standard(TG_STANDARD_ERROR), line, clean.length + 1, NULL);
+}
+
+void tg_cli_print_json(json_t *value) {
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(13));
+    putchar('\n');
+    json_decref(value);
+}
+
+void tg_cli_usage_error(const tg_command *command, const char *format, ...) {
+    char message[1024];
+    tg_text text = TG_TEXT(message);
+    va_list arguments;
+    va_start(arguments, format);
+    tg_text_add_list(&text, format, arguments);
+    va_end(arguments);
+    tg_cli_say("%s\nSee `trainguard %s --help`.", message, command->name);
+    exit(command->usage_exit);
+}
+
+static void store(const tg_command *command, const tg_option *option, const char *value) {
+    char *end;
+    double number = strtod(value, &end);
+    bool is_number = end != value && !*end && isfinite(number);
+    if (option->text) {
+        *option->text = value;
+    } else if (option->positive) {
+        if (!is_number || number <= 0)
+            tg_cli_usage_error(command, "%s takes a number above 0, not '%s'", option->name, value);
+        *option->positive = number;
+    } else if (option->count) {
+        if (!is_number || number < 0 || number > INT_MAX || number != floor(number))
+            tg_cli_usage_error(command, "%s takes a whole number from 0 up, not '%s'", option->name, value);
+        *option->count = (int)number;
+    } else {
+        int used = 0;
+        while (option->list[used])
+            used++;
+        if (used == TG_CLI_LIST_MAX - 1)
+            tg_cli_usage_error(command, "%s can be given %d times at most", option->name, used);
+        option->list[used] = value;
+    }
+}
+
+static const tg_option *find(const tg_command *command, const tg_option *options, const char *word) {
+    size_t length = strcspn(word, "=");
+    for (const tg_option *option = options; option->name; option++)
+        if ((strncmp(word, option->name, length) == 0 && !option->name[length]) ||
+            (option->letter && strcmp(word, option->letter) == 0))
+            return option;
+    tg_cli_usage_error(command, "%s has no option %.*s", command->name, (int)length, word);
+}
+
+int tg_cli_parse(const tg_command *command, char **arguments, const tg_option *options,
+                 bool stop_at_operand) {
+    int operands = 0;
+    bool options_ended = false;
+    for (char **word = arguments; *word; word++) {
+        if (options_ended || (*word)[0] != '-' || !(*word)[1]) {
+            arguments[operands++] = *word;
+            options_ended |= stop_at_operand;
+        } else if (strcmp(*word, "--") == 0) {
+            options_ended = true;
+        } else if (strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0) {
+            fputs(command->help, stdout);
+            exit(0);
+        } else {
+            const tg_option *option = find(command, options, *word);
+            const char *equals = strchr(*word, '=');
+            if (option->flag && equals)
+                tg_cli_usage_error(command, "%s takes no value", option->name);
+            if (!option->flag && !equals && (!word[1] || strcmp(word[1], "--") == 0))
+                tg_cli_usage_error(command, "%s needs a value", option->name);
+            if (option->flag)
+                *option->flag = true;
+            else
+                store(command, option, equals ? equals + 1 : *++word);
+        }
+    }
+    arguments[operands] = NULL;
+    return operands;
+}

@@ -1,0 +1,12 @@
+/* Every subcommand, in the order of `trainguard --help`. NAME.c defines tg_command_NAME. */
+#pragma once
+
+#include "cli/cli.h"
+
+// clang-format off
+#define TG_COMMANDS(X) \
+    /* end */
+// clang-format on
+
+#define TG_DECLARE_COMMAND(name) extern const tg_command tg_command_##name;
+TG_COMMANDS(TG_DECLARE_COMMAND)

@@ -1,0 +1,7 @@
+/* The one place where the system's error numbers become a tg_error. */
+#pragma once
+
+#include "base/error.h"
+
+/* Fails with "TEXT: the system's words" for the calling thread's last error. Returns false. */
+bool tg_os_fail(tg_error *error, const char *format, ...) TG_PRINTF(2, 3);

@@ -1,0 +1,69 @@
+/* Files and folders. All our file I/O passes through here, so a test can fail or kill each operation in
+ * turn. Nothing here uses libuv: the in-job library links it too. Children inherit no file. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "os/path.h"
+
+typedef intptr_t tg_file;
+#define TG_NO_FILE ((tg_file)-1)
+
+typedef enum {
+    TG_OPEN_READ,
+    TG_OPEN_CREATE, /* read and write, from empty */
+    TG_OPEN_APPEND, /* read, and write at the end; made if missing */
+} tg_open_mode;
+
+typedef enum { TG_STANDARD_INPUT, TG_STANDARD_OUTPUT, TG_STANDARD_ERROR } tg_standard;
+
+typedef enum { TG_FILE_REGULAR, TG_FILE_FOLDER, TG_FILE_OTHER } tg_file_kind;
+
+typedef struct {
+    tg_file_kind kind; /* of what a symbolic link leads to */
+    bool is_link;
+    uint64_t size;
+    int64_t modified_ns;
+    uint64_t device, inode;
+} tg_file_info;
+
+tg_file tg_file_standard(tg_standard which);
+bool tg_file_is_terminal(tg_file file);
+bool tg_file_open(tg_file *file, const char *path, tg_open_mode mode, tg_error *error);
+/* Leaves TG_NO_FILE behind, and accepts it. */
+void tg_file_close(tg_file *file);
+/* Waits for at least one byte; `*got` is 0 at the end. */
+bool tg_file_read(tg_file file, void *buffer, size_t size, size_t *got, tg_error *error);
+/* Short only at the end of the file. Threads may share `file`. */
+bool tg_file_read_at(tg_file file, uint64_t offset, void *buffer, size_t size, size_t *got, tg_error *error);
+bool tg_file_write(tg_file file, const void *bytes, size_t size, tg_error *error);
+bool tg_file_write_at(tg_file file, uint64_t offset, const void *bytes, size_t size, tg_error *error);
+bool tg_file_truncate(tg_file file, uint64_t size, tg_error *error);
+/* Where the file system can, sets `size` bytes aside past the end, so that appends outlast a full disk. */
+void tg_file_reserve(tg_file file, uint64_t size);
+bool tg_file_sync(tg_file file, tg_error *error);
+
+bool tg_file_describe(const char *path, tg_file_info *info, tg_error *error);
+bool tg_file_is_writable(const char *path);
+/* Flushes a file's content, or a folder's names, to the disk. */
+bool tg_file_sync_path(const char *path, tg_error *error);
+/* Replaces `to` in one step. */
+bool tg_file_rename(const char *from, const char *to, tg_error *error);
+/* Gives `to` the permissions of `from` and, where allowed, its owner and access list. */
+bool tg_file_copy_permissions(const char *from, const char *to, tg_error *error);
+/* Writes the content of `from` into `to`, sharing blocks where the file system can. */
+bool tg_file_copy(const char *from, const char *to, tg_error *error);
+/* Removes a file, or a folder with all in it, following no link. A missing one is no error. */
+bool tg_file_remove(const char *path, tg_error *error);
+
+/* Fails with TG_ERROR_EXISTS when it is there already. */
+bool tg_folder_make(const char *path, tg_error *error);
+/* With its parents; it may exist. */
+bool tg_folder_ensure(const char *path, tg_error *error);
+/* Visits each name, in no order, until `visit` returns false. */
+bool tg_folder_list(const char *path, bool (*visit)(void *context, const char *name), void *context,
+                    tg_error *error);
+/* Bytes that this user may still write on the file system that holds `path`. */
+bool tg_folder_free_space(const char *path, uint64_t *bytes, tg_error *error);

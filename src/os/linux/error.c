@@ -1,0 +1,48 @@
+#include "os/error.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/text.h"
+
+static tg_error_kind kind_of(int number) {
+    switch (number) {
+    case ENOENT:
+    case ENOTDIR:
+    case ESRCH:
+        return TG_ERROR_NOT_FOUND;
+    case EEXIST:
+    case ENOTEMPTY:
+        return TG_ERROR_EXISTS;
+    case EACCES:
+    case EPERM:
+    case EROFS:
+        return TG_ERROR_DENIED;
+    case ENOSPC:
+    case EDQUOT:
+        return TG_ERROR_NO_SPACE;
+    case ENOMEM:
+        return TG_ERROR_NO_MEMORY;
+    case EBUSY:
+    case EAGAIN:
+        return TG_ERROR_BUSY;
+    case EPIPE:
+        return TG_ERROR_CLOSED;
+    default:
+        return TG_ERROR_OTHER;
+    }
+}
+
+bool tg_os_fail(tg_error *error, const char *format, ...) {
+    int number = errno;
+    if (!error)
+        return false;
+    error->kind = kind_of(number);
+    tg_text text = TG_TEXT(error->text);
+    va_list arguments;
+    va_start(arguments, format);
+    tg_text_add_list(&text, format, arguments);
+    va_end(arguments);
+    tg_text_add(&text, ": %s", strerror(number));
+    return false;
+}

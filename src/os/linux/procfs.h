@@ -1,0 +1,25 @@
+/* Reading /proc, for the files of this folder alone. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "os/compiler.h"
+
+typedef struct {
+    char name[32];
+    char state;
+    int64_t parent;
+    int threads;
+    uint64_t cpu_ticks; /* its own and its reaped children's */
+    uint64_t start;
+    int core; /* where it last ran */
+} tg_procfs_status;
+
+/* Reads a small file whole, as text. */
+bool tg_procfs_read(char *buffer, size_t size, const char *format, ...) TG_PRINTF(3, 4);
+/* Of a process, or of one of its threads when `thread` is not 0. */
+bool tg_procfs_read_status(int64_t pid, int64_t thread, tg_procfs_status *status);
+/* The number after `label` in `text`, or 0. */
+uint64_t tg_procfs_field(const char *text, const char *label, int base);

@@ -1,0 +1,11 @@
+# Each unit/test_*.c is one program. Each programs/*.c is a job or a tool for the end-to-end tests.
+file(GLOB sources CONFIGURE_DEPENDS unit/test_*.c programs/*.c)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE tg_core)
+  if(name MATCHES "^test_")
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+  endif()
+endforeach()
