@@ -4,6 +4,7 @@ project(trainguard VERSION 0.1.0 LANGUAGES C)
 option(TG_BUNDLE "Build the dependencies from pinned sources, even where the system has them" OFF)
 option(TG_TESTS "Build the C tests and the programs that the end-to-end tests drive" OFF)
 option(TG_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(TG_FUZZ "Build the libFuzzer targets, with clang" OFF)
 option(TG_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -29,6 +30,10 @@ file(GLOB sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(trainguard ${sources})
 target_link_libraries(trainguard PRIVATE tg_core)
 set_target_properties(trainguard PROPERTIES RUNTIME_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/bin>)
+
+if(TG_FUZZ)
+  include(cmake/fuzz.cmake)
+endif()
 
 if(TG_TESTS)
   enable_testing()
