@@ -35,6 +35,25 @@ if(TG_FUZZ)
   include(cmake/fuzz.cmake)
 endif()
 
+
+# The private folder that goes first on the job's PYTHONPATH. The program finds it at ../lib/trainguard, in
+# the build tree as in an installed one.
+set(layer ${PROJECT_BINARY_DIR}/lib/trainguard)
+file(GLOB sources CONFIGURE_DEPENDS src/job/*.c)
+add_library(tg_job MODULE EXCLUDE_FROM_ALL ${sources})
+target_link_libraries(tg_job PRIVATE tg_options $<TARGET_FILE:tg_core> tg::deflate)
+add_dependencies(tg_job tg_core)
+set_target_properties(tg_job PROPERTIES PREFIX lib OUTPUT_NAME trainguard LIBRARY_OUTPUT_DIRECTORY $<1:${layer}>)
+if(NOT WIN32)
+  # A call into libuv or jansson fails here, not in the job; and only tg_ names are exported.
+  target_link_options(tg_job PRIVATE -Wl,--no-undefined -Wl,--exclude-libs,ALL)
+endif()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python python/*.py)
+foreach(source ${sources})
+  configure_file(python/${source} ${layer}/${source} COPYONLY)
+endforeach()
+
 if(TG_TESTS)
   enable_testing()
   add_subdirectory(tests)

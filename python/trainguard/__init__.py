@@ -1,0 +1,1 @@
+"""trainguard's layer inside the job. `trainguard run` loads it; a script has no need to import it."""

@@ -1,0 +1,51 @@
+"""What every Python process of the job does at start-up. It must cost next to nothing."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+# fmt: off
+HOOKS = {
+    "torch": ["_progress:hook_torch"],
+    "torch.utils.data._utils.signal_handling": ["_progress:hook_worker_start"],
+    "threading": ["_ending:hook_threading"],
+    "multiprocessing.process": ["_ending:hook_multiprocessing"],
+}
+# fmt: on
+
+
+def start() -> None:
+    if "TRAINGUARD_CHANNEL" not in os.environ:
+        return
+    try:
+        from trainguard import _ending, _imports, _library
+
+        refusal = _library.attach()
+        if refusal:
+            raise OSError(refusal.decode(errors="replace"))
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=_library.attach)
+        _ending.install()
+        sys.meta_path.insert(0, _imports.Finder(HOOKS))
+        for name in HOOKS.keys() & sys.modules.keys():  # a .pth file got there first
+            _imports.run_hooks(sys.modules[name], HOOKS[name])
+    except Exception as error:
+        print(f"trainguard: cannot watch process {os.getpid()} from inside: {error}", file=sys.stderr)
+        del os.environ["TRAINGUARD_CHANNEL"]  # its children would only say the same
+
+
+def run_hidden_sitecustomize(our_folder: str) -> None:
+    """Import the sitecustomize that Python would have found without ours."""
+    ours = sys.modules.pop("sitecustomize")
+    places = [(at, entry) for at, entry in enumerate(sys.path) if entry == our_folder]
+    sys.path[:] = [entry for entry in sys.path if entry != our_folder]
+    try:
+        __import__("sitecustomize")
+    except ModuleNotFoundError as error:
+        if error.name != "sitecustomize":
+            raise
+    finally:
+        sys.modules.setdefault("sitecustomize", ours)
+        for at, entry in places:
+            sys.path.insert(at, entry)

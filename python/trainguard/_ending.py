@@ -1,0 +1,77 @@
+"""Tell the supervisor how a script ends: its uncaught exception, and that only the exit is left."""
+
+from __future__ import annotations
+
+import atexit
+import sys
+
+from trainguard import _library
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+_exit_code = 0
+_reported: int | None = None
+
+
+def report(error: BaseException) -> None:
+    global _exit_code, _reported
+    _exit_code = 130 if isinstance(error, KeyboardInterrupt) else 1
+    if isinstance(error, KeyboardInterrupt) or _reported == id(error):
+        return
+    _reported = id(error)
+    with _library.guarded("record an exception"):
+        import traceback
+
+        frames = traceback.extract_tb(error.__traceback__)
+        place = f"{frames[-1].filename}:{frames[-1].lineno} in {frames[-1].name}" if frames else ""
+        title = f"{type(error).__name__}: {error}".strip().splitlines()[0]
+        text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+        _library.exception(title, place, text[-12000:])
+
+
+def _script_ended() -> None:
+    # Python keeps the uncaught exception here, whichever hook the script has installed over ours.
+    error = getattr(sys, "last_value", None)
+    if error is not None:
+        report(error)
+    _library.exiting(_exit_code)
+
+
+def install() -> None:
+    original_exit = sys.exit
+
+    def exit(status: Any = None, /) -> NoReturn:
+        global _exit_code
+        _exit_code = status if isinstance(status, int) else int(status is not None)
+        original_exit(status)
+
+    exit.__doc__ = original_exit.__doc__
+    sys.exit = exit
+    atexit.register(_script_ended)
+
+
+def hook_threading(threading: Any) -> None:
+    """Python waits for threads before it runs atexit functions, and that wait is where most exits hang."""
+    original = threading._shutdown
+
+    def _shutdown() -> None:
+        _script_ended()
+        original()
+
+    threading._shutdown = _shutdown
+
+
+def hook_multiprocessing(process: Any) -> None:
+    """multiprocessing catches and prints a child's exception itself."""
+    original = process.BaseProcess.run
+
+    def run(self: Any) -> None:
+        try:
+            original(self)
+        except Exception as error:
+            report(error)
+            raise
+
+    process.BaseProcess.run = run

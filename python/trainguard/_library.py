@@ -1,0 +1,102 @@
+"""libtrainguard (src/job/job.h), and the rule that a failure of ours never becomes the job's."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+
+TYPE_CHECKING = False  # importing `typing` would double what we add to every start of Python
+if TYPE_CHECKING:
+    from typing import Any
+
+# tg_phase
+START, DATA, STEP, BETWEEN, EVALUATE, SAVE, EXIT = range(7)
+# tg_resume
+UNCONFIRMED, EXACT, APPROXIMATE, CONFIRMED, FAILED = range(5)
+
+PATH = os.environ["TRAINGUARD_LIBRARY"]
+# Calls through this one keep the GIL: releasing it on every step would hand it to other threads.
+quick = ctypes.PyDLL(PATH)
+# Calls through this one may wait for the disk or the supervisor.
+blocking = ctypes.CDLL(PATH)
+
+
+def declare(library: ctypes.CDLL, name: str, result: Any, *parameters: Any) -> Any:
+    function = library[name]
+    function.restype = result
+    function.argtypes = parameters
+    return function
+
+
+_text, _int, _int64 = ctypes.c_char_p, ctypes.c_int, ctypes.c_int64
+
+attach = declare(quick, "tg_job_attach", _text)
+become_worker = declare(quick, "tg_job_become_worker", None)
+enter = declare(quick, "tg_job_enter", None, _int)
+batch = declare(quick, "tg_job_batch", None)
+forward = declare(quick, "tg_job_forward", None, _int)
+step = declare(quick, "tg_job_step", _int)
+probe = declare(blocking, "tg_job_probe", None, _text, ctypes.c_size_t, _int64)
+get_step = declare(quick, "tg_job_get_step", _int64)
+set_step = declare(quick, "tg_job_set_step", None, _int64)
+attempt = declare(quick, "tg_job_attempt", _int)
+resume_step = declare(quick, "tg_job_resume_step", _int64)
+exiting = declare(quick, "tg_job_exiting", None, _int)
+
+
+def encode(text: str) -> bytes:
+    """For messages. Paths go through os.fsencode."""
+    return text.encode(errors="replace")
+
+
+def _plan_text(name: str) -> str:
+    return os.fsdecode(declare(quick, name, _text)())
+
+
+def run_folder() -> str:
+    return _plan_text("tg_job_run_folder")
+
+
+def resume_label() -> str:
+    return _plan_text("tg_job_resume_label")
+
+
+def resume_checkpoint() -> str:
+    return _plan_text("tg_job_resume_checkpoint")
+
+
+def resume_sidecar() -> str:
+    return _plan_text("tg_job_resume_sidecar")
+
+
+def resumed(how: int, detail: str = "") -> None:
+    declare(blocking, "tg_job_resumed", None, _int, _text)(how, encode(detail))
+
+
+def notice(text: str) -> None:
+    declare(blocking, "tg_job_notice", None, _text)(encode(text))
+
+
+def exception(title: str, place: str, traceback: str) -> None:
+    report = declare(blocking, "tg_job_exception", None, _text, _text, _text)
+    report(encode(title), encode(place), encode(traceback))
+
+
+class guarded:
+    """`with guarded("count steps"):` turns an exception of ours into one warning, and the job goes on."""
+
+    warned: set[str] = set()  # noqa: RUF012
+
+    def __init__(self, purpose: str) -> None:
+        self.purpose = purpose
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, Exception):
+            return False
+        if self.purpose not in self.warned:
+            self.warned.add(self.purpose)
+            notice(f"could not {self.purpose} ({type(error).__name__}: {error}); the job goes on without that")
+        return True

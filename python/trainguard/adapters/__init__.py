@@ -1,0 +1,1 @@
+"""One module per framework, imported only once the job has imported that framework."""

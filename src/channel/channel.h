@@ -1,0 +1,105 @@
+/* The channel between an attempt's processes and the supervisor: one block of shared memory with the plan
+ * going down, and slots of progress and a box of events coming up. Either side may die between any two
+ * instructions, so nothing here is locked; and the job may scribble on it, so the supervisor copies and
+ * bounds what it reads. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/outcome.h"
+#include "base/plan.h"
+#include "channel/python_stack.h"
+#include "os/process.h"
+#include "os/shared_memory.h"
+
+#define TG_CHANNEL_VARIABLE "TRAINGUARD_CHANNEL"
+
+enum { TG_CHANNEL_VERSION = 1, TG_CHANNEL_SLOTS = 1024, TG_CHANNEL_EVENTS = 64 };
+
+typedef enum { TG_ROLE_PROCESS, TG_ROLE_LOADER_WORKER } tg_role;
+
+/* One process's progress. Only that process writes it. */
+typedef struct {
+    tg_process process;
+    int32_t rank; /* or -1 */
+    int32_t role;
+    int32_t phase;
+    int32_t exit_code; /* in TG_PHASE_EXIT: the one that the script ended with */
+    int64_t thread;    /* that made progress last */
+    int64_t step;      /* counted from the run's start */
+    uint64_t steps, forwards, batches, saves;
+    uint64_t beats; /* all of those, and any other sign of progress */
+    tg_python_root python;
+} tg_progress;
+
+/* Adapters use the first two numbers too. */
+typedef enum {
+    TG_EVENT_NOTICE,      /* text: for the user */
+    TG_EVENT_RESUMED,     /* number: a tg_resume; text: how an adapter knows, or what differs */
+    TG_EVENT_PROBE,       /* digest: of the state after `step`; number: the optimizer's own count, or -1 */
+    TG_EVENT_FAULT,       /* fault, place; text: the Python stacks */
+    TG_EVENT_EXCEPTION,   /* title, place; text: the traceback */
+    TG_EVENT_SAVING,      /* text: the path, from the root */
+    TG_EVENT_SAVED,       /* text: the same */
+    TG_EVENT_SAVE_FAILED, /* title: why; number: 1 for a full disk */
+} tg_event_kind;
+
+typedef struct {
+    int32_t kind;
+    int32_t role, phase;
+    int64_t pid, step, number;
+    uint64_t digest;
+    tg_fault fault;
+    char title[400], place[400];
+    char text[16384];
+} tg_event;
+
+typedef struct {
+    char magic[8];
+    uint32_t version;
+    int32_t attempt;
+    int64_t supervisor;
+    char run_folder[TG_PATH_MAX];
+    tg_resume_point resume; /* does not exist when the attempt starts from zero */
+
+    _Atomic int64_t step; /* the highest that any process reached */
+    _Atomic uint32_t slots_used;
+    _Atomic uint64_t events_sent;
+    struct {
+        _Atomic uint64_t order; /* 0 free, TG_EVENT_FILLING, else its place in line */
+    } boxes[TG_CHANNEL_EVENTS];
+    struct {
+        _Atomic uint32_t state;
+        tg_progress progress;
+    } slots[TG_CHANNEL_SLOTS];
+    tg_event events[TG_CHANNEL_EVENTS];
+} tg_channel_block;
+
+typedef struct {
+    tg_shared_memory memory;
+    tg_channel_block *block;
+} tg_channel;
+
+/* The supervisor's end. `resume` may be NULL. */
+bool tg_channel_create(tg_channel *channel, const char *run_folder, int attempt,
+                       const tg_resume_point *resume, tg_error *error);
+void tg_channel_close(tg_channel *channel);
+/* Slots are numbered from 0 to below this. */
+int tg_channel_slot_count(const tg_channel *channel);
+/* False for a free slot. */
+bool tg_channel_read_slot(const tg_channel *channel, int slot, tg_progress *progress);
+/* For a slot whose process has ended. */
+void tg_channel_free_slot(tg_channel *channel, int slot);
+/* Copies the oldest event, with its text cleaned, and returns its box; -1 when there is none. The same event
+ * comes again, and a sender that waits goes on waiting, until tg_channel_acknowledge. */
+int tg_channel_receive(const tg_channel *channel, tg_event *event);
+void tg_channel_acknowledge(tg_channel *channel, int box);
+
+/* The job's end. */
+bool tg_channel_open(tg_channel *channel, const char *name, tg_error *error);
+/* A slot for this process, filled from `initial`; NULL when all are taken. */
+tg_progress *tg_channel_claim_slot(tg_channel *channel, const tg_progress *initial);
+/* An empty event to fill in and send; NULL when the supervisor has stopped taking them. Both are safe in a
+ * signal handler. With `wait`, sending returns once the supervisor has acted on it, or after some seconds. */
+tg_event *tg_channel_begin_event(tg_channel *channel);
+void tg_channel_send(tg_channel *channel, tg_event *event, bool wait);

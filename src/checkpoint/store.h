@@ -1,0 +1,33 @@
+/* The store of a run's generations, as the supervisor uses it. Requests and answers are plain data, because
+ * tending reads and copies whole checkpoints and so runs in a helper process. */
+#pragma once
+
+#include "base/plan.h"
+
+enum { TG_STORE_PATTERNS = 16 };
+
+typedef struct {
+    char run_folder[TG_PATH_MAX];
+    char patterns[TG_STORE_PATTERNS][TG_PATH_MAX]; /* --checkpoint, from the root; the rest are empty */
+    int32_t keep;                                  /* how many generations */
+    uint64_t budget;                               /* bytes; 0 for a share of the free space */
+    int32_t attempt;                               /* the newest; 0 before the first */
+    int64_t step;                                  /* its newest step, or TG_NO_STEP */
+    /* No process of the job is alive. Take in what it left, check the newest generations again, and put the
+     * files of the one to resume from back where the job wrote them. */
+    bool restore;
+    /* With `restore`: this attempt started over, so nothing that it saved counts. */
+    bool disown_attempt;
+} tg_store_request;
+
+typedef struct {
+    tg_resume_point newest; /* that is whole */
+    char notices[4096];     /* for the user, one a line: what was damaged, moved aside or not kept */
+} tg_store_answer;
+
+/* Takes in new saves, verifies them, and drops spare generations. */
+void tg_store_tend(const tg_store_request *request, tg_store_answer *answer);
+
+/* Changes whenever tending may have new work. Only lists and describes files, so it is cheap enough to call
+ * every second. */
+uint64_t tg_store_stamp(const tg_store_request *request);

@@ -1,0 +1,188 @@
+#include "job/job.h"
+
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "os/fault.h"
+#include "os/inspect.h"
+
+static tg_channel channel;
+static tg_progress *progress;
+static bool probe_wanted;
+
+tg_channel *tg_job_channel(void) {
+    return progress ? &channel : NULL;
+}
+
+tg_progress *tg_job_progress(void) {
+    return progress;
+}
+
+const char *tg_job_attach(void) {
+    static tg_error error;
+    const char *name = getenv(TG_CHANNEL_VARIABLE), *rank = getenv("RANK");
+    tg_progress initial = {.role = progress ? progress->role : TG_ROLE_PROCESS};
+    progress = NULL;
+    if (!name)
+        return TG_CHANNEL_VARIABLE " is not set";
+    if (!channel.block && !tg_channel_open(&channel, name, &error))
+        return error.text;
+
+    tg_process_identify(tg_process_id(), &initial.process);
+    tg_python_find_root(&initial.python);
+    initial.rank = rank ? (int32_t)strtol(rank, NULL, 10) : -1;
+    /* Ranks start together, and so from one step; the second stage of a shell script goes on from the first.
+     */
+    initial.step = channel.block->step;
+    probe_wanted = true;
+    /* With every slot taken, a process still saves safely and reports its faults; only its progress is lost.
+     */
+    static tg_progress unshared;
+    unshared = initial;
+    if (!(progress = tg_channel_claim_slot(&channel, &initial)))
+        progress = &unshared;
+    tg_inspect_allow(channel.block->supervisor);
+    tg_fault_watch(tg_job_report_fault);
+    return NULL;
+}
+
+void tg_job_become_worker(void) {
+    if (!progress)
+        return;
+    progress->role = TG_ROLE_LOADER_WORKER;
+    tg_fault_watch(tg_job_report_fault);
+}
+
+void tg_job_enter(int phase) {
+    if (!progress)
+        return;
+    progress->phase = phase;
+    progress->thread = tg_process_thread_id();
+    progress->beats++;
+}
+
+void tg_job_batch(void) {
+    if (!progress)
+        return;
+    progress->batches++;
+    tg_job_enter(TG_PHASE_BETWEEN);
+}
+
+void tg_job_forward(int training) {
+    if (!progress)
+        return;
+    progress->forwards++;
+    tg_job_enter(training ? TG_PHASE_STEP : TG_PHASE_EVALUATE);
+}
+
+void tg_job_set_step(int64_t step) {
+    if (!progress || progress->role == TG_ROLE_LOADER_WORKER)
+        return;
+    progress->step = step;
+    int64_t highest = channel.block->step;
+    while (highest < step && !atomic_compare_exchange_weak(&channel.block->step, &highest, step))
+        continue;
+}
+
+int64_t tg_job_get_step(void) {
+    return progress ? progress->step : TG_NO_STEP;
+}
+
+int tg_job_step(void) {
+    if (!progress || progress->role == TG_ROLE_LOADER_WORKER)
+        return 0;
+    progress->steps++;
+    tg_job_set_step(progress->step + 1);
+    tg_job_enter(TG_PHASE_BETWEEN);
+    bool wanted = probe_wanted && progress->rank <= 0;
+    probe_wanted = false;
+    return wanted;
+}
+
+void tg_job_count_save(void) {
+    if (!progress)
+        return;
+    progress->saves++;
+    probe_wanted = true;
+}
+
+tg_event *tg_job_begin_event(tg_event_kind kind) {
+    tg_event *event = progress ? tg_channel_begin_event(&channel) : NULL;
+    if (event) {
+        event->kind = (int32_t)kind;
+        event->pid = tg_process_id();
+        event->role = progress->role;
+        event->phase = progress->phase;
+        event->step = progress->step;
+    }
+    return event;
+}
+
+void tg_job_probe(const void *state, size_t size, int64_t optimizer_count) {
+    tg_event *event = tg_job_begin_event(TG_EVENT_PROBE);
+    if (!event)
+        return;
+    event->digest = size ? tg_text_hash(TG_HASH_START, state, size) : 0;
+    event->number = optimizer_count;
+    /* A job that started over must be stopped before it writes anything. */
+    tg_channel_send(&channel, event, progress->steps == 1 && channel.block->resume.exists);
+}
+
+int tg_job_attempt(void) {
+    return progress ? channel.block->attempt : 0;
+}
+
+const char *tg_job_run_folder(void) {
+    return progress ? channel.block->run_folder : "";
+}
+
+int64_t tg_job_resume_step(void) {
+    return progress && channel.block->resume.exists ? channel.block->resume.step : TG_NO_STEP;
+}
+
+const char *tg_job_resume_label(void) {
+    return progress ? channel.block->resume.label : "";
+}
+
+const char *tg_job_resume_checkpoint(void) {
+    return progress ? channel.block->resume.checkpoint : "";
+}
+
+const char *tg_job_resume_sidecar(void) {
+    return progress ? channel.block->resume.sidecar : "";
+}
+
+static void send_text(tg_event_kind kind, int number, const char *text, bool wait) {
+    tg_event *event = tg_job_begin_event(kind);
+    if (!event)
+        return;
+    event->number = number;
+    TG_FORMAT(event->text, "%s", text);
+    tg_channel_send(&channel, event, wait);
+}
+
+void tg_job_resumed(int resume, const char *detail) {
+    send_text(TG_EVENT_RESUMED, resume, detail, true);
+}
+
+void tg_job_notice(const char *text) {
+    send_text(TG_EVENT_NOTICE, 0, text, false);
+}
+
+void tg_job_exception(const char *title, const char *place, const char *traceback) {
+    tg_event *event = tg_job_begin_event(TG_EVENT_EXCEPTION);
+    if (!event)
+        return;
+    TG_FORMAT(event->title, "%s", title);
+    TG_FORMAT(event->place, "%s", place);
+    TG_FORMAT(event->text, "%s", traceback);
+    tg_channel_send(&channel, event, false);
+}
+
+void tg_job_exiting(int code) {
+    if (!progress)
+        return;
+    progress->exit_code = code;
+    tg_fault_allow_exit();
+    tg_job_enter(TG_PHASE_EXIT);
+}

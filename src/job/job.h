@@ -1,0 +1,49 @@
+/* libtrainguard: the part that is loaded into the job. The Python layer calls the exported functions through
+ * ctypes; it ships with this library, so they are no public API. Before a successful attach, all do nothing.
+ * Returned text stays valid for the life of the process. */
+#pragma once
+
+#include "channel/channel.h"
+
+/* Joins the supervisor named in the environment; call it again in a forked child. Returns NULL, or why not.
+ */
+TG_EXPORT const char *tg_job_attach(void);
+/* This process is a loader worker, and PyTorch has just replaced its fault handlers. */
+TG_EXPORT void tg_job_become_worker(void);
+
+/* Progress. Each of these is also a sign of life. */
+TG_EXPORT void tg_job_enter(int phase);
+TG_EXPORT void tg_job_batch(void);
+TG_EXPORT void tg_job_forward(int training);
+/* Counts an update of the weights. Returns 1 when the supervisor wants a probe of the state after it: after
+ * a process's first step, and after the first that follows a save. */
+TG_EXPORT int tg_job_step(void);
+TG_EXPORT void tg_job_probe(const void *state, size_t size, int64_t optimizer_count);
+TG_EXPORT int64_t tg_job_get_step(void);
+TG_EXPORT void tg_job_set_step(int64_t step);
+
+/* The plan. Without a resume point the step is -1 and the texts are empty. */
+TG_EXPORT int tg_job_attempt(void);
+TG_EXPORT const char *tg_job_run_folder(void);
+TG_EXPORT int64_t tg_job_resume_step(void);
+TG_EXPORT const char *tg_job_resume_label(void);
+TG_EXPORT const char *tg_job_resume_checkpoint(void);
+TG_EXPORT const char *tg_job_resume_sidecar(void);
+
+/* An adapter's word on the resume (a tg_resume). After TG_RESUME_FAILED the supervisor ends the job. */
+TG_EXPORT void tg_job_resumed(int resume, const char *detail);
+/* The supervisor prints and journals it; the same text only once an attempt. */
+TG_EXPORT void tg_job_notice(const char *text);
+TG_EXPORT void tg_job_exception(const char *title, const char *place, const char *traceback);
+/* The script has ended, with this exit code; only the interpreter's shutdown is left. */
+TG_EXPORT void tg_job_exiting(int code);
+
+/* For the library's other files. The first two are NULL when not attached. */
+tg_channel *tg_job_channel(void);
+tg_progress *tg_job_progress(void);
+/* An event with this process's details filled in, for tg_channel_send; may be NULL. */
+tg_event *tg_job_begin_event(tg_event_kind kind);
+/* Call when a save has been committed. */
+void tg_job_count_save(void);
+/* Sends a fault with the Python stacks. Safe in a signal handler. */
+void tg_job_report_fault(const tg_fault *fault);
