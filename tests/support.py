@@ -8,6 +8,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("TG_BUILD", ROOT / "build" / "dev")).resolve()
 PROGRAM = str(BUILD / "bin" / "trainguard")
+EXAMPLES = ROOT / "examples"
+TRAIN = str(EXAMPLES / "train.py")
 
 
 def trainguard(*arguments, env=None, timeout=300, **options):
@@ -19,3 +21,21 @@ def trainguard(*arguments, env=None, timeout=300, **options):
 
 def status(*run):
     return json.loads(trainguard("status", "--json", *run).stdout)
+
+
+def steps_by_attempt(folder):
+    """The steps that faults.record_step logged in `folder`: one list for each process that made any."""
+    steps = {}
+    for line in Path(folder, "steps.log").read_text().splitlines():
+        words = line.split()
+        steps.setdefault(words[-1], []).append(int(words[1]))
+    return list(steps.values())
+
+
+def first_steps(folder):
+    return [steps[0] for steps in steps_by_attempt(folder)]
+
+
+def final_weights(output):
+    """The digest that examples/train.py prints last."""
+    return output.rsplit("final weights ", 1)[1].split()[0]
