@@ -25,6 +25,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/os/${TG_OS}/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/(cli|job)/[^/]*$")
 add_library(tg_core STATIC ${sources})
 target_link_libraries(tg_core PUBLIC tg_options tg::uv tg::jansson tg::deflate tg::pcre2)
+include(cmake/rules.cmake)
 
 file(GLOB sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(trainguard ${sources})

@@ -5,6 +5,7 @@
 
 // clang-format off
 #define TG_COMMANDS(X) \
+    X(explain) \
     /* end */
 // clang-format on
 

@@ -1,0 +1,35 @@
+/* What a job's output showed: the rules that it matched, and where. Plain data of a fixed size (some 70 kB).
+ * All zero is the evidence of no output. Text is clean (base/text.h), and on one line. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { TG_EVIDENCE_EVENTS = 128, TG_NO_RANK = -1 };
+
+/* The job is taken to have outlived a failure once it has printed this many progress lines since. Fewer can
+ * be the buffered stdout of a dead process. */
+enum { TG_PROGRESS_OUTLIVED = 300 };
+
+/* Repeats of one rule fold into one event, which quotes the first since the job last made progress. */
+typedef struct {
+    int rule;          /* index into the rulebook */
+    int rank;          /* or TG_NO_RANK */
+    int64_t line;      /* from 1; 0 for what was observed outside the log */
+    uint64_t position; /* orders events, even within one line */
+    int64_t count;
+    int64_t progress, last_progress; /* the evidence's `progress` at the quoted and at the last repeat */
+    uint64_t contexts;               /* one bit for each context rule seen in the same stack trace */
+    double value;                    /* of a fact */
+    bool harmless;                   /* printed as a warning, or as an exception that Python ignored */
+    bool earlier;                    /* from an earlier failure on this machine */
+    char quote[320];
+    char place[160]; /* the innermost frame of the job's own code: "train.py:41 in forward" */
+} tg_event;
+
+typedef struct {
+    int64_t lines;    /* that are not blank */
+    int64_t progress; /* lines that report a step; not counted while no failure could be outlived */
+    int event_count;
+    tg_event events[TG_EVIDENCE_EVENTS];
+} tg_evidence;

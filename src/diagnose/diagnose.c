@@ -1,0 +1,184 @@
+/* Puts the verdict together: the cause, how sure we are, and the evidence and advice to show. */
+#include "diagnose/diagnose.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "diagnose/findings.h"
+
+/* Shares of the belief. */
+static const double CERTAIN = 0.93, LIKELY = 0.75, WORTH_NAMING = 0.015;
+
+static void quote(tg_verdict *verdict, const tg_event *event, const char *meaning) {
+    char buffer[sizeof verdict->evidence[0].text];
+    tg_text text = TG_TEXT(buffer);
+    tg_text_add(&text, "%s%s", event->earlier ? "in an earlier failure: " : "", event->quote);
+    for (char *at = buffer; (at = strpbrk(at, "\n\t"));)
+        *at = ' ';
+    for (int i = 0; i < verdict->evidence_count; i++)
+        if (verdict->evidence[i].line == event->line && strcmp(verdict->evidence[i].text, buffer) == 0)
+            return;
+    if (verdict->evidence_count == TG_VERDICT_EVIDENCE)
+        return;
+    int at = verdict->evidence_count++;
+    verdict->evidence[at].line = event->line;
+    memcpy(verdict->evidence[at].text, buffer, text.length + 1);
+    text = TG_TEXT(verdict->evidence[at].meaning);
+    tg_text_add(&text, "%s", meaning);
+    if (at == 0 && event->place[0])
+        tg_text_add(&text, " (at %s)", event->place);
+    if (at == 0 && event->rank != TG_NO_RANK)
+        tg_text_add(&text, " (first on rank %d)", event->rank);
+}
+
+static void cite(tg_verdict *verdict, const tg_findings *findings, const tg_finding *finding) {
+    if (!finding->derived)
+        quote(verdict, &finding->event, finding->rule->reason);
+    for (int i = 0; i < finding->ground_count; i++) {
+        const tg_finding *ground = &findings->all[finding->grounds[i]];
+        if (!ground->derived)
+            quote(verdict, &ground->event, (finding->derived && i == 0 ? finding : ground)->rule->reason);
+    }
+}
+
+static const tg_rule *advice_for(const tg_findings *findings, tg_cause cause) {
+    return &findings->book->rules[tg_rules_find(findings->book, tg_cause_name(cause))];
+}
+
+static void add_steps(tg_verdict *verdict, const tg_rule *rule) {
+    for (const char *const *step = rule->steps; *step && verdict->next_step_count < TG_VERDICT_NEXT_STEPS;
+         step++) {
+        int at = verdict->next_step_count++;
+        TG_FORMAT(verdict->next_steps[at], "%s", *step);
+    }
+}
+
+static void add_alternative(tg_verdict *verdict, const tg_findings *findings, tg_cause cause) {
+    for (int i = 0; i < verdict->alternative_count; i++)
+        if (verdict->alternatives[i].cause == cause)
+            return;
+    if (cause == verdict->cause || cause == TG_CAUSE_UNKNOWN ||
+        verdict->alternative_count == TG_VERDICT_ALTERNATIVES)
+        return;
+    int at = verdict->alternative_count++;
+    verdict->alternatives[at].cause = cause;
+    TG_FORMAT(verdict->alternatives[at].experiment, "%s", advice_for(findings, cause)->experiment);
+}
+
+/* Returns the best cause that is left, and takes it out. */
+static tg_cause take_best(double shares[TG_CAUSE_COUNT], double *share) {
+    int best = 0;
+    for (int cause = 1; cause < TG_CAUSE_COUNT; cause++)
+        if (shares[cause] > shares[best])
+            best = cause;
+    *share = shares[best];
+    shares[best] = 0;
+    return (tg_cause)best;
+}
+
+static bool supports(const tg_finding *finding, const tg_finding *initiating, tg_cause cause) {
+    return tg_weigh_applies(finding, initiating) && tg_weigh_factor(finding, cause) > 1;
+}
+
+static void cite_all(tg_verdict *verdict, const tg_findings *findings, const tg_finding *initiating) {
+    const tg_finding *end = findings->all + findings->count;
+    cite(verdict, findings, initiating);
+    for (const tg_finding *finding = findings->all; finding < end; finding++)
+        if (supports(finding, initiating, verdict->cause))
+            cite(verdict, findings, finding);
+    for (const tg_finding *finding = findings->all; finding < end; finding++) {
+        bool observed = finding->event.line == 0 && !finding->derived && !finding->event.earlier;
+        if ((observed && finding->holds && finding->rule->role != TG_ROLE_TRACE) ||
+            (tg_finding_is_suspect(finding) && finding->rule->role > TG_ROLE_CASCADE))
+            cite(verdict, findings, finding);
+    }
+    for (const tg_finding *finding = findings->all; finding < end; finding++)
+        if (verdict->alternative_count > 0 && supports(finding, initiating, verdict->alternatives[0].cause))
+            cite(verdict, findings, finding);
+}
+
+static void judge_failure(tg_verdict *verdict, const tg_findings *findings, const tg_finding *initiating) {
+    double shares[TG_CAUSE_COUNT], share;
+    tg_weigh_causes(findings, initiating, shares);
+    const tg_rule *rule = initiating->rule;
+    verdict->cause = take_best(shares, &share);
+    /* Only an error that names its cause makes us certain; no heap of hints does. */
+    if (share >= CERTAIN && rule->role == TG_ROLE_FAULT && rule->weights[verdict->cause] >= 95)
+        verdict->confidence = TG_CERTAIN;
+    else if (share >= LIKELY && rule->role > TG_ROLE_CASCADE && verdict->cause != TG_CAUSE_UNKNOWN)
+        verdict->confidence = TG_LIKELY;
+    for (int i = 0; i <= TG_VERDICT_ALTERNATIVES && verdict->confidence != TG_CERTAIN; i++) {
+        tg_cause cause = take_best(shares, &share);
+        if (share >= WORTH_NAMING || (share > 0 && verdict->alternative_count < 2))
+            add_alternative(verdict, findings, cause);
+    }
+    cite_all(verdict, findings, initiating);
+
+    if (verdict->cause == tg_weigh_favourite(rule))
+        add_steps(verdict, rule);
+    bool has_own_steps = verdict->next_step_count > 0;
+    for (const tg_finding *finding = findings->all; finding < findings->all + findings->count; finding++)
+        if (supports(finding, initiating, verdict->cause))
+            add_steps(verdict, finding->rule);
+    if (!has_own_steps || verdict->confidence == TG_POSSIBLE)
+        add_steps(verdict, advice_for(findings, verdict->cause));
+}
+
+static void judge_health(tg_verdict *verdict, const tg_findings *findings, bool has_output) {
+    verdict->cause = has_output ? TG_CAUSE_NONE : TG_CAUSE_UNKNOWN;
+    bool looks_healthy = findings->progress > 0, has_doubts = false;
+    for (const tg_finding *finding = findings->all; finding < findings->all + findings->count; finding++) {
+        const tg_rule *rule = finding->rule;
+        if (!finding->holds || finding->event.earlier || rule->role == TG_ROLE_TRACE)
+            continue;
+        if (rule->role == TG_ROLE_BENIGN) {
+            looks_healthy = true;
+            cite(verdict, findings, finding);
+        } else if (tg_rule_is_failure(rule)) {
+            has_doubts = true;
+            quote(verdict, &finding->event,
+                  finding->outlived ? "the job went on training after this" : "this did not stop the job");
+            add_alternative(verdict, findings, tg_weigh_favourite(rule));
+        } else if (rule->role == TG_ROLE_HINT && tg_rule_answers_to(rule, "worrying", 8)) {
+            has_doubts = true;
+            cite(verdict, findings, finding);
+            add_alternative(verdict, findings, tg_weigh_favourite(rule));
+        }
+    }
+    verdict->confidence = has_output && looks_healthy && !has_doubts ? TG_LIKELY : TG_POSSIBLE;
+    add_steps(verdict, advice_for(findings, verdict->cause));
+}
+
+void tg_diagnose_with_history(const tg_evidence *evidence, const tg_outcome *outcome,
+                              const tg_verdict *earlier, int earlier_count, tg_verdict *verdict) {
+    memset(verdict, 0, sizeof *verdict);
+    tg_findings *findings = tg_rules() ? calloc(1, sizeof *findings) : NULL;
+    if (!findings)
+        return;
+    findings->book = tg_rules();
+    findings->progress = evidence ? evidence->progress : 0;
+    bool finished = outcome && outcome->ended == TG_ENDED_FINISHED;
+    for (int i = 0; evidence && i < evidence->event_count; i++) {
+        tg_finding *finding = tg_findings_add(findings, &evidence->events[i]);
+        finding->outlived =
+            tg_rule_is_failure(finding->rule) && !tg_rule_answers_to(finding->rule, "lasting", 7) &&
+            (finished || evidence->progress - finding->event.last_progress >= TG_PROGRESS_OUTLIVED);
+    }
+    if (outcome)
+        tg_observe_outcome(findings, outcome);
+    for (int i = 0; i < earlier_count; i++)
+        tg_observe_earlier(findings, &earlier[i]);
+    tg_findings_settle(findings);
+
+    const tg_finding *initiating = tg_weigh_initiating(findings);
+    if (initiating)
+        judge_failure(verdict, findings, initiating);
+    else
+        judge_health(verdict, findings, finished || (evidence && evidence->lines > 0));
+    tg_matcher_free(findings->matcher);
+    free(findings);
+}
+
+void tg_diagnose(const tg_evidence *evidence, const tg_outcome *outcome, tg_verdict *verdict) {
+    tg_diagnose_with_history(evidence, outcome, NULL, 0, verdict);
+}

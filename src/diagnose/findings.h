@@ -1,0 +1,50 @@
+/* The working state of one diagnosis: the log's events, with those observed outside it and those that rules
+ * derive from others. Only this room uses it. */
+#pragma once
+
+#include "base/evidence.h"
+#include "base/outcome.h"
+#include "rules/matcher.h"
+
+enum { TG_FINDINGS_MAX = 2 * TG_EVIDENCE_EVENTS, TG_GROUNDS_MAX = 6 };
+
+typedef struct {
+    tg_event event;
+    const tg_rule *rule;
+    bool holds;    /* its rule's `needs` are met */
+    bool outlived; /* a failure after which the job went on */
+    bool derived;  /* it has no quotation of its own, only its grounds */
+    int ground_count;
+    int grounds[TG_GROUNDS_MAX]; /* the findings that met its `needs` */
+} tg_finding;
+
+typedef struct {
+    const tg_rulebook *book;
+    tg_matcher *matcher; /* for observations; NULL until one needs it */
+    int64_t progress;
+    int count;
+    tg_finding all[TG_FINDINGS_MAX];
+} tg_findings;
+
+/* NULL when there is no room. */
+tg_finding *tg_findings_add(tg_findings *findings, const tg_event *event);
+/* Decides which findings hold, and adds those of the rules that have `needs` and no `match`. */
+void tg_findings_settle(tg_findings *findings);
+
+/* An observation from outside the log, as a finding of the named rule. */
+void tg_observe(tg_findings *findings, const char *rule, const char *format, ...) TG_PRINTF(3, 4);
+void tg_observe_outcome(tg_findings *findings, const tg_outcome *outcome);
+void tg_observe_earlier(tg_findings *findings, const tg_verdict *verdict);
+
+/* A failure of this attempt that could be its cause. */
+bool tg_finding_is_suspect(const tg_finding *finding);
+/* The suspect that started it all, or NULL. */
+const tg_finding *tg_weigh_initiating(const tg_findings *findings);
+/* Whether the finding changes the odds of the initiating failure's causes, and by what factor for one. */
+bool tg_weigh_applies(const tg_finding *finding, const tg_finding *initiating);
+double tg_weigh_factor(const tg_finding *finding, tg_cause cause);
+/* Each cause's share of the belief; they add up to 1. */
+void tg_weigh_causes(const tg_findings *findings, const tg_finding *initiating,
+                     double shares[TG_CAUSE_COUNT]);
+/* The cause that a rule gives most weight. */
+tg_cause tg_weigh_favourite(const tg_rule *rule);

@@ -1,0 +1,129 @@
+/* What was seen outside the log, as findings on line 0. Text goes through the same rules as a log's. */
+#include <stdio.h>
+#include <string.h>
+
+#include "diagnose/findings.h"
+
+/* After all that the log holds, in the order observed. */
+static tg_event new_event(const tg_findings *findings, int rule) {
+    return (tg_event){.rule = rule,
+                      .rank = TG_NO_RANK,
+                      .position = UINT64_MAX / 2 + (uint64_t)findings->count * 1000,
+                      .count = 1,
+                      .progress = findings->progress,
+                      .last_progress = findings->progress};
+}
+
+void tg_observe(tg_findings *findings, const char *rule, const char *format, ...) {
+    tg_event event = new_event(findings, tg_rules_find(findings->book, rule));
+    tg_text quote = TG_TEXT(event.quote);
+    va_list arguments;
+    va_start(arguments, format);
+    tg_text_add_list(&quote, format, arguments);
+    va_end(arguments);
+    if (event.rule >= 0)
+        tg_findings_add(findings, &event);
+}
+
+static bool is_known(const tg_findings *findings, int rule, bool earlier) {
+    for (const tg_finding *finding = findings->all; finding < findings->all + findings->count; finding++)
+        if (finding->event.rule == rule && (earlier || (!finding->event.harmless && !finding->outlived)))
+            return true;
+    return false;
+}
+
+/* Returns how many failures the text matched. What the log shows already is not added again. */
+static int observe_text(tg_findings *findings, const char *text, const char *place, bool earlier) {
+    if (!findings->matcher)
+        findings->matcher = tg_matcher_new(findings->book);
+    if (!findings->matcher)
+        return 0;
+    tg_match matches[TG_MATCHES_MAX];
+    size_t length = strlen(text);
+    int count = tg_matcher_scan(findings->matcher, text, length, matches), failures = 0;
+    tg_event event = new_event(findings, 0);
+    event.earlier = earlier;
+    TG_FORMAT(event.place, "%s", place);
+    for (const tg_match *match = matches; match < matches + count; match++) {
+        const tg_rule *rule = &findings->book->rules[match->rule];
+        failures += tg_rule_is_failure(rule) && rule->role != TG_ROLE_TRACE && !rule->needs[0];
+        if (rule->role > TG_ROLE_HINT || is_known(findings, match->rule, earlier))
+            continue;
+        event.rule = match->rule;
+        tg_text quote = TG_TEXT(event.quote);
+        tg_match_quote(match, text, length, &quote);
+        tg_findings_add(findings, &event);
+    }
+    return failures;
+}
+
+/* The supervisor's record says more than the shell's "Segmentation fault", so it takes that one's place. */
+static void observe_death(tg_findings *findings, const tg_outcome *outcome) {
+    const tg_fault *fault = &outcome->fault;
+    char words[320];
+    tg_text text = TG_TEXT(words);
+    tg_text_add(&text, "the job ended with %s %s", outcome->exit.words, tg_phase_words(outcome->phase));
+    if (fault->pid && fault->sent) {
+        tg_observe(findings, "observed-signal", "%s; another process sent it", words);
+        return;
+    }
+    if (fault->pid) {
+        if (fault->code != outcome->exit.code)
+            tg_text_add(&text, "; process %lld had a native fault (exit code %lld)", (long long)fault->pid,
+                        (long long)fault->code);
+        tg_text_add(&text, ": address 0x%llx", (unsigned long long)fault->address);
+        if (fault->module[0])
+            tg_text_add(&text, ", in %s+0x%llx", fault->module, (unsigned long long)fault->offset);
+        if (fault->core >= 0)
+            tg_text_add(&text, ", on core %d", (int)fault->core);
+    }
+    if (outcome->exit.kind == TG_EXIT_STOPPED) {
+        tg_observe(findings, "observed-signal", "%s", words);
+    } else if (outcome->exit.kind == TG_EXIT_CODE && !fault->pid) {
+        if (!observe_text(findings, words, outcome->place, false))
+            tg_observe(findings, "observed-exit", "%s", words);
+    } else {
+        observe_text(findings, words, outcome->place, false);
+        tg_observe(findings, outcome->exit.kind == TG_EXIT_KILLED ? "killed" : "observed-fault", "%s", words);
+        TG_FORMAT(findings->all[findings->count - 1].event.place, "%s", outcome->place);
+    }
+}
+
+static void observe_hang(tg_findings *findings, const tg_outcome *outcome) {
+    tg_observe(findings, "observed-hang", "nothing advanced for %s %s%s%s",
+               tg_text_duration(outcome->silent_seconds).text, tg_phase_words(outcome->phase),
+               outcome->place[0] ? ", at " : "", outcome->place);
+    for (const char *line = outcome->stuck; *line;) {
+        size_t length = strcspn(line, "\n");
+        if (length > 0)
+            tg_observe(findings, "observed-stuck", "%.*s", (int)length, line);
+        line += length + (line[length] == '\n');
+    }
+}
+
+void tg_observe_outcome(tg_findings *findings, const tg_outcome *outcome) {
+    if (outcome->ended == TG_ENDED_FINISHED || outcome->ended == TG_ENDED_NOT_YET)
+        return;
+    if (outcome->disk_full)
+        tg_observe(findings, "observed-disk-full", "a save failed: %s",
+                   outcome->save_error[0] ? outcome->save_error : "the disk is full");
+    else if (outcome->save_error[0])
+        tg_observe(findings, "observed-save-error", "a save failed: %s", outcome->save_error);
+    if (outcome->exception[0] && !observe_text(findings, outcome->exception, outcome->place, false) &&
+        !is_known(findings, tg_rules_find(findings->book, "python-exception"), false))
+        tg_observe(findings, "python-exception", "%s", outcome->exception);
+    if (outcome->ended == TG_ENDED_HANG)
+        observe_hang(findings, outcome);
+    else if (outcome->ended == TG_ENDED_INTERRUPTED)
+        tg_observe(findings, "observed-signal", "the job was told to stop %s",
+                   tg_phase_words(outcome->phase));
+    else
+        observe_death(findings, outcome);
+}
+
+void tg_observe_earlier(tg_findings *findings, const tg_verdict *verdict) {
+    /* One failure is one kind of crash, however many lines it printed. */
+    for (int i = 0; i < verdict->evidence_count; i++)
+        if (observe_text(findings, verdict->evidence[i].text, "", true))
+            break;
+}

@@ -1,0 +1,126 @@
+/* Which failure came first, and what it and the rest of the evidence make of each cause. The initiating
+ * failure's rule gives the odds to start from; other failures add a little of theirs; hints multiply. So a
+ * hint can only promote a cause that some failure admits: a full GPU does not explain a typo. */
+#include "diagnose/findings.h"
+
+/* How much of its odds a failure adds that is not the initiating one. */
+static const double ECHO_OF_EQUAL = 0.3, ECHO_OF_LESSER = 0.04;
+/* A failure that the job outlived, or printed as a warning, still speaks for its usual cause. */
+static const double FORESHADOWING = 3;
+
+enum { PROGRESS_BETWEEN_FAILURES = 5 };
+
+bool tg_finding_is_suspect(const tg_finding *finding) {
+    return tg_rule_is_failure(finding->rule) && finding->holds && !finding->outlived &&
+           !finding->event.harmless && !finding->event.earlier;
+}
+
+tg_cause tg_weigh_favourite(const tg_rule *rule) {
+    int best = 0;
+    for (int cause = 1; cause < TG_CAUSE_COUNT; cause++)
+        if (rule->weights[cause] > rule->weights[best])
+            best = cause;
+    return (tg_cause)best;
+}
+
+/* An unknown exception and a death are as telling as each other, so their order decides. */
+static tg_role standing(const tg_finding *finding) {
+    if (tg_rule_answers_to(finding->rule, "overriding", 10))
+        return TG_ROLE_PATTERN;
+    return finding->rule->role == TG_ROLE_EXCEPTION ? TG_ROLE_ENDING : finding->rule->role;
+}
+
+static bool in_one_message(const tg_event *a, const tg_event *b) {
+    uint64_t apart = a->position > b->position ? a->position - b->position : b->position - a->position;
+    return a->line == b->line && apart < 240;
+}
+
+/* One rank's plain exception makes its peers fail in ways that look more serious. */
+static bool brought_down(const tg_finding *first, const tg_finding *peer) {
+    return first->rule->role == TG_ROLE_EXCEPTION && peer->rule->role == TG_ROLE_SYMPTOM &&
+           first->event.position < peer->event.position && first->event.rank != TG_NO_RANK &&
+           peer->event.rank != TG_NO_RANK && first->event.rank != peer->event.rank;
+}
+
+static bool explains_better(const tg_finding *a, const tg_finding *b) {
+    bool a_is_vague = a->rule->role == TG_ROLE_EXCEPTION, b_is_vague = b->rule->role == TG_ROLE_EXCEPTION;
+    bool together = in_one_message(&a->event, &b->event);
+    if (together && a_is_vague != b_is_vague && (a_is_vague ? b : a)->rule->role != TG_ROLE_TRACE)
+        return b_is_vague;
+    if (brought_down(a, b) || brought_down(b, a))
+        return a_is_vague;
+    if (standing(a) != standing(b))
+        return standing(a) > standing(b);
+    if (!together)
+        return a->event.position < b->event.position;
+    if (!a->rule->needs[0] != !b->rule->needs[0])
+        return a->rule->needs[0] != NULL;
+    return a->rule->weights[tg_weigh_favourite(a->rule)] > b->rule->weights[tg_weigh_favourite(b->rule)];
+}
+
+/* Whether the job trained on after `finding`, and then failed anew. */
+static bool is_superseded(const tg_findings *findings, const tg_finding *finding) {
+    if (tg_rule_answers_to(finding->rule, "lasting", 7))
+        return false;
+    for (const tg_finding *later = findings->all; later < findings->all + findings->count; later++)
+        if (tg_finding_is_suspect(later) && later->rule->role > TG_ROLE_CASCADE && later->event.line > 0 &&
+            later->event.progress >= finding->event.last_progress + PROGRESS_BETWEEN_FAILURES)
+            return true;
+    return false;
+}
+
+const tg_finding *tg_weigh_initiating(const tg_findings *findings) {
+    const tg_finding *best = NULL;
+    for (const tg_finding *finding = findings->all; finding < findings->all + findings->count; finding++)
+        if (tg_finding_is_suspect(finding) && !is_superseded(findings, finding) &&
+            (!best || explains_better(finding, best)))
+            best = finding;
+    return best;
+}
+
+bool tg_weigh_applies(const tg_finding *finding, const tg_finding *initiating) {
+    if (!finding->holds || finding->event.earlier)
+        return false;
+    if (finding->rule->role == TG_ROLE_CONTEXT)
+        return initiating->event.contexts >> finding->rule->context_bit & 1;
+    if (finding->rule->role == TG_ROLE_FAULT)
+        return finding->outlived || finding->event.harmless;
+    return finding->rule->role == TG_ROLE_HINT;
+}
+
+double tg_weigh_factor(const tg_finding *finding, tg_cause cause) {
+    if (tg_rule_is_failure(finding->rule))
+        return cause == tg_weigh_favourite(finding->rule) ? FORESHADOWING : 1;
+    return finding->rule->weights[cause] > 0 ? finding->rule->weights[cause] : 1;
+}
+
+static double echo(const tg_finding *finding, const tg_finding *initiating) {
+    if (finding == initiating)
+        return 1;
+    if (!tg_finding_is_suspect(finding) || finding->rule->role == TG_ROLE_TRACE)
+        return 0;
+    if (in_one_message(&finding->event, &initiating->event) || standing(finding) < standing(initiating))
+        return ECHO_OF_LESSER / (finding->rule->role == TG_ROLE_CASCADE ? 4 : 1);
+    return standing(finding) == TG_ROLE_ENDING ? ECHO_OF_LESSER : ECHO_OF_EQUAL;
+}
+
+void tg_weigh_causes(const tg_findings *findings, const tg_finding *initiating,
+                     double shares[TG_CAUSE_COUNT]) {
+    const tg_finding *end = findings->all + findings->count;
+    for (int cause = 0; cause < TG_CAUSE_COUNT; cause++)
+        shares[cause] = 0;
+    for (const tg_finding *finding = findings->all; finding < end; finding++) {
+        double part = echo(finding, initiating);
+        for (int cause = 0; cause < TG_CAUSE_COUNT; cause++)
+            shares[cause] += part * finding->rule->weights[cause];
+    }
+    double total = 0;
+    for (int cause = 0; cause < TG_CAUSE_COUNT; cause++) {
+        for (const tg_finding *finding = findings->all; finding < end; finding++)
+            if (tg_weigh_applies(finding, initiating))
+                shares[cause] *= tg_weigh_factor(finding, (tg_cause)cause);
+        total += shares[cause];
+    }
+    for (int cause = 0; cause < TG_CAUSE_COUNT; cause++)
+        shares[cause] /= total;
+}

@@ -1,0 +1,167 @@
+#include "evidence/events.h"
+
+#include <string.h>
+
+enum {
+    TRACE_GAP = 80,     /* lines without a sign of a stack trace, after which it has ended */
+    WARNING_REACH = 400 /* bytes of a warning's text */
+};
+
+bool tg_events_start(tg_events *events) {
+    static const char *const marks[TG_MARK_COUNT] = {"traceback", "traceback-chain", "exception-ignored",
+                                                     "python-frame", "python-warning"};
+    events->book = tg_rules();
+    events->matcher = events->book ? tg_matcher_new(events->book) : NULL;
+    if (!events->matcher)
+        return false;
+    for (int mark = 0; mark < TG_MARK_COUNT; mark++)
+        events->marks[mark] = tg_rules_find(events->book, marks[mark]);
+    events->count_progress_until = 1;
+    return true;
+}
+
+void tg_events_stop(tg_events *events) {
+    tg_matcher_free(events->matcher);
+}
+
+/* A new event for the rule. When all are taken, it replaces the event that matters least, if there is one
+ * that matters less than it does. */
+static tg_event *claim(tg_events *events, int rule) {
+    tg_evidence *evidence = &events->evidence;
+    int slot = evidence->event_count;
+    if (slot < TG_EVIDENCE_EVENTS) {
+        evidence->event_count++;
+    } else {
+        if (!tg_rule_is_failure(&events->book->rules[rule]))
+            return NULL;
+        slot = 0;
+        for (int i = 1; i < TG_EVIDENCE_EVENTS; i++)
+            if (evidence->events[i].last_progress < evidence->events[slot].last_progress)
+                slot = i;
+        if (evidence->events[slot].last_progress == evidence->progress)
+            return NULL;
+        events->slots[evidence->events[slot].rule] = 0;
+    }
+    events->slots[rule] = (uint8_t)(slot + 1);
+    evidence->events[slot] = (tg_event){.rule = rule};
+    return &evidence->events[slot];
+}
+
+static void record(tg_events *events, const tg_line *line, const tg_match *match, int rank,
+                   const tg_trace *trace, bool harmless) {
+    tg_evidence *evidence = &events->evidence;
+    const tg_rule *rule = &events->book->rules[match->rule];
+    int slot = events->slots[match->rule];
+    tg_event *event = slot ? &evidence->events[slot - 1] : claim(events, match->rule);
+    if (!event || (harmless && event->count > 0))
+        return;
+    bool is_failure = tg_rule_is_failure(rule);
+    double value = rule->value[0] ? tg_match_value(match, rule, line->text) : 0;
+    /* A failure on every step, such as a NaN loss, keeps its first line. Of several GPUs, the fullest counts.
+     */
+    bool afresh =
+        is_failure ? event->harmless || evidence->progress - event->last_progress > 3 : value > event->value;
+    if (event->count == 0 || afresh) {
+        *event = (tg_event){.rule = match->rule,
+                            .rank = rank,
+                            .line = line->number,
+                            .position = line->position + match->span.start,
+                            .count = event->count,
+                            .progress = evidence->progress,
+                            .contexts = trace->contexts,
+                            .value = value,
+                            .harmless = harmless};
+        tg_text quote = TG_TEXT(event->quote);
+        tg_match_quote(match, line->text, line->length, &quote);
+        if (is_failure)
+            memcpy(event->place, trace->place, sizeof event->place);
+    }
+    event->count++;
+    event->last_progress = evidence->progress;
+    if (is_failure && !harmless) {
+        events->count_progress_until = evidence->progress + TG_PROGRESS_OUTLIVED;
+        events->failure_line = evidence->lines;
+    }
+}
+
+/* Native traces and faulthandler dumps print their frames after the failure, not before it. */
+static void add_context(tg_events *events, tg_trace *trace, int rank, int bit) {
+    uint64_t context = UINT64_C(1) << bit;
+    tg_evidence *evidence = &events->evidence;
+    trace->contexts |= context;
+    trace->line = evidence->lines;
+    if (!events->failure_line || evidence->lines - events->failure_line > TRACE_GAP)
+        return;
+    for (tg_event *event = evidence->events; event < evidence->events + evidence->event_count; event++)
+        if (event->position >= trace->start && event->progress + 1 >= evidence->progress &&
+            (event->rank == rank || rank == TG_NO_RANK))
+            event->contexts |= context;
+}
+
+static void note_frame(tg_trace *trace, const tg_line *line, const tg_match *match) {
+    static const char *const separators[TG_MATCH_GROUPS] = {"", ":", " in "};
+    if (!trace->open && trace->place[0])
+        return; /* a dump lists the innermost frame first */
+    tg_text place = TG_TEXT(trace->place);
+    for (int i = 0; i < TG_MATCH_GROUPS && match->groups[i].end > match->groups[i].start; i++) {
+        tg_text_add(&place, "%s", separators[i]);
+        tg_text_add_clean(&place, line->text + match->groups[i].start,
+                          match->groups[i].end - match->groups[i].start);
+    }
+}
+
+static void follow_marker(tg_events *events, tg_trace *trace, const tg_line *line, const tg_match *match) {
+    if (match->rule == events->marks[TG_MARK_TRACEBACK]) {
+        /* Processes without a prefix can start a traceback in the middle of another's. */
+        if (!trace->chained && !trace->open)
+            *trace = (tg_trace){.start = line->position + match->span.start};
+        trace->open = true;
+        trace->chained = false;
+    } else if (match->rule == events->marks[TG_MARK_CHAIN]) {
+        trace->chained = true;
+    } else if (match->rule == events->marks[TG_MARK_IGNORED]) {
+        *trace = (tg_trace){.start = line->position + match->span.start, .open = true, .ignored = true};
+    } else if (match->rule == events->marks[TG_MARK_FRAME]) {
+        note_frame(trace, line, match);
+    }
+    trace->line = events->evidence.lines;
+}
+
+void tg_events_read(tg_events *events, const tg_line *line) {
+    tg_evidence *evidence = &events->evidence;
+    evidence->lines += !line->continued;
+    if (evidence->progress < events->count_progress_until && tg_line_is_progress(line))
+        evidence->progress++;
+    tg_match matches[TG_MATCHES_MAX];
+    int count = tg_matcher_scan(events->matcher, line->text, line->length, matches);
+    if (count == 0)
+        return;
+
+    int rank = tg_line_rank(line);
+    tg_trace *trace = &events->traces[(rank + 1) % TG_TRACES];
+    if (evidence->lines - trace->line > TRACE_GAP)
+        *trace = (tg_trace){.start = line->position, .line = evidence->lines};
+    bool is_source = trace->open && tg_line_is_listing(line), raised = false;
+    size_t warning_end = 0;
+    for (const tg_match *match = matches; match < matches + count; match++) {
+        const tg_rule *rule = &events->book->rules[match->rule];
+        if (match->rule == events->marks[TG_MARK_WARNING]) {
+            warning_end = trace->open ? 0 : match->span.end + WARNING_REACH;
+        } else if (rule->role == TG_ROLE_MARKER) {
+            trace->open &= !raised;
+            raised = false;
+            warning_end = 0;
+            follow_marker(events, trace, line, match);
+        } else if (rule->role == TG_ROLE_CONTEXT) {
+            add_context(events, trace, rank, rule->context_bit);
+            record(events, line, match, rank, trace, false);
+        } else if (rule->role != TG_ROLE_ADVICE && !is_source) {
+            bool is_failure = tg_rule_is_failure(rule);
+            bool warned = match->span.start < warning_end && !tg_rule_answers_to(rule, "fatal-warning", 13);
+            record(events, line, match, rank, trace, is_failure && (warned || trace->ignored));
+            raised |= is_failure && rule->role != TG_ROLE_TRACE;
+        }
+    }
+    if (raised)
+        trace->open = trace->ignored = false;
+}

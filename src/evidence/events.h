@@ -1,0 +1,45 @@
+/* Lines to events. Follows each rank's stack traces, so that an error knows the frames that it came from
+ * even when ranks write over each other. Only the reader uses this. */
+#pragma once
+
+#include "base/evidence.h"
+#include "evidence/line.h"
+#include "rules/matcher.h"
+
+enum { TG_TRACES = 64 }; /* ranks beyond share these */
+
+typedef enum {
+    TG_MARK_TRACEBACK,
+    TG_MARK_CHAIN,
+    TG_MARK_IGNORED,
+    TG_MARK_FRAME,
+    TG_MARK_WARNING,
+    TG_MARK_COUNT
+} tg_mark;
+
+/* The stack trace that one rank is printing. */
+typedef struct {
+    int64_t line;      /* the last that belonged to it, counting lines that are not blank */
+    uint64_t contexts; /* seen in it */
+    uint64_t start;    /* its position */
+    bool open;         /* its exception is still to come */
+    bool chained;      /* the next traceback carries this one on */
+    bool ignored;      /* Python says that it ignored the exception */
+    char place[160];
+} tg_trace;
+
+typedef struct {
+    const tg_rulebook *book;
+    tg_matcher *matcher;
+    int marks[TG_MARK_COUNT];    /* their rules */
+    uint8_t slots[TG_RULES_MAX]; /* each rule's event, from 1 */
+    int64_t count_progress_until;
+    int64_t failure_line; /* of the last failure, counting lines that are not blank */
+    tg_trace traces[TG_TRACES];
+    tg_evidence evidence;
+} tg_events;
+
+/* `events` starts as all zero. False when memory ran out. */
+bool tg_events_start(tg_events *events);
+void tg_events_read(tg_events *events, const tg_line *line);
+void tg_events_stop(tg_events *events);

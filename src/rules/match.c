@@ -1,0 +1,57 @@
+/* What is read out of a match: its quotation and its value. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "rules/matcher.h"
+
+enum { QUOTE_BEFORE = 90, QUOTE_LENGTH = 260 };
+
+static size_t character_start(const char *line, size_t at) {
+    while (at > 0 && ((unsigned char)line[at] & 0xC0) == 0x80)
+        at--;
+    return at;
+}
+
+void tg_match_quote(const tg_match *match, const char *line, size_t length, tg_text *quote) {
+    size_t start = 0, end = length;
+    if (length > QUOTE_LENGTH && match->span.start > QUOTE_BEFORE) {
+        start = character_start(line, match->span.start - QUOTE_BEFORE);
+        tg_text_add(quote, "...");
+    }
+    while (start < end && line[start] == ' ')
+        start++;
+    if (end - start > QUOTE_LENGTH)
+        end = character_start(line, start + QUOTE_LENGTH);
+    if (end > start)
+        tg_text_add_clean(quote, line + start, end - start);
+    if (end < length)
+        tg_text_add(quote, "...");
+}
+
+double tg_match_number(const char *text) {
+    double number = 0, scale = 1;
+    for (char *end;; text = end + 1) {
+        number += scale * (double)strtoull(text, &end, 10);
+        if (*end == '/') {
+            double whole = (double)strtoull(end + 1, NULL, 10);
+            return whole > 0 ? 100 * number / whole : 0;
+        }
+        if (*end != '.')
+            return number;
+        scale /= 1000;
+    }
+}
+
+double tg_match_value(const tg_match *match, const tg_rule *rule, const char *line) {
+    char buffer[64];
+    tg_text text = TG_TEXT(buffer);
+    for (const char *at = rule->value; *at; at++) {
+        if (at[0] == '$' && at[1] >= '1' && at[1] < '1' + TG_MATCH_GROUPS) {
+            tg_span group = match->groups[*++at - '1'];
+            tg_text_add_bytes(&text, line + group.start, group.end - group.start);
+        } else {
+            tg_text_add_bytes(&text, at, 1);
+        }
+    }
+    return tg_match_number(buffer);
+}
