@@ -9,3 +9,9 @@ foreach(source ${sources})
     set_tests_properties(${name} PROPERTIES TIMEOUT 120)
   endif()
 endforeach()
+
+# What the tests of stacks and faults load into Python.
+if(TG_OS STREQUAL linux)
+  add_library(probe MODULE libraries/probe.c)
+  target_link_libraries(probe PRIVATE tg_core)
+endif()

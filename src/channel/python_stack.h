@@ -9,7 +9,7 @@
 /* Where to start reading. A process finds its own and publishes it in its slot. All zero when it has none. */
 typedef struct {
     uint32_t version; /* PY_VERSION_HEX */
-    uint32_t flags;
+    uint32_t flags;   /* the reader's own */
     uint64_t runtime, interpreter;
 } tg_python_root;
 
@@ -22,9 +22,12 @@ typedef struct {
     char function[96];
 } tg_python_frame;
 
-/* In the job, with the GIL held. False for an interpreter whose layout we do not know. */
+/* In the job, called from Python code, with or without the GIL. False for an interpreter whose layout we do
+ * not know: any but 64-bit CPython 3.9 to 3.14 with a GIL. */
 bool tg_python_find_root(tg_python_root *root);
 /* Visits the frames of every thread, innermost first, until `visit` returns false. A running process can
- * change under the reader: a stack may then end early, but reading is always bounded and safe. */
+ * change under the reader: a stack may then end early, but reading is always bounded and safe.
+ * The main thread comes last, and a thread has at most 1,024 frames. `line` is 0 where Python has none.
+ * False when the interpreter cannot be read at all. */
 bool tg_python_walk(int64_t pid, const tg_python_root *root,
                     bool (*visit)(void *context, const tg_python_frame *frame), void *context);

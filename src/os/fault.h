@@ -3,9 +3,19 @@
 
 #include "base/outcome.h"
 
-/* Runs on the faulting thread, in a signal handler: no allocation, no locks. */
+/* Runs on the faulting thread, in a signal handler: no allocation, no locks, and as little as 4 KB of stack
+ * beyond what tg_python_walk needs. It runs once, for the first fault, however many handlers that passes
+ * through. If a displaced handler survives a fault it can run again, so believe a record only when the
+ * process ended with its `code`. For an abort, `module` is the one that called it, where that is certain. */
 typedef void tg_fault_callback(const tg_fault *fault);
 
 /* Puts our handlers first; those that they displace still run. Call it again after a library has replaced
- * them. Starts no thread. */
+ * them. Starts no thread. A stack overflow is noticed only on threads that have called this. */
 void tg_fault_watch(tg_fault_callback *callback);
+
+/* In the job, once its work is done: lets tg_fault_force_exit end this process. */
+void tg_fault_allow_exit(void);
+/* In the supervisor: asks a process that hangs on its way out to exit with `code` at once, flushing nothing.
+ * False, with nothing done, unless it has allowed that. One that is stopped, stuck in the kernel or blocking
+ * every signal does not comply, so keep a deadline. */
+bool tg_fault_force_exit(int64_t pid, int code);

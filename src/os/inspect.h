@@ -34,7 +34,7 @@ typedef enum {
 
 typedef struct {
     tg_wait wait;
-    double seconds;    /* of a sleep or a timed lock: at least what is left, at most all that was asked for */
+    double seconds;    /* of any time limit: at least what is left, at most all that was asked for */
     uint64_t io_bytes; /* of this thread alone where the system says, else 0 */
 } tg_thread_activity;
 
@@ -48,8 +48,11 @@ typedef struct {
 bool tg_inspect_process(int64_t pid, tg_process_activity *activity);
 /* `thread` 0 is the process's first. */
 bool tg_inspect_thread(int64_t pid, int64_t thread, tg_thread_activity *activity);
+/* Visits each thread, the process's first one first, until `visit` returns false. */
+bool tg_inspect_threads(int64_t pid, bool (*visit)(void *context, int64_t thread), void *context);
 /* Pauses a running thread for some microseconds: `thread` if it runs, else any of the process's that does.
- * False when none runs, or when that is not allowed. */
+ * False when none runs, or when that is not allowed. The caller must not be the process's parent, or
+ * wait for any child at all (-1) meanwhile: it would be told of the pause. */
 bool tg_inspect_glimpse(int64_t pid, int64_t thread, tg_glimpse *glimpse);
 /* The arguments, joined by spaces and not cleaned. */
 bool tg_inspect_command(int64_t pid, char *buffer, size_t size);

@@ -1,0 +1,17 @@
+/* The system call in which a thread is blocked, and what that waits for. For the files of this folder alone.
+ * Nothing here disturbs the thread. */
+#pragma once
+
+#include "os/inspect.h"
+
+typedef struct {
+    int64_t pid;
+    int64_t number; /* -1 when it is blocked outside any call, as in a page fault */
+    uint64_t argument[6];
+    uint64_t stack, instruction;
+} tg_blocked_call;
+
+/* False when the thread is running, or when we may not look. */
+bool tg_blocked_read(int64_t pid, int64_t thread, tg_blocked_call *call);
+/* Sets `*seconds` to the call's time limit, or 0. */
+tg_wait tg_blocked_classify(const tg_blocked_call *call, double *seconds);
