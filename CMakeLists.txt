@@ -55,6 +55,8 @@ foreach(source ${sources})
   configure_file(python/${source} ${layer}/${source} COPYONLY)
 endforeach()
 
+include(cmake/install.cmake)
+
 if(TG_TESTS)
   enable_testing()
   add_subdirectory(tests)
