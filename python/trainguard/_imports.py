@@ -39,7 +39,7 @@ class _Loader:
 
 
 class Finder:
-    """For sys.meta_path. `hooks` maps a module's name to "our_module:function" names; each gets the module."""
+    """For sys.meta_path. `hooks` maps a module's name to "our_module:function" names, which get it."""
 
     def __init__(self, hooks: dict[str, list[str]]) -> None:
         self.hooks = hooks

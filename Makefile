@@ -1,0 +1,98 @@
+# Each target sets up what it needs, under build/. docs/development.md says more.
+
+# Where `make install` puts bin/trainguard and lib/trainguard.
+PREFIX ?= /usr/local
+# The Python that makes the virtual environment.
+PYTHON ?= python3
+# More arguments for pytest, as in `make test-python ARGS='-k hang'`.
+ARGS ?=
+FUZZ_SECONDS ?= 10
+BENCHMARKS ?= $(filter-out bench/measure.py,$(wildcard bench/*.py))
+
+# `make test VENV=FOLDER` uses an environment of your own as it is, and installs nothing.
+ifeq ($(origin VENV),command line)
+environment =
+else
+VENV := build/venv
+environment = $(VENV)/$(1).installed
+endif
+IN_VENV = PATH="$(abspath $(VENV))/bin:$$PATH"
+PYTEST = $(IN_VENV) TG_BUILD=build/dev TG_DOWNLOADS="$(TG_DOWNLOADS)" OMP_NUM_THREADS=1 python -m pytest -n 2
+TG_DOWNLOADS ?= $(CURDIR)/build/downloads
+
+# Names from scripts/require.sh.
+BUILD_NEEDS = compiler cmake ninja
+TEST_NEEDS = $(BUILD_NEEDS) python git c++ sanitizers fuzzer mingw
+
+# $(call build,FOLDER,OPTIONS)
+define build
+@scripts/require.sh $(BUILD_NEEDS)
+@test -f build/$(1)/build.ninja || \
+	cmake -GNinja -B build/$(1) -DTG_DOWNLOADS="$(TG_DOWNLOADS)" --log-level=WARNING -Wno-deprecated $(2)
+@cmake --build build/$(1)
+endef
+
+.NOTPARALLEL:
+.PHONY: all help demo install test test-quick test-c test-sanitized test-python fuzz lint format bench clean
+.PHONY: dev test-needs system-packages
+
+all: ## build build/release/bin/trainguard
+	$(call build,release)
+
+help: ## list the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1 /p' Makefile | while read -r name text; do \
+		printf '  make %-16s %s\n' "$$name" "$$text"; done
+
+demo: all $(call environment,demo) ## carry a PyTorch job through a crash, a hang and a kill during a save
+	@rm -rf build/demo
+	@PATH="$(CURDIR)/build/release/bin:$(abspath $(VENV))/bin:$$PATH" python examples/demo.py build/demo
+
+install: all ## install under PREFIX (/usr/local)
+	cmake --install build/release --prefix "$(PREFIX)"
+
+test: test-needs $(call environment,test) lint test-c test-sanitized fuzz test-python ## run all that CI runs
+
+test-quick: test-c $(call environment,test) ## run the C tests, and the end-to-end tests that are not slow
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-c: dev ## run the C tests
+	cd build/dev && ctest -j 2 --output-on-failure --no-tests=error
+
+test-sanitized: ## run the C tests under ASan and UBSan
+	@scripts/require.sh sanitizers
+	$(call build,asan,-DTG_TESTS=ON -DTG_WERROR=ON -DTG_SANITIZE=ON)
+	cd build/asan && ctest -j 2 --output-on-failure --no-tests=error
+
+test-python: dev $(call environment,test) ## run the end-to-end tests
+	$(PYTEST) --durations=10 $(ARGS)
+
+fuzz: $(call environment,test) ## fuzz each parser for FUZZ_SECONDS (10)
+	@scripts/require.sh $(BUILD_NEEDS) fuzzer
+	$(IN_VENV) PYTHON=python TG_DOWNLOADS="$(TG_DOWNLOADS)" scripts/fuzz.sh $(FUZZ_SECONDS)
+
+lint: dev $(call environment,lint) ## run clang-format, clang-tidy, ruff and mypy
+	@scripts/require.sh clang mingw
+	$(IN_VENV) scripts/lint.sh build/dev
+
+format: $(call environment,lint) ## format all C and Python
+	$(IN_VENV) scripts/lint.sh --fix
+
+bench: dev $(call environment,test) ## run BENCHMARKS (all of bench/)
+	@for benchmark in $(BENCHMARKS); do echo "== $$benchmark"; \
+		$(IN_VENV) TG_BUILD=build/dev python $$benchmark || exit; done
+
+system-packages: ## as root, install the system packages that `make test` can use
+	scripts/require.sh --install $(TEST_NEEDS) libraries libdw
+
+clean: ## remove build/, but for the virtual environment and the downloads
+	rm -rf $(filter-out build/venv build/downloads,$(wildcard build/*))
+
+dev:
+	$(call build,dev,-DTG_TESTS=ON -DTG_WERROR=ON)
+
+test-needs:
+	@PYTHON="$(PYTHON)" scripts/require.sh $(TEST_NEEDS)
+
+build/venv/%.installed: requirements/%.txt requirements/constraints.txt
+	@PYTHON="$(PYTHON)" scripts/venv.sh build/venv $*
+	@touch $@

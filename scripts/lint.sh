@@ -1,0 +1,45 @@
+#!/bin/bash
+# Usage: scripts/lint.sh BUILD | --fix
+# Runs every linter over the whole tree, and fails at the end if any did. BUILD is a build folder with the
+# tests in it. --fix only formats. `make lint` and `make format` put the pinned versions on the PATH.
+set -uo pipefail
+build=${1:?usage: scripts/lint.sh BUILD | --fix}
+cd "$(dirname "$0")/.." || exit
+
+for tool in clang-format clang-tidy; do
+    if [[ $($tool --version) != *"version 14."* ]]; then
+        echo "Other versions of $tool disagree with ours. To install it: pip install '$tool==14.*'" >&2
+        exit 1
+    fi
+done
+
+c_files() {
+    find . -path ./build -prune -o -regextype egrep -regex '\./(src|include|tests|bench|examples)/.*' "$@" -print0
+}
+
+if [ "$build" = --fix ]; then
+    c_files -name '*.[ch]' | xargs -0 clang-format -i && ruff check --fix-only --quiet && ruff format
+    exit
+fi
+
+# PyPI's clang-tidy 14 comes without the compiler's own headers, such as stddef.h.
+headers=$("${CLANG:-clang}" -print-resource-dir) || exit
+
+tidy() {
+    xargs -0 -r -P "$(nproc)" -I FILE clang-tidy --quiet --extra-arg=-resource-dir="$headers" FILE "$@" 2>&1 |
+        sed '/ warnings\? generated\.$/d'
+}
+
+failed=()
+c_files -name '*.[ch]' | xargs -0 clang-format --dry-run --Werror || failed+=(clang-format)
+ruff check --quiet || failed+=("ruff check")
+ruff format --quiet --diff || failed+=("ruff format")
+mypy --strict --no-error-summary python || failed+=(mypy)
+c_files -name '*.c' ! -path '*/windows/*' | tidy -p "$build" || failed+=(clang-tidy)
+c_files -name '*.c' -path '*/windows/*' | tidy -- --target=x86_64-w64-mingw32 -std=c11 -Isrc ||
+    failed+=("clang-tidy for Windows")
+
+if [ ${#failed[@]} -gt 0 ]; then
+    printf 'failed: %s\n' "${failed[@]}" >&2
+    exit 1
+fi
