@@ -1,0 +1,39 @@
+"""What the benchmarks share: the program under test, the machine's description, statistics and tables."""
+
+from __future__ import annotations
+
+import os
+import platform
+import random
+import statistics
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("TG_BUILD", ROOT / "build" / "dev")).resolve()
+PROGRAM = str(BUILD / "bin" / "trainguard")
+
+
+def describe_machine() -> str:
+    cpu = next((line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line), "")
+    name = cpu.partition(": ")[2] or platform.machine()
+    return (
+        f"{name}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, "
+        f"Python {platform.python_version()}, torch {metadata.version('torch')}"
+    )
+
+
+def median_interval(samples: Sequence[float]) -> tuple[float, float, float]:
+    """The median, and the ends of its 95% bootstrap interval."""
+    generator = random.Random(0)
+    medians = sorted(statistics.median(generator.choices(samples, k=len(samples))) for _ in range(1000))
+    return statistics.median(samples), medians[25], medians[974]
+
+
+def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """In Markdown, for docs/benchmarks.md."""
+    widths = [max(map(len, column)) for column in zip(header, *rows)]
+    print(f"\n{title}\n")
+    for row in (header, ["-" * width for width in widths], *rows):
+        print("| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths)) + " |", flush=True)
