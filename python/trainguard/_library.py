@@ -98,5 +98,7 @@ class guarded:
             return False
         if self.purpose not in self.warned:
             self.warned.add(self.purpose)
-            notice(f"could not {self.purpose} ({type(error).__name__}: {error}); the job goes on without that")
+            notice(
+                f"could not {self.purpose} ({type(error).__name__}: {error}); the job goes on without that"
+            )
         return True
