@@ -17,7 +17,7 @@ VENV := build/venv
 environment = $(VENV)/$(1).installed
 endif
 IN_VENV = PATH="$(abspath $(VENV))/bin:$$PATH"
-PYTEST = $(IN_VENV) TG_BUILD=build/dev TG_DOWNLOADS="$(TG_DOWNLOADS)" OMP_NUM_THREADS=1 python -m pytest -n 2
+PYTEST = $(IN_VENV) TG_BUILD=build/dev TG_DOWNLOADS="$(TG_DOWNLOADS)" OMP_NUM_THREADS=1 python -m pytest -n 2 --dist loadgroup
 TG_DOWNLOADS ?= $(CURDIR)/build/downloads
 
 # Names from scripts/require.sh.

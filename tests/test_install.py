@@ -1,0 +1,179 @@
+"""Each way of installing gives a program that finds its layer, and a failed set-up says what to do."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from support import BUILD, ROOT
+
+# In one worker, so that the wheel is built once.
+pytestmark = pytest.mark.xdist_group("install")
+
+# Prints the folder of the layer, which must have been loaded before the script began.
+JOB = "import os, sys; print(os.path.dirname(sys.modules['trainguard._library'].__file__))"
+
+
+def run(*command, env=None, check=True):
+    environment = {"TG_DOWNLOADS": str(BUILD / "downloads"), **os.environ, **(env or {})}
+    done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 or not check, done.stdout + done.stderr
+    return done
+
+
+def pip(*arguments, python=sys.executable, env=None):
+    return run(sys.executable, "-m", "pip", "--python", python, *arguments, env=env)
+
+
+def make_venv(folder, *options):
+    run(sys.executable, "-m", "venv", "--without-pip", *options, folder)
+    return folder / "bin" / "python"
+
+
+def assert_supervises_from(prefix, program=None, python=sys.executable):
+    done = run(program or prefix / "bin" / "trainguard", "run", "--", python, "-c", JOB)
+    assert Path(done.stdout.strip()).resolve() == prefix.resolve() / "lib" / "trainguard" / "trainguard"
+    assert "cannot watch" not in done.stderr
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built by pip from a git URL, of the files that a commit would hold."""
+    folder = tmp_path_factory.mktemp("wheel")
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    git = ["git", f"--git-dir={folder / 'trainguard.git'}", f"--work-tree={ROOT}"]
+    run("git", "init", "--bare", folder / "trainguard.git")
+    run(*git, "add", "--all")
+    run(*git, "-c", "user.name=test", "-c", "user.email=", "commit", "--no-gpg-sign", "-m", "test")
+    pip("wheel", "--wheel-dir", folder, f"git+{(folder / 'trainguard.git').as_uri()}")
+    (path,) = folder.glob("*.whl")
+    return path
+
+
+@pytest.mark.slow
+def test_wheel_suits_any_python_and_holds_only_our_files(wheel):
+    assert "-py3-none-linux_" in wheel.name
+    with zipfile.ZipFile(wheel) as archive:
+        names = [Path(name).name for name in archive.namelist() if not name.endswith((".py", "/"))]
+    assert sorted(names) == [
+        "LICENSE",
+        "METADATA",
+        "NOTICE",
+        "RECORD",
+        "WHEEL",
+        "libtrainguard.so",
+        "trainguard",
+    ]
+
+
+@pytest.mark.slow
+def test_wheel_in_a_venv_works_alone_and_leaves_nothing_behind(wheel, tmp_path):
+    prefix = tmp_path / "my venv"
+    python = make_venv(prefix)
+    pip("install", "--no-index", wheel, python=python)
+
+    assert list((prefix / "lib" / "trainguard").rglob("_bootstrap.*.pyc"))
+    assert_supervises_from(prefix, python=python)
+    assert "site-packages" in run(python, "-c", "import trainguard; print(trainguard.__file__)").stdout
+    libraries = run("ldd", prefix / "bin" / "trainguard", prefix / "lib/trainguard/libtrainguard.so").stdout
+    assert not [
+        name for name in ("libuv", "libjansson", "libdeflate", "libpcre2", "libdw") if name in libraries
+    ]
+
+    pip("uninstall", "--yes", "trainguard", python=python)
+    assert not list(prefix.rglob("*trainguard*"))
+
+
+@pytest.mark.slow
+def test_link_to_the_program_supervises_another_environment(wheel, tmp_path):
+    """As pipx and `uv tool` install it."""
+    pip("install", "--no-index", wheel, python=make_venv(tmp_path / "tool"))
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "trainguard").symlink_to(tmp_path / "tool" / "bin" / "trainguard")
+    job_python = make_venv(tmp_path / "job")
+    assert_supervises_from(tmp_path / "tool", tmp_path / "bin" / "trainguard", job_python)
+
+
+@pytest.mark.slow
+def test_wheel_installs_for_one_user(wheel, tmp_path):
+    python = make_venv(tmp_path / "system", "--system-site-packages")
+    pip(
+        "install",
+        "--no-index",
+        "--user",
+        wheel,
+        python=python,
+        env={"PYTHONUSERBASE": str(tmp_path / "home")},
+    )
+    assert_supervises_from(tmp_path / "home")
+
+
+def test_cmake_install_can_be_staged_and_moved(tmp_path):
+    run("cmake", "--install", BUILD, "--prefix", "/opt/tg", env={"DESTDIR": str(tmp_path / "stage")})
+    prefix = (tmp_path / "stage" / "opt" / "tg").rename(tmp_path / "elsewhere")
+    assert list(prefix.rglob("_bootstrap.*.pyc"))
+    assert_supervises_from(prefix)
+
+
+def configure_from_mirrors(folder):
+    return run(
+        *("cmake", "-GNinja", "-S", ROOT, "-B", folder / "build", "-DTG_BUNDLE=ON"),
+        f"-DTG_DOWNLOADS={folder / 'downloads'}",
+        f"-DTG_DEBIAN_MIRROR={(folder / 'debian').as_uri()}",
+        f"-DTG_GITHUB_MIRROR={(folder / 'github').as_uri()}",
+        check=False,
+    )
+
+
+def test_source_with_the_wrong_hash_is_refused_and_the_packages_are_named(tmp_path):
+    tampered = tmp_path / "debian/pool/main/libu/libuv1/libuv1_1.50.0.orig.tar.gz"
+    tampered.parent.mkdir(parents=True)
+    tampered.write_text("something else")
+
+    done = configure_from_mirrors(tmp_path)
+
+    assert done.returncode != 0
+    assert "not the pinned one" in done.stderr
+    assert run(ROOT / "scripts/require.sh", "--command", "libraries").stdout.strip() in done.stderr
+    assert not list((tmp_path / "downloads").iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("wheel")  # which downloads the sources
+def test_source_comes_from_the_second_address_when_the_first_fails(tmp_path):
+    shutil.copytree(os.environ.get("TG_DOWNLOADS", BUILD / "downloads"), tmp_path / "downloads")
+    second = tmp_path / "github/akheron/jansson/archive/v2.14.tar.gz"
+    second.parent.mkdir(parents=True)
+    (tmp_path / "downloads/jansson-2.14.tar.gz").rename(second)
+
+    done = configure_from_mirrors(tmp_path)
+
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "downloads/jansson-2.14.tar.gz").read_bytes() == second.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("manager", "command"),
+    [
+        ("apt-get", "sudo apt-get install -y --no-install-recommends cmake ninja-build\n"),
+        ("dnf", "sudo dnf install -y cmake ninja-build\n"),
+        ("pacman", "sudo pacman -S --needed --noconfirm cmake ninja\n"),
+    ],
+    ids=["apt", "dnf", "pacman"],
+)
+def test_missing_tools_get_the_command_that_installs_them(tmp_path, manager, command):
+    for tool in ("awk", "tr", "make"):
+        (tmp_path / tool).symlink_to(shutil.which(tool))
+    (tmp_path / manager).touch(0o755)
+
+    done = run(
+        ROOT / "scripts/require.sh", "make", "cmake", "ninja", env={"PATH": str(tmp_path)}, check=False
+    )
+
+    assert done.returncode == 1
+    assert command in done.stderr
