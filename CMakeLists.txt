@@ -41,7 +41,7 @@ endif()
 # the build tree as in an installed one.
 set(layer ${PROJECT_BINARY_DIR}/lib/trainguard)
 file(GLOB sources CONFIGURE_DEPENDS src/job/*.c)
-add_library(tg_job MODULE EXCLUDE_FROM_ALL ${sources})
+add_library(tg_job MODULE ${sources})
 target_link_libraries(tg_job PRIVATE tg_options $<TARGET_FILE:tg_core> tg::deflate)
 add_dependencies(tg_job tg_core)
 set_target_properties(tg_job PROPERTIES PREFIX lib OUTPUT_NAME trainguard LIBRARY_OUTPUT_DIRECTORY $<1:${layer}>)
