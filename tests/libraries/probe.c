@@ -137,6 +137,21 @@ PROBE(epoll_input) {
     return epoll_wait(set, &event, 1, 500000);
 }
 
+/* In bytes short of the whole. */
+PROBE(write_to_full_pipe) {
+    static char bytes[1 << 21];
+    return (int)(sizeof bytes - (size_t)write(2, bytes, sizeof bytes));
+}
+
+/* Only a kill can reach a thread that waits for its vfork child. */
+PROBE(hold_in_kernel) {
+    // NOLINTBEGIN(clang-analyzer-*)
+    if (vfork() == 0)
+        _exit(pause());
+    // NOLINTEND(clang-analyzer-*)
+    return 0;
+}
+
 /* Runs. */
 
 PROBE(spin) {

@@ -1,6 +1,8 @@
 /* Prints, as JSON lines, what the supervisor can see of another process.
  *
  *     inspector process|thread|python|glimpse|exit PID[:VERSION:FLAGS:RUNTIME:INTERPRETER] [NUMBER]
+ *     inspector capture CAPTURE PID...
+ *     inspector report CAPTURE PATH PID[:...]...     the first is the trainer; prints the summary as text
  */
 #include <jansson.h>
 #include <stdlib.h>
@@ -8,8 +10,10 @@
 
 #include "channel/python_stack.h"
 #include "os/clock.h"
+#include "os/compiler.h"
 #include "os/fault.h"
 #include "os/inspect.h"
+#include "watch/stacks.h"
 
 static bool print(json_t *value) {
     json_dumpf(value, stdout, JSON_ENSURE_ASCII);
@@ -80,9 +84,32 @@ static bool run(const char *mode, int64_t pid, const tg_python_root *root, int n
     return strcmp(mode, "exit") == 0 && tg_fault_force_exit(pid, number);
 }
 
+static bool take_stacks(const char *capture, const char *path, int count, char **names) {
+    tg_stacks_process processes[32];
+    if (count > (int)TG_COUNT(processes))
+        return false;
+    for (int i = 0; i < count; i++) {
+        processes[i].pid = parse_process(names[i], &processes[i].python);
+        processes[i].label = i ? "loader worker" : "trainer";
+    }
+    char summary[800] = "";
+    tg_error error;
+    bool done =
+        path ? tg_stacks_write(processes, (size_t)count, capture, path, summary, sizeof summary, &error)
+             : tg_stacks_capture(processes, (size_t)count, capture, &error);
+    puts(summary);
+    if (!done)
+        fprintf(stderr, "%s\n", error.text);
+    return done;
+}
+
 int main(int count, char **arguments) {
     if (count < 3)
         return 2;
+    if (strcmp(arguments[1], "capture") == 0)
+        return !take_stacks(arguments[2], NULL, count - 3, arguments + 3);
+    if (strcmp(arguments[1], "report") == 0 && count > 3)
+        return !take_stacks(arguments[2], arguments[3], count - 4, arguments + 4);
     tg_python_root root;
     int64_t pid = parse_process(arguments[2], &root);
     return !run(arguments[1], pid, &root, count > 3 ? (int)strtol(arguments[3], NULL, 10) : 0);

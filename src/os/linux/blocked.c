@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -253,4 +254,31 @@ tg_wait tg_blocked_classify(const tg_blocked_call *call, double *seconds) {
     if (wait == TG_WAIT_SLEEP && limit < 0) /* only a signal can end it */
         return TG_WAIT_LOCK;
     return wait == TG_WAIT_LOCK && limit >= 0 ? TG_WAIT_TIMED_LOCK : wait;
+}
+
+bool tg_blocked_is_fragile(const tg_blocked_call *call) {
+    switch (call->number) {
+    case SYS_write:
+    case SYS_writev:
+    case SYS_sendto:
+    case SYS_sendmsg:
+    case SYS_sendmmsg:
+    case SYS_sendfile:
+    case SYS_connect:
+    case SYS_close:
+#if !defined(__x86_64__) /* see hide_interruption in pause.c */
+    case SYS_epoll_pwait:
+    case CALL_EPOLL_PWAIT2:
+    case SYS_rt_sigtimedwait:
+    case SYS_semop:
+    case SYS_semtimedop:
+#endif
+        return true;
+    case SYS_recvfrom:
+        return call->argument[3] & MSG_WAITALL;
+    case SYS_recvmsg:
+        return call->argument[2] & MSG_WAITALL;
+    default:
+        return false;
+    }
 }

@@ -15,3 +15,5 @@ typedef struct {
 bool tg_blocked_read(int64_t pid, int64_t thread, tg_blocked_call *call);
 /* Sets `*seconds` to the call's time limit, or 0. */
 tg_wait tg_blocked_classify(const tg_blocked_call *call, double *seconds);
+/* Whether the program would notice a pause: a write that is partly done returns early, for example. */
+bool tg_blocked_is_fragile(const tg_blocked_call *call);

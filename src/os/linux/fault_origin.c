@@ -14,19 +14,19 @@
 
 #if defined(__x86_64__)
 
-enum { HANDLER_STACK = 1024, ABORT_STACK = 4096 }; /* how far up to search, in bytes */
+enum { HANDLER_STACK = 1024, DUMP_STACK = 4096, ABORT_STACK = 4096 }; /* how far up to search, in bytes */
 
 static bool peek(uint64_t address, void *buffer, size_t size) {
     return tg_memory_read(getpid(), address, buffer, size);
 }
 
 /* The kernel's frame is a return address, the same for every handler, and then a ucontext_t. */
-static bool find_earlier_frame(const ucontext_t *ours, mcontext_t *earlier) {
+static bool find_earlier_frame(const ucontext_t *ours, uint64_t reach, mcontext_t *earlier) {
     uint64_t handler_return, word, top = (uint64_t)ours->uc_mcontext.gregs[REG_RSP];
     if (!peek((uintptr_t)ours - 8, &handler_return, 8))
         return false;
     uint64_t floats_distance = (uintptr_t)ours->uc_mcontext.fpregs - (uintptr_t)ours;
-    for (uint64_t at = top; at < top + HANDLER_STACK && peek(at, &word, 8); at += 8)
+    for (uint64_t at = top; at < top + reach && peek(at, &word, 8); at += 8)
         if (word == handler_return &&
             peek(at + 8 + offsetof(ucontext_t, uc_mcontext), earlier, sizeof *earlier) &&
             (uintptr_t)earlier->fpregs == at + 8 + floats_distance &&
@@ -107,7 +107,8 @@ static tg_fault_origin origin_of_trap(int signal, const greg_t *registers) {
 /* Faulthandler reads the frames of threads that are still running, and can itself fault on one. */
 static tg_fault_origin origin_of_fault(const siginfo_t *info, const ucontext_t *context) {
     mcontext_t earlier;
-    if (info->si_signo == SIGSEGV && find_earlier_frame(context, &earlier) && is_trap(SIGSEGV, earlier.gregs))
+    if (info->si_signo == SIGSEGV && find_earlier_frame(context, DUMP_STACK, &earlier) &&
+        is_trap(SIGSEGV, earlier.gregs))
         return origin_of_trap(SIGSEGV, earlier.gregs);
     return (tg_fault_origin){.instruction = (uint64_t)context->uc_mcontext.gregs[REG_RIP],
                              .address = (uintptr_t)info->si_addr};
@@ -115,7 +116,7 @@ static tg_fault_origin origin_of_fault(const siginfo_t *info, const ucontext_t *
 
 static tg_fault_origin origin_of_raise(int signal, const ucontext_t *context) {
     mcontext_t earlier;
-    if (!find_earlier_frame(context, &earlier))
+    if (!find_earlier_frame(context, HANDLER_STACK, &earlier))
         return (tg_fault_origin){.instruction = fatal_call(context->uc_mcontext.gregs)};
     if (is_raise(signal, earlier.gregs))
         return (tg_fault_origin){.instruction = fatal_call(earlier.gregs)};

@@ -61,7 +61,7 @@ bool tg_inspect_thread(int64_t pid, int64_t thread, tg_thread_activity *activity
 
     tg_blocked_call call;
     if (status.state == 'T' || status.state == 't')
-        activity->wait = TG_WAIT_STOPPED;
+        activity->wait = status.state == 'T' || has_debugger(thread) ? TG_WAIT_STOPPED : TG_WAIT_UNKNOWN;
     else if (status.state == 'D')
         activity->wait = TG_WAIT_DISK;
     else if (status.state != 'R' && tg_blocked_read(pid, thread, &call))

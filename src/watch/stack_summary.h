@@ -1,0 +1,15 @@
+/* One line on where each process's main thread is. For stacks.c alone. */
+#pragma once
+
+#include "base/text.h"
+#include "watch/stacks.h"
+
+typedef struct {
+    char text[400]; /* "waiting for a lock at queue.py:171 in get, from train.py:41 in main"; not cleaned */
+    bool has_place;
+} tg_whereabouts;
+
+void tg_stack_summary_find(const tg_stacks_process *process, tg_whereabouts *where);
+/* `where` has one element for each process. */
+void tg_stack_summary_write(const tg_stacks_process *processes, const tg_whereabouts *where, size_t count,
+                            tg_text *summary);
