@@ -10,6 +10,8 @@ enum { TG_EVIDENCE_EVENTS = 128, TG_NO_RANK = -1 };
 /* The job is taken to have outlived a failure once it has printed this many progress lines since. Fewer can
  * be the buffered stdout of a dead process. */
 enum { TG_PROGRESS_OUTLIVED = 300 };
+/* And to have got past its start after this many. */
+enum { TG_PROGRESS_UNDER_WAY = 3 };
 
 /* Repeats of one rule fold into one event, which quotes the first since the job last made progress. */
 typedef struct {

@@ -12,7 +12,7 @@ static const double CERTAIN = 0.93, LIKELY = 0.75, WORTH_NAMING = 0.015;
 static void quote(tg_verdict *verdict, const tg_event *event, const char *meaning) {
     char buffer[sizeof verdict->evidence[0].text];
     tg_text text = TG_TEXT(buffer);
-    tg_text_add(&text, "%s%s", event->earlier ? "in an earlier failure: " : "", event->quote);
+    tg_text_add(&text, "%s%s", event->earlier ? TG_EARLIER_PREFIX : "", event->quote);
     for (char *at = buffer; (at = strpbrk(at, "\n\t"));)
         *at = ' ';
     for (int i = 0; i < verdict->evidence_count; i++)
@@ -32,12 +32,10 @@ static void quote(tg_verdict *verdict, const tg_event *event, const char *meanin
 }
 
 static void cite(tg_verdict *verdict, const tg_findings *findings, const tg_finding *finding) {
-    if (!finding->derived)
-        quote(verdict, &finding->event, finding->rule->reason);
+    quote(verdict, &finding->event, finding->derived ? "" : finding->rule->reason);
     for (int i = 0; i < finding->ground_count; i++) {
         const tg_finding *ground = &findings->all[finding->grounds[i]];
-        if (!ground->derived)
-            quote(verdict, &ground->event, (finding->derived && i == 0 ? finding : ground)->rule->reason);
+        quote(verdict, &ground->event, ground->derived ? "" : ground->rule->reason);
     }
 }
 
@@ -88,13 +86,23 @@ static void cite_all(tg_verdict *verdict, const tg_findings *findings, const tg_
             cite(verdict, findings, finding);
     for (const tg_finding *finding = findings->all; finding < end; finding++) {
         bool observed = finding->event.line == 0 && !finding->derived && !finding->event.earlier;
-        if ((observed && finding->holds && finding->rule->role != TG_ROLE_TRACE) ||
+        if ((observed && finding->holds && finding->rule->role != TG_ROLE_TRACE &&
+             !tg_rule_has_tag(finding->rule, "background")) ||
             (tg_finding_is_suspect(finding) && finding->rule->role > TG_ROLE_CASCADE))
             cite(verdict, findings, finding);
     }
     for (const tg_finding *finding = findings->all; finding < end; finding++)
         if (verdict->alternative_count > 0 && supports(finding, initiating, verdict->alternatives[0].cause))
             cite(verdict, findings, finding);
+}
+
+/* A few steps after the last failure are either a dead job's buffered stdout, or a job that carried on. */
+static bool may_have_gone_on(const tg_findings *findings) {
+    for (const tg_finding *finding = findings->all; finding < findings->all + findings->count; finding++)
+        if (tg_finding_is_suspect(finding) &&
+            findings->progress - finding->event.last_progress < TG_PROGRESS_WENT_ON)
+            return false;
+    return true;
 }
 
 static void judge_failure(tg_verdict *verdict, const tg_findings *findings, const tg_finding *initiating) {
@@ -107,10 +115,15 @@ static void judge_failure(tg_verdict *verdict, const tg_findings *findings, cons
         verdict->confidence = TG_CERTAIN;
     else if (share >= LIKELY && rule->role > TG_ROLE_CASCADE && verdict->cause != TG_CAUSE_UNKNOWN)
         verdict->confidence = TG_LIKELY;
+    bool in_doubt = may_have_gone_on(findings);
+    if (in_doubt)
+        verdict->confidence = TG_POSSIBLE;
     for (int i = 0; i <= TG_VERDICT_ALTERNATIVES && verdict->confidence != TG_CERTAIN; i++) {
         tg_cause cause = take_best(shares, &share);
         if (share >= WORTH_NAMING || (share > 0 && verdict->alternative_count < 2))
             add_alternative(verdict, findings, cause);
+        if (in_doubt)
+            add_alternative(verdict, findings, TG_CAUSE_NONE);
     }
     cite_all(verdict, findings, initiating);
 
@@ -139,7 +152,7 @@ static void judge_health(tg_verdict *verdict, const tg_findings *findings, bool 
             quote(verdict, &finding->event,
                   finding->outlived ? "the job went on training after this" : "this did not stop the job");
             add_alternative(verdict, findings, tg_weigh_favourite(rule));
-        } else if (rule->role == TG_ROLE_HINT && tg_rule_answers_to(rule, "worrying", 8)) {
+        } else if (rule->role == TG_ROLE_HINT && tg_rule_has_tag(rule, "worrying")) {
             has_doubts = true;
             cite(verdict, findings, finding);
             add_alternative(verdict, findings, tg_weigh_favourite(rule));
@@ -147,6 +160,13 @@ static void judge_health(tg_verdict *verdict, const tg_findings *findings, bool 
     }
     verdict->confidence = has_output && looks_healthy && !has_doubts ? TG_LIKELY : TG_POSSIBLE;
     add_steps(verdict, advice_for(findings, verdict->cause));
+}
+
+static bool is_outlived(const tg_finding *finding, int64_t progress, bool finished) {
+    if (!tg_rule_is_failure(finding->rule) || tg_rule_has_tag(finding->rule, "lasting"))
+        return false;
+    int64_t since = progress - finding->event.last_progress;
+    return finished || since >= (finding->rule->role == TG_ROLE_TRACE ? 1 : TG_PROGRESS_OUTLIVED);
 }
 
 void tg_diagnose_with_history(const tg_evidence *evidence, const tg_outcome *outcome,
@@ -160,9 +180,7 @@ void tg_diagnose_with_history(const tg_evidence *evidence, const tg_outcome *out
     bool finished = outcome && outcome->ended == TG_ENDED_FINISHED;
     for (int i = 0; evidence && i < evidence->event_count; i++) {
         tg_finding *finding = tg_findings_add(findings, &evidence->events[i]);
-        finding->outlived =
-            tg_rule_is_failure(finding->rule) && !tg_rule_answers_to(finding->rule, "lasting", 7) &&
-            (finished || evidence->progress - finding->event.last_progress >= TG_PROGRESS_OUTLIVED);
+        finding->outlived = is_outlived(finding, evidence->progress, finished);
     }
     if (outcome)
         tg_observe_outcome(findings, outcome);
@@ -171,6 +189,9 @@ void tg_diagnose_with_history(const tg_evidence *evidence, const tg_outcome *out
     tg_findings_settle(findings);
 
     const tg_finding *initiating = tg_weigh_initiating(findings);
+    if (initiating &&
+        (initiating->event.progress >= TG_PROGRESS_UNDER_WAY || (outcome && outcome->last_step > 0)))
+        tg_observe(findings, "had-trained", "the job had been training before it failed");
     if (initiating)
         judge_failure(verdict, findings, initiating);
     else

@@ -48,7 +48,7 @@ static void add_ground(const tg_findings *findings, tg_finding *finding, const t
 /* One message can match two rules, and a crash can recur; neither makes a second kind. */
 static bool is_same_kind(const tg_event *a, const tg_event *b) {
     uint64_t apart = a->position > b->position ? a->position - b->position : b->position - a->position;
-    return a->rule == b->rule || (a->line == b->line && a->earlier == b->earlier && apart < 60);
+    return a->rule == b->rule || (a->line == b->line && apart < 60);
 }
 
 static bool has_kinds(const tg_findings *findings, tg_finding *finding, int wanted, const char *names) {
@@ -109,6 +109,7 @@ void tg_findings_settle(tg_findings *findings) {
             continue;
         tg_event event = {.rule = i, .rank = TG_NO_RANK};
         event.progress = event.last_progress = findings->progress;
+        TG_FORMAT(event.quote, "%s", rule->reason);
         tg_finding *finding = tg_findings_add(findings, &event);
         if (finding)
             finding->derived = true;

@@ -6,14 +6,19 @@
 #include "base/outcome.h"
 #include "rules/matcher.h"
 
+#define TG_EARLIER_PREFIX "in an earlier failure: "
+
 enum { TG_FINDINGS_MAX = 2 * TG_EVIDENCE_EVENTS, TG_GROUNDS_MAX = 6 };
+
+/* Progress lines after a failure which suggest that the job went on. */
+enum { TG_PROGRESS_WENT_ON = 5 };
 
 typedef struct {
     tg_event event;
     const tg_rule *rule;
     bool holds;    /* its rule's `needs` are met */
     bool outlived; /* a failure after which the job went on */
-    bool derived;  /* it has no quotation of its own, only its grounds */
+    bool derived;  /* no line matched: it follows from its grounds, and quotes its rule's reason */
     int ground_count;
     int grounds[TG_GROUNDS_MAX]; /* the findings that met its `needs` */
 } tg_finding;

@@ -1,5 +1,4 @@
 /* What was seen outside the log, as findings on line 0. Text goes through the same rules as a log's. */
-#include <stdio.h>
 #include <string.h>
 
 #include "diagnose/findings.h"
@@ -25,46 +24,65 @@ void tg_observe(tg_findings *findings, const char *rule, const char *format, ...
         tg_findings_add(findings, &event);
 }
 
-static bool is_known(const tg_findings *findings, int rule, bool earlier) {
-    for (const tg_finding *finding = findings->all; finding < findings->all + findings->count; finding++)
-        if (finding->event.rule == rule && (earlier || (!finding->event.harmless && !finding->outlived)))
-            return true;
-    return false;
+static tg_finding *find_suspect(tg_findings *findings, int rule) {
+    for (tg_finding *finding = findings->all; finding < findings->all + findings->count; finding++)
+        if (finding->event.rule == rule && !finding->event.earlier && !finding->event.harmless &&
+            !finding->outlived)
+            return finding;
+    return NULL;
 }
 
-/* Returns how many failures the text matched. What the log shows already is not added again. */
-static int observe_text(tg_findings *findings, const char *text, const char *place, bool earlier) {
+/* What to do with a match of a rule that the log has matched too. */
+typedef enum { KEEP_THE_LOGS, REPLACE_THE_QUOTE, IS_EARLIER } overlap;
+
+/* Returns whether the text names a failure. */
+static bool observe_text(tg_findings *findings, const char *text, const char *place, overlap how) {
     if (!findings->matcher)
         findings->matcher = tg_matcher_new(findings->book);
     if (!findings->matcher)
-        return 0;
+        return false;
     tg_match matches[TG_MATCHES_MAX];
     size_t length = strlen(text);
-    int count = tg_matcher_scan(findings->matcher, text, length, matches), failures = 0;
+    int count = tg_matcher_scan(findings->matcher, text, length, matches);
     tg_event event = new_event(findings, 0);
-    event.earlier = earlier;
+    event.earlier = how == IS_EARLIER;
     TG_FORMAT(event.place, "%s", place);
+    for (const tg_match *match = matches; match < matches + count; match++)
+        if (findings->book->rules[match->rule].role == TG_ROLE_CONTEXT)
+            event.contexts |= UINT64_C(1) << findings->book->rules[match->rule].context_bit;
+
+    bool named = false;
     for (const tg_match *match = matches; match < matches + count; match++) {
         const tg_rule *rule = &findings->book->rules[match->rule];
-        failures += tg_rule_is_failure(rule) && rule->role != TG_ROLE_TRACE && !rule->needs[0];
-        if (rule->role > TG_ROLE_HINT || is_known(findings, match->rule, earlier))
+        if (rule->role > TG_ROLE_CONTEXT || rule->role == TG_ROLE_TRACE)
             continue;
+        named |= tg_rule_is_failure(rule) && !rule->needs[0];
         event.rule = match->rule;
         tg_text quote = TG_TEXT(event.quote);
         tg_match_quote(match, text, length, &quote);
-        tg_findings_add(findings, &event);
+        tg_finding *known = event.earlier ? NULL : find_suspect(findings, match->rule);
+        if (!known) {
+            tg_findings_add(findings, &event);
+        } else if (how == REPLACE_THE_QUOTE) {
+            memcpy(known->event.quote, event.quote, sizeof event.quote);
+            if (place[0])
+                memcpy(known->event.place, event.place, sizeof event.place);
+            known->event.contexts |= event.contexts;
+            known->event.line = 0;
+        }
     }
-    return failures;
+    return named;
 }
 
-/* The supervisor's record says more than the shell's "Segmentation fault", so it takes that one's place. */
+/* The supervisor's record says more than the log's "Segmentation fault", so it takes that line's place. */
 static void observe_death(tg_findings *findings, const tg_outcome *outcome) {
     const tg_fault *fault = &outcome->fault;
     char words[320];
     tg_text text = TG_TEXT(words);
     tg_text_add(&text, "the job ended with %s %s", outcome->exit.words, tg_phase_words(outcome->phase));
-    if (fault->pid && fault->sent) {
-        tg_observe(findings, "observed-signal", "%s; another process sent it", words);
+    if (outcome->exit.kind == TG_EXIT_STOPPED || (fault->pid && fault->sent)) {
+        tg_observe(findings, "observed-signal", "%s%s", words,
+                   fault->sent ? "; another process sent it" : "");
         return;
     }
     if (fault->pid) {
@@ -77,16 +95,12 @@ static void observe_death(tg_findings *findings, const tg_outcome *outcome) {
         if (fault->core >= 0)
             tg_text_add(&text, ", on core %d", (int)fault->core);
     }
-    if (outcome->exit.kind == TG_EXIT_STOPPED) {
-        tg_observe(findings, "observed-signal", "%s", words);
-    } else if (outcome->exit.kind == TG_EXIT_CODE && !fault->pid) {
-        if (!observe_text(findings, words, outcome->place, false))
-            tg_observe(findings, "observed-exit", "%s", words);
-    } else {
-        observe_text(findings, words, outcome->place, false);
-        tg_observe(findings, outcome->exit.kind == TG_EXIT_KILLED ? "killed" : "observed-fault", "%s", words);
-        TG_FORMAT(findings->all[findings->count - 1].event.place, "%s", outcome->place);
-    }
+    if (!observe_text(findings, words, outcome->place, REPLACE_THE_QUOTE))
+        tg_observe(findings,
+                   outcome->exit.kind == TG_EXIT_KILLED                ? "killed"
+                   : outcome->exit.kind == TG_EXIT_FAULT || fault->pid ? "observed-fault"
+                                                                       : "observed-exit",
+                   "%s", words);
 }
 
 static void observe_hang(tg_findings *findings, const tg_outcome *outcome) {
@@ -109,8 +123,8 @@ void tg_observe_outcome(tg_findings *findings, const tg_outcome *outcome) {
                    outcome->save_error[0] ? outcome->save_error : "the disk is full");
     else if (outcome->save_error[0])
         tg_observe(findings, "observed-save-error", "a save failed: %s", outcome->save_error);
-    if (outcome->exception[0] && !observe_text(findings, outcome->exception, outcome->place, false) &&
-        !is_known(findings, tg_rules_find(findings->book, "python-exception"), false))
+    if (outcome->exception[0] && !observe_text(findings, outcome->exception, outcome->place, KEEP_THE_LOGS) &&
+        !find_suspect(findings, tg_rules_find(findings->book, "python-exception")))
         tg_observe(findings, "python-exception", "%s", outcome->exception);
     if (outcome->ended == TG_ENDED_HANG)
         observe_hang(findings, outcome);
@@ -123,7 +137,10 @@ void tg_observe_outcome(tg_findings *findings, const tg_outcome *outcome) {
 
 void tg_observe_earlier(tg_findings *findings, const tg_verdict *verdict) {
     /* One failure is one kind of crash, however many lines it printed. */
-    for (int i = 0; i < verdict->evidence_count; i++)
-        if (observe_text(findings, verdict->evidence[i].text, "", true))
+    for (int i = 0; i < verdict->evidence_count; i++) {
+        const char *text = verdict->evidence[i].text;
+        if (strncmp(text, TG_EARLIER_PREFIX, strlen(TG_EARLIER_PREFIX)) != 0 &&
+            observe_text(findings, text, "", IS_EARLIER))
             break;
+    }
 }

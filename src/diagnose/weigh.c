@@ -1,14 +1,14 @@
 /* Which failure came first, and what it and the rest of the evidence make of each cause. The initiating
  * failure's rule gives the odds to start from; other failures add a little of theirs; hints multiply. So a
  * hint can only promote a cause that some failure admits: a full GPU does not explain a typo. */
+#include <math.h>
+
 #include "diagnose/findings.h"
 
 /* How much of its odds a failure adds that is not the initiating one. */
-static const double ECHO_OF_EQUAL = 0.3, ECHO_OF_LESSER = 0.04;
+static const double ECHO_OF_EQUAL = 0.3, ECHO_OF_LESSER = 0.04, ECHO_OF_CASCADE = 0.01;
 /* A failure that the job outlived, or printed as a warning, still speaks for its usual cause. */
 static const double FORESHADOWING = 3;
-
-enum { PROGRESS_BETWEEN_FAILURES = 5 };
 
 bool tg_finding_is_suspect(const tg_finding *finding) {
     return tg_rule_is_failure(finding->rule) && finding->holds && !finding->outlived &&
@@ -25,7 +25,7 @@ tg_cause tg_weigh_favourite(const tg_rule *rule) {
 
 /* An unknown exception and a death are as telling as each other, so their order decides. */
 static tg_role standing(const tg_finding *finding) {
-    if (tg_rule_answers_to(finding->rule, "overriding", 10))
+    if (tg_rule_has_tag(finding->rule, "overriding"))
         return TG_ROLE_PATTERN;
     return finding->rule->role == TG_ROLE_EXCEPTION ? TG_ROLE_ENDING : finding->rule->role;
 }
@@ -60,11 +60,11 @@ static bool explains_better(const tg_finding *a, const tg_finding *b) {
 
 /* Whether the job trained on after `finding`, and then failed anew. */
 static bool is_superseded(const tg_findings *findings, const tg_finding *finding) {
-    if (tg_rule_answers_to(finding->rule, "lasting", 7))
+    if (tg_rule_has_tag(finding->rule, "lasting"))
         return false;
     for (const tg_finding *later = findings->all; later < findings->all + findings->count; later++)
         if (tg_finding_is_suspect(later) && later->rule->role > TG_ROLE_CASCADE && later->event.line > 0 &&
-            later->event.progress >= finding->event.last_progress + PROGRESS_BETWEEN_FAILURES)
+            later->event.progress >= finding->event.last_progress + TG_PROGRESS_WENT_ON)
             return true;
     return false;
 }
@@ -99,9 +99,10 @@ static double echo(const tg_finding *finding, const tg_finding *initiating) {
         return 1;
     if (!tg_finding_is_suspect(finding) || finding->rule->role == TG_ROLE_TRACE)
         return 0;
-    if (in_one_message(&finding->event, &initiating->event) || standing(finding) < standing(initiating))
-        return ECHO_OF_LESSER / (finding->rule->role == TG_ROLE_CASCADE ? 4 : 1);
-    return standing(finding) == TG_ROLE_ENDING ? ECHO_OF_LESSER : ECHO_OF_EQUAL;
+    if (finding->rule->role == TG_ROLE_CASCADE)
+        return ECHO_OF_CASCADE;
+    bool is_equal = standing(finding) == standing(initiating) && standing(finding) > TG_ROLE_ENDING;
+    return is_equal && !in_one_message(&finding->event, &initiating->event) ? ECHO_OF_EQUAL : ECHO_OF_LESSER;
 }
 
 void tg_weigh_causes(const tg_findings *findings, const tg_finding *initiating,
@@ -116,9 +117,12 @@ void tg_weigh_causes(const tg_findings *findings, const tg_finding *initiating,
     }
     double total = 0;
     for (int cause = 0; cause < TG_CAUSE_COUNT; cause++) {
+        double factor = 1;
         for (const tg_finding *finding = findings->all; finding < end; finding++)
             if (tg_weigh_applies(finding, initiating))
-                shares[cause] *= tg_weigh_factor(finding, (tg_cause)cause);
+                factor *= tg_weigh_factor(finding, (tg_cause)cause);
+        /* An error that names its cause leaves little for hints to decide. */
+        shares[cause] *= initiating->rule->role == TG_ROLE_FAULT ? cbrt(factor) : factor;
         total += shares[cause];
     }
     for (int cause = 0; cause < TG_CAUSE_COUNT; cause++)

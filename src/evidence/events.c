@@ -16,7 +16,7 @@ bool tg_events_start(tg_events *events) {
         return false;
     for (int mark = 0; mark < TG_MARK_COUNT; mark++)
         events->marks[mark] = tg_rules_find(events->book, marks[mark]);
-    events->count_progress_until = 1;
+    events->count_progress_until = TG_PROGRESS_UNDER_WAY;
     return true;
 }
 
@@ -157,7 +157,7 @@ void tg_events_read(tg_events *events, const tg_line *line) {
             record(events, line, match, rank, trace, false);
         } else if (rule->role != TG_ROLE_ADVICE && !is_source) {
             bool is_failure = tg_rule_is_failure(rule);
-            bool warned = match->span.start < warning_end && !tg_rule_answers_to(rule, "fatal-warning", 13);
+            bool warned = match->span.start < warning_end && !tg_rule_has_tag(rule, "fatal-warning");
             record(events, line, match, rank, trace, is_failure && (warned || trace->ignored));
             raised |= is_failure && rule->role != TG_ROLE_TRACE;
         }

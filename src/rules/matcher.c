@@ -189,20 +189,41 @@ static bool run_pattern(tg_matcher *matcher, int pattern, const char *line, size
     return true;
 }
 
-static bool hides(const tg_rulebook *book, const tg_match *other, const tg_match *match) {
-    const tg_rule *rule = &book->rules[match->rule], *other_rule = &book->rules[other->rule];
-    if (!tg_rule_is_failure(rule))
-        return false;
-    bool vague = rule->role == TG_ROLE_EXCEPTION || rule->role == TG_ROLE_TRACE;
-    size_t reach = vague ? SAME_MESSAGE : 0;
-    if (other->span.start >= match->span.end + reach)
-        return false;
-    if (other_rule->role == TG_ROLE_BENIGN || other_rule->role == TG_ROLE_ADVICE)
-        return other->span.end > match->span.start &&
-               (other_rule->role == TG_ROLE_BENIGN || other->span.start < match->span.end);
-    /* A rule with conditions may turn out not to hold, so it hides nothing yet. */
-    return vague && other->span.end > match->span.start && tg_rule_is_failure(other_rule) &&
-           other_rule->role != rule->role && other_rule->role != TG_ROLE_TRACE && !other_rule->needs[0];
+typedef bool hiding(const tg_rulebook *book, const tg_match *other, const tg_match *match);
+
+static bool is_vague(const tg_rule *rule) {
+    return rule->role == TG_ROLE_EXCEPTION || rule->role == TG_ROLE_TRACE;
+}
+
+/* The "RuntimeError:" or "ERROR" before a message belongs to it. */
+static bool overlaps(const tg_match *other, const tg_match *match, size_t reach) {
+    return other->span.end > match->span.start && other->span.start < match->span.end + reach;
+}
+
+static bool excuses(const tg_rulebook *book, const tg_match *other, const tg_match *match) {
+    const tg_rule *rule = &book->rules[match->rule];
+    tg_role role = book->rules[other->rule].role;
+    return tg_rule_is_failure(rule) && (role == TG_ROLE_BENIGN || role == TG_ROLE_ADVICE) &&
+           overlaps(other, match, role == TG_ROLE_BENIGN && is_vague(rule) ? SAME_MESSAGE : 0);
+}
+
+/* A rule with conditions may turn out not to hold, so it hides nothing yet. */
+static bool says_better(const tg_rulebook *book, const tg_match *other, const tg_match *match) {
+    const tg_rule *rule = &book->rules[match->rule], *better = &book->rules[other->rule];
+    return is_vague(rule) && tg_rule_is_failure(better) && better->role != rule->role &&
+           better->role != TG_ROLE_TRACE && !better->needs[0] && overlaps(other, match, SAME_MESSAGE);
+}
+
+static int leave_out(const tg_rulebook *book, hiding *hides, tg_match *matches, int count) {
+    bool hidden[TG_MATCHES_MAX] = {false};
+    for (int i = 0; i < count; i++)
+        for (int other = 0; other < count && !hidden[i]; other++)
+            hidden[i] = hides(book, &matches[other], &matches[i]);
+    int kept = 0;
+    for (int i = 0; i < count; i++)
+        if (!hidden[i])
+            matches[kept++] = matches[i];
+    return kept;
 }
 
 /* Inserts in the order of the line; `found` has room. */
@@ -213,8 +234,8 @@ static void insert(tg_match *found, int count, const tg_match *match) {
 }
 
 int tg_matcher_scan(tg_matcher *matcher, const char *line, size_t length, tg_match matches[TG_MATCHES_MAX]) {
-    tg_match found[TG_MATCHES_MAX], match;
-    int count = 0, kept = 0;
+    tg_match match;
+    int count = 0;
     matcher->scans++;
     for (size_t at = 0; at + GRAM <= length; at++) {
         uint32_t bucket = bucket_of(line + at);
@@ -226,15 +247,10 @@ int tg_matcher_scan(tg_matcher *matcher, const char *line, size_t length, tg_mat
                 continue;
             e->tried_on = matcher->scans;
             if (count < TG_MATCHES_MAX && run_pattern(matcher, next - 1, line, length, at, &match))
-                insert(found, count++, &match);
+                insert(matches, count++, &match);
         }
     }
-    for (int i = 0; i < count; i++) {
-        bool hidden = false;
-        for (int other = 0; other < count && !hidden; other++)
-            hidden = hides(matcher->book, &found[other], &found[i]);
-        if (!hidden)
-            matches[kept++] = found[i];
-    }
-    return kept;
+    if (count < 2)
+        return count;
+    return leave_out(matcher->book, says_better, matches, leave_out(matcher->book, excuses, matches, count));
 }

@@ -185,3 +185,7 @@ static bool lists(const char *words, const char *word, size_t length) {
 bool tg_rule_answers_to(const tg_rule *rule, const char *word, size_t length) {
     return lists(rule->name, word, length) || lists(rule->tags, word, length);
 }
+
+bool tg_rule_has_tag(const tg_rule *rule, const char *tag) {
+    return lists(rule->tags, tag, strlen(tag));
+}

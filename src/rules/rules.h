@@ -71,6 +71,7 @@ const tg_rulebook *tg_rules(void);
 int tg_rules_find(const tg_rulebook *book, const char *name);
 /* Whether the `length` bytes at `word` are the rule's name or one of its tags. */
 bool tg_rule_answers_to(const tg_rule *rule, const char *word, size_t length);
+bool tg_rule_has_tag(const tg_rule *rule, const char *tag);
 
 static inline bool tg_rule_is_failure(const tg_rule *rule) {
     return rule->role <= TG_ROLE_PATTERN;
