@@ -14,10 +14,17 @@ install(TARGETS trainguard RUNTIME DESTINATION ${programs})
 install(TARGETS tg_job LIBRARY DESTINATION ${private})
 install(DIRECTORY python/ DESTINATION ${private} FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
 
-# A job that may not write to the folder would otherwise compile the layer at every start of Python.
-# The bytecode goes by the source's hash, since packaging tools do not keep a file's time.
-find_program(TG_PYTHON NAMES python3 python DOC "The Python that the installed layer gets bytecode for")
+# A job that may not write bytecode (a read-only folder, PYTHONDONTWRITEBYTECODE) would otherwise compile the
+# layer at every start of Python. It goes by the source's hash, since packaging tools do not keep a file's time.
+find_program(TG_PYTHON NAMES python3 python DOC "The Python that the layer gets bytecode for")
 if(TG_PYTHON AND NOT SKBUILD)
-  install(CODE "execute_process(COMMAND \"${TG_PYTHON}\" -m compileall -q -f --invalidation-mode checked-hash
+  set(compile -m compileall -q -f --invalidation-mode checked-hash)
+  install(CODE "execute_process(COMMAND [[${TG_PYTHON}]] ${compile}
     \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${private}\")")
+
+  file(GLOB_RECURSE sources ${PROJECT_SOURCE_DIR}/python/*.py)
+  add_custom_command(OUTPUT bytecode.stamp DEPENDS ${sources} COMMENT "Compiling the Python layer" VERBATIM
+    COMMAND ${TG_PYTHON} ${compile} ${layer} || ${CMAKE_COMMAND} -E true # it works without, too
+    COMMAND ${CMAKE_COMMAND} -E touch bytecode.stamp)
+  add_custom_target(tg_bytecode ALL DEPENDS bytecode.stamp)
 endif()

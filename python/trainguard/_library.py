@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import ctypes
+import _ctypes
 import os
+import sys
 
 TYPE_CHECKING = False  # importing `typing` would double what we add to every start of Python
 if TYPE_CHECKING:
@@ -15,20 +16,35 @@ START, DATA, STEP, BETWEEN, EVALUATE, SAVE, EXIT = range(7)
 UNCONFIRMED, EXACT, APPROXIMATE, CONFIRMED, FAILED = range(5)
 
 PATH = os.environ["TRAINGUARD_LIBRARY"]
-# Calls through this one keep the GIL: releasing it on every step would hand it to other threads.
-quick = ctypes.PyDLL(PATH)
-# Calls through this one may wait for the disk or the supervisor.
-blocking = ctypes.CDLL(PATH)
 
 
-def declare(library: ctypes.CDLL, name: str, result: Any, *parameters: Any) -> Any:
-    function = library[name]
+# Importing ctypes would take half of the 10 ms that we may add to each start of Python, so these few
+# classes stand on its C module, as ctypes' own do. `declare` takes ctypes' types too.
+class _Library:
+    if sys.platform == "win32":
+        _handle = _ctypes.LoadLibrary(PATH)
+    else:
+        _handle = _ctypes.dlopen(PATH, os.RTLD_LOCAL)
+
+
+def _derive(base: Any, **attributes: object) -> Any:
+    return type(base)(base.__name__, (base,), attributes)
+
+
+# c_char_p, c_int, c_longlong, and c_void_p, which is as wide as a size_t everywhere.
+_text, _int, _int64, _size = (_derive(_ctypes._SimpleCData, _type_=code) for code in "ziqP")
+# Calls of this kind keep the GIL: releasing it on every step would hand it to other threads.
+quick = _derive(_ctypes.CFuncPtr, _flags_=_ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_PYTHONAPI)
+# Calls of this kind may wait for the disk or the supervisor.
+blocking = _derive(_ctypes.CFuncPtr, _flags_=_ctypes.FUNCFLAG_CDECL)
+
+
+def declare(kind: Any, name: str, result: Any, *parameters: Any) -> Any:
+    function = kind((name, _Library))
     function.restype = result
     function.argtypes = parameters
     return function
 
-
-_text, _int, _int64 = ctypes.c_char_p, ctypes.c_int, ctypes.c_int64
 
 attach = declare(quick, "tg_job_attach", _text)
 become_worker = declare(quick, "tg_job_become_worker", None)
@@ -36,7 +52,7 @@ enter = declare(quick, "tg_job_enter", None, _int)
 batch = declare(quick, "tg_job_batch", None)
 forward = declare(quick, "tg_job_forward", None, _int)
 step = declare(quick, "tg_job_step", _int)
-probe = declare(blocking, "tg_job_probe", None, _text, ctypes.c_size_t, _int64)
+probe = declare(blocking, "tg_job_probe", None, _text, _size, _int64)
 get_step = declare(quick, "tg_job_get_step", _int64)
 set_step = declare(quick, "tg_job_set_step", None, _int64)
 attempt = declare(quick, "tg_job_attempt", _int)
