@@ -22,7 +22,9 @@ TG_DOWNLOADS ?= $(CURDIR)/build/downloads
 
 # Names from scripts/require.sh.
 BUILD_NEEDS = compiler cmake ninja
-TEST_NEEDS = $(BUILD_NEEDS) python git c++ sanitizers fuzzer mingw
+TEST_NEEDS = $(BUILD_NEEDS) python git c++ clang sanitizers
+# Without these, `make test` leaves out fuzzing or the lint of the Windows code, and says so. CI leaves out nothing.
+EXTRA_NEEDS = fuzzer mingw
 
 # $(call build,FOLDER,OPTIONS)
 define build
@@ -34,7 +36,7 @@ endef
 
 .NOTPARALLEL:
 .PHONY: all help demo install test test-quick test-c test-sanitized test-python fuzz lint format bench clean
-.PHONY: dev test-needs system-packages
+.PHONY: dev demo-needs test-needs system-packages
 
 all: ## build build/release/bin/trainguard
 	$(call build,release)
@@ -43,14 +45,16 @@ help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1 /p' Makefile | while read -r name text; do \
 		printf '  make %-16s %s\n' "$$name" "$$text"; done
 
-demo: all $(call environment,demo) ## carry a PyTorch job through a crash, a hang and a kill during a save
+demo: demo-needs all $(call environment,demo) ## carry a PyTorch job through a crash, a hang and a kill during a save
 	@rm -rf build/demo
 	@PATH="$(CURDIR)/build/release/bin:$(abspath $(VENV))/bin:$$PATH" python examples/demo.py build/demo
 
 install: all ## install under PREFIX (/usr/local)
 	cmake --install build/release --prefix "$(PREFIX)"
 
-test: test-needs $(call environment,test) lint test-c test-sanitized fuzz test-python ## run all that CI runs
+test: test-needs $(call environment,test) lint test-c test-sanitized test-python ## run all that CI runs
+	@if scripts/require.sh fuzzer 2>/dev/null; then $(MAKE) --no-print-directory fuzz; fi
+	@scripts/require.sh $(EXTRA_NEEDS) || echo "All else passed, but the checks that need those were left out."
 
 test-quick: test-c $(call environment,test) ## run the C tests, and the end-to-end tests that are not slow
 	$(PYTEST) -m 'not slow' $(ARGS)
@@ -71,7 +75,7 @@ fuzz: $(call environment,test) ## fuzz each parser for FUZZ_SECONDS (10)
 	$(IN_VENV) PYTHON=python TG_DOWNLOADS="$(TG_DOWNLOADS)" scripts/fuzz.sh $(FUZZ_SECONDS)
 
 lint: dev $(call environment,lint) ## run clang-format, clang-tidy, ruff and mypy
-	@scripts/require.sh clang mingw
+	@scripts/require.sh clang
 	$(IN_VENV) scripts/lint.sh build/dev
 
 format: $(call environment,lint) ## format all C and Python
@@ -82,7 +86,7 @@ bench: dev $(call environment,test) ## run BENCHMARKS (all of bench/)
 		$(IN_VENV) TG_BUILD=build/dev python $$benchmark || exit; done
 
 system-packages: ## as root, install the system packages that `make test` can use
-	scripts/require.sh --install $(TEST_NEEDS) libraries libdw
+	scripts/require.sh --install $(TEST_NEEDS) $(EXTRA_NEEDS) libraries libdw
 
 clean: ## remove build/, but for the virtual environment and the downloads
 	rm -rf $(filter-out build/venv build/downloads,$(wildcard build/*))
@@ -90,8 +94,11 @@ clean: ## remove build/, but for the virtual environment and the downloads
 dev:
 	$(call build,dev,-DTG_TESTS=ON -DTG_WERROR=ON)
 
+demo-needs:
+	@PYTHON="$(PYTHON)" scripts/require.sh $(BUILD_NEEDS) $(if $(environment),python)
+
 test-needs:
-	@PYTHON="$(PYTHON)" scripts/require.sh $(TEST_NEEDS)
+	@PYTHON="$(PYTHON)" scripts/require.sh $(TEST_NEEDS) $(if $(CI),$(EXTRA_NEEDS))
 
 build/venv/%.installed: requirements/%.txt requirements/constraints.txt
 	@PYTHON="$(PYTHON)" scripts/venv.sh build/venv $*

@@ -36,8 +36,12 @@ ruff check --quiet || failed+=("ruff check")
 ruff format --quiet --diff || failed+=("ruff format")
 mypy --strict --no-error-summary python || failed+=(mypy)
 c_files -name '*.c' ! -path '*/windows/*' | tidy -p "$build" || failed+=(clang-tidy)
-c_files -name '*.c' -path '*/windows/*' | tidy -- --target=x86_64-w64-mingw32 -std=c11 -Isrc ||
-    failed+=("clang-tidy for Windows")
+if scripts/require.sh mingw; then
+    c_files -name '*.c' -path '*/windows/*' | tidy -- --target=x86_64-w64-mingw32 -std=c11 -Isrc ||
+        failed+=("clang-tidy for Windows")
+else
+    echo "Without it, clang-tidy leaves out the Windows code." >&2
+fi
 
 if [ ${#failed[@]} -gt 0 ]; then
     printf 'failed: %s\n' "${failed[@]}" >&2

@@ -64,7 +64,10 @@ for need in "$@"; do
         exit 2
     fi
     if [ "$mode" = --command ] || ! is_met "$need"; then
-        missing="$missing $need" packages="$packages $names"
+        missing="$missing $need"
+        for name in $names; do
+            case "$packages " in *" $name "*) ;; *) packages="$packages $name" ;; esac
+        done
     fi
 done
 [ -n "$missing" ] || exit 0
