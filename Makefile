@@ -22,7 +22,7 @@ TG_DOWNLOADS ?= $(CURDIR)/build/downloads
 
 # Names from scripts/require.sh.
 BUILD_NEEDS = compiler cmake ninja
-TEST_NEEDS = $(BUILD_NEEDS) python git c++ clang sanitizers
+TEST_NEEDS = $(BUILD_NEEDS) python git c++ clang sanitizers libdw
 # Without these, `make test` leaves out fuzzing or the lint of the Windows code, and says so. CI leaves out nothing.
 EXTRA_NEEDS = fuzzer mingw
 
@@ -86,7 +86,7 @@ bench: dev $(call environment,test) ## run BENCHMARKS (all of bench/)
 		$(IN_VENV) TG_BUILD=build/dev python $$benchmark || exit; done
 
 system-packages: ## as root, install the system packages that `make test` can use
-	scripts/require.sh --install $(TEST_NEEDS) $(EXTRA_NEEDS) libraries libdw
+	scripts/require.sh --install $(TEST_NEEDS) $(EXTRA_NEEDS) libraries
 
 clean: ## remove build/, but for the virtual environment and the downloads
 	rm -rf $(filter-out build/venv build/downloads,$(wildcard build/*))

@@ -14,7 +14,7 @@ ninja         ninja-build              ninja-build              ninja
 git           git                      git                      git
 python        python3,python3-venv     python3                  python
 libraries     pkg-config,libuv1-dev,libjansson-dev,libdeflate-dev,libpcre2-dev pkgconf,libuv-devel,jansson-devel,libdeflate-devel,pcre2-devel pkgconf,libuv,jansson,libdeflate,pcre2
-libdw         libdw-dev                elfutils-devel           libelf
+libdw         libdw1                   elfutils-libs            libelf
 sanitizers    gcc                      libasan,libubsan         gcc
 fuzzer        clang,libclang-rt-dev    clang,compiler-rt        clang,compiler-rt
 clang         clang                    clang                    clang
@@ -39,7 +39,7 @@ is_met() {
     fuzzer) links 'int LLVMFuzzerTestOneInput(void) { return 0; }' "${CLANG:-clang}" -fsanitize=fuzzer,address ;;
     python) "${PYTHON:-python3}" -c 'import ensurepip, venv' ;;
     libraries) pkg-config --exists libuv jansson libdeflate libpcre2-8 ;;
-    libdw) links '#include <elfutils/libdwfl.h>' "${CC:-cc}" -c ;;
+    libdw) links 'int main(void) {}' "${CC:-cc}" -l:libdw.so.1 ;;
     mingw) command -v x86_64-w64-mingw32-gcc ;;
     *) command -v "$1" ;;
     esac >/dev/null 2>&1

@@ -18,29 +18,35 @@ UNCONFIRMED, EXACT, APPROXIMATE, CONFIRMED, FAILED = range(5)
 PATH = os.environ["TRAINGUARD_LIBRARY"]
 
 
-# Importing ctypes would take half of the 10 ms that we may add to each start of Python, so these few
-# classes stand on its C module, as ctypes' own do. `declare` takes ctypes' types too.
+def _derive(base: Any, **attributes: object) -> Any:
+    return type(base)(base.__name__, (base,), attributes)
+
+
 class _Library:
+    """As ctypes.CDLL. Importing ctypes would take half of the 10 ms that we may add to a start of Python."""
+
     if sys.platform == "win32":
         _handle = _ctypes.LoadLibrary(PATH)
     else:
         _handle = _ctypes.dlopen(PATH, os.RTLD_LOCAL)
 
+    def __init__(self, flags: int) -> None:
+        self.function = _derive(_ctypes.CFuncPtr, _flags_=_ctypes.FUNCFLAG_CDECL | flags, _restype_=_int)
 
-def _derive(base: Any, **attributes: object) -> Any:
-    return type(base)(base.__name__, (base,), attributes)
+    def __getitem__(self, name: str) -> Any:
+        return self.function((name, self))
 
 
-# c_char_p, c_int, c_longlong, and c_void_p, which is as wide as a size_t everywhere.
+# c_char_p, c_int, c_longlong, and c_void_p, which is as wide as a size_t.
 _text, _int, _int64, _size = (_derive(_ctypes._SimpleCData, _type_=code) for code in "ziqP")
-# Calls of this kind keep the GIL: releasing it on every step would hand it to other threads.
-quick = _derive(_ctypes.CFuncPtr, _flags_=_ctypes.FUNCFLAG_CDECL | _ctypes.FUNCFLAG_PYTHONAPI)
-# Calls of this kind may wait for the disk or the supervisor.
-blocking = _derive(_ctypes.CFuncPtr, _flags_=_ctypes.FUNCFLAG_CDECL)
+# Calls through this one keep the GIL: releasing it on every step would hand it to other threads.
+quick = _Library(_ctypes.FUNCFLAG_PYTHONAPI)
+# Calls through this one may wait for the disk or the supervisor.
+blocking = _Library(0)
 
 
-def declare(kind: Any, name: str, result: Any, *parameters: Any) -> Any:
-    function = kind((name, _Library))
+def declare(library: Any, name: str, result: Any, *parameters: Any) -> Any:
+    function = library[name]
     function.restype = result
     function.argtypes = parameters
     return function
