@@ -17,7 +17,6 @@ typedef enum {
     TG_FORMAT_SAFETENSORS,
     TG_FORMAT_ZIP, /* of anything but a PyTorch pickle */
     TG_FORMAT_PICKLE,
-    TG_FORMAT_JSON,
     TG_FORMAT_EMPTY,
     TG_FORMAT_LFS_POINTER,
     TG_FORMAT_HTML,

@@ -6,6 +6,7 @@
 // clang-format off
 #define TG_COMMANDS(X) \
     X(explain) \
+    X(verify) \
     /* end */
 // clang-format on
 
