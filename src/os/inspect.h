@@ -38,10 +38,11 @@ typedef struct {
     uint64_t io_bytes; /* of this thread alone where the system says, else 0 */
 } tg_thread_activity;
 
-/* One look at a running thread's registers. A spin shows the same few states again and again; work never
- * repeats one. */
+/* One look at a running thread. A tight spin shows the same few states again and again. Work keeps showing
+ * new ones, though an interpreter's repeats some, so a single repeat proves nothing. Nor does novelty prove
+ * work: a spin that makes calls has hundreds of states, and one that reads a clock has no end of them. */
 typedef struct {
-    uint64_t state;     /* a hash of the registers */
+    uint64_t state;     /* a hash of the registers and of what they point at */
     bool in_gpu_driver; /* it is in the GPU's driver library, or in a system call or clock read made by it */
 } tg_glimpse;
 

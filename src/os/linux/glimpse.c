@@ -2,13 +2,14 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "os/linux/maps.h"
 #include "os/linux/pause.h"
 #include "os/linux/procfs.h"
 #include "os/memory.h"
 #include "os/path.h"
 
-enum { TRAIL = 64 };
+enum { TRAIL = 64, POINTED_AT = 256 };
 typedef enum { CODE_NONE, CODE_SYSTEM, CODE_GPU_DRIVER, CODE_OTHER } code_kind;
 
 typedef struct {
@@ -29,6 +30,12 @@ static bool find_running(void *context, int64_t thread) {
 static void look(void *context, const tg_registers *registers) {
     sight *seen = context;
     seen->state = registers->hash;
+    /* An interpreter keeps its counters in objects, so its registers alone repeat even while it works. */
+    for (size_t i = 0; i < TG_REGISTER_INSTRUCTION; i++) {
+        uint8_t pointed_at[POINTED_AT];
+        size_t size = tg_memory_read_some(seen->pid, registers->value[i], pointed_at, sizeof pointed_at);
+        seen->state = tg_text_hash(seen->state, pointed_at, size);
+    }
     seen->trail[0] = registers->value[TG_REGISTER_INSTRUCTION];
 #if defined(__aarch64__)
     seen->trail[1] = registers->value[30]; /* the link register */
