@@ -9,6 +9,9 @@ import sys
 HOOKS = {
     "torch": ["_progress:hook_torch"],
     "torch.utils.data._utils.signal_handling": ["_progress:hook_worker_start"],
+    "torch.serialization": ["_savers:hook_serialization"],
+    "torch.jit._serialization": ["_savers:hook_torchscript"],
+    "safetensors": ["_savers:hook_safetensors"],
     "threading": ["_ending:hook_threading"],
     "multiprocessing.process": ["_ending:hook_multiprocessing"],
 }

@@ -1,5 +1,6 @@
 #include "base/durable.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,13 +20,17 @@ bool tg_durable_begin(tg_durable *write, const char *path, tg_error *error) {
         return tg_fail(error, TG_ERROR_DENIED, "cannot write %s: it is read-only", path);
     if (!tg_path_resolve(write->target, path, error))
         return false;
+    /* /proc/self/fd/N can lead to a file that has no name any more. */
+    if (exists && info.is_link && !tg_file_describe(write->target, &info, NULL))
+        return tg_path_absolute(write->staged, path, error) && tg_path_absolute(write->target, path, error);
 
     char parent[TG_PATH_MAX], folder[TG_PATH_MAX], name[64];
     tg_path_parent(parent, write->target);
     tg_error failure;
-    for (int serial = 0;; serial++) {
-        TG_FORMAT(name, STAGING_PREFIX "%lld-%d", tg_process_machine_id(), (long long)tg_process_id(),
-                  serial);
+    static atomic_uint serial;
+    for (;;) {
+        TG_FORMAT(name, STAGING_PREFIX "%lld-%u", tg_process_machine_id(), (long long)tg_process_id(),
+                  atomic_fetch_add(&serial, 1));
         if (!tg_path_join(folder, parent, name, error) ||
             !tg_path_join(write->staged, folder, tg_path_name(path), error))
             return false;
@@ -40,22 +45,38 @@ static bool move_into_place(const tg_durable *write, tg_error *error) {
     tg_error failure;
     if (tg_file_rename(write->staged, write->target, &failure))
         return true;
-    if (failure.kind != TG_ERROR_BUSY)
+    if (failure.kind != TG_ERROR_BUSY && failure.kind != TG_ERROR_DENIED)
         return tg_fail(error, failure.kind, "%s", failure.text);
-    /* The target is a mount point (one file bound into a container), which only a write can change. */
+    /* Only a write can change a mount point (one file bound into a container), or another user's file in a
+     * folder such as /tmp. */
     return tg_file_copy(write->staged, write->target, error) && tg_file_sync_path(write->target, error);
 }
 
-bool tg_durable_commit(tg_durable *write, tg_error *error) {
+bool tg_durable_flush(const tg_durable *write, tg_error *error) {
+    return !write->folder[0] || tg_file_sync_path(write->staged, error);
+}
+
+bool tg_durable_place(tg_durable *write, tg_error *error) {
     if (!write->folder[0])
         return true;
     /* Fails for a first save, and on file systems without permissions: neither should cost the save. */
     tg_file_copy_permissions(write->target, write->staged, NULL);
-    bool ok = tg_file_sync_path(write->staged, error) && move_into_place(write, error);
+    bool ok = move_into_place(write, error);
     tg_durable_abandon(write);
+    return ok;
+}
+
+bool tg_durable_settle(const tg_durable *write, tg_error *error) {
     char parent[TG_PATH_MAX];
     tg_path_parent(parent, write->target);
-    return ok && tg_file_sync_path(parent, error);
+    return tg_file_sync_path(parent, error);
+}
+
+bool tg_durable_commit(tg_durable *write, tg_error *error) {
+    bool ok = !write->folder[0] || (tg_durable_flush(write, error) && tg_durable_place(write, error) &&
+                                    tg_durable_settle(write, error));
+    tg_durable_abandon(write);
+    return ok;
 }
 
 void tg_durable_abandon(tg_durable *write) {
@@ -72,6 +93,18 @@ bool tg_durable_write(const char *path, const void *bytes, size_t size, tg_error
     bool ok = tg_file_open(&file, write.staged, TG_OPEN_CREATE, error) &&
               (tg_file_write(file, bytes, size, error) || tg_error_context(error, "%s", path));
     tg_file_close(&file);
+    ok = ok && tg_durable_commit(&write, error);
+    tg_durable_abandon(&write);
+    return ok;
+}
+
+bool tg_durable_copy(const char *from, const char *to, tg_error *error) {
+    tg_durable write;
+    if (!tg_durable_begin(&write, to, error))
+        return false;
+    bool ok = tg_file_copy(from, write.staged, error);
+    if (ok && write.folder[0])
+        tg_file_copy_permissions(from, write.staged, NULL);
     ok = ok && tg_durable_commit(&write, error);
     tg_durable_abandon(&write);
     return ok;

@@ -20,9 +20,16 @@ typedef struct {
 bool tg_durable_begin(tg_durable *write, const char *path, tg_error *error);
 /* Cleans up, whether it succeeds or not. */
 bool tg_durable_commit(tg_durable *write, tg_error *error);
+/* The parts of a commit, for a caller with work to do between them: flush the staged file, put it in the
+ * target's place (which cleans up), flush the target's folder. Placing alone is atomic but not durable. */
+bool tg_durable_flush(const tg_durable *write, tg_error *error);
+bool tg_durable_place(tg_durable *write, tg_error *error);
+bool tg_durable_settle(const tg_durable *write, tg_error *error);
 void tg_durable_abandon(tg_durable *write);
 
 /* All three steps, for bytes in hand. */
 bool tg_durable_write(const char *path, const void *bytes, size_t size, tg_error *error);
+/* All three steps, for the content of another file. */
+bool tg_durable_copy(const char *from, const char *to, tg_error *error);
 /* Removes what this machine's dead processes left staged in `folder`. */
 void tg_durable_sweep(const char *folder);

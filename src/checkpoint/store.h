@@ -18,6 +18,9 @@ typedef struct {
     bool restore;
     /* With `restore`: this attempt started over, so nothing that it saved counts. */
     bool disown_attempt;
+    /* In place of `restore`: the run has finished. Verify the job's last files and empty the store; only if
+     * one of them is damaged does the last good generation stay. */
+    bool finished;
 } tg_store_request;
 
 typedef struct {

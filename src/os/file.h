@@ -27,7 +27,10 @@ typedef struct {
     uint64_t size;
     int64_t modified_ns;
     uint64_t device, inode;
+    uint64_t links; /* how many names it has */
 } tg_file_info;
+
+typedef enum { TG_WRITERS_NONE, TG_WRITERS_SOME, TG_WRITERS_UNKNOWN } tg_writers;
 
 tg_file tg_file_standard(tg_standard which);
 bool tg_file_is_terminal(tg_file file);
@@ -49,6 +52,13 @@ bool tg_file_describe(const char *path, tg_file_info *info, tg_error *error);
 bool tg_file_is_writable(const char *path);
 /* Flushes a file's content, or a folder's names, to the disk. */
 bool tg_file_sync_path(const char *path, tg_error *error);
+/* Asks the system to start writing a file's content to the disk, so that a later flush has less to wait for.
+ */
+void tg_file_start_writeback(const char *path);
+/* Does any process have this regular file open for writing? Network file systems cannot tell. */
+tg_writers tg_file_writers(const char *path);
+/* Gives the file at `from` the second name `to`, which must be free and on the same file system. */
+bool tg_file_link(const char *from, const char *to, tg_error *error);
 /* Replaces `to` in one step. */
 bool tg_file_rename(const char *from, const char *to, tg_error *error);
 /* Gives `to` the permissions of `from` and, where allowed, its owner and access list. */

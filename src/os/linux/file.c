@@ -5,12 +5,15 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <linux/fs.h>
+#include <linux/magic.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -124,6 +127,7 @@ bool tg_file_describe(const char *path, tg_file_info *info, tg_error *error) {
     info->modified_ns = (int64_t)status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec;
     info->device = status.st_dev;
     info->inode = status.st_ino;
+    info->links = status.st_nlink;
     return true;
 }
 
@@ -138,6 +142,49 @@ bool tg_file_sync_path(const char *path, tg_error *error) {
     bool ok = tg_file_sync(file, error) || tg_error_context(error, "%s", path);
     tg_file_close(&file);
     return ok;
+}
+
+void tg_file_start_writeback(const char *path) {
+    tg_file file;
+    if (tg_file_open(&file, path, TG_OPEN_READ, NULL))
+        sync_file_range((int)file, 0, 0, SYNC_FILE_RANGE_WRITE);
+    tg_file_close(&file);
+}
+
+/* The kernel refuses a read lease exactly when the file has a writer. NFS and SMB also refuse one for reasons
+ * of their own. */
+static bool leases_tell_of_writers(int file) {
+    static const uint32_t networked[] = {NFS_SUPER_MAGIC, 0xFF534D42 /* CIFS */, 0xFE534D42 /* SMB 2 */};
+    struct statfs system;
+    if (fstatfs(file, &system) != 0)
+        return false;
+    for (size_t at = 0; at < TG_COUNT(networked); at++)
+        if ((uint32_t)system.f_type == networked[at])
+            return false;
+    return true;
+}
+
+tg_writers tg_file_writers(const char *path) {
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return TG_WRITERS_UNKNOWN;
+    tg_writers writers = TG_WRITERS_UNKNOWN;
+    /* A writer that comes while we hold the lease raises a signal: SIGIO would end us, SIGURG is ignored. */
+    if (leases_tell_of_writers(file) && fcntl(file, F_SETSIG, SIGURG) == 0) {
+        if (fcntl(file, F_SETLEASE, F_RDLCK) == 0) {
+            writers = TG_WRITERS_NONE;
+            fcntl(file, F_SETLEASE, F_UNLCK); /* closing is not enough, if another thread has just forked */
+        } else if (errno == EAGAIN) {
+            writers = TG_WRITERS_SOME;
+        }
+    }
+    close(file);
+    return writers;
+}
+
+bool tg_file_link(const char *from, const char *to, tg_error *error) {
+    return linkat(AT_FDCWD, from, AT_FDCWD, to, AT_SYMLINK_FOLLOW) == 0 ||
+           tg_os_fail(error, "cannot link %s to %s", from, to);
 }
 
 bool tg_file_rename(const char *from, const char *to, tg_error *error) {

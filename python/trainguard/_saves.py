@@ -1,0 +1,211 @@
+"""Make a save atomic and durable, and keep it as a generation (src/job/save.h). Adapters build on this."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import ctypes
+import errno
+import os
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from trainguard import _library, _loads
+from trainguard._library import blocking, declare, quick
+
+TRACKED, IMPORTANT, CAN_LOAD, CHECKSUM, OPEN_FILE = 1, 2, 4, 8, 16
+_TAIL, _PATH_MAX = 4096, 4096
+
+_Result = TypeVar("_Result")
+_pointer, _text, _int = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int
+
+_Save = ctypes.c_char * declare(quick, "tg_job_save_size", ctypes.c_size_t)()
+_begin = declare(blocking, "tg_job_save_begin", _text, _pointer, _text, _int)
+_is_bulk = declare(quick, "tg_job_save_is_bulk", _int, _pointer)
+_commit = declare(blocking, "tg_job_save_commit", _text, _pointer)
+_end = declare(blocking, "tg_job_save_end", None, _pointer, _text, _int)
+_disk_was_full = declare(quick, "tg_job_save_disk_was_full", _int, _pointer)
+_write_back = declare(blocking, "tg_job_save_write_back", None, _text)
+_enter = declare(quick, "tg_job_save_enter", _int)
+_leave = declare(quick, "tg_job_save_leave", None, _int)
+_buffer = declare(blocking, "tg_job_save_buffer", None, ctypes.c_uint64, _text, _int)
+_open = declare(blocking, "tg_job_generation_open", _pointer, _text)
+_sidecar = declare(quick, "tg_job_generation_sidecar", _text, _pointer, _pointer)
+_add = declare(blocking, "tg_job_generation_add", _int, _pointer, _text, _int, _int)
+_commit_generation = declare(blocking, "tg_job_generation_commit", _int, _pointer)
+_close = declare(blocking, "tg_job_generation_close", None, _pointer, _int)
+
+
+class Generation:
+    """What `generation()` yields."""
+
+    def __init__(self, handle: int | None) -> None:
+        self.named: list[bytes] = []
+        self.saved: dict[bytes, bool] = {}  # and whether by rename
+        #: Where the adapter may write one file of its own. It leads nowhere if the store cannot be written.
+        self.sidecar: str = os.devnull
+        if handle:
+            room = ctypes.create_string_buffer(_PATH_MAX)
+            self.sidecar = os.fsdecode(_sidecar(handle, room))
+
+    def keep(self, path: str | os.PathLike[str]) -> None:
+        """Name a file or folder, as it will be at the block's end. The first is the checkpoint."""
+        self.named.append(_from_root(path))
+
+
+class _Scope(threading.local):
+    generation: Generation | None = None
+    untracked = False
+    saving = False
+
+
+_scope = _Scope()
+
+
+def _from_root(path: str | os.PathLike[str]) -> bytes:
+    path = os.fspath(path)
+    return os.fsencode(path if os.path.isabs(path) else os.path.join(os.getcwd(), path))
+
+
+@contextlib.contextmanager
+def generation(label: str) -> Iterator[Generation]:
+    """All that this thread saves in the block is one generation, at the job's step when the block ends.
+
+    It is committed only if the block raises nothing and has named a checkpoint with `keep`.
+    """
+    watch_files()
+    outer, handle, committed = _scope.generation, _open(_library.encode(label)), False
+    phase = _enter()
+    try:
+        _scope.generation = made = Generation(handle)
+        yield made
+        if handle and made.named:
+            committed = (
+                all(_add(handle, path, atomic, False) for path, atomic in made.saved.items())
+                and all(_add(handle, path, False, True) for path in made.named)
+                and _commit_generation(handle)
+            )
+    finally:
+        _scope.generation = outer
+        _leave(phase)
+        if handle:
+            _close(handle, committed)
+
+
+@contextlib.contextmanager
+def untracked() -> Iterator[None]:
+    """What this thread saves in the block is atomic and durable, but part of no generation."""
+    outer, _scope.untracked = _scope.untracked, True
+    try:
+        yield
+    finally:
+        _scope.untracked = outer
+
+
+def write_bytes(path: str | os.PathLike[str], data: bytes | bytearray | memoryview) -> int:
+    """`Path.write_bytes` as a save."""
+
+    def write(to: str) -> int:
+        with open(to, "wb") as file:
+            return file.write(data)
+
+    return save_file(os.fspath(path), write, IMPORTANT)
+
+
+def _scope_flags() -> int:
+    if _scope.untracked or _scope.generation:
+        return IMPORTANT
+    flags = TRACKED
+    with _library.guarded("read the script"):
+        flags |= CAN_LOAD * _loads.caller_can_load()
+    return flags
+
+
+def _says_disk_full(error: BaseException | None) -> bool:
+    """Given a file object, PyTorch raises an error of its own on top of the system's."""
+    for _ in range(8):
+        if error is None:
+            break
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return True
+        if os.strerror(errno.ENOSPC) in str(error):
+            return True
+        error = error.__context__
+    return False
+
+
+def save_file(path: str, write: Callable[[str], _Result], flags: int = 0) -> _Result:
+    """Have `write` save what is meant for `path`, to the path that it is given."""
+    try:
+        encoded = os.fsencode(path)
+    except UnicodeError:
+        encoded = b""
+    if _scope.saving or not encoded or b"\0" in encoded:
+        return write(path)
+    save, failure, disk_full = _Save(), None, False
+    try:
+        _scope.saving = True
+        staged = _begin(save, encoded, flags | _scope_flags())
+        if _disk_was_full(save):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
+        if staged and not _is_bulk(save):
+            with contextlib.suppress(RuntimeError):  # no thread can start while Python exits
+                _thread.start_new_thread(_write_back, (staged,))
+        result = write(os.fsdecode(staged) if staged else path)
+        if refusal := _commit(save):
+            raise OSError(errno.ENOSPC if _disk_was_full(save) else errno.EIO, os.fsdecode(refusal))
+    except BaseException as error:
+        failure = b"the save was interrupted"
+        with contextlib.suppress(Exception):
+            failure = _library.encode(f"{type(error).__name__}: {error}".splitlines()[0].rstrip(": "))
+            disk_full = _says_disk_full(error)
+        raise
+    finally:
+        _scope.saving = False
+        _end(save, failure, disk_full)
+    if _scope.generation and not _scope.untracked:
+        _scope.generation.saved[_from_root(path)] = bool(staged)
+    return result
+
+
+def save_buffer(buffer: Any, write: Callable[[], _Result], flags: int = 0) -> _Result:
+    """Have `write` save to an object that is no file, and look out for the file that it ends up in."""
+    phase = _enter()
+    try:
+        result = write()
+    finally:
+        _leave(phase)
+    if hasattr(buffer, "getbuffer"):
+        with _library.guarded("follow a save to a buffer"):
+            follow(buffer.getbuffer, flags)
+    return result
+
+
+def follow(view: Callable[[], memoryview], flags: int = 0) -> None:
+    """Look out for the file that the job writes these bytes to."""
+    flags |= _scope_flags()
+    if flags & TRACKED and not _scope.saving:
+        with view() as content:  # until it is released, a BytesIO cannot grow or close
+            size, tail = len(content), bytes(content[-_TAIL:])
+        _buffer(size, tail, flags)
+
+
+_watching = False
+
+
+def watch_files() -> None:
+    """Hear of the files that the job opens for writing or renames (src/job/save_audit.c)."""
+    global _watching
+    if _watching:
+        return
+    _watching = True
+    names = ["PyTuple_GetItem", "PyLong_AsLongLong", "PyUnicode_FSConverter", "PyBytes_AsString"]
+    names += ["Py_DecRef", "PyErr_Clear", "PyEval_SaveThread", "PyEval_RestoreThread"]
+    with _library.guarded("follow the job's files"):
+        functions = (_pointer * len(names))(
+            *(ctypes.cast(ctypes.pythonapi[name], _pointer) for name in names)
+        )
+        prepare = declare(quick, "tg_job_audit_prepare", None, _pointer, _int, _int)
+        prepare(functions, os.O_WRONLY | os.O_RDWR, os.O_TRUNC | os.O_EXCL)
+        declare(ctypes.pythonapi, "PySys_AddAuditHook", _int, _pointer, _pointer)(quick["tg_job_audit"], None)

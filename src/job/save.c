@@ -1,0 +1,228 @@
+/* One file's save: staged, flushed, recorded in the store, and only then put in the old one's place. */
+#include "job/save.h"
+
+#include <string.h>
+
+#include "base/durable.h"
+#include "base/text.h"
+#include "checkpoint/checksum.h"
+#include "os/clock.h"
+
+struct tg_job_save {
+    bool begun, bulk, announced, staged, direct, disk_full;
+    int flags, phase;
+    char path[TG_PATH_MAX];
+    tg_durable write;
+    tg_save record;
+    tg_error error;
+};
+
+size_t tg_job_save_size(void) {
+    return sizeof(tg_job_save);
+}
+
+int tg_job_save_is_bulk(const tg_job_save *save) {
+    return save->bulk;
+}
+
+int tg_job_save_disk_was_full(const tg_job_save *save) {
+    return save->disk_full;
+}
+
+/* A thread that saves in the background must not hide what the training thread does. */
+int tg_job_save_enter(void) {
+    tg_progress *progress = tg_job_progress();
+    if (!progress)
+        return TG_PHASE_SAVE;
+    int phase = progress->phase;
+    progress->phase = TG_PHASE_SAVE;
+    progress->beats++;
+    return phase;
+}
+
+void tg_job_save_leave(int phase) {
+    tg_progress *progress = tg_job_progress();
+    if (!progress)
+        return;
+    if (progress->phase == TG_PHASE_SAVE)
+        progress->phase = phase;
+    progress->beats++;
+}
+
+static void announce(const tg_job_save *save, tg_event_kind kind, const char *title) {
+    tg_event *event = save->announced ? tg_job_begin_event(kind) : NULL;
+    if (!event)
+        return;
+    /* The supervisor sweeps this file's folder, so it is the one past any link. */
+    TG_FORMAT(event->text, "%s", save->staged ? save->write.target : save->path);
+    TG_FORMAT(event->title, "%s", title);
+    event->number = save->disk_full;
+    tg_channel_send(tg_job_channel(), event, false);
+}
+
+/* Of a flood, the supervisor hears only enough to know which folders to sweep. */
+static bool is_new_folder(const char *folder) {
+    static _Atomic uint64_t folders[32];
+    uint64_t hash = tg_text_hash(TG_HASH_START, folder, strlen(folder));
+    for (size_t at = 0; at < TG_COUNT(folders); at++) {
+        uint64_t seen = 0;
+        if (atomic_compare_exchange_strong(&folders[at], &seen, hash) || seen == hash)
+            return !seen;
+    }
+    return false;
+}
+
+/* A handle that is open on the target, as with NamedTemporaryFile, would go on showing the old file. */
+static bool is_held_open(const char *path, const tg_file_info *info) {
+    tg_writers writers = tg_file_writers(path);
+    return writers == TG_WRITERS_SOME || (writers == TG_WRITERS_UNKNOWN && info->size == 0);
+}
+
+static _Atomic uint64_t largest_save;
+
+const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags) {
+    char folder[TG_PATH_MAX];
+    tg_file_info info = {0};
+    if (!tg_job_progress() || !*tg_path_name(path) || !tg_save_normal_path(save->path, path, NULL))
+        return NULL;
+    bool exists = tg_file_describe(save->path, &info, NULL);
+    if (exists && info.kind != TG_FILE_REGULAR)
+        return NULL;
+    tg_path_parent(folder, save->path);
+    save->bulk = !tg_job_save_admit(save->path, flags);
+    save->flags =
+        save->bulk || tg_save_path_within(save->path, tg_job_save_store()) ? flags & ~TG_SAVE_TRACKED : flags;
+    save->record = tg_job_save_describe(flags);
+    save->announced = !save->bulk || is_new_folder(folder);
+    save->phase = tg_job_save_enter();
+    save->begun = true;
+    if (!save->bulk)
+        tg_job_save_make_room(folder, info.size > largest_save ? info.size : largest_save);
+
+    if (!(flags & TG_SAVE_OPEN_FILE) && !(exists && is_held_open(save->path, &info))) {
+        save->direct = !tg_durable_begin(&save->write, save->path, &save->error);
+        save->staged = !save->direct && save->write.folder[0];
+    }
+    announce(save, TG_EVENT_SAVING, "");
+    /* On a full disk, a direct write would destroy the old file and then fail all the same. */
+    save->disk_full = save->direct && save->error.kind == TG_ERROR_NO_SPACE;
+    if (save->disk_full)
+        return NULL;
+    if (exists && !(flags & TG_SAVE_OPEN_FILE))
+        tg_job_save_protect(save->path, !save->staged);
+    if (!save->staged && save->flags & TG_SAVE_TRACKED) {
+        tg_save begun = save->record;
+        tg_job_save_record(&begun, save->path, NULL, TG_SAVED_BEGUN, false);
+    }
+    return save->staged ? save->write.staged : NULL;
+}
+
+static bool commit_staged(tg_job_save *save) {
+    if (save->bulk)
+        return tg_durable_place(&save->write, &save->error);
+    if (!tg_durable_flush(&save->write, &save->error))
+        return false;
+    /* Recorded first: after a crash between the two, the supervisor finishes what the job began. */
+    tg_file_copy_permissions(save->write.target, save->write.staged, NULL);
+    if (save->flags & TG_SAVE_TRACKED)
+        tg_job_save_record(&save->record, save->path, save->write.staged, TG_SAVED_LINKED, false);
+    if (!tg_durable_place(&save->write, &save->error)) {
+        tg_save_drop(&save->record);
+        return false;
+    }
+    /* The job has its file now, so a folder that cannot be flushed is no reason to fail. */
+    tg_durable_settle(&save->write, NULL);
+    return true;
+}
+
+static void commit_in_place(tg_job_save *save) {
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    if (save->direct && !atomic_flag_test_and_set(&warned)) {
+        char text[TG_PATH_MAX];
+        TG_FORMAT(text, "%s is written in place, so a crash during a save can damage it (%s)", save->path,
+                  save->error.text);
+        tg_job_notice(text);
+    }
+    if (save->flags & TG_SAVE_TRACKED)
+        tg_job_save_record(&save->record, save->path, save->path, TG_SAVED_WRITTEN, true);
+}
+
+const char *tg_job_save_commit(tg_job_save *save) {
+    if (!save->begun)
+        return NULL;
+    const char *written = save->staged ? save->write.staged : save->path;
+    tg_checksum checksum;
+    tg_file_info info;
+    bool summed = save->flags & TG_SAVE_CHECKSUM && !save->bulk;
+    if (summed) {
+        tg_file_start_writeback(written);
+        summed = tg_checksum_file(written, &checksum, NULL) && tg_checksum_record(written, &checksum, NULL);
+    }
+    if (!save->bulk && tg_file_describe(written, &info, NULL) && info.size > largest_save)
+        largest_save = info.size;
+    if (!save->staged) {
+        commit_in_place(save);
+    } else if (!commit_staged(save)) {
+        save->disk_full = save->error.kind == TG_ERROR_NO_SPACE;
+        return save->error.text;
+    }
+    /* Where the record is a hidden file, it has stayed behind in the staging folder. */
+    if (summed && save->staged)
+        tg_checksum_record(save->path, &checksum, NULL);
+    if (!save->bulk)
+        tg_job_count_save();
+    return NULL;
+}
+
+/* PyTorch reports a full disk as "unexpected pos", so try the write that it could not make. */
+static bool is_disk_full(const tg_job_save *save) {
+    static const char block[65536];
+    char folder[TG_PATH_MAX];
+    uint64_t room;
+    tg_path_parent(folder, save->staged ? save->write.target : save->path);
+    if (tg_folder_free_space(folder, &room, NULL) && room < sizeof block)
+        return true;
+    /* A quota does not show in the free space. */
+    tg_file file = TG_NO_FILE;
+    tg_error error = {0};
+    bool ok = !save->write.folder[0] || (tg_file_open(&file, save->write.staged, TG_OPEN_APPEND, &error) &&
+                                         tg_file_write(file, block, sizeof block, &error));
+    tg_file_close(&file);
+    return !ok && error.kind == TG_ERROR_NO_SPACE;
+}
+
+void tg_job_save_end(tg_job_save *save, const char *failure, int disk_full) {
+    if (!save->begun)
+        return;
+    save->begun = false;
+    save->disk_full = failure && (save->disk_full || disk_full || is_disk_full(save));
+    tg_durable_abandon(&save->write);
+    if (failure) {
+        char title[400];
+        if (save->disk_full)
+            TG_FORMAT(title, "the disk is full, or the quota is spent (%.300s)", failure);
+        else
+            TG_FORMAT(title, "%s", failure);
+        /* A job that catches this and goes on has left a generation without this file. */
+        if (save->staged && save->flags & TG_SAVE_TRACKED)
+            tg_job_save_record(&save->record, save->path, NULL, TG_SAVED_BEGUN, false);
+        save->announced = true;
+        announce(save, TG_EVENT_SAVE_FAILED, title);
+    } else {
+        announce(save, TG_EVENT_SAVED, "");
+    }
+    tg_job_save_leave(save->phase);
+}
+
+void tg_job_save_write_back(const char *staged) {
+    static const uint64_t worthwhile = 4 << 20;
+    char folder[TG_PATH_MAX];
+    tg_path_parent(folder, staged);
+    tg_file_info info;
+    for (uint64_t started = 0; tg_file_describe(folder, &info, NULL); tg_clock_sleep(0.01)) {
+        if (tg_file_describe(staged, &info, NULL) && info.size >= started + worthwhile) {
+            started = info.size;
+            tg_file_start_writeback(staged);
+        }
+    }
+}

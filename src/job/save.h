@@ -1,0 +1,79 @@
+/* The job's side of saving, for python/trainguard/_saves.py. Any thread may call these. Paths are as the job
+ * gave them. A failure of the store is a notice, never an error: only the job's own file can fail a save. */
+#pragma once
+
+#include "checkpoint/save.h"
+#include "job/job.h"
+
+/* What the Python layer knows of a save. */
+enum {
+    TG_SAVE_TRACKED = 1,   /* it is a generation, or part of the one at this step */
+    TG_SAVE_IMPORTANT = 2, /* never treat it as one of a flood of cache files */
+    TG_SAVE_CAN_LOAD = 4,  /* see tg_resume_point */
+    TG_SAVE_CHECKSUM = 8,  /* its format has none, so record one */
+    TG_SAVE_OPEN_FILE = 16 /* the job has opened it, so it cannot be staged */
+};
+
+/* One file being saved. The caller provides tg_job_save_size() bytes of zeros, so that an interrupt between
+ * two calls leaks nothing. After begin, call commit if the job's write worked, and end in any case. */
+typedef struct tg_job_save tg_job_save;
+TG_EXPORT size_t tg_job_save_size(void);
+/* Returns the path to write to in place of `path`, or NULL to write to `path` itself, unless the disk was
+ * full. */
+TG_EXPORT const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags);
+/* Whether it is one of a flood, which is atomic but neither flushed nor kept. */
+TG_EXPORT int tg_job_save_is_bulk(const tg_job_save *save);
+/* Returns NULL, or why the file could not be flushed or put in place. */
+TG_EXPORT const char *tg_job_save_commit(tg_job_save *save);
+/* `failure` is the job's exception, or NULL. `disk_full` if that says so itself. */
+TG_EXPORT void tg_job_save_end(tg_job_save *save, const char *failure, int disk_full);
+TG_EXPORT int tg_job_save_disk_was_full(const tg_job_save *save);
+/* For a thread of its own: has the disk write a staged file while it grows. Returns when it has gone. */
+TG_EXPORT void tg_job_save_write_back(const char *staged);
+
+/* Around a save to a buffer. The first returns the phase to hand to the second. The third has us look
+ * out for the file that the job writes it to; `tail` is its last TG_SAVE_TAIL bytes. */
+TG_EXPORT int tg_job_save_enter(void);
+TG_EXPORT void tg_job_save_leave(int phase);
+TG_EXPORT void tg_job_save_buffer(uint64_t size, const char *tail, int flags);
+
+/* An adapter's generation. Open returns NULL if the store cannot take one; close it in any other case. */
+TG_EXPORT tg_save *tg_job_generation_open(const char *label);
+TG_EXPORT const char *tg_job_generation_sidecar(const tg_save *save, char *out);
+/* A file, or all in a folder. `atomic` if we saved it ourselves. The first one `named` is the checkpoint. */
+TG_EXPORT int tg_job_generation_add(tg_save *save, const char *path, int atomic, int named);
+TG_EXPORT int tg_job_generation_commit(tg_save *save);
+TG_EXPORT void tg_job_generation_close(tg_save *save, int committed);
+
+/* For PySys_AddAuditHook; `functions` are those of the Python API that job/save_audit.c lists. The
+ * rest are the flags of os.open that mean writing, and writing from empty. */
+TG_EXPORT void tg_job_audit_prepare(void (*const *functions)(void), int writes, int anew);
+TG_EXPORT int tg_job_audit(const char *event, void *arguments, void *unused);
+
+/* For the other job/save*.c files. These paths are normal (tg_save_normal_path). */
+
+/* A save at this process's step, with no files and no number yet. */
+tg_save tg_job_save_describe(int flags);
+/* False for one of a flood of cache files. */
+bool tg_job_save_admit(const char *path, int flags);
+/* Commits a save of one file, whose content is at `source`; NULL when there is none yet. Frees its memory. */
+bool tg_job_save_record(tg_save *save, const char *path, const char *source, tg_saved_kind kind,
+                        bool copy_now);
+/* Has the store hold a whole file: by a link if `atomic`, else by a copy, which for a large one is left to
+ * the supervisor. */
+void tg_job_save_hold(const tg_save *save, tg_saved_file *file, const char *source, bool atomic,
+                      bool copy_now);
+void tg_job_save_complain(const tg_error *error);
+/* Drops spare saves until `size` bytes can be written in `folder`. */
+void tg_job_save_make_room(const char *folder, uint64_t size);
+/* The store's folder. */
+const char *tg_job_save_store(void);
+
+/* The paths of this process's latest saves. */
+void tg_job_save_remember(const char *path);
+bool tg_job_save_recalls(const char *path);
+/* The job is about to replace `path`, or to write into it: the store must not depend on it any more. */
+void tg_job_save_protect(const char *path, bool in_place);
+/* The job is about to open a file for writing, or to rename one. These two take any path. */
+void tg_job_save_opening(const char *path, bool anew);
+void tg_job_save_renaming(const char *from, const char *to);

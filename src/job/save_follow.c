@@ -1,0 +1,164 @@
+/* What the job does with its files besides saving them: it writes a buffer out, renames a temporary file into
+ * place, or opens a checkpoint to overwrite it. We hear of each just before it happens. */
+#include <string.h>
+
+#include "base/text.h"
+#include "checkpoint/generation_name.h"
+#include "job/save.h"
+#include "os/clock.h"
+
+static _Atomic uint64_t recent[64];
+static atomic_uint recent_count;
+
+static uint64_t hash_of(const char *path) {
+    return tg_text_hash(TG_HASH_START, path, strlen(path));
+}
+
+bool tg_job_save_recalls(const char *path) {
+    uint64_t hash = hash_of(path);
+    for (size_t at = 0; at < TG_COUNT(recent); at++)
+        if (recent[at] == hash)
+            return true;
+    return false;
+}
+
+void tg_job_save_remember(const char *path) {
+    if (!tg_job_save_recalls(path))
+        recent[atomic_fetch_add(&recent_count, 1) % TG_COUNT(recent)] = hash_of(path);
+}
+
+static bool depends_on(const tg_save *save, const tg_saved_file *file, const char *path,
+                       const tg_file_info *info, bool in_place) {
+    bool same_inode = file->kind == TG_SAVED_LINKED && file->mark == info->inode;
+    if (!same_inode && strcmp(file->path, path) != 0)
+        return false;
+    char content[TG_PATH_MAX];
+    tg_file_info held;
+    tg_content where = tg_saved_file_content(content, save, file);
+    return where == TG_CONTENT_IN_PLACE ||
+           (where == TG_CONTENT_HELD && in_place && same_inode && tg_file_describe(content, &held, NULL) &&
+            held.inode == info->inode);
+}
+
+void tg_job_save_protect(const char *path, bool in_place) {
+    tg_file_info info;
+    tg_saves saves;
+    if (!tg_file_describe(path, &info, NULL) || info.kind != TG_FILE_REGULAR ||
+        !((in_place && info.links > 1) || tg_job_save_recalls(path)) ||
+        !tg_saves_load(&saves, tg_job_save_store(), NULL))
+        return;
+    tg_error error;
+    for (const tg_save *save = saves.saves; save != saves.saves + saves.count; save++)
+        for (const tg_saved_file *file = save->files; file != save->files + save->count; file++)
+            if (depends_on(save, file, path, &info, in_place) && !tg_saved_file_copy(save, file, &error) &&
+                in_place && error.kind == TG_ERROR_NO_SPACE)
+                tg_job_save_complain(&error);
+    tg_saves_free(&saves);
+}
+
+/* The latest save to a buffer, and the latest file opened. Whoever finds them busy goes without, so that no
+ * thread waits and a forked child inherits no lock. */
+static struct {
+    _Atomic int64_t owner;
+    tg_save save;
+    tg_saved_file file;
+    int flags, files_left;
+    double until;
+    char opened[TG_PATH_MAX];
+} buffer;
+
+enum { BUFFER_FILES = 8, BUFFER_SECONDS = 300 };
+
+static bool take_buffer(void) {
+    return atomic_exchange(&buffer.owner, tg_process_id()) != tg_process_id();
+}
+
+static void promise(const char *path) {
+    if (buffer.files_left <= 0 || buffer.save.pid != tg_process_id() || tg_clock_now() > buffer.until)
+        return;
+    buffer.files_left--;
+    tg_save save = buffer.save;
+    tg_file_info info = {.size = buffer.file.size, .inode = buffer.file.mark};
+    if (!tg_job_save_admit(path, buffer.flags))
+        return;
+    if (tg_save_claim(&save, NULL) && tg_save_add(&save, path, TG_SAVED_PROMISED, &info) &&
+        tg_save_commit(&save, false, NULL)) {
+        tg_job_save_remember(path);
+        tg_job_count_save();
+    } else {
+        tg_save_drop(&save);
+    }
+    tg_save_free(&save);
+}
+
+void tg_job_save_buffer(uint64_t size, const char *tail, int flags) {
+    if (!tg_job_progress() || !take_buffer())
+        return;
+    buffer.save = tg_job_save_describe(flags);
+    buffer.file.size = size;
+    buffer.file.mark = tg_text_hash(TG_HASH_START, tail, size < TG_SAVE_TAIL ? (size_t)size : TG_SAVE_TAIL);
+    buffer.flags = flags;
+    buffer.files_left = BUFFER_FILES;
+    buffer.until = tg_clock_now() + BUFFER_SECONDS;
+    /* The job may have opened the file first. */
+    tg_file_info info;
+    if (tg_file_describe(buffer.opened, &info, NULL) && info.kind == TG_FILE_REGULAR && info.size == 0)
+        promise(buffer.opened);
+    buffer.opened[0] = '\0';
+    buffer.owner = 0;
+}
+
+void tg_job_save_opening(const char *path, bool anew) {
+    char normal[TG_PATH_MAX];
+    tg_file_info info;
+    /* Our own staged files and sidecars, and the bytecode that Python caches. */
+    if (strstr(path, ".trainguard-") || strstr(path, "__pycache__") ||
+        !tg_save_normal_path(normal, path, NULL) || tg_save_path_within(normal, tg_job_save_store()))
+        return;
+    bool exists = tg_file_describe(normal, &info, NULL);
+    if (exists && info.kind != TG_FILE_REGULAR)
+        return;
+    if (exists)
+        tg_job_save_protect(normal, true);
+    if (anew && take_buffer()) {
+        promise(normal);
+        TG_FORMAT(buffer.opened, "%s", normal);
+        buffer.owner = 0;
+    }
+}
+
+static bool follow_rename(tg_save *save, const char *from, const char *to) {
+    char moved[TG_PATH_MAX];
+    bool changed = false;
+    for (tg_saved_file *file = save->files; file != save->files + save->count; file++)
+        if (tg_save_path_within(file->path, from) && tg_saved_file_in_place(file) &&
+            TG_FORMAT(moved, "%s%s", to, file->path + strlen(from)) && tg_saved_file_set_path(file, moved)) {
+            tg_job_save_remember(moved);
+            changed = true;
+        }
+    if (changed && save->checkpoint && tg_save_path_within(save->checkpoint, from) &&
+        TG_FORMAT(moved, "%s%s", to, save->checkpoint + strlen(from)))
+        tg_save_set_checkpoint(save, moved);
+    return changed;
+}
+
+void tg_job_save_renaming(const char *from, const char *to) {
+    char source[TG_PATH_MAX], target[TG_PATH_MAX];
+    tg_file_info info;
+    tg_saves saves;
+    if (!tg_save_normal_path(source, from, NULL) || !tg_save_normal_path(target, to, NULL))
+        return;
+    tg_job_save_protect(target, false);
+    if (tg_name_is_backup(source, target)) {
+        tg_job_save_protect(source, false);
+        return;
+    }
+    if (!tg_file_describe(source, &info, NULL) ||
+        (info.kind != TG_FILE_FOLDER && !tg_job_save_recalls(source)) ||
+        !tg_saves_load(&saves, tg_job_save_store(), NULL))
+        return;
+    for (tg_save *save = saves.saves; save != saves.saves + saves.count; save++)
+        if (follow_rename(save, source, target))
+            tg_save_commit(save, true, NULL);
+    tg_saves_free(&saves);
+}

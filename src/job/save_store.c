@@ -1,0 +1,212 @@
+/* What the job adds to the store: single files, and an adapter's generations. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "job/save.h"
+#include "os/clock.h"
+
+/* A larger copy would hold up the job. */
+enum { COPY_AT_ONCE = 16 << 20 };
+enum { FOLDER_DEPTH = 16 };
+
+const char *tg_job_save_store(void) {
+    static char store[TG_PATH_MAX];
+    static atomic_bool known;
+    char path[TG_PATH_MAX], normal[TG_PATH_MAX];
+    if (!known && tg_path_join(path, tg_job_run_folder(), TG_STORE_FOLDER, NULL) &&
+        tg_save_normal_path(normal, path, NULL)) {
+        memcpy(store, normal, strlen(normal) + 1); /* threads that race write the same bytes */
+        known = true;
+    }
+    return store;
+}
+
+tg_save tg_job_save_describe(int flags) {
+    const tg_progress *progress = tg_job_progress();
+    const tg_channel_block *block = tg_job_channel()->block;
+    /* A process that only saves, for one that trains, goes by that one's step. */
+    int64_t step = progress->steps ? progress->step : block->step;
+    return (tg_save){
+        .store = tg_job_save_store(),
+        .attempt = block->attempt,
+        .step = step,
+        .time_ns = (int64_t)(tg_clock_wall() * 1e9),
+        .pid = tg_process_id(),
+        .early = !progress->steps && step <= (tg_job_resume_step() > 0 ? tg_job_resume_step() : 0),
+        .can_load = (flags & TG_SAVE_CAN_LOAD) != 0,
+    };
+}
+
+/* A bucket of tokens, kept as the time at which it will be full again: a burst of saves passes, and then one
+ * a second. Each important save lets a few companions pass with it. */
+bool tg_job_save_admit(const char *path, int flags) {
+    enum { TOKEN = 1000, BURST = 32 * TOKEN, COMPANIONS = 8 * TOKEN };
+    static _Atomic int64_t full_at;
+    if (tg_job_progress()->role == TG_ROLE_LOADER_WORKER)
+        return false;
+    if (flags & TG_SAVE_IMPORTANT) {
+        full_at -= COMPANIONS;
+        return true;
+    }
+    if (tg_job_save_recalls(path))
+        return true;
+    int64_t now = (int64_t)(tg_clock_now() * 1000), full = full_at;
+    if (full > now + BURST)
+        return false;
+    full_at = (full > now ? full : now) + TOKEN;
+    return true;
+}
+
+void tg_job_save_complain(const tg_error *error) {
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    char text[sizeof error->text + 100];
+    TG_FORMAT(text, "could not keep a save as a generation: %s", error->text);
+    if (!atomic_flag_test_and_set(&warned))
+        tg_job_notice(text);
+}
+
+void tg_job_save_make_room(const char *folder, uint64_t size) {
+    uint64_t room, wanted = size + size / 4;
+    tg_file_info there, here;
+    tg_saves saves;
+    if (!tg_folder_free_space(folder, &room, NULL) || room >= wanted ||
+        !tg_file_describe(folder, &there, NULL) || !tg_file_describe(tg_job_save_store(), &here, NULL) ||
+        there.device != here.device || !tg_saves_load(&saves, tg_job_save_store(), NULL))
+        return;
+    char spare[TG_PATH_MAX];
+    for (size_t at = 0; at < saves.count; at++)
+        if (tg_save_path(spare, &saves.saves[at], TG_SAVE_SPARE) && tg_file_describe(spare, &here, NULL))
+            tg_save_drop(&saves.saves[at]);
+    tg_saves_free(&saves);
+}
+
+void tg_job_save_hold(const tg_save *save, tg_saved_file *file, const char *source, bool atomic,
+                      bool copy_now) {
+    tg_job_save_remember(file->path);
+    if (atomic && tg_saved_file_link(save, file, source))
+        return;
+    /* The source may be a staged file, not yet at the job's path. */
+    tg_saved_file at_source = *file;
+    at_source.path = (char *)source;
+    if (!(copy_now || file->size <= COPY_AT_ONCE) || !tg_saved_file_copy(save, &at_source, NULL))
+        tg_file_sync_path(source, NULL);
+}
+
+bool tg_job_save_record(tg_save *save, const char *path, const char *source, tg_saved_kind kind,
+                        bool copy_now) {
+    tg_error error = {TG_ERROR_NO_MEMORY, "out of memory"};
+    tg_file_info info = {0};
+    tg_saved_file *file = NULL;
+    bool ok = (!source || tg_file_describe(source, &info, &error)) && tg_save_claim(save, &error) &&
+              (file = tg_save_add(save, path, source ? TG_SAVED_WRITTEN : kind, &info));
+    if (ok && source)
+        tg_job_save_hold(save, file, source, kind == TG_SAVED_LINKED, copy_now);
+    ok = ok && tg_save_commit(save, source != NULL, &error);
+    if (!ok)
+        tg_save_drop(save);
+    if (!ok && source)
+        tg_job_save_complain(&error);
+    tg_save_free(save);
+    return ok;
+}
+
+tg_save *tg_job_generation_open(const char *label) {
+    tg_error error;
+    tg_save *save = tg_job_progress() ? malloc(sizeof *save) : NULL;
+    if (!save)
+        return NULL;
+    *save = tg_job_save_describe(0);
+    TG_FORMAT(save->label, "%s", label);
+    if (tg_save_claim(save, &error))
+        return save;
+    tg_job_save_complain(&error);
+    free(save);
+    return NULL;
+}
+
+const char *tg_job_generation_sidecar(const tg_save *save, char *out) {
+    return tg_save_path(out, save, TG_SAVE_SIDECAR) ? out : "";
+}
+
+typedef struct {
+    tg_save *save;
+    const char *folder;
+    int depth;
+    bool atomic, ok;
+} adding;
+
+static bool add_path(tg_save *save, const char *path, bool atomic, int depth);
+
+static bool add_entry(void *context, const char *name) {
+    adding *self = context;
+    char path[TG_PATH_MAX];
+    if (!strstr(name, ".trainguard"))
+        self->ok =
+            tg_path_join(path, self->folder, name, NULL) && add_path(self->save, path, false, self->depth);
+    return self->ok;
+}
+
+static bool add_path(tg_save *save, const char *path, bool atomic, int depth) {
+    tg_file_info info;
+    if (!tg_file_describe(path, &info, NULL) || tg_save_path_within(path, save->store))
+        return true;
+    if (info.kind == TG_FILE_FOLDER && !(info.is_link && depth)) {
+        adding self = {.save = save, .folder = path, .depth = depth + 1, .ok = true};
+        return depth < FOLDER_DEPTH && tg_folder_list(path, add_entry, &self, NULL) && self.ok;
+    }
+    for (size_t at = 0; at < save->count; at++)
+        if (strcmp(save->files[at].path, path) == 0)
+            return true;
+    if (info.kind != TG_FILE_REGULAR)
+        return true;
+    tg_saved_file *file = tg_save_add(save, path, TG_SAVED_WRITTEN, &info);
+    if (file)
+        tg_job_save_hold(save, file, path, atomic, false);
+    return file != NULL;
+}
+
+int tg_job_generation_add(tg_save *save, const char *path, int atomic, int named) {
+    char normal[TG_PATH_MAX], whole[TG_PATH_MAX];
+    tg_file_info info;
+    tg_error error;
+    tg_fail(&error, TG_ERROR_OTHER, "%s has over %d files, or cannot be listed", path, TG_SAVE_FILES);
+    bool ok = tg_save_normal_path(normal, path, &error) && add_path(save, normal, atomic, 0);
+    if (ok && named && !save->checkpoint)
+        ok = tg_file_describe(path, &info, &error) && tg_path_absolute(whole, path, &error) &&
+             tg_save_set_checkpoint(save, whole);
+    if (!ok)
+        tg_job_save_complain(&error);
+    return ok;
+}
+
+int tg_job_generation_commit(tg_save *save) {
+    if (!save->checkpoint || !save->count)
+        return false;
+    char sidecar[TG_PATH_MAX];
+    tg_file_info info;
+    tg_error error = {TG_ERROR_NO_MEMORY, "out of memory"};
+    bool ok = true;
+    if (tg_save_path(sidecar, save, TG_SAVE_SIDECAR) && tg_file_describe(sidecar, &info, NULL)) {
+        tg_saved_file *file = tg_save_add(save, "", TG_SAVED_WRITTEN, &info);
+        ok = file && TG_FORMAT(file->name, TG_SAVE_SIDECAR) && tg_file_sync_path(sidecar, &error);
+    }
+    tg_save now = tg_job_save_describe(0);
+    save->step = now.step;
+    save->time_ns = now.time_ns;
+    save->early = now.early;
+    ok = ok && tg_save_commit(save, true, &error);
+    if (ok)
+        tg_job_count_save();
+    else
+        tg_job_save_complain(&error);
+    return ok;
+}
+
+void tg_job_generation_close(tg_save *save, int committed) {
+    /* A child that was forked inside the block has only a copy of its parent's. */
+    if (!committed && save->pid == tg_process_id())
+        tg_save_drop(save);
+    tg_save_free(save);
+    free(save);
+}
