@@ -6,7 +6,6 @@
 #include "base/durable.h"
 #include "base/text.h"
 
-#define RECORD "record"
 #define DROPPED ".dropped"
 
 enum { RECORD_LIMIT = 64 << 20 };
@@ -103,7 +102,7 @@ bool tg_save_commit(const tg_save *save, bool durably, tg_error *error) {
     char folder[TG_PATH_MAX], path[TG_PATH_MAX];
     tg_file_info info;
     char *text = tg_save_format(save);
-    bool ok = text && tg_save_path(folder, save, NULL) && tg_save_path(path, save, RECORD);
+    bool ok = text && tg_save_path(folder, save, NULL) && tg_save_path(path, save, TG_SAVE_RECORD);
     if (!ok)
         tg_fail(error, TG_ERROR_NO_MEMORY, "cannot make a save's record");
     else if (tg_file_describe(path, &info, NULL))
@@ -148,7 +147,7 @@ static bool read_record(tg_save *save) {
     char path[TG_PATH_MAX];
     tg_file_info info;
     tg_file file;
-    if (!tg_save_path(path, save, RECORD) || !tg_file_describe(path, &info, NULL) ||
+    if (!tg_save_path(path, save, TG_SAVE_RECORD) || !tg_file_describe(path, &info, NULL) ||
         info.kind != TG_FILE_REGULAR || info.size > RECORD_LIMIT ||
         !tg_file_open(&file, path, TG_OPEN_READ, NULL))
         return false;
@@ -230,7 +229,7 @@ static bool sweep_entry(void *context, const char *name) {
             tg_file_remove(path, NULL);
         else
             tg_folder_list(path, remove_entry, path, NULL);
-    } else if (!*rest && !self->alive && tg_save_path(path, &save, RECORD)) {
+    } else if (!*rest && !self->alive && tg_save_path(path, &save, TG_SAVE_RECORD)) {
         if (tg_file_describe(path, &info, &failure) ? info.size == 0 : failure.kind == TG_ERROR_NOT_FOUND)
             tg_save_drop(&save);
         else if (tg_save_path(path, &save, NULL))

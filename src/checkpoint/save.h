@@ -10,6 +10,7 @@
 #include "os/file.h"
 
 #define TG_STORE_FOLDER "generations"
+#define TG_SAVE_RECORD "record"
 #define TG_SAVE_SIDECAR "sidecar"
 /* An empty file by which the supervisor lets a job that needs the room drop a save. */
 #define TG_SAVE_SPARE "spare"

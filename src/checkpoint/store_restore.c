@@ -1,0 +1,253 @@
+/* Puts the chosen generation's files back where the job wrote them, and moves what would mislead it aside.
+ * Nothing here deletes a file of the user's, and running it again after a crash finishes the work. */
+#include <string.h>
+
+#include "base/durable.h"
+#include "checkpoint/store_tending.h"
+
+/* Both ends of the name change, so that neither step-* nor *.pt matches it any more. */
+static bool move_aside(tg_tending *self, const char *path, const char *why) {
+    char folder[TG_PATH_MAX], name[TG_PATH_MAX], aside[TG_PATH_MAX];
+    tg_file_info info;
+    tg_error error;
+    tg_path_parent(folder, path);
+    bool ok = true;
+    for (int number = 1; number == 1 || (ok && tg_file_describe(aside, &info, NULL)); number++) {
+        char suffix[16] = "";
+        if (number > 1)
+            TG_FORMAT(suffix, "-%d", number);
+        TG_FORMAT(name, "%s%s.%.200s" TG_ASIDE_SUFFIX, why, suffix, tg_path_name(path));
+        ok = tg_path_join(aside, folder, name, &error);
+    }
+    if (ok && tg_file_rename(path, aside, &error)) {
+        tg_store_notice(self, "moved %s aside, as %s", path, name);
+        return true;
+    }
+    /* A mount point cannot move, but it can be written over once its content is safe. */
+    if (ok && error.kind == TG_ERROR_BUSY && tg_durable_copy(path, aside, &error)) {
+        tg_store_notice(self, "copied %s aside, as %s", path, name);
+        return true;
+    }
+    tg_store_notice(self, "could not move %s aside: %s", path, error.text);
+    return false;
+}
+
+static bool is_at_its_path(const tg_member *member) {
+    tg_file_info info;
+    return tg_saved_file_in_place(member->file) ||
+           (member->check.damaged && member->file->kind == TG_SAVED_LINKED &&
+            tg_file_describe(member->file->path, &info, NULL) && info.inode == member->file->mark);
+}
+
+/* The newest save of what `path` holds now, or NULL. */
+static const tg_member *occupant(const tg_tending *self, const char *path) {
+    for (size_t at = self->generations.member_count; at-- > 0;) {
+        const tg_member *member = &self->generations.members[at];
+        if (strcmp(member->file->path, path) == 0 && is_at_its_path(member))
+            return member;
+    }
+    return NULL;
+}
+
+static bool is_damaged(const char *path) {
+    tg_verify_result result;
+    tg_verify(path, NULL, &result);
+    return result.state == TG_VERIFY_DAMAGED;
+}
+
+static const char *word_for(const tg_member *member) {
+    return member->check.doubtful  ? "doubtful"
+           : member->check.damaged ? "damaged"
+           : member->poisoned      ? "poisoned"
+                                   : "newer";
+}
+
+/* The job may have added to a file that it had open, after the save. */
+static bool has_content(const char *path, const tg_file_info *info, const char *held,
+                        const tg_saved_file *file) {
+    tg_file_info ours;
+    if (!tg_file_describe(held, &ours, NULL))
+        return false;
+    if (ours.inode == info->inode && ours.device == info->device)
+        return true;
+    bool added_to = file->kind == TG_SAVED_WRITTEN && info->inode == file->mark && info->size > ours.size;
+    tg_file one = TG_NO_FILE, other = TG_NO_FILE;
+    bool same = (info->size == ours.size || added_to) && tg_file_open(&one, held, TG_OPEN_READ, NULL) &&
+                tg_file_open(&other, path, TG_OPEN_READ, NULL);
+    char first[65536], second[sizeof first];
+    size_t got = 1, also;
+    for (uint64_t at = 0; same && got; at += got)
+        same = tg_file_read_at(one, at, first, sizeof first, &got, NULL) &&
+               tg_file_read_at(other, at, second, got, &also, NULL) && also == got &&
+               memcmp(first, second, got) == 0;
+    tg_file_close(&one);
+    tg_file_close(&other);
+    return same;
+}
+
+static bool clear_the_way(tg_tending *self, const tg_member *member, const char *target) {
+    const tg_member *there = occupant(self, member->file->path);
+    /* The job died just as it was about to replace this older file itself. */
+    if (there && there < member && there->content == TG_CONTENT_HELD && tg_member_is_good(there))
+        return true;
+    return move_aside(self, target,
+                      there && there != member ? word_for(there)
+                      : is_damaged(target)     ? "damaged"
+                                               : "newer");
+}
+
+/* A copy has a new inode and time, by which a later scan would take it for a new save. */
+static void note_copy(tg_member *member, const char *target) {
+    tg_file_info info;
+    if (!tg_file_describe(target, &info, NULL))
+        return;
+    member->file->kind = TG_SAVED_WRITTEN;
+    member->file->mark = info.inode;
+    member->file->modified_ns = info.modified_ns;
+    tg_save_commit(member->save, true, NULL);
+}
+
+static bool put_back(tg_tending *self, tg_member *member) {
+    char held[TG_PATH_MAX], folder[TG_PATH_MAX];
+    const char *path = member->file->path;
+    tg_file_info info;
+    tg_error error;
+    if (!path[0] || tg_saved_file_content(held, member->save, member->file) == TG_CONTENT_IN_PLACE)
+        return true;
+    bool exists = tg_file_describe(path, &info, NULL);
+    if (exists && has_content(path, &info, held, member->file))
+        return true;
+    tg_durable write;
+    tg_path_parent(folder, path);
+    bool ok =
+        !exists || info.kind == TG_FILE_REGULAR || tg_fail(&error, TG_ERROR_OTHER, "it is no longer a file");
+    ok = ok && tg_folder_ensure(folder, &error) && tg_durable_begin(&write, path, &error);
+    if (ok) {
+        bool linked = member->file->kind == TG_SAVED_LINKED && tg_file_describe(held, &info, NULL) &&
+                      info.inode == member->file->mark && tg_file_link(held, write.staged, NULL);
+        ok = linked || tg_file_copy(held, write.staged, &error);
+        if (ok && !linked)
+            tg_file_copy_permissions(held, write.staged, NULL);
+        ok = ok && (!exists || clear_the_way(self, member, write.target) ||
+                    tg_fail(&error, TG_ERROR_BUSY, "another file is in the way"));
+        ok = ok && tg_durable_commit(&write, &error);
+        tg_durable_abandon(&write);
+        if (ok && !linked) {
+            tg_save_carry_checksum(held, write.target);
+            note_copy(member, write.target);
+        }
+    }
+    if (!ok)
+        tg_store_notice(self, "could not put %s back from %s: %s", path, held, error.text);
+    return ok;
+}
+
+static bool chosen_has_within(const tg_tending *self, const char *path) {
+    for (const tg_member *member = self->generations.chosen ? self->generations.chosen->first : NULL; member;
+         member = member->next)
+        if (tg_save_path_within(member->file->path, path) && tg_member_is_good(member))
+            return true;
+    return false;
+}
+
+/* Why a file that is not the chosen generation's must go; NULL if it may stay. A job that takes the newest of
+ * a series by itself must not find a rejected one. */
+static const char *objection(const tg_tending *self, const tg_member *member) {
+    const tg_generation *chosen = self->generations.chosen, *generation = member->generation;
+    const char *path = member->file->path;
+    bool in_series = chosen && tg_generation_find(chosen, member->name.family);
+    tg_file_info info;
+    if (member->file->kind >= TG_SAVED_PROMISED && member->content == TG_CONTENT_GONE) {
+        bool was_a_save = member->file->kind == TG_SAVED_BEGUN || in_series;
+        return was_a_save && tg_file_describe(path, &info, NULL) && info.kind == TG_FILE_REGULAR &&
+                       !occupant(self, path) && is_damaged(path)
+                   ? "damaged"
+                   : NULL;
+    }
+    if (!generation || occupant(self, path) != member)
+        return NULL;
+    if (member->check.damaged || (member->poisoned && (in_series || generation->tier)))
+        return word_for(member);
+    bool rejected = generation->standing > TG_STANDING_GOOD && tg_generation_needs(generation, member);
+    return in_series && (rejected || generation->standing == TG_STANDING_DISOWNED) ? "newer" : NULL;
+}
+
+static void put_back_earlier(tg_tending *self, const tg_member *bad) {
+    for (size_t at = (size_t)(bad - self->generations.members); at-- > 0;) {
+        tg_member *member = &self->generations.members[at];
+        if (member->generation && member->generation->standing == TG_STANDING_GOOD &&
+            member->content == TG_CONTENT_HELD && tg_member_is_good(member) &&
+            strcmp(member->file->path, bad->file->path) == 0) {
+            put_back(self, member);
+            return;
+        }
+    }
+}
+
+static void remove_obstacle(tg_tending *self, const tg_member *member) {
+    const char *path = member->file->path,
+               *why = path[0] && !chosen_has_within(self, path) ? objection(self, member) : NULL;
+    if (!why)
+        return;
+    /* Such a job would take a folder that has lost its files just as readily. */
+    char target[TG_PATH_MAX];
+    tg_path_parent(target, path);
+    const tg_generation *chosen = self->generations.chosen;
+    bool whole_folder = member->name.in_folder && chosen && tg_generation_find(chosen, member->name.family) &&
+                        !chosen_has_within(self, target);
+    if ((whole_folder || tg_path_resolve(target, path, NULL)) && move_aside(self, target, why) &&
+        !whole_folder)
+        put_back_earlier(self, member);
+}
+
+static void say_why_not_newest(tg_tending *self) {
+    const tg_generations *generations = &self->generations;
+    const tg_generation *chosen = generations->chosen, *newest = NULL;
+    int passed_over = 0;
+    for (const tg_generation *other = chosen ? chosen + 1 : generations->all;
+         other < generations->all + generations->count; other++)
+        if (other->standing > TG_STANDING_GOOD &&
+            (other->tier || !chosen || tg_generation_find(chosen, other->culprit->name.family))) {
+            newest = other;
+            passed_over++;
+        }
+    if (!newest)
+        return;
+    char words[1400];
+    tg_text text = TG_TEXT(words);
+    tg_text_add(&text, chosen ? "going back to " : "no checkpoint is left to resume from");
+    if (chosen) {
+        tg_store_name(&text, chosen->checkpoint);
+        tg_text_add(&text, ", which is not the newest checkpoint");
+    }
+    if (passed_over > 1)
+        tg_text_add(&text, " (%d are passed over)", passed_over);
+    tg_text_add(&text, ": ");
+    tg_store_explain(&text, newest);
+    tg_store_notice(self, "%s", words);
+}
+
+bool tg_store_restore(tg_tending *self) {
+    tg_generations *generations = &self->generations;
+    tg_generation *chosen = generations->chosen;
+    say_why_not_newest(self);
+    for (size_t at = generations->member_count; at-- > 0;) {
+        const tg_member *member = &generations->members[at];
+        if (!chosen || member >= chosen->first)
+            remove_obstacle(self, member);
+    }
+    bool ok = true;
+    for (tg_member *member = chosen ? chosen->first : NULL; member; member = member->next) {
+        if (!tg_member_is_good(member))
+            continue;
+        /* The next attempt may overwrite it before we look again. */
+        tg_store_hold(member, NULL);
+        /* A later best.pt stays, unless it is of no use. */
+        const tg_member *there = occupant(self, member->file->path);
+        if (tg_generation_needs(chosen, member))
+            ok = put_back(self, member) && ok;
+        else if (there && there > member && objection(self, there))
+            put_back(self, member);
+    }
+    return ok;
+}

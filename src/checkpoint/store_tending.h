@@ -1,0 +1,46 @@
+/* One call of tg_store_tend, shared by the files that each do a part of it. */
+#pragma once
+
+#include "base/text.h"
+#include "checkpoint/generation.h"
+#include "checkpoint/store.h"
+
+/* The end of the name of a file that we moved out of the job's way. */
+#define TG_ASIDE_SUFFIX ".aside"
+
+typedef struct {
+    const tg_store_request *request;
+    char store[TG_PATH_MAX];
+    char patterns[TG_STORE_PATTERNS][TG_PATH_MAX]; /* normal (tg_save_normal_path) */
+    tg_generation_context context;
+    bool alive;          /* the job may be */
+    int64_t first_found; /* the serial of the first file that this call found on the disk, or 0 */
+    tg_saves saves;
+    tg_generations generations;
+    tg_text notices;
+} tg_tending;
+
+void tg_store_notice(tg_tending *self, const char *format, ...) TG_PRINTF(2, 3);
+/* Adds "last.pt of step 4,200". */
+void tg_store_name(tg_text *text, const tg_member *member);
+/* Add what is wrong with a file that is not good, and with a rejected generation. */
+void tg_store_explain_file(tg_text *text, const tg_member *member);
+void tg_store_explain(tg_text *text, const tg_generation *generation);
+
+/* store_scan.c: files that --checkpoint names. The first loads the saves too, with the new files among them.
+ */
+bool tg_store_scan(tg_tending *self, tg_error *error);
+uint64_t tg_store_scan_stamp(const tg_tending *self, uint64_t stamp);
+size_t tg_store_match(const tg_tending *self, const char *path);
+
+/* store_check.c: verifies what may matter, and judges. With no job alive, verifies the chosen one anew. */
+void tg_store_check(tg_tending *self);
+/* Has the store copy a file that only the job's path has. */
+bool tg_store_hold(tg_member *member, tg_error *error);
+
+/* store_restore.c. False if the chosen generation could not be put back. */
+bool tg_store_restore(tg_tending *self);
+
+/* store_prune.c */
+void tg_store_prune(tg_tending *self);
+void tg_store_finish(tg_tending *self);
