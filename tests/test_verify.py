@@ -152,6 +152,18 @@ def test_a_file_cut_at_any_length_is_damaged(suffix):
     assert [each["state"] for each in verify_all(".")] == ["damaged"] * len(whole)
 
 
+def test_a_nan_that_straddles_two_reads_is_found():
+    count, boundary = 100_000, 256 << 10
+    header = f'{{"a":{{"dtype":"F32","shape":[{count}],"data_offsets":[0,{4 * count}]}}}}'.encode()
+    for padding in range(4):
+        start = 8 + len(header) + padding
+        data = torch.ones(count)
+        data[(boundary - 1 - start) // 4] = torch.nan
+        content = (start - 8).to_bytes(8, "little") + header + b" " * padding + data.numpy().tobytes()
+        Path(f"{padding}.safetensors").write_bytes(content)
+    assert [each["nan"]["count"] for each in verify_all(".")] == [1] * 4
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 def test_damage_and_nan_are_found_across_the_spans_of_a_large_file(threads):
     state = weights(3, 2_500_000)
@@ -240,6 +252,14 @@ def test_every_flipped_bit_of_a_recorded_file_is_damage_though_its_time_moved():
     for bit, path in enumerate(paths):
         flip(path, bit // 8, bit % 8)
     assert [each["state"] for each in verify_all(".")] == ["damaged"] * len(paths)
+
+
+def test_a_record_of_version_1_is_still_read():
+    for name in ("recorded.safetensors", ".recorded.safetensors.trainguard"):
+        shutil.copy(TORCHSCRIPT.with_name(name), name)
+    assert verify(".")["state"] == "whole"
+    flip("recorded.safetensors", 100)
+    assert verify(".")["damaged"] == {"count": 1, "first": "weight"}
 
 
 def test_a_recorded_checksum_follows_a_rename_and_a_move():

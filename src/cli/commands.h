@@ -7,6 +7,7 @@
 #define TG_COMMANDS(X) \
     X(explain) \
     X(verify) \
+    X(salvage) \
     /* end */
 // clang-format on
 
