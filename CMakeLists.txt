@@ -23,6 +23,9 @@ include(cmake/options.cmake)
 # which the program, the in-job library and the tests each take the objects that they use.
 file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/os/${TG_OS}/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/(cli|job)/[^/]*$")
+# At -O2, GCC leaves these two files' loops scalar, and they pass over every byte of a checkpoint.
+set_source_files_properties(src/checkpoint/values.c src/checkpoint/checksum.c PROPERTIES
+  COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-ftree-vectorize;-funroll-loops>")
 add_library(tg_core STATIC ${sources})
 target_link_libraries(tg_core PUBLIC tg_options tg::uv tg::jansson tg::deflate tg::pcre2)
 include(cmake/rules.cmake)

@@ -29,7 +29,7 @@ uint64_t tg_checksum_block_size(uint64_t file_size) {
 uint64_t tg_checksum_parity(const void *bytes, size_t size, uint64_t offset) {
     const uint8_t *next = bytes, *end = next + size;
     uint64_t parity = 0;
-    /* An inner loop of fixed length is what compilers vectorize at -O2. */
+    /* An inner loop of fixed length is what compilers vectorize best. */
     for (; end - next >= 512; next += 512)
         for (size_t at = 0; at < 512; at += 8) {
             uint64_t word;
@@ -65,7 +65,7 @@ bool tg_checksum_file(const char *path, tg_checksum *checksum, tg_error *error) 
     if (!tg_file_open(&file, path, TG_OPEN_READ, error))
         return false;
     *checksum = (tg_checksum){0};
-    uint8_t buffer[65536];
+    _Alignas(64) uint8_t buffer[65536]; /* the kernel copies much faster to an aligned address */
     size_t got;
     bool ok;
     while ((ok = tg_file_read(file, buffer, sizeof buffer, &got, error)) && got)

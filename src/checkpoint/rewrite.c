@@ -9,7 +9,7 @@
 
 /* Takes the piece's CRC and, unless `out` is TG_NO_FILE, copies it there. */
 static bool copy_piece(tg_contents *contents, tg_piece *piece, tg_file out, uint32_t *crc, tg_error *error) {
-    uint8_t buffer[65536];
+    _Alignas(64) uint8_t buffer[65536];
     uint8_t *inflated = piece->deflated_size ? tg_contents_load_piece(contents, piece) : NULL;
     bool read = inflated || !piece->deflated_size, written = true;
     *crc = 0;

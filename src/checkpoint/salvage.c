@@ -27,7 +27,7 @@ static int64_t count_kept(const tg_contents *contents) {
 /* Marks the pieces that touch a page of zeros, and returns where the file's last other byte ends. */
 static uint64_t mark_zero_pages(tg_contents *contents) {
     static const uint8_t zeros[PAGE];
-    uint8_t pages[16 * PAGE];
+    _Alignas(64) uint8_t pages[16 * PAGE];
     uint64_t end = 0;
     size_t next = 0;
     for (uint64_t offset = 0; offset < contents->size; offset += PAGE) {

@@ -8,7 +8,7 @@
 
 /* A chunk stays in a core's cache from the read to the last pass over it. A thread takes a span of chunks at
  * a time, so that the disk sees long sequential reads. A chunk's last number may run into the overhang. */
-enum { CHUNK = 256 << 10, SPAN = 8 << 20, OVERHANG = 8, THREADS_MAX = 64 };
+enum { CHUNK = 256 << 10, SPAN = 8 << 20, OVERHANG = 8, PAGE = 4096, THREADS_MAX = 64 };
 
 typedef struct {
     tg_contents *contents;
@@ -103,9 +103,11 @@ static void sweep_chunk(sweep *self, uint8_t *buffer, uint64_t start) {
 /* False if it had no memory to work in, and so left its share to the others. */
 static bool work(sweep *self, bool reports) {
     uint64_t size = self->contents->size;
-    uint8_t *buffer = malloc(CHUNK + OVERHANG);
-    if (!buffer)
+    uint8_t *memory = malloc(CHUNK + OVERHANG + PAGE);
+    if (!memory)
         return false;
+    /* On AMD processors the kernel's copy is four times slower unless both sides are aligned alike. */
+    uint8_t *buffer = memory + (self->contents->base - (uintptr_t)memory) % PAGE;
     for (;;) {
         uv_mutex_lock(&self->lock);
         uint64_t start = self->next < self->end ? self->next : size;
@@ -118,7 +120,7 @@ static bool work(sweep *self, bool reports) {
         for (uint64_t at = start; at < start + SPAN && at < size; at += CHUNK)
             sweep_chunk(self, buffer, at);
     }
-    free(buffer);
+    free(memory);
     return true;
 }
 
