@@ -23,6 +23,7 @@ JOBS = ROOT / "bench" / "jobs"
 # Without the first of these, torchrun's restarts often fail to meet again.
 ENVIRONMENT = {**os.environ, "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1", "OMP_NUM_THREADS": "1"}
 ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)
+ENVIRONMENT["PYTHONHASHSEED"] = "0"
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
 PREFIXES = {
     "bare": [],
@@ -30,6 +31,7 @@ PREFIXES = {
     "torchrun": [*TORCHRUN, "--max-restarts", "9", "--no-python"],
 }
 SUPERVISORS = ["trainguard", "torchrun"]
+TURNS = 7
 
 
 class Job:
@@ -89,43 +91,48 @@ def with_interval(samples: Sequence[float], unit: str) -> str:
     return f"{middle:+.2f}{unit} ({low:+.2f} to {high:+.2f})"
 
 
-def batch_size_for_10_ms(job: Job) -> int:
-    low, high = 1, 1024
-    while high - low > 4:
-        middle = (low + high) // 2
-        cpu = min(job.turn(3, middle, 0)[1] for _ in range(3))
-        low, high = (middle, high) if cpu < 0.010 else (low, middle)
-    return low
+def filler_for_10_ms(job: Job, blocks: int) -> int:
+    """In microseconds."""
+    filler = 5000
+    for _ in range(2):
+        cpu = median(job.turn(2, blocks, filler, 0)[1] for _ in range(10))
+        filler = max(0, filler + round(1e4 - cpu * 1e6))
+    return filler
 
 
-def compare_steps(jobs: dict[str, Job], batch_size: int, models: int) -> None:
-    """Turns of 40 ms in random order see the same machine. The second bare job shows what noise remains."""
+def compare_steps(jobs: dict[str, Job], blocks: int, samples: int) -> None:
+    """Turns of 20 ms in random order see the same machine. The second bare job shows what noise remains."""
+    filler = filler_for_10_ms(jobs["bare"], blocks)
     times = {name: [] for name in jobs}
     order = random.Random(0)
-    for model in range(models):
-        for _ in range(10):
+    for copy in range(samples):
+        for _ in range(TURNS):
             for name in order.sample(list(jobs), len(jobs)):
-                times[name].append(jobs[name].turn(3, batch_size, model))
+                times[name].append(jobs[name].turn(2, blocks, filler, copy))
 
     def slowdown(name: str, clock: int) -> str:
         percents = [100 * (own[clock] / bare[clock] - 1) for own, bare in zip(times[name], times["bare"])]
-        # The turns of one model share its place in memory, so they count as one sample.
-        return with_interval([median(percents[at : at + 10]) for at in range(0, len(percents), 10)], "%")
+        # The turns of one copy of the model share its place in memory, so they count as one sample.
+        return with_interval(
+            [median(percents[at : at + TURNS]) for at in range(0, len(percents), TURNS)], "%"
+        )
 
     step = median(wall for wall, _ in times["bare"])
     print_table(
-        f"Slowdown of a job with {step * 1e3:.1f} ms steps (target: at most 1%)",
+        f"Slowdown of a job with {4 * blocks + 2} modules and steps of {step * 1e3:.1f} ms, "
+        f"{filler / 1e3:.1f} of them filler (target: at most 1%)",
         ["", "wall time (95% interval)", "job's CPU time (95% interval)"],
         [[name, slowdown(name, 0), slowdown(name, 1)] for name in jobs if name != "bare"],
     )
 
 
-def compare_supervisors(jobs: dict[str, Job], batch_size: int) -> None:
+def compare_supervisors(jobs: dict[str, Job]) -> None:
+    filler = filler_for_10_ms(jobs["bare"], 24)
     rows = []
     for name in SUPERVISORS:
         job = jobs[name]
         cpu, wall = job.cpu_seconds(), time.perf_counter()
-        job.turn(1000, batch_size, 0)
+        job.turn(1000, 24, filler, 0)
         share = (job.cpu_seconds() - cpu) / (time.perf_counter() - wall)
         rows.append([name, str(len(job.supervisors())), f"{job.resident_mb():.1f} MB", f"{share:.2%}"])
     print_table(
@@ -146,10 +153,10 @@ def steps(options: argparse.Namespace) -> None:
         os.sched_setaffinity(0, cores)
 
         for job in jobs.values():
-            job.turn(20, 32, 0)
-        batch_size = batch_size_for_10_ms(jobs["bare"])
-        compare_steps(jobs, batch_size, options.models)
-        compare_supervisors(jobs, batch_size)
+            job.turn(20, 1, 0, 0)
+        for blocks in (1, 24):
+            compare_steps(jobs, blocks, options.samples)
+        compare_supervisors(jobs)
 
 
 def flood(options: argparse.Namespace) -> None:
@@ -233,7 +240,7 @@ PARTS = {"steps": steps, "flood": flood, "restart": restart, "start": python_sta
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, action="append", help="run this part; may be repeated")
-    parser.add_argument("--models", type=int, default=30, help="samples of the slowdown, 10 turns each")
+    parser.add_argument("--samples", type=int, default=40, help=f"of the slowdown, {TURNS} turns each")
     parser.add_argument("--gigabytes", type=float, default=10, help="of output")
     parser.add_argument("--checkpoint-mb", type=int, default=100)
     options = parser.parse_args()
