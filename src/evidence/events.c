@@ -8,8 +8,8 @@ enum {
 };
 
 bool tg_events_start(tg_events *events) {
-    static const char *const marks[TG_MARK_COUNT] = {"traceback", "traceback-chain", "exception-ignored",
-                                                     "python-frame", "python-warning"};
+    static const char *const marks[TG_MARK_COUNT] = {"traceback",    "traceback-chain", "exception-ignored",
+                                                     "python-frame", "python-warning",  "logged-warning"};
     events->book = tg_rules();
     events->matcher = events->book ? tg_matcher_new(events->book) : NULL;
     if (!events->matcher)
@@ -127,6 +127,17 @@ static void follow_marker(tg_events *events, tg_trace *trace, const tg_line *lin
     trace->line = events->evidence.lines;
 }
 
+/* Python's warnings excuse any error that they quote. A logger's excuse only the vague ones, since launchers
+ * log real endings at that level. */
+static bool is_warned_of(const tg_events *events, const tg_match *warning, const tg_match *match) {
+    const tg_rule *rule = &events->book->rules[match->rule];
+    if (!warning || match->span.start > warning->span.end + WARNING_REACH ||
+        tg_rule_has_tag(rule, "fatal-warning"))
+        return false;
+    return warning->rule == events->marks[TG_MARK_WARNING] || rule->role == TG_ROLE_EXCEPTION ||
+           rule->role == TG_ROLE_TRACE;
+}
+
 void tg_events_read(tg_events *events, const tg_line *line) {
     tg_evidence *evidence = &events->evidence;
     evidence->lines += !line->continued;
@@ -142,22 +153,23 @@ void tg_events_read(tg_events *events, const tg_line *line) {
     if (evidence->lines - trace->line > TRACE_GAP)
         *trace = (tg_trace){.start = line->position, .line = evidence->lines};
     bool is_source = trace->open && tg_line_is_listing(line), raised = false;
-    size_t warning_end = 0;
+    const tg_match *warning = NULL;
     for (const tg_match *match = matches; match < matches + count; match++) {
         const tg_rule *rule = &events->book->rules[match->rule];
-        if (match->rule == events->marks[TG_MARK_WARNING]) {
-            warning_end = trace->open ? 0 : match->span.end + WARNING_REACH;
+        if (match->rule == events->marks[TG_MARK_WARNING] ||
+            match->rule == events->marks[TG_MARK_LOGGED_WARNING]) {
+            warning = trace->open ? NULL : match;
         } else if (rule->role == TG_ROLE_MARKER) {
             trace->open &= !raised;
             raised = false;
-            warning_end = 0;
+            warning = NULL;
             follow_marker(events, trace, line, match);
         } else if (rule->role == TG_ROLE_CONTEXT) {
             add_context(events, trace, rank, rule->context_bit);
             record(events, line, match, rank, trace, false);
         } else if (rule->role != TG_ROLE_ADVICE && !is_source) {
             bool is_failure = tg_rule_is_failure(rule);
-            bool warned = match->span.start < warning_end && !tg_rule_has_tag(rule, "fatal-warning");
+            bool warned = is_warned_of(events, warning, match);
             record(events, line, match, rank, trace, is_failure && (warned || trace->ignored));
             raised |= is_failure && rule->role != TG_ROLE_TRACE;
         }

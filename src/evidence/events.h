@@ -14,6 +14,7 @@ typedef enum {
     TG_MARK_IGNORED,
     TG_MARK_FRAME,
     TG_MARK_WARNING,
+    TG_MARK_LOGGED_WARNING,
     TG_MARK_COUNT
 } tg_mark;
 

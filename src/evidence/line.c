@@ -25,7 +25,7 @@ static int number_before(const tg_line *line, size_t at, const char *closer) {
 }
 
 int tg_line_rank(const tg_line *line) {
-    static const char *const openers[] = {"[rank", "[Rank ", "[default", "[trainer", "[1,"};
+    static const char *const openers[] = {"[rank", "[rank=", "[Rank ", "[default", "[trainer", "[1,"};
     if (line->continued)
         return TG_NO_RANK;
     for (size_t at = 0; at < line->length && at < PREFIX_MAX; at++) {

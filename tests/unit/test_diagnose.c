@@ -84,6 +84,14 @@ static void test_warnings_in_a_healthy_log_give_none(void) {
     CHECK_CAUSE(verdict, "none");
 }
 
+static void test_a_launchers_own_words_are_no_evidence(void) {
+    CHECK_CAUSE(explain("[INFO] [launch.py:315:sigkill_handler] Killing subprocess 7\n"
+                        "[ERROR] [launch.py:321:sigkill_handler] ['python'] exits with return code = -7\n",
+                        NULL),
+                "resource.shared-memory");
+    CHECK_CAUSE(explain("WARNING:root:no fast kernels: ImportError: they are not built\n", NULL), "none");
+}
+
 static void test_a_hint_promotes_only_what_the_failure_admits(void) {
     const char *full = "| 80C P2 | 10990MiB / 11019MiB | 99% |\n";
     CHECK_CAUSE(explain(with_steps(full, 0, "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR\n"), NULL),
@@ -211,6 +219,7 @@ int main(void) {
     RUN(test_stdout_flushed_after_the_traceback_does_not_hide_it);
     RUN(test_a_loss_that_stays_nan_is_quoted_where_it_began);
     RUN(test_warnings_in_a_healthy_log_give_none);
+    RUN(test_a_launchers_own_words_are_no_evidence);
     RUN(test_a_hint_promotes_only_what_the_failure_admits);
     RUN(test_one_crash_told_three_ways_is_no_pattern);
     RUN(test_crashes_of_other_kinds_in_earlier_runs_point_to_the_cpu);
