@@ -24,7 +24,7 @@ def training_output() -> bytes:
         loss = generator.random()
         lines += [
             f"Epoch 3: {step % 100}%|████▌     | {step}/4000 [01:12<02:40, 3.71it/s, loss={loss:.3f}]\r",
-            f"2025-03-01 10:{step % 60:02}:07,120 INFO [rank0]: iter: {step} total_loss: {loss:.4f} lr: 0.00125 ",
+            f"10:{step % 60:02}:07,120 INFO [rank0]: iter: {step} total_loss: {loss:.4f} lr: 0.00125 ",
             f"time: {generator.random():.4f} data_time: 0.0074 max_mem: 14728M\n",
             f"{{'loss': {loss:.4f}, 'grad_norm': {generator.random()}, 'epoch': 0.52}}\n",
         ]

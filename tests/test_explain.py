@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from support import trainguard
 
 CRASH_WHILE_SAVING = r"""
-      3/100      9.1G      1.102      0.914      1.031        212        640: 100%|#####| 80/80 [00:21<00:00, 3.7it/s]
+      3/100      9.1G      1.102        212        640: 100%|#####| 80/80 [00:21<00:00, 3.7it/s]
 Windows fatal exception: access violation
 
 Current thread 0x00004e20 (most recent call first):

@@ -24,7 +24,8 @@ static void quote(tg_verdict *verdict, const tg_event *event, const char *meanin
     verdict->evidence[at].line = event->line;
     memcpy(verdict->evidence[at].text, buffer, text.length + 1);
     text = TG_TEXT(verdict->evidence[at].meaning);
-    tg_text_add(&text, "%s", meaning);
+    if (strcmp(meaning, event->quote) != 0)
+        tg_text_add(&text, "%s", meaning);
     if (at == 0 && event->place[0])
         tg_text_add(&text, " (at %s)", event->place);
     if (at == 0 && event->rank != TG_NO_RANK)
@@ -32,10 +33,10 @@ static void quote(tg_verdict *verdict, const tg_event *event, const char *meanin
 }
 
 static void cite(tg_verdict *verdict, const tg_findings *findings, const tg_finding *finding) {
-    quote(verdict, &finding->event, finding->derived ? "" : finding->rule->reason);
+    quote(verdict, &finding->event, finding->rule->reason);
     for (int i = 0; i < finding->ground_count; i++) {
         const tg_finding *ground = &findings->all[finding->grounds[i]];
-        quote(verdict, &ground->event, ground->derived ? "" : ground->rule->reason);
+        quote(verdict, &ground->event, ground->rule->reason);
     }
 }
 
@@ -78,22 +79,29 @@ static bool supports(const tg_finding *finding, const tg_finding *initiating, tg
     return tg_weigh_applies(finding, initiating) && tg_weigh_factor(finding, cause) > 1;
 }
 
+/* Lower is cited first. */
+enum { FOR_THE_CAUSE, ALSO_SEEN, FOR_THE_RUNNER_UP, NOT_CITED };
+
+static int relevance(const tg_verdict *verdict, const tg_finding *finding, const tg_finding *initiating) {
+    bool is_background = tg_rule_has_tag(finding->rule, "background");
+    if (!is_background && supports(finding, initiating, verdict->cause))
+        return FOR_THE_CAUSE;
+    bool observed =
+        finding->event.line == 0 && finding->holds && !finding->derived && !finding->event.earlier;
+    if ((observed && !is_background && finding->rule->role != TG_ROLE_TRACE) ||
+        (tg_finding_is_suspect(finding) && finding->rule->role > TG_ROLE_CASCADE))
+        return ALSO_SEEN;
+    if (verdict->alternative_count > 0 && supports(finding, initiating, verdict->alternatives[0].cause))
+        return FOR_THE_RUNNER_UP;
+    return NOT_CITED;
+}
+
 static void cite_all(tg_verdict *verdict, const tg_findings *findings, const tg_finding *initiating) {
-    const tg_finding *end = findings->all + findings->count;
     cite(verdict, findings, initiating);
-    for (const tg_finding *finding = findings->all; finding < end; finding++)
-        if (supports(finding, initiating, verdict->cause))
-            cite(verdict, findings, finding);
-    for (const tg_finding *finding = findings->all; finding < end; finding++) {
-        bool observed = finding->event.line == 0 && !finding->derived && !finding->event.earlier;
-        if ((observed && finding->holds && finding->rule->role != TG_ROLE_TRACE &&
-             !tg_rule_has_tag(finding->rule, "background")) ||
-            (tg_finding_is_suspect(finding) && finding->rule->role > TG_ROLE_CASCADE))
-            cite(verdict, findings, finding);
-    }
-    for (const tg_finding *finding = findings->all; finding < end; finding++)
-        if (verdict->alternative_count > 0 && supports(finding, initiating, verdict->alternatives[0].cause))
-            cite(verdict, findings, finding);
+    for (int turn = 0; turn < NOT_CITED; turn++)
+        for (const tg_finding *finding = findings->all; finding < findings->all + findings->count; finding++)
+            if (relevance(verdict, finding, initiating) == turn)
+                cite(verdict, findings, finding);
 }
 
 /* A few steps after the last failure are either a dead job's buffered stdout, or a job that carried on. */
@@ -189,13 +197,15 @@ void tg_diagnose_with_history(const tg_evidence *evidence, const tg_outcome *out
     tg_findings_settle(findings);
 
     const tg_finding *initiating = tg_weigh_initiating(findings);
-    if (initiating &&
-        (initiating->event.progress >= TG_PROGRESS_UNDER_WAY || (outcome && outcome->last_step > 0)))
-        tg_observe(findings, "had-trained", "the job had been training before it failed");
-    if (initiating)
+    if (initiating) {
+        if (initiating->event.progress >= TG_PROGRESS_UNDER_WAY || (outcome && outcome->last_step > 0))
+            tg_observe(findings, "had-trained", "the job had been training before it failed");
+        if (tg_rule_has_tag(initiating->rule, "unexplained"))
+            tg_observe_wording(findings, initiating);
         judge_failure(verdict, findings, initiating);
-    else
+    } else {
         judge_health(verdict, findings, finished || (evidence && evidence->lines > 0));
+    }
     tg_matcher_free(findings->matcher);
     free(findings);
 }

@@ -39,6 +39,7 @@ void tg_findings_settle(tg_findings *findings);
 /* An observation from outside the log, as a finding of the named rule. */
 void tg_observe(tg_findings *findings, const char *rule, const char *format, ...) TG_PRINTF(3, 4);
 void tg_observe_outcome(tg_findings *findings, const tg_outcome *outcome);
+void tg_observe_wording(tg_findings *findings, const tg_finding *unexplained);
 void tg_observe_earlier(tg_findings *findings, const tg_verdict *verdict);
 
 /* A failure of this attempt that could be its cause. */

@@ -24,7 +24,7 @@ void tg_observe(tg_findings *findings, const char *rule, const char *format, ...
         tg_findings_add(findings, &event);
 }
 
-static tg_finding *find_suspect(tg_findings *findings, int rule) {
+static tg_finding *find_current(tg_findings *findings, int rule) {
     for (tg_finding *finding = findings->all; finding < findings->all + findings->count; finding++)
         if (finding->event.rule == rule && !finding->event.earlier && !finding->event.harmless &&
             !finding->outlived)
@@ -32,18 +32,29 @@ static tg_finding *find_suspect(tg_findings *findings, int rule) {
     return NULL;
 }
 
+static int scan(tg_findings *findings, const char *text, tg_match matches[TG_MATCHES_MAX]) {
+    if (!findings->matcher)
+        findings->matcher = tg_matcher_new(findings->book, TG_MATCH_ALL_RULES);
+    return findings->matcher ? tg_matcher_scan(findings->matcher, text, strlen(text), matches) : 0;
+}
+
+void tg_observe_wording(tg_findings *findings, const tg_finding *unexplained) {
+    tg_match matches[TG_MATCHES_MAX];
+    int count = scan(findings, unexplained->event.quote, matches);
+    for (const tg_match *match = matches; match < matches + count; match++) {
+        const tg_rule *rule = &findings->book->rules[match->rule];
+        if (rule->role == TG_ROLE_WORDING && !find_current(findings, match->rule))
+            tg_observe(findings, rule->name, "%s", rule->reason);
+    }
+}
+
 /* What to do with a match of a rule that the log has matched too. */
 typedef enum { KEEP_THE_LOGS, REPLACE_THE_QUOTE, IS_EARLIER } overlap;
 
 /* Returns whether the text names a failure. */
 static bool observe_text(tg_findings *findings, const char *text, const char *place, overlap how) {
-    if (!findings->matcher)
-        findings->matcher = tg_matcher_new(findings->book);
-    if (!findings->matcher)
-        return false;
     tg_match matches[TG_MATCHES_MAX];
-    size_t length = strlen(text);
-    int count = tg_matcher_scan(findings->matcher, text, length, matches);
+    int count = scan(findings, text, matches);
     tg_event event = new_event(findings, 0);
     event.earlier = how == IS_EARLIER;
     TG_FORMAT(event.place, "%s", place);
@@ -59,8 +70,8 @@ static bool observe_text(tg_findings *findings, const char *text, const char *pl
         named |= tg_rule_is_failure(rule) && !rule->needs[0];
         event.rule = match->rule;
         tg_text quote = TG_TEXT(event.quote);
-        tg_match_quote(match, text, length, &quote);
-        tg_finding *known = event.earlier ? NULL : find_suspect(findings, match->rule);
+        tg_match_quote(match, text, strlen(text), &quote);
+        tg_finding *known = event.earlier ? NULL : find_current(findings, match->rule);
         if (!known) {
             tg_findings_add(findings, &event);
         } else if (how == REPLACE_THE_QUOTE) {
@@ -121,10 +132,10 @@ void tg_observe_outcome(tg_findings *findings, const tg_outcome *outcome) {
     if (outcome->disk_full)
         tg_observe(findings, "observed-disk-full", "a save failed: %s",
                    outcome->save_error[0] ? outcome->save_error : "the disk is full");
-    else if (outcome->save_error[0])
+    else if (outcome->save_error[0] && !observe_text(findings, outcome->save_error, "", KEEP_THE_LOGS))
         tg_observe(findings, "observed-save-error", "a save failed: %s", outcome->save_error);
     if (outcome->exception[0] && !observe_text(findings, outcome->exception, outcome->place, KEEP_THE_LOGS) &&
-        !find_suspect(findings, tg_rules_find(findings->book, "python-exception")))
+        !find_current(findings, tg_rules_find(findings->book, "python-exception")))
         tg_observe(findings, "python-exception", "%s", outcome->exception);
     if (outcome->ended == TG_ENDED_HANG)
         observe_hang(findings, outcome);

@@ -7,6 +7,8 @@
 
 /* How much of its odds a failure adds that is not the initiating one. */
 static const double ECHO_OF_EQUAL = 0.3, ECHO_OF_LESSER = 0.04, ECHO_OF_CASCADE = 0.01;
+/* What an unknown error is about says more than that it is unknown. */
+static const double WORDING = 3;
 /* A failure that the job outlived, or printed as a warning, still speaks for its usual cause. */
 static const double FORESHADOWING = 3;
 
@@ -97,6 +99,8 @@ double tg_weigh_factor(const tg_finding *finding, tg_cause cause) {
 static double echo(const tg_finding *finding, const tg_finding *initiating) {
     if (finding == initiating)
         return 1;
+    if (finding->rule->role == TG_ROLE_WORDING)
+        return WORDING;
     if (!tg_finding_is_suspect(finding) || finding->rule->role == TG_ROLE_TRACE)
         return 0;
     if (finding->rule->role == TG_ROLE_CASCADE)

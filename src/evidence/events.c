@@ -11,7 +11,7 @@ bool tg_events_start(tg_events *events) {
     static const char *const marks[TG_MARK_COUNT] = {"traceback",    "traceback-chain", "exception-ignored",
                                                      "python-frame", "python-warning",  "logged-warning"};
     events->book = tg_rules();
-    events->matcher = events->book ? tg_matcher_new(events->book) : NULL;
+    events->matcher = events->book ? tg_matcher_new(events->book, TG_MATCH_WHOLE_LOGS) : NULL;
     if (!events->matcher)
         return false;
     for (int mark = 0; mark < TG_MARK_COUNT; mark++)

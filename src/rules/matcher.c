@@ -95,7 +95,7 @@ static void choose_gram(const tg_matcher *matcher, entry *e) {
     }
 }
 
-tg_matcher *tg_matcher_new(const tg_rulebook *book) {
+tg_matcher *tg_matcher_new(const tg_rulebook *book, tg_matcher_use use) {
     tg_matcher *matcher = calloc(1, sizeof *matcher);
     if (!matcher)
         return NULL;
@@ -110,7 +110,8 @@ tg_matcher *tg_matcher_new(const tg_rulebook *book) {
     for (int i = 0; i < book->pattern_count; i++) {
         entry *e = &matcher->entries[i];
         find_key(book->patterns[i].regex, e);
-        if (e->key_length < GRAM)
+        bool is_wording = book->rules[book->patterns[i].rule].role == TG_ROLE_WORDING;
+        if (e->key_length < GRAM || (is_wording && use == TG_MATCH_WHOLE_LOGS))
             continue;
         choose_gram(matcher, e);
         uint32_t bucket = bucket_of(e->key + e->gram_at);

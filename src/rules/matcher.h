@@ -22,8 +22,11 @@ typedef struct {
 
 typedef struct tg_matcher tg_matcher;
 
+/* Wording rules match ordinary lines too, so a reader of whole logs leaves them out. */
+typedef enum { TG_MATCH_WHOLE_LOGS, TG_MATCH_ALL_RULES } tg_matcher_use;
+
 /* NULL when memory ran out. */
-tg_matcher *tg_matcher_new(const tg_rulebook *book);
+tg_matcher *tg_matcher_new(const tg_rulebook *book, tg_matcher_use use);
 void tg_matcher_free(tg_matcher *matcher);
 /* Compiles every pattern now, and fails at the first that is malformed or has no key. */
 bool tg_matcher_check(tg_matcher *matcher, tg_error *error);

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <uv.h>
 
-static const char *const role_names[TG_ROLE_COUNT] = {"trace",  "cascade", "ending", "exception", "symptom",
-                                                      "fault",  "pattern", "hint",   "context",   "fact",
-                                                      "benign", "advice",  "marker", "cause"};
+static const char *const role_names[TG_ROLE_COUNT] = {"trace", "cascade", "ending", "exception", "symptom",
+                                                      "fault", "pattern", "hint",   "context",   "wording",
+                                                      "fact",  "benign",  "advice", "marker",    "cause"};
 
 typedef struct {
     tg_rulebook *book;

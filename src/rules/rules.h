@@ -19,6 +19,7 @@ typedef enum {
     /* The rest are no failure. */
     TG_ROLE_HINT,    /* makes some causes of a failure more or less likely */
     TG_ROLE_CONTEXT, /* a hint that holds only for the failure in whose stack trace it stands */
+    TG_ROLE_WORDING, /* a guess from the words of an error that no rule knows */
     TG_ROLE_FACT,    /* a version or a figure, for other rules to test */
     TG_ROLE_BENIGN,  /* alarming, and found in healthy runs; hides the failures that it overlaps */
     TG_ROLE_ADVICE,  /* boilerplate; hides the failures that it overlaps */
@@ -33,8 +34,8 @@ typedef struct {
     const char *name, *file;
     tg_role role;
     int context_bit; /* of a context rule */
-    /* For a failure, the share of such failures that each cause explains, in percent. For a hint or a
-     * context, the factor by which it multiplies each cause's odds. 0 where the rule does not say. */
+    /* For a failure or a wording, the share of such failures that each cause explains, in percent. For a hint
+     * or a context, the factor by which it multiplies each cause's odds. 0 where the rule does not say. */
     float weights[TG_CAUSE_COUNT];
     /* Never NULL; empty where the rule does not say. */
     const char *tags, *value, *reason, *source, *experiment;

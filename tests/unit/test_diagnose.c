@@ -124,6 +124,21 @@ static void test_crashes_of_other_kinds_in_earlier_runs_point_to_the_cpu(void) {
     CHECK_CAUSE(&verdict, "code.error");
 }
 
+static void test_another_programs_crash_in_the_kernel_log_points_to_the_machine(void) {
+    const char *job = "python3[9]: segfault at 8 ip 00007f10 error 4\n";
+    CHECK_CAUSE(explain(with_steps(job, 0, "Segmentation fault\n"), NULL), "library.runtime");
+    CHECK_CAUSE(explain(with_steps("cc1plus[7]: segfault at 0 ip 00a1 error 4\n", 0, job), NULL),
+                "hardware.cpu");
+}
+
+static void test_an_unknown_error_is_guessed_from_its_words_and_no_more(void) {
+    const tg_verdict *verdict = explain("FluxError: lost the RDMA link\n", NULL);
+    CHECK_CAUSE(verdict, "network.interconnect");
+    CHECK(verdict->confidence == TG_POSSIBLE && verdict->alternatives[0].cause == TG_CAUSE_CODE_ERROR);
+    CHECK_CAUSE(explain("KeyError: 'RDMA'\n", NULL), "code.error");
+    CHECK_CAUSE(explain("using the RDMA link\nTest Error: 0.25\n", NULL), "none");
+}
+
 static void test_a_full_disk_overrules_the_frameworks_message(void) {
     tg_outcome outcome = crash(TG_EXIT_CODE, 1, "exit code 1");
     outcome.disk_full = true;
@@ -223,6 +238,8 @@ int main(void) {
     RUN(test_a_hint_promotes_only_what_the_failure_admits);
     RUN(test_one_crash_told_three_ways_is_no_pattern);
     RUN(test_crashes_of_other_kinds_in_earlier_runs_point_to_the_cpu);
+    RUN(test_another_programs_crash_in_the_kernel_log_points_to_the_machine);
+    RUN(test_an_unknown_error_is_guessed_from_its_words_and_no_more);
     RUN(test_a_full_disk_overrules_the_frameworks_message);
     RUN(test_ordinary_mistakes_are_errors_in_the_code);
     RUN(test_a_killed_loader_worker_is_no_error_in_the_code);

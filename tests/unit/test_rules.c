@@ -14,12 +14,16 @@ static bool has_sample(const tg_rule *rule) {
     return rule->role != TG_ROLE_CAUSE && !tg_rule_has_tag(rule, "observed");
 }
 
+static bool has_shares(const tg_rule *rule) {
+    return tg_rule_is_failure(rule) || rule->role == TG_ROLE_WORDING;
+}
+
 static void test_every_pattern_compiles_and_has_a_key(void) {
     tg_error error;
     tg_rulebook *book = tg_rules_parse(tg_rule_files, &error);
     if (!book)
         check_failed(__FILE__, __LINE__, "the rules parse", error.text);
-    tg_matcher *matcher = tg_matcher_new(book);
+    tg_matcher *matcher = tg_matcher_new(book, TG_MATCH_ALL_RULES);
     if (!tg_matcher_check(matcher, &error))
         check_failed(__FILE__, __LINE__, "the patterns compile", error.text);
     tg_matcher_free(matcher);
@@ -46,7 +50,7 @@ static void test_every_rule_is_complete(void) {
         float total = 0;
         for (int cause = 0; cause < TG_CAUSE_COUNT; cause++)
             total += rule->weights[cause];
-        expect(!tg_rule_is_failure(rule) || total == 100, rule, "its causes do not add up to 100", "");
+        expect(!has_shares(rule) || total == 100, rule, "its causes do not add up to 100", "");
         for (const char *const *need = rule->needs; *need; need++)
             check_names_in(book, rule, *need);
     }
@@ -77,15 +81,15 @@ static bool matches_a_line(tg_matcher *matcher, int rule, const char *sample) {
 
 static bool cites(const tg_verdict *verdict, const tg_rule *rule) {
     for (int i = 0; i < verdict->evidence_count; i++)
-        if (strstr(rule->pattern_count ? verdict->evidence[i].meaning : verdict->evidence[i].text,
-                   rule->reason))
+        if (strstr(verdict->evidence[i].meaning, rule->reason) ||
+            strstr(verdict->evidence[i].text, rule->reason))
             return true;
     return false;
 }
 
 static void test_every_sample_gives_what_its_rule_says(void) {
     const tg_rulebook *book = tg_rules();
-    tg_matcher *matcher = tg_matcher_new(book);
+    tg_matcher *matcher = tg_matcher_new(book, TG_MATCH_ALL_RULES);
     for (int i = 0; i < book->rule_count; i++) {
         const tg_rule *rule = &book->rules[i];
         if (!has_sample(rule))
@@ -97,7 +101,7 @@ static void test_every_sample_gives_what_its_rule_says(void) {
         bool has_weights = rule->weights[favourite] > 0;
         expect(verdict->cause == (has_weights ? favourite : TG_CAUSE_NONE) || rule->role == TG_ROLE_MARKER,
                rule, "its sample gives", tg_cause_name(verdict->cause));
-        if (has_weights && (tg_rule_is_failure(rule) || rule->pattern_count == 0))
+        if (has_weights && (has_shares(rule) || rule->pattern_count == 0))
             expect(cites(verdict, rule), rule, "is not cited in the verdict on its sample", "");
     }
     tg_matcher_free(matcher);
@@ -118,7 +122,7 @@ static void test_a_malformed_rule_is_refused_with_its_place(void) {
     for (size_t i = 0; i < TG_COUNT(cases); i++) {
         tg_error error = {0};
         tg_rulebook *book = tg_rules_parse((tg_rule_file[]){{"new.rules", cases[i][0]}, {0}}, &error);
-        tg_matcher *matcher = book ? tg_matcher_new(book) : NULL;
+        tg_matcher *matcher = book ? tg_matcher_new(book, TG_MATCH_ALL_RULES) : NULL;
         CHECK(!matcher || !tg_matcher_check(matcher, &error));
         CHECK_CONTAINS(error.text, cases[i][1]);
         tg_matcher_free(matcher);
