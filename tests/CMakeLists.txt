@@ -14,4 +14,7 @@ endforeach()
 if(TG_OS STREQUAL linux)
   add_library(probe MODULE libraries/probe.c)
   target_link_libraries(probe PRIVATE tg_core)
+  # Preloaded, to fail or kill each file operation of a save in turn.
+  add_library(faulty_disk MODULE libraries/faulty_disk.c)
+  target_link_libraries(faulty_disk PRIVATE tg_options)
 endif()

@@ -82,8 +82,15 @@ def _outside_compiler(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def _replace_save(module: Any, save: Callable[..., Any]) -> None:
+    """As a rule this runs before the package takes the name, so that every way to import it gets ours."""
+    original, module.save = module.save, _outside_compiler(save)
+    package = vars(sys.modules[module.__package__])
+    if package.get("save") is original:
+        package["save"] = module.save
+
+
 def hook_serialization(serialization: Any) -> None:
-    """This runs before `torch` itself takes the name, so every way to import torch.save gets ours."""
     original = serialization.save
 
     @functools.wraps(original)
@@ -96,9 +103,7 @@ def hook_serialization(serialization: Any) -> None:
             return write(f)
         return _save(f, lambda to: _write_as_if_to(f, to, write), _saves.IMPORTANT * _has_optimizer(obj))
 
-    serialization.save = _outside_compiler(save)
-    if getattr(sys.modules["torch"], "save", None) is original:
-        sys.modules["torch"].save = serialization.save  # type: ignore[attr-defined]
+    _replace_save(serialization, save)
     _saves.watch_files()
 
 
@@ -110,7 +115,7 @@ def hook_torchscript(serialization: Any) -> None:
         with _saves.untracked():  # an export is nothing to resume from
             return _save(f, lambda to: original(m, to, *arguments, **keywords), 0)
 
-    serialization.save = _outside_compiler(save)
+    _replace_save(serialization, save)
 
 
 def hook_safetensors(safetensors: Any) -> None:

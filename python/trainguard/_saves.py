@@ -27,12 +27,12 @@ _commit = declare(blocking, "tg_job_save_commit", _text, _pointer)
 _end = declare(blocking, "tg_job_save_end", None, _pointer, _text, _int)
 _disk_was_full = declare(quick, "tg_job_save_disk_was_full", _int, _pointer)
 _write_back = declare(blocking, "tg_job_save_write_back", None, _text)
-_enter = declare(quick, "tg_job_save_enter", _int)
-_leave = declare(quick, "tg_job_save_leave", None, _int)
+_enter = declare(quick, "tg_job_save_enter", None)
+_leave = declare(quick, "tg_job_save_leave", None)
 _buffer = declare(blocking, "tg_job_save_buffer", None, ctypes.c_uint64, _text, _int)
 _open = declare(blocking, "tg_job_generation_open", _pointer, _text)
 _sidecar = declare(quick, "tg_job_generation_sidecar", _text, _pointer, _pointer)
-_add = declare(blocking, "tg_job_generation_add", _int, _pointer, _text, _int, _int)
+_add = declare(blocking, "tg_job_generation_add", _int, _pointer, _text, _int)
 _commit_generation = declare(blocking, "tg_job_generation_commit", _int, _pointer)
 _close = declare(blocking, "tg_job_generation_close", None, _pointer, _int)
 
@@ -42,7 +42,7 @@ class Generation:
 
     def __init__(self, handle: int | None) -> None:
         self.named: list[bytes] = []
-        self.saved: dict[bytes, bool] = {}  # and whether by rename
+        self.saved: list[bytes] = []
         #: Where the adapter may write one file of its own. It leads nowhere if the store cannot be written.
         self.sidecar: str = os.devnull
         if handle:
@@ -76,19 +76,19 @@ def generation(label: str) -> Iterator[Generation]:
     """
     watch_files()
     outer, handle, committed = _scope.generation, _open(_library.encode(label)), False
-    phase = _enter()
+    _enter()
     try:
         _scope.generation = made = Generation(handle)
         yield made
         if handle and made.named:
             committed = (
-                all(_add(handle, path, atomic, False) for path, atomic in made.saved.items())
-                and all(_add(handle, path, False, True) for path in made.named)
+                all(_add(handle, path, False) for path in made.saved)
+                and all(_add(handle, path, True) for path in made.named)
                 and _commit_generation(handle)
             )
     finally:
         _scope.generation = outer
-        _leave(phase)
+        _leave()
         if handle:
             _close(handle, committed)
 
@@ -165,17 +165,17 @@ def save_file(path: str, write: Callable[[str], _Result], flags: int = 0) -> _Re
         _scope.saving = False
         _end(save, failure, disk_full)
     if _scope.generation and not _scope.untracked:
-        _scope.generation.saved[_from_root(path)] = bool(staged)
+        _scope.generation.saved.append(_from_root(path))
     return result
 
 
 def save_buffer(buffer: Any, write: Callable[[], _Result], flags: int = 0) -> _Result:
     """Have `write` save to an object that is no file, and look out for the file that it ends up in."""
-    phase = _enter()
+    _enter()
     try:
         result = write()
     finally:
-        _leave(phase)
+        _leave()
     if hasattr(buffer, "getbuffer"):
         with _library.guarded("follow a save to a buffer"):
             follow(buffer.getbuffer, flags)

@@ -44,8 +44,13 @@ bool tg_generation_needs(const tg_generation *generation, const tg_member *membe
     const tg_name *checkpoint = &generation->checkpoint->name, *name = &member->name;
     if (member == generation->checkpoint || member->save->label[0])
         return true;
-    bool archived_copy = checkpoint->last && !checkpoint->numbered && name->numbered && !name->part;
-    return !archived_copy && !(name->best && !checkpoint->best);
+    if (name->best && !checkpoint->best)
+        return false;
+    if (!checkpoint->last || checkpoint->numbered || name->last || name->part)
+        return true;
+    /* Beside last.pt: a copy for the archive, or some other save that failed. */
+    return !name->numbered &&
+           !(member->file->kind == TG_SAVED_BEGUN && generation->checkpoint->check.has_optimizer);
 }
 
 enum { LABELLED = 64, STEPPED = 32, OPTIMIZER = 16 };

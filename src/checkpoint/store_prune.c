@@ -15,7 +15,7 @@ static uint64_t cost_of(const tg_generation *generation) {
     uint64_t cost = 0;
     for (const tg_member *member = generation->first; member; member = member->next)
         if (tg_save_path(path, member->save, member->file->name) && tg_file_describe(path, &info, NULL) &&
-            info.links < 2)
+            !(info.links > 1 && tg_saved_file_in_place(member->file)))
             cost += info.size;
     return cost;
 }
@@ -60,6 +60,13 @@ static bool is_held(const tg_generation *generation) {
         if (tg_generation_needs(generation, member) && member->content != TG_CONTENT_HELD)
             return false;
     return true;
+}
+
+static void hold(const tg_generation *generation, uint64_t *left) {
+    for (tg_member *member = generation->first; member; member = member->next)
+        if (member->content == TG_CONTENT_IN_PLACE && tg_member_is_good(member) &&
+            member->file->size <= *left && tg_store_hold(member, NULL))
+            *left -= member->file->size;
 }
 
 /* More of its files may be on their way, or a rename that makes it the checkpoint. */
@@ -130,6 +137,8 @@ void tg_store_prune(tg_tending *self) {
         } else if (good && cost <= left && (resumable ? kept++ < keep : others++ < OTHERS_KEPT)) {
             left -= cost;
             mark_spare(generation, true);
+            if (resumable)
+                hold(generation, &left);
         } else if (newer && generation->standing > TG_STANDING_GOOD) {
             release(generation);
         } else {
@@ -137,9 +146,10 @@ void tg_store_prune(tg_tending *self) {
         }
     }
     drop_dead_ends(self);
-    for (tg_member *member = chosen && self->alive ? chosen->first : NULL; member; member = member->next)
-        if (tg_member_is_good(member))
-            tg_store_hold(member, NULL);
+    /* There may be room now for a copy that did not fit. */
+    left = UINT64_MAX;
+    if (chosen && self->alive)
+        hold(chosen, &left);
 }
 
 static bool is_saved_again(const tg_generations *generations, const tg_member *member) {

@@ -6,30 +6,38 @@
 #include "checkpoint/store_tending.h"
 
 /* Both ends of the name change, so that neither step-* nor *.pt matches it any more. */
-static bool move_aside(tg_tending *self, const char *path, const char *why) {
-    char folder[TG_PATH_MAX], name[TG_PATH_MAX], aside[TG_PATH_MAX];
+static bool name_aside(char *aside, const char *folder, const char *path, const char *why, tg_error *error) {
+    char name[TG_PATH_MAX], suffix[16] = "";
     tg_file_info info;
-    tg_error error;
-    tg_path_parent(folder, path);
-    bool ok = true;
-    for (int number = 1; number == 1 || (ok && tg_file_describe(aside, &info, NULL)); number++) {
-        char suffix[16] = "";
-        if (number > 1)
-            TG_FORMAT(suffix, "-%d", number);
+    for (int number = 2;; number++) {
         TG_FORMAT(name, "%s%s.%.200s" TG_ASIDE_SUFFIX, why, suffix, tg_path_name(path));
-        ok = tg_path_join(aside, folder, name, &error);
+        if (!tg_path_join(aside, folder, name, error))
+            return false;
+        if (!tg_file_describe(aside, &info, NULL))
+            return true;
+        TG_FORMAT(suffix, "-%d", number);
     }
-    if (ok && tg_file_rename(path, aside, &error)) {
-        tg_store_notice(self, "moved %s aside, as %s", path, name);
-        return true;
-    }
-    /* A mount point cannot move, but it can be written over once its content is safe. */
-    if (ok && error.kind == TG_ERROR_BUSY && tg_durable_copy(path, aside, &error)) {
-        tg_store_notice(self, "copied %s aside, as %s", path, name);
-        return true;
-    }
-    tg_store_notice(self, "could not move %s aside: %s", path, error.text);
-    return false;
+}
+
+static bool move_aside(tg_tending *self, const char *path, const char *why, tg_error *error) {
+    char folder[TG_PATH_MAX], aside[TG_PATH_MAX];
+    tg_path_parent(folder, path);
+    if (!name_aside(aside, folder, path, why, error) || !tg_file_rename(path, aside, error))
+        return false;
+    tg_store_notice(self, "moved %s aside, as %s", path, tg_path_name(aside));
+    return true;
+}
+
+/* For a file that can be written but not moved: a mount point, or one in a folder that is not ours to change.
+ */
+static bool write_over(tg_tending *self, const char *held, const char *path, const char *why,
+                       tg_error *error) {
+    char aside[TG_PATH_MAX];
+    if (!name_aside(aside, self->request->run_folder, path, why, error) ||
+        !tg_durable_copy(path, aside, error))
+        return false;
+    tg_store_notice(self, "copied %s aside, as %s", path, aside);
+    return tg_file_copy(held, path, error) && tg_file_sync_path(path, error);
 }
 
 static bool is_at_its_path(const tg_member *member) {
@@ -85,15 +93,15 @@ static bool has_content(const char *path, const tg_file_info *info, const char *
     return same;
 }
 
-static bool clear_the_way(tg_tending *self, const tg_member *member, const char *target) {
+/* What to call the file that is in this member's place; NULL if it is an older one that we hold, which the
+ * job was about to replace when it died. */
+static const char *word_for_occupant(const tg_tending *self, const tg_member *member) {
     const tg_member *there = occupant(self, member->file->path);
-    /* The job died just as it was about to replace this older file itself. */
     if (there && there < member && there->content == TG_CONTENT_HELD && tg_member_is_good(there))
-        return true;
-    return move_aside(self, target,
-                      there && there != member ? word_for(there)
-                      : is_damaged(target)     ? "damaged"
-                                               : "newer");
+        return NULL;
+    if (there && there != member)
+        return word_for(there);
+    return is_damaged(member->file->path) ? "damaged" : "newer";
 }
 
 /* A copy has a new inode and time, by which a later scan would take it for a new save. */
@@ -107,38 +115,50 @@ static void note_copy(tg_member *member, const char *target) {
     tg_save_commit(member->save, true, NULL);
 }
 
+/* The other file moves only when ours is ready to take its place. */
+static bool replace(tg_tending *self, const tg_member *member, const char *held, const char *why,
+                    tg_error *error) {
+    const tg_saved_file *file = member->file;
+    char folder[TG_PATH_MAX];
+    tg_file_info info;
+    tg_durable write;
+    tg_path_parent(folder, file->path);
+    if (!tg_folder_ensure(folder, error) || !tg_durable_begin(&write, file->path, error))
+        return false;
+    bool linked = file->kind == TG_SAVED_LINKED && tg_file_describe(held, &info, NULL) &&
+                  info.inode == file->mark && tg_file_link(held, write.staged, NULL);
+    bool ok = linked || tg_file_copy(held, write.staged, error);
+    if (ok && !linked)
+        tg_file_copy_permissions(held, write.staged, NULL);
+    ok = ok && (!why || move_aside(self, write.target, why, error)) && tg_durable_commit(&write, error);
+    tg_durable_abandon(&write);
+    return ok;
+}
+
 static bool put_back(tg_tending *self, tg_member *member) {
-    char held[TG_PATH_MAX], folder[TG_PATH_MAX];
+    char held[TG_PATH_MAX];
     const char *path = member->file->path;
     tg_file_info info;
     tg_error error;
     if (!path[0] || tg_saved_file_content(held, member->save, member->file) == TG_CONTENT_IN_PLACE)
         return true;
     bool exists = tg_file_describe(path, &info, NULL);
-    if (exists && has_content(path, &info, held, member->file))
-        return true;
-    tg_durable write;
-    tg_path_parent(folder, path);
     bool ok =
         !exists || info.kind == TG_FILE_REGULAR || tg_fail(&error, TG_ERROR_OTHER, "it is no longer a file");
-    ok = ok && tg_folder_ensure(folder, &error) && tg_durable_begin(&write, path, &error);
+    if (ok && exists && has_content(path, &info, held, member->file))
+        return true;
     if (ok) {
-        bool linked = member->file->kind == TG_SAVED_LINKED && tg_file_describe(held, &info, NULL) &&
-                      info.inode == member->file->mark && tg_file_link(held, write.staged, NULL);
-        ok = linked || tg_file_copy(held, write.staged, &error);
-        if (ok && !linked)
-            tg_file_copy_permissions(held, write.staged, NULL);
-        ok = ok && (!exists || clear_the_way(self, member, write.target) ||
-                    tg_fail(&error, TG_ERROR_BUSY, "another file is in the way"));
-        ok = ok && tg_durable_commit(&write, &error);
-        tg_durable_abandon(&write);
-        if (ok && !linked) {
-            tg_save_carry_checksum(held, write.target);
-            note_copy(member, write.target);
-        }
+        const char *why = exists ? word_for_occupant(self, member) : NULL;
+        ok = replace(self, member, held, why, &error) ||
+             (why && (error.kind == TG_ERROR_DENIED || error.kind == TG_ERROR_BUSY) && info.links < 2 &&
+              write_over(self, held, path, why, &error));
     }
-    if (!ok)
+    if (!ok) {
         tg_store_notice(self, "could not put %s back from %s: %s", path, held, error.text);
+    } else if (member->file->kind != TG_SAVED_LINKED || !tg_saved_file_in_place(member->file)) {
+        tg_save_carry_checksum(held, path);
+        note_copy(member, path);
+    }
     return ok;
 }
 
@@ -191,12 +211,22 @@ static void remove_obstacle(tg_tending *self, const tg_member *member) {
         return;
     /* Such a job would take a folder that has lost its files just as readily. */
     char target[TG_PATH_MAX];
-    tg_path_parent(target, path);
+    bool matched_folder = member->matched && path[member->matched];
+    if (matched_folder)
+        TG_FORMAT(target, "%.*s", (int)member->matched, path);
+    if (!matched_folder || chosen_has_within(self, target))
+        tg_path_parent(target, path);
     const tg_generation *chosen = self->generations.chosen;
-    bool whole_folder = member->name.in_folder && chosen && tg_generation_find(chosen, member->name.family) &&
+    const tg_member *counterpart = chosen ? tg_generation_find(chosen, member->name.family) : NULL;
+    bool whole_folder = counterpart &&
+                        (member->name.in_folder || (matched_folder && strlen(target) == member->matched)) &&
                         !chosen_has_within(self, target);
-    if ((whole_folder || tg_path_resolve(target, path, NULL)) && move_aside(self, target, why) &&
-        !whole_folder)
+    /* An older file of the chosen one's series would come back looking like the newest. */
+    bool has_stand_in = !whole_folder && (!counterpart || counterpart == member);
+    tg_error error;
+    if (!(whole_folder || tg_path_resolve(target, path, &error)) || !move_aside(self, target, why, &error))
+        tg_store_notice(self, "could not move %s aside: %s", path, error.text);
+    else if (has_stand_in)
         put_back_earlier(self, member);
 }
 

@@ -6,11 +6,12 @@
 #include "base/durable.h"
 #include "base/text.h"
 #include "checkpoint/checksum.h"
+#include "checkpoint/generation_name.h"
 #include "os/clock.h"
 
 struct tg_job_save {
     bool begun, bulk, announced, staged, direct, disk_full;
-    int flags, phase;
+    int flags;
     char path[TG_PATH_MAX];
     tg_durable write;
     tg_save record;
@@ -29,23 +30,32 @@ int tg_job_save_disk_was_full(const tg_job_save *save) {
     return save->disk_full;
 }
 
-/* A thread that saves in the background must not hide what the training thread does. */
-int tg_job_save_enter(void) {
-    tg_progress *progress = tg_job_progress();
-    if (!progress)
-        return TG_PHASE_SAVE;
-    int phase = progress->phase;
-    progress->phase = TG_PHASE_SAVE;
-    progress->beats++;
-    return phase;
-}
+/* Saves nest, and those of two threads overlap: the last to end restores the phase. A forked child starts
+ * anew. */
+static _Atomic int64_t counting_for;
+static atomic_int saves_under_way, phase_before;
 
-void tg_job_save_leave(int phase) {
+void tg_job_save_enter(void) {
     tg_progress *progress = tg_job_progress();
     if (!progress)
         return;
-    if (progress->phase == TG_PHASE_SAVE)
-        progress->phase = phase;
+    if (atomic_exchange(&counting_for, progress->process.pid) != progress->process.pid)
+        saves_under_way = 0;
+    saves_under_way++;
+    int phase = progress->phase;
+    if (phase != TG_PHASE_SAVE)
+        phase_before = phase;
+    progress->phase = TG_PHASE_SAVE;
+    progress->beats++;
+}
+
+void tg_job_save_leave(void) {
+    tg_progress *progress = tg_job_progress();
+    if (!progress || counting_for != progress->process.pid)
+        return;
+    /* After a save in the background, the training thread has set a phase of its own. */
+    if (--saves_under_way == 0 && progress->phase == TG_PHASE_SAVE)
+        progress->phase = phase_before;
     progress->beats++;
 }
 
@@ -80,6 +90,28 @@ static bool is_held_open(const char *path, const tg_file_info *info) {
 
 static _Atomic uint64_t largest_save;
 
+/* While a thread or a process saves in the background, the step moves on. The files that it writes one
+ * straight after another are all of the step at which it began. */
+static _Thread_local struct {
+    double ended;
+    int64_t step;
+    uint64_t first_family;
+} burst;
+
+static void date_by_burst(tg_job_save *save) {
+    static const double pause = 0.5;
+    const tg_progress *progress = tg_job_progress();
+    uint64_t family = tg_name_read(save->path).family;
+    bool background = !progress->steps || progress->thread != tg_process_thread_id();
+    if (background && tg_clock_now() - burst.ended < pause && family != burst.first_family &&
+        burst.step > 0 && !save->record.early) {
+        save->record.step = burst.step;
+    } else {
+        burst.step = save->record.step;
+        burst.first_family = family;
+    }
+}
+
 const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags) {
     char folder[TG_PATH_MAX];
     tg_file_info info = {0};
@@ -93,8 +125,9 @@ const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags) {
     save->flags =
         save->bulk || tg_save_path_within(save->path, tg_job_save_store()) ? flags & ~TG_SAVE_TRACKED : flags;
     save->record = tg_job_save_describe(flags);
+    date_by_burst(save);
     save->announced = !save->bulk || is_new_folder(folder);
-    save->phase = tg_job_save_enter();
+    tg_job_save_enter();
     save->begun = true;
     if (!save->bulk)
         tg_job_save_make_room(folder, info.size > largest_save ? info.size : largest_save);
@@ -112,7 +145,7 @@ const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags) {
         tg_job_save_protect(save->path, !save->staged);
     if (!save->staged && save->flags & TG_SAVE_TRACKED) {
         tg_save begun = save->record;
-        tg_job_save_record(&begun, save->path, NULL, TG_SAVED_BEGUN, false);
+        tg_job_save_record(&begun, save->path, NULL);
     }
     return save->staged ? save->write.staged : NULL;
 }
@@ -125,7 +158,7 @@ static bool commit_staged(tg_job_save *save) {
     /* Recorded first: after a crash between the two, the supervisor finishes what the job began. */
     tg_file_copy_permissions(save->write.target, save->write.staged, NULL);
     if (save->flags & TG_SAVE_TRACKED)
-        tg_job_save_record(&save->record, save->path, save->write.staged, TG_SAVED_LINKED, false);
+        tg_job_save_record(&save->record, save->path, save->write.staged);
     if (!tg_durable_place(&save->write, &save->error)) {
         tg_save_drop(&save->record);
         return false;
@@ -144,7 +177,7 @@ static void commit_in_place(tg_job_save *save) {
         tg_job_notice(text);
     }
     if (save->flags & TG_SAVE_TRACKED)
-        tg_job_save_record(&save->record, save->path, save->path, TG_SAVED_WRITTEN, true);
+        tg_job_save_record(&save->record, save->path, save->path);
 }
 
 const char *tg_job_save_commit(tg_job_save *save) {
@@ -158,8 +191,12 @@ const char *tg_job_save_commit(tg_job_save *save) {
         tg_file_start_writeback(written);
         summed = tg_checksum_file(written, &checksum, NULL) && tg_checksum_record(written, &checksum, NULL);
     }
-    if (!save->bulk && tg_file_describe(written, &info, NULL) && info.size > largest_save)
-        largest_save = info.size;
+    if (!save->bulk && tg_file_describe(written, &info, NULL)) {
+        if (info.size > largest_save)
+            largest_save = info.size;
+        if (save->staged)
+            tg_job_save_note_staged(&info);
+    }
     if (!save->staged) {
         commit_in_place(save);
     } else if (!commit_staged(save)) {
@@ -195,6 +232,7 @@ void tg_job_save_end(tg_job_save *save, const char *failure, int disk_full) {
     if (!save->begun)
         return;
     save->begun = false;
+    burst.ended = tg_clock_now();
     save->disk_full = failure && (save->disk_full || disk_full || is_disk_full(save));
     tg_durable_abandon(&save->write);
     if (failure) {
@@ -205,13 +243,13 @@ void tg_job_save_end(tg_job_save *save, const char *failure, int disk_full) {
             TG_FORMAT(title, "%s", failure);
         /* A job that catches this and goes on has left a generation without this file. */
         if (save->staged && save->flags & TG_SAVE_TRACKED)
-            tg_job_save_record(&save->record, save->path, NULL, TG_SAVED_BEGUN, false);
+            tg_job_save_record(&save->record, save->path, NULL);
         save->announced = true;
         announce(save, TG_EVENT_SAVE_FAILED, title);
     } else {
         announce(save, TG_EVENT_SAVED, "");
     }
-    tg_job_save_leave(save->phase);
+    tg_job_save_leave();
 }
 
 void tg_job_save_write_back(const char *staged) {

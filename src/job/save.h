@@ -31,17 +31,17 @@ TG_EXPORT int tg_job_save_disk_was_full(const tg_job_save *save);
 /* For a thread of its own: has the disk write a staged file while it grows. Returns when it has gone. */
 TG_EXPORT void tg_job_save_write_back(const char *staged);
 
-/* Around a save to a buffer. The first returns the phase to hand to the second. The third has us look
- * out for the file that the job writes it to; `tail` is its last TG_SAVE_TAIL bytes. */
-TG_EXPORT int tg_job_save_enter(void);
-TG_EXPORT void tg_job_save_leave(int phase);
+/* Around other work that counts as saving. */
+TG_EXPORT void tg_job_save_enter(void);
+TG_EXPORT void tg_job_save_leave(void);
+/* Has us look out for the file that the job writes a buffer to. `tail` is its last TG_SAVE_TAIL bytes. */
 TG_EXPORT void tg_job_save_buffer(uint64_t size, const char *tail, int flags);
 
 /* An adapter's generation. Open returns NULL if the store cannot take one; close it in any other case. */
 TG_EXPORT tg_save *tg_job_generation_open(const char *label);
 TG_EXPORT const char *tg_job_generation_sidecar(const tg_save *save, char *out);
-/* A file, or all in a folder. `atomic` if we saved it ourselves. The first one `named` is the checkpoint. */
-TG_EXPORT int tg_job_generation_add(tg_save *save, const char *path, int atomic, int named);
+/* A file, or all in a folder. The first one `named` is the checkpoint. */
+TG_EXPORT int tg_job_generation_add(tg_save *save, const char *path, int named);
 TG_EXPORT int tg_job_generation_commit(tg_save *save);
 TG_EXPORT void tg_job_generation_close(tg_save *save, int committed);
 
@@ -57,12 +57,9 @@ tg_save tg_job_save_describe(int flags);
 /* False for one of a flood of cache files. */
 bool tg_job_save_admit(const char *path, int flags);
 /* Commits a save of one file, whose content is at `source`; NULL when there is none yet. Frees its memory. */
-bool tg_job_save_record(tg_save *save, const char *path, const char *source, tg_saved_kind kind,
-                        bool copy_now);
-/* Has the store hold a whole file: by a link if `atomic`, else by a copy, which for a large one is left to
- * the supervisor. */
-void tg_job_save_hold(const tg_save *save, tg_saved_file *file, const char *source, bool atomic,
-                      bool copy_now);
+bool tg_job_save_record(tg_save *save, const char *path, const char *source);
+/* This file replaces another by rename, so the store may link it. */
+void tg_job_save_note_staged(const tg_file_info *info);
 void tg_job_save_complain(const tg_error *error);
 /* Drops spare saves until `size` bytes can be written in `folder`. */
 void tg_job_save_make_room(const char *folder, uint64_t size);

@@ -81,10 +81,32 @@ void tg_job_save_make_room(const char *folder, uint64_t size) {
     tg_saves_free(&saves);
 }
 
-void tg_job_save_hold(const tg_save *save, tg_saved_file *file, const char *source, bool atomic,
-                      bool copy_now) {
+/* The files that this process has lately staged. Only those are linked: any other may be written in place. */
+static _Atomic uint64_t staged[256];
+
+static uint64_t identity(uint64_t inode, uint64_t size, int64_t modified_ns) {
+    uint64_t parts[] = {inode, size, (uint64_t)modified_ns};
+    return tg_text_hash(TG_HASH_START, parts, sizeof parts);
+}
+
+void tg_job_save_note_staged(const tg_file_info *info) {
+    static atomic_uint count;
+    staged[atomic_fetch_add(&count, 1) % TG_COUNT(staged)] =
+        identity(info->inode, info->size, info->modified_ns);
+}
+
+static bool was_staged(const tg_saved_file *file) {
+    uint64_t wanted = identity(file->mark, file->size, file->modified_ns);
+    for (size_t at = 0; at < TG_COUNT(staged); at++)
+        if (staged[at] == wanted)
+            return true;
+    return false;
+}
+
+/* By a link, or else by a copy, which for a large file is left to the supervisor. */
+static void hold(const tg_save *save, tg_saved_file *file, const char *source, bool copy_now) {
     tg_job_save_remember(file->path);
-    if (atomic && tg_saved_file_link(save, file, source))
+    if (was_staged(file) && tg_saved_file_link(save, file, source))
         return;
     /* The source may be a staged file, not yet at the job's path. */
     tg_saved_file at_source = *file;
@@ -93,15 +115,15 @@ void tg_job_save_hold(const tg_save *save, tg_saved_file *file, const char *sour
         tg_file_sync_path(source, NULL);
 }
 
-bool tg_job_save_record(tg_save *save, const char *path, const char *source, tg_saved_kind kind,
-                        bool copy_now) {
+bool tg_job_save_record(tg_save *save, const char *path, const char *source) {
     tg_error error = {TG_ERROR_NO_MEMORY, "out of memory"};
     tg_file_info info = {0};
     tg_saved_file *file = NULL;
     bool ok = (!source || tg_file_describe(source, &info, &error)) && tg_save_claim(save, &error) &&
-              (file = tg_save_add(save, path, source ? TG_SAVED_WRITTEN : kind, &info));
+              (file = tg_save_add(save, path, source ? TG_SAVED_WRITTEN : TG_SAVED_BEGUN, &info));
+    /* A job that writes in place may start on its next save at any moment. */
     if (ok && source)
-        tg_job_save_hold(save, file, source, kind == TG_SAVED_LINKED, copy_now);
+        hold(save, file, source, strcmp(source, path) == 0);
     ok = ok && tg_save_commit(save, source != NULL, &error);
     if (!ok)
         tg_save_drop(save);
@@ -133,21 +155,20 @@ typedef struct {
     tg_save *save;
     const char *folder;
     int depth;
-    bool atomic, ok;
+    bool ok;
 } adding;
 
-static bool add_path(tg_save *save, const char *path, bool atomic, int depth);
+static bool add_path(tg_save *save, const char *path, int depth);
 
 static bool add_entry(void *context, const char *name) {
     adding *self = context;
     char path[TG_PATH_MAX];
     if (!strstr(name, ".trainguard"))
-        self->ok =
-            tg_path_join(path, self->folder, name, NULL) && add_path(self->save, path, false, self->depth);
+        self->ok = tg_path_join(path, self->folder, name, NULL) && add_path(self->save, path, self->depth);
     return self->ok;
 }
 
-static bool add_path(tg_save *save, const char *path, bool atomic, int depth) {
+static bool add_path(tg_save *save, const char *path, int depth) {
     tg_file_info info;
     if (!tg_file_describe(path, &info, NULL) || tg_save_path_within(path, save->store))
         return true;
@@ -162,16 +183,16 @@ static bool add_path(tg_save *save, const char *path, bool atomic, int depth) {
         return true;
     tg_saved_file *file = tg_save_add(save, path, TG_SAVED_WRITTEN, &info);
     if (file)
-        tg_job_save_hold(save, file, path, atomic, false);
+        hold(save, file, path, false);
     return file != NULL;
 }
 
-int tg_job_generation_add(tg_save *save, const char *path, int atomic, int named) {
+int tg_job_generation_add(tg_save *save, const char *path, int named) {
     char normal[TG_PATH_MAX], whole[TG_PATH_MAX];
     tg_file_info info;
     tg_error error;
     tg_fail(&error, TG_ERROR_OTHER, "%s has over %d files, or cannot be listed", path, TG_SAVE_FILES);
-    bool ok = tg_save_normal_path(normal, path, &error) && add_path(save, normal, atomic, 0);
+    bool ok = tg_save_normal_path(normal, path, &error) && add_path(save, normal, 0);
     if (ok && named && !save->checkpoint)
         ok = tg_file_describe(path, &info, &error) && tg_path_absolute(whole, path, &error) &&
              tg_save_set_checkpoint(save, whole);
