@@ -9,6 +9,7 @@ import argparse
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -50,6 +51,8 @@ def main() -> None:
     folder = parser.parse_args().folder
     if folder.exists():
         parser.error(f"{folder} exists; name a new folder")
+    if not shutil.which("trainguard"):
+        parser.error("trainguard is not on the PATH; `make demo` builds it and runs this")
     run = str(folder / "run")
 
     heading("1. An ordinary PyTorch script, undisturbed")
