@@ -25,6 +25,17 @@ def test_a_search_finds_checkpoints_by_name_or_content_and_passes_over_the_rest(
     assert trainguard("verify", ".").stdout.endswith("\n1 whole, 1 damaged\n")
 
 
+def test_another_file_counts_only_when_it_fails_its_recorded_checksum():
+    torch.save(weights(), "last.pt")
+    Path("state.dat").write_bytes(b"x" * 100)
+    os.utime("state.dat", (1e9, 1e9))
+    record("state.dat")
+    assert verify(".")["state"] == "whole"
+    flip("state.dat", 5)
+    os.utime("state.dat", (1e9, 1e9))
+    assert [each["state"] for each in verify_all(".")] == ["whole", "damaged"]
+
+
 @pytest.fixture(scope="module")
 def _trainer_output(tmp_path_factory):
     import transformers

@@ -161,6 +161,7 @@ typedef struct {
     tg_file_info info;
     uint8_t record[RECORD_SIZE];
     bool found;
+    int names_left;
 } search;
 
 static bool describes(const uint8_t *record, const tg_file_info *info) {
@@ -169,26 +170,27 @@ static bool describes(const uint8_t *record, const tg_file_info *info) {
            tg_bytes_get(record + AT_SIZE, 8) == info->size;
 }
 
-/* A renamed file leaves its sidecar under the old name. */
+/* A renamed file leaves its sidecar under the old name. The search is cut short, since a walk repeats it for
+ * every file in the folder. */
 static bool consider_sidecar(void *context, const char *name) {
     search *self = context;
     char path[TG_PATH_MAX];
     self->found = name[0] == '.' && strcmp(strrchr(name, '.'), SIDECAR_SUFFIX) == 0 &&
                   tg_path_join(path, self->folder, name, NULL) && read_sidecar(path, self->record) &&
                   describes(self->record, &self->info);
-    return !self->found;
+    return !self->found && --self->names_left;
 }
 
 bool tg_checksum_look_up(const char *path, tg_checksum *checksum, bool *written_since) {
     char real[TG_PATH_MAX], sidecar[TG_PATH_MAX];
-    search renamed = {0};
+    search renamed = {.names_left = 1024};
     uint8_t record[RECORD_SIZE];
     if (!tg_path_resolve(real, path, NULL) || !tg_file_describe(real, &renamed.info, NULL))
         return false;
     if (!tg_attribute_read(real, ATTRIBUTE, record, sizeof record) || !is_record(record)) {
         bool found = sidecar_path(sidecar, real, NULL) && read_sidecar(sidecar, record);
         tg_path_parent(renamed.folder, real);
-        if (!found || !describes(record, &renamed.info))
+        if ((!found || !describes(record, &renamed.info)) && !tg_attribute_is_supported(real))
             tg_folder_list(renamed.folder, consider_sidecar, &renamed, NULL);
         if (renamed.found)
             memcpy(record, renamed.record, sizeof record);

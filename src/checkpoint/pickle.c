@@ -84,7 +84,7 @@ static const opcode opcodes[256] = {
     ['2'] = {DUPLICATE, FIXED, 0, 0, 0, 0},
     [0x80] = {SKIP, FIXED, 1, 0, 0, 0}, /* PROTO */
     [0x95] = {SKIP, FIXED, 8, 0, 0, 0}, /* FRAME */
-    ['.'] = {STOP, FIXED, 0, 1, 0, 0},
+    ['.'] = {STOP, FIXED, 0, 0, 0, 0},
 };
 
 typedef struct {
@@ -204,8 +204,8 @@ static tg_pickle_status execute(machine *self, const opcode *op, tg_node node) {
         pickle->nodes.items[top].shared = true;
         return top ? pushed(PUSH(self->stack, top)) : TG_PICKLE_BROKEN;
     case STOP:
-        pickle->root = self->stack.items[from];
-        return TG_PICKLE_OK;
+        pickle->root = top;
+        return top ? TG_PICKLE_OK : TG_PICKLE_BROKEN;
     case POP_MARK:
     case SKIP:
         return TG_PICKLE_OK;

@@ -17,7 +17,7 @@ static void drop_top_folder(tg_contents *contents) {
     for (size_t at = 0; at < contents->pieces.count; at++) {
         char *name = contents->pieces.items[at].name, *slash = strchr(name, '/');
         if (slash)
-            memmove(name, slash + 1, strlen(slash));
+            memmove(name, slash + 1, strlen(slash + 1) + 1);
     }
 }
 

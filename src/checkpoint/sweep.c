@@ -15,6 +15,7 @@ typedef struct {
     const tg_verify_options *options;
     tg_piece **pieces; /* by offset */
     size_t count;
+    uint64_t span;
     uv_mutex_t lock; /* over all that follows, and the pieces' findings */
     tg_checksum *checksum;
     uint64_t next;
@@ -111,13 +112,13 @@ static bool work(sweep *self, bool reports) {
     for (;;) {
         uv_mutex_lock(&self->lock);
         uint64_t start = self->next < self->end ? self->next : size;
-        self->next += SPAN;
+        self->next += self->span;
         uv_mutex_unlock(&self->lock);
         if (start >= size)
             break;
         if (reports && self->options->progress)
             self->options->progress(self->options->context, self->contents->path, start, size);
-        for (uint64_t at = start; at < start + SPAN && at < size; at += CHUNK)
+        for (uint64_t at = start; at < start + self->span && at < size; at += CHUNK)
             sweep_chunk(self, buffer, at);
     }
     free(memory);
@@ -131,7 +132,7 @@ static void help(void *self) {
 static bool run(sweep *self) {
     if (uv_mutex_init(&self->lock) != 0)
         return false;
-    uint64_t wanted = tg_bytes_least(self->contents->size / SPAN + 1, THREADS_MAX);
+    uint64_t wanted = tg_bytes_least(self->contents->size / self->span + 1, THREADS_MAX);
     if (wanted > 1)
         wanted = tg_bytes_least(wanted, self->options->threads > 0 ? (unsigned)self->options->threads
                                                                    : uv_available_parallelism());
@@ -153,6 +154,7 @@ static int by_offset(const void *one, const void *other) {
 
 bool tg_sweep(tg_contents *contents, const tg_verify_options *options, tg_checksum *checksum) {
     sweep self = {.contents = contents, .options = options, .checksum = checksum, .end = contents->size};
+    self.span = contents->size < 8 * (uint64_t)SPAN ? SPAN / 8 : SPAN;
     if (checksum)
         *checksum = (tg_checksum){.size = contents->size};
     self.pieces = calloc(contents->pieces.count + 1, sizeof(tg_piece *));

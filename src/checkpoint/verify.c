@@ -8,6 +8,8 @@
 #include "checkpoint/result.h"
 #include "checkpoint/sniff.h"
 
+/* A folder with more names than that is a data set. */
+enum { BYSTANDERS_MAX = 1024 };
 enum { DEPTH_MAX = 32 };
 
 static int by_name(const void *one, const void *other) {
@@ -102,7 +104,7 @@ static void verify_entry(const tg_folder *folder, const char *name, const tg_ver
             verify_folder(path, options, depth + 1, &part);
     } else if (tg_sniff_is_checkpoint_name(name) || (name[0] != '.' && holds_checkpoint(path, &info))) {
         verify_file(path, options, &part);
-    } else if (name[0] != '.') {
+    } else if (name[0] != '.' && folder->names.count <= BYSTANDERS_MAX) {
         verify_bystander(path, options, &part);
     }
     tg_result_add(sum, &part, name);

@@ -9,3 +9,5 @@
 bool tg_attribute_write(const char *path, const char *name, const void *bytes, size_t size);
 /* False unless the value is there and has exactly `size` bytes. */
 bool tg_attribute_read(const char *path, const char *name, void *bytes, size_t size);
+/* Whether the file system that holds `path` has attributes at all. */
+bool tg_attribute_is_supported(const char *path);

@@ -17,6 +17,10 @@ bool tg_attribute_read(const char *path, const char *name, void *bytes, size_t s
     return tg_attribute_write(path, name, bytes, size);
 }
 
+bool tg_attribute_is_supported(const char *path) {
+    return tg_attribute_write(path, NULL, NULL, 0);
+}
+
 static uint8_t data[300000];
 static uint64_t seed = 1;
 

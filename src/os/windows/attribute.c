@@ -36,3 +36,12 @@ bool tg_attribute_read(const char *path, const char *name, void *bytes, size_t s
     tg_file_close(&stream);
     return ok;
 }
+
+bool tg_attribute_is_supported(const char *path) {
+    tg_file file = TG_NO_FILE;
+    DWORD flags = 0;
+    if (tg_file_open(&file, path, TG_OPEN_READ, NULL))
+        GetVolumeInformationByHandleW((HANDLE)file, NULL, 0, NULL, NULL, &flags, NULL, 0);
+    tg_file_close(&file);
+    return (flags & FILE_NAMED_STREAMS) != 0;
+}
