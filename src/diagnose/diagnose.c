@@ -7,7 +7,7 @@
 #include "diagnose/findings.h"
 
 /* Shares of the belief. */
-static const double CERTAIN = 0.93, LIKELY = 0.75, WORTH_NAMING = 0.015;
+static const double CERTAIN = 0.93, LIKELY = 0.75, WORTH_NAMING = 0.05;
 
 static void quote(tg_verdict *verdict, const tg_event *event, const char *meaning) {
     char buffer[sizeof verdict->evidence[0].text];
