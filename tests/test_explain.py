@@ -176,3 +176,13 @@ def test_what_is_no_log_is_refused(arguments, message):
     done = trainguard("explain", *arguments)
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
+
+
+def test_harmless_warnings_alone_do_not_prove_health():
+    warning = (
+        "Installed CUDA version 12.1 does not match the version torch was compiled with 12.4 "
+        "but since the APIs are compatible, accepting this combination\n"
+    )
+    steps = "".join(f"epoch 1 step {step} loss: 0.5\n" for step in range(10))
+    verdicts = [explain(warning), explain(warning + steps)]
+    assert [(v["cause"], v["confidence"]) for v in verdicts] == [("none", "possible"), ("none", "likely")]

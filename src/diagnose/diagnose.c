@@ -145,15 +145,16 @@ static void judge_failure(tg_verdict *verdict, const tg_findings *findings, cons
         add_steps(verdict, advice_for(findings, verdict->cause));
 }
 
+/* Harmless warnings alone do not show health: the failure may be one that no rule knows. */
 static void judge_health(tg_verdict *verdict, const tg_findings *findings, bool has_output) {
     verdict->cause = has_output ? TG_CAUSE_NONE : TG_CAUSE_UNKNOWN;
-    bool looks_healthy = findings->progress > 0, has_doubts = false;
+    bool looks_healthy = findings->progress >= TG_PROGRESS_UNDER_WAY, has_doubts = false;
     for (const tg_finding *finding = findings->all; finding < findings->all + findings->count; finding++) {
         const tg_rule *rule = finding->rule;
         if (!finding->holds || finding->event.earlier || rule->role == TG_ROLE_TRACE)
             continue;
         if (rule->role == TG_ROLE_BENIGN) {
-            looks_healthy = true;
+            looks_healthy = looks_healthy || strcmp(rule->name, "finished") == 0;
             cite(verdict, findings, finding);
         } else if (tg_rule_is_failure(rule)) {
             has_doubts = true;
