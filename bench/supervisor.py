@@ -34,6 +34,11 @@ SUPERVISORS = ["trainguard", "torchrun"]
 TURNS = 7
 
 
+def check_attached(output: str) -> None:
+    if "cannot watch" in output or "did not load" in output:
+        sys.exit(f"Without its layer, trainguard would look cheaper than it is:\n{output}")
+
+
 class Job:
     """A job of bench/jobs that works in turns, and the processes that supervise it."""
 
@@ -44,6 +49,7 @@ class Job:
         print(*request, file=self.process.stdin, flush=True)
         line = ""
         for line in self.process.stdout or self.process.stderr:
+            check_attached(line)
             if line.startswith("done"):
                 return [float(word) for word in line.split()[1:]]
         sys.exit(f"{self.process.args} ended early: {line}")
@@ -83,6 +89,7 @@ def run(command: Sequence[str], folder: str) -> str:
     done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, text=True, capture_output=True, check=False)
     if done.returncode != 0:
         sys.exit(f"{command[0]} exited with {done.returncode}:\n{done.stderr}")
+    check_attached(done.stderr)
     return done.stdout
 
 
