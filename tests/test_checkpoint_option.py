@@ -1,4 +1,4 @@
-"""`--checkpoint`: generations of a program whose saves we cannot see. Here the test itself is that program."""
+"""`--checkpoint`: generations of a program whose saves we cannot see. The test itself is that program."""
 
 import itertools
 import os

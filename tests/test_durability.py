@@ -185,7 +185,7 @@ def full_disk():
         torch.save(state(train_to(1), size=100_000), "last.pt")
         save_file(weights(1, size=100_000), "model.safetensors")
         fill_disk(leave=200_000)
-        with pytest.raises(RuntimeError, match="unexpected pos|write failed|iostream error"):
+        with pytest.raises(RuntimeError, match=r"unexpected pos|write failed|iostream error"):
             torch.save(state(train_to(2), size=100_000), "last.pt")
         with pytest.raises(Exception, match="No space left"):
             save_file(weights(2, size=100_000), "model.safetensors")

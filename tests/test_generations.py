@@ -275,6 +275,43 @@ def test_the_files_of_a_background_save_stay_together_while_steps_go_on():
     assert [run.restore().step, step_in("model.pt"), step_in("optim.pt")] == [20] * 3
 
 
+def test_ranks_that_all_write_the_same_files_make_one_generation():
+    def by_two_ranks(content, path):
+        if not (rank := os.fork()):
+            torch.save(content, path)
+            os._exit(0)
+        os.waitpid(rank, 0)
+        torch.save(content, path)
+
+    def job():
+        for step in (10, 20):
+            by_two_ranks(weights(train_to(step)), "model.pt")
+            by_two_ranks(optimizer(step), "optim.pt")
+        by_two_ranks(weights(train_to(30)), "model.pt")
+
+    run = Run()
+    run.job(job)
+    assert [run.restore().step, step_in("model.pt"), step_in("optim.pt")] == [20] * 3
+
+
+def test_quick_saves_of_weights_under_new_names_are_not_taken_for_a_cache():
+    run = Run()
+    run.job(saving(*range(1, 61), path="model_{}.pt", content=weights))
+    assert run.restore().name == "model_60.pt"
+
+
+def test_a_backlog_of_saves_does_not_hide_an_adapters_generation():
+    def job():
+        with layer().saves.generation("framework") as generation:
+            saving(10)()
+            generation.keep("last.pt")
+        saving(11, 12, 13, 14, 15)()
+
+    run = Run()
+    run.job(job)
+    assert run.tend().step == 10
+
+
 def test_a_failed_save_that_the_job_ignores_does_not_mix_steps():
     def job():
         pair(OPTIMIZER, MODEL)()

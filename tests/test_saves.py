@@ -155,7 +155,7 @@ def test_in_an_unwritable_folder_the_file_is_written_in_place_with_one_notice(tm
         assert libc.capset((ctypes.c_uint32 * 2)(0x20080522, 0), bytes(24)) == 0
         for step in (1, 2):
             torch.save(state(train_to(step)), "locked/last.pt")
-        with pytest.raises(RuntimeError, match="Permission denied|cannot be opened"):
+        with pytest.raises(RuntimeError, match=r"Permission denied|cannot be opened"):
             torch.save(state(1), "locked/read_only.pt")
         with pytest.raises(ZeroDivisionError):
             torch.save([state(train_to(3)), Raises(lambda: 1 / 0)], "locked/last.pt")

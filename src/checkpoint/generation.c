@@ -40,15 +40,23 @@ bool tg_generation_close_in_time(int64_t earlier_ns, int64_t later_ns, uint64_t 
     return ((double)later_ns - (double)earlier_ns) / 1e9 <= pause + (double)later_size / slow_disk;
 }
 
-/* A promise that was not kept may have been a log file. A save that was begun is superseded by its end. */
-static bool came_to_nothing(const tg_generations *self, const tg_member *member) {
-    if (member->file->kind == TG_SAVED_PROMISED)
-        return member->content == TG_CONTENT_GONE;
-    if (member->file->kind != TG_SAVED_BEGUN)
+/* A save that was begun is superseded by its end. Of ranks that all write one path, the last counts. */
+static bool is_done_again(const tg_member *member, const tg_member *later) {
+    const tg_save *save = member->save, *other = later->save;
+    if (other->attempt != save->attempt || other->step != save->step || other->found ||
+        strcmp(later->file->path, member->file->path) != 0)
         return false;
+    return member->file->kind == TG_SAVED_BEGUN ||
+           (other->pid != save->pid && !save->early && !save->found && !save->label[0] && !other->label[0] &&
+            later->content <= TG_CONTENT_IN_PLACE);
+}
+
+static bool came_to_nothing(const tg_generations *self, const tg_member *member) {
+    /* It may have been a log file. */
+    if (member->file->kind == TG_SAVED_PROMISED && member->content == TG_CONTENT_GONE)
+        return true;
     for (const tg_member *later = member + 1; later < self->members + self->member_count; later++)
-        if (later->save->attempt == member->save->attempt && later->save->step == member->save->step &&
-            !later->save->found && strcmp(later->file->path, member->file->path) == 0)
+        if (is_done_again(member, later))
             return true;
     return false;
 }

@@ -141,11 +141,13 @@ static void check_member(tg_tending *self, tg_member *member) {
 }
 
 /* Whether `later` has a flawless successor to each file of `generation`. */
-static bool supersedes(const tg_generation *later, const tg_generation *generation) {
+static bool supersedes(const tg_tending *self, const tg_generation *later, const tg_generation *generation) {
     for (const tg_member *member = generation->first; member; member = member->next) {
         const tg_member *successor = tg_generation_find(later, member->name.family);
         if (!successor || !successor->check.done || !tg_member_is_good(successor) ||
-            successor->check.nan.count || successor->save->early > member->save->early)
+            successor->check.nan.count || successor->save->early > member->save->early ||
+            (member->save->label[0] && !successor->save->label[0]) ||
+            (self->context.disown_attempt && successor->save->attempt == self->context.attempt))
             return false;
     }
     return true;
@@ -159,9 +161,7 @@ static void check_new(tg_tending *self) {
     for (size_t at = generations->count; at-- > 0;) {
         int successors = 0;
         for (size_t later = at + 1; later < generations->count && successors < enough; later++)
-            successors += !(self->context.disown_attempt &&
-                            generations->all[later].first->save->attempt == self->context.attempt) &&
-                          supersedes(&generations->all[later], &generations->all[at]);
+            successors += supersedes(self, &generations->all[later], &generations->all[at]);
         for (tg_member *member = generations->all[at].first; member && successors < enough;
              member = member->next)
             if (!member->check.done || (!self->alive && member->content == TG_CONTENT_OVERWRITTEN))

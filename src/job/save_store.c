@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "checkpoint/generation_name.h"
 #include "job/save.h"
 #include "os/clock.h"
 
@@ -39,13 +40,16 @@ tg_save tg_job_save_describe(int flags) {
 }
 
 /* A bucket of tokens, kept as the time at which it will be full again: a burst of saves passes, and then one
- * a second. Each important save lets a few companions pass with it. */
+ * a second. An important save, or one named as a checkpoint after a new step, lets a few companions pass with
+ * it. */
 bool tg_job_save_admit(const char *path, int flags) {
     enum { TOKEN = 1000, BURST = 32 * TOKEN, COMPANIONS = 8 * TOKEN };
-    static _Atomic int64_t full_at;
+    static _Atomic int64_t full_at, last_step;
     if (tg_job_progress()->role == TG_ROLE_LOADER_WORKER)
         return false;
-    if (flags & TG_SAVE_IMPORTANT) {
+    int64_t step = tg_job_get_step();
+    if (flags & TG_SAVE_IMPORTANT ||
+        (tg_name_read(path).plausible && atomic_exchange(&last_step, step) != step)) {
         full_at -= COMPANIONS;
         return true;
     }
