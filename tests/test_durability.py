@@ -193,7 +193,7 @@ def full_disk():
     run = Run()
     run.job(job)
     assert run.said("failed", "number") == [1, 1]
-    assert all(title.startswith("the disk is full") for title in run.said("failed", "title"))
+    assert all(title.startswith("no room for") for title in run.said("failed", "title"))
     assert names() == ["filler", "last.pt", "model.safetensors"]
     with open("rest", "wb", buffering=0) as file:
         file.write(bytes(10**6))

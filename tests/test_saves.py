@@ -115,7 +115,7 @@ def test_a_target_that_is_no_regular_file_is_written_directly():
         got = []
         reader = threading.Thread(target=lambda: got.append(Path("pipe").read_bytes()))
         reader.start()
-        torch.save(state(3), "pipe", _use_new_zipfile_serialization=False)
+        torch.save(state(3), "pipe")
         reader.join()
         assert step_in(io.BytesIO(got[0])) == 3
         torch.save(state(1), os.devnull)
@@ -210,6 +210,25 @@ def test_a_cache_of_many_small_files_floods_neither_the_store_nor_the_supervisor
     assert len(run.events) < 300
     answer = run.restore()
     assert (answer.name, answer.step) == ("last.pt", 3)
+    assert not list(run.folder.glob("generations/.*"))
+
+
+def test_cache_files_have_the_bytes_and_group_of_plain_ones():
+    for folder in ("plain", "cache"):
+        os.mkdir(folder)
+        os.chown(folder, -1, 12345 if os.getuid() == 0 else [os.getgid(), *os.getgroups()][-1])
+        os.chmod(folder, 0o2775)
+
+    def fill(folder):
+        for index in range(5):
+            torch.save(weights(index), f"{folder}/{index}.pt")
+            assert len(names(folder)) == index + 1
+
+    fill("plain")
+    Run().job(lambda: [layer().library.become_worker(), fill("cache")])
+    for name in names("plain"):
+        ours, plain = Path("cache", name), Path("plain", name)
+        assert (ours.read_bytes(), ours.stat().st_gid) == (plain.read_bytes(), plain.stat().st_gid)
 
 
 def test_a_loader_workers_saves_are_atomic_but_no_generations():
@@ -266,7 +285,8 @@ optimizer.step()
 save({"model": model.state_dict(), "optimizer": optimizer.state_dict()}, "last.pt")
 save_file(model.state_dict(), "weights.safetensors")
 assert pickle.loads(pickle.dumps(torch.save)) is torch.save
-torch.jit.save(torch.jit.trace(model, torch.ones(2)), "traced.pt")
+if hasattr(torch.jit, "save"):
+    torch.jit.save(torch.jit.trace(model, torch.ones(2)), "traced.pt")
 
 graphs = []
 
@@ -293,7 +313,8 @@ def test_every_saver_is_hooked_in_a_real_start_and_under_torch_compile():
     done = run.script(REAL_START)
     assert done.returncode == 0, done.stderr
     saved = [os.path.basename(path) for path in run.said("saved")]
-    assert saved == ["last.pt", "weights.safetensors", "traced.pt", *["inside.pt"] * 3]
+    traced = ["traced.pt"] * hasattr(torch.jit, "save")
+    assert saved == ["last.pt", "weights.safetensors", *traced, *["inside.pt"] * 3]
     assert run.said("notice") == []
     assert "trainguard" not in done.stderr
 

@@ -13,6 +13,7 @@
 bool tg_durable_begin(tg_durable *write, const char *path, tg_error *error) {
     tg_file_info info;
     write->folder[0] = '\0';
+    write->reused = false;
     bool exists = tg_file_describe(path, &info, NULL);
     if (exists && info.kind != TG_FILE_REGULAR)
         return tg_path_absolute(write->staged, path, error) && tg_path_absolute(write->target, path, error);
@@ -39,6 +40,31 @@ bool tg_durable_begin(tg_durable *write, const char *path, tg_error *error) {
         if (failure.kind != TG_ERROR_EXISTS)
             return tg_fail(error, failure.kind, "%s", failure.text);
     }
+}
+
+bool tg_durable_keep_folder(tg_durable *write, const char *home) {
+    char folder[TG_PATH_MAX], staged[TG_PATH_MAX];
+    if (!write->folder[0] || !tg_path_join(folder, home, tg_path_name(write->folder), NULL) ||
+        !tg_path_join(staged, folder, tg_path_name(write->staged), NULL) ||
+        !tg_file_rename(write->folder, folder, NULL))
+        return false;
+    TG_FORMAT(write->folder, "%s", folder);
+    TG_FORMAT(write->staged, "%s", staged);
+    return write->reused = true;
+}
+
+bool tg_durable_begin_again(tg_durable *write, const tg_durable *before, const char *path) {
+    char parent[TG_PATH_MAX], same[TG_PATH_MAX];
+    tg_file_info info;
+    tg_error failure;
+    if (!before->reused || tg_file_describe(path, &info, &failure) || failure.kind != TG_ERROR_NOT_FOUND ||
+        !tg_path_resolve(write->target, path, NULL) || !tg_file_describe(before->folder, &info, NULL))
+        return false;
+    tg_path_parent(parent, write->target);
+    tg_path_parent(same, before->target);
+    write->reused =
+        strcmp(parent, same) == 0 && tg_path_join(write->staged, before->folder, tg_path_name(path), NULL);
+    return write->reused && TG_FORMAT(write->folder, "%s", before->folder);
 }
 
 static bool move_into_place(const tg_durable *write, tg_error *error) {
@@ -81,7 +107,7 @@ bool tg_durable_commit(tg_durable *write, tg_error *error) {
 
 void tg_durable_abandon(tg_durable *write) {
     if (write->folder[0])
-        tg_file_remove(write->folder, NULL);
+        tg_file_remove(write->reused ? write->staged : write->folder, NULL);
     write->folder[0] = '\0';
 }
 

@@ -14,10 +14,18 @@ typedef struct {
     char staged[TG_PATH_MAX]; /* where to write */
     char target[TG_PATH_MAX]; /* where it lands, past any symbolic link */
     char folder[TG_PATH_MAX]; /* empty when the target is no regular file, and so is written directly */
+    bool reused;              /* the folder stays for the next write */
 } tg_durable;
 
 /* After success, end with commit or abandon. */
 bool tg_durable_begin(tg_durable *write, const char *path, tg_error *error);
+/* For many small new files in one folder, where making and removing a folder for each would cost more than
+ * the write. Moves the write's staging folder into `home`, on the same file system, and leaves it there for
+ * tg_durable_begin_again and at last for a sweep. Having been made beside the target, it gives each file the
+ * group and access list that it would have had there. False if it stays where it was. */
+bool tg_durable_keep_folder(tg_durable *write, const char *home);
+/* False unless `path` is a new file in the same folder as the one before. */
+bool tg_durable_begin_again(tg_durable *write, const tg_durable *before, const char *path);
 /* Cleans up, whether it succeeds or not. */
 bool tg_durable_commit(tg_durable *write, tg_error *error);
 /* The parts of a commit, for a caller with work to do between them: flush the staged file, put it in the

@@ -240,6 +240,7 @@ static bool sweep_entry(void *context, const char *name) {
 
 void tg_saves_sweep(const char *store, bool alive) {
     sweeping self = {.store = store, .alive = alive};
+    tg_durable_sweep(store);
     if (tg_folder_list(store, note_highest, &self.highest, NULL))
         tg_folder_list(store, sweep_entry, &self, NULL);
 }

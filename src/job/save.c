@@ -94,7 +94,7 @@ static _Atomic uint64_t largest_save;
  * straight after another are all of the step at which it began. */
 static _Thread_local struct {
     double ended;
-    int64_t step;
+    int64_t pid, step; /* no pid after a save by the training thread */
     uint64_t first_family;
 } burst;
 
@@ -104,12 +104,33 @@ static void date_by_burst(tg_job_save *save) {
     uint64_t family = tg_name_read(save->path).family;
     bool background = !progress->steps || progress->thread != tg_process_thread_id();
     if (background && tg_clock_now() - burst.ended < pause && family != burst.first_family &&
-        burst.step > 0 && !save->record.early) {
+        burst.pid == save->record.pid && burst.step > 0 && !save->record.early) {
         save->record.step = burst.step;
     } else {
         burst.step = save->record.step;
+        burst.pid = background ? save->record.pid : 0;
         burst.first_family = family;
     }
+}
+
+/* A cache is written file after file into one folder, so each thread keeps the staging folder of its last. */
+static bool stage(tg_job_save *save, bool exists) {
+    static _Thread_local tg_durable before;
+    static _Thread_local int64_t pid;
+    if (!save->bulk || exists)
+        return tg_durable_begin(&save->write, save->path, &save->error);
+    if (pid != save->record.pid)
+        before.reused = false; /* it is our parent's */
+    pid = save->record.pid;
+    if (tg_durable_begin_again(&save->write, &before, save->path))
+        return true;
+    if (before.reused)
+        tg_file_remove(before.folder, NULL);
+    bool ok = tg_durable_begin(&save->write, save->path, &save->error);
+    if (ok && tg_folder_ensure(tg_job_save_store(), NULL))
+        tg_durable_keep_folder(&save->write, tg_job_save_store());
+    before = save->write;
+    return ok;
 }
 
 const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags) {
@@ -133,7 +154,7 @@ const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags) {
         tg_job_save_make_room(folder, info.size > largest_save ? info.size : largest_save);
 
     if (!(flags & TG_SAVE_OPEN_FILE) && !(exists && is_held_open(save->path, &info))) {
-        save->direct = !tg_durable_begin(&save->write, save->path, &save->error);
+        save->direct = !stage(save, exists);
         save->staged = !save->direct && save->write.folder[0];
     }
     announce(save, TG_EVENT_SAVING, "");
@@ -238,7 +259,7 @@ void tg_job_save_end(tg_job_save *save, const char *failure, int disk_full) {
     if (failure) {
         char title[400];
         if (save->disk_full)
-            TG_FORMAT(title, "the disk is full, or the quota is spent (%.300s)", failure);
+            TG_FORMAT(title, "no room for %.100s (%.250s)", tg_path_name(save->path), failure);
         else
             TG_FORMAT(title, "%s", failure);
         /* A job that catches this and goes on has left a generation without this file. */
