@@ -1,0 +1,86 @@
+/* All that is known of a run. The supervisor keeps one up to date and journals each change to it; replaying
+ * the journal gives the same one back. */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/plan.h"
+#include "base/verdict.h"
+
+/* The lists are base/words.h, and the settings own them. */
+typedef struct {
+    char **command;         /* secrets are masked in what is stored */
+    uint64_t command_hash;  /* of the real one */
+    bool command_has_secret;
+    char **variables; /* "NAME=value", for those on the allow-list */
+    char **resume_with;
+    char **checkpoints, **watches; /* from the root */
+    char working_folder[TG_PATH_MAX];
+    double hang_after; /* 0: learn it */
+    double grace;
+    double keep_gigabytes; /* 0: a share of the free space */
+    double log_megabytes;
+    int32_t max_restarts, keep;
+} tg_settings;
+
+typedef struct {
+    int32_t number; /* from 1 */
+    double started; /* by the wall clock */
+    bool automatic; /* a restart, not the user's own start */
+    char channel[64];
+
+    tg_route route;
+    int64_t from_step, from_serial; /* TG_NO_STEP and 0 from zero */
+    char checkpoint[400];
+    double patience;
+    tg_resume resume;
+    char resume_detail[400];
+
+    tg_outcome outcome;
+    bool has_verdict;
+    tg_verdict verdict;
+    uint64_t fingerprint;
+    bool elsewhere; /* its work ran outside our process tree */
+
+    /* The newest resume point that it left, and the work done since. */
+    int64_t saved_step, saved_serial;
+    double lost_seconds;
+} tg_attempt;
+
+/* A sample of the training state just after a step. */
+typedef struct {
+    int32_t attempt;
+    int64_t step;
+    uint64_t digest;         /* 0 when nothing could be sampled */
+    int64_t optimizer_count; /* or -1 */
+    int64_t batch_size;      /* or 0 */
+} tg_probe;
+
+typedef enum { TG_RUN_RUNNING, TG_RUN_FINISHED, TG_RUN_FAILED, TG_RUN_INTERRUPTED } tg_run_state;
+
+enum { TG_HISTORY_PROBES = 64 };
+
+typedef struct {
+    tg_settings settings;
+    tg_run_state state;
+    int64_t exit_code;
+    char reason[600];  /* why it failed or was interrupted */
+    char notice[4096]; /* the newest */
+    double started, updated;
+    tg_attempt *attempts;
+    int attempt_count;
+    tg_probe first_probe;                /* after step 1 */
+    tg_probe probes[TG_HISTORY_PROBES]; /* the newest, oldest first */
+    int probe_count;
+} tg_history;
+
+/* Moves the earlier attempts. NULL when memory has run out. */
+tg_attempt *tg_history_add_attempt(tg_history *history);
+/* NULL before the first. */
+tg_attempt *tg_history_last(const tg_history *history);
+void tg_history_add_probe(tg_history *history, const tg_probe *probe);
+/* NULL when it is not among the newest. */
+const tg_probe *tg_history_find_probe(const tg_history *history, int attempt, int64_t step);
+void tg_history_free(tg_history *history);
+void tg_settings_free(tg_settings *settings);
+const char *tg_run_state_name(tg_run_state state);

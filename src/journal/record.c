@@ -1,0 +1,301 @@
+/* One table per record says which fields it carries, and serves both for writing and for reading. */
+#include "journal/record.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/verdict_json.h"
+#include "base/words.h"
+
+typedef enum { FLAG, INT32, INT64, STEP, HEX, REAL, TEXT, WORDS, CHOICE } field_type;
+
+typedef struct {
+    const char *name;
+    field_type type;
+    size_t offset, size;
+    const char *(*choice)(int value); /* a CHOICE's names; NULL past the last */
+} field;
+
+#define FIELD(owner, name, type, member) {name, type, offsetof(owner, member), sizeof(((owner *)0)->member), NULL}
+#define CHOOSE(owner, name, member, names) {name, CHOICE, offsetof(owner, member), sizeof(int), names}
+
+static const char *route_names(int value) {
+    return value <= TG_ROUTE_TRIAL ? tg_route_name((tg_route)value) : NULL;
+}
+
+static const char *resume_names(int value) {
+    return value <= TG_RESUME_FAILED ? tg_resume_name((tg_resume)value) : NULL;
+}
+
+static const char *phase_names(int value) {
+    return value < TG_PHASE_COUNT ? tg_phase_name((tg_phase)value) : NULL;
+}
+
+static const char *ended_names(int value) {
+    return value == TG_ENDED_NOT_YET ? "" : value <= TG_ENDED_INTERRUPTED ? tg_ended_name((tg_ended)value) : NULL;
+}
+
+static const char *exit_names(int value) {
+    static const char *const names[] = {"code", "fault", "killed", "stopped", NULL};
+    return names[value];
+}
+
+static const char *state_names(int value) {
+    return value <= TG_RUN_INTERRUPTED ? tg_run_state_name((tg_run_state)value) : NULL;
+}
+
+static const field run_fields[] = {
+    FIELD(tg_history, "command", WORDS, settings.command),
+    FIELD(tg_history, "command_hash", HEX, settings.command_hash),
+    FIELD(tg_history, "command_has_secret", FLAG, settings.command_has_secret),
+    FIELD(tg_history, "working_folder", TEXT, settings.working_folder),
+    FIELD(tg_history, "variables", WORDS, settings.variables),
+    FIELD(tg_history, "resume_with", WORDS, settings.resume_with),
+    FIELD(tg_history, "checkpoints", WORDS, settings.checkpoints),
+    FIELD(tg_history, "watches", WORDS, settings.watches),
+    FIELD(tg_history, "hang_after", REAL, settings.hang_after),
+    FIELD(tg_history, "grace", REAL, settings.grace),
+    FIELD(tg_history, "max_restarts", INT32, settings.max_restarts),
+    FIELD(tg_history, "keep", INT32, settings.keep),
+    FIELD(tg_history, "keep_gigabytes", REAL, settings.keep_gigabytes),
+    FIELD(tg_history, "log_megabytes", REAL, settings.log_megabytes),
+    {0},
+};
+
+static const field attempt_fields[] = {
+    FIELD(tg_attempt, "automatic", FLAG, automatic),
+    CHOOSE(tg_attempt, "route", route, route_names),
+    FIELD(tg_attempt, "from_step", STEP, from_step),
+    FIELD(tg_attempt, "from_generation", INT64, from_serial),
+    FIELD(tg_attempt, "checkpoint", TEXT, checkpoint),
+    FIELD(tg_attempt, "patience", REAL, patience),
+    FIELD(tg_attempt, "channel", TEXT, channel),
+    {0},
+};
+
+#define PROGRESS_FIELDS                                                                                      \
+    FIELD(tg_attempt, "step", STEP, outcome.last_step), CHOOSE(tg_attempt, "phase", outcome.phase, phase_names), \
+        FIELD(tg_attempt, "seconds", REAL, outcome.seconds), FIELD(tg_attempt, "saved_step", STEP, saved_step),  \
+        FIELD(tg_attempt, "saved_generation", INT64, saved_serial)
+
+static const field progress_fields[] = {PROGRESS_FIELDS, {0}};
+
+static const field probe_fields[] = {
+    FIELD(tg_probe, "step", STEP, step),
+    FIELD(tg_probe, "digest", HEX, digest),
+    FIELD(tg_probe, "optimizer_count", STEP, optimizer_count),
+    FIELD(tg_probe, "batch_size", INT64, batch_size),
+    {0},
+};
+
+static const field resume_fields[] = {
+    CHOOSE(tg_attempt, "resume", resume, resume_names),
+    FIELD(tg_attempt, "detail", TEXT, resume_detail),
+    {0},
+};
+
+static const field notice_fields[] = {FIELD(tg_history, "text", TEXT, notice), {0}};
+
+static const field outcome_fields[] = {
+    CHOOSE(tg_attempt, "ended", outcome.ended, ended_names),
+    PROGRESS_FIELDS,
+    CHOOSE(tg_attempt, "exit_kind", outcome.exit.kind, exit_names),
+    FIELD(tg_attempt, "exit_code", INT64, outcome.exit.code),
+    FIELD(tg_attempt, "exit_words", TEXT, outcome.exit.words),
+    FIELD(tg_attempt, "fault_pid", INT64, outcome.fault.pid),
+    FIELD(tg_attempt, "fault_thread", INT64, outcome.fault.thread),
+    FIELD(tg_attempt, "fault_code", INT64, outcome.fault.code),
+    FIELD(tg_attempt, "fault_address", HEX, outcome.fault.address),
+    FIELD(tg_attempt, "fault_module", TEXT, outcome.fault.module),
+    FIELD(tg_attempt, "fault_offset", HEX, outcome.fault.offset),
+    FIELD(tg_attempt, "fault_core", INT32, outcome.fault.core),
+    FIELD(tg_attempt, "fault_sent", INT32, outcome.fault.sent),
+    FIELD(tg_attempt, "exception", TEXT, outcome.exception),
+    FIELD(tg_attempt, "place", TEXT, outcome.place),
+    FIELD(tg_attempt, "saving", TEXT, outcome.saving),
+    FIELD(tg_attempt, "save_error", TEXT, outcome.save_error),
+    FIELD(tg_attempt, "disk_full", FLAG, outcome.disk_full),
+    FIELD(tg_attempt, "silent_seconds", REAL, outcome.silent_seconds),
+    FIELD(tg_attempt, "stuck", TEXT, outcome.stuck),
+    FIELD(tg_attempt, "elsewhere", FLAG, elsewhere),
+    FIELD(tg_attempt, "fingerprint", HEX, fingerprint),
+    FIELD(tg_attempt, "lost_seconds", REAL, lost_seconds),
+    {0},
+};
+
+static const field end_fields[] = {
+    CHOOSE(tg_history, "state", state, state_names),
+    FIELD(tg_history, "exit_code", INT64, exit_code),
+    FIELD(tg_history, "reason", TEXT, reason),
+    {0},
+};
+
+static const struct {
+    const char *name;
+    enum { OF_RUN, OF_ATTEMPT, OF_PROBE } owner;
+    const field *fields;
+} kinds[TG_RECORD_COUNT] = {
+    [TG_RECORD_RUN] = {"run", OF_RUN, run_fields},
+    [TG_RECORD_ATTEMPT] = {"attempt", OF_ATTEMPT, attempt_fields},
+    [TG_RECORD_PROGRESS] = {"progress", OF_ATTEMPT, progress_fields},
+    [TG_RECORD_PROBE] = {"probe", OF_PROBE, probe_fields},
+    [TG_RECORD_RESUME] = {"resume", OF_ATTEMPT, resume_fields},
+    [TG_RECORD_NOTICE] = {"notice", OF_RUN, notice_fields},
+    [TG_RECORD_OUTCOME] = {"outcome", OF_ATTEMPT, outcome_fields},
+    [TG_RECORD_END] = {"end", OF_RUN, end_fields},
+};
+
+/* A path or an argument need not be UTF-8, and must come back exactly: such a one is a list of bytes. */
+static json_t *write_text(const char *text) {
+    json_t *value = json_string(text);
+    if (!value)
+        for (value = json_array(); *text; text++)
+            json_array_append_new(value, json_integer((unsigned char)*text));
+    return value;
+}
+
+static void read_text(const json_t *value, char *out, size_t size) {
+    tg_text text = tg_text_over(out, size);
+    if (json_is_string(value))
+        tg_text_add(&text, "%s", json_string_value(value));
+    for (size_t i = 0; i < json_array_size(value); i++)
+        tg_text_add(&text, "%c", (char)json_integer_value(json_array_get(value, i)));
+}
+
+static json_t *write_field(const field *field, const void *at) {
+    tg_figure hex;
+    json_t *list;
+    switch (field->type) {
+    case FLAG:
+        return json_boolean(*(const bool *)at);
+    case INT32:
+        return json_integer(*(const int32_t *)at);
+    case INT64:
+    case STEP:
+        return field->type == STEP && *(const int64_t *)at < 0 ? json_null() : json_integer(*(const int64_t *)at);
+    case HEX:
+        TG_FORMAT(hex.text, "0x%llx", (unsigned long long)*(const uint64_t *)at);
+        return json_string(hex.text);
+    case REAL:
+        return json_real(*(const double *)at);
+    case TEXT:
+        return write_text(at);
+    case WORDS:
+        list = json_array();
+        for (char **word = *(char **const *)at; word && *word; word++)
+            json_array_append_new(list, write_text(*word));
+        return list;
+    case CHOICE:
+        return json_string(field->choice(*(const int *)at));
+    }
+    return NULL;
+}
+
+static bool read_words(const json_t *list, char ***words) {
+    tg_words_free(words);
+    bool ok = true;
+    for (size_t i = 0; ok && i < json_array_size(list); i++) {
+        const json_t *item = json_array_get(list, i);
+        size_t size = json_string_length(item) + json_array_size(item) + 1;
+        char *word = malloc(size);
+        if (word)
+            read_text(item, word, size);
+        ok = word && tg_words_add(words, "%s", word);
+        free(word);
+    }
+    return ok;
+}
+
+static bool read_field(const field *field, void *at, const json_t *value) {
+    const char *text = json_is_string(value) ? json_string_value(value) : "";
+    switch (field->type) {
+    case FLAG:
+        *(bool *)at = json_is_true(value);
+        break;
+    case INT32:
+        *(int32_t *)at = (int32_t)json_integer_value(value);
+        break;
+    case INT64:
+    case STEP:
+        *(int64_t *)at = json_is_null(value) ? TG_NO_STEP : json_integer_value(value);
+        break;
+    case HEX:
+        *(uint64_t *)at = strtoull(text, NULL, 16);
+        break;
+    case REAL:
+        *(double *)at = json_number_value(value);
+        break;
+    case TEXT:
+        read_text(value, at, field->size);
+        break;
+    case WORDS:
+        return read_words(value, at);
+    case CHOICE:
+        for (int choice = 0; field->choice(choice); choice++)
+            if (strcmp(text, field->choice(choice)) == 0)
+                *(int *)at = choice;
+        break;
+    }
+    return true;
+}
+
+json_t *tg_record_write(const tg_history *history, tg_record_kind kind) {
+    const tg_attempt *attempt = tg_history_last(history);
+    const void *owner = kinds[kind].owner == OF_RUN       ? (const void *)history
+                        : kinds[kind].owner == OF_ATTEMPT ? (const void *)attempt
+                                                          : &history->probes[history->probe_count - 1];
+    json_t *record = json_pack("{s:s, s:f, s:i}", "record", kinds[kind].name, "time", history->updated,
+                               "attempt", history->attempt_count);
+    if (kind == TG_RECORD_RUN) {
+        json_object_set_new(record, "version", json_integer(TG_JOURNAL_VERSION));
+        json_object_set_new(record, "release", json_string(TG_VERSION));
+    }
+    for (const field *field = kinds[kind].fields; field->name; field++)
+        if (field->type != TEXT || ((const char *)owner)[field->offset])
+            json_object_set_new(record, field->name, write_field(field, (const char *)owner + field->offset));
+    if (kind == TG_RECORD_OUTCOME && attempt->has_verdict)
+        json_object_set_new(record, "verdict", tg_verdict_to_json(&attempt->verdict));
+    return record;
+}
+
+bool tg_record_apply(tg_history *history, const json_t *record) {
+    const char *name = json_string_value(json_object_get(record, "record"));
+    tg_record_kind kind = 0;
+    while (kind < TG_RECORD_COUNT && (!name || strcmp(name, kinds[kind].name) != 0))
+        kind++;
+    if (kind == TG_RECORD_COUNT)
+        return true;
+    history->updated = json_number_value(json_object_get(record, "time"));
+    history->started = history->started ? history->started : history->updated;
+
+    /* A full disk can have cost whole records, so the attempt's number is trusted over the count of starts. */
+    json_int_t number = json_integer_value(json_object_get(record, "attempt"));
+    if (number < history->attempt_count || number > history->attempt_count + 1000 ||
+        (number == 0 && kinds[kind].owner != OF_RUN))
+        return true;
+    while (history->attempt_count < number) {
+        if (!tg_history_add_attempt(history))
+            return false;
+        tg_history_last(history)->started = history->updated;
+    }
+
+    tg_attempt *attempt = tg_history_last(history);
+    tg_probe probe = {.attempt = (int32_t)number};
+    void *owner = kinds[kind].owner == OF_RUN       ? (void *)history
+                  : kinds[kind].owner == OF_ATTEMPT ? (void *)attempt
+                                                    : &probe;
+    for (const field *field = kinds[kind].fields; field->name; field++) {
+        const json_t *value = json_object_get(record, field->name);
+        if ((value || field->type == TEXT) && !read_field(field, (char *)owner + field->offset, value))
+            return false;
+    }
+    if (kind == TG_RECORD_RUN) {
+        history->state = TG_RUN_RUNNING;
+        history->reason[0] = '\0';
+    } else if (kind == TG_RECORD_PROBE) {
+        tg_history_add_probe(history, &probe);
+    } else if (kind == TG_RECORD_OUTCOME) {
+        attempt->has_verdict = tg_verdict_from_json(json_object_get(record, "verdict"), &attempt->verdict);
+    }
+    return true;
+}

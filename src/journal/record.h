@@ -1,0 +1,25 @@
+/* The journal's records (docs/run-folder.md). Each carries one part of a tg_history. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/history.h"
+
+enum { TG_JOURNAL_VERSION = 1 };
+
+typedef enum {
+    TG_RECORD_RUN,      /* a supervisor took the run up: the settings */
+    TG_RECORD_ATTEMPT,  /* the last attempt has started */
+    TG_RECORD_PROGRESS, /* its step and phase, and its newest resume point */
+    TG_RECORD_PROBE,    /* the newest probe */
+    TG_RECORD_RESUME,   /* what became of its resume */
+    TG_RECORD_NOTICE,   /* the newest notice */
+    TG_RECORD_OUTCOME,  /* it has ended */
+    TG_RECORD_END,      /* the supervisor has: the run's state */
+    TG_RECORD_COUNT
+} tg_record_kind;
+
+/* The caller releases the result. NULL when memory has run out. */
+json_t *tg_record_write(const tg_history *history, tg_record_kind kind);
+/* Passes over kinds and fields that it does not know. False when memory has run out. */
+bool tg_record_apply(tg_history *history, const json_t *record);

@@ -1,0 +1,145 @@
+#include "journal/run_folder.h"
+
+#include <string.h>
+#include <time.h>
+
+#include "base/durable.h"
+#include "base/text.h"
+#include "os/clock.h"
+#include "os/lock.h"
+
+#define RUNS ".trainguard"
+/* The 0 is the node: each node of a run has a lock and a journal of its own. */
+#define JOURNAL "journal.0.jsonl"
+#define LOCK "supervisor.0.lock"
+#define TREE_LOCK "job.0.lock"
+
+static const double tree_patience = 30;
+
+bool tg_run_folder_make(char *out, tg_error *error) {
+    tg_file_info info;
+    if (!tg_folder_ensure(RUNS, error))
+        return false;
+    if (!tg_file_describe(RUNS "/.gitignore", &info, NULL))
+        tg_durable_write(RUNS "/.gitignore", "*\n", 2, NULL);
+    char stamp[32];
+    time_t now = time(NULL);
+    strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime(&now));
+    tg_error failure;
+    for (int serial = 1;; serial++) {
+        tg_text name = tg_text_over(out, TG_PATH_MAX);
+        tg_text_add(&name, RUNS "/%s", stamp);
+        if (serial > 1)
+            tg_text_add(&name, "-%d", serial);
+        if (tg_folder_make(out, &failure))
+            return tg_file_sync_path(".", error);
+        if (failure.kind != TG_ERROR_EXISTS)
+            return tg_fail(error, failure.kind, "%s", failure.text);
+    }
+}
+
+typedef struct {
+    char *path;
+    int64_t started;
+} latest_run;
+
+/* A run's lock file is made at its start and never written, so its time is the start's, in any time zone. */
+static bool consider(void *context, const char *name) {
+    latest_run *latest = context;
+    char lock[TG_PATH_MAX];
+    tg_file_info info;
+    if (TG_FORMAT(lock, RUNS "/%s/" LOCK, name) && tg_file_describe(lock, &info, NULL) &&
+        (info.modified_ns > latest->started ||
+         (info.modified_ns == latest->started && strcmp(name, tg_path_name(latest->path)) > 0))) {
+        latest->started = info.modified_ns;
+        tg_text_format(latest->path, TG_PATH_MAX, RUNS "/%s", name);
+    }
+    return true;
+}
+
+bool tg_run_folder_find_latest(char *out, tg_error *error) {
+    latest_run latest = {.path = out, .started = -1};
+    out[0] = '\0';
+    tg_folder_list(RUNS, consider, &latest, NULL);
+    return out[0] || tg_fail(error, TG_ERROR_NOT_FOUND,
+                             "there is no run under " RUNS "/ here. Name a run folder, or start a run with: "
+                             "trainguard run -- COMMAND...");
+}
+
+/* An attempt with no recorded end was cut off along with its supervisor. */
+static void settle(tg_history *history, bool supervised) {
+    if (supervised)
+        history->state = history->state == TG_RUN_FINISHED ? TG_RUN_FINISHED : TG_RUN_RUNNING;
+    for (int i = 0; i < history->attempt_count - supervised; i++)
+        if (history->attempts[i].outcome.ended == TG_ENDED_NOT_YET)
+            history->attempts[i].outcome.ended = TG_ENDED_INTERRUPTED;
+    if (supervised || history->state != TG_RUN_RUNNING)
+        return;
+    const tg_attempt *last = tg_history_last(history);
+    history->state = last && last->outcome.ended == TG_ENDED_FINISHED ? TG_RUN_FINISHED : TG_RUN_INTERRUPTED;
+    if (history->state == TG_RUN_INTERRUPTED)
+        TG_FORMAT(history->reason, "the supervisor was killed, or the machine went down");
+}
+
+bool tg_run_folder_read(const char *path, tg_history *history, tg_error *error) {
+    char journal[TG_PATH_MAX], lock[TG_PATH_MAX];
+    tg_file_info info;
+    if (!tg_path_join(journal, path, JOURNAL, error) || !tg_path_join(lock, path, LOCK, error) ||
+        !tg_file_describe(path, &info, error))
+        return false;
+    if (!tg_file_describe(journal, &info, NULL))
+        return tg_fail(error, TG_ERROR_NOT_FOUND, "%s is not a run folder: it has no " JOURNAL, path);
+    /* The lock first: a supervisor that ends in between has by then journaled its end. */
+    bool supervised = tg_lock_is_held(lock);
+    if (!tg_journal_replay(journal, history, error))
+        return false;
+    settle(history, supervised);
+    return true;
+}
+
+static bool take_locks(tg_run_folder *folder, const char *shown, tg_error *error) {
+    char path[TG_PATH_MAX];
+    if (!tg_path_join(path, folder->path, LOCK, error))
+        return false;
+    if (!tg_lock_take(&folder->lock, path, error))
+        return error->kind == TG_ERROR_BUSY &&
+               tg_fail(error, TG_ERROR_BUSY, "another trainguard is running in %s", shown);
+    if (!tg_path_join(path, folder->path, TREE_LOCK, error))
+        return false;
+    for (double until = tg_clock_now() + tree_patience; !tg_lock_take(&folder->tree_lock, path, error);) {
+        if (error->kind != TG_ERROR_BUSY)
+            return false;
+        if (tg_clock_now() > until)
+            return tg_fail(error, TG_ERROR_BUSY, "processes of the last attempt in %s have not ended yet", shown);
+        tg_clock_sleep(0.02);
+    }
+    return true;
+}
+
+bool tg_run_folder_take(tg_run_folder *folder, const char *path, tg_history *history, tg_error *error) {
+    *folder = (tg_run_folder){.lock = TG_NO_FILE, .tree_lock = TG_NO_FILE, .journal.file = TG_NO_FILE};
+    char journal[TG_PATH_MAX], parent[TG_PATH_MAX];
+    if (!tg_folder_ensure(path, error) || !tg_path_resolve(folder->path, path, error) ||
+        !take_locks(folder, path, error) || !tg_path_join(journal, folder->path, JOURNAL, error) ||
+        !tg_journal_open(&folder->journal, journal, error))
+        return false;
+    tg_path_parent(parent, folder->path);
+    tg_file_sync_path(folder->path, NULL);
+    tg_file_sync_path(parent, NULL);
+    if (!tg_journal_replay(journal, history, error))
+        return error->kind == TG_ERROR_NOT_FOUND;
+    settle(history, false);
+    return true;
+}
+
+void tg_run_folder_release(tg_run_folder *folder) {
+    tg_journal_close(&folder->journal);
+    tg_file_close(&folder->tree_lock);
+    tg_file_close(&folder->lock);
+}
+
+bool tg_run_folder_attempt_path(char *out, const char *path, int attempt, const char *name, tg_error *error) {
+    char inner[128];
+    TG_FORMAT(inner, "attempt-%d%s%s", attempt, name[0] ? "/" : "", name);
+    return tg_path_join(out, path, inner, error);
+}

@@ -1,0 +1,26 @@
+/* Where a run keeps its files (docs/run-folder.md). Every `out` holds TG_PATH_MAX bytes. */
+#pragma once
+
+#include "journal/journal.h"
+
+/* A run folder that this process alone may write to. */
+typedef struct {
+    char path[TG_PATH_MAX]; /* from the root */
+    tg_file lock;           /* held while the supervisor lives */
+    tg_file tree_lock;      /* held while any process of its job does */
+    tg_journal journal;
+} tg_run_folder;
+
+/* Makes a new folder under .trainguard/ in the working folder. */
+bool tg_run_folder_make(char *out, tg_error *error);
+/* The one under .trainguard/ that was started last. */
+bool tg_run_folder_find_latest(char *out, tg_error *error);
+/* Fills a zeroed history, which the caller frees either way. A run that no supervisor holds is not running. */
+bool tg_run_folder_read(const char *path, tg_history *history, tg_error *error);
+
+/* Makes the folder if need be, locks it, and reads the run that it may hold. Release it either way. */
+bool tg_run_folder_take(tg_run_folder *folder, const char *path, tg_history *history, tg_error *error);
+void tg_run_folder_release(tg_run_folder *folder);
+
+/* A file of one attempt, such as "output.log"; with "" its folder. */
+bool tg_run_folder_attempt_path(char *out, const char *path, int attempt, const char *name, tg_error *error);

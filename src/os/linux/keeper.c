@@ -1,0 +1,88 @@
+/* The keeper is the job's parent and a subreaper, so every orphan comes to it, setsid or not. It has a
+ * process group of its own and blocks all signals, so it outlives whatever kills the supervisor. */
+#include <dirent.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "os/linux/duties.h"
+#include "os/linux/procfs.h"
+
+enum { BATCH = 4096 };
+
+typedef struct {
+    int32_t pid, parent;
+} relation;
+
+/* The caller frees the result. */
+static relation *list_processes(size_t *count) {
+    relation *all = NULL;
+    size_t capacity = 0;
+    *count = 0;
+    DIR *proc = opendir("/proc");
+    for (struct dirent *entry; proc && (entry = readdir(proc));) {
+        tg_procfs_status status;
+        int32_t pid = (int32_t)strtol(entry->d_name, NULL, 10);
+        if (pid <= 0 || !tg_procfs_read_status(pid, 0, &status) ||
+            (status.state == 'Z' && status.threads <= 1))
+            continue;
+        if (*count == capacity) {
+            relation *larger = realloc(all, (capacity += BATCH) * sizeof *all);
+            if (!larger)
+                break;
+            all = larger;
+        }
+        all[(*count)++] = (relation){pid, (int32_t)status.parent};
+    }
+    if (proc)
+        closedir(proc);
+    return all;
+}
+
+int tg_keeper_descendants(pid_t root, int64_t *pids, int64_t *parents, int capacity) {
+    size_t count;
+    relation *all = list_processes(&count);
+    int found = 0;
+    for (int next = -1; next < found; next++) {
+        int64_t parent = next < 0 ? root : pids[next];
+        for (size_t i = 0; i < count && found < capacity; i++) {
+            if (all[i].parent != parent)
+                continue;
+            if (parents)
+                parents[found] = parent;
+            pids[found++] = all[i].pid;
+        }
+    }
+    free(all);
+    return found;
+}
+
+void tg_keeper_main(pid_t job) {
+    static int64_t pids[BATCH];
+    prctl(PR_SET_NAME, TG_KEEPER_NAME);
+    sigset_t child;
+    sigemptyset(&child);
+    sigaddset(&child, SIGCHLD);
+    struct pollfd events[] = {{.fd = signalfd(-1, &child, SFD_NONBLOCK), .events = POLLIN},
+                              {.fd = STDIN_FILENO, .events = POLLIN}};
+    for (bool killing = false;;) {
+        int status;
+        pid_t ended;
+        while ((ended = waitpid(-1, &status, WNOHANG | __WALL)) > 0)
+            if (ended == job)
+                send(STDIN_FILENO, &status, sizeof status, MSG_NOSIGNAL);
+        if (ended < 0)
+            _exit(0);
+        /* Again and again, because a process may fork between the listing and its death. */
+        for (int i = 0, count = killing ? tg_keeper_descendants(getpid(), pids, NULL, BATCH) : 0; i < count; i++)
+            kill((pid_t)pids[i], SIGKILL);
+        poll(events, killing ? 1 : 2, killing ? 100 : -1);
+        killing |= events[1].revents != 0;
+        struct signalfd_siginfo ignored;
+        (void)!read(events[0].fd, &ignored, sizeof ignored);
+    }
+}

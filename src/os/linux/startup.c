@@ -1,0 +1,37 @@
+#include "os/startup.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "os/linux/duties.h"
+
+const char tg_startup_library_name[] = "libtrainguard.so";
+const char tg_startup_path_separator[] = ":";
+
+char **tg_startup(int *count, char **arguments) {
+    if (*count == 2 && strcmp(arguments[0], TG_KEEPER_NAME) == 0)
+        tg_keeper_main((pid_t)strtol(arguments[1], NULL, 10));
+    if (*count == 1 && strcmp(arguments[0], TG_WITNESS_NAME) == 0)
+        tg_witness_main();
+    /* After `>&-`, the next file that we opened would be taken for the standard output. */
+    for (int stream = 0; stream <= STDERR_FILENO; stream++)
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/dev/null", O_RDWR);
+    return arguments;
+}
+
+const char *tg_startup_program(void) {
+    return "/proc/self/exe";
+}
+
+void tg_startup_become_helper(void) {
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_NAME, "tg-helper");
+}

@@ -1,0 +1,11 @@
+/* What the job writes to in place of our standard output or error, so that we can keep a copy. */
+#pragma once
+
+#include "os/file.h"
+
+/* A terminal of the same size if `like` is a terminal, else a pipe. Bytes pass unchanged. Once every writer
+ * has closed `theirs`, reading `ours` gives the end or an error. */
+bool tg_stream_open(tg_file like, tg_file *ours, tg_file *theirs, tg_error *error);
+void tg_stream_resize(tg_file ours, tg_file like);
+/* Whether both lead to one place, as on a terminal or after 2>&1. */
+bool tg_stream_is_same(tg_file first, tg_file second);

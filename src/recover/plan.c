@@ -1,0 +1,197 @@
+#include "recover/plan.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+/* With no checkpoint, a restart repeats this much work at most. */
+static const double little_work_seconds = 600;
+/* Failures alike, with no higher resume point between them, that end the run. */
+enum { MOST_ALIKE = 4, MOST_WITHOUT_GAIN = 12 };
+
+static uint64_t hash_without_numbers(uint64_t hash, const char *text) {
+    for (; *text; text++)
+        if (*text < '0' || *text > '9')
+            hash = tg_text_hash(hash, text, 1);
+    return hash;
+}
+
+uint64_t tg_recover_fingerprint(const tg_outcome *outcome) {
+    uint64_t hash = tg_text_hash(TG_HASH_START, &outcome->ended, sizeof outcome->ended);
+    /* A spin is caught at another line each time. */
+    if (outcome->ended == TG_ENDED_HANG)
+        return tg_text_hash(hash, &outcome->phase, sizeof outcome->phase);
+    hash = tg_text_hash(hash, &outcome->exit.code, sizeof outcome->exit.code);
+    if (outcome->fault.pid)
+        return tg_text_hash(hash, outcome->fault.module, strlen(outcome->fault.module));
+    /* Messages hold sizes and process numbers that change from one attempt to the next. */
+    return hash_without_numbers(hash, outcome->exception);
+}
+
+/* A generation that was there before the run is kept safe, but it may be another experiment's. */
+static bool is_ours(const tg_resume_point *point) {
+    return point->exists && point->attempt > 0;
+}
+
+static bool names_checkpoint(char *const *words) {
+    for (; words && *words; words++)
+        if (strstr(*words, "{checkpoint}"))
+            return true;
+    return false;
+}
+
+static bool has_resumed_unasked(const tg_history *history) {
+    for (int i = 0; i < history->attempt_count; i++) {
+        const tg_attempt *attempt = &history->attempts[i];
+        if (attempt->route == TG_ROUTE_TRIAL && attempt->resume != TG_RESUME_UNCONFIRMED &&
+            attempt->resume != TG_RESUME_FAILED)
+            return true;
+    }
+    return false;
+}
+
+static tg_route choose_route(const tg_history *history, const tg_resume_point *newest) {
+    const tg_settings *settings = &history->settings;
+    if (is_ours(newest) && newest->label[0])
+        return TG_ROUTE_ADAPTER;
+    if (settings->resume_with && (is_ours(newest) || !names_checkpoint(settings->resume_with)))
+        return history->attempt_count ? TG_ROUTE_ARGUMENTS : TG_ROUTE_FROM_ZERO;
+    if (!is_ours(newest))
+        return TG_ROUTE_FROM_ZERO;
+    if (settings->checkpoints || has_resumed_unasked(history))
+        return TG_ROUTE_ITSELF;
+    return newest->job_can_load ? TG_ROUTE_TRIAL : TG_ROUTE_FROM_ZERO;
+}
+
+bool tg_recover_can_resume(const tg_history *history, const tg_resume_point *newest) {
+    tg_route route = choose_route(history, newest);
+    return is_ours(newest) && route != TG_ROUTE_FROM_ZERO && route != TG_ROUTE_TRIAL;
+}
+
+void tg_recover_plan_start(const tg_history *history, const tg_resume_point *newest, tg_plan *plan) {
+    const tg_attempt *last = tg_history_last(history);
+    memset(plan, 0, sizeof *plan);
+    plan->route = choose_route(history, newest);
+    plan->patience = last ? last->patience : 1;
+    plan->from.step = TG_NO_STEP;
+    plan->restart = plan->route != TG_ROUTE_FROM_ZERO || !is_ours(newest);
+    if (!plan->restart)
+        TG_FORMAT(plan->reason,
+                  "we know no way to make this job resume, and a fresh start would overwrite %s. If it has a "
+                  "resume option, name it: --resume-with '--resume {checkpoint}'",
+                  newest->checkpoint);
+    else if (is_ours(newest))
+        plan->from = *newest;
+}
+
+static bool may_be_transient(tg_cause cause) {
+    switch (cause) {
+    case TG_CAUSE_HARDWARE_CPU:
+    case TG_CAUSE_HARDWARE_RAM:
+    case TG_CAUSE_HARDWARE_GPU:
+    case TG_CAUSE_HARDWARE_POWER:
+    case TG_CAUSE_LIBRARY_CUDNN:
+    case TG_CAUSE_LIBRARY_COMPILER:
+    case TG_CAUSE_LIBRARY_RUNTIME:
+    case TG_CAUSE_RESOURCE_HOST_MEMORY:
+    case TG_CAUSE_RESOURCE_SHARED_MEMORY:
+    case TG_CAUSE_RESOURCE_FILE_HANDLES:
+    case TG_CAUSE_NETWORK_INTERCONNECT:
+    case TG_CAUSE_EXTERNAL_SIGNAL:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool is_ordinary_error(const tg_attempt *attempt) {
+    const tg_outcome *outcome = &attempt->outcome;
+    if (outcome->ended == TG_ENDED_HANG || outcome->exit.kind != TG_EXIT_CODE || outcome->fault.pid)
+        return false;
+    /* A driver that has carried steps was not missing or too old: it has been reset. */
+    bool driver_lapsed = attempt->verdict.cause == TG_CAUSE_ENVIRONMENT_DRIVER && outcome->last_step > 0;
+    return !may_be_transient(attempt->verdict.cause) && !driver_lapsed;
+}
+
+static bool same_step(const tg_attempt *one, const tg_attempt *other) {
+    return one->fingerprint == other->fingerprint && one->outcome.last_step != TG_NO_STEP &&
+           one->outcome.last_step == other->outcome.last_step;
+}
+
+/* The same failure at the same step from the same state. A hang counts only once its limit has been doubled
+ * in vain, and a kill from outside says nothing about the job's state. */
+static bool is_deterministic(const tg_attempt *last, const tg_attempt *before) {
+    if (!before || !same_step(last, before) || last->from_step != before->from_step)
+        return false;
+    if (last->outcome.ended == TG_ENDED_HANG)
+        return last->patience > before->patience;
+    return last->outcome.exit.kind != TG_EXIT_KILLED || (before->number > 1 && same_step(last, before - 1));
+}
+
+/* The first attempt whose failure still counts: the one that reached the highest resume point. */
+static int budget_start(const tg_history *history) {
+    int start = 0;
+    for (int i = 1; i < history->attempt_count; i++) {
+        const tg_attempt *attempt = &history->attempts[i], *best = &history->attempts[start];
+        if (attempt->saved_step == TG_NO_STEP ? attempt->saved_serial > best->saved_serial
+                                              : attempt->saved_step > best->saved_step)
+            start = i;
+    }
+    return start;
+}
+
+/* Returns whether it wrote one. */
+static bool find_reason_to_stop(const tg_history *history, int alike, int without_gain, tg_text *reason) {
+    const tg_attempt *last = tg_history_last(history);
+    int restarts = 0;
+    for (int i = 0; i < history->attempt_count; i++)
+        restarts += history->attempts[i].automatic;
+
+    if (last->outcome.disk_full)
+        tg_text_add(reason, "a restart would meet the same full disk. Free some space first");
+    else if (is_ordinary_error(last))
+        tg_text_add(reason, "nothing suggests that a restart would get past this error");
+    else if (last->elsewhere)
+        tg_text_add(reason, "the work runs outside our process tree and may still be alive, so a restart could "
+                            "leave two trainers writing one checkpoint. Run trainguard where the job runs");
+    else if (last->outcome.phase == TG_PHASE_EXIT && last->outcome.last_step > 0)
+        tg_text_add(reason, "the script had reached its end, and only Python's exit failed");
+    else if (is_deterministic(last, last->number > 1 ? last - 1 : NULL))
+        tg_text_add(reason, "the same failure came twice at step %s from the same state, so it is deterministic",
+                    tg_text_count(last->outcome.last_step).text);
+    else if (alike >= MOST_ALIKE || without_gain >= MOST_WITHOUT_GAIN)
+        tg_text_add(reason, "it failed %d times without reaching a newer checkpoint",
+                    alike >= MOST_ALIKE ? alike : without_gain);
+    else if (restarts >= history->settings.max_restarts)
+        tg_text_add(reason, "--max-restarts is %d", history->settings.max_restarts);
+    return reason->length > 0;
+}
+
+void tg_recover_plan(const tg_history *history, const tg_resume_point *newest, tg_plan *plan) {
+    const tg_attempt *last = tg_history_last(history);
+    int alike = 0, without_gain = 0;
+    for (int i = budget_start(history); i < history->attempt_count; i++) {
+        const tg_attempt *attempt = &history->attempts[i];
+        without_gain += attempt->outcome.ended != TG_ENDED_INTERRUPTED;
+        alike += attempt->outcome.ended != TG_ENDED_INTERRUPTED && attempt->fingerprint == last->fingerprint;
+    }
+
+    tg_recover_plan_start(history, newest, plan);
+    char buffer[sizeof plan->reason];
+    tg_text reason = TG_TEXT(buffer);
+    if (!find_reason_to_stop(history, alike, without_gain, &reason) && plan->restart &&
+        plan->route == TG_ROUTE_FROM_ZERO && last->lost_seconds > little_work_seconds)
+        tg_text_add(&reason,
+                    "we know of no checkpoint, and a fresh start would repeat %s of work and overwrite what it "
+                    "wrote. If the job keeps one, name it with --checkpoint",
+                    tg_text_duration(last->lost_seconds).text);
+    if (reason.length) {
+        plan->restart = false;
+        TG_FORMAT(plan->reason, "%s", buffer);
+        return;
+    }
+    if (last->outcome.ended == TG_ENDED_HANG && last->number > 1 && same_step(last, last - 1))
+        plan->patience *= 2;
+    /* What made it fail at once, twice over, may need a moment to pass. */
+    plan->delay = alike > 1 && last->outcome.last_step == TG_NO_STEP ? alike - 1 : 0;
+}
