@@ -10,7 +10,6 @@
 /* The lists are base/words.h, and the settings own them. */
 typedef struct {
     char **command;         /* secrets are masked in what is stored */
-    uint64_t command_hash;  /* of the real one */
     bool command_has_secret;
     char **variables; /* "NAME=value", for those on the allow-list */
     char **resume_with;

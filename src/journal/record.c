@@ -46,7 +46,6 @@ static const char *state_names(int value) {
 
 static const field run_fields[] = {
     FIELD(tg_history, "command", WORDS, settings.command),
-    FIELD(tg_history, "command_hash", HEX, settings.command_hash),
     FIELD(tg_history, "command_has_secret", FLAG, settings.command_has_secret),
     FIELD(tg_history, "working_folder", TEXT, settings.working_folder),
     FIELD(tg_history, "variables", WORDS, settings.variables),

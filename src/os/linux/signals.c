@@ -5,8 +5,10 @@
 #include "os/signals.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -29,7 +31,7 @@ static struct {
     void *context;
     sigset_t watched, first_mask;
     struct sigaction first_child;
-    int witness;
+    int arrivals, witness;
 } state;
 
 int tg_signal_number(tg_signal signal) {
@@ -87,12 +89,21 @@ static bool witness_saw(char number) {
            TEMP_FAILURE_RETRY(recv(state.witness, &seen, 1, 0)) == 1 && seen;
 }
 
-static void *wait_for_signals(void *unused) {
-    for (int number; sigwait(&state.watched, &number) == 0;) {
+void tg_signals_settle(void) {
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&mutex);
+    for (struct signalfd_siginfo arrived; read(state.arrivals, &arrived, sizeof arrived) > 0;) {
+        int number = (int)arrived.ssi_signo;
         for (tg_signal signal = 0; signal < TG_SIGNAL_COUNT; signal++)
             if (signals[signal].number == number)
                 state.callback(state.context, signal, number != SIGWINCH && witness_saw((char)number));
     }
+    pthread_mutex_unlock(&mutex);
+}
+
+static void *wait_for_signals(void *unused) {
+    while (poll(&(struct pollfd){.fd = state.arrivals, .events = POLLIN}, 1, -1) >= 0 || errno == EINTR)
+        tg_signals_settle();
     return unused;
 }
 
@@ -111,6 +122,8 @@ bool tg_signals_watch(tg_signal_callback *callback, void *context, tg_error *err
     sigaddset(&blocked, SIGXFSZ);
     sigprocmask(SIG_BLOCK, &blocked, &state.first_mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &state.first_child);
+    if ((state.arrivals = signalfd(-1, &state.watched, SFD_NONBLOCK | SFD_CLOEXEC)) < 0)
+        return tg_os_fail(error, "cannot watch for signals");
     if (!start_witness(error))
         return false;
     pthread_t thread;

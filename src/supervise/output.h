@@ -1,0 +1,21 @@
+/* Carries the job's output to where ours goes, byte for byte, and keeps a copy. A thread for each stream
+ * reads and writes in turn, so a slow reader holds the job back exactly as it would without us. */
+#pragma once
+
+#include "os/file.h"
+
+typedef struct tg_output tg_output;
+
+/* The caller gives `*for_output` and `*for_errors` to the job, then calls tg_output_handed_over. */
+tg_output *tg_output_start(const char *log_path, uint64_t log_cap, tg_file *for_output, tg_file *for_errors,
+                           tg_error *error);
+void tg_output_handed_over(tg_output *output);
+uint64_t tg_output_bytes(const tg_output *output);
+/* Whoever reads our output has stopped doing so, which blocks the job. */
+bool tg_output_is_blocked(const tg_output *output);
+void tg_output_resize(tg_output *output);
+/* Ends a progress bar's line on standard error, so that what we say starts on its own. */
+void tg_output_end_line(tg_output *output);
+/* Once the job's processes have ended: waits until all that they wrote is delivered, and frees `output`.
+ * Returns whether standard error was left in mid-line. */
+bool tg_output_finish(tg_output *output);
