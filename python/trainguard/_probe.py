@@ -9,7 +9,7 @@ from trainguard import _library
 TENSORS, VALUES = 32, 64
 
 
-def send(torch: Any, optimizer: Any) -> None:
+def send(torch: Any, optimizer: Any, batch_size: int) -> None:
     # Reading a sharded or lazy tensor could start a collective or a compilation, and reading any while a
     # CUDA graph is being captured would break the capture.
     if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
@@ -31,4 +31,4 @@ def send(torch: Any, optimizer: Any) -> None:
         sample.append(values[:: values.numel() // VALUES + 1].tolist())
     counts = [state["step"] for state in optimizer.state.values() if isinstance(state, dict) and "step" in state]
     state = repr(sample).encode() if sample else b""
-    _library.probe(state, len(state), max(map(int, counts[:TENSORS]), default=-1))
+    _library.probe(state, len(state), max(map(int, counts[:TENSORS]), default=-1), batch_size)

@@ -21,6 +21,7 @@ class _Progress:
         self.batch_came = False
         self.worked_since_step = True
         self.last_optimizer = 0
+        self.batch_size = 0
 
     def await_forward(self) -> None:
         """A global hook slows every module's call, so ours is there only until the pass's first module."""
@@ -42,7 +43,8 @@ class _Progress:
         self.batch_came = False
         _library.forward(training)
 
-    def on_batch(self) -> None:
+    def on_batch(self, iterator: Any) -> None:
+        self.batch_size = getattr(getattr(iterator, "_index_sampler", None), "batch_size", None) or 0
         self.batch_came = True
         _library.batch()
         self.await_forward()
@@ -63,7 +65,7 @@ class _Progress:
         self.await_forward()
         if _library.step():
             with _library.guarded("check the resume"):
-                _probe.send(self.torch, optimizer)
+                _probe.send(self.torch, optimizer, self.batch_size)
 
 
 def hook_torch(torch: Any) -> None:
@@ -86,7 +88,7 @@ def hook_torch(torch: Any) -> None:
             progress.batch_came = False
             progress.await_forward()
             raise
-        progress.on_batch()
+        progress.on_batch(self)
         return batch
 
     loader_iterator.__next__ = next_batch

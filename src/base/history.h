@@ -9,7 +9,7 @@
 
 /* The lists are base/words.h, and the settings own them. */
 typedef struct {
-    char **command;         /* secrets are masked in what is stored */
+    char **command; /* secrets are masked in what is stored */
     bool command_has_secret;
     char **variables; /* "NAME=value", for those on the allow-list */
     char **resume_with;
@@ -68,7 +68,7 @@ typedef struct {
     double started, updated;
     tg_attempt *attempts;
     int attempt_count;
-    tg_probe first_probe;                /* after step 1 */
+    tg_probe first_probe;               /* after step 1 */
     tg_probe probes[TG_HISTORY_PROBES]; /* the newest, oldest first */
     int probe_count;
 } tg_history;

@@ -7,6 +7,8 @@
 
 #define TG_NO_STEP INT64_C(-1)
 
+enum { TG_EXIT_OWN_FAILURE = 125 };
+
 typedef enum {
     TG_ENDED_NOT_YET,
     TG_ENDED_FINISHED,

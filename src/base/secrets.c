@@ -14,8 +14,9 @@ static bool ends_with(const char *text, const char *ending) {
 }
 
 static bool is_secret(const char *name, size_t name_length, const char *value, size_t value_length) {
-    static const char *const always[] = {"password", "passwd",  "secret",     "apikey",     "accesskey", "secretkey",
-                                         "hftoken",  "hubtoken", "authtoken", "accesstoken", "apitoken", "credentials"};
+    static const char *const always[] = {"password",  "passwd",      "secret",   "apikey",
+                                         "accesskey", "secretkey",   "hftoken",  "hubtoken",
+                                         "authtoken", "accesstoken", "apitoken", "credentials"};
     char letters[128] = "";
     for (size_t at = 0, used = 0; at < name_length && used + 1 < sizeof letters; at++)
         if (isalpha((unsigned char)name[at]))
@@ -52,7 +53,8 @@ static void mask_word(tg_text *out, const char *word, const char **option, bool 
             secret = word;
         else if (name < length && is_secret(word, name, word + name + 1, length - name - 1))
             secret = word + name + 1;
-        tg_text_add(out, "%.*s%s", (int)(secret ? (size_t)(secret - word) : length), word, secret ? "***" : "");
+        tg_text_add(out, "%.*s%s", (int)(secret ? (size_t)(secret - word) : length), word,
+                    secret ? "***" : "");
         *found |= secret != NULL;
         *option = word[0] == '-' && name >= length ? word : NULL;
         size_t gap = strspn(word + length, blanks);

@@ -49,6 +49,7 @@ typedef struct {
     int32_t role, phase;
     int64_t pid, step, number;
     uint64_t digest;
+    int64_t batch_size;
     tg_fault fault;
     char title[400], place[400];
     char text[16384];

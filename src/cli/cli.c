@@ -9,17 +9,24 @@
 #include "base/text.h"
 #include "os/file.h"
 
+void tg_cli_print(tg_standard stream, const tg_text *text) {
+    char lines[16384];
+    tg_text clean = TG_TEXT(lines);
+    tg_text_add_clean(&clean, text->data, text->length);
+    if (clean.length && lines[clean.length - 1] != '\n')
+        lines[clean.length++] = '\n';
+    tg_file_write(tg_file_standard(stream), lines, clean.length, NULL);
+}
+
 void tg_cli_say(const char *format, ...) {
-    char raw[8192], line[8192];
-    tg_text message = TG_TEXT(raw), clean = TG_TEXT(line);
+    char buffer[8192];
+    tg_text message = TG_TEXT(buffer);
+    tg_text_add(&message, "trainguard: ");
     va_list arguments;
     va_start(arguments, format);
     tg_text_add_list(&message, format, arguments);
     va_end(arguments);
-    tg_text_add(&clean, "trainguard: ");
-    tg_text_add_clean(&clean, raw, message.length);
-    line[clean.length] = '\n';
-    tg_file_write(tg_file_standard(TG_STANDARD_ERROR), line, clean.length + 1, NULL);
+    tg_cli_print(TG_STANDARD_ERROR, &message);
 }
 
 void tg_cli_print_json(json_t *value) {

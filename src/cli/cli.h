@@ -4,9 +4,9 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "os/compiler.h"
-
-enum { TG_EXIT_OWN_FAILURE = 125 };
+#include "base/outcome.h"
+#include "base/text.h"
+#include "os/file.h"
 
 typedef struct {
     const char *name;
@@ -36,7 +36,9 @@ enum { TG_CLI_LIST_MAX = 17 };
 int tg_cli_parse(const tg_command *command, char **arguments, const tg_option *options, bool stop_at_operand);
 _Noreturn void tg_cli_usage_error(const tg_command *command, const char *format, ...) TG_PRINTF(2, 3);
 
-/* Prints "trainguard: MESSAGE" on stderr, cleaned so that a job's text stays text. */
+/* Prints whole lines in one write, cleaned so that a job's text stays text. */
+void tg_cli_print(tg_standard stream, const tg_text *text);
+/* Prints "trainguard: MESSAGE" on stderr in that way. */
 void tg_cli_say(const char *format, ...) TG_PRINTF(1, 2);
 /* Prints on stdout, and releases `value`. */
 void tg_cli_print_json(json_t *value);

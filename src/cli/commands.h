@@ -5,6 +5,9 @@
 
 // clang-format off
 #define TG_COMMANDS(X) \
+    X(run) \
+    X(resume) \
+    X(status) \
     X(explain) \
     X(verify) \
     X(salvage) \

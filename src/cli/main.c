@@ -2,6 +2,8 @@
 #include <string.h>
 
 #include "cli/commands.h"
+#include "os/startup.h"
+#include "supervise/helper.h"
 
 #define ADDRESS(name) &tg_command_##name,
 static const tg_command *const commands[] = {TG_COMMANDS(ADDRESS) NULL};
@@ -21,6 +23,9 @@ static void print_help(FILE *to) {
 }
 
 int main(int count, char **arguments) {
+    arguments = tg_startup(&count, arguments);
+    if (count == 3 && strcmp(arguments[1], TG_HELPER_COMMAND) == 0)
+        return tg_helper_serve(arguments[2]) ? 0 : TG_EXIT_OWN_FAILURE;
     if (count < 2) {
         print_help(stderr);
         return TG_EXIT_OWN_FAILURE;

@@ -118,12 +118,13 @@ tg_event *tg_job_begin_event(tg_event_kind kind) {
     return event;
 }
 
-void tg_job_probe(const void *state, size_t size, int64_t optimizer_count) {
+void tg_job_probe(const void *state, size_t size, int64_t optimizer_count, int64_t batch_size) {
     tg_event *event = tg_job_begin_event(TG_EVENT_PROBE);
     if (!event)
         return;
     event->digest = size ? tg_text_hash(TG_HASH_START, state, size) : 0;
     event->number = optimizer_count;
+    event->batch_size = batch_size;
     /* A job that started over must be stopped before it writes anything. */
     tg_channel_send(&channel, event, progress->steps == 1 && channel.block->resume.exists);
 }

@@ -18,7 +18,7 @@ TG_EXPORT void tg_job_forward(int training);
 /* Counts an update of the weights. Returns 1 when the supervisor wants a probe of the state after it: after
  * a process's first step, and after the first that follows a save. */
 TG_EXPORT int tg_job_step(void);
-TG_EXPORT void tg_job_probe(const void *state, size_t size, int64_t optimizer_count);
+TG_EXPORT void tg_job_probe(const void *state, size_t size, int64_t optimizer_count, int64_t batch_size);
 TG_EXPORT int64_t tg_job_get_step(void);
 TG_EXPORT void tg_job_set_step(int64_t step);
 

@@ -5,12 +5,14 @@
 
 enum { LONGEST_LINE = 16 << 20, MOST_WAITING = 64, RESERVE = 64 << 10 };
 
-static bool apply_line(tg_history *history, const char *line, size_t size, const char *path, tg_error *error) {
+static bool apply_line(tg_history *history, const char *line, size_t size, const char *path,
+                       tg_error *error) {
     json_t *record = json_loadb(line, size, 0, NULL);
     json_int_t version = json_integer_value(json_object_get(record, "version"));
     bool ok = version > TG_JOURNAL_VERSION
-                  ? tg_fail(error, TG_ERROR_OTHER, "%s has format %lld, from a later trainguard: upgrade to read it",
-                            path, (long long)version)
+                  ? tg_fail(error, TG_ERROR_OTHER,
+                            "%s has format %lld, from a later trainguard: upgrade to read it", path,
+                            (long long)version)
                   : tg_record_apply(history, record) || tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
     json_decref(record);
     return ok;
@@ -26,7 +28,8 @@ bool tg_journal_replay(const char *path, tg_history *history, tg_error *error) {
         ok = room ? tg_file_read(file, buffer + held, room < 65536 ? room : 65536, &got, error) ||
                         tg_error_context(error, "%s", path)
                   : tg_fail(error, TG_ERROR_OTHER, "%s is no journal: it has a line of over 16 MiB", path);
-        for (char *end, *from = buffer + held; ok && (end = memchr(from, '\n', (size_t)(buffer + held + got - from)));) {
+        for (char *end, *from = buffer + held;
+             ok && (end = memchr(from, '\n', (size_t)(buffer + held + got - from)));) {
             ok = apply_line(history, buffer + start, (size_t)(end - buffer) - start, path, error);
             from = end + 1;
             start = (size_t)(from - buffer);

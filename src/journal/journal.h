@@ -7,8 +7,8 @@
 
 typedef struct {
     tg_file file;
-    bool torn;            /* the file may end in mid-line */
-    json_t *waiting;      /* records that a full disk has refused so far; bounded */
+    bool torn;       /* the file may end in mid-line */
+    json_t *waiting; /* records that a full disk has refused so far; bounded */
 } tg_journal;
 
 /* Fills a zeroed history, which the caller frees either way. TG_ERROR_NOT_FOUND if there is no run in it. */

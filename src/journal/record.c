@@ -16,8 +16,10 @@ typedef struct {
     const char *(*choice)(int value); /* a CHOICE's names; NULL past the last */
 } field;
 
-#define FIELD(owner, name, type, member) {name, type, offsetof(owner, member), sizeof(((owner *)0)->member), NULL}
-#define CHOOSE(owner, name, member, names) {name, CHOICE, offsetof(owner, member), sizeof(int), names}
+#define FIELD(owner, name, type, member)                                                                     \
+    { name, type, offsetof(owner, member), sizeof(((owner *)0)->member), NULL }
+#define CHOOSE(owner, name, member, names)                                                                   \
+    { name, CHOICE, offsetof(owner, member), sizeof(int), names }
 
 static const char *route_names(int value) {
     return value <= TG_ROUTE_TRIAL ? tg_route_name((tg_route)value) : NULL;
@@ -32,7 +34,9 @@ static const char *phase_names(int value) {
 }
 
 static const char *ended_names(int value) {
-    return value == TG_ENDED_NOT_YET ? "" : value <= TG_ENDED_INTERRUPTED ? tg_ended_name((tg_ended)value) : NULL;
+    return value == TG_ENDED_NOT_YET       ? ""
+           : value <= TG_ENDED_INTERRUPTED ? tg_ended_name((tg_ended)value)
+                                           : NULL;
 }
 
 static const char *exit_names(int value) {
@@ -73,8 +77,10 @@ static const field attempt_fields[] = {
 };
 
 #define PROGRESS_FIELDS                                                                                      \
-    FIELD(tg_attempt, "step", STEP, outcome.last_step), CHOOSE(tg_attempt, "phase", outcome.phase, phase_names), \
-        FIELD(tg_attempt, "seconds", REAL, outcome.seconds), FIELD(tg_attempt, "saved_step", STEP, saved_step),  \
+    FIELD(tg_attempt, "step", STEP, outcome.last_step),                                                      \
+        CHOOSE(tg_attempt, "phase", outcome.phase, phase_names),                                             \
+        FIELD(tg_attempt, "seconds", REAL, outcome.seconds),                                                 \
+        FIELD(tg_attempt, "saved_step", STEP, saved_step),                                                   \
         FIELD(tg_attempt, "saved_generation", INT64, saved_serial)
 
 static const field progress_fields[] = {PROGRESS_FIELDS, {0}};
@@ -171,7 +177,8 @@ static json_t *write_field(const field *field, const void *at) {
         return json_integer(*(const int32_t *)at);
     case INT64:
     case STEP:
-        return field->type == STEP && *(const int64_t *)at < 0 ? json_null() : json_integer(*(const int64_t *)at);
+        return field->type == STEP && *(const int64_t *)at < 0 ? json_null()
+                                                               : json_integer(*(const int64_t *)at);
     case HEX:
         TG_FORMAT(hex.text, "0x%llx", (unsigned long long)*(const uint64_t *)at);
         return json_string(hex.text);
@@ -267,7 +274,8 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
     history->updated = json_number_value(json_object_get(record, "time"));
     history->started = history->started ? history->started : history->updated;
 
-    /* A full disk can have cost whole records, so the attempt's number is trusted over the count of starts. */
+    /* A full disk can have cost whole records, so the attempt's number is trusted over the count of starts.
+     */
     json_int_t number = json_integer_value(json_object_get(record, "attempt"));
     if (number < history->attempt_count || number > history->attempt_count + 1000 ||
         (number == 0 && kinds[kind].owner != OF_RUN))

@@ -57,7 +57,9 @@ static bool consider(void *context, const char *name) {
     return true;
 }
 
-bool tg_run_folder_find_latest(char *out, tg_error *error) {
+bool tg_run_folder_choose(char *out, const char *given, tg_error *error) {
+    if (given)
+        return tg_path_join(out, "", given, error);
     latest_run latest = {.path = out, .started = -1};
     out[0] = '\0';
     tg_folder_list(RUNS, consider, &latest, NULL);
@@ -110,14 +112,14 @@ static bool take_locks(tg_run_folder *folder, const char *shown, tg_error *error
         if (error->kind != TG_ERROR_BUSY)
             return false;
         if (tg_clock_now() > until)
-            return tg_fail(error, TG_ERROR_BUSY, "processes of the last attempt in %s have not ended yet", shown);
+            return tg_fail(error, TG_ERROR_BUSY, "processes of the last attempt in %s have not ended yet",
+                           shown);
         tg_clock_sleep(0.02);
     }
     return true;
 }
 
 bool tg_run_folder_take(tg_run_folder *folder, const char *path, tg_history *history, tg_error *error) {
-    *folder = (tg_run_folder){.lock = TG_NO_FILE, .tree_lock = TG_NO_FILE, .journal.file = TG_NO_FILE};
     char journal[TG_PATH_MAX], parent[TG_PATH_MAX];
     if (!tg_folder_ensure(path, error) || !tg_path_resolve(folder->path, path, error) ||
         !take_locks(folder, path, error) || !tg_path_join(journal, folder->path, JOURNAL, error) ||

@@ -11,14 +11,19 @@ typedef struct {
     tg_journal journal;
 } tg_run_folder;
 
+#define TG_NO_RUN_FOLDER                                                                                     \
+    { .lock = TG_NO_FILE, .tree_lock = TG_NO_FILE, .journal.file = TG_NO_FILE }
+
 /* Makes a new folder under .trainguard/ in the working folder. */
 bool tg_run_folder_make(char *out, tg_error *error);
-/* The one under .trainguard/ that was started last. */
-bool tg_run_folder_find_latest(char *out, tg_error *error);
-/* Fills a zeroed history, which the caller frees either way. A run that no supervisor holds is not running. */
+/* `given`, or with NULL the one under .trainguard/ that was started last. */
+bool tg_run_folder_choose(char *out, const char *given, tg_error *error);
+/* Fills a zeroed history, which the caller frees either way. A run that no supervisor holds is not running.
+ */
 bool tg_run_folder_read(const char *path, tg_history *history, tg_error *error);
 
-/* Makes the folder if need be, locks it, and reads the run that it may hold. Release it either way. */
+/* Makes the folder if need be, locks it, and reads the run that it may hold. `folder` starts as
+ * TG_NO_RUN_FOLDER; release it either way. */
 bool tg_run_folder_take(tg_run_folder *folder, const char *path, tg_history *history, tg_error *error);
 void tg_run_folder_release(tg_run_folder *folder);
 

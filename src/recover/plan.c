@@ -152,12 +152,14 @@ static bool find_reason_to_stop(const tg_history *history, int alike, int withou
     else if (is_ordinary_error(last))
         tg_text_add(reason, "nothing suggests that a restart would get past this error");
     else if (last->elsewhere)
-        tg_text_add(reason, "the work runs outside our process tree and may still be alive, so a restart could "
-                            "leave two trainers writing one checkpoint. Run trainguard where the job runs");
+        tg_text_add(reason,
+                    "the work runs outside our process tree and may still be alive, so a restart could "
+                    "leave two trainers writing one checkpoint. Run trainguard where the job runs");
     else if (last->outcome.phase == TG_PHASE_EXIT && last->outcome.last_step > 0)
         tg_text_add(reason, "the script had reached its end, and only Python's exit failed");
     else if (is_deterministic(last, last->number > 1 ? last - 1 : NULL))
-        tg_text_add(reason, "the same failure came twice at step %s from the same state, so it is deterministic",
+        tg_text_add(reason,
+                    "the same failure came twice at step %s from the same state, so it is deterministic",
                     tg_text_count(last->outcome.last_step).text);
     else if (alike >= MOST_ALIKE || without_gain >= MOST_WITHOUT_GAIN)
         tg_text_add(reason, "it failed %d times without reaching a newer checkpoint",
@@ -181,10 +183,11 @@ void tg_recover_plan(const tg_history *history, const tg_resume_point *newest, t
     tg_text reason = TG_TEXT(buffer);
     if (!find_reason_to_stop(history, alike, without_gain, &reason) && plan->restart &&
         plan->route == TG_ROUTE_FROM_ZERO && last->lost_seconds > little_work_seconds)
-        tg_text_add(&reason,
-                    "we know of no checkpoint, and a fresh start would repeat %s of work and overwrite what it "
-                    "wrote. If the job keeps one, name it with --checkpoint",
-                    tg_text_duration(last->lost_seconds).text);
+        tg_text_add(
+            &reason,
+            "we know of no checkpoint, and a fresh start would repeat %s of work and overwrite what it "
+            "wrote. If the job keeps one, name it with --checkpoint",
+            tg_text_duration(last->lost_seconds).text);
     if (reason.length) {
         plan->restart = false;
         TG_FORMAT(plan->reason, "%s", buffer);

@@ -5,8 +5,8 @@ static tg_resume answer(tg_text *detail, tg_resume resume, const char *words) {
     return resume;
 }
 
-tg_resume tg_recover_judge_resume(const tg_history *history, const tg_resume_point *from, const tg_probe *first,
-                                  bool read, bool unread, tg_text *detail) {
+tg_resume tg_recover_judge_resume(const tg_history *history, const tg_resume_point *from,
+                                  const tg_probe *first, bool read, bool unread, tg_text *detail) {
     tg_route route = tg_history_last(history)->route;
     /* An adapter speaks before the first step, if it speaks at all. */
     if (route == TG_ROUTE_ADAPTER)
@@ -14,8 +14,8 @@ tg_resume tg_recover_judge_resume(const tg_history *history, const tg_resume_poi
 
     const tg_probe *earlier = tg_history_find_probe(history, from->attempt, first->step);
     bool comparable = earlier && earlier->digest && first->digest;
-    if (comparable && earlier->digest == first->digest && earlier->optimizer_count == first->optimizer_count &&
-        !unread)
+    if (comparable && earlier->digest == first->digest &&
+        earlier->optimizer_count == first->optimizer_count && !unread)
         return answer(detail, TG_RESUME_EXACT, "its first step gave the same weights as before (sampled)");
     if (from->step > 0 && first->digest && first->digest == history->first_probe.digest &&
         first->optimizer_count == history->first_probe.optimizer_count)
@@ -39,8 +39,9 @@ tg_resume tg_recover_judge_resume(const tg_history *history, const tg_resume_poi
     if (unread)
         return answer(detail, TG_RESUME_APPROXIMATE, "it loaded another checkpoint than the one we chose");
     if (comparable)
-        return answer(detail, TG_RESUME_APPROXIMATE,
-                      "its first step gave other weights than before: the data order, the random state or the "
-                      "GPU's rounding differs");
+        return answer(
+            detail, TG_RESUME_APPROXIMATE,
+            "its first step gave other weights than before: the data order, the random state or the "
+            "GPU's rounding differs");
     return answer(detail, TG_RESUME_CONFIRMED, "there is no earlier step to compare, so it may not be exact");
 }

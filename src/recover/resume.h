@@ -6,5 +6,5 @@
 
 /* Judges the last attempt by the probe of its first step. `read` says that the job was seen to read its
  * checkpoint, `unread` that it was seen not to; neither holds where the system cannot tell. */
-tg_resume tg_recover_judge_resume(const tg_history *history, const tg_resume_point *from, const tg_probe *first,
-                                  bool read, bool unread, tg_text *detail);
+tg_resume tg_recover_judge_resume(const tg_history *history, const tg_resume_point *from,
+                                  const tg_probe *first, bool read, bool unread, tg_text *detail);

@@ -13,12 +13,41 @@
 /* What chooses the interpreter, its libraries and the devices, or changes results. A last '*' stands for any
  * ending. Not the variables of one launch (RANK, SLURM_*), which a later one sets anew. */
 static const char *const allowed[] = {
-    "PATH",       "Path",          "LD_LIBRARY_PATH", "LD_PRELOAD",   "VIRTUAL_ENV",  "CONDA_PREFIX",
-    "CONDA_DEFAULT_ENV", "PYENV_VERSION", "PYTHON*",  "CUDA_*",       "CUBLAS_*",     "CUDNN_*",
-    "NVIDIA_*",   "NCCL_*",        "GLOO_*",          "HIP_*",        "ROCR_*",       "TORCH*",
-    "PYTORCH_*",  "TRITON_*",      "OMP_*",           "KMP_*",        "MKL_*",        "OPENBLAS_*",
-    "HF_*",       "TRANSFORMERS_*", "TOKENIZERS_*",   "ACCELERATE_*", "YOLO_*",       "PL_*",
-    "WANDB_MODE", "WANDB_PROJECT", "TF_*",            "XLA_*",        "JAX_*",
+    "PATH",
+    "Path",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "CONDA_DEFAULT_ENV",
+    "PYENV_VERSION",
+    "PYTHON*",
+    "CUDA_*",
+    "CUBLAS_*",
+    "CUDNN_*",
+    "NVIDIA_*",
+    "NCCL_*",
+    "GLOO_*",
+    "HIP_*",
+    "ROCR_*",
+    "TORCH*",
+    "PYTORCH_*",
+    "TRITON_*",
+    "OMP_*",
+    "KMP_*",
+    "MKL_*",
+    "OPENBLAS_*",
+    "HF_*",
+    "TRANSFORMERS_*",
+    "TOKENIZERS_*",
+    "ACCELERATE_*",
+    "YOLO_*",
+    "PL_*",
+    "WANDB_MODE",
+    "WANDB_PROJECT",
+    "TF_*",
+    "XLA_*",
+    "JAX_*",
 };
 
 static bool matches(const char *pattern, const char *name) {
@@ -76,7 +105,8 @@ bool tg_environment_find_layer(char *out, tg_error *error) {
     tg_path_parent(bin, program);
     tg_path_parent(out, bin);
     return tg_path_join(out, out, "lib", error) && tg_path_join(out, out, "trainguard", error) &&
-           tg_path_join(library, out, tg_startup_library_name, error) && tg_file_describe(library, &info, error);
+           tg_path_join(library, out, tg_startup_library_name, error) &&
+           tg_file_describe(library, &info, error);
 }
 
 bool tg_environment_variables(char ***variables, const char *layer, const char *channel, int attempt) {
@@ -88,7 +118,8 @@ bool tg_environment_variables(char ***variables, const char *layer, const char *
     return ok && tg_path_join(library, layer, tg_startup_library_name, NULL) &&
            tg_words_add(variables, TG_CHANNEL_VARIABLE "=%s", channel) &&
            tg_words_add(variables, "TRAINGUARD_LIBRARY=%s", library) &&
-           tg_words_add(variables, "PYTHONPATH=%s%s%s", layer, theirs[0] ? tg_startup_path_separator : "", theirs);
+           tg_words_add(variables, "PYTHONPATH=%s%s%s", layer, theirs[0] ? tg_startup_path_separator : "",
+                        theirs);
 }
 
 bool tg_environment_arguments(char ***arguments, char *const *command, const tg_settings *settings,

@@ -3,9 +3,10 @@
 #pragma once
 
 #include <stdatomic.h>
-#include <stddef.h>
 
-#include "base/error.h"
+#include "base/outcome.h"
+#include "os/path.h"
+#include "watch/stacks.h"
 
 #define TG_HELPER_COMMAND "--helper"
 
@@ -15,9 +16,22 @@ typedef enum {
     TG_HELPER_COUNT
 } tg_helper;
 
-/* Blocks until the answer, the deadline, or `*impatience` rising by two: the user's second Ctrl-C. Any thread
- * may call it. */
+enum { TG_STACKS_PROCESSES = 256 };
+
+typedef struct {
+    char capture[TG_PATH_MAX], path[TG_PATH_MAX];
+    int count;
+    tg_stacks_process processes[TG_STACKS_PROCESSES]; /* their labels travel below */
+    char labels[TG_STACKS_PROCESSES][32];
+} tg_stacks_order;
+
+typedef struct {
+    char text[sizeof((tg_outcome *)0)->stuck];
+} tg_stacks_summary;
+
+/* Blocks until the answer, the deadline, or `*stops` has risen by two: the user's second Ctrl-C. Any thread
+ * may call it. After a failure the answer is zeros. */
 bool tg_helper_call(tg_helper helper, const void *request, void *answer, double seconds,
-                    const atomic_int *impatience, tg_error *error);
+                    const atomic_int *stops, tg_error *error);
 /* The helper's side. Returns whether it answered. */
 bool tg_helper_serve(const char *name);

@@ -79,7 +79,8 @@ tg_action tg_machine_feed(tg_machine *machine, const tg_input *input, double now
     case TG_INPUT_PROGRESS:
     case TG_INPUT_ACTIVITY:
         machine->steps += input->steps;
-        if (machine->state == TG_STATE_STOPPING && (!machine->first_ended || input->kind == TG_INPUT_PROGRESS))
+        if (machine->state == TG_STATE_STOPPING &&
+            (!machine->first_ended || input->kind == TG_INPUT_PROGRESS))
             machine->deadline = now + machine->grace;
         return TG_ACTION_NONE;
     case TG_INPUT_PROMPT:
@@ -114,7 +115,7 @@ tg_ended tg_machine_ended(const tg_machine *machine) {
     if (machine->exit.code != 0)
         return TG_ENDED_CRASH;
     /* A scheduler's warning, answered by saving and leaving. */
-    bool wound_down =
-        machine->warned && machine->steps > 0 && machine->steps - machine->steps_at_warning <= STEPS_TO_WIND_DOWN;
+    bool wound_down = machine->warned && machine->steps > 0 &&
+                      machine->steps - machine->steps_at_warning <= STEPS_TO_WIND_DOWN;
     return wound_down ? TG_ENDED_INTERRUPTED : TG_ENDED_FINISHED;
 }

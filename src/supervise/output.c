@@ -69,7 +69,7 @@ tg_output *tg_output_start(const char *log_path, uint64_t log_cap, tg_file *for_
         if (!tg_stream_open(self->destination, &self->ours, &self->theirs, error) ||
             !(self->started = uv_thread_create(&self->thread, pump, self) == 0 ||
                               tg_fail(error, TG_ERROR_NO_MEMORY, "cannot start a thread"))) {
-            tg_output_finish(output);
+            tg_output_finish(output, false);
             return NULL;
         }
     }
@@ -117,7 +117,7 @@ static bool await_end(stream *self) {
     return true;
 }
 
-bool tg_output_finish(tg_output *output) {
+void tg_output_finish(tg_output *output, bool end_line) {
     tg_output_handed_over(output);
     bool all_ended = true;
     for (int i = 0; i < output->count; i++) {
@@ -126,7 +126,8 @@ bool tg_output_finish(tg_output *output) {
         else
             tg_file_close(&output->streams[i].ours);
     }
-    bool mid_line = output->streams[0].mid_line;
+    if (end_line)
+        tg_output_end_line(output);
     uv_mutex_lock(&output->mutex);
     tg_log_close(&output->log);
     uv_mutex_unlock(&output->mutex);
@@ -134,5 +135,4 @@ bool tg_output_finish(tg_output *output) {
         uv_mutex_destroy(&output->mutex);
         free(output);
     }
-    return mid_line;
 }

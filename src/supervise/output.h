@@ -16,6 +16,5 @@ bool tg_output_is_blocked(const tg_output *output);
 void tg_output_resize(tg_output *output);
 /* Ends a progress bar's line on standard error, so that what we say starts on its own. */
 void tg_output_end_line(tg_output *output);
-/* Once the job's processes have ended: waits until all that they wrote is delivered, and frees `output`.
- * Returns whether standard error was left in mid-line. */
-bool tg_output_finish(tg_output *output);
+/* Once the job's processes have ended: waits until all that they wrote is delivered, and frees `output`. */
+void tg_output_finish(tg_output *output, bool end_line);

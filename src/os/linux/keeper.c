@@ -78,7 +78,8 @@ void tg_keeper_main(pid_t job) {
         if (ended < 0)
             _exit(0);
         /* Again and again, because a process may fork between the listing and its death. */
-        for (int i = 0, count = killing ? tg_keeper_descendants(getpid(), pids, NULL, BATCH) : 0; i < count; i++)
+        for (int i = 0, count = killing ? tg_keeper_descendants(getpid(), pids, NULL, BATCH) : 0; i < count;
+             i++)
             kill((pid_t)pids[i], SIGKILL);
         poll(events, killing ? 1 : 2, killing ? 100 : -1);
         killing |= events[1].revents != 0;

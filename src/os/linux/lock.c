@@ -20,8 +20,8 @@ bool tg_lock_take(tg_file *lock, const char *path, tg_error *error) {
 bool tg_lock_is_held(const char *path) {
     tg_file file;
     struct flock holder = {.l_type = F_RDLCK};
-    bool held = tg_file_open(&file, path, TG_OPEN_READ, NULL) && fcntl((int)file, F_OFD_GETLK, &holder) == 0 &&
-                holder.l_type != F_UNLCK;
+    bool held = tg_file_open(&file, path, TG_OPEN_READ, NULL) &&
+                fcntl((int)file, F_OFD_GETLK, &holder) == 0 && holder.l_type != F_UNLCK;
     tg_file_close(&file);
     return held;
 }

@@ -12,8 +12,8 @@ void tg_read_watch_start(tg_read_watch *watch, const char *path) {
 
 tg_read_state tg_read_watch_check(tg_read_watch *watch) {
     _Alignas(struct inotify_event) char events[4096];
-    for (ssize_t size; watch->state == TG_READ_NOT_YET &&
-                       (size = read((int)watch->handle, events, sizeof events)) > 0;) {
+    for (ssize_t size;
+         watch->state == TG_READ_NOT_YET && (size = read((int)watch->handle, events, sizeof events)) > 0;) {
         for (ssize_t at = 0; at < size;) {
             const struct inotify_event *event = (const struct inotify_event *)(events + at);
             if (event->mask & (IN_ACCESS | IN_CLOSE_NOWRITE) && !(event->mask & IN_ISDIR))

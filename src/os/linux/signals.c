@@ -79,7 +79,8 @@ static bool start_witness(tg_error *error) {
     bool ok = pid > 0 || tg_os_fail(error, "cannot start a process");
     close(pair[1]);
     state.witness = pair[0];
-    setsockopt(state.witness, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 2}, sizeof(struct timeval));
+    setsockopt(state.witness, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 2},
+               sizeof(struct timeval));
     return ok;
 }
 

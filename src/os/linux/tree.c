@@ -168,7 +168,8 @@ static bool catches(int64_t pid, int number) {
 
 /* SIGUSR1 would kill a shell script that has no trap, while the trainer under it is waiting for just that.
  * So it goes to the topmost processes that have a handler. Returns whether there was one. */
-static bool send_to_handlers(int64_t pid, int number, const int64_t *pids, const int64_t *parents, int count) {
+static bool send_to_handlers(int64_t pid, int number, const int64_t *pids, const int64_t *parents,
+                             int count) {
     if (catches(pid, number))
         return kill((pid_t)pid, number) == 0;
     bool sent = false;

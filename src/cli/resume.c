@@ -1,0 +1,52 @@
+#include "cli/commands.h"
+#include "cli/supervision.h"
+#include "supervise/environment.h"
+
+static int resume(char **arguments) {
+    tg_supervision_options options;
+    if (tg_supervision_parse(&tg_command_resume, arguments, false, &options) > 1)
+        tg_cli_usage_error(&tg_command_resume, "resume takes one run folder at most");
+
+    static tg_history seen, history;
+    tg_run_folder folder = TG_NO_RUN_FOLDER;
+    char path[TG_PATH_MAX];
+    tg_error error;
+    int code = TG_EXIT_OWN_FAILURE;
+    /* Reading first, since taking would make a run folder of any path. */
+    bool ok = tg_run_folder_choose(path, arguments[0], &error) && tg_run_folder_read(path, &seen, &error) &&
+              tg_run_folder_take(&folder, path, &history, &error);
+    if (ok && history.state == TG_RUN_FINISHED) {
+        tg_cli_say("the run in %s has finished; there is nothing to resume", path);
+        code = 0;
+    } else if (ok && history.settings.command_has_secret) {
+        tg_cli_say("this run's command holds a password or a token, which we do not store. Give it again:\n"
+                   "  trainguard run --dir %s -- COMMAND...",
+                   path);
+    } else if (ok && tg_supervision_apply(&options, &history.settings, &error) &&
+               tg_environment_restore(&history.settings, &error)) {
+        code = tg_supervision_run(&folder, path, &history, history.settings.command);
+    } else {
+        tg_cli_say("%s", error.text);
+    }
+    tg_run_folder_release(&folder);
+    tg_history_free(&seen);
+    tg_history_free(&history);
+    return code;
+}
+
+const tg_command tg_command_resume = {
+    .name = "resume",
+    .summary = "go on with an unfinished run, after a power cut for example",
+    .help =
+        "Usage: trainguard resume [OPTIONS] [RUN]\n\n"
+        "Goes on with the run in the folder RUN (default: the latest under .trainguard/) from its newest\n"
+        "whole checkpoint, with the command, options, working folder and variables that it had. Secrets\n"
+        "are never stored, so set those again first. An option given here replaces the stored "
+        "one:\n\n" TG_SUPERVISION_HELP "\n"
+        "Exits as `run` does, and with 0 when the run has already finished.\n\n"
+        "Examples:\n"
+        "  trainguard resume\n"
+        "  trainguard resume --resume-with '--resume {checkpoint}' .trainguard/20260301-221500\n",
+    .usage_exit = TG_EXIT_OWN_FAILURE,
+    .main = resume,
+};

@@ -1,0 +1,85 @@
+#include <string.h>
+
+#include "base/words.h"
+#include "cli/commands.h"
+#include "cli/supervision.h"
+#include "supervise/environment.h"
+
+static bool same_words(char *const *one, char *const *other) {
+    for (; *one && *other; one++, other++)
+        if (strcmp(*one, *other) != 0)
+            return false;
+    return !*one && !*other;
+}
+
+/* Takes over the command, the working folder and the variables of `now`, if the folder's run may go on. */
+static bool adopt(tg_history *history, tg_settings *now, const char *path, tg_error *error) {
+    tg_settings *stored = &history->settings;
+    if (stored->command && !same_words(stored->command, now->command)) {
+        char command[600];
+        tg_text text = TG_TEXT(command);
+        tg_words_quote(&text, stored->command);
+        return tg_fail(error, TG_ERROR_EXISTS, "%s holds a run of another command (%s); name a new folder",
+                       path, command);
+    }
+    if (stored->command && history->state == TG_RUN_FINISHED)
+        return tg_fail(error, TG_ERROR_EXISTS,
+                       "the run in %s has finished; name a new folder to run it again", path);
+    if (stored->command && strcmp(stored->working_folder, now->working_folder) != 0)
+        return tg_fail(error, TG_ERROR_EXISTS,
+                       "the run in %s was started in %s; go there, or use `trainguard resume`", path,
+                       stored->working_folder);
+    tg_words_free(&stored->command);
+    tg_words_free(&stored->variables);
+    stored->command = now->command;
+    stored->variables = now->variables;
+    stored->command_has_secret = now->command_has_secret;
+    now->command = now->variables = NULL;
+    return TG_FORMAT(stored->working_folder, "%s", now->working_folder);
+}
+
+static int run(char **arguments) {
+    tg_supervision_options options;
+    if (!tg_supervision_parse(&tg_command_run, arguments, true, &options))
+        tg_cli_usage_error(&tg_command_run, "run needs a command, as in: trainguard run -- python train.py");
+
+    static tg_history history;
+    tg_settings now = {0};
+    tg_run_folder folder = TG_NO_RUN_FOLDER;
+    char made[TG_PATH_MAX];
+    const char *path = options.folder ? options.folder : made;
+    tg_error error;
+    int code = TG_EXIT_OWN_FAILURE;
+    if (tg_environment_record(&now, arguments, options.variables, &error) &&
+        (options.folder || tg_run_folder_make(made, &error)) &&
+        tg_run_folder_take(&folder, path, &history, &error) && adopt(&history, &now, path, &error) &&
+        tg_supervision_apply(&options, &history.settings, &error))
+        code = tg_supervision_run(&folder, path, &history, arguments);
+    else
+        tg_cli_say("%s", error.text);
+    tg_run_folder_release(&folder);
+    tg_settings_free(&now);
+    tg_history_free(&history);
+    return code;
+}
+
+const tg_command tg_command_run = {
+    .name = "run",
+    .summary = "run a job, and carry it through crashes and hangs",
+    .help =
+        "Usage: trainguard run [OPTIONS] -- COMMAND...\n\n"
+        "Runs the command as it is. Its saves become atomic; when it crashes or hangs, we say why and\n"
+        "resume it from its newest whole checkpoint. Ultralytics, Lightning and the Hugging Face Trainer\n"
+        "need no options; for a script with a resume option of its own, name that with --resume-with.\n\n"
+        "  --dir RUN             the run folder (default: a new one under .trainguard/). An\n"
+        "                        unfinished run of the same command in it goes on\n" TG_SUPERVISION_HELP
+        "  --keep-env NAME       another variable for `resume` to restore; may repeat\n\n"
+        "Exits with the job's last exit code (128 + signal), 125 for a failure of our own, and 126 or 127\n"
+        "when the command cannot be run or found.\n\n"
+        "Examples:\n"
+        "  trainguard run -- yolo train data=coco8.yaml model=yolo11n.pt\n"
+        "  trainguard run --resume-with '--resume {checkpoint}' -- python train.py --epochs 90\n"
+        "  trainguard run --hang-after 300 --checkpoint sync.dat -- ./dlib_trainer\n",
+    .usage_exit = TG_EXIT_OWN_FAILURE,
+    .main = run,
+};

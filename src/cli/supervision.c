@@ -1,0 +1,87 @@
+#include "cli/supervision.h"
+
+#include "base/words.h"
+#include "report/run.h"
+#include "supervise/supervise.h"
+
+int tg_supervision_parse(const tg_command *command, char **arguments, bool is_run,
+                         tg_supervision_options *options) {
+    *options = (tg_supervision_options){.max_restarts = -1, .keep = -1};
+    const tg_option table[] = {
+        {.name = "--dir", .text = &options->folder},
+        {.name = "--keep-env", .list = options->variables},
+        {.name = "--resume-with", .text = &options->resume_with},
+        {.name = "--checkpoint", .list = options->checkpoints},
+        {.name = "--hang-after", .positive = &options->hang_after},
+        {.name = "--watch", .list = options->watches},
+        {.name = "--max-restarts", .count = &options->max_restarts},
+        {.name = "--grace", .positive = &options->grace},
+        {.name = "--keep", .count = &options->keep},
+        {.name = "--keep-gb", .positive = &options->keep_gigabytes},
+        {.name = "--log-mb", .positive = &options->log_megabytes},
+        {0},
+    };
+    int operands = tg_cli_parse(command, arguments, is_run ? table : table + 2, is_run);
+    if (options->keep == 0)
+        tg_cli_usage_error(command, "--keep takes 1 or more");
+    if (options->keep_gigabytes > 1e9 || options->log_megabytes > 1e9)
+        tg_cli_usage_error(command, "--keep-gb and --log-mb take 1e9 at most");
+    char **words = NULL;
+    tg_error error;
+    if (options->resume_with && !tg_words_split(&words, options->resume_with, &error))
+        tg_cli_usage_error(command, "--resume-with: %s", error.text);
+    if (options->resume_with && !words)
+        tg_cli_usage_error(command, "--resume-with is empty");
+    tg_words_free(&words);
+    return operands;
+}
+
+static bool set_paths(char ***list, const char *const *paths, tg_error *error) {
+    if (paths[0])
+        tg_words_free(list);
+    for (char path[TG_PATH_MAX]; *paths; paths++) {
+        if (!**paths)
+            return tg_fail(error, TG_ERROR_OTHER, "--checkpoint and --watch take a path, not an empty word");
+        if (!tg_path_absolute(path, *paths, error))
+            return false;
+        if (!tg_words_add(list, "%s", path))
+            return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    }
+    return true;
+}
+
+static double first_set(double given, double stored, double usual) {
+    return given > 0 ? given : stored > 0 ? stored : usual;
+}
+
+bool tg_supervision_apply(const tg_supervision_options *options, tg_settings *settings, tg_error *error) {
+    bool is_new = settings->keep == 0;
+    settings->max_restarts = options->max_restarts >= 0 ? options->max_restarts
+                             : is_new                   ? 100
+                                                        : settings->max_restarts;
+    settings->keep = (int32_t)first_set(options->keep, settings->keep, 3);
+    settings->hang_after = first_set(options->hang_after, settings->hang_after, 0);
+    settings->grace = first_set(options->grace, settings->grace, 60);
+    settings->keep_gigabytes = first_set(options->keep_gigabytes, settings->keep_gigabytes, 0);
+    settings->log_megabytes = first_set(options->log_megabytes, settings->log_megabytes, 8);
+    if (options->resume_with)
+        tg_words_free(&settings->resume_with);
+    return (!options->resume_with || tg_words_split(&settings->resume_with, options->resume_with, error)) &&
+           set_paths(&settings->checkpoints, options->checkpoints, error) &&
+           set_paths(&settings->watches, options->watches, error);
+}
+
+static void announce(void *shown, const tg_history *history, tg_record_kind kind) {
+    char buffer[16384];
+    tg_text text = TG_TEXT(buffer);
+    tg_report_record(&text, history, kind, shown);
+    tg_cli_print(TG_STANDARD_ERROR, &text);
+}
+
+int tg_supervision_run(tg_run_folder *folder, const char *shown, tg_history *history, char *const *command) {
+    tg_error error;
+    if (tg_supervise(folder, history, command, announce, (void *)shown, &error))
+        return (int)history->exit_code;
+    tg_cli_say("%s", error.text);
+    return TG_EXIT_OWN_FAILURE;
+}

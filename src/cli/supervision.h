@@ -1,0 +1,35 @@
+/* What `run` and `resume` share: the options that become settings, and the supervising itself. */
+#pragma once
+
+#include "cli/cli.h"
+#include "journal/run_folder.h"
+
+#define TG_SUPERVISION_HELP                                                                                  \
+    "  --resume-with ARGS    add ARGS to the command on later attempts; {checkpoint} in them\n"              \
+    "                        becomes the newest verified checkpoint. No shell reads them\n"                  \
+    "  --checkpoint PATH     the file, folder or wildcard to keep and resume from, where we\n"               \
+    "                        cannot see or guess it; may repeat\n"                                           \
+    "  --hang-after SECONDS  restart after this long without progress (default: learn the\n"                 \
+    "                        job's pace, and only warn if it has no steps or no checkpoint)\n"               \
+    "  --watch PATH          a file or folder whose change is progress; may repeat\n"                        \
+    "  --max-restarts N      in the whole run (default 100)\n"                                               \
+    "  --grace SECONDS       after a stop signal, kill a job that is idle this long (default 60)\n"          \
+    "  --keep N              generations of checkpoints to keep (default 3)\n"                               \
+    "  --keep-gb SIZE        the disk that they may use (default: a share of what is free)\n"                \
+    "  --log-mb SIZE         the cap on each attempt's kept output (default 8)\n"
+
+/* Zero or -1 where an option was not given. */
+typedef struct {
+    const char *folder, *resume_with;
+    const char *checkpoints[TG_CLI_LIST_MAX], *watches[TG_CLI_LIST_MAX], *variables[TG_CLI_LIST_MAX];
+    double hang_after, grace, keep_gigabytes, log_megabytes;
+    int max_restarts, keep;
+} tg_supervision_options;
+
+/* Parses as tg_cli_parse does. Only `run` has --dir and --keep-env. */
+int tg_supervision_parse(const tg_command *command, char **arguments, bool is_run,
+                         tg_supervision_options *options);
+/* Puts the options that were given over a run's settings, and defaults where it has none. */
+bool tg_supervision_apply(const tg_supervision_options *options, tg_settings *settings, tg_error *error);
+/* `shown` is the run folder as the user would type it. Returns the exit code. */
+int tg_supervision_run(tg_run_folder *folder, const char *shown, tg_history *history, char *const *command);

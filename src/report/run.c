@@ -1,0 +1,175 @@
+#include "report/run.h"
+
+#include <string.h>
+
+#include "base/words.h"
+#include "report/verdict.h"
+
+/* Relative to the run's working folder, where it is inside that. */
+static const char *short_path(const tg_history *history, const char *path) {
+    size_t length = strlen(history->settings.working_folder);
+    bool inside = length > 1 && strncmp(path, history->settings.working_folder, length) == 0 &&
+                  (path[length] == '/' || path[length] == '\\');
+    return inside ? path + length + 1 : path;
+}
+
+static void add_ending(tg_text *text, const tg_history *history, const tg_attempt *attempt) {
+    const tg_outcome *outcome = &attempt->outcome;
+    bool faulted = outcome->exit.kind != TG_EXIT_CODE || outcome->fault.pid;
+    static const char *const verbs[] = {"is running", "finished", "failed", "hung", "was interrupted"};
+    tg_text_add(text, "attempt %d %s", attempt->number,
+                outcome->ended == TG_ENDED_CRASH && faulted ? "crashed" : verbs[outcome->ended]);
+    if (outcome->last_step != TG_NO_STEP)
+        tg_text_add(text, " at step %s", tg_text_count(outcome->last_step).text);
+    else if (outcome->seconds > 0 && outcome->ended != TG_ENDED_NOT_YET)
+        tg_text_add(text, " after %s", tg_text_duration(outcome->seconds).text);
+    if (outcome->ended == TG_ENDED_FINISHED || outcome->ended == TG_ENDED_INTERRUPTED)
+        return;
+    if (outcome->saving[0])
+        tg_text_add(text, ", while saving %s", short_path(history, outcome->saving));
+    else if (outcome->phase != TG_PHASE_START)
+        tg_text_add(text, ", %s", tg_phase_words(outcome->phase));
+    if (outcome->ended == TG_ENDED_CRASH && outcome->exit.words[0])
+        tg_text_add(text, ": %s", outcome->exit.words);
+}
+
+static void add_failure(tg_text *text, const tg_attempt *attempt, const char *folder) {
+    tg_report_verdict_brief(text, &attempt->verdict);
+    const char *file = attempt->outcome.ended == TG_ENDED_HANG ? "stacks.txt"
+                       : attempt->outcome.fault.pid            ? "crash.txt"
+                                                               : NULL;
+    if (file)
+        tg_text_add(text, "  stacks   %s/attempt-%d/%s\n", folder, attempt->number, file);
+}
+
+static void add_start(tg_text *text, const tg_history *history, const tg_attempt *attempt) {
+    const tg_attempt *before = attempt - 1;
+    if (attempt->from_serial) {
+        tg_text_add(text, attempt->route == TG_ROUTE_TRIAL
+                              ? "restarting, to see if it resumes by itself from "
+                              : "resuming from ");
+        if (attempt->from_step != TG_NO_STEP)
+            tg_text_add(text, "step %s of ", tg_text_count(attempt->from_step).text);
+        tg_text_add(text, "%s", short_path(history, attempt->checkpoint));
+    } else if (attempt->route == TG_ROUTE_ARGUMENTS) {
+        tg_text_add(text, "restarting with ");
+        tg_words_quote(text, history->settings.resume_with);
+        tg_text_add(text, "; we have seen no checkpoint, so cannot confirm a resume or say what was lost");
+        return;
+    } else {
+        tg_text_add(text, "restarting from zero, since we have seen no checkpoint");
+    }
+    int64_t steps = before->outcome.last_step - (attempt->from_step > 0 ? attempt->from_step : 0);
+    bool timed = before->outcome.exit.words[0]; /* not when it went down with its supervisor */
+    if (steps > 0)
+        tg_text_add(text, "; %s%s step%s", timed ? "" : "at least ", tg_text_count(steps).text,
+                    steps > 1 ? "s" : "");
+    if (timed && (steps > 0 || before->outcome.last_step == TG_NO_STEP))
+        tg_text_add(text, "%s %s", steps > 0 ? " and" : ";", tg_text_duration(before->lost_seconds).text);
+    else if (timed)
+        tg_text_add(text, "; no step");
+    if (timed || steps > 0)
+        tg_text_add(text, " of work lost");
+    if (attempt->patience > before->patience)
+        tg_text_add(text, "; hang limits doubled, in case that step is only slow");
+}
+
+static void add_resume(tg_text *text, const tg_attempt *attempt) {
+    static const char *const words[] = {"may not have resumed", "resumed exactly", "resumed approximately",
+                                        "resumed", "did not resume"};
+    tg_text_add(text, "%s", words[attempt->resume]);
+    if (attempt->from_step != TG_NO_STEP)
+        tg_text_add(text, " from step %s", tg_text_count(attempt->from_step).text);
+    if (attempt->resume_detail[0])
+        tg_text_add(text, ": %s", attempt->resume_detail);
+}
+
+static void add_way_on(tg_text *text, const tg_history *history, const char *folder) {
+    if (!history->attempt_count || !tg_history_last(history)->saved_serial)
+        return;
+    tg_text_add(text, "  to go on trainguard %s ",
+                history->settings.command_has_secret ? "run --dir" : "resume");
+    tg_words_quote_one(text, folder);
+    tg_text_add(text, "%s\n", history->settings.command_has_secret ? " -- COMMAND..." : "");
+}
+
+static void add_end(tg_text *text, const tg_history *history, const char *folder) {
+    const tg_attempt *last = tg_history_last(history);
+    if (history->state == TG_RUN_FINISHED) {
+        if (history->attempt_count > 1)
+            tg_text_add(text,
+                        "trainguard: finished in attempt %d; `trainguard status` tells the whole story\n",
+                        history->attempt_count);
+        return;
+    }
+    if (history->state == TG_RUN_INTERRUPTED && last && last->outcome.last_step != TG_NO_STEP)
+        tg_text_add(text, "trainguard: %s at step %s\n", history->reason,
+                    tg_text_count(last->outcome.last_step).text);
+    else if (history->state == TG_RUN_FAILED && last && last->has_verdict &&
+             history->exit_code == last->outcome.exit.code)
+        tg_text_add(text, "  action   stopping: %s\n", history->reason);
+    else
+        tg_text_add(text, "trainguard: %s\n", history->reason);
+    add_way_on(text, history, folder);
+}
+
+void tg_report_record(tg_text *text, const tg_history *history, tg_record_kind kind, const char *folder) {
+    const tg_attempt *attempt = tg_history_last(history);
+    if (kind == TG_RECORD_NOTICE) {
+        tg_text_add(text, "trainguard: %s\n", history->notice);
+    } else if (kind == TG_RECORD_END) {
+        add_end(text, history, folder);
+    } else if (kind == TG_RECORD_ATTEMPT && attempt->number > 1) {
+        tg_text_add(text, attempt->automatic ? "  action   " : "trainguard: ");
+        add_start(text, history, attempt);
+        tg_text_add(text, "\n");
+    } else if (kind == TG_RECORD_RESUME) {
+        tg_text_add(text, "trainguard: attempt %d ", attempt->number);
+        add_resume(text, attempt);
+        tg_text_add(text, "\n");
+    } else if (kind == TG_RECORD_OUTCOME && attempt->has_verdict) {
+        tg_text_add(text, "trainguard: ");
+        add_ending(text, history, attempt);
+        tg_text_add(text, "\n");
+        add_failure(text, attempt, folder);
+    }
+}
+
+void tg_report_heading(tg_text *text, const tg_history *history, const char *folder, double now) {
+    tg_text_add(text, "%s: %s", folder, tg_run_state_name(history->state));
+    if (history->state == TG_RUN_RUNNING)
+        tg_text_add(text, ", started %s ago", tg_text_duration(now - history->started).text);
+    else
+        tg_text_add(text, " %s ago, after %s", tg_text_duration(now - history->updated).text,
+                    tg_text_duration(history->updated - history->started).text);
+    tg_text_add(text, "\n  command  ");
+    tg_words_quote(text, history->settings.command);
+}
+
+void tg_report_attempt(tg_text *text, const tg_history *history, int index, const char *folder) {
+    const tg_attempt *attempt = &history->attempts[index];
+    tg_text_add(text, "\n");
+    add_ending(text, history, attempt);
+    tg_text_add(text, "\n");
+    if (attempt->resume != TG_RESUME_UNCONFIRMED || attempt->resume_detail[0]) {
+        tg_text_add(text, "  start    ");
+        add_resume(text, attempt);
+        tg_text_add(text, "\n");
+    }
+    if (attempt->has_verdict)
+        add_failure(text, attempt, folder);
+    if (index + 1 < history->attempt_count) {
+        tg_text_add(text, "  action   ");
+        add_start(text, history, attempt + 1);
+        tg_text_add(text, "\n");
+    } else if (history->state != TG_RUN_FINISHED && attempt->saved_step != TG_NO_STEP) {
+        tg_text_add(text, "  saved    step %s\n", tg_text_count(attempt->saved_step).text);
+    }
+}
+
+void tg_report_ending(tg_text *text, const tg_history *history, const char *folder) {
+    if (history->state != TG_RUN_FAILED && history->state != TG_RUN_INTERRUPTED)
+        return;
+    tg_text_add(text, "  end      %s\n", history->reason);
+    add_way_on(text, history, folder);
+}

@@ -1,0 +1,75 @@
+/* `status --json`. Fields may be added, but never renamed or removed. */
+#include <string.h>
+
+#include "base/verdict_json.h"
+#include "report/run.h"
+
+static json_t *step_json(int64_t step) {
+    return step == TG_NO_STEP ? json_null() : json_integer(step);
+}
+
+/* Null when empty. */
+static json_t *text_json(const char *raw) {
+    char buffer[2 * TG_PATH_MAX];
+    tg_text text = TG_TEXT(buffer);
+    tg_text_add_clean(&text, raw, strlen(raw));
+    return raw[0] ? json_string(buffer) : json_null();
+}
+
+static json_t *address_json(uint64_t address) {
+    tg_figure hex;
+    TG_FORMAT(hex.text, "0x%llx", (unsigned long long)address);
+    return json_string(hex.text);
+}
+
+static json_t *fault_json(const tg_fault *fault) {
+    if (!fault->pid)
+        return json_null();
+    return json_pack("{s:I, s:I, s:I, s:o, s:o, s:o, s:o}", "pid", (json_int_t)fault->pid, "thread",
+                     (json_int_t)fault->thread, "code", (json_int_t)fault->code, "address",
+                     address_json(fault->address), "module", text_json(fault->module), "offset",
+                     address_json(fault->offset), "core",
+                     fault->core < 0 ? json_null() : json_integer(fault->core));
+}
+
+static json_t *attempt_json(const tg_attempt *attempt) {
+    const tg_outcome *outcome = &attempt->outcome;
+    bool has_exit = outcome->exit.words[0] || outcome->exit.code;
+    const struct {
+        const char *name;
+        json_t *value;
+    } fields[] = {
+        {"ended", outcome->ended ? json_string(tg_ended_name(outcome->ended)) : json_null()},
+        {"resumed_from_step",
+         step_json(attempt->resume == TG_RESUME_FAILED ? TG_NO_STEP : attempt->from_step)},
+        {"last_step", step_json(outcome->last_step)},
+        {"verdict", attempt->has_verdict ? tg_verdict_to_json(&attempt->verdict) : json_null()},
+        {"remedy", json_null()},
+        {"resume", attempt->from_serial ? json_string(tg_resume_name(attempt->resume)) : json_null()},
+        {"checkpoint", text_json(attempt->checkpoint)},
+        {"saved_step", step_json(attempt->saved_step)},
+        {"phase", json_string(tg_phase_name(outcome->phase))},
+        {"started", json_real(attempt->started)},
+        {"seconds", json_real(outcome->seconds)},
+        {"lost_seconds", json_real(attempt->lost_seconds)},
+        {"exit_code", has_exit ? json_integer(outcome->exit.code) : json_null()},
+        {"fault", fault_json(&outcome->fault)},
+        {"exception", text_json(outcome->exception)},
+        {"place", text_json(outcome->place)},
+    };
+    json_t *json = json_object();
+    for (size_t i = 0; i < TG_COUNT(fields); i++)
+        json_object_set_new(json, fields[i].name, fields[i].value);
+    return json;
+}
+
+json_t *tg_report_json(const tg_history *history, const char *folder) {
+    json_t *attempts = json_array(), *command = json_array();
+    for (int i = 0; i < history->attempt_count; i++)
+        json_array_append_new(attempts, attempt_json(&history->attempts[i]));
+    for (char **word = history->settings.command; *word; word++)
+        json_array_append_new(command, **word ? text_json(*word) : json_string(""));
+    return json_pack("{s:s, s:o, s:o, s:o, s:o}", "state", tg_run_state_name(history->state), "folder",
+                     text_json(folder), "command", command, "reason", text_json(history->reason), "attempts",
+                     attempts);
+}

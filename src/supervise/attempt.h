@@ -1,0 +1,87 @@
+/* One attempt, from the start of its processes to the end of the last. */
+#pragma once
+
+#include "channel/channel.h"
+#include "os/read_watch.h"
+#include "os/tree.h"
+#include "supervise/helper.h"
+#include "supervise/run.h"
+#include "watch/census.h"
+#include "watch/pulse.h"
+#include "watch/survey.h"
+
+/* What the job has told us (inbox.c). */
+typedef struct {
+    tg_event event;
+    tg_read_watch read_watch;
+    bool awaits_resume;
+    tg_phase failure_phase;
+    double failure_time; /* of the fault or exception on record */
+    char saving_folders[8][TG_PATH_MAX];
+    int saving_count;
+} tg_inbox;
+
+/* What we see of it from outside (monitor.c). A running task has its own part to itself. */
+typedef struct {
+    tg_pulse pulse;
+    uint64_t silences;                     /* numbers the present one, from 1 */
+    uint64_t warn_silence, forced_silence; /* the one that awaits a warning; the one after a forced exit */
+    uint64_t output_bytes, watch_stamp;
+    double reap_due, census_due, record_due;
+    double first_step_time, progress_time; /* by the wall clock */
+    int64_t recorded_step, recorded_serial;
+    tg_census census;
+    tg_finding finding;
+    struct {
+        tg_task task;
+        tg_survey *state;
+        tg_survey_request request;
+        uint64_t silence, watch_stamp;
+        tg_finding finding;
+    } survey;
+    struct {
+        tg_task task;
+        tg_stacks_order order;
+        tg_stacks_summary summary;
+        uint64_t silence;
+        bool before_kill;
+    } stacks;
+} tg_monitor;
+
+/* For this folder alone. */
+typedef struct {
+    tg_run *run;
+    const tg_plan *plan;
+    tg_attempt *record; /* in the history */
+    double started;
+    tg_machine machine;
+    tg_channel channel;
+    tg_tree *tree;
+    tg_inbox inbox;
+    tg_monitor monitor;
+    bool gave_up;
+} tg_live_attempt;
+
+typedef struct {
+    int shell_code; /* 126 or 127 when the command could not be started */
+    bool stop_asked, resume_failed;
+    bool left_running; /* a process could not be killed */
+    tg_signal stop;
+    double first_step_time, progress_time; /* by the wall clock; 0 for none */
+} tg_attempt_result;
+
+/* Adds an attempt to the history, and fills in its outcome. False when it could not be started. */
+bool tg_attempt_run(tg_run *run, const tg_plan *plan, bool automatic, tg_attempt_result *result,
+                    tg_error *error);
+/* Gives the state machine an input, and does what it answers. */
+void tg_attempt_feed(tg_live_attempt *attempt, tg_input input);
+
+void tg_inbox_start(tg_live_attempt *attempt);
+/* Returns whether there were any events. */
+bool tg_inbox_turn(tg_live_attempt *attempt, double now);
+/* Once the outcome's exit is known. */
+void tg_inbox_finish(tg_live_attempt *attempt);
+
+void tg_monitor_turn(tg_live_attempt *attempt, double now);
+/* Waits for its tasks. */
+void tg_monitor_finish(tg_live_attempt *attempt);

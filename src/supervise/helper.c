@@ -1,0 +1,145 @@
+#include "supervise/helper.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <uv.h>
+
+#include "checkpoint/store.h"
+#include "os/clock.h"
+#include "os/file.h"
+#include "os/startup.h"
+
+static void tend(void *request, void *answer) {
+    tg_store_tend(request, answer);
+}
+
+static void write_stacks(void *request, void *answer) {
+    tg_stacks_order *order = request;
+    tg_stacks_summary *summary = answer;
+    for (int i = 0; i < order->count; i++)
+        order->processes[i].label = order->labels[i];
+    tg_stacks_write(order->processes, (size_t)order->count, order->capture, order->path, summary->text,
+                    sizeof summary->text, NULL);
+}
+
+static const struct {
+    const char *name;
+    size_t request_size, answer_size;
+    void (*work)(void *request, void *answer);
+} helpers[TG_HELPER_COUNT] = {
+    [TG_HELPER_TEND] = {"tend", sizeof(tg_store_request), sizeof(tg_store_answer), tend},
+    [TG_HELPER_STACKS] = {"stacks", sizeof(tg_stacks_order), sizeof(tg_stacks_summary), write_stacks},
+};
+
+bool tg_helper_serve(const char *name) {
+    tg_helper helper = 0;
+    while (strcmp(name, helpers[helper].name) != 0)
+        if (++helper == TG_HELPER_COUNT)
+            return false;
+    tg_startup_become_helper();
+    size_t size = helpers[helper].request_size, held = 0, got = 1;
+    char *request = malloc(size), *answer = calloc(1, helpers[helper].answer_size);
+    while (request && answer && held < size && got &&
+           tg_file_read(tg_file_standard(TG_STANDARD_INPUT), request + held, size - held, &got, NULL))
+        held += got;
+    bool ok = held == size;
+    if (ok) {
+        helpers[helper].work(request, answer);
+        ok = tg_file_write(tg_file_standard(TG_STANDARD_OUTPUT), answer, helpers[helper].answer_size, NULL);
+    }
+    free(request);
+    free(answer);
+    return ok;
+}
+
+typedef struct {
+    uv_process_t process;
+    uv_pipe_t input, output;
+    uv_timer_t timer;
+    char *answer;
+    size_t size, held;
+    double deadline;
+    const atomic_int *stops;
+    int stops_to_abandon;
+    bool exited, drained, abandoned;
+} call;
+
+static void on_helper_exit(uv_process_t *process, int64_t code, int signal) {
+    (void)code, (void)signal;
+    ((call *)process->loop->data)->exited = true;
+}
+
+static void offer_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer) {
+    (void)suggested;
+    call *self = handle->loop->data;
+    *buffer = uv_buf_init(self->answer + self->held, (unsigned)(self->size - self->held));
+}
+
+static void on_answer(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer) {
+    (void)buffer;
+    call *self = stream->loop->data;
+    self->held += count > 0 ? (size_t)count : 0;
+    if ((self->drained = count < 0 || self->held == self->size))
+        uv_read_stop(stream);
+}
+
+/* One that is stuck in the kernel cannot be waited for, so it is killed and left. */
+static void on_timer(uv_timer_t *timer) {
+    call *self = timer->loop->data;
+    if (tg_clock_now() < self->deadline && *self->stops < self->stops_to_abandon)
+        return;
+    uv_process_kill(&self->process, SIGKILL);
+    self->abandoned = true;
+}
+
+static void close_handle(uv_handle_t *handle, void *unused) {
+    (void)unused;
+    uv_close(handle, NULL);
+}
+
+bool tg_helper_call(tg_helper helper, const void *request, void *answer, double seconds,
+                    const atomic_int *stops, tg_error *error) {
+    call self = {.answer = memset(answer, 0, helpers[helper].answer_size),
+                 .size = helpers[helper].answer_size,
+                 .deadline = tg_clock_now() + seconds,
+                 .stops = stops,
+                 .stops_to_abandon = *stops + 2};
+    uv_loop_t loop = {0};
+    int failure = uv_loop_init(&loop);
+    if (failure)
+        return tg_fail(error, TG_ERROR_OTHER, "cannot start a helper: %s", uv_strerror(failure));
+    loop.data = &self;
+    uv_pipe_init(&loop, &self.input, 0);
+    uv_pipe_init(&loop, &self.output, 0);
+    uv_timer_init(&loop, &self.timer);
+    char *arguments[] = {"tg-helper", TG_HELPER_COMMAND, (char *)helpers[helper].name, NULL};
+    uv_stdio_container_t streams[] = {
+        {.flags = UV_CREATE_PIPE | UV_READABLE_PIPE, .data.stream = (uv_stream_t *)&self.input},
+        {.flags = UV_CREATE_PIPE | UV_WRITABLE_PIPE, .data.stream = (uv_stream_t *)&self.output},
+        {.flags = UV_INHERIT_FD, .data.fd = TG_STANDARD_ERROR},
+    };
+    uv_process_options_t options = {.file = tg_startup_program(),
+                                    .args = arguments,
+                                    .exit_cb = on_helper_exit,
+                                    .stdio = streams,
+                                    .stdio_count = TG_COUNT(streams)};
+    uv_write_t write;
+    uv_buf_t bytes = uv_buf_init((char *)request, (unsigned)helpers[helper].request_size);
+    if ((failure = uv_spawn(&loop, &self.process, &options)) == 0) {
+        uv_write(&write, (uv_stream_t *)&self.input, &bytes, 1, NULL);
+        uv_read_start((uv_stream_t *)&self.output, offer_buffer, on_answer);
+        uv_timer_start(&self.timer, on_timer, 100, 100);
+        while (!self.abandoned && !(self.exited && self.drained))
+            uv_run(&loop, UV_RUN_ONCE);
+    }
+    uv_walk(&loop, close_handle, NULL);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    uv_loop_close(&loop);
+    if (self.held == self.size)
+        return true;
+    memset(answer, 0, self.size);
+    return failure
+               ? tg_fail(error, TG_ERROR_OTHER, "cannot start a helper: %s", uv_strerror(failure))
+               : tg_fail(error, TG_ERROR_OTHER, "its helper %s", self.abandoned ? "took too long" : "died");
+}

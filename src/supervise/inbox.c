@@ -1,0 +1,201 @@
+/* Acts on the events that the job sends up the channel. */
+#include <string.h>
+
+#include "base/durable.h"
+#include "base/text.h"
+#include "recover/resume.h"
+#include "supervise/attempt.h"
+
+/* A fault or exception that the job outlives by this long, at work, was not its end. */
+static const double failure_lifetime = 30;
+enum { LARGEST_CRASH_FILE = 1 << 20 };
+
+void tg_inbox_start(tg_live_attempt *attempt) {
+    const tg_plan *plan = attempt->plan;
+    attempt->inbox.read_watch.handle = TG_NO_FILE;
+    attempt->inbox.awaits_resume = plan->from.exists;
+    if (plan->from.exists && plan->route != TG_ROUTE_ADAPTER)
+        tg_read_watch_start(&attempt->inbox.read_watch, plan->from.checkpoint);
+}
+
+static void settle_resume(tg_live_attempt *attempt, tg_resume resume, const char *detail) {
+    attempt->inbox.awaits_resume = false;
+    attempt->record->resume = resume;
+    TG_FORMAT(attempt->record->resume_detail, "%s", detail);
+    if (resume == TG_RESUME_FAILED)
+        tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_RESUME_FAILED});
+    tg_run_record(attempt->run, TG_RECORD_RESUME);
+    tg_read_watch_stop(&attempt->inbox.read_watch);
+}
+
+static void take_probe(tg_live_attempt *attempt, const tg_event *event) {
+    tg_history *history = attempt->run->history;
+    tg_probe probe = {.attempt = attempt->record->number,
+                      .step = event->step,
+                      .digest = event->digest,
+                      .optimizer_count = event->number,
+                      .batch_size = event->batch_size};
+    if (attempt->inbox.awaits_resume) {
+        char detail[sizeof attempt->record->resume_detail];
+        tg_text text = TG_TEXT(detail);
+        tg_read_state read = tg_read_watch_check(&attempt->inbox.read_watch);
+        tg_resume resume = tg_recover_judge_resume(history, &attempt->plan->from, &probe,
+                                                   read == TG_READ_SEEN, read == TG_READ_NOT_YET, &text);
+        settle_resume(attempt, resume, detail);
+    }
+    tg_history_add_probe(history, &probe);
+    tg_run_record(attempt->run, TG_RECORD_PROBE);
+}
+
+/* A job that has never shown a step has only its reading and writing to show that it resumed. */
+static void confirm_without_steps(tg_live_attempt *attempt) {
+    const tg_resume_point *from = &attempt->plan->from, *newest = &attempt->run->newest;
+    if (!attempt->inbox.awaits_resume || from->step > 0 || attempt->plan->route == TG_ROUTE_ADAPTER)
+        return;
+    if (tg_read_watch_check(&attempt->inbox.read_watch) == TG_READ_SEEN)
+        settle_resume(attempt, TG_RESUME_CONFIRMED, "it read its checkpoint; we cannot see its steps");
+    else if (newest->serial > from->serial && attempt->inbox.read_watch.state == TG_READ_NOT_YET)
+        settle_resume(attempt, TG_RESUME_FAILED, "it wrote a checkpoint without reading the last one");
+}
+
+static void keep_crash_text(const tg_live_attempt *attempt, const tg_event *event) {
+    char path[TG_PATH_MAX], heading[512];
+    tg_file file;
+    tg_file_info info;
+    if (!tg_run_folder_attempt_path(path, attempt->run->folder->path, attempt->record->number, "crash.txt",
+                                    NULL) ||
+        (tg_file_describe(path, &info, NULL) && info.size > LARGEST_CRASH_FILE) ||
+        !tg_file_open(&file, path, TG_OPEN_APPEND, NULL))
+        return;
+    tg_text text = TG_TEXT(heading);
+    tg_text_add(&text,
+                "%s %lld, at step %lld: ", event->role == TG_ROLE_LOADER_WORKER ? "loader worker" : "process",
+                (long long)event->pid, (long long)event->step);
+    if (event->kind == TG_EVENT_FAULT)
+        tg_text_add(&text, "native fault in %s+0x%llx, address 0x%llx, thread %lld, core %d\n",
+                    event->fault.module[0] ? event->fault.module : "?",
+                    (unsigned long long)event->fault.offset, (unsigned long long)event->fault.address,
+                    (long long)event->fault.thread, event->fault.core);
+    else
+        tg_text_add(&text, "uncaught exception\n");
+    tg_file_write(file, heading, text.length, NULL);
+    tg_file_write(file, event->text, strlen(event->text), NULL);
+    tg_file_write(file, "\n", 1, NULL);
+    tg_file_close(&file);
+}
+
+/* The first failure counts: what follows it is usually its consequence. */
+static void take_failure(tg_live_attempt *attempt, const tg_event *event, double now) {
+    tg_outcome *outcome = &attempt->record->outcome;
+    keep_crash_text(attempt, event);
+    /* A process that raises after its fault has survived the fault. */
+    if (event->kind == TG_EVENT_EXCEPTION && outcome->fault.pid == event->pid)
+        memset(&outcome->fault, 0, sizeof outcome->fault);
+    if (!outcome->fault.pid && !outcome->exception[0]) {
+        attempt->inbox.failure_time = now;
+        attempt->inbox.failure_phase =
+            event->role == TG_ROLE_LOADER_WORKER ? TG_PHASE_DATA : (tg_phase)event->phase;
+        TG_FORMAT(outcome->place, "%s", event->place);
+    }
+    if (event->kind == TG_EVENT_FAULT && !outcome->fault.pid)
+        outcome->fault = event->fault;
+    if (event->kind == TG_EVENT_EXCEPTION && !outcome->exception[0])
+        TG_FORMAT(outcome->exception, "%s", event->title);
+}
+
+static void forget_survived_failure(tg_live_attempt *attempt, double now) {
+    tg_outcome *outcome = &attempt->record->outcome;
+    if (!attempt->inbox.failure_time || now - attempt->inbox.failure_time < failure_lifetime ||
+        attempt->run->hang.silence > failure_lifetime / 2)
+        return;
+    attempt->inbox.failure_time = 0;
+    memset(&outcome->fault, 0, sizeof outcome->fault);
+    outcome->exception[0] = outcome->place[0] = '\0';
+}
+
+static void remember_saving(tg_live_attempt *attempt, const char *path) {
+    tg_inbox *inbox = &attempt->inbox;
+    char target[TG_PATH_MAX], folder[TG_PATH_MAX];
+    TG_FORMAT(attempt->record->outcome.saving, "%s", path);
+    if (!tg_path_resolve(target, path, NULL))
+        return;
+    tg_path_parent(folder, target);
+    for (size_t i = 0; i < TG_COUNT(inbox->saving_folders); i++)
+        if (strcmp(inbox->saving_folders[i], folder) == 0)
+            return;
+    TG_FORMAT(inbox->saving_folders[(size_t)inbox->saving_count++ % TG_COUNT(inbox->saving_folders)], "%s",
+              folder);
+    tg_durable_sweep(folder); /* of what a power cut left */
+}
+
+static void take_event(tg_live_attempt *attempt, const tg_event *event, double now) {
+    tg_outcome *outcome = &attempt->record->outcome;
+    switch (event->kind) {
+    case TG_EVENT_NOTICE:
+        tg_run_notice(attempt->run, "%s", event->text);
+        break;
+    case TG_EVENT_RESUMED:
+        if (event->number > TG_RESUME_UNCONFIRMED && event->number <= TG_RESUME_FAILED &&
+            (attempt->inbox.awaits_resume || event->number == TG_RESUME_FAILED))
+            settle_resume(attempt, (tg_resume)event->number, event->text);
+        break;
+    case TG_EVENT_PROBE:
+        take_probe(attempt, event);
+        break;
+    case TG_EVENT_FAULT:
+    case TG_EVENT_EXCEPTION:
+        take_failure(attempt, event, now);
+        break;
+    case TG_EVENT_SAVING:
+        remember_saving(attempt, event->text);
+        break;
+    case TG_EVENT_SAVED:
+        outcome->saving[0] = outcome->save_error[0] = '\0';
+        outcome->disk_full = false;
+        break;
+    case TG_EVENT_SAVE_FAILED:
+        TG_FORMAT(outcome->save_error, "%s", event->title);
+        outcome->disk_full = event->number == 1;
+        if (outcome->disk_full)
+            tg_run_notice(attempt->run, "a save failed because the disk is full: %s", event->title);
+        break;
+    default:
+        break;
+    }
+}
+
+bool tg_inbox_turn(tg_live_attempt *attempt, double now) {
+    int taken = 0;
+    /* A job whose resume failed stays waiting for our answer, and so writes nothing, until the kill lands. */
+    for (int box; !attempt->machine.resume_failed && taken < TG_CHANNEL_EVENTS &&
+                  (box = tg_channel_receive(&attempt->channel, &attempt->inbox.event)) >= 0;
+         taken++) {
+        take_event(attempt, &attempt->inbox.event, now);
+        if (!attempt->machine.resume_failed)
+            tg_channel_acknowledge(&attempt->channel, box);
+    }
+    confirm_without_steps(attempt);
+    forget_survived_failure(attempt, now);
+    return taken > 0;
+}
+
+void tg_inbox_finish(tg_live_attempt *attempt) {
+    tg_inbox *inbox = &attempt->inbox;
+    tg_outcome *outcome = &attempt->record->outcome;
+    tg_read_watch_stop(&inbox->read_watch);
+    for (size_t i = 0; i < TG_COUNT(inbox->saving_folders) && inbox->saving_folders[i][0]; i++)
+        tg_durable_sweep(inbox->saving_folders[i]);
+
+    if (outcome->ended == TG_ENDED_FINISHED && attempt->monitor.pulse.reported && inbox->failure_time &&
+        outcome->phase != TG_PHASE_EXIT)
+        tg_run_notice(attempt->run, "the job exited with 0, but its trainer had crashed. In a shell script, "
+                                    "`set -e` lets us see that and resume");
+    if (outcome->ended == TG_ENDED_FINISHED) {
+        memset(&outcome->fault, 0, sizeof outcome->fault);
+        outcome->exception[0] = outcome->place[0] = '\0';
+    } else if (inbox->failure_time && outcome->ended != TG_ENDED_HANG) {
+        outcome->phase = inbox->failure_phase;
+    }
+    if (outcome->phase != TG_PHASE_SAVE && !outcome->save_error[0])
+        outcome->saving[0] = '\0';
+}

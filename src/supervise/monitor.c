@@ -1,0 +1,284 @@
+/* Watches an attempt from outside: reads its pulse, surveys its silences, and acts on a hang. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "os/clock.h"
+#include "os/fault.h"
+#include "recover/plan.h"
+#include "supervise/attempt.h"
+#include "watch/files.h"
+
+static const double stacks_deadline = 20;
+
+static void note_progress(tg_live_attempt *attempt, int steps) {
+    tg_monitor *monitor = &attempt->monitor;
+    const tg_pulse *pulse = &monitor->pulse;
+    tg_hang_progress(&attempt->run->hang,
+                     pulse->training  ? pulse->phase
+                     : pulse->exiting ? TG_PHASE_EXIT
+                                      : TG_PHASE_START,
+                     steps);
+    monitor->silences++;
+    monitor->progress_time = tg_clock_wall();
+    if (steps && !monitor->first_step_time)
+        monitor->first_step_time = monitor->progress_time;
+}
+
+static void read_pulse(tg_live_attempt *attempt, bool reap) {
+    tg_monitor *monitor = &attempt->monitor;
+    tg_pulse *pulse = &monitor->pulse;
+    uint64_t steps = pulse->steps, bytes = tg_output_bytes(attempt->run->output);
+    bool was_training = pulse->training, was_exiting = pulse->exiting;
+    bool progressed = tg_pulse_update(pulse, &attempt->channel, reap), wrote = bytes != monitor->output_bytes;
+    monitor->output_bytes = bytes;
+    /* A trainer's output is no progress: a logger's thread can go on talking through its hang. */
+    if (progressed || (wrote && !pulse->training) || pulse->training != was_training ||
+        pulse->exiting != was_exiting)
+        note_progress(attempt, (int)(pulse->steps - steps));
+    if (progressed || wrote)
+        tg_attempt_feed(attempt, (tg_input){.kind = progressed ? TG_INPUT_PROGRESS : TG_INPUT_ACTIVITY,
+                                            .steps = (int)(pulse->steps - steps)});
+    tg_outcome *outcome = &attempt->record->outcome;
+    outcome->phase = pulse->phase;
+    outcome->last_step = pulse->steps ? pulse->step : TG_NO_STEP;
+}
+
+static void record_progress(tg_live_attempt *attempt, double now) {
+    tg_monitor *monitor = &attempt->monitor;
+    tg_attempt *record = attempt->record;
+    record->outcome.seconds = now - attempt->started;
+    if (record->saved_serial == monitor->recorded_serial &&
+        (now < monitor->record_due || record->outcome.last_step <= monitor->recorded_step))
+        return;
+    monitor->recorded_step = record->outcome.last_step;
+    monitor->recorded_serial = record->saved_serial;
+    monitor->record_due = now + fmin(1 + record->outcome.seconds / 20, 60);
+    tg_run_record(attempt->run, TG_RECORD_PROGRESS);
+}
+
+static void tell_of_unattached(tg_run *run) {
+    if (run->layer[0])
+        tg_run_notice(run,
+                      "the job's Python did not load our layer (python -I, -E or -S, a replaced PYTHONPATH, "
+                      "sudo, or older than 3.9), so its saves are unprotected and its steps unseen");
+}
+
+static void take_census(tg_live_attempt *attempt, double now) {
+    tg_monitor *monitor = &attempt->monitor;
+    tg_census census = tg_census_take(attempt->tree, &attempt->channel);
+    /* Twice, since a Python that has only just started has not attached yet. */
+    if (census.unattached_python && census.unattached_python == monitor->census.unattached_python &&
+        !monitor->pulse.attached)
+        tell_of_unattached(attempt->run);
+    if (census.processes)
+        monitor->census = census;
+    monitor->census_due = now + fmin(0.2 + (now - attempt->started) / 2, 30);
+}
+
+static bool works_elsewhere(const tg_live_attempt *attempt) {
+    return !attempt->monitor.pulse.reported &&
+           (attempt->monitor.census.has_client || tg_census_is_client(attempt->run->command[0]));
+}
+
+static void survey(void *context) {
+    tg_live_attempt *attempt = context;
+    tg_monitor *monitor = &attempt->monitor;
+    monitor->survey.watch_stamp =
+        tg_watch_stamp(attempt->run->history->settings.watches, attempt->run->folder->path);
+    monitor->survey.finding = tg_survey_take(monitor->survey.state, &monitor->survey.request);
+}
+
+static void start_survey(tg_live_attempt *attempt) {
+    tg_monitor *monitor = &attempt->monitor;
+    const tg_hang *hang = &attempt->run->hang;
+    if (!monitor->survey.state && !(monitor->survey.state = tg_survey_new()))
+        return;
+    monitor->survey.silence = monitor->silences;
+    monitor->survey.request = (tg_survey_request){.tree = attempt->tree,
+                                                  .channel = &attempt->channel,
+                                                  .phase = hang->phase,
+                                                  .limit_given = hang->hang_after,
+                                                  .new_silence = hang->surveys == 0,
+                                                  .closely = hang->silence >= tg_hang_limit(hang) / 8};
+    tg_task_start(&monitor->survey.task, &attempt->run->mailbox, survey, attempt);
+}
+
+static void take_survey(tg_live_attempt *attempt) {
+    tg_monitor *monitor = &attempt->monitor;
+    tg_finding finding = monitor->survey.finding;
+    if (tg_output_is_blocked(attempt->run->output) && finding.sign < TG_SIGN_HOLD)
+        finding = (tg_finding){.sign = TG_SIGN_HOLD, .why = "nobody is reading its output"};
+    if (monitor->survey.watch_stamp != monitor->watch_stamp) {
+        monitor->watch_stamp = monitor->survey.watch_stamp;
+        note_progress(attempt, 0);
+        finding.sign = TG_SIGN_ADVANCE;
+    }
+    if (monitor->survey.silence == monitor->silences)
+        tg_hang_surveyed(&attempt->run->hang, (monitor->finding = finding).sign);
+    if (finding.sign >= TG_SIGN_HOLD)
+        tg_attempt_feed(attempt,
+                        (tg_input){.kind = finding.interactive ? TG_INPUT_PROMPT : TG_INPUT_ACTIVITY});
+}
+
+static void take_stacks(void *context) {
+    tg_live_attempt *attempt = context;
+    tg_stacks_order *order = &attempt->monitor.stacks.order;
+    int64_t pids[TG_STACKS_PROCESSES];
+    order->count = tg_tree_list(attempt->tree, pids, TG_STACKS_PROCESSES);
+    for (int i = 0; i < order->count; i++) {
+        tg_progress progress = {0};
+        bool known = tg_pulse_find(&attempt->channel, pids[i], &progress);
+        tg_text label = TG_TEXT(order->labels[i]);
+        if (known && tg_pulse_is_trainer(&progress) && progress.rank >= 0)
+            tg_text_add(&label, "rank %d", progress.rank);
+        else
+            tg_text_add(&label, "%s",
+                        !known                                   ? "process"
+                        : tg_pulse_is_trainer(&progress)         ? "trainer"
+                        : progress.role == TG_ROLE_LOADER_WORKER ? "loader worker"
+                                                                 : "process");
+        order->processes[i] = (tg_stacks_process){.pid = pids[i], .label = order->labels[i]};
+        if (known)
+            order->processes[i].python = progress.python;
+    }
+    tg_stacks_capture(order->processes, (size_t)order->count, order->capture, NULL);
+    tg_helper_call(TG_HELPER_STACKS, order, &attempt->monitor.stacks.summary, stacks_deadline,
+                   &attempt->run->mailbox.stops, NULL);
+    tg_file_remove(order->capture, NULL);
+}
+
+static void start_stacks(tg_live_attempt *attempt, bool before_kill) {
+    tg_monitor *monitor = &attempt->monitor;
+    const char *folder = attempt->run->folder->path;
+    int number = attempt->record->number;
+    monitor->stacks.before_kill = before_kill;
+    monitor->stacks.silence = monitor->silences;
+    tg_run_folder_attempt_path(monitor->stacks.order.capture, folder, number, "stacks.raw", NULL);
+    tg_run_folder_attempt_path(monitor->stacks.order.path, folder, number, "stacks.txt", NULL);
+    tg_task_start(&monitor->stacks.task, &attempt->run->mailbox, take_stacks, attempt);
+}
+
+/* NULL when a kill is allowed. */
+static const char *why_only_warn(const tg_live_attempt *attempt) {
+    const tg_run *run = attempt->run;
+    if (works_elsewhere(attempt))
+        return "its work runs outside our process tree, so we will not restart it";
+    if (run->hang.hang_after > 0 || (attempt->monitor.pulse.stepping && run->hang.phase == TG_PHASE_EXIT))
+        return NULL;
+    if (!attempt->monitor.pulse.stepping &&
+        !(attempt->monitor.pulse.training && attempt->record->from_step > 0))
+        return "we cannot see its steps, so we only warn (--hang-after SECONDS allows a restart)";
+    if (!tg_recover_can_resume(run->history, &run->newest))
+        return "we know of no checkpoint that it resumes from, so we only warn (--hang-after SECONDS allows "
+               "a kill)";
+    return NULL;
+}
+
+static void warn(tg_live_attempt *attempt) {
+    const tg_hang *hang = &attempt->run->hang;
+    const char *only_warn = why_only_warn(attempt);
+    char action[200];
+    if (only_warn)
+        TG_FORMAT(action, "%s", only_warn);
+    else
+        TG_FORMAT(action, "we will end it if nothing has moved after %s",
+                  tg_text_duration(tg_hang_limit(hang)).text);
+    tg_run_notice(attempt->run, "no progress for %s%s%s; %s. Its stacks are going to %s",
+                  tg_text_duration(hang->silence).text, attempt->monitor.pulse.training ? " " : "",
+                  attempt->monitor.pulse.training ? tg_phase_words(hang->phase) : "", action,
+                  attempt->monitor.stacks.order.path);
+}
+
+/* A job that has finished and hangs on its way out has finished: it gets the exit code that it meant. */
+static bool force_exit(tg_live_attempt *attempt) {
+    bool forced = false;
+    for (int slot = 0; slot < tg_channel_slot_count(&attempt->channel); slot++) {
+        tg_progress progress;
+        if (tg_channel_read_slot(&attempt->channel, slot, &progress) && progress.phase == TG_PHASE_EXIT &&
+            tg_process_is_alive(progress.process))
+            forced |= tg_fault_force_exit(progress.process.pid, progress.exit_code);
+    }
+    if (forced)
+        tg_run_notice(attempt->run, "the script has ended, but Python hung on its way out; making it exit");
+    return forced;
+}
+
+static void end_hang(tg_live_attempt *attempt) {
+    tg_monitor *monitor = &attempt->monitor;
+    tg_hang *hang = &attempt->run->hang;
+    if (hang->phase == TG_PHASE_EXIT && monitor->forced_silence != monitor->silences && force_exit(attempt)) {
+        tg_hang_progress(hang, TG_PHASE_EXIT, 0);
+        monitor->forced_silence = ++monitor->silences;
+        return;
+    }
+    tg_outcome *outcome = &attempt->record->outcome;
+    outcome->silent_seconds = hang->silence;
+    if (!monitor->stacks.task.running)
+        TG_FORMAT(outcome->stuck, "%s", monitor->stacks.summary.text);
+    tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_HUNG});
+}
+
+static void judge_silence(tg_live_attempt *attempt, double now) {
+    tg_monitor *monitor = &attempt->monitor;
+    tg_hang *hang = &attempt->run->hang;
+    tg_hang_verdict verdict = tg_hang_tick(hang, now);
+    tg_task_collect(&monitor->stacks.task, false);
+    if (tg_task_collect(&monitor->survey.task, false)) {
+        take_survey(attempt);
+        if (verdict == TG_HANG_OVERDUE)
+            return; /* what it found may change that */
+    }
+    /* Not both at once: each would take the other's pauses for a debugger's. */
+    bool idle = !monitor->survey.task.running && !monitor->stacks.task.running;
+    if (attempt->machine.state != TG_STATE_RUNNING) {
+        if (idle && attempt->machine.state == TG_STATE_STOPPING && hang->silence - hang->surveyed >= 0.5)
+            start_survey(attempt);
+        return;
+    }
+    if (verdict == TG_HANG_EXPLAIN && (monitor->pulse.stepping || hang->hang_after > 0) &&
+        !monitor->finding.interactive && monitor->finding.why)
+        tg_run_notice(attempt->run, "progress is overdue, but %s: waiting", monitor->finding.why);
+    if (verdict == TG_HANG_WARN)
+        monitor->warn_silence = monitor->silences;
+
+    bool doomed = verdict == TG_HANG_OVERDUE && !why_only_warn(attempt);
+    bool stacks_are_final = monitor->stacks.before_kill && monitor->stacks.silence == monitor->silences;
+    bool wedged = hang->silence - hang->surveyed > tg_hang_limit(hang) + stacks_deadline;
+    if (doomed && ((stacks_are_final && idle) || wedged)) {
+        end_hang(attempt);
+    } else if (idle && monitor->warn_silence == monitor->silences) {
+        monitor->warn_silence = 0;
+        start_stacks(attempt, false);
+        warn(attempt);
+    } else if (idle && doomed) {
+        start_stacks(attempt, true);
+    } else if (idle && tg_hang_wants_survey(hang)) {
+        start_survey(attempt);
+    }
+}
+
+void tg_monitor_turn(tg_live_attempt *attempt, double now) {
+    tg_monitor *monitor = &attempt->monitor;
+    bool reap = now >= monitor->reap_due;
+    if (reap)
+        monitor->reap_due = now + 1;
+    read_pulse(attempt, reap);
+    record_progress(attempt, now);
+    if (attempt->machine.state == TG_STATE_RUNNING && !monitor->pulse.reported && now >= monitor->census_due)
+        take_census(attempt, now);
+    judge_silence(attempt, now);
+}
+
+void tg_monitor_finish(tg_live_attempt *attempt) {
+    tg_monitor *monitor = &attempt->monitor;
+    tg_task_collect(&monitor->survey.task, true);
+    tg_task_collect(&monitor->stacks.task, true);
+    free(monitor->survey.state);
+    read_pulse(attempt, false);
+    attempt->record->elsewhere = works_elsewhere(attempt);
+    if (!monitor->pulse.attached && tg_census_is_python(attempt->run->command[0]) &&
+        attempt->record->outcome.exit.kind != TG_EXIT_STOPPED)
+        tell_of_unattached(attempt->run);
+}

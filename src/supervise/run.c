@@ -1,0 +1,39 @@
+#include "supervise/run.h"
+
+#include "base/text.h"
+#include "os/clock.h"
+
+void tg_run_record(tg_run *run, tg_record_kind kind) {
+    tg_history *history = run->history;
+    history->updated = tg_clock_wall();
+    history->started = history->started ? history->started : history->updated;
+    tg_error error;
+    bool written = tg_journal_append(&run->folder->journal, history, kind, &error);
+    run->journal_dirty = true;
+    if (kind != TG_RECORD_PROGRESS && kind != TG_RECORD_PROBE) {
+        if (run->output)
+            tg_output_end_line(run->output);
+        run->announce(run->context, history, kind);
+    }
+    if (!written && !run->journal_failed) {
+        run->journal_failed = true;
+        tg_run_notice(run, "the journal is falling behind (%s); the job goes on", error.text);
+    }
+}
+
+void tg_run_notice(tg_run *run, const char *format, ...) {
+    char raw[sizeof run->history->notice];
+    tg_text text = TG_TEXT(raw), clean = TG_TEXT(run->history->notice);
+    va_list arguments;
+    va_start(arguments, format);
+    tg_text_add_list(&text, format, arguments);
+    va_end(arguments);
+
+    uint64_t hash = tg_text_hash(TG_HASH_START, raw, text.length);
+    for (size_t i = 0; i < TG_COUNT(run->notices); i++)
+        if (run->notices[i] == hash)
+            return;
+    run->notices[(size_t)run->notice_count++ % TG_COUNT(run->notices)] = hash;
+    tg_text_add_clean(&clean, raw, text.length);
+    tg_run_record(run, TG_RECORD_NOTICE);
+}

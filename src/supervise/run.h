@@ -1,0 +1,40 @@
+/* What the supervisor's parts share, for this folder alone. Only the event loop's thread uses it. */
+#pragma once
+
+#include "checkpoint/store.h"
+#include "supervise/mailbox.h"
+#include "supervise/output.h"
+#include "supervise/supervise.h"
+#include "watch/hang.h"
+
+typedef struct {
+    tg_run_folder *folder;
+    tg_history *history;
+    char *const *command;
+    tg_announce *announce;
+    void *context;
+
+    char layer[TG_PATH_MAX]; /* empty when it is missing */
+    tg_mailbox mailbox;
+    tg_hang hang;
+    tg_output *output; /* while an attempt runs */
+    bool journal_dirty, journal_failed;
+    uint64_t notices[64]; /* hashes of this attempt's */
+    int notice_count;
+
+    tg_resume_point newest;
+    struct {
+        tg_task task;
+        tg_store_request request;
+        tg_store_answer answer;
+        uint64_t stamp;
+        bool sync, tended, ok;
+        tg_error error;
+        double due;
+    } upkeep;
+} tg_run;
+
+/* Journals and announces one part of the history, which the caller has just changed. */
+void tg_run_record(tg_run *run, tg_record_kind kind);
+/* The same text only once an attempt. */
+void tg_run_notice(tg_run *run, const char *format, ...) TG_PRINTF(2, 3);

@@ -1,0 +1,188 @@
+#include "supervise/supervise.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "diagnose/diagnose.h"
+#include "evidence/reader.h"
+#include "os/clock.h"
+#include "recover/plan.h"
+#include "supervise/attempt.h"
+#include "supervise/environment.h"
+#include "supervise/upkeep.h"
+
+static void on_signal(void *mailbox, tg_signal signal, bool shared) {
+    tg_mailbox_post(mailbox, &(tg_input){.kind = TG_INPUT_SIGNAL, .signal = signal, .shared = shared});
+}
+
+static void diagnose(tg_run *run, tg_attempt *attempt) {
+    char path[TG_PATH_MAX], buffer[32768];
+    tg_reader *reader = tg_reader_new();
+    tg_file log = TG_NO_FILE;
+    if (reader && tg_run_folder_attempt_path(path, run->folder->path, attempt->number, "output.log", NULL) &&
+        tg_file_open(&log, path, TG_OPEN_READ, NULL))
+        for (size_t got; tg_file_read(log, buffer, sizeof buffer, &got, NULL) && got;)
+            tg_reader_feed(reader, buffer, got);
+    tg_file_close(&log);
+    tg_diagnose(reader ? tg_reader_finish(reader) : NULL, &attempt->outcome, &attempt->verdict);
+    tg_reader_free(reader);
+    attempt->has_verdict = true;
+    attempt->fingerprint = tg_recover_fingerprint(&attempt->outcome);
+}
+
+/* From the newest checkpoint, or from when this attempt got to work, to its last progress. */
+static double lost_seconds(const tg_run *run, const tg_attempt *attempt, const tg_attempt_result *result) {
+    bool ran_to_its_end = attempt->outcome.last_step == TG_NO_STEP && attempt->outcome.ended != TG_ENDED_HANG;
+    double until = ran_to_its_end ? attempt->started + attempt->outcome.seconds : result->progress_time;
+    double since = fmax(attempt->started, result->first_step_time);
+    return fmax(0, until - (run->newest.exists ? fmax(since, run->newest.time) : since));
+}
+
+static void end_run(tg_run *run, tg_run_state state, int64_t exit_code, const char *reason) {
+    run->history->state = state;
+    run->history->exit_code = exit_code;
+    TG_FORMAT(run->history->reason, "%s", reason);
+    tg_run_record(run, TG_RECORD_END);
+    tg_journal_sync(&run->folder->journal);
+}
+
+/* Waits between attempts. False when the user has asked to stop. */
+static bool pause_for(tg_run *run, double seconds, tg_signal *stop) {
+    for (double until = tg_clock_now() + seconds;; tg_mailbox_wait(&run->mailbox, 0.1)) {
+        tg_signals_settle();
+        for (tg_input input; tg_mailbox_take(&run->mailbox, &input);) {
+            *stop = input.signal;
+            if (input.kind == TG_INPUT_SIGNAL && tg_machine_is_stop(input.signal))
+                return false;
+        }
+        if (tg_clock_now() >= until)
+            return true;
+    }
+}
+
+static void end_interrupted(tg_run *run, int64_t exit_code, const char *cause) {
+    char reason[200];
+    TG_FORMAT(reason, "stopped by %s", cause);
+    end_run(run, TG_RUN_INTERRUPTED, exit_code, reason);
+}
+
+/* Records how an attempt ended, and either ends the run or fills in the plan for the next. */
+static bool conclude(tg_run *run, const tg_attempt_result *result, tg_plan *plan) {
+    tg_history *history = run->history;
+    tg_attempt *attempt = tg_history_last(history);
+    const tg_outcome *outcome = &attempt->outcome;
+    bool failed = outcome->ended == TG_ENDED_CRASH || outcome->ended == TG_ENDED_HANG;
+    if (failed)
+        diagnose(run, attempt);
+    /* Before the store is emptied, so that no power cut leaves an unfinished run without its generations. */
+    if (outcome->ended == TG_ENDED_FINISHED) {
+        tg_run_record(run, TG_RECORD_OUTCOME);
+        tg_journal_sync(&run->folder->journal);
+    }
+    tg_error error;
+    bool settled =
+        !result->left_running && tg_upkeep_settle(run,
+                                                  outcome->ended == TG_ENDED_FINISHED ? TG_UPKEEP_FINISH
+                                                  : result->resume_failed             ? TG_UPKEEP_DISOWN
+                                                                                      : TG_UPKEEP_RESTORE,
+                                                  &error);
+    if (outcome->ended == TG_ENDED_FINISHED && !result->left_running) {
+        tg_upkeep_announce(run);
+        if (!settled)
+            tg_run_notice(run, "%s", error.text);
+        end_run(run, TG_RUN_FINISHED, 0, "");
+        return false;
+    }
+    attempt->lost_seconds = lost_seconds(run, attempt, result);
+    tg_run_record(run, TG_RECORD_OUTCOME);
+    tg_upkeep_announce(run);
+
+    if (result->left_running) {
+        end_run(
+            run, TG_RUN_FAILED, outcome->exit.code ? outcome->exit.code : 1,
+            "a process of the job cannot be killed; it is probably stuck in a driver, which a reboot clears");
+    } else if (result->resume_failed) {
+        /* The kill was ours; what the job last said for itself is the failure before. */
+        int64_t code = attempt->number > 1 ? attempt[-1].outcome.exit.code : 0;
+        end_run(run, TG_RUN_FAILED, code ? code : outcome->exit.code,
+                attempt->route == TG_ROUTE_ADAPTER ? "we stopped it before it could overwrite its checkpoint"
+                : attempt->route == TG_ROUTE_ARGUMENTS
+                    ? "we stopped it to keep its checkpoint. Check that --resume-with names the job's resume "
+                      "option"
+                    : "we stopped it to keep its checkpoint. If the job has a resume option, name it: "
+                      "--resume-with '--resume {checkpoint}'");
+    } else if (!failed || result->stop_asked) {
+        end_interrupted(run, outcome->exit.code,
+                        result->stop_asked   ? tg_signal_name(result->stop)
+                        : outcome->exit.code ? outcome->exit.words
+                                             : "a warning signal");
+    } else if (!settled) {
+        end_run(run, TG_RUN_FAILED, outcome->exit.code, error.text);
+    } else {
+        tg_recover_plan(history, &run->newest, plan);
+        if (plan->restart)
+            return true;
+        end_run(run, TG_RUN_FAILED, outcome->exit.code, plan->reason);
+    }
+    return false;
+}
+
+static void record_failed_start(tg_run *run, int shell_code, const tg_error *error) {
+    tg_attempt *attempt = tg_history_last(run->history);
+    if (attempt && attempt->outcome.ended == TG_ENDED_NOT_YET) {
+        attempt->outcome.ended = TG_ENDED_CRASH;
+        attempt->outcome.exit.code = shell_code;
+        tg_run_record(run, TG_RECORD_OUTCOME);
+    }
+    end_run(run, TG_RUN_FAILED, shell_code, error->text);
+}
+
+bool tg_supervise(tg_run_folder *folder, tg_history *history, char *const *command, tg_announce *announce,
+                  void *context, tg_error *error) {
+    static tg_run state; /* the thread that waits for signals outlives this call */
+    tg_run *run = &state;
+    run->folder = folder;
+    run->history = history;
+    run->command = command;
+    run->announce = announce;
+    run->context = context;
+    run->hang.hang_after = history->settings.hang_after;
+    tg_mailbox_open(&run->mailbox);
+    if (!tg_signals_watch(on_signal, &run->mailbox, error))
+        return false;
+
+    history->state = TG_RUN_RUNNING;
+    tg_run_record(run, TG_RECORD_RUN);
+    tg_error failure;
+    if (!tg_environment_find_layer(run->layer, &failure)) {
+        run->layer[0] = '\0';
+        tg_run_notice(run,
+                      "the in-job layer is missing (%s), so the job is watched only from outside. "
+                      "Installing trainguard again mends that",
+                      failure.text);
+    }
+    tg_plan plan;
+    if (!tg_upkeep_settle(run, TG_UPKEEP_RESTORE, &failure)) {
+        end_run(run, TG_RUN_FAILED, TG_EXIT_OWN_FAILURE, failure.text);
+        return true;
+    }
+    tg_upkeep_announce(run);
+    tg_recover_plan_start(history, &run->newest, &plan);
+    if (!plan.restart) {
+        end_run(run, TG_RUN_FAILED, TG_EXIT_OWN_FAILURE, plan.reason);
+        return true;
+    }
+
+    for (bool automatic = false;; automatic = true) {
+        tg_signal stop;
+        tg_attempt_result result;
+        if (!pause_for(run, plan.delay, &stop))
+            end_interrupted(run, tg_signal_exit_code(stop), tg_signal_name(stop));
+        else if (!tg_attempt_run(run, &plan, automatic, &result, &failure))
+            record_failed_start(run, result.shell_code ? result.shell_code : TG_EXIT_OWN_FAILURE, &failure);
+        else if (conclude(run, &result, &plan))
+            continue;
+        return true;
+    }
+}

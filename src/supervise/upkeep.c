@@ -1,0 +1,90 @@
+#include "supervise/upkeep.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "supervise/helper.h"
+
+static const double interval = 0.5, deadline = 3600;
+
+static void fill_request(tg_run *run) {
+    const tg_settings *settings = &run->history->settings;
+    const tg_attempt *last = tg_history_last(run->history);
+    tg_store_request *request = &run->upkeep.request;
+    TG_FORMAT(request->run_folder, "%s", run->folder->path);
+    for (int i = 0; i < TG_STORE_PATTERNS && settings->checkpoints && settings->checkpoints[i]; i++)
+        TG_FORMAT(request->patterns[i], "%s", settings->checkpoints[i]);
+    request->keep = settings->keep;
+    request->budget = (uint64_t)(settings->keep_gigabytes * 1e9);
+    request->attempt = run->history->attempt_count;
+    request->step = last ? last->outcome.last_step : TG_NO_STEP;
+    request->restore = request->disown_attempt = request->finished = false;
+}
+
+static void tend(tg_run *run) {
+    run->upkeep.tended = true;
+    run->upkeep.ok = tg_helper_call(TG_HELPER_TEND, &run->upkeep.request, &run->upkeep.answer, deadline,
+                                    &run->mailbox.stops, &run->upkeep.error);
+}
+
+/* On the task's thread, which has `run->upkeep` to itself. */
+static void do_chores(void *context) {
+    tg_run *run = context;
+    if (run->upkeep.sync)
+        tg_journal_sync(&run->folder->journal);
+    uint64_t stamp = tg_store_stamp(&run->upkeep.request);
+    if (stamp != run->upkeep.stamp)
+        tend(run);
+    run->upkeep.stamp = stamp;
+}
+
+void tg_upkeep_announce(tg_run *run) {
+    for (const char *line = run->upkeep.answer.notices; *line; line += strspn(line, "\n")) {
+        size_t length = strcspn(line, "\n");
+        tg_run_notice(run, "%.*s", (int)length, line);
+        line += length;
+    }
+    run->upkeep.answer.notices[0] = '\0';
+}
+
+static void take_answer(tg_run *run) {
+    if (!run->upkeep.tended || !run->upkeep.ok)
+        return;
+    run->newest = run->upkeep.answer.newest;
+    tg_attempt *last = tg_history_last(run->history);
+    if (last && !run->upkeep.request.finished) {
+        last->saved_step = run->newest.exists ? run->newest.step : TG_NO_STEP;
+        last->saved_serial = run->newest.exists ? run->newest.serial : 0;
+    }
+}
+
+void tg_upkeep_turn(tg_run *run, double now) {
+    if (tg_task_collect(&run->upkeep.task, false)) {
+        if (run->upkeep.tended && !run->upkeep.ok)
+            tg_run_notice(run, "could not check the newest checkpoint: %s", run->upkeep.error.text);
+        take_answer(run);
+        tg_upkeep_announce(run);
+        run->upkeep.due = now + interval;
+    }
+    if (run->upkeep.task.running || now < run->upkeep.due)
+        return;
+    fill_request(run);
+    run->upkeep.tended = false;
+    run->upkeep.sync = run->journal_dirty;
+    run->journal_dirty = false;
+    tg_task_start(&run->upkeep.task, &run->mailbox, do_chores, run);
+}
+
+bool tg_upkeep_settle(tg_run *run, tg_upkeep purpose, tg_error *error) {
+    if (tg_task_collect(&run->upkeep.task, true))
+        tg_upkeep_announce(run);
+    fill_request(run);
+    run->upkeep.request.finished = purpose == TG_UPKEEP_FINISH;
+    run->upkeep.request.restore = purpose != TG_UPKEEP_FINISH;
+    run->upkeep.request.disown_attempt = purpose == TG_UPKEEP_DISOWN;
+    tend(run);
+    take_answer(run);
+    run->upkeep.stamp = tg_store_stamp(&run->upkeep.request);
+    return run->upkeep.ok ||
+           tg_fail(error, TG_ERROR_OTHER, "could not check the checkpoints: %s", run->upkeep.error.text);
+}

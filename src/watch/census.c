@@ -1,0 +1,39 @@
+#include "watch/census.h"
+
+#include <string.h>
+
+#include "os/inspect.h"
+#include "watch/pulse.h"
+#include "watch/survey.h"
+
+bool tg_census_is_python(const char *program) {
+    return strncmp(tg_path_name(program), "python", strlen("python")) == 0;
+}
+
+bool tg_census_is_client(const char *program) {
+    static const char *const clients[] = {"docker",     "docker-compose", "podman", "nerdctl", "kubectl",
+                                          "ssh",        "srun",           "sbatch", "pdsh",    "wsl",
+                                          "systemd-run"};
+    const char *name = tg_path_name(program);
+    size_t length = strcspn(name, ".");
+    for (size_t i = 0; i < TG_COUNT(clients); i++)
+        if (strlen(clients[i]) == length && strncmp(name, clients[i], length) == 0 &&
+            (!name[length] || strcmp(name + length, ".exe") == 0))
+            return true;
+    return false;
+}
+
+tg_census tg_census_take(const tg_tree *tree, const tg_channel *channel) {
+    int64_t pids[TG_SURVEY_PROCESSES];
+    tg_census census = {.processes = tg_tree_list(tree, pids, TG_SURVEY_PROCESSES)};
+    for (int i = 0; i < census.processes; i++) {
+        tg_process_activity activity;
+        tg_progress progress;
+        if (tg_pulse_find(channel, pids[i], &progress) || !tg_inspect_process(pids[i], &activity))
+            continue;
+        if (tg_census_is_python(activity.name) && !census.unattached_python)
+            census.unattached_python = pids[i];
+        census.has_client |= tg_census_is_client(activity.name);
+    }
+    return census;
+}

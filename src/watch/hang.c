@@ -1,0 +1,88 @@
+#include "watch/hang.h"
+
+#include <math.h>
+
+/* 45 s leaves time to take the stacks and import PyTorch again within 90. */
+static const double least_limit[TG_PHASE_COUNT] = {
+    [TG_PHASE_START] = 600,    [TG_PHASE_DATA] = 45,  [TG_PHASE_STEP] = 45, [TG_PHASE_BETWEEN] = 45,
+    [TG_PHASE_EVALUATE] = 180, [TG_PHASE_SAVE] = 300, [TG_PHASE_EXIT] = 45,
+};
+static const double pace_margin = 4;
+static const double longest_tick = 1;
+static const double quiet_to_warn = 0.5, quiet_to_kill = 0.75; /* shares of the limit */
+/* How many times slower quiet time runs in doubt. */
+static const double doubt_learnt = 40, doubt_given = 15;
+enum { STEPS_TO_LEARN = 3, LEAST_SURVEYS = 3 };
+
+double tg_hang_limit(const tg_hang *hang) {
+    if (hang->hang_after > 0)
+        return hang->hang_after * hang->patience;
+    bool warming_up = hang->steps_seen < STEPS_TO_LEARN && hang->phase != TG_PHASE_EXIT;
+    double least = least_limit[warming_up ? TG_PHASE_START : hang->phase];
+    return fmax(least, pace_margin * hang->usual_quiet[hang->phase]) * hang->patience;
+}
+
+static void begin_silence(tg_hang *hang, tg_phase phase) {
+    hang->phase = phase;
+    hang->silence = hang->quiet = hang->longest_quiet = hang->doubt_until = hang->surveyed = 0;
+    hang->sign = TG_SIGN_NONE;
+    hang->surveys = 0;
+    hang->explained = hang->warned = false;
+}
+
+void tg_hang_start(tg_hang *hang, double patience, double now) {
+    hang->patience = patience;
+    hang->clock = now;
+    begin_silence(hang, TG_PHASE_START);
+}
+
+void tg_hang_progress(tg_hang *hang, tg_phase phase, int steps) {
+    hang->usual_quiet[hang->phase] = fmax(hang->usual_quiet[hang->phase], hang->longest_quiet);
+    if (hang->steps_seen < STEPS_TO_LEARN)
+        hang->steps_seen += steps;
+    begin_silence(hang, phase);
+}
+
+void tg_hang_surveyed(tg_hang *hang, tg_sign sign) {
+    hang->surveys++;
+    hang->surveyed = hang->silence;
+    hang->sign = sign;
+    if (sign >= TG_SIGN_HOLD)
+        hang->quiet = 0;
+    /* A survey is one sample: a job that polls is now and then caught awake. */
+    if (sign == TG_SIGN_DOUBT)
+        hang->doubt_until = hang->silence + fmax(tg_hang_limit(hang) / 4, 1);
+    /* Only now, since the wait for the first survey says nothing of the job's pace. */
+    hang->longest_quiet = fmax(hang->longest_quiet, hang->quiet);
+}
+
+bool tg_hang_wants_survey(const tg_hang *hang) {
+    double limit = tg_hang_limit(hang), interval = fmin(limit / 12, 1 + hang->silence / 60);
+    return hang->silence >= fmin(limit / 8, 5) && hang->silence - hang->surveyed >= fmin(interval, 10);
+}
+
+tg_hang_verdict tg_hang_tick(tg_hang *hang, double now) {
+    double elapsed = fmin(now - hang->clock, longest_tick), limit = tg_hang_limit(hang);
+    bool in_doubt = hang->silence < hang->doubt_until;
+    hang->clock = now;
+    hang->silence += elapsed;
+    hang->quiet += elapsed / (!in_doubt ? 1 : hang->hang_after > 0 ? doubt_given : doubt_learnt);
+
+    /* On a swamped machine surveys come late; on a wedged driver they never come back. */
+    double unseen = hang->silence - hang->surveyed;
+    if ((hang->surveys < LEAST_SURVEYS || unseen > fmax(limit / 6, 0.5)) && unseen < limit + 30)
+        return TG_HANG_NOTHING;
+    if (!hang->warned && hang->quiet >= quiet_to_warn * limit && hang->silence >= 2 * limit / 3) {
+        hang->warned = true;
+        return TG_HANG_WARN;
+    }
+    if (hang->silence < limit)
+        return TG_HANG_NOTHING;
+    if (hang->quiet >= quiet_to_kill * limit)
+        return TG_HANG_OVERDUE;
+    if (!hang->explained && (hang->sign == TG_SIGN_DOUBT || hang->sign == TG_SIGN_HOLD)) {
+        hang->explained = true;
+        return TG_HANG_EXPLAIN;
+    }
+    return TG_HANG_NOTHING;
+}

@@ -1,0 +1,40 @@
+/* What a silent job's processes were seen to do, and whether that is a sign of health. Pure. */
+#pragma once
+
+#include "os/inspect.h"
+#include "watch/hang.h"
+
+typedef enum {
+    TG_PART_TRAINER, /* reports progress; in a job where nothing does, every process is one */
+    TG_PART_WORKER,  /* of a loader */
+    TG_PART_CHILD,   /* any other descendant of a trainer */
+    TG_PART_OTHER,   /* a launcher, a shell, or what they started beside the trainer */
+} tg_part;
+
+typedef enum {
+    TG_BUSY_NO,
+    TG_BUSY_UNKNOWN, /* it uses the CPU, but we did not or could not look closer */
+    TG_BUSY_SPINNING,
+    TG_BUSY_GPU_WAIT,
+    TG_BUSY_COMPUTING,
+} tg_busy;
+
+/* Changes are since the previous survey of the same silence. */
+typedef struct {
+    tg_part part;
+    tg_thread_activity thread; /* the one that made progress last, else the first */
+    tg_busy busy;
+    bool stopped, traced;
+    bool stack_advanced; /* its Python stack is one not seen before in this silence */
+    bool io_advanced;
+    bool compiling, debugging; /* by its Python stacks */
+} tg_observation;
+
+typedef struct {
+    tg_sign sign;
+    const char *why;  /* of a doubt or a hold: "it is compiling"; static */
+    bool interactive; /* a person is at a prompt */
+} tg_finding;
+
+/* `limit_given` is the user's --hang-after, or 0. */
+tg_finding tg_signs_read(const tg_observation *processes, int count, tg_phase phase, double limit_given);

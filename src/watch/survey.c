@@ -1,0 +1,182 @@
+#include "watch/survey.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "os/clock.h"
+#include "watch/pulse.h"
+
+enum { SEEN = 8192, GLIMPSES = 12, GLIMPSED_PROCESSES = 16 };
+static const double busy_share = 0.05;     /* of a core */
+static const double bulk_rate = 128 << 10; /* bytes a second: more than a logger's thread writes */
+
+typedef struct {
+    tg_process_activity activity;
+    uint64_t thread_io;
+    bool was_busy, was_bulky;
+} record;
+
+struct tg_survey {
+    double time;
+    int count;
+    record records[TG_SURVEY_PROCESSES], earlier[TG_SURVEY_PROCESSES];
+    tg_observation observations[TG_SURVEY_PROCESSES];
+    uint64_t stacks[SEEN], registers[SEEN]; /* hashes; a newcomer may take an older one's place */
+};
+
+/* Frames that are on a stack only while compiling, never while running what was compiled. */
+static const char *const compiler_files[] = {
+    "_dynamo/convert_frame.py", "_inductor/async_compile.py", "_inductor/graph.py",
+    "_inductor/scheduler.py",   "triton/compiler/",           "utils/cpp_extension.py",
+    "numba/core/compiler.py",   "jax/_src/compiler.py",
+};
+static const struct {
+    const char *file, *function;
+} prompts[] = {{"pdb.py", "interaction"},
+               {"pydevd.py", "do_wait_suspend"},
+               {"code.py", "interact"},
+               {"IPython/terminal/", "interact"},
+               {"pudb/", "interaction"}};
+
+tg_survey *tg_survey_new(void) {
+    return calloc(1, sizeof(tg_survey));
+}
+
+static bool was_seen(const uint64_t *table, uint64_t hash) {
+    return table[hash % SEEN] == hash || table[hash / SEEN % SEEN] == hash;
+}
+
+static void remember(uint64_t *table, uint64_t hash) {
+    if (!was_seen(table, hash))
+        table[(table[hash % SEEN] ? hash / SEEN : hash) % SEEN] = hash;
+}
+
+typedef struct {
+    tg_observation *observation;
+    int64_t thread;
+    uint64_t hash;
+} stack_walk;
+
+static bool read_frame(void *context, const tg_python_frame *frame) {
+    stack_walk *walk = context;
+    char file[sizeof frame->file];
+    TG_FORMAT(file, "%s", frame->file);
+    for (char *at = file; (at = strchr(at, '\\'));)
+        *at = '/';
+    for (size_t i = 0; i < TG_COUNT(compiler_files); i++)
+        walk->observation->compiling |= strstr(file, compiler_files[i]) != NULL;
+    for (size_t i = 0; i < TG_COUNT(prompts); i++)
+        walk->observation->debugging |=
+            strstr(file, prompts[i].file) && strcmp(frame->function, prompts[i].function) == 0;
+    if (frame->is_main || (walk->thread && frame->thread == walk->thread)) {
+        walk->hash = tg_text_hash(walk->hash, file, strlen(file));
+        walk->hash = tg_text_hash(walk->hash, &frame->line, sizeof frame->line);
+    }
+    return true;
+}
+
+/* Only states from earlier surveys count as repeats: on a loaded machine, a working thread may get no turn
+ * between two glimpses. */
+static tg_busy look_closely(tg_survey *survey, int64_t pid, int64_t thread) {
+    uint64_t states[GLIMPSES];
+    int taken = 0, repeats = 0, in_driver = 0;
+    for (int i = 0; i < GLIMPSES; i++) {
+        tg_glimpse glimpse;
+        if (!tg_inspect_glimpse(pid, thread, &glimpse))
+            continue;
+        states[taken++] = glimpse.state;
+        repeats += was_seen(survey->registers, glimpse.state);
+        in_driver += glimpse.in_gpu_driver;
+        tg_clock_sleep(0.001);
+    }
+    for (int i = 0; i < taken; i++)
+        remember(survey->registers, states[i]);
+    if (!taken)
+        return TG_BUSY_UNKNOWN;
+    if (2 * in_driver > taken)
+        return TG_BUSY_GPU_WAIT;
+    return 2 * repeats > taken ? TG_BUSY_SPINNING : TG_BUSY_COMPUTING;
+}
+
+static const record *find_earlier(const tg_survey *survey, int count, tg_process process) {
+    for (const record *old = survey->earlier; old < survey->earlier + count; old++)
+        if (old->activity.process.pid == process.pid && old->activity.process.start == process.start)
+            return old;
+    return NULL;
+}
+
+/* The tree lists parents first. */
+static tg_part find_part(const tg_survey *survey, int index, const tg_progress *progress, bool has_trainer) {
+    if (progress->role == TG_ROLE_LOADER_WORKER)
+        return TG_PART_WORKER;
+    if (!has_trainer || tg_pulse_is_trainer(progress))
+        return TG_PART_TRAINER;
+    for (int i = 0; i < index; i++) {
+        if (survey->records[i].activity.process.pid != survey->records[index].activity.parent)
+            continue;
+        tg_part parent = survey->observations[i].part;
+        return parent == TG_PART_TRAINER ? TG_PART_CHILD : parent;
+    }
+    return TG_PART_OTHER;
+}
+
+static void compare(record *now, const record *old, double elapsed, tg_observation *seen) {
+    now->was_busy = now->activity.cpu_seconds - old->activity.cpu_seconds >= busy_share * elapsed;
+    now->was_bulky = (double)(now->activity.io_bytes - old->activity.io_bytes) >= bulk_rate * elapsed;
+    /* Twice in a row, so that a monitor's burst is not taken for work. */
+    if (now->was_busy && (old->was_busy || seen->thread.wait == TG_WAIT_RUNNING))
+        seen->busy = TG_BUSY_UNKNOWN;
+    seen->io_advanced = now->thread_io != old->thread_io || (now->was_bulky && old->was_bulky);
+}
+
+tg_finding tg_survey_take(tg_survey *survey, const tg_survey_request *request) {
+    int earlier_count = request->new_silence ? 0 : survey->count;
+    memcpy(survey->earlier, survey->records, (size_t)earlier_count * sizeof(record));
+    if (request->new_silence) {
+        memset(survey->stacks, 0, sizeof survey->stacks);
+        memset(survey->registers, 0, sizeof survey->registers);
+    }
+    double now = tg_clock_now(), elapsed = now - survey->time;
+    survey->time = now;
+
+    int64_t pids[TG_SURVEY_PROCESSES];
+    int listed = tg_tree_list(request->tree, pids, TG_SURVEY_PROCESSES), glimpsed = 0;
+    tg_progress progress;
+    bool has_trainer = false;
+    for (int i = 0; i < listed && !has_trainer; i++)
+        has_trainer = tg_pulse_find(request->channel, pids[i], &progress) && tg_pulse_is_trainer(&progress);
+
+    survey->count = 0;
+    for (int i = 0; i < listed; i++) {
+        record *process = memset(&survey->records[survey->count], 0, sizeof *process);
+        tg_observation *seen = memset(&survey->observations[survey->count], 0, sizeof *seen);
+        if (!tg_inspect_process(pids[i], &process->activity))
+            continue;
+        if (!tg_pulse_find(request->channel, pids[i], &progress))
+            memset(&progress, 0, sizeof progress);
+        seen->part = find_part(survey, survey->count++, &progress, has_trainer);
+        seen->stopped = process->activity.stopped;
+        seen->traced = process->activity.traced;
+        if (seen->part == TG_PART_OTHER)
+            continue;
+        if (!tg_inspect_thread(pids[i], progress.thread, &seen->thread))
+            tg_inspect_thread(pids[i], progress.thread = 0, &seen->thread);
+        process->thread_io = seen->thread.io_bytes;
+
+        const record *old = find_earlier(survey, earlier_count, process->activity.process);
+        if (old)
+            compare(process, old, elapsed, seen);
+        else if (seen->thread.wait == TG_WAIT_RUNNING)
+            seen->busy = TG_BUSY_UNKNOWN;
+        if (seen->busy && request->closely && !seen->traced && glimpsed++ < GLIMPSED_PROCESSES)
+            seen->busy = look_closely(survey, pids[i], progress.thread);
+
+        stack_walk walk = {seen, progress.thread, tg_text_hash(TG_HASH_START, &pids[i], sizeof pids[i])};
+        if (progress.python.version && tg_python_walk(pids[i], &progress.python, read_frame, &walk)) {
+            seen->stack_advanced = old && !was_seen(survey->stacks, walk.hash);
+            remember(survey->stacks, walk.hash);
+        }
+    }
+    return tg_signs_read(survey->observations, survey->count, request->phase, request->limit_given);
+}

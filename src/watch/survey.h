@@ -1,0 +1,24 @@
+/* One look at every process of a silent job, compared with the looks before it. It can block on a wedged
+ * driver, so run it off the event loop; one thread at a time. */
+#pragma once
+
+#include "channel/channel.h"
+#include "os/tree.h"
+#include "watch/signs.h"
+
+enum { TG_SURVEY_PROCESSES = 512 };
+
+typedef struct tg_survey tg_survey;
+
+typedef struct {
+    const tg_tree *tree;
+    const tg_channel *channel;
+    tg_phase phase;
+    double limit_given;
+    bool new_silence; /* forget the earlier looks */
+    bool closely;     /* pause busy threads for an instant, to tell a spin from work */
+} tg_survey_request;
+
+/* NULL when memory has run out. Release it with free. */
+tg_survey *tg_survey_new(void);
+tg_finding tg_survey_take(tg_survey *survey, const tg_survey_request *request);
