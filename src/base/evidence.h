@@ -27,11 +27,11 @@ typedef struct {
     bool earlier;                    /* from an earlier failure on this machine */
     char quote[320];
     char place[160]; /* the innermost frame of the job's own code: "train.py:41 in forward" */
-} tg_event;
+} tg_log_event;
 
 typedef struct {
     int64_t lines;    /* that are not blank */
     int64_t progress; /* lines that report a step; not counted while no failure could be outlived */
     int event_count;
-    tg_event events[TG_EVIDENCE_EVENTS];
+    tg_log_event events[TG_EVIDENCE_EVENTS];
 } tg_evidence;

@@ -9,7 +9,7 @@
 /* Shares of the belief. */
 static const double CERTAIN = 0.93, LIKELY = 0.75, WORTH_NAMING = 0.05;
 
-static void quote(tg_verdict *verdict, const tg_event *event, const char *meaning) {
+static void quote(tg_verdict *verdict, const tg_log_event *event, const char *meaning) {
     char buffer[sizeof verdict->evidence[0].text];
     tg_text text = TG_TEXT(buffer);
     tg_text_add(&text, "%s%s", event->earlier ? TG_EARLIER_PREFIX : "", event->quote);

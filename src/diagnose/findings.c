@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-tg_finding *tg_findings_add(tg_findings *findings, const tg_event *event) {
+tg_finding *tg_findings_add(tg_findings *findings, const tg_log_event *event) {
     if (findings->count == TG_FINDINGS_MAX)
         return NULL;
     tg_finding *finding = &findings->all[findings->count++];
@@ -46,13 +46,13 @@ static void add_ground(const tg_findings *findings, tg_finding *finding, const t
 }
 
 /* One message can match two rules, and a crash can recur; neither makes a second kind. */
-static bool is_same_kind(const tg_event *a, const tg_event *b) {
+static bool is_same_kind(const tg_log_event *a, const tg_log_event *b) {
     uint64_t apart = a->position > b->position ? a->position - b->position : b->position - a->position;
     return a->rule == b->rule || (a->line == b->line && apart < 60);
 }
 
 static bool has_kinds(const tg_findings *findings, tg_finding *finding, int wanted, const char *names) {
-    const tg_event *kinds[TG_GROUNDS_MAX];
+    const tg_log_event *kinds[TG_GROUNDS_MAX];
     int count = 0;
     bool any_now = false;
     for (const tg_finding *other = findings->all; other < findings->all + findings->count; other++) {
@@ -107,7 +107,7 @@ void tg_findings_settle(tg_findings *findings) {
         const tg_rule *rule = &findings->book->rules[i];
         if (rule->pattern_count > 0 || !rule->needs[0])
             continue;
-        tg_event event = {.rule = i, .rank = TG_NO_RANK};
+        tg_log_event event = {.rule = i, .rank = TG_NO_RANK};
         event.progress = event.last_progress = findings->progress;
         TG_FORMAT(event.quote, "%s", rule->reason);
         tg_finding *finding = tg_findings_add(findings, &event);

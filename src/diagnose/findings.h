@@ -14,7 +14,7 @@ enum { TG_FINDINGS_MAX = 2 * TG_EVIDENCE_EVENTS, TG_GROUNDS_MAX = 6 };
 enum { TG_PROGRESS_WENT_ON = 5 };
 
 typedef struct {
-    tg_event event;
+    tg_log_event event;
     const tg_rule *rule;
     bool holds;    /* its rule's `needs` are met */
     bool outlived; /* a failure after which the job went on */
@@ -32,7 +32,7 @@ typedef struct {
 } tg_findings;
 
 /* NULL when there is no room. */
-tg_finding *tg_findings_add(tg_findings *findings, const tg_event *event);
+tg_finding *tg_findings_add(tg_findings *findings, const tg_log_event *event);
 /* Decides which findings hold, and adds those of the rules that have `needs` and no `match`. */
 void tg_findings_settle(tg_findings *findings);
 

@@ -4,17 +4,17 @@
 #include "diagnose/findings.h"
 
 /* After all that the log holds, in the order observed. */
-static tg_event new_event(const tg_findings *findings, int rule) {
-    return (tg_event){.rule = rule,
-                      .rank = TG_NO_RANK,
-                      .position = UINT64_MAX / 2 + (uint64_t)findings->count * 1000,
-                      .count = 1,
-                      .progress = findings->progress,
-                      .last_progress = findings->progress};
+static tg_log_event new_event(const tg_findings *findings, int rule) {
+    return (tg_log_event){.rule = rule,
+                          .rank = TG_NO_RANK,
+                          .position = UINT64_MAX / 2 + (uint64_t)findings->count * 1000,
+                          .count = 1,
+                          .progress = findings->progress,
+                          .last_progress = findings->progress};
 }
 
 void tg_observe(tg_findings *findings, const char *rule, const char *format, ...) {
-    tg_event event = new_event(findings, tg_rules_find(findings->book, rule));
+    tg_log_event event = new_event(findings, tg_rules_find(findings->book, rule));
     tg_text quote = TG_TEXT(event.quote);
     va_list arguments;
     va_start(arguments, format);
@@ -55,7 +55,7 @@ typedef enum { KEEP_THE_LOGS, REPLACE_THE_QUOTE, IS_EARLIER } overlap;
 static bool observe_text(tg_findings *findings, const char *text, const char *place, overlap how) {
     tg_match matches[TG_MATCHES_MAX];
     int count = scan(findings, text, matches);
-    tg_event event = new_event(findings, 0);
+    tg_log_event event = new_event(findings, 0);
     event.earlier = how == IS_EARLIER;
     TG_FORMAT(event.place, "%s", place);
     for (const tg_match *match = matches; match < matches + count; match++)

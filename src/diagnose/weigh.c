@@ -32,7 +32,7 @@ static tg_role standing(const tg_finding *finding) {
     return finding->rule->role == TG_ROLE_EXCEPTION ? TG_ROLE_ENDING : finding->rule->role;
 }
 
-static bool in_one_message(const tg_event *a, const tg_event *b) {
+static bool in_one_message(const tg_log_event *a, const tg_log_event *b) {
     uint64_t apart = a->position > b->position ? a->position - b->position : b->position - a->position;
     return a->line == b->line && apart < 240;
 }

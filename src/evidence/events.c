@@ -26,7 +26,7 @@ void tg_events_stop(tg_events *events) {
 
 /* A new event for the rule. When all are taken, it replaces the event that matters least, if there is one
  * that matters less than it does. */
-static tg_event *claim(tg_events *events, int rule) {
+static tg_log_event *claim(tg_events *events, int rule) {
     tg_evidence *evidence = &events->evidence;
     int slot = evidence->event_count;
     if (slot < TG_EVIDENCE_EVENTS) {
@@ -43,7 +43,7 @@ static tg_event *claim(tg_events *events, int rule) {
         events->slots[evidence->events[slot].rule] = 0;
     }
     events->slots[rule] = (uint8_t)(slot + 1);
-    evidence->events[slot] = (tg_event){.rule = rule};
+    evidence->events[slot] = (tg_log_event){.rule = rule};
     return &evidence->events[slot];
 }
 
@@ -52,7 +52,7 @@ static void record(tg_events *events, const tg_line *line, const tg_match *match
     tg_evidence *evidence = &events->evidence;
     const tg_rule *rule = &events->book->rules[match->rule];
     int slot = events->slots[match->rule];
-    tg_event *event = slot ? &evidence->events[slot - 1] : claim(events, match->rule);
+    tg_log_event *event = slot ? &evidence->events[slot - 1] : claim(events, match->rule);
     if (!event || (harmless && event->count > 0))
         return;
     bool is_failure = tg_rule_is_failure(rule);
@@ -62,15 +62,15 @@ static void record(tg_events *events, const tg_line *line, const tg_match *match
     bool afresh =
         is_failure ? event->harmless || evidence->progress - event->last_progress > 3 : value > event->value;
     if (event->count == 0 || afresh) {
-        *event = (tg_event){.rule = match->rule,
-                            .rank = rank,
-                            .line = line->number,
-                            .position = line->position + match->span.start,
-                            .count = event->count,
-                            .progress = evidence->progress,
-                            .contexts = trace->contexts,
-                            .value = value,
-                            .harmless = harmless};
+        *event = (tg_log_event){.rule = match->rule,
+                                .rank = rank,
+                                .line = line->number,
+                                .position = line->position + match->span.start,
+                                .count = event->count,
+                                .progress = evidence->progress,
+                                .contexts = trace->contexts,
+                                .value = value,
+                                .harmless = harmless};
         tg_text quote = TG_TEXT(event->quote);
         tg_match_quote(match, line->text, line->length, &quote);
         if (is_failure)
@@ -92,7 +92,7 @@ static void add_context(tg_events *events, tg_trace *trace, int rank, int bit) {
     trace->line = evidence->lines;
     if (!events->failure_line || evidence->lines - events->failure_line > TRACE_GAP)
         return;
-    for (tg_event *event = evidence->events; event < evidence->events + evidence->event_count; event++)
+    for (tg_log_event *event = evidence->events; event < evidence->events + evidence->event_count; event++)
         if (event->position >= trace->start && event->progress + 1 >= evidence->progress &&
             (event->rank == rank || rank == TG_NO_RANK))
             event->contexts |= context;

@@ -14,7 +14,7 @@ typedef struct {
     field_type type;
     size_t offset, size;
     const char *(*choice)(int value); /* a CHOICE's names; NULL past the last */
-} field;
+} record_field;
 
 #define FIELD(owner, name, type, member)                                                                     \
     { name, type, offsetof(owner, member), sizeof(((owner *)0)->member), NULL }
@@ -48,7 +48,7 @@ static const char *state_names(int value) {
     return value <= TG_RUN_INTERRUPTED ? tg_run_state_name((tg_run_state)value) : NULL;
 }
 
-static const field run_fields[] = {
+static const record_field run_fields[] = {
     FIELD(tg_history, "command", WORDS, settings.command),
     FIELD(tg_history, "command_has_secret", FLAG, settings.command_has_secret),
     FIELD(tg_history, "working_folder", TEXT, settings.working_folder),
@@ -65,7 +65,7 @@ static const field run_fields[] = {
     {0},
 };
 
-static const field attempt_fields[] = {
+static const record_field attempt_fields[] = {
     FIELD(tg_attempt, "automatic", FLAG, automatic),
     CHOOSE(tg_attempt, "route", route, route_names),
     FIELD(tg_attempt, "from_step", STEP, from_step),
@@ -83,9 +83,9 @@ static const field attempt_fields[] = {
         FIELD(tg_attempt, "saved_step", STEP, saved_step),                                                   \
         FIELD(tg_attempt, "saved_generation", INT64, saved_serial)
 
-static const field progress_fields[] = {PROGRESS_FIELDS, {0}};
+static const record_field progress_fields[] = {PROGRESS_FIELDS, {0}};
 
-static const field probe_fields[] = {
+static const record_field probe_fields[] = {
     FIELD(tg_probe, "step", STEP, step),
     FIELD(tg_probe, "digest", HEX, digest),
     FIELD(tg_probe, "optimizer_count", STEP, optimizer_count),
@@ -93,15 +93,15 @@ static const field probe_fields[] = {
     {0},
 };
 
-static const field resume_fields[] = {
+static const record_field resume_fields[] = {
     CHOOSE(tg_attempt, "resume", resume, resume_names),
     FIELD(tg_attempt, "detail", TEXT, resume_detail),
     {0},
 };
 
-static const field notice_fields[] = {FIELD(tg_history, "text", TEXT, notice), {0}};
+static const record_field notice_fields[] = {FIELD(tg_history, "text", TEXT, notice), {0}};
 
-static const field outcome_fields[] = {
+static const record_field outcome_fields[] = {
     CHOOSE(tg_attempt, "ended", outcome.ended, ended_names),
     PROGRESS_FIELDS,
     CHOOSE(tg_attempt, "exit_kind", outcome.exit.kind, exit_names),
@@ -128,7 +128,7 @@ static const field outcome_fields[] = {
     {0},
 };
 
-static const field end_fields[] = {
+static const record_field end_fields[] = {
     CHOOSE(tg_history, "state", state, state_names),
     FIELD(tg_history, "exit_code", INT64, exit_code),
     FIELD(tg_history, "reason", TEXT, reason),
@@ -138,7 +138,7 @@ static const field end_fields[] = {
 static const struct {
     const char *name;
     enum { OF_RUN, OF_ATTEMPT, OF_PROBE } owner;
-    const field *fields;
+    const record_field *fields;
 } kinds[TG_RECORD_COUNT] = {
     [TG_RECORD_RUN] = {"run", OF_RUN, run_fields},
     [TG_RECORD_ATTEMPT] = {"attempt", OF_ATTEMPT, attempt_fields},
@@ -167,7 +167,7 @@ static void read_text(const json_t *value, char *out, size_t size) {
         tg_text_add(&text, "%c", (char)json_integer_value(json_array_get(value, i)));
 }
 
-static json_t *write_field(const field *field, const void *at) {
+static json_t *write_field(const record_field *field, const void *at) {
     tg_figure hex;
     json_t *list;
     switch (field->type) {
@@ -212,7 +212,7 @@ static bool read_words(const json_t *list, char ***words) {
     return ok;
 }
 
-static bool read_field(const field *field, void *at, const json_t *value) {
+static bool read_field(const record_field *field, void *at, const json_t *value) {
     const char *text = json_is_string(value) ? json_string_value(value) : "";
     switch (field->type) {
     case FLAG:
@@ -256,7 +256,7 @@ json_t *tg_record_write(const tg_history *history, tg_record_kind kind) {
         json_object_set_new(record, "version", json_integer(TG_JOURNAL_VERSION));
         json_object_set_new(record, "release", json_string(TG_VERSION));
     }
-    for (const field *field = kinds[kind].fields; field->name; field++)
+    for (const record_field *field = kinds[kind].fields; field->name; field++)
         if (field->type != TEXT || ((const char *)owner)[field->offset])
             json_object_set_new(record, field->name, write_field(field, (const char *)owner + field->offset));
     if (kind == TG_RECORD_OUTCOME && attempt->has_verdict)
@@ -291,7 +291,7 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
     void *owner = kinds[kind].owner == OF_RUN       ? (void *)history
                   : kinds[kind].owner == OF_ATTEMPT ? (void *)attempt
                                                     : &probe;
-    for (const field *field = kinds[kind].fields; field->name; field++) {
+    for (const record_field *field = kinds[kind].fields; field->name; field++) {
         const json_t *value = json_object_get(record, field->name);
         if ((value || field->type == TEXT) && !read_field(field, (char *)owner + field->offset, value))
             return false;

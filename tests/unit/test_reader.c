@@ -114,7 +114,7 @@ static void test_where_the_pieces_are_cut_changes_nothing(void) {
         const tg_evidence *pieces = read_in_pieces(buffer, text.length, 1 + check_random(&seed, 40));
         CHECK(whole.event_count > 20 && whole.event_count == pieces->event_count);
         for (int i = 0; i < whole.event_count; i++) {
-            const tg_event *a = &whole.events[i], *b = &pieces->events[i];
+            const tg_log_event *a = &whole.events[i], *b = &pieces->events[i];
             CHECK(a->rule == b->rule && a->line == b->line && a->count == b->count &&
                   a->contexts == b->contexts);
             CHECK_TEXT(a->quote, b->quote);
