@@ -63,6 +63,7 @@ function(tg_add_source name version)
   set(CMAKE_POLICY_VERSION_MINIMUM 3.5) # jansson asks for 3.1, which CMake 4 refuses
   set(CMAKE_POLICY_DEFAULT_CMP0063 NEW) # obey our visibility preset
   set(CMAKE_POLICY_DEFAULT_CMP0077 NEW) # let the variables below overrule option()
+  set(CMAKE_POLICY_DEFAULT_CMP0091 NEW) # take our choice of MSVC runtime
   set(CMAKE_MESSAGE_LOG_LEVEL WARNING)
   set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)
   if(NOT MSVC)
@@ -100,7 +101,7 @@ function(tg_dependency name)
   endif()
 endfunction()
 
-if(NOT CMAKE_CROSSCOMPILING)
+if(NOT CMAKE_CROSSCOMPILING AND NOT WIN32)
   find_package(PkgConfig QUIET)
 endif()
 

@@ -21,6 +21,7 @@ fuzzer        clang,libclang-rt-dev    clang,compiler-rt        clang,compiler-r
 clang         clang                    clang                    clang
 c++           g++                      gcc-c++                  gcc
 mingw         gcc-mingw-w64-x86-64     mingw64-gcc              mingw-w64-gcc
+wine          wine,wine64              wine                     wine
 '
 
 # Usage: links PROGRAM COMPILER [FLAG...]

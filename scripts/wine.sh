@@ -1,0 +1,52 @@
+#!/bin/bash
+# Usage: scripts/wine.sh --set-up | PROGRAM [ARGUMENT...]
+# Runs a Windows program under Wine, with a real Windows Python on the PATH: scripts/wine.sh python -m pytest
+# --set-up makes the Wine prefix and that Python in TG_WINE (build/wine). It takes micromamba and a pip.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+home=$(realpath -m "${TG_WINE:-$root/build/wine}")
+python_version=3.12
+
+export WINEPREFIX=$home/prefix WINEDEBUG=${WINEDEBUG:--all} LC_ALL=C.UTF-8
+export WINEPATH="Z:$home/python;Z:$home/python/Scripts;Z:$home/python/Library/bin"
+# Wine 8 aborts in the WMI query of Python's `platform`, and its C runtime lacks functions that NumPy calls.
+export WINEDLLOVERRIDES='wbemprox=d;winedbg.exe=d;winemenubuilder.exe=d;mscoree=d;mshtml=d;ucrtbase=n,b'
+unset DISPLAY WAYLAND_DISPLAY
+
+set_up() {
+    "$root/scripts/require.sh" wine
+    if ! command -v micromamba >/dev/null; then
+        echo "The Windows Python comes from conda-forge. Install micromamba: https://mamba.readthedocs.io" >&2
+        exit 1
+    fi
+    mkdir -p "$home"
+    if [ ! -f "$home/prefix.made" ]; then
+        { wine wineboot --init && wine winecfg -v win10 && wineserver --wait; } >"$home/prefix.log" 2>&1 ||
+            { cat "$home/prefix.log" >&2 && exit 1; }
+        touch "$home/prefix.made"
+    fi
+    if [ ! -f "$home/python/python.exe" ]; then
+        CONDA_OVERRIDE_WIN=10 micromamba create --quiet --yes --prefix "$home/python" --platform win-64 \
+            --override-channels --channel conda-forge python=$python_version vc14_runtime
+        rm -rf "${home:?}/python/lib" # where micromamba puts pip when it runs on Linux
+    fi
+    "${PYTHON:-python3}" -m pip install --quiet --disable-pip-version-check --root-user-action ignore --upgrade \
+        --no-compile --target "$home/python/Lib/site-packages" --platform win_amd64 --only-binary :all: \
+        --python-version $python_version --constraint "$root/requirements/constraints.txt" \
+        --requirement "$root/requirements/wine.txt"
+}
+
+if [ "${1:?usage: scripts/wine.sh --set-up | PROGRAM [ARGUMENT...]}" = --set-up ]; then
+    set_up
+    exit
+fi
+if [ ! -f "$home/prefix.made" ]; then
+    echo "There is no Wine prefix in $home. To make it: scripts/wine.sh --set-up" >&2
+    exit 1
+fi
+# Wine's own processes would otherwise start with each command, and hold its output open after it has ended.
+if wineserver --persistent=20 2>/dev/null; then
+    wine cmd /c exit </dev/null >/dev/null 2>&1
+fi
+# Python cannot start when a standard stream is a Linux file, so each goes through a pipe.
+{ wine "$@" 2>&1 >&3 3>&- | cat >&2; } 3>&1 | cat
