@@ -31,9 +31,9 @@ set_up() {
         rm -rf "${home:?}/python/lib" # where micromamba puts pip when it runs on Linux
     fi
     "${PYTHON:-python3}" -m pip install --quiet --disable-pip-version-check --root-user-action ignore --upgrade \
-        --no-compile --target "$home/python/Lib/site-packages" --platform win_amd64 --only-binary :all: \
+        --no-deps --no-compile --target "$home/python/Lib/site-packages" --platform win_amd64 \
         --python-version $python_version --constraint "$root/requirements/constraints.txt" \
-        --requirement "$root/requirements/wine.txt"
+        --only-binary :all: --requirement "$root/requirements/wine.txt"
 }
 
 if [ "${1:?usage: scripts/wine.sh --set-up | PROGRAM [ARGUMENT...]}" = --set-up ]; then
