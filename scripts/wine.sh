@@ -11,6 +11,7 @@ export WINEPREFIX=$home/prefix WINEDEBUG=${WINEDEBUG:--all} LC_ALL=C.UTF-8
 export WINEPATH="Z:$home/python;Z:$home/python/Scripts;Z:$home/python/Library/bin"
 # Wine 8 aborts in the WMI query of Python's `platform`, and its C runtime lacks functions that NumPy calls.
 export WINEDLLOVERRIDES='wbemprox=d;winedbg.exe=d;winemenubuilder.exe=d;mscoree=d;mshtml=d;ucrtbase=n,b'
+export KMP_AFFINITY=disabled # the OpenMP in PyTorch asks for the NUMA layout, and aborts when Wine cannot say
 unset DISPLAY WAYLAND_DISPLAY
 
 set_up() {
