@@ -40,13 +40,14 @@ static void mark_spare(const tg_generation *generation, bool spare) {
     }
 }
 
-/* Its record stays while the job's path has the file, so that a restore knows to move that aside. */
-static void release(const tg_generation *generation) {
+/* Its record stays while the job's path has the file, so that a restore knows to move that aside. The newest
+ * one's stays in any case, so that a restore can say why it goes back. */
+static void release(const tg_generation *generation, bool newest) {
     char path[TG_PATH_MAX];
     bool in_place = false;
     for (const tg_member *member = generation->first; member; member = member->next)
         in_place |= tg_saved_file_in_place(member->file) || member->file->kind == TG_SAVED_BEGUN;
-    if (!in_place) {
+    if (!in_place && !newest) {
         drop(generation);
         return;
     }
@@ -108,7 +109,8 @@ static void drop_dead_ends(const tg_tending *self) {
 void tg_store_prune(tg_tending *self) {
     tg_generations *generations = &self->generations;
     tg_generation *chosen = generations->chosen;
-    int keep = self->request->keep > 0 ? self->request->keep : DEFAULT_KEEP, kept = 0, others = 0;
+    int keep = self->request->keep > 0 ? self->request->keep : DEFAULT_KEEP, kept = 0, others = 0,
+        released = 0;
     uint64_t left = self->alive ? allowance(self) : UINT64_MAX;
     bool one_is_held = false;
     for (size_t at = generations->count; at-- > 0;) {
@@ -140,7 +142,7 @@ void tg_store_prune(tg_tending *self) {
             if (resumable)
                 hold(generation, &left);
         } else if (newer && generation->standing > TG_STANDING_GOOD) {
-            release(generation);
+            release(generation, !released++);
         } else {
             drop(generation);
         }
