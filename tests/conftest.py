@@ -1,10 +1,11 @@
 """Fixtures for the end-to-end tests, which drive the built program."""
 
 import os
+import subprocess
 
 import pytest
 
-from support import EXAMPLES
+from support import EXAMPLES, PROGRAM
 
 
 @pytest.fixture(autouse=True)
@@ -15,3 +16,25 @@ def _own_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def _jobs_can_import_faults(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(EXAMPLES), prepend=os.pathsep)
+
+
+@pytest.fixture
+def start():
+    """Start trainguard in the background. Whatever a test leaves running is killed, and its job with it."""
+    started = []
+
+    def start(*arguments, env=None, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+        command = [PROGRAM, *map(str, arguments)]
+        started.append(subprocess.Popen(command, env={**os.environ, **(env or {})}, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+
+
+def pytest_runtest_setup(item):
+    if os.name != "posix" and item.get_closest_marker("posix"):
+        pytest.skip("needs signals, a pseudo-terminal or a POSIX shell")

@@ -3,6 +3,9 @@
 import json
 import os
 import subprocess
+import sys
+import textwrap
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -10,6 +13,8 @@ BUILD = Path(os.environ.get("TG_BUILD", ROOT / "build" / "dev")).resolve()
 PROGRAM = str(BUILD / "bin" / "trainguard")
 EXAMPLES = ROOT / "examples"
 TRAIN = str(EXAMPLES / "train.py")
+JOBS = ROOT / "tests" / "jobs"
+RESUME_WITH = ("--resume-with", "--resume {checkpoint}")
 
 
 def trainguard(*arguments, env=None, timeout=300, **options):
@@ -39,3 +44,23 @@ def first_steps(folder):
 def final_weights(output):
     """The digest that examples/train.py prints last."""
     return output.rsplit("final weights ", 1)[1].split()[0]
+
+
+def python(code):
+    """A command that runs `code`, which may be indented."""
+    return [sys.executable, "-c", textwrap.dedent(code)]
+
+
+def endings(*run):
+    return [attempt["ended"] for attempt in status(*run)["attempts"]]
+
+
+def attempt_file(number, name):
+    return Path(status()["folder"], f"attempt-{number}", name)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)

@@ -38,6 +38,19 @@ static bool adopt(tg_history *history, tg_settings *now, const char *path, tg_er
     return TG_FORMAT(stored->working_folder, "%s", now->working_folder);
 }
 
+/* After a power cut it is natural to type the same command again, which starts from zero. */
+static void mention_unfinished(const tg_settings *now) {
+    static tg_history latest;
+    char path[TG_PATH_MAX];
+    if (tg_run_folder_choose(path, NULL, NULL) && tg_run_folder_read(path, &latest, NULL) &&
+        latest.state == TG_RUN_INTERRUPTED && same_words(latest.settings.command, now->command) &&
+        latest.attempt_count && tg_history_last(&latest)->saved_serial)
+        tg_cli_say("this is a new run. To go on with the interrupted one instead, press Ctrl-C, then: "
+                   "trainguard resume %s",
+                   path);
+    tg_history_free(&latest);
+}
+
 static int run(char **arguments) {
     tg_supervision_options options;
     if (!tg_supervision_parse(&tg_command_run, arguments, true, &options))
@@ -50,8 +63,10 @@ static int run(char **arguments) {
     const char *path = options.folder ? options.folder : made;
     tg_error error;
     int code = TG_EXIT_OWN_FAILURE;
-    if (tg_environment_record(&now, arguments, options.variables, &error) &&
-        (options.folder || tg_run_folder_make(made, &error)) &&
+    bool ok = tg_environment_record(&now, arguments, options.variables, &error);
+    if (ok && !options.folder)
+        mention_unfinished(&now);
+    if (ok && (options.folder || tg_run_folder_make(made, &error)) &&
         tg_run_folder_take(&folder, path, &history, &error) && adopt(&history, &now, path, &error) &&
         tg_supervision_apply(&options, &history.settings, &error))
         code = tg_supervision_run(&folder, path, &history, arguments);

@@ -119,10 +119,30 @@ static bool take_locks(tg_run_folder *folder, const char *shown, tg_error *error
     return true;
 }
 
+static bool holds(const char *folder, const char *name) {
+    char path[TG_PATH_MAX];
+    tg_file_info info;
+    return tg_path_join(path, folder, name, NULL) && tg_file_describe(path, &info, NULL);
+}
+
+/* A run may share the job's output folder, but we write into these and clear them. */
+static bool check_unused(const char *path, tg_error *error) {
+    static const char *const ours[] = {"generations", "adapters", "attempt-1"};
+    if (!path[0])
+        return tg_fail(error, TG_ERROR_OTHER, "the run folder's name is empty");
+    for (size_t i = 0; i < TG_COUNT(ours) && !holds(path, JOURNAL); i++)
+        if (holds(path, ours[i]))
+            return tg_fail(error, TG_ERROR_EXISTS,
+                           "%s cannot be a run folder: it has a '%s' of its own, and we need that name", path,
+                           ours[i]);
+    return true;
+}
+
 bool tg_run_folder_take(tg_run_folder *folder, const char *path, tg_history *history, tg_error *error) {
     char journal[TG_PATH_MAX], parent[TG_PATH_MAX];
-    if (!tg_folder_ensure(path, error) || !tg_path_resolve(folder->path, path, error) ||
-        !take_locks(folder, path, error) || !tg_path_join(journal, folder->path, JOURNAL, error) ||
+    if (!check_unused(path, error) || !tg_folder_ensure(path, error) ||
+        !tg_path_resolve(folder->path, path, error) || !take_locks(folder, path, error) ||
+        !tg_path_join(journal, folder->path, JOURNAL, error) ||
         !tg_journal_open(&folder->journal, journal, error))
         return false;
     tg_path_parent(parent, folder->path);

@@ -41,7 +41,8 @@ static void read_pulse(tg_live_attempt *attempt, bool reap) {
         tg_attempt_feed(attempt, (tg_input){.kind = progressed ? TG_INPUT_PROGRESS : TG_INPUT_ACTIVITY,
                                             .steps = (int)(pulse->steps - steps)});
     tg_outcome *outcome = &attempt->record->outcome;
-    outcome->phase = pulse->phase;
+    if (!pulse->failing)
+        outcome->phase = pulse->phase;
     outcome->last_step = pulse->steps ? pulse->step : TG_NO_STEP;
 }
 
@@ -185,7 +186,7 @@ static void warn(tg_live_attempt *attempt) {
     else
         TG_FORMAT(action, "we will end it if nothing has moved after %s",
                   tg_text_duration(tg_hang_limit(hang)).text);
-    tg_run_notice(attempt->run, "no progress for %s%s%s; %s. Its stacks are going to %s",
+    tg_run_notice(attempt->run, "no progress for %s%s%s; %s. Stacks: %s",
                   tg_text_duration(hang->silence).text, attempt->monitor.pulse.training ? " " : "",
                   attempt->monitor.pulse.training ? tg_phase_words(hang->phase) : "", action,
                   attempt->monitor.stacks.order.path);

@@ -10,8 +10,9 @@ static const double least_limit[TG_PHASE_COUNT] = {
 static const double pace_margin = 4;
 static const double longest_tick = 1;
 static const double quiet_to_warn = 0.5, quiet_to_kill = 0.75; /* shares of the limit */
-/* How many times slower quiet time runs in doubt. */
-static const double doubt_learnt = 40, doubt_given = 15;
+/* How many times slower quiet time runs in doubt. It stretches the user's own limit by ten minutes at most.
+ */
+static const double doubt_learnt = 40, doubt_given = 15, doubt_given_seconds = 600;
 enum { STEPS_TO_LEARN = 3, LEAST_SURVEYS = 3 };
 
 double tg_hang_limit(const tg_hang *hang) {
@@ -66,7 +67,8 @@ tg_hang_verdict tg_hang_tick(tg_hang *hang, double now) {
     bool in_doubt = hang->silence < hang->doubt_until;
     hang->clock = now;
     hang->silence += elapsed;
-    hang->quiet += elapsed / (!in_doubt ? 1 : hang->hang_after > 0 ? doubt_given : doubt_learnt);
+    double slower = hang->hang_after > 0 ? fmin(doubt_given, 1 + doubt_given_seconds / limit) : doubt_learnt;
+    hang->quiet += in_doubt ? elapsed / slower : elapsed;
 
     /* On a swamped machine surveys come late; on a wedged driver they never come back. */
     double unseen = hang->silence - hang->surveyed;

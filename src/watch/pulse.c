@@ -21,8 +21,10 @@ bool tg_pulse_update(tg_pulse *pulse, tg_channel *channel, bool reap) {
         if (is_trainer &&
             (progress.beats != pulse->seen[slot].beats || progress.process.pid != pulse->seen[slot].pid)) {
             /* One rank's exit is not the job's while another works on. */
-            if (!progressed || progress.phase != TG_PHASE_EXIT)
+            if (!progressed || progress.phase != TG_PHASE_EXIT) {
                 pulse->phase = (tg_phase)progress.phase;
+                pulse->failing = progress.phase == TG_PHASE_EXIT && progress.exit_code != 0;
+            }
             if (progress.steps && (!pulse->steps || progress.step > pulse->step))
                 pulse->step = progress.step;
             pulse->steps = progress.steps > pulse->steps ? progress.steps : pulse->steps;

@@ -11,6 +11,7 @@ typedef struct {
     bool stepping; /* one that has made steps is alive */
     bool exiting;  /* with no trainer alive: a process is past the end of its script */
     tg_phase phase;
+    bool failing; /* in TG_PHASE_EXIT: the script ended with an error */
     int64_t step;
     uint64_t steps; /* made in this attempt */
     struct {

@@ -7,7 +7,7 @@
 #include "os/clock.h"
 #include "watch/pulse.h"
 
-enum { SEEN = 8192, GLIMPSES = 12, GLIMPSED_PROCESSES = 16 };
+enum { SEEN = 8192, GLIMPSES = 12, WINDOW = 4 * GLIMPSES, SPIN_STATES = 14, GLIMPSED_PROCESSES = 16 };
 static const double busy_share = 0.05;     /* of a core */
 static const double bulk_rate = 128 << 10; /* bytes a second: more than a logger's thread writes */
 
@@ -15,6 +15,7 @@ typedef struct {
     tg_process_activity activity;
     uint64_t thread_io;
     bool was_busy, was_bulky;
+    uint64_t states[WINDOW]; /* from the newest glimpses */
 } record;
 
 struct tg_survey {
@@ -22,7 +23,7 @@ struct tg_survey {
     int count;
     record records[TG_SURVEY_PROCESSES], earlier[TG_SURVEY_PROCESSES];
     tg_observation observations[TG_SURVEY_PROCESSES];
-    uint64_t stacks[SEEN], registers[SEEN]; /* hashes; a newcomer may take an older one's place */
+    uint64_t stacks[SEEN]; /* hashes; a newcomer may take an older one's place */
 };
 
 /* Frames that are on a stack only while compiling, never while running what was compiled. */
@@ -76,27 +77,37 @@ static bool read_frame(void *context, const tg_python_frame *frame) {
     return true;
 }
 
-/* Only states from earlier surveys count as repeats: on a loaded machine, a working thread may get no turn
- * between two glimpses. */
-static tg_busy look_closely(tg_survey *survey, int64_t pid, int64_t thread) {
-    uint64_t states[GLIMPSES];
-    int taken = 0, repeats = 0, in_driver = 0;
-    for (int i = 0; i < GLIMPSES; i++) {
+static bool is_among(const uint64_t *states, int count, uint64_t state) {
+    while (count-- > 0)
+        if (states[count] == state)
+            return true;
+    return false;
+}
+
+/* A spin goes round a handful of states; work, however repetitive, has hundreds. The states must also come
+ * again from one survey to the next, since on a loaded machine a thread may get no turn between glimpses. */
+static tg_busy look_closely(record *process, int64_t thread) {
+    enum { EARLIER = WINDOW - GLIMPSES };
+    uint64_t *states = process->states;
+    memmove(states, states + GLIMPSES, EARLIER * sizeof *states);
+    int taken = 0, repeats = 0, in_driver = 0, distinct = 0;
+    for (int i = EARLIER; i < WINDOW; i++) {
         tg_glimpse glimpse;
-        if (!tg_inspect_glimpse(pid, thread, &glimpse))
+        states[i] = 0;
+        if (!tg_inspect_glimpse(process->activity.process.pid, thread, &glimpse))
             continue;
-        states[taken++] = glimpse.state;
-        repeats += was_seen(survey->registers, glimpse.state);
+        taken++;
+        repeats += is_among(states, EARLIER, states[i] = glimpse.state);
         in_driver += glimpse.in_gpu_driver;
         tg_clock_sleep(0.001);
     }
-    for (int i = 0; i < taken; i++)
-        remember(survey->registers, states[i]);
+    for (int i = 0; i < WINDOW; i++)
+        distinct += !is_among(states, i, states[i]);
     if (!taken)
         return TG_BUSY_UNKNOWN;
     if (2 * in_driver > taken)
         return TG_BUSY_GPU_WAIT;
-    return 2 * repeats > taken ? TG_BUSY_SPINNING : TG_BUSY_COMPUTING;
+    return 2 * repeats > taken && distinct <= SPIN_STATES ? TG_BUSY_SPINNING : TG_BUSY_COMPUTING;
 }
 
 static const record *find_earlier(const tg_survey *survey, int count, tg_process process) {
@@ -121,7 +132,24 @@ static tg_part find_part(const tg_survey *survey, int index, const tg_progress *
     return TG_PART_OTHER;
 }
 
+typedef struct {
+    int64_t pid;
+    tg_thread_activity *found;
+} thread_search;
+
+/* Python's exit waits for the script's other threads, and one of them may be uploading the model. */
+static bool find_transfer(void *context, int64_t thread) {
+    thread_search *search = context;
+    tg_thread_activity activity;
+    if (!tg_inspect_thread(search->pid, thread, &activity) ||
+        (activity.wait != TG_WAIT_NETWORK && activity.wait != TG_WAIT_DISK))
+        return true;
+    *search->found = activity;
+    return false;
+}
+
 static void compare(record *now, const record *old, double elapsed, tg_observation *seen) {
+    memcpy(now->states, old->states, sizeof now->states);
     now->was_busy = now->activity.cpu_seconds - old->activity.cpu_seconds >= busy_share * elapsed;
     now->was_bulky = (double)(now->activity.io_bytes - old->activity.io_bytes) >= bulk_rate * elapsed;
     /* Twice in a row, so that a monitor's burst is not taken for work. */
@@ -133,10 +161,8 @@ static void compare(record *now, const record *old, double elapsed, tg_observati
 tg_finding tg_survey_take(tg_survey *survey, const tg_survey_request *request) {
     int earlier_count = request->new_silence ? 0 : survey->count;
     memcpy(survey->earlier, survey->records, (size_t)earlier_count * sizeof(record));
-    if (request->new_silence) {
+    if (request->new_silence)
         memset(survey->stacks, 0, sizeof survey->stacks);
-        memset(survey->registers, 0, sizeof survey->registers);
-    }
     double now = tg_clock_now(), elapsed = now - survey->time;
     survey->time = now;
 
@@ -163,6 +189,8 @@ tg_finding tg_survey_take(tg_survey *survey, const tg_survey_request *request) {
         if (!tg_inspect_thread(pids[i], progress.thread, &seen->thread))
             tg_inspect_thread(pids[i], progress.thread = 0, &seen->thread);
         process->thread_io = seen->thread.io_bytes;
+        if (request->phase == TG_PHASE_EXIT && seen->thread.wait == TG_WAIT_LOCK)
+            tg_inspect_threads(pids[i], find_transfer, &(thread_search){pids[i], &seen->thread});
 
         const record *old = find_earlier(survey, earlier_count, process->activity.process);
         if (old)
@@ -170,7 +198,7 @@ tg_finding tg_survey_take(tg_survey *survey, const tg_survey_request *request) {
         else if (seen->thread.wait == TG_WAIT_RUNNING)
             seen->busy = TG_BUSY_UNKNOWN;
         if (seen->busy && request->closely && !seen->traced && glimpsed++ < GLIMPSED_PROCESSES)
-            seen->busy = look_closely(survey, pids[i], progress.thread);
+            seen->busy = look_closely(process, progress.thread);
 
         stack_walk walk = {seen, progress.thread, tg_text_hash(TG_HASH_START, &pids[i], sizeof pids[i])};
         if (progress.python.version && tg_python_walk(pids[i], &progress.python, read_frame, &walk)) {
