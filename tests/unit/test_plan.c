@@ -1,0 +1,125 @@
+#include "base/words.h"
+#include "check.h"
+#include "recover/plan.h"
+
+static tg_history history;
+static tg_resume_point newest;
+static tg_plan plan;
+
+static const tg_outcome segfault = {.ended = TG_ENDED_CRASH, .exit = {.kind = TG_EXIT_FAULT, .code = 139}};
+static const tg_outcome hung = {.ended = TG_ENDED_HANG, .exit = {.kind = TG_EXIT_KILLED, .code = 137}};
+static const tg_outcome raised = {.ended = TG_ENDED_CRASH, .exit = {.kind = TG_EXIT_CODE, .code = 1}};
+
+static void begin(const char *resume_with) {
+    tg_history_free(&history);
+    history.settings.max_restarts = 1000;
+    CHECK(tg_words_split(&history.settings.resume_with, resume_with, NULL));
+    newest = (tg_resume_point){.step = TG_NO_STEP};
+    tg_recover_plan_start(&history, &newest, &plan);
+    CHECK(plan.restart && plan.route == TG_ROUTE_FROM_ZERO);
+}
+
+/* An attempt that follows the plan, saves at `saved` (0 for not at all), and fails at `step`. */
+static tg_attempt *attempt(tg_outcome outcome, int64_t saved, int64_t step) {
+    tg_attempt *added = tg_history_add_attempt(&history);
+    CHECK(added);
+    added->automatic = added->number > 1;
+    added->from_step = plan.from.step;
+    added->patience = plan.patience;
+    if (saved)
+        newest = (tg_resume_point){
+            .exists = true, .attempt = added->number, .serial = newest.serial + 1, .step = saved};
+    added->saved_step = newest.step;
+    added->saved_serial = newest.serial;
+    added->outcome = outcome;
+    added->outcome.last_step = step;
+    added->fingerprint = tg_recover_fingerprint(&added->outcome);
+    return added;
+}
+
+static bool restarts(void) {
+    tg_recover_plan(&history, &newest, &plan);
+    return plan.restart;
+}
+
+static void test_each_higher_resume_point_refills_the_budget(void) {
+    begin("--resume {checkpoint}");
+    for (int64_t step = 100; step < 5000; step += 100) {
+        attempt(segfault, step, step + 7);
+        CHECK(restarts() && plan.route == TG_ROUTE_ARGUMENTS && plan.from.step == step);
+    }
+}
+
+static void test_saving_the_same_step_again_refills_nothing(void) {
+    begin("--resume {checkpoint}");
+    for (int64_t step = 101; attempt(segfault, 100, step) && restarts(); step++)
+        CHECK(step < 104);
+    CHECK(history.attempt_count == 4);
+    CHECK_CONTAINS(plan.reason, "newer checkpoint");
+}
+
+static void test_a_hang_at_one_step_gets_a_doubled_limit_before_it_is_deterministic(void) {
+    begin("--resume {checkpoint}");
+    attempt(hung, 40, 50);
+    CHECK(restarts() && plan.patience == 1);
+    attempt(hung, 0, 50);
+    CHECK(restarts() && plan.patience == 2);
+    attempt(hung, 0, 50);
+    CHECK(!restarts());
+    CHECK_CONTAINS(plan.reason, "deterministic");
+}
+
+static void test_an_error_is_retried_only_when_its_cause_can_pass(void) {
+    begin("--resume {checkpoint}");
+    tg_attempt *last = attempt(raised, 40, 50);
+    last->verdict.cause = TG_CAUSE_CODE_ERROR;
+    CHECK(!restarts());
+    last->verdict.cause = TG_CAUSE_RESOURCE_HOST_MEMORY;
+    CHECK(restarts());
+    last->outcome.disk_full = true;
+    CHECK(!restarts());
+}
+
+static void test_a_fresh_start_is_only_for_little_work_and_no_checkpoint(void) {
+    begin("");
+    attempt(segfault, 0, 50)->lost_seconds = 30;
+    CHECK(restarts() && plan.route == TG_ROUTE_FROM_ZERO);
+    attempt(segfault, 0, 5000)->lost_seconds = 3000;
+    CHECK(!restarts());
+    begin("");
+    attempt(segfault, 40, 50);
+    CHECK(!restarts() && !tg_recover_can_resume(&history, &newest));
+}
+
+static void test_a_checkpoint_from_before_the_run_is_not_handed_to_the_job(void) {
+    begin("--resume {checkpoint}");
+    newest = (tg_resume_point){.exists = true, .serial = 1, .step = TG_NO_STEP};
+    attempt(segfault, 0, 5);
+    CHECK(restarts() && plan.route == TG_ROUTE_FROM_ZERO && !plan.from.exists);
+}
+
+static void test_any_failures_without_a_checkpoint_end_in_bounded_attempts(void) {
+    uint64_t seed = 1;
+    for (int trial = 0; trial < 300; trial++) {
+        begin("--resume {checkpoint}");
+        do {
+            tg_outcome outcome = check_random(&seed, 4) ? segfault : hung;
+            outcome.exit.code += check_random(&seed, 50);
+            attempt(outcome, history.attempt_count ? 0 : 40, 41 + check_random(&seed, 5));
+            CHECK(history.attempt_count <= 12);
+        } while (restarts());
+        CHECK(plan.reason[0] && history.attempt_count > 1);
+    }
+}
+
+int main(void) {
+    RUN(test_each_higher_resume_point_refills_the_budget);
+    RUN(test_saving_the_same_step_again_refills_nothing);
+    RUN(test_a_hang_at_one_step_gets_a_doubled_limit_before_it_is_deterministic);
+    RUN(test_an_error_is_retried_only_when_its_cause_can_pass);
+    RUN(test_a_fresh_start_is_only_for_little_work_and_no_checkpoint);
+    RUN(test_a_checkpoint_from_before_the_run_is_not_handed_to_the_job);
+    RUN(test_any_failures_without_a_checkpoint_end_in_bounded_attempts);
+    tg_history_free(&history);
+    return 0;
+}
