@@ -1,12 +1,13 @@
-#include <stdio.h>
 #include <string.h>
 
 #include "base/verdict_json.h"
 #include "cli/commands.h"
 #include "diagnose/diagnose.h"
 #include "evidence/reader.h"
+#include "journal/run_folder.h"
 #include "os/file.h"
 #include "report/verdict.h"
+#include "supervise/diagnosis.h"
 
 enum { EXIT_NO_VERDICT = 2 };
 
@@ -59,46 +60,133 @@ static bool explain_log(const char *path, const char *name, tg_verdict *verdict,
     return done;
 }
 
-static void print_verdict(const char *name, const tg_verdict *verdict) {
-    char buffer[TG_REPORT_VERDICT_SIZE];
+typedef struct {
+    char heading[2 * TG_PATH_MAX];
+    char run[TG_PATH_MAX]; /* empty for a log */
+    int attempt;
+    tg_verdict verdict;
+} explanation;
+
+/* The last that failed; without one, the last. */
+static const tg_attempt *choose_attempt(const tg_history *history) {
+    for (int i = history->attempt_count; i-- > 0;)
+        if (history->attempts[i].has_verdict || history->attempts[i].outcome.ended == TG_ENDED_CRASH)
+            return &history->attempts[i];
+    return tg_history_last(history);
+}
+
+static void add_unrecorded(tg_verdict *verdict, const char *text, const char *meaning) {
+    memset(verdict, 0, sizeof *verdict);
+    verdict->evidence_count = 1;
+    tg_text quote = TG_TEXT(verdict->evidence[0].text);
+    tg_text_add_clean(&quote, text, strcspn(text, "\n"));
+    TG_FORMAT(verdict->evidence[0].meaning, "%s", meaning);
+}
+
+static void explain_attempt(const tg_history *history, const tg_attempt *attempt, explanation *result) {
+    static const char *const endings[] = {"is running", "finished", "failed", "hung", "was interrupted"};
+    const tg_outcome *outcome = &attempt->outcome;
+    result->attempt = attempt->number;
+    tg_text heading = TG_TEXT(result->heading);
+    tg_text_add(&heading, "%s: attempt %d of %d %s", result->run, attempt->number, history->attempt_count,
+                endings[outcome->ended]);
+    if (outcome->last_step != TG_NO_STEP)
+        tg_text_add(&heading, " at step %s", tg_text_count(outcome->last_step).text);
+    if (attempt != tg_history_last(history))
+        tg_text_add(&heading, "; the run %s",
+                    history->state == TG_RUN_FINISHED ? "then finished" : "went on");
+
+    if (attempt->has_verdict) {
+        result->verdict = attempt->verdict;
+    } else if (outcome->ended == TG_ENDED_CRASH) {
+        add_unrecorded(&result->verdict, attempt == tg_history_last(history) ? history->reason : "no output",
+                       "the command could not be started");
+    } else if (outcome->ended == TG_ENDED_INTERRUPTED && !outcome->exit.words[0]) {
+        add_unrecorded(&result->verdict, "the journal stops without an ending",
+                       "trainguard went down with the job: a power cut, a reboot, or a kill of both");
+        TG_FORMAT(result->verdict.next_steps[result->verdict.next_step_count], "%s",
+                  "Look for a kill or a reboot: `sudo journalctl --since yesterday | trainguard explain -`");
+        result->verdict.next_step_count++;
+    } else {
+        tg_diagnosis_review(result->run, attempt, &result->verdict);
+    }
+}
+
+static bool explain_run(const char *given, explanation *result, tg_error *error) {
+    static tg_history history;
+    bool ok =
+        tg_run_folder_choose(result->run, given, error) && tg_run_folder_read(result->run, &history, error);
+    const tg_attempt *attempt = ok ? choose_attempt(&history) : NULL;
+    if (attempt)
+        explain_attempt(&history, attempt, result);
+    else if (ok)
+        ok = tg_fail(error, TG_ERROR_NOT_FOUND, "%s has made no attempt", result->run);
+    tg_history_free(&history);
+    return ok;
+}
+
+static void print_json(const explanation *result) {
+    json_t *json = tg_verdict_to_json(&result->verdict);
+    if (result->run[0]) {
+        char path[TG_PATH_MAX];
+        tg_text text = TG_TEXT(path);
+        tg_text_add_clean(&text, result->run, strlen(result->run));
+        json_object_set_new(json, "run", json_string(path));
+        json_object_set_new(json, "attempt", json_integer(result->attempt));
+    }
+    tg_cli_print_json(json);
+}
+
+static void print_text(const explanation *result) {
+    char buffer[sizeof result->heading + TG_REPORT_VERDICT_SIZE];
     tg_text text = TG_TEXT(buffer);
-    tg_text_add_clean(&text, name, strlen(name));
-    tg_text_add(&text, "\n");
-    tg_report_verdict_full(&text, verdict);
-    fputs(buffer, stdout);
+    tg_text_add(&text, "%s\n", result->heading);
+    tg_report_verdict_full(&text, &result->verdict);
+    tg_cli_print(TG_STANDARD_OUTPUT, &text);
 }
 
 static int explain(char **arguments) {
     bool json = false;
     const tg_option options[] = {{.name = "--json", .flag = &json}, {0}};
-    int operands = tg_cli_parse(&tg_command_explain, arguments, options, false);
-    if (operands != 1)
-        tg_cli_usage_error(&tg_command_explain, "explain takes one log file, or - for standard input");
-    const char *path = arguments[0], *name = strcmp(path, "-") == 0 ? "standard input" : path;
-    tg_verdict verdict;
+    if (tg_cli_parse(&tg_command_explain, arguments, options, false) > 1)
+        tg_cli_usage_error(&tg_command_explain,
+                           "explain takes one log file or run folder, or - for standard input");
+    static explanation result;
+    const char *path = arguments[0];
+    bool is_input = path && strcmp(path, "-") == 0, ok;
+    tg_file_info info;
     tg_error error;
-    if (!explain_log(path, name, &verdict, &error)) {
-        tg_cli_say("%s", error.text);
+    if (!path || (!is_input && tg_file_describe(path, &info, NULL) && info.kind == TG_FILE_FOLDER)) {
+        ok = explain_run(path, &result, &error);
+    } else {
+        TG_FORMAT(result.heading, "%s", is_input ? "standard input" : path);
+        ok = explain_log(path, result.heading, &result.verdict, &error);
+    }
+    if (!ok) {
+        tg_cli_say("%s%s", error.text, path ? "" : "\nFor a log, name its file, or - for standard input");
         return EXIT_NO_VERDICT;
     }
     if (json)
-        tg_cli_print_json(tg_verdict_to_json(&verdict));
+        print_json(&result);
     else
-        print_verdict(name, &verdict);
+        print_text(&result);
     return 0;
 }
 
 const tg_command tg_command_explain = {
     .name = "explain",
-    .summary = "name the cause of a failure from its log",
+    .summary = "name the cause of a failure from its log or its run",
     .help =
-        "Usage: trainguard explain [--json] FILE | -\n\n"
+        "Usage: trainguard explain [--json] [FILE | - | RUN]\n\n"
         "Reads a training log and names the cause of its failure: how sure that is, the lines that show\n"
         "it, what else it could be, and what to try next. Works offline. Adding the output of\n"
         "`python -m torch.utils.collect_env`, `nvidia-smi` or `dmesg` to the log sharpens the verdict.\n\n"
+        "Given a run folder (default: the latest under .trainguard/), shows the verdict on its last failed\n"
+        "attempt.\n\n"
         "  --json   print the verdict as JSON\n\n"
-        "Exits with 0 when it gives a verdict, and with 2 when it cannot read the log.\n\n"
+        "Exits with 0 when it gives a verdict, and with 2 when it cannot read the log or the run.\n\n"
         "Examples:\n"
+        "  trainguard explain\n"
         "  trainguard explain slurm-4210.out\n"
         "  (cat train.log; nvidia-smi; sudo dmesg) | trainguard explain -\n",
     .usage_exit = EXIT_NO_VERDICT,

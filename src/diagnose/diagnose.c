@@ -83,12 +83,13 @@ static bool supports(const tg_finding *finding, const tg_finding *initiating, tg
 enum { FOR_THE_CAUSE, ALSO_SEEN, FOR_THE_RUNNER_UP, NOT_CITED };
 
 static int relevance(const tg_verdict *verdict, const tg_finding *finding, const tg_finding *initiating) {
-    bool is_background = tg_rule_has_tag(finding->rule, "background");
-    if (!is_background && supports(finding, initiating, verdict->cause))
+    if (tg_rule_has_tag(finding->rule, "background"))
+        return NOT_CITED;
+    if (supports(finding, initiating, verdict->cause))
         return FOR_THE_CAUSE;
     bool observed =
         finding->event.line == 0 && finding->holds && !finding->derived && !finding->event.earlier;
-    if ((observed && !is_background && finding->rule->role != TG_ROLE_TRACE) ||
+    if ((observed && finding->rule->role != TG_ROLE_TRACE) ||
         (tg_finding_is_suspect(finding) && finding->rule->role > TG_ROLE_CASCADE))
         return ALSO_SEEN;
     if (verdict->alternative_count > 0 && supports(finding, initiating, verdict->alternatives[0].cause))
@@ -171,8 +172,16 @@ static void judge_health(tg_verdict *verdict, const tg_findings *findings, bool 
     add_steps(verdict, advice_for(findings, verdict->cause));
 }
 
+/* The advice for `none` is about failures that a log may have missed. */
+static void vouch_for_ending(tg_verdict *verdict) {
+    quote(verdict, &(tg_log_event){.rank = TG_NO_RANK, .quote = "the job finished with exit code 0"}, "");
+    verdict->next_step_count = 0;
+    if (verdict->alternative_count == 0)
+        verdict->confidence = TG_CERTAIN;
+}
+
 static bool is_outlived(const tg_finding *finding, int64_t progress, bool finished) {
-    if (!tg_rule_is_failure(finding->rule) || tg_rule_has_tag(finding->rule, "lasting"))
+    if (!tg_rule_is_failure(finding->rule) || (!finished && tg_rule_has_tag(finding->rule, "lasting")))
         return false;
     int64_t since = progress - finding->event.last_progress;
     return finished || since >= (finding->rule->role == TG_ROLE_TRACE ? 1 : TG_PROGRESS_OUTLIVED);
@@ -206,6 +215,8 @@ void tg_diagnose_with_history(const tg_evidence *evidence, const tg_outcome *out
         judge_failure(verdict, findings, initiating);
     } else {
         judge_health(verdict, findings, finished || (evidence && evidence->lines > 0));
+        if (finished)
+            vouch_for_ending(verdict);
     }
     tg_matcher_free(findings->matcher);
     free(findings);

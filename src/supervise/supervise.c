@@ -4,31 +4,15 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "diagnose/diagnose.h"
-#include "evidence/reader.h"
 #include "os/clock.h"
 #include "recover/plan.h"
 #include "supervise/attempt.h"
+#include "supervise/diagnosis.h"
 #include "supervise/environment.h"
 #include "supervise/upkeep.h"
 
 static void on_signal(void *mailbox, tg_signal signal, bool shared) {
     tg_mailbox_post(mailbox, &(tg_input){.kind = TG_INPUT_SIGNAL, .signal = signal, .shared = shared});
-}
-
-static void diagnose(tg_run *run, tg_attempt *attempt) {
-    char path[TG_PATH_MAX], buffer[32768];
-    tg_reader *reader = tg_reader_new();
-    tg_file log = TG_NO_FILE;
-    if (reader && tg_run_folder_attempt_path(path, run->folder->path, attempt->number, "output.log", NULL) &&
-        tg_file_open(&log, path, TG_OPEN_READ, NULL))
-        for (size_t got; tg_file_read(log, buffer, sizeof buffer, &got, NULL) && got;)
-            tg_reader_feed(reader, buffer, got);
-    tg_file_close(&log);
-    tg_diagnose(reader ? tg_reader_finish(reader) : NULL, &attempt->outcome, &attempt->verdict);
-    tg_reader_free(reader);
-    attempt->has_verdict = true;
-    attempt->fingerprint = tg_recover_fingerprint(&attempt->outcome);
 }
 
 /* From the newest checkpoint, or from when this attempt got to work, to its last progress. */
@@ -74,7 +58,7 @@ static bool conclude(tg_run *run, const tg_attempt_result *result, tg_plan *plan
     const tg_outcome *outcome = &attempt->outcome;
     bool failed = outcome->ended == TG_ENDED_CRASH || outcome->ended == TG_ENDED_HANG;
     if (failed)
-        diagnose(run, attempt);
+        tg_diagnosis_conclude(run->folder->path, attempt);
     /* Before the store is emptied, so that no power cut leaves an unfinished run without its generations. */
     if (outcome->ended == TG_ENDED_FINISHED) {
         tg_run_record(run, TG_RECORD_OUTCOME);
