@@ -50,6 +50,7 @@ typedef struct {
     int64_t code;     /* the exit code that it leads to */
     uint64_t address; /* that was touched */
     uint64_t offset;  /* of the faulting instruction in its module */
+    uint64_t context; /* where the process keeps its registers while it waits for a dump, or 0 */
     int32_t core;     /* -1 when unknown */
     int32_t sent;     /* another process sent the signal, so address and offset mean nothing */
     char module[256];
@@ -69,6 +70,7 @@ typedef struct {
     bool disk_full;        /* that was the reason */
     double silent_seconds; /* of a hang: how long nothing advanced */
     char stuck[800];       /* of a hang: where each process was, one a line */
+    char dump[16];         /* the name of a minidump in the attempt's folder */
 } tg_outcome;
 
 /* As `status --json` spells them. TG_ENDED_NOT_YET has no name: NULL. */

@@ -211,6 +211,8 @@ static frame_result read_frame(reader *from, const object *raw, tg_python_frame 
 
 /* The C library's record comes first: 3.9 and 3.10 keep no number, and early 3.11 a stale one after fork. */
 static int64_t thread_number(reader *from, const object *thread, uint32_t id_offset) {
+    if (sizeof(long) == 4) /* python_layout.c says why */
+        return (int64_t)number_at(thread, from->layout.offset[TG_PY_THREAD_HANDLE], 4);
     if (id_offset)
         return (int64_t)fetch_number(from, field(from, thread, TG_PY_THREAD_HANDLE) + id_offset, 4);
     uint32_t native = from->layout.offset[TG_PY_THREAD_NATIVE_ID];

@@ -57,5 +57,5 @@ void tg_job_report_fault(const tg_fault *fault) {
     event->fault = *fault;
     report state = {.event = event, .text = TG_TEXT(event->text)};
     tg_python_walk(event->pid, &tg_job_progress()->python, visit, &state);
-    tg_channel_send(tg_job_channel(), event, false);
+    tg_channel_send(tg_job_channel(), event, fault->context != 0);
 }

@@ -122,6 +122,7 @@ static const record_field outcome_fields[] = {
     FIELD(tg_attempt, "disk_full", FLAG, outcome.disk_full),
     FIELD(tg_attempt, "silent_seconds", REAL, outcome.silent_seconds),
     FIELD(tg_attempt, "stuck", TEXT, outcome.stuck),
+    FIELD(tg_attempt, "dump", TEXT, outcome.dump),
     FIELD(tg_attempt, "elsewhere", FLAG, elsewhere),
     FIELD(tg_attempt, "fingerprint", HEX, fingerprint),
     FIELD(tg_attempt, "lost_seconds", REAL, lost_seconds),

@@ -40,6 +40,8 @@ static void add_failure(tg_text *text, const tg_attempt *attempt, const char *fo
                                                                : NULL;
     if (file)
         tg_text_add(text, "  stacks   %s/attempt-%d/%s\n", folder, attempt->number, file);
+    if (attempt->outcome.dump[0])
+        tg_text_add(text, "  dump     %s/attempt-%d/%s\n", folder, attempt->number, attempt->outcome.dump);
 }
 
 static void add_start(tg_text *text, const tg_history *history, const tg_attempt *attempt) {

@@ -56,6 +56,7 @@ static json_t *attempt_json(const tg_attempt *attempt) {
         {"fault", fault_json(&outcome->fault)},
         {"exception", text_json(outcome->exception)},
         {"place", text_json(outcome->place)},
+        {"dump", text_json(outcome->dump)},
     };
     json_t *json = json_object();
     for (size_t i = 0; i < TG_COUNT(fields); i++)

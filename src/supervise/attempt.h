@@ -44,7 +44,7 @@ typedef struct {
         tg_stacks_order order;
         tg_stacks_summary summary;
         uint64_t silence;
-        bool before_kill;
+        bool before_kill, dumped;
     } stacks;
 } tg_monitor;
 
@@ -59,6 +59,12 @@ typedef struct {
     tg_tree *tree;
     tg_inbox inbox;
     tg_monitor monitor;
+    struct {
+        tg_task task;
+        tg_dump_order order;
+        int box; /* of the fault's event */
+        bool written;
+    } crash_dump;
     bool gave_up;
 } tg_live_attempt;
 
@@ -81,6 +87,15 @@ void tg_inbox_start(tg_live_attempt *attempt);
 bool tg_inbox_turn(tg_live_attempt *attempt, double now);
 /* Once the outcome's exit is known. */
 void tg_inbox_finish(tg_live_attempt *attempt);
+
+#define TG_CRASH_DUMP "crash.dmp"
+#define TG_HANG_DUMP "hang.dmp"
+/* True when the event is a fault whose dump has been started. Its sender waits until that is written. */
+bool tg_dump_start_crash(tg_live_attempt *attempt, const tg_event *event, int box);
+/* Acknowledges that event once the dump is done; until then, take no other. */
+bool tg_dump_is_pending(tg_live_attempt *attempt);
+/* Blocks, so call it from a task. Returns whether there is a dump. */
+bool tg_dump_take_hang(tg_live_attempt *attempt, const int64_t *pids, int count);
 
 void tg_monitor_turn(tg_live_attempt *attempt, double now);
 /* Waits for its tasks. */

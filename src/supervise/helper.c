@@ -7,6 +7,7 @@
 
 #include "checkpoint/store.h"
 #include "os/clock.h"
+#include "os/dump.h"
 #include "os/file.h"
 #include "os/startup.h"
 
@@ -23,6 +24,11 @@ static void write_stacks(void *request, void *answer) {
                     sizeof summary->text, NULL);
 }
 
+static void write_dump(void *request, void *answer) {
+    const tg_dump_order *order = request;
+    *(bool *)answer = tg_dump_write(order->pid, order->fault.pid ? &order->fault : NULL, order->path, NULL);
+}
+
 static const struct {
     const char *name;
     size_t request_size, answer_size;
@@ -30,6 +36,7 @@ static const struct {
 } helpers[TG_HELPER_COUNT] = {
     [TG_HELPER_TEND] = {"tend", sizeof(tg_store_request), sizeof(tg_store_answer), tend},
     [TG_HELPER_STACKS] = {"stacks", sizeof(tg_stacks_order), sizeof(tg_stacks_summary), write_stacks},
+    [TG_HELPER_DUMP] = {"dump", sizeof(tg_dump_order), sizeof(bool), write_dump},
 };
 
 bool tg_helper_serve(const char *name) {

@@ -13,6 +13,7 @@
 typedef enum {
     TG_HELPER_TEND,   /* tg_store_request to tg_store_answer */
     TG_HELPER_STACKS, /* tg_stacks_order to tg_stacks_summary */
+    TG_HELPER_DUMP,   /* tg_dump_order to a bool: whether it was written */
     TG_HELPER_COUNT
 } tg_helper;
 
@@ -28,6 +29,12 @@ typedef struct {
 typedef struct {
     char text[sizeof((tg_outcome *)0)->stuck];
 } tg_stacks_summary;
+
+typedef struct {
+    int64_t pid;
+    tg_fault fault; /* zeros for a hang */
+    char path[TG_PATH_MAX];
+} tg_dump_order;
 
 /* Blocks until the answer, the deadline, or `*stops` has risen by two: the user's second Ctrl-C. Any thread
  * may call it. After a failure the answer is zeros. */

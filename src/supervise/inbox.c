@@ -167,11 +167,12 @@ static void take_event(tg_live_attempt *attempt, const tg_event *event, double n
 bool tg_inbox_turn(tg_live_attempt *attempt, double now) {
     int taken = 0;
     /* A job whose resume failed stays waiting for our answer, and so writes nothing, until the kill lands. */
-    for (int box; !attempt->machine.resume_failed && taken < TG_CHANNEL_EVENTS &&
-                  (box = tg_channel_receive(&attempt->channel, &attempt->inbox.event)) >= 0;
+    for (int box;
+         !tg_dump_is_pending(attempt) && !attempt->machine.resume_failed && taken < TG_CHANNEL_EVENTS &&
+         (box = tg_channel_receive(&attempt->channel, &attempt->inbox.event)) >= 0;
          taken++) {
         take_event(attempt, &attempt->inbox.event, now);
-        if (!attempt->machine.resume_failed)
+        if (!attempt->machine.resume_failed && !tg_dump_start_crash(attempt, &attempt->inbox.event, box))
             tg_channel_acknowledge(&attempt->channel, box);
     }
     confirm_without_steps(attempt);
@@ -183,6 +184,14 @@ void tg_inbox_finish(tg_live_attempt *attempt) {
     tg_inbox *inbox = &attempt->inbox;
     tg_outcome *outcome = &attempt->record->outcome;
     tg_read_watch_stop(&inbox->read_watch);
+    tg_task_collect(&attempt->crash_dump.task, true);
+    /* On Windows an abort can end in an exit code that a script could have chosen too. */
+    if (outcome->exit.kind == TG_EXIT_CODE && outcome->fault.pid &&
+        outcome->fault.code == outcome->exit.code) {
+        outcome->exit.kind = TG_EXIT_FAULT;
+        TG_FORMAT(outcome->exit.words, "exit code %lld, from SIGABRT (aborted)",
+                  (long long)outcome->exit.code);
+    }
     for (size_t i = 0; i < TG_COUNT(inbox->saving_folders) && inbox->saving_folders[i][0]; i++)
         tg_durable_sweep(inbox->saving_folders[i]);
 

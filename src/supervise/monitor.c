@@ -148,6 +148,8 @@ static void take_stacks(void *context) {
     tg_helper_call(TG_HELPER_STACKS, order, &attempt->monitor.stacks.summary, stacks_deadline,
                    &attempt->run->mailbox.stops, NULL);
     tg_file_remove(order->capture, NULL);
+    attempt->monitor.stacks.dumped =
+        attempt->monitor.stacks.before_kill && tg_dump_take_hang(attempt, pids, order->count);
 }
 
 static void start_stacks(tg_live_attempt *attempt, bool before_kill) {
@@ -218,6 +220,8 @@ static void end_hang(tg_live_attempt *attempt) {
     outcome->silent_seconds = hang->silence;
     if (!monitor->stacks.task.running)
         TG_FORMAT(outcome->stuck, "%s", monitor->stacks.summary.text);
+    if (!monitor->stacks.task.running && monitor->stacks.dumped)
+        TG_FORMAT(outcome->dump, TG_HANG_DUMP);
     tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_HUNG});
 }
 
@@ -269,7 +273,8 @@ void tg_monitor_turn(tg_live_attempt *attempt, double now) {
     record_progress(attempt, now);
     if (attempt->machine.state == TG_STATE_RUNNING && !monitor->pulse.reported && now >= monitor->census_due)
         take_census(attempt, now);
-    judge_silence(attempt, now);
+    if (!attempt->crash_dump.task.running) /* that silence is our doing */
+        judge_silence(attempt, now);
 }
 
 void tg_monitor_finish(tg_live_attempt *attempt) {

@@ -25,13 +25,14 @@ static bool is_inside_step(const reading *state) {
     return state->phase == TG_PHASE_STEP || state->phase == TG_PHASE_DATA;
 }
 
-static void read_sleep(reading *state, double seconds) {
+static void read_sleep(reading *state, const tg_thread_activity *thread) {
+    double seconds = thread->seconds;
     double longest = state->limit_given > 0          ? fmax(longest_pause, 10 * state->limit_given)
                      : state->phase == TG_PHASE_DATA ? longest_pause
                                                      : longest_sleep;
     if (seconds > longest)
         return;
-    if (seconds >= shortest_sleep)
+    if (seconds >= shortest_sleep && !thread->unsure)
         note(state, TG_SIGN_HOLD, "it is in a timed sleep");
     else if (seconds >= shortest_poll || !is_inside_step(state))
         note(state, TG_SIGN_DOUBT, "it sleeps and wakes, as if waiting for something");
@@ -40,13 +41,13 @@ static void read_sleep(reading *state, double seconds) {
 static void read_wait(reading *state, const tg_thread_activity *thread) {
     switch (thread->wait) {
     case TG_WAIT_SLEEP:
-        read_sleep(state, thread->seconds);
+        read_sleep(state, thread);
         break;
     case TG_WAIT_TIMED_LOCK:
         /* Not the GIL's 5 ms, a loader's 5 s poll of its workers, or a collective's 10 or 30 minutes. */
         if (thread->seconds >= shortest_poll && thread->seconds <= longest_pause &&
             state->phase != TG_PHASE_DATA)
-            read_sleep(state, thread->seconds);
+            read_sleep(state, thread);
         else if (thread->seconds > longest_pause && !is_inside_step(state))
             note(state, TG_SIGN_DOUBT, "it is in a wait that has a time limit of its own");
         break;
@@ -57,6 +58,8 @@ static void read_wait(reading *state, const tg_thread_activity *thread) {
         note(state, TG_SIGN_DOUBT, "it is waiting for a disk or a driver");
         break;
     default:
+        if (thread->unsure)
+            note(state, TG_SIGN_DOUBT, "we cannot tell what it is waiting for");
         break;
     }
 }

@@ -40,6 +40,13 @@ static const struct {
                {"IPython/terminal/", "interact"},
                {"pudb/", "interaction"}};
 
+/* On Windows, Python waits for these through a thread or an event, which from outside is a lock. */
+static const struct {
+    const char *file, *function;
+    tg_wait wait;
+} indirect_waits[] = {{"/subprocess.py", "_communicate", TG_WAIT_CHILD},
+                      {"/multiprocessing/connection.py", "_recv_bytes", TG_WAIT_PIPE}};
+
 tg_survey *tg_survey_new(void) {
     return calloc(1, sizeof(tg_survey));
 }
@@ -70,6 +77,12 @@ static bool read_frame(void *context, const tg_python_frame *frame) {
     for (size_t i = 0; i < TG_COUNT(prompts); i++)
         walk->observation->debugging |=
             strstr(file, prompts[i].file) && strcmp(frame->function, prompts[i].function) == 0;
+    tg_wait *wait = &walk->observation->thread.wait;
+    bool is_observed = walk->thread ? frame->thread == walk->thread : frame->is_main;
+    for (size_t i = 0; is_observed && i < TG_COUNT(indirect_waits); i++)
+        if ((*wait == TG_WAIT_LOCK || *wait == TG_WAIT_TIMED_LOCK) && strstr(file, indirect_waits[i].file) &&
+            strcmp(frame->function, indirect_waits[i].function) == 0)
+            *wait = indirect_waits[i].wait;
     if (frame->is_main || (walk->thread && frame->thread == walk->thread)) {
         walk->hash = tg_text_hash(walk->hash, file, strlen(file));
         walk->hash = tg_text_hash(walk->hash, &frame->line, sizeof frame->line);
