@@ -19,6 +19,7 @@ if(WIN32)
   if(MINGW) # C99's printf, and no DLL but the system's
     target_compile_definitions(tg_options INTERFACE __USE_MINGW_ANSI_STDIO=1)
     target_link_options(tg_options INTERFACE -static)
+    target_compile_options(tg_options INTERFACE -Wno-missing-braces) # in UV_ONCE_INIT of libuv 1.50
   endif()
 else()
   set(TG_OS linux)

@@ -47,3 +47,8 @@ bool tg_stream_is_same(tg_file first, tg_file second) {
     return fstat((int)first, &one) == 0 && fstat((int)second, &other) == 0 && one.st_dev == other.st_dev &&
            one.st_ino == other.st_ino;
 }
+
+bool tg_stream_poses_as_terminal(tg_file file) {
+    (void)file;
+    return false;
+}

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,12 +37,22 @@ typedef struct {
     int failure;
 } start_report;
 
+static void avoid_cores(const tg_tree_request *request) {
+    cpu_set_t cores;
+    if (!request->avoided_count || sched_getaffinity(0, sizeof cores, &cores) != 0)
+        return;
+    for (int i = 0; i < request->avoided_count; i++)
+        CPU_CLR(request->avoided_cores[i], &cores);
+    sched_setaffinity(0, sizeof cores, &cores);
+}
+
 static _Noreturn void become_job(const tg_tree_request *request, pid_t supervisor, pid_t group, int report) {
     start_report message = {.pid = getpid()};
     (void)!write(report, &message, sizeof message);
     setpgid(0, group);
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* in case the keeper itself is killed */
     tg_inspect_allow(supervisor);
+    avoid_cores(request);
     dup2((int)request->output, STDOUT_FILENO);
     dup2((int)request->errors, STDERR_FILENO);
     for (char *const *variable = request->variables; *variable; variable++)

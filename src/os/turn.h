@@ -1,0 +1,12 @@
+/* On Windows a file that is open, even only for reading, can make a rename or a delete fail. So the helper
+ * that reads a run's checkpoints holds the run's turn, and a process of the job that fails in that way takes
+ * the turn and tries again. Elsewhere these do nothing. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Once in a process, before the others. */
+void tg_turn_join(const char *run_folder);
+/* Waits, for ten minutes at most. A thread may take it twice, and a holder's death ends it. */
+bool tg_turn_take(void);
+void tg_turn_end(void);

@@ -1,0 +1,208 @@
+/* The part of os/file.h that goes by name. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "os/error.h"
+#include "os/file.h"
+#include "os/windows/handle.h"
+#include "os/windows/wide.h"
+
+/* A cloud drive's placeholder is a reparse point too, but stands for no other name. */
+static bool is_link(const wchar_t *path) {
+    FILE_ATTRIBUTE_TAG_INFO tag;
+    HANDLE file = tg_handle_open(path, FILE_READ_ATTRIBUTES, FILE_FLAG_OPEN_REPARSE_POINT);
+    bool linked = file != INVALID_HANDLE_VALUE &&
+                  GetFileInformationByHandleEx(file, FileAttributeTagInfo, &tag, sizeof tag) &&
+                  IsReparseTagNameSurrogate(tag.ReparseTag);
+    tg_handle_close(file);
+    return linked;
+}
+
+bool tg_file_describe(const char *path, tg_file_info *info, tg_error *error) {
+    wchar_t wide[TG_PATH_MAX];
+    if (!tg_wide_from_path(wide, path))
+        return tg_os_fail(error, "cannot find %s", path);
+    *info = (tg_file_info){.kind = TG_FILE_OTHER};
+    if (wide[2] == L'.') /* \\.\NUL, or a pipe, which an open would connect to */
+        return true;
+    DWORD attributes = GetFileAttributesW(wide);
+    if (attributes == INVALID_FILE_ATTRIBUTES)
+        return tg_os_fail(error, "cannot find %s", path);
+    info->is_link = attributes & FILE_ATTRIBUTE_REPARSE_POINT && is_link(wide);
+
+    BY_HANDLE_FILE_INFORMATION facts;
+    HANDLE file = tg_handle_open(wide, FILE_READ_ATTRIBUTES, 0);
+    bool ok = file != INVALID_HANDLE_VALUE && GetFileInformationByHandle(file, &facts);
+    tg_handle_close(file);
+    if (!ok)
+        return tg_os_fail(error, "cannot %s %s", info->is_link ? "follow the link" : "find", path);
+    info->kind = facts.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY ? TG_FILE_FOLDER : TG_FILE_REGULAR;
+    info->size = (uint64_t)facts.nFileSizeHigh << 32 | facts.nFileSizeLow;
+    info->modified_ns = tg_handle_time_ns(facts.ftLastWriteTime);
+    info->device = facts.dwVolumeSerialNumber;
+    info->inode = (uint64_t)facts.nFileIndexHigh << 32 | facts.nFileIndexLow;
+    info->links = facts.nNumberOfLinks;
+    return true;
+}
+
+bool tg_file_is_writable(const char *path) {
+    wchar_t wide[TG_PATH_MAX];
+    if (!tg_wide_from_path(wide, path))
+        return false;
+    HANDLE file = tg_handle_open(wide, FILE_WRITE_DATA, 0);
+    tg_handle_close(file);
+    return file != INVALID_HANDLE_VALUE || GetLastError() == ERROR_SHARING_VIOLATION;
+}
+
+bool tg_file_link(const char *from, const char *to, tg_error *error) {
+    char resolved[TG_PATH_MAX];
+    wchar_t source[TG_PATH_MAX], target[TG_PATH_MAX];
+    if (!tg_path_resolve(resolved, from, error))
+        return false;
+    bool ok = tg_wide_from_path(source, resolved) && tg_wide_from_path(target, to);
+    for (int tries = 0; ok && !CreateHardLinkW(target, source, NULL);)
+        ok = tg_handle_should_retry(&tries, false);
+    return ok || tg_os_fail(error, "cannot link %s to %s", from, to);
+}
+
+/* Unlike MoveFileEx, this replaces a file that is open, if its holders allow deletion. It takes NTFS. */
+static bool rename_over_readers(const wchar_t *from, const wchar_t *to) {
+    enum { FILE_RENAME_INFO_EX = 22, REPLACE_IF_EXISTS = 1, POSIX_SEMANTICS = 2 };
+    struct { /* FILE_RENAME_INFO, whose flags older headers lack */
+        DWORD flags;
+        HANDLE root;
+        DWORD size;
+        wchar_t name[TG_PATH_MAX];
+    } request = {.flags = REPLACE_IF_EXISTS | POSIX_SEMANTICS, .size = (DWORD)(wcslen(to) * sizeof *to)};
+    memcpy(request.name, to, request.size);
+    HANDLE file = tg_handle_open(from, DELETE, FILE_FLAG_OPEN_REPARSE_POINT);
+    bool ok = file != INVALID_HANDLE_VALUE &&
+              SetFileInformationByHandle(file, (FILE_INFO_BY_HANDLE_CLASS)FILE_RENAME_INFO_EX, &request,
+                                         sizeof request);
+    tg_handle_close(file);
+    return ok;
+}
+
+static bool rename_once(const wchar_t *from, const wchar_t *to) {
+    if (MoveFileExW(from, to, MOVEFILE_REPLACE_EXISTING))
+        return true;
+    DWORD number = GetLastError();
+    bool ok = number == ERROR_ACCESS_DENIED && rename_over_readers(from, to);
+    SetLastError(number);
+    return ok;
+}
+
+bool tg_file_rename(const char *from, const char *to, tg_error *error) {
+    wchar_t source[TG_PATH_MAX], target[TG_PATH_MAX];
+    bool ok = tg_wide_from_path(source, from) && tg_wide_from_path(target, to);
+    for (int tries = 0; ok && !rename_once(source, target);)
+        ok = tg_handle_should_retry(&tries, true);
+    return ok || tg_os_fail(error, "cannot move %s to %s", from, to);
+}
+
+bool tg_file_copy_permissions(const char *from, const char *to, tg_error *error) {
+    wchar_t wide[TG_PATH_MAX];
+    uint64_t descriptor[1024];
+    DWORD needed;
+    if (!tg_wide_from_path(wide, from) ||
+        !GetFileSecurityW(wide, DACL_SECURITY_INFORMATION, descriptor, sizeof descriptor, &needed))
+        return tg_os_fail(error, "cannot read the permissions of %s", from);
+    return (tg_wide_from_path(wide, to) && SetFileSecurityW(wide, DACL_SECURITY_INFORMATION, descriptor)) ||
+           tg_os_fail(error, "cannot set permissions of %s", to);
+}
+
+static bool is_missing(void) {
+    return GetLastError() == ERROR_FILE_NOT_FOUND || GetLastError() == ERROR_PATH_NOT_FOUND;
+}
+
+typedef struct {
+    const char *folder;
+    tg_error *error;
+    bool ok;
+} removal;
+
+static bool remove_entry(void *context, const char *name) {
+    removal *self = context;
+    char path[TG_PATH_MAX];
+    return self->ok = tg_path_join(path, self->folder, name, self->error) && tg_file_remove(path, self->error);
+}
+
+bool tg_file_remove(const char *path, tg_error *error) {
+    wchar_t wide[TG_PATH_MAX];
+    DWORD attributes = tg_wide_from_path(wide, path) ? GetFileAttributesW(wide) : INVALID_FILE_ATTRIBUTES;
+    if (attributes == INVALID_FILE_ATTRIBUTES)
+        return is_missing() || tg_os_fail(error, "cannot remove %s", path);
+    bool is_folder = attributes & FILE_ATTRIBUTE_DIRECTORY;
+    removal inside = {.folder = path, .error = error, .ok = true};
+    if (is_folder && !(attributes & FILE_ATTRIBUTE_REPARSE_POINT && is_link(wide)))
+        tg_folder_list(path, remove_entry, &inside, NULL);
+    if (!inside.ok)
+        return false;
+    if (attributes & FILE_ATTRIBUTE_READONLY)
+        SetFileAttributesW(wide, attributes & ~FILE_ATTRIBUTE_READONLY);
+    for (int tries = 0; !(is_folder ? RemoveDirectoryW(wide) : DeleteFileW(wide)) && !is_missing();)
+        if (!tg_handle_should_retry(&tries, true))
+            return tg_os_fail(error, "cannot remove %s", path);
+    return true;
+}
+
+bool tg_folder_make(const char *path, tg_error *error) {
+    wchar_t wide[TG_PATH_MAX];
+    return (tg_wide_from_path(wide, path) && CreateDirectoryW(wide, NULL)) ||
+           tg_os_fail(error, "cannot make the folder %s", path);
+}
+
+bool tg_folder_ensure(const char *path, tg_error *error) {
+    tg_file_info info = {0};
+    if (tg_file_describe(path, &info, NULL))
+        return info.kind == TG_FILE_FOLDER || tg_fail(error, TG_ERROR_EXISTS, "%s is not a folder", path);
+    char parent[TG_PATH_MAX];
+    tg_path_parent(parent, path);
+    if (strcmp(parent, path) != 0 && !tg_folder_ensure(parent, error))
+        return false;
+    tg_error failure;
+    return tg_folder_make(path, &failure) || failure.kind == TG_ERROR_EXISTS ||
+           tg_fail(error, failure.kind, "%s", failure.text);
+}
+
+static HANDLE find_first(const char *path, WIN32_FIND_DATAW *entry) {
+    char pattern[TG_PATH_MAX];
+    wchar_t wide[TG_PATH_MAX];
+    SetLastError(ERROR_FILENAME_EXCED_RANGE);
+    return tg_path_join(pattern, path, "*", NULL) && tg_wide_from_path(wide, pattern)
+               ? FindFirstFileExW(wide, FindExInfoBasic, entry, FindExSearchNameMatch, NULL, 0)
+               : INVALID_HANDLE_VALUE;
+}
+
+bool tg_folder_list(const char *path, bool (*visit)(void *context, const char *name), void *context,
+                    tg_error *error) {
+    WIN32_FIND_DATAW entry;
+    HANDLE search = find_first(path, &entry);
+    if (search == INVALID_HANDLE_VALUE)
+        return tg_os_fail(error, "cannot list %s", path);
+    for (bool more = true; more; more = more && FindNextFileW(search, &entry)) {
+        char name[3 * MAX_PATH];
+        if (tg_wide_to_text(name, sizeof name, entry.cFileName) && strcmp(name, ".") != 0 &&
+            strcmp(name, "..") != 0)
+            more = visit(context, name);
+    }
+    FindClose(search);
+    return true;
+}
+
+bool tg_folder_free_space(const char *path, uint64_t *bytes, tg_error *error) {
+    char folder[TG_PATH_MAX];
+    wchar_t wide[TG_PATH_MAX];
+    tg_file_info info;
+    ULARGE_INTEGER available;
+    if (!tg_file_describe(path, &info, error))
+        return false;
+    tg_path_parent(folder, path);
+    /* It takes only a folder, and a share's only with a closing backslash. */
+    if (!tg_path_join(folder, info.kind == TG_FILE_FOLDER ? path : folder, "", error))
+        return false;
+    if (!tg_wide_from_path(wide, folder) || !GetDiskFreeSpaceExW(wide, &available, NULL, NULL))
+        return tg_os_fail(error, "cannot measure the disk of %s", path);
+    *bytes = available.QuadPart;
+    return true;
+}
