@@ -35,6 +35,9 @@ set_up() {
         --no-deps --no-compile --target "$home/python/Lib/site-packages" --platform win_amd64 \
         --python-version $python_version --constraint "$root/requirements/constraints.txt" \
         --only-binary :all: --requirement "$root/requirements/wine.txt"
+    # Leaves bytecode for the modules that jobs use, which is a tenth of what is installed.
+    PYTHONDONTWRITEBYTECODE='' "$0" python -c 'import numpy, psutil, pytest, safetensors.torch, torch, tqdm, xdist.plugin
+import pdb, torch._dynamo' </dev/null
 }
 
 if [ "${1:?usage: scripts/wine.sh --set-up | PROGRAM [ARGUMENT...]}" = --set-up ]; then

@@ -13,7 +13,8 @@ typedef struct {
     char *const *variables; /* "NAME=value", added to our own; NULL after the last */
     tg_file output, errors;
     tg_file lock; /* held, if the system needs that, until the last process has ended */
-    const int *avoided_cores; /* logical processors to keep off, unless that leaves none; on Windows, below 64 */
+    const int
+        *avoided_cores; /* logical processors to keep off, unless that leaves none; on Windows, below 64 */
     int avoided_count;
 } tg_tree_request;
 

@@ -8,4 +8,5 @@ bool tg_turn_take(void) {
     return false;
 }
 
-void tg_turn_end(void) {}
+void tg_turn_end(void) {
+}

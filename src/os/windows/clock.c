@@ -23,7 +23,8 @@ double tg_clock_wall(void) {
 
 /* Sleep() rounds up to 16 ms. */
 void tg_clock_sleep(double seconds) {
-    HANDLE timer = CreateWaitableTimerExW(NULL, NULL, CREATE_WAITABLE_TIMER_HIGH_RESOLUTION, TIMER_ALL_ACCESS);
+    HANDLE timer =
+        CreateWaitableTimerExW(NULL, NULL, CREATE_WAITABLE_TIMER_HIGH_RESOLUTION, TIMER_ALL_ACCESS);
     LARGE_INTEGER due = {.QuadPart = -(LONGLONG)(seconds * 1e7)};
     if (timer && SetWaitableTimer(timer, &due, 0, NULL, NULL, FALSE))
         WaitForSingleObject(timer, INFINITE);

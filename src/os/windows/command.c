@@ -84,8 +84,8 @@ static bool find_program(char *out, const char *name, tg_error *error) {
         return true;
     if (is_file(name))
         return tg_fail(error, TG_ERROR_OTHER,
-                       "cannot run %s: it is no .exe, .bat or .cmd. Put its interpreter first, as in: %s %s", name,
-                       has_extension(name, ".ps1", ".ps1") ? "powershell -File" : "python", name);
+                       "cannot run %s: it is no .exe, .bat or .cmd. Put its interpreter first, as in: %s %s",
+                       name, has_extension(name, ".ps1", ".ps1") ? "powershell -File" : "python", name);
     return tg_fail(error, TG_ERROR_NOT_FOUND, "%s: command not found", name);
 }
 
@@ -110,12 +110,13 @@ static void add_word(tg_text *line, const char *word, bool batch) {
     tg_text_add_bytes(line, "\"", quoted);
 }
 
-static bool make_line(tg_windows_command *command, const char *program, char *const *arguments, tg_error *error) {
+static bool make_line(tg_windows_command *command, const char *program, char *const *arguments,
+                      tg_error *error) {
     bool batch = is_batch(program);
     for (char *const *word = arguments + 1; batch && *word; word++)
         if (strpbrk(*word, "\r\n"))
-            return tg_fail(error, TG_ERROR_OTHER, "cannot run %s: a batch file takes no line break in an argument",
-                           arguments[0]);
+            return tg_fail(error, TG_ERROR_OTHER,
+                           "cannot run %s: a batch file takes no line break in an argument", arguments[0]);
     char *buffer = malloc(LINE_BYTES);
     if (!buffer)
         return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
@@ -131,16 +132,17 @@ static bool make_line(tg_windows_command *command, const char *program, char *co
     free(buffer);
     int longest = batch ? LONGEST_BATCH_LINE : LONGEST_LINE;
     if (line.cut || (command->line && wcslen(command->line) > (size_t)longest))
-        return tg_fail(error, TG_ERROR_OTHER, "cannot run %s: Windows takes a command of %s characters at most",
-                       arguments[0], tg_text_count(longest).text);
+        return tg_fail(error, TG_ERROR_OTHER,
+                       "cannot run %s: Windows takes a command of %s characters at most", arguments[0],
+                       tg_text_count(longest).text);
     return command->line || tg_os_fail(error, "cannot run %s", arguments[0]);
 }
 
 /* A name may start with '=': each drive's working folder is kept as "=C:". */
 static int compare_names(const void *first, const void *second) {
     const wchar_t *one = *(const wchar_t *const *)first, *other = *(const wchar_t *const *)second;
-    return CompareStringOrdinal(one, (int)wcscspn(one + 1, L"=") + 1, other, (int)wcscspn(other + 1, L"=") + 1,
-                                TRUE) -
+    return CompareStringOrdinal(one, (int)wcscspn(one + 1, L"=") + 1, other,
+                                (int)wcscspn(other + 1, L"=") + 1, TRUE) -
            CSTR_EQUAL;
 }
 

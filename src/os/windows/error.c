@@ -23,7 +23,7 @@ static tg_error_kind kind_of(DWORD number) {
         return TG_ERROR_DENIED;
     case ERROR_DISK_FULL:
     case ERROR_HANDLE_DISK_FULL:
-    case ERROR_DISK_QUOTA_EXCEEDED:
+    case 1295: /* ERROR_DISK_QUOTA_EXCEEDED, which mingw-w64 lacks */
         return TG_ERROR_NO_SPACE;
     case ERROR_NOT_ENOUGH_MEMORY:
     case ERROR_OUTOFMEMORY:

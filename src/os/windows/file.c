@@ -176,7 +176,8 @@ bool tg_file_copy(const char *from, const char *to, tg_error *error) {
     bool ok =
         tg_file_open(&source, from, TG_OPEN_READ, error) && tg_file_open(&target, to, TG_OPEN_CREATE, error);
     for (size_t got = 1; ok && got;)
-        ok = (tg_file_read(source, block, COPY_BLOCK, &got, error) && tg_file_write(target, block, got, error)) ||
+        ok = (tg_file_read(source, block, COPY_BLOCK, &got, error) &&
+              tg_file_write(target, block, got, error)) ||
              tg_error_context(error, "cannot copy %s to %s", from, to);
     tg_file_close(&source);
     tg_file_close(&target);

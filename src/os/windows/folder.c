@@ -124,7 +124,8 @@ typedef struct {
 static bool remove_entry(void *context, const char *name) {
     removal *self = context;
     char path[TG_PATH_MAX];
-    return self->ok = tg_path_join(path, self->folder, name, self->error) && tg_file_remove(path, self->error);
+    return self->ok =
+               tg_path_join(path, self->folder, name, self->error) && tg_file_remove(path, self->error);
 }
 
 bool tg_file_remove(const char *path, tg_error *error) {

@@ -91,8 +91,8 @@ static bool read_link(char *out, const char *path) {
         return false;
     HANDLE file = tg_handle_open(link.names, 0, FILE_FLAG_OPEN_REPARSE_POINT);
     bool ok = file != INVALID_HANDLE_VALUE &&
-              DeviceIoControl(file, FSCTL_GET_REPARSE_POINT, NULL, 0, &link, sizeof link - sizeof(ULONG), &got,
-                              NULL) &&
+              DeviceIoControl(file, FSCTL_GET_REPARSE_POINT, NULL, 0, &link, sizeof link - sizeof(ULONG),
+                              &got, NULL) &&
               link.tag == IO_REPARSE_TAG_SYMLINK;
     tg_handle_close(file);
     if (!ok)

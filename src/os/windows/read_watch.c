@@ -28,7 +28,8 @@ typedef struct {
 static void add_file(watched *all, const char *path) {
     tg_file_info info;
     wchar_t *wide = all->files[all->count].path;
-    if (!tg_file_describe(path, &info, NULL) || info.kind != TG_FILE_REGULAR || !tg_wide_from_path(wide, path))
+    if (!tg_file_describe(path, &info, NULL) || info.kind != TG_FILE_REGULAR ||
+        !tg_wide_from_path(wide, path))
         return;
     HANDLE file = tg_handle_open(wide, FILE_READ_ATTRIBUTES | FILE_WRITE_ATTRIBUTES, 0);
     if (file != INVALID_HANDLE_VALUE && SetFileTime(file, NULL, &long_ago, NULL) &&

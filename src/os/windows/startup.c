@@ -35,15 +35,16 @@ static void prepare_console(void) {
         return;
     console.code_page = GetConsoleOutputCP();
     atexit(restore_console);
-    SetConsoleMode(console.screen, console.mode | ENABLE_PROCESSED_OUTPUT | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
+    SetConsoleMode(console.screen,
+                   console.mode | ENABLE_PROCESSED_OUTPUT | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
     SetConsoleOutputCP(CP_UTF8);
 }
 
 /* A scheduled task or a service has none. */
 static void ensure_stream(DWORD name) {
     if (GetFileType(GetStdHandle(name)) == FILE_TYPE_UNKNOWN)
-        SetStdHandle(name, CreateFileW(L"NUL", GENERIC_READ | GENERIC_WRITE, FILE_SHARE_READ | FILE_SHARE_WRITE,
-                                       NULL, OPEN_EXISTING, 0, NULL));
+        SetStdHandle(name, CreateFileW(L"NUL", GENERIC_READ | GENERIC_WRITE,
+                                       FILE_SHARE_READ | FILE_SHARE_WRITE, NULL, OPEN_EXISTING, 0, NULL));
 }
 
 static void *need(void *memory) {
@@ -53,7 +54,8 @@ static void *need(void *memory) {
 }
 
 char **tg_startup(int *count, char **arguments) {
-    /* No dialog for a crash or a missing DLL, since nobody may be there to close it. The job inherits this. */
+    /* No dialog for a crash or a missing DLL, since nobody may be there to close it. The job inherits this.
+     */
     SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX | SEM_NOOPENFILEERRORBOX);
     ensure_stream(STD_INPUT_HANDLE);
     ensure_stream(STD_OUTPUT_HANDLE);

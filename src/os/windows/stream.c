@@ -1,6 +1,6 @@
-/* Always a pipe. A pseudo console would take the job off the real one, with its keys and its Ctrl-C, and would
- * give us a repainted screen in place of the job's bytes. A pipe that leads to the console has a name that
- * says so, by which the Python layer knows to treat it as one. */
+/* Always a pipe. A pseudo console would take the job off the real one, with its keys and its Ctrl-C, and
+ * would give us a repainted screen in place of the job's bytes. A pipe that leads to the console has a name
+ * that says so, by which the Python layer knows to treat it as one. */
 #include "os/stream.h"
 
 #include <stdatomic.h>
@@ -19,7 +19,8 @@ bool tg_stream_open(tg_file like, tg_file *ours, tg_file *theirs, tg_error *erro
     *ours = (tg_file)CreateNamedPipeA(name, PIPE_ACCESS_INBOUND | FILE_FLAG_FIRST_PIPE_INSTANCE,
                                       PIPE_REJECT_REMOTE_CLIENTS, 1, PIPE_SIZE, PIPE_SIZE, 0, NULL);
     if (*ours != TG_NO_FILE)
-        *theirs = (tg_file)CreateFileA(name, GENERIC_WRITE | FILE_READ_ATTRIBUTES, 0, NULL, OPEN_EXISTING, 0, NULL);
+        *theirs =
+            (tg_file)CreateFileA(name, GENERIC_WRITE | FILE_READ_ATTRIBUTES, 0, NULL, OPEN_EXISTING, 0, NULL);
     if (*ours != TG_NO_FILE && *theirs != TG_NO_FILE)
         return true;
     tg_file_close(ours);

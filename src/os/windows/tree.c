@@ -90,10 +90,10 @@ static bool start_suspended(tg_tree *tree, const tg_windows_command *command, co
     if ((ok = ok && InitializeProcThreadAttributeList(startup.lpAttributeList, 2, 0, &size))) {
         ok = UpdateProcThreadAttribute(startup.lpAttributeList, 0, PROC_THREAD_ATTRIBUTE_HANDLE_LIST, streams,
                                        sizeof streams, NULL, NULL) &&
-             UpdateProcThreadAttribute(startup.lpAttributeList, 0, job_list, &tree->job, sizeof tree->job, NULL,
-                                       NULL) &&
-             CreateProcessW(command->program, command->line, NULL, NULL, TRUE, flags, command->environment, NULL,
-                            &startup.StartupInfo, started);
+             UpdateProcThreadAttribute(startup.lpAttributeList, 0, job_list, &tree->job, sizeof tree->job,
+                                       NULL, NULL) &&
+             CreateProcessW(command->program, command->line, NULL, NULL, TRUE, flags, command->environment,
+                            NULL, &startup.StartupInfo, started);
         DeleteProcThreadAttributeList(startup.lpAttributeList);
     }
     for (size_t i = 0; i < TG_COUNT(streams); i++)
