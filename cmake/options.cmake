@@ -16,6 +16,7 @@ endif()
 if(WIN32)
   set(TG_OS windows)
   target_compile_definitions(tg_options INTERFACE _WIN32_WINNT=0x0A00 WIN32_LEAN_AND_MEAN) # Windows 10
+  target_link_libraries(tg_options INTERFACE dbghelp)
   if(MINGW) # C99's printf, and no DLL but the system's
     target_compile_definitions(tg_options INTERFACE __USE_MINGW_ANSI_STDIO=1)
     target_link_options(tg_options INTERFACE -static)
