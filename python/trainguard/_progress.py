@@ -29,9 +29,10 @@ class _Progress:
             self.forward_hooks[_HOOK_KEY] = self.on_forward
 
     def stop_watching_forwards(self) -> None:
-        """torch.compile guards on the table of global hooks: a change to it would recompile the model."""
-        self.watch_forwards = False
-        self.forward_hooks.pop(_HOOK_KEY, None)
+        """Dynamo traces global hooks and guards on their table: ours would recompile or fail an export."""
+        if self.watch_forwards:
+            self.watch_forwards = False
+            self.forward_hooks.pop(_HOOK_KEY, None)
 
     def on_forward(self, module: Any, inputs: object) -> None:
         if self.compiling():
@@ -103,14 +104,19 @@ def hook_torch(torch: Any) -> None:
 
     torch.autograd.backward = backward
 
-    original_compile = torch.compile
+    def before_tracing(original: Any) -> Any:
+        @functools.wraps(original)
+        def wrapper(*arguments: Any, **keywords: Any) -> Any:
+            progress.stop_watching_forwards()
+            return original(*arguments, **keywords)
 
-    @functools.wraps(original_compile)
-    def compile(*arguments: Any, **keywords: Any) -> Any:
-        progress.stop_watching_forwards()
-        return original_compile(*arguments, **keywords)
+        return wrapper
 
-    torch.compile = compile
+    # Every way into Dynamo or torch.export makes a TracingContext; a compiled module looks for hooks earlier.
+    from torch._guards import TracingContext
+
+    TracingContext.__init__ = before_tracing(TracingContext.__init__)
+    torch.compile = before_tracing(torch.compile)
 
 
 def hook_worker_start(signal_handling: Any) -> None:

@@ -114,7 +114,9 @@ static bool is_ordinary_error(const tg_attempt *attempt) {
 }
 
 static bool same_step(const tg_attempt *one, const tg_attempt *other) {
-    return one->fingerprint == other->fingerprint && one->outcome.last_step != TG_NO_STEP &&
+    /* Where no step was seen, only an exception shows that the place was the same. */
+    return one->fingerprint == other->fingerprint &&
+           (one->outcome.last_step != TG_NO_STEP || one->outcome.exception[0]) &&
            one->outcome.last_step == other->outcome.last_step;
 }
 
@@ -158,9 +160,9 @@ static bool find_reason_to_stop(const tg_history *history, int alike, int withou
     else if (last->outcome.phase == TG_PHASE_EXIT && last->outcome.last_step > 0)
         tg_text_add(reason, "the script had reached its end, and only Python's exit failed");
     else if (is_deterministic(last, last->number > 1 ? last - 1 : NULL))
-        tg_text_add(reason,
-                    "the same failure came twice at step %s from the same state, so it is deterministic",
-                    tg_text_count(last->outcome.last_step).text);
+        tg_text_add(
+            reason,
+            "the same failure came twice at the same step from the same state, so it is deterministic");
     else if (alike >= MOST_ALIKE || without_gain >= MOST_WITHOUT_GAIN)
         tg_text_add(reason, "it failed %d times without reaching a newer checkpoint",
                     alike >= MOST_ALIKE ? alike : without_gain);
