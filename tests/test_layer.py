@@ -102,6 +102,26 @@ def test_a_step_is_one_update_however_many_optimizers_and_passes_it_takes():
 
 
 @pytest.mark.slow
+def test_forward_passes_set_the_phase_and_the_jobs_own_global_hooks_still_run():
+    job = python("""
+        import os, torch
+        from torch.nn.modules import module
+        calls = []
+        handle = module.register_module_full_backward_pre_hook(lambda *_: calls.append(1))
+        model = torch.nn.Linear(2, 1)
+        for _ in range(2):
+            model(torch.ones(2, requires_grad=True)).backward()
+            handle.remove()
+        print(len(calls), flush=True)
+        with torch.no_grad():
+            model(torch.ones(2))
+        os._exit(1)
+    """)
+    assert trainguard(*ONCE, *job).stdout.strip() == "1"
+    assert status()["attempts"][0]["phase"] == "evaluate"
+
+
+@pytest.mark.slow
 def test_torch_compile_sees_the_same_graphs_and_steps_are_still_counted():
     job = python("""
         import torch
@@ -124,6 +144,6 @@ def test_torch_compile_sees_the_same_graphs_and_steps_are_still_counted():
         print(graphs, model[0].weight.sum().item())
     """)
     bare = subprocess.run(job, capture_output=True, text=True, check=True)
-    done = trainguard("run", "--", *job)
+    done = trainguard(*ONCE, *job)
     assert (done.stdout, done.stderr.count("\n")) == (bare.stdout, bare.stderr.count("\n")), done.stderr
     assert status()["attempts"][0]["last_step"] == 12
