@@ -73,7 +73,8 @@ class Data(torch.utils.data.Dataset):
     def __getitem__(self, index):
         return faults.segfault() if os.environ["TRAINGUARD_ATTEMPT"] == "1" else index
 if __name__ == "__main__":
-    list(torch.utils.data.DataLoader(Data(), sampler=range(3), num_workers=1, multiprocessing_context="{method}"))
+    torch.multiprocessing.set_start_method("{method}")
+    list(torch.utils.data.DataLoader(Data(), sampler=range(3), num_workers=1))
 """)
     done = trainguard("run", "--", sys.executable, "job.py")
     first, second = status()["attempts"]

@@ -78,7 +78,9 @@ def test_colours_and_progress_bars_pass_unchanged(terminal):
 def test_a_resize_reaches_the_job(terminal):
     terminal.run("""
         import os, signal
-        signal.signal(signal.SIGWINCH, lambda *_: os.write(1, b"columns %d." % os.get_terminal_size(2).columns))
+        def resized(*_):
+            os.write(1, b"columns %d." % os.get_terminal_size(2).columns)
+        signal.signal(signal.SIGWINCH, resized)
         input("waiting")
     """)
     terminal.expect("waiting")

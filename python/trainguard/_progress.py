@@ -17,6 +17,7 @@ class _Progress:
         self.forwards = _forwards.Forwards(torch)
         self.worked_since_step = True
         self.last_optimizer = 0
+        self.compiled_step: Any = None
         self.batch_size = 0
 
     def on_batch(self, iterator: Any) -> None:
@@ -25,13 +26,23 @@ class _Progress:
         self.forwards.expect_pass()
 
     def on_backward(self) -> None:
+        self.count_compiled_step()
         self.worked_since_step = True
         _library.enter(_library.STEP)
         self.forwards.expect_pass()
 
     def on_step(self, optimizer: Any, arguments: object, keywords: object) -> None:
         if self.compiling():
-            return
+            self.compiled_step = optimizer  # Dynamo repeats this store after each run of the compiled step
+        else:
+            self.count_step(optimizer)
+
+    def count_compiled_step(self) -> None:
+        if self.compiled_step is not None:
+            optimizer, self.compiled_step = self.compiled_step, None
+            self.count_step(optimizer)
+
+    def count_step(self, optimizer: Any) -> None:
         # Several optimizers that share one backward pass, or wrap each other, make one step.
         if not self.worked_since_step and id(optimizer) != self.last_optimizer:
             return
@@ -54,6 +65,7 @@ def hook_torch(torch: Any) -> None:
 
     @functools.wraps(original_next)
     def next_batch(self: Any) -> Any:
+        progress.count_compiled_step()
         _library.enter(_library.DATA)
         try:
             batch = original_next(self)
