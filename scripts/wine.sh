@@ -15,7 +15,7 @@ export KMP_AFFINITY=disabled # the OpenMP in PyTorch asks for the NUMA layout, a
 unset DISPLAY WAYLAND_DISPLAY
 
 set_up() {
-    "$root/scripts/require.sh" wine
+    "$root/scripts/require.sh" wine mingw
     if ! command -v micromamba >/dev/null; then
         echo "The Windows Python comes from conda-forge. Install micromamba: https://mamba.readthedocs.io" >&2
         exit 1
@@ -25,6 +25,12 @@ set_up() {
         { wine wineboot --init && wine winecfg -v win10 && wineserver --wait; } >"$home/prefix.log" 2>&1 ||
             { cat "$home/prefix.log" >&2 && exit 1; }
         touch "$home/prefix.made"
+    fi
+    # Wine 8 lacks the DLL that gives programs in Rust, such as safetensors, their random numbers.
+    local library=$WINEPREFIX/drive_c/windows/system32/bcryptprimitives.dll
+    if [ ! -f "$library" ]; then
+        echo 'EXPORTS ProcessPrng = advapi32.SystemFunction036' >"$home/random.def"
+        x86_64-w64-mingw32-gcc -shared -o "$library" "$home/random.def"
     fi
     if [ ! -f "$home/python/python.exe" ]; then
         CONDA_OVERRIDE_WIN=10 micromamba create --quiet --yes --prefix "$home/python" --platform win-64 \

@@ -10,7 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("TG_BUILD", ROOT / "build" / "dev")).resolve()
-PROGRAM = str(BUILD / "bin" / "trainguard")
+PROGRAM = str(BUILD / "bin" / ("trainguard.exe" if os.name == "nt" else "trainguard"))
 EXAMPLES = ROOT / "examples"
 TRAIN = str(EXAMPLES / "train.py")
 JOBS = ROOT / "tests" / "jobs"

@@ -16,6 +16,8 @@ HOOKS = {
     "multiprocessing.process": ["_ending:hook_multiprocessing"],
 }
 # fmt: on
+if sys.platform == "win32":
+    HOOKS.update({"tqdm.utils": ["_windows:hook_tqdm"], "rich.console": ["_windows:hook_rich"]})
 
 
 def start() -> None:
@@ -30,6 +32,10 @@ def start() -> None:
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=_library.attach)
         _ending.install()
+        if sys.platform == "win32":
+            from trainguard import _windows
+
+            _windows.install()
         sys.meta_path.insert(0, _imports.Finder(HOOKS))
         for name in HOOKS.keys() & sys.modules.keys():  # a .pth file got there first
             _imports.run_hooks(sys.modules[name], HOOKS[name])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
 import itertools
@@ -66,7 +67,9 @@ def _write_as_if_to(path: Any, staged: Any, write: Callable[[Any], Any]) -> Any:
     if staged.isascii():
         with open(staged, "wb") as file:
             return write(file)
-    return write(os.path.relpath(staged))
+    with contextlib.suppress(ValueError):  # on Windows, no relative path leads to another drive
+        staged = os.path.relpath(staged)
+    return write(staged)
 
 
 def _outside_compiler(function: Callable[..., Any]) -> Callable[..., Any]:

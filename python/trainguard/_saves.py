@@ -7,6 +7,7 @@ import contextlib
 import ctypes
 import errno
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -47,7 +48,7 @@ class Generation:
         self.sidecar: str = os.devnull
         if handle:
             room = ctypes.create_string_buffer(_PATH_MAX)
-            self.sidecar = os.fsdecode(_sidecar(handle, room))
+            self.sidecar = _openable(os.fsdecode(_sidecar(handle, room)))
 
     def keep(self, path: str | os.PathLike[str]) -> None:
         """Name a file or folder, as it will be at the block's end. The first is the checkpoint."""
@@ -61,6 +62,13 @@ class _Scope(threading.local):
 
 
 _scope = _Scope()
+
+
+def _openable(path: str) -> str:
+    """Our paths are longer than the job's own, and so can pass the 260 characters that Windows allows."""
+    if sys.platform == "win32" and len(path) >= 240:
+        return "\\\\?\\UNC" + path[1:] if path.startswith("\\\\") else "\\\\?\\" + path
+    return path
 
 
 def _from_root(path: str | os.PathLike[str]) -> bytes:
@@ -152,7 +160,7 @@ def save_file(path: str, write: Callable[[str], _Result], flags: int = 0) -> _Re
         if staged and not _is_bulk(save):
             with contextlib.suppress(RuntimeError):  # no thread can start while Python exits
                 _thread.start_new_thread(_write_back, (staged,))
-        result = write(os.fsdecode(staged) if staged else path)
+        result = write(_openable(os.fsdecode(staged)) if staged else path)
         if refusal := _commit(save):
             raise OSError(errno.ENOSPC if _disk_was_full(save) else errno.EIO, os.fsdecode(refusal))
     except BaseException as error:

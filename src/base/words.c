@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "os/shell.h"
+
 size_t tg_words_count(char *const *words) {
     size_t count = 0;
     while (words && words[count])
@@ -62,14 +64,7 @@ bool tg_words_split(char ***words, const char *line, tg_error *error) {
 }
 
 void tg_words_quote_one(tg_text *text, const char *word) {
-    if (*word && !word[strcspn(word, " \t\r\n\"'\\$`&|;<>()*?[]{}#~!^")]) {
-        tg_text_add(text, "%s", word);
-        return;
-    }
-    tg_text_add(text, "'");
-    for (; *word; word++)
-        tg_text_add_bytes(text, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
-    tg_text_add(text, "'");
+    tg_shell_quote(text, word);
 }
 
 void tg_words_quote(tg_text *text, char *const *words) {

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "os/fault.h"
 #include "os/inspect.h"
+#include "os/turn.h"
 
 static tg_channel channel;
 static tg_progress *progress;
@@ -41,6 +42,7 @@ const char *tg_job_attach(void) {
     unshared = initial;
     if (!(progress = tg_channel_claim_slot(&channel, &initial)))
         progress = &unshared;
+    tg_turn_join(channel.block->run_folder);
     tg_inspect_allow(channel.block->supervisor);
     tg_fault_watch(tg_job_report_fault);
     return NULL;

@@ -38,6 +38,12 @@ TG_EXPORT void tg_job_exception(const char *title, const char *place, const char
 /* The script has ended, with this exit code; only the interpreter's shutdown is left. */
 TG_EXPORT void tg_job_exiting(int code);
 
+/* For Windows. As in os/turn.h; and the columns or lines of the console that a standard stream's pipe leads
+ * to, or 0. */
+TG_EXPORT int tg_job_turn_take(void);
+TG_EXPORT void tg_job_turn_end(void);
+TG_EXPORT int tg_job_console_size(int descriptor, int lines);
+
 /* For the library's other files. The first two are NULL when not attached. */
 tg_channel *tg_job_channel(void);
 tg_progress *tg_job_progress(void);

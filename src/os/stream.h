@@ -9,5 +9,10 @@ bool tg_stream_open(tg_file like, tg_file *ours, tg_file *theirs, tg_error *erro
 void tg_stream_resize(tg_file ours, tg_file like);
 /* Whether both lead to one place, as on a terminal or after 2>&1. */
 bool tg_stream_is_same(tg_file first, tg_file second);
+
+typedef struct {
+    int columns, lines;
+} tg_terminal_size;
+
 /* In the job: whether this is a pipe that we pass on to a terminal, where the system has nothing better. */
-bool tg_stream_poses_as_terminal(tg_file file);
+bool tg_stream_poses_as_terminal(tg_file file, tg_terminal_size *size);

@@ -8,13 +8,14 @@
 #include "base/words.h"
 #include "channel/channel.h"
 #include "os/file.h"
+#include "os/shell.h"
 #include "os/startup.h"
 
 /* What chooses the interpreter, its libraries and the devices, or changes results. A last '*' stands for any
  * ending. Not the variables of one launch (RANK, SLURM_*), which a later one sets anew. */
 static const char *const allowed[] = {
     "PATH",
-    "Path",
+    "PATHEXT",
     "LD_LIBRARY_PATH",
     "LD_PRELOAD",
     "VIRTUAL_ENV",
@@ -75,6 +76,8 @@ bool tg_environment_record(tg_settings *settings, char *const *command, const ch
         return tg_fail(error, TG_ERROR_OTHER, "cannot read the working folder: %s", uv_strerror(failure));
     bool ok = tg_secrets_mask(&settings->command, command, &settings->command_has_secret);
     for (int i = 0; ok && i < count; i++)
+        tg_shell_fold_name(items[i].name);
+    for (int i = 0; ok && i < count; i++)
         if (is_allowed(items[i].name, also) && !tg_secrets_is_secret(items[i].name, items[i].value))
             ok = tg_words_add(&settings->variables, "%s=%s", items[i].name, items[i].value);
     uv_os_free_environ(items, count);
@@ -96,17 +99,25 @@ bool tg_environment_restore(const tg_settings *settings, tg_error *error) {
     return true;
 }
 
-bool tg_environment_find_layer(char *out, tg_error *error) {
-    char program[TG_PATH_MAX], bin[TG_PATH_MAX], library[TG_PATH_MAX];
-    size_t size = sizeof program;
+static bool has_layer(char *out, const char *prefix, tg_error *error) {
+    char library[TG_PATH_MAX];
     tg_file_info info;
+    return tg_path_join(out, prefix, "lib/trainguard", error) &&
+           tg_path_join(library, out, tg_startup_library_name, error) &&
+           tg_file_describe(library, &info, error);
+}
+
+bool tg_environment_find_layer(char *out, tg_error *error) {
+    char program[TG_PATH_MAX], bin[TG_PATH_MAX], prefix[TG_PATH_MAX], above[TG_PATH_MAX];
+    size_t size = sizeof program;
     if (uv_exepath(program, &size) != 0)
         return tg_fail(error, TG_ERROR_OTHER, "cannot find this program's own file");
     tg_path_parent(bin, program);
-    tg_path_parent(out, bin);
-    return tg_path_join(out, out, "lib", error) && tg_path_join(out, out, "trainguard", error) &&
-           tg_path_join(library, out, tg_startup_library_name, error) &&
-           tg_file_describe(library, &info, error);
+    tg_path_parent(prefix, bin);
+    tg_path_parent(above, prefix);
+    /* On Windows, `pip install --user` puts programs a level deeper: PREFIX\Python312\Scripts. */
+    return has_layer(out, prefix, error) ||
+           (strcmp(tg_path_name(bin), "Scripts") == 0 && has_layer(out, above, NULL));
 }
 
 bool tg_environment_variables(char ***variables, const char *layer, const char *channel, int attempt) {

@@ -10,9 +10,13 @@
 #include "os/dump.h"
 #include "os/file.h"
 #include "os/startup.h"
+#include "os/turn.h"
 
 static void tend(void *request, void *answer) {
+    tg_turn_join(((const tg_store_request *)request)->run_folder);
+    tg_turn_take();
     tg_store_tend(request, answer);
+    tg_turn_end();
 }
 
 static void write_stacks(void *request, void *answer) {

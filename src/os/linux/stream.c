@@ -48,7 +48,7 @@ bool tg_stream_is_same(tg_file first, tg_file second) {
            one.st_ino == other.st_ino;
 }
 
-bool tg_stream_poses_as_terminal(tg_file file) {
-    (void)file;
+bool tg_stream_poses_as_terminal(tg_file file, tg_terminal_size *size) {
+    (void)file, (void)size;
     return false;
 }

@@ -60,7 +60,10 @@ tg_exit tg_exit_from_status(uint32_t status) {
         return exit;
     }
     /* abort() can exit with 3, but so can a script: only the job's own fault record tells them apart. */
-    if (status >> 28 == 0xC) {
+    if (status == TG_WINDOWS_KILLED) {
+        exit.kind = TG_EXIT_KILLED;
+        TG_FORMAT(exit.words, "exit code %d (killed)", TG_WINDOWS_KILLED);
+    } else if (status >> 28 == 0xC) {
         exit.kind = TG_EXIT_FAULT;
         TG_FORMAT(exit.words, "0x%08X (an exception that nothing handled)", (unsigned)status);
     } else if (status > 0xFFFF && status < 0xFFFF0000) {

@@ -27,7 +27,7 @@ bool tg_stream_open(tg_file like, tg_file *ours, tg_file *theirs, tg_error *erro
     return tg_os_fail(error, "cannot make a pipe");
 }
 
-bool tg_stream_poses_as_terminal(tg_file file) {
+static bool leads_to_console(tg_file file) {
     static const wchar_t mark[] = L"\\trainguard-console-";
     struct { /* FILE_NAME_INFO */
         DWORD size;
@@ -36,6 +36,19 @@ bool tg_stream_poses_as_terminal(tg_file file) {
     return GetFileType((HANDLE)file) == FILE_TYPE_PIPE &&
            GetFileInformationByHandleEx((HANDLE)file, FileNameInfo, &pipe, sizeof pipe) &&
            wcsncmp(pipe.name, mark, TG_COUNT(mark) - 1) == 0;
+}
+
+bool tg_stream_poses_as_terminal(tg_file file, tg_terminal_size *size) {
+    if (!leads_to_console(file))
+        return false;
+    CONSOLE_SCREEN_BUFFER_INFO screen = {.srWindow = {.Right = 79, .Bottom = 23}};
+    HANDLE console = CreateFileW(L"CONOUT$", GENERIC_READ | GENERIC_WRITE, FILE_SHARE_READ | FILE_SHARE_WRITE,
+                                 NULL, OPEN_EXISTING, 0, NULL);
+    GetConsoleScreenBufferInfo(console, &screen);
+    tg_handle_close(console);
+    *size = (tg_terminal_size){.columns = screen.srWindow.Right - screen.srWindow.Left + 1,
+                               .lines = screen.srWindow.Bottom - screen.srWindow.Top + 1};
+    return true;
 }
 
 /* The job asks the console itself. */

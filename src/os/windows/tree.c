@@ -10,7 +10,7 @@
 #include "os/windows/exit.h"
 #include "os/windows/handle.h"
 
-enum { KILLED = 137, MOST_LISTED = 1024 };
+enum { MOST_LISTED = 1024 };
 
 struct tg_tree {
     HANDLE job, first, thread;
@@ -29,7 +29,7 @@ static DWORD WINAPI wait_for_tree(void *context) {
     tg_tree *tree = context;
     /* The machine stays awake, though its screen need not, until this thread ends. */
     SetThreadExecutionState(ES_CONTINUOUS | ES_SYSTEM_REQUIRED);
-    DWORD status = KILLED;
+    DWORD status = TG_WINDOWS_KILLED;
     WaitForSingleObject(tree->first, INFINITE);
     GetExitCodeProcess(tree->first, &status);
     /* The console tells its newest process of Ctrl-C first, and nothing shows that ours is on its way. */
@@ -142,7 +142,7 @@ void tg_tree_signal(tg_tree *tree, tg_signal signal, bool shared) {
 }
 
 void tg_tree_kill(tg_tree *tree) {
-    TerminateJobObject(tree->job, KILLED);
+    TerminateJobObject(tree->job, TG_WINDOWS_KILLED);
 }
 
 /* They come in the order in which they were started. */

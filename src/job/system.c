@@ -1,0 +1,20 @@
+/* What python/trainguard/_windows.py calls. */
+#include "job/job.h"
+#include "os/stream.h"
+#include "os/turn.h"
+
+int tg_job_turn_take(void) {
+    return tg_turn_take();
+}
+
+void tg_job_turn_end(void) {
+    tg_turn_end();
+}
+
+int tg_job_console_size(int descriptor, int lines) {
+    tg_terminal_size size;
+    if ((descriptor != TG_STANDARD_OUTPUT && descriptor != TG_STANDARD_ERROR) ||
+        !tg_stream_poses_as_terminal(tg_file_standard((tg_standard)descriptor), &size))
+        return 0;
+    return lines ? size.lines : size.columns;
+}

@@ -1,0 +1,18 @@
+#include "os/shell.h"
+
+#include <string.h>
+
+void tg_shell_quote(tg_text *text, const char *word) {
+    if (*word && !word[strcspn(word, " \t\r\n\"'\\$`&|;<>()*?[]{}#~!^")]) {
+        tg_text_add(text, "%s", word);
+        return;
+    }
+    tg_text_add(text, "'");
+    for (; *word; word++)
+        tg_text_add_bytes(text, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+    tg_text_add(text, "'");
+}
+
+void tg_shell_fold_name(char *name) {
+    (void)name;
+}
