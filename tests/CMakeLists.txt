@@ -10,6 +10,10 @@ foreach(source ${sources})
   endif()
 endforeach()
 
+# Stands in for NVIDIA's management library.
+add_library(fake_nvml MODULE libraries/fake_nvml.c)
+target_link_libraries(fake_nvml PRIVATE tg_options)
+
 # What the tests of stacks and faults load into Python.
 if(TG_OS STREQUAL linux)
   add_library(probe MODULE libraries/probe.c)

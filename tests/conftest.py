@@ -38,3 +38,8 @@ def start():
 def pytest_runtest_setup(item):
     if os.name != "posix" and item.get_closest_marker("posix"):
         pytest.skip("needs signals, a pseudo-terminal or a POSIX shell")
+
+
+@pytest.fixture(autouse=True)
+def _own_machine_history(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("TRAINGUARD_STATE", str(tmp_path_factory.mktemp("state")))

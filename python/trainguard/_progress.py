@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from trainguard import _forwards, _library, _probe
+from trainguard import _forwards, _library, _probe, _signs
 
 
 class _Progress:
@@ -78,12 +78,14 @@ def hook_torch(torch: Any) -> None:
 
     loader_iterator.__next__ = next_batch
 
+    loss_watch = _signs.LossWatch(torch)
     original_backward = torch.autograd.backward
 
     @functools.wraps(original_backward)
     def backward(*arguments: Any, **keywords: Any) -> Any:
         if not progress.compiling():
             progress.on_backward()
+            loss_watch.on_backward(arguments[0] if arguments else None)
         return original_backward(*arguments, **keywords)
 
     torch.autograd.backward = backward

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from trainguard import _library, _loads
+from trainguard import _library, _loads, _signs
 from trainguard._library import blocking, declare, quick
 
 TRACKED, IMPORTANT, CAN_LOAD, CHECKSUM, OPEN_FILE = 1, 2, 4, 8, 16
@@ -168,6 +168,7 @@ def save_file(path: str, write: Callable[[str], _Result], flags: int = 0) -> _Re
         with contextlib.suppress(Exception):
             failure = _library.encode(f"{type(error).__name__}: {error}".splitlines()[0].rstrip(": "))
             disk_full = _says_disk_full(error)
+            _signs.report_refused_memory(error)
         raise
     finally:
         _scope.saving = False
@@ -182,6 +183,10 @@ def save_buffer(buffer: Any, write: Callable[[], _Result], flags: int = 0) -> _R
     _enter()
     try:
         result = write()
+    except Exception as error:
+        with contextlib.suppress(Exception):
+            _signs.report_refused_memory(error)
+        raise
     finally:
         _leave()
     if hasattr(buffer, "getbuffer"):

@@ -24,6 +24,7 @@ typedef struct {
     uint64_t contexts;               /* one bit for each context rule seen in the same stack trace */
     double value;                    /* of a fact */
     bool harmless;                   /* printed as a warning, or as an exception that Python ignored */
+    bool raised;                     /* it ended a traceback */
     bool earlier;                    /* from an earlier failure on this machine */
     char quote[320];
     char place[160]; /* the innermost frame of the job's own code: "train.py:41 in forward" */

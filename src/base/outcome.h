@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/readings.h"
+
 #define TG_NO_STEP INT64_C(-1)
 
 enum { TG_EXIT_OWN_FAILURE = 125 };
@@ -71,6 +73,7 @@ typedef struct {
     double silent_seconds; /* of a hang: how long nothing advanced */
     char stuck[800];       /* of a hang: where each process was, one a line */
     char dump[16];         /* the name of a minidump in the attempt's folder */
+    tg_readings readings;
 } tg_outcome;
 
 /* As `status --json` spells them. TG_ENDED_NOT_YET has no name: NULL. */

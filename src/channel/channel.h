@@ -42,6 +42,8 @@ typedef enum {
     TG_EVENT_SAVING,      /* text: the path, from the root */
     TG_EVENT_SAVED,       /* text: the same */
     TG_EVENT_SAVE_FAILED, /* title: why; number: 1 for a full disk */
+    TG_EVENT_REFUSED,     /* title: the error; number and digest: the process's memory and its limit */
+    TG_EVENT_LOSS,        /* number: the step since which it is NaN, or -1 */
 } tg_event_kind;
 
 typedef struct {

@@ -87,8 +87,10 @@ static int relevance(const tg_verdict *verdict, const tg_finding *finding, const
         return NOT_CITED;
     if (supports(finding, initiating, verdict->cause))
         return FOR_THE_CAUSE;
-    bool observed =
-        finding->event.line == 0 && finding->holds && !finding->derived && !finding->event.earlier;
+    /* A machine always has something that is nearly full; that is worth telling only as a lead. */
+    bool is_idle = tg_rule_has_tag(finding->rule, "reading") && verdict->cause != TG_CAUSE_UNKNOWN;
+    bool observed = !is_idle && finding->event.line == 0 && finding->holds && !finding->derived &&
+                    !finding->event.earlier;
     if ((observed && finding->rule->role != TG_ROLE_TRACE) ||
         (tg_finding_is_suspect(finding) && finding->rule->role > TG_ROLE_CASCADE))
         return ALSO_SEEN;
@@ -187,6 +189,38 @@ static bool is_outlived(const tg_finding *finding, int64_t progress, bool finish
     return finished || since >= (finding->rule->role == TG_ROLE_TRACE ? 1 : TG_PROGRESS_OUTLIVED);
 }
 
+static bool is_fatal_warning(const tg_finding *finding) {
+    return tg_rule_has_tag(finding->rule, "fatal-warning") && !finding->event.raised &&
+           tg_finding_is_suspect(finding);
+}
+
+static bool is_about_the_gpu(const tg_findings *findings) {
+    for (int i = 0; i < findings->count; i++)
+        if (tg_rule_has_tag(findings->all[i].rule, "about-gpu") && !findings->all[i].event.earlier)
+            return true;
+    return false;
+}
+
+/* A warning that the GPU is of no use explains what follows from that, and not a typo further on. */
+static const tg_finding *find_initiating(tg_findings *findings) {
+    const tg_finding *first = tg_weigh_initiating(findings);
+    if (!first || !is_fatal_warning(first))
+        return first;
+    bool set_aside[TG_FINDINGS_MAX];
+    for (int i = 0; i < findings->count; i++)
+        if ((set_aside[i] =
+                 is_fatal_warning(&findings->all[i]) || (findings->all[i].event.line == first->event.line &&
+                                                         tg_finding_is_suspect(&findings->all[i]))))
+            findings->all[i].event.harmless = true;
+    const tg_finding *next = tg_weigh_initiating(findings);
+    if (next && next->rule->role >= TG_ROLE_EXCEPTION && next->event.position > first->event.position &&
+        next->rule->weights[tg_weigh_favourite(first->rule)] == 0 && !is_about_the_gpu(findings))
+        return next;
+    for (int i = 0; i < findings->count; i++)
+        findings->all[i].event.harmless &= !set_aside[i];
+    return first;
+}
+
 void tg_diagnose_with_history(const tg_evidence *evidence, const tg_outcome *outcome,
                               const tg_verdict *earlier, int earlier_count, tg_verdict *verdict) {
     memset(verdict, 0, sizeof *verdict);
@@ -206,7 +240,12 @@ void tg_diagnose_with_history(const tg_evidence *evidence, const tg_outcome *out
         tg_observe_earlier(findings, &earlier[i]);
     tg_findings_settle(findings);
 
-    const tg_finding *initiating = tg_weigh_initiating(findings);
+    const tg_finding *initiating = find_initiating(findings);
+    if (outcome) {
+        tg_observe_readings(findings, outcome, initiating);
+        tg_findings_settle(findings);
+        initiating = tg_weigh_initiating(findings);
+    }
     if (initiating) {
         if (initiating->event.progress >= TG_PROGRESS_UNDER_WAY || (outcome && outcome->last_step > 0))
             tg_observe(findings, "had-trained", "the job had been training before it failed");

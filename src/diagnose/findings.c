@@ -103,7 +103,7 @@ static void settle(const tg_findings *findings, tg_finding *finding) {
 }
 
 void tg_findings_settle(tg_findings *findings) {
-    for (int i = 0; i < findings->book->rule_count; i++) {
+    for (int i = 0; i < findings->book->rule_count && !findings->has_derived; i++) {
         const tg_rule *rule = &findings->book->rules[i];
         if (rule->pattern_count > 0 || !rule->needs[0])
             continue;
@@ -114,6 +114,7 @@ void tg_findings_settle(tg_findings *findings) {
         if (finding)
             finding->derived = true;
     }
+    findings->has_derived = true;
     /* Twice, so that a rule may need one that has needs of its own. */
     for (int pass = 0; pass < 2; pass++)
         for (int i = 0; i < findings->count; i++)

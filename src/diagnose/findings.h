@@ -27,18 +27,25 @@ typedef struct {
     const tg_rulebook *book;
     tg_matcher *matcher; /* for observations; NULL until one needs it */
     int64_t progress;
+    bool has_derived;
     int count;
     tg_finding all[TG_FINDINGS_MAX];
 } tg_findings;
 
 /* NULL when there is no room. */
 tg_finding *tg_findings_add(tg_findings *findings, const tg_log_event *event);
-/* Decides which findings hold, and adds those of the rules that have `needs` and no `match`. */
+/* Decides which findings hold, and adds those of the rules that have `needs` and no `match`. It may
+ * be called again after more were added. */
 void tg_findings_settle(tg_findings *findings);
 
 /* An observation from outside the log, as a finding of the named rule. */
 void tg_observe(tg_findings *findings, const char *rule, const char *format, ...) TG_PRINTF(3, 4);
 void tg_observe_outcome(tg_findings *findings, const tg_outcome *outcome);
+/* `failure` is what the log and the outcome make the initiating one, or NULL. */
+void tg_observe_readings(tg_findings *findings, const tg_outcome *outcome, const tg_finding *failure);
+/* A line from outside the log, as findings of those of its rules that `admit` lets in. */
+void tg_observe_if(tg_findings *findings, const char *line,
+                   bool (*admit)(const tg_rule *rule, const tg_finding *failure), const tg_finding *failure);
 void tg_observe_wording(tg_findings *findings, const tg_finding *unexplained);
 void tg_observe_earlier(tg_findings *findings, const tg_verdict *verdict);
 

@@ -48,6 +48,19 @@ void tg_observe_wording(tg_findings *findings, const tg_finding *unexplained) {
     }
 }
 
+void tg_observe_if(tg_findings *findings, const char *line,
+                   bool (*admit)(const tg_rule *rule, const tg_finding *failure), const tg_finding *failure) {
+    tg_match matches[TG_MATCHES_MAX];
+    int count = scan(findings, line, matches);
+    for (const tg_match *match = matches; match < matches + count; match++) {
+        const tg_rule *rule = &findings->book->rules[match->rule];
+        bool is_telling =
+            rule->role >= TG_ROLE_ENDING && rule->role <= TG_ROLE_HINT && rule->role != TG_ROLE_EXCEPTION;
+        if (is_telling && !find_current(findings, match->rule) && admit(rule, failure))
+            tg_observe(findings, rule->name, "%s", line);
+    }
+}
+
 /* What to do with a match of a rule that the log has matched too. */
 typedef enum { KEEP_THE_LOGS, REPLACE_THE_QUOTE, IS_EARLIER } overlap;
 

@@ -57,10 +57,12 @@ static void record(tg_events *events, const tg_line *line, const tg_match *match
         return;
     bool is_failure = tg_rule_is_failure(rule);
     double value = rule->value[0] ? tg_match_value(match, rule, line->text) : 0;
+    bool is_now_raised = trace->open && !event->raised && tg_rule_has_tag(rule, "fatal-warning");
     /* A failure on every step, such as a NaN loss, keeps its first line. Of several GPUs, the fullest counts.
      */
-    bool afresh =
-        is_failure ? event->harmless || evidence->progress - event->last_progress > 3 : value > event->value;
+    bool afresh = is_failure
+                      ? event->harmless || is_now_raised || evidence->progress - event->last_progress > 3
+                      : value > event->value;
     if (event->count == 0 || afresh) {
         *event = (tg_log_event){.rule = match->rule,
                                 .rank = rank,
@@ -70,7 +72,8 @@ static void record(tg_events *events, const tg_line *line, const tg_match *match
                                 .progress = evidence->progress,
                                 .contexts = trace->contexts,
                                 .value = value,
-                                .harmless = harmless};
+                                .harmless = harmless,
+                                .raised = trace->open};
         tg_text quote = TG_TEXT(event->quote);
         tg_match_quote(match, line->text, line->length, &quote);
         if (is_failure)

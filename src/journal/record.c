@@ -101,6 +101,11 @@ static const record_field resume_fields[] = {
 
 static const record_field notice_fields[] = {FIELD(tg_history, "text", TEXT, notice), {0}};
 
+#define READING(name, type) FIELD(tg_attempt, #name, type, outcome.readings.name)
+#define GAUGE(name, kind)                                                                                    \
+    FIELD(tg_attempt, name "_used", INT64, outcome.readings.gauges[kind].used),                              \
+        FIELD(tg_attempt, name "_limit", INT64, outcome.readings.gauges[kind].limit)
+
 static const record_field outcome_fields[] = {
     CHOOSE(tg_attempt, "ended", outcome.ended, ended_names),
     PROGRESS_FIELDS,
@@ -123,6 +128,34 @@ static const record_field outcome_fields[] = {
     FIELD(tg_attempt, "silent_seconds", REAL, outcome.silent_seconds),
     FIELD(tg_attempt, "stuck", TEXT, outcome.stuck),
     FIELD(tg_attempt, "dump", TEXT, outcome.dump),
+    GAUGE("memory", TG_GAUGE_MEMORY),
+    GAUGE("commit", TG_GAUGE_COMMIT),
+    GAUGE("group_memory", TG_GAUGE_GROUP_MEMORY),
+    GAUGE("process_memory", TG_GAUGE_PROCESS_MEMORY),
+    GAUGE("shared_memory", TG_GAUGE_SHARED_MEMORY),
+    GAUGE("disk", TG_GAUGE_DISK),
+    GAUGE("files", TG_GAUGE_FILES),
+    GAUGE("gpu_memory", TG_GAUGE_GPU_MEMORY),
+    READING(oom_counted, FLAG),
+    READING(oom_in_group, FLAG),
+    READING(oom_kills, INT64),
+    READING(oom_seconds, REAL),
+    READING(refused, TEXT),
+    READING(refused_seconds, REAL),
+    READING(refused_step, INT64),
+    READING(loss_is_nan, FLAG),
+    READING(nan_step, INT64),
+    READING(gpu, TEXT),
+    READING(gpu_left_bytes, INT64),
+    READING(gpu_left_pid, INT64),
+    READING(gpu_ecc_errors, INT64),
+    READING(gpu_celsius, INT32),
+    READING(gpu_throttled, FLAG),
+    READING(gpu_lost, FLAG),
+    READING(gpu_silent, FLAG),
+    READING(cpu, TEXT),
+    READING(system_log, TEXT),
+    READING(repeats, INT32),
     FIELD(tg_attempt, "elsewhere", FLAG, elsewhere),
     FIELD(tg_attempt, "fingerprint", HEX, fingerprint),
     FIELD(tg_attempt, "lost_seconds", REAL, lost_seconds),

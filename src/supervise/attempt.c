@@ -100,6 +100,7 @@ static void watch(tg_live_attempt *attempt) {
              attempt->machine.state != TG_STATE_DONE && tg_mailbox_take(&run->mailbox, &input);)
             tg_attempt_feed(attempt, input);
         busy = tg_inbox_turn(attempt, now);
+        tg_gather_turn(attempt->gather, attempt->tree, now);
         if (!attempt->machine.first_ended)
             tg_upkeep_turn(run, now);
         tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_TICK});
@@ -135,6 +136,7 @@ bool tg_attempt_run(tg_run *run, const tg_plan *plan, bool automatic, tg_attempt
     memset(run->notices, 0, sizeof run->notices);
     describe_plan(attempt->record, plan, automatic);
     tg_inbox_start(attempt);
+    attempt->gather = tg_gather_start(run);
 
     bool started = start(attempt, &result->shell_code, error);
     if (started) {
@@ -150,9 +152,12 @@ bool tg_attempt_run(tg_run *run, const tg_plan *plan, bool automatic, tg_attempt
         if ((result->left_running = attempt->gave_up))
             return true; // NOLINT(clang-analyzer-unix.Malloc)
         tg_monitor_finish(attempt);
+        tg_gather_finish(attempt->gather, outcome);
         tg_tree_free(attempt->tree);
         result->first_step_time = attempt->monitor.first_step_time;
         result->progress_time = attempt->monitor.progress_time;
+    } else {
+        tg_gather_finish(attempt->gather, &attempt->record->outcome);
     }
     if (run->output)
         tg_output_finish(run->output, started && attempt->record->outcome.ended != TG_ENDED_FINISHED);

@@ -4,6 +4,7 @@
 #include "channel/channel.h"
 #include "os/read_watch.h"
 #include "os/tree.h"
+#include "supervise/gather.h"
 #include "supervise/helper.h"
 #include "supervise/run.h"
 #include "watch/census.h"
@@ -65,6 +66,7 @@ typedef struct {
         int box; /* of the fault's event */
         bool written;
     } crash_dump;
+    tg_gather *gather;
     bool gave_up;
 } tg_live_attempt;
 

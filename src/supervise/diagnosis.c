@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "diagnose/diagnose.h"
+#include "diagnose/recall.h"
 #include "evidence/reader.h"
+#include "journal/machine.h"
 #include "journal/run_folder.h"
 #include "recover/plan.h"
 
@@ -116,6 +118,18 @@ void tg_diagnosis_review(const char *folder, const tg_attempt *attempt, tg_verdi
 
 void tg_diagnosis_conclude(const char *folder, tg_attempt *attempt) {
     attempt->fingerprint = tg_recover_fingerprint(&attempt->outcome);
-    judge(folder, attempt, NULL, 0, &attempt->verdict);
     attempt->has_verdict = true;
+    tg_outcome *outcome = &attempt->outcome;
+    tg_past_failure past[TG_MACHINE_HISTORY_FAILURES];
+    tg_past_failure failure =
+        tg_recall_describe(outcome, attempt->fingerprint, attempt->started + outcome->seconds);
+    int count = tg_machine_history_read(past);
+    outcome->readings.repeats = tg_recall_repeats(&failure, past, count);
+    tg_verdict *earlier = malloc(TG_RECALL_MOST * sizeof *earlier);
+    judge(folder, attempt, earlier, earlier ? tg_recall_choose(&failure, past, count, earlier) : 0,
+          &attempt->verdict);
+    free(earlier);
+    /* A few show that it repeats; more would only crowd the others out. */
+    if (outcome->readings.repeats < 3 && tg_recall_complete(&failure, outcome, &attempt->verdict))
+        tg_machine_history_add(&failure);
 }

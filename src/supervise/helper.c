@@ -6,6 +6,7 @@
 #include <uv.h>
 
 #include "checkpoint/store.h"
+#include "gpu/board.h"
 #include "os/clock.h"
 #include "os/dump.h"
 #include "os/file.h"
@@ -33,6 +34,11 @@ static void write_dump(void *request, void *answer) {
     *(bool *)answer = tg_dump_write(order->pid, order->fault.pid ? &order->fault : NULL, order->path, NULL);
 }
 
+static void watch_gpus(void *request, void *answer) {
+    (void)answer;
+    tg_gpu_board_serve(((tg_gpu_order *)request)->board);
+}
+
 static const struct {
     const char *name;
     size_t request_size, answer_size;
@@ -41,6 +47,7 @@ static const struct {
     [TG_HELPER_TEND] = {"tend", sizeof(tg_store_request), sizeof(tg_store_answer), tend},
     [TG_HELPER_STACKS] = {"stacks", sizeof(tg_stacks_order), sizeof(tg_stacks_summary), write_stacks},
     [TG_HELPER_DUMP] = {"dump", sizeof(tg_dump_order), sizeof(bool), write_dump},
+    [TG_HELPER_GPU] = {"gpu", sizeof(tg_gpu_order), 1, watch_gpus},
 };
 
 bool tg_helper_serve(const char *name) {

@@ -14,6 +14,7 @@ typedef enum {
     TG_HELPER_TEND,   /* tg_store_request to tg_store_answer */
     TG_HELPER_STACKS, /* tg_stacks_order to tg_stacks_summary */
     TG_HELPER_DUMP,   /* tg_dump_order to a bool: whether it was written */
+    TG_HELPER_GPU,    /* tg_gpu_order to one byte, which comes only if there is no GPU */
     TG_HELPER_COUNT
 } tg_helper;
 
@@ -35,6 +36,10 @@ typedef struct {
     tg_fault fault; /* zeros for a hang */
     char path[TG_PATH_MAX];
 } tg_dump_order;
+
+typedef struct {
+    char board[64]; /* the name of a tg_gpu_board */
+} tg_gpu_order;
 
 /* Blocks until the answer, the deadline, or `*stops` has risen by two: the user's second Ctrl-C. Any thread
  * may call it. After a failure the answer is zeros. */

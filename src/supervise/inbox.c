@@ -130,6 +130,7 @@ static void remember_saving(tg_live_attempt *attempt, const char *path) {
 
 static void take_event(tg_live_attempt *attempt, const tg_event *event, double now) {
     tg_outcome *outcome = &attempt->record->outcome;
+    tg_gather_event(attempt->gather, event, now);
     switch (event->kind) {
     case TG_EVENT_NOTICE:
         tg_run_notice(attempt->run, "%s", event->text);

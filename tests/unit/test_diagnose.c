@@ -207,6 +207,26 @@ static void test_a_bare_kill_does_not_prove_that_memory_ran_out(void) {
     CHECK(explain("Killed\n", &outcome)->alternatives[0].cause == TG_CAUSE_EXTERNAL_SIGNAL);
 }
 
+static void test_a_warning_about_the_gpu_is_not_blamed_for_an_unrelated_error(void) {
+    static const char *const warnings[][2] = {
+        {"a.py:1: UserWarning: CUDA initialization: The NVIDIA driver on your system is too old\n",
+         "environment.driver"},
+        {"a.py:1: UserWarning:\nCard with sm_120 is not compatible with the current PyTorch installation.\n",
+         "environment.gpu-arch"}};
+    for (size_t i = 0; i < TG_COUNT(warnings); i++) {
+        const char *warning = warnings[i][0], *cause = warnings[i][1];
+        CHECK_CAUSE(explain(with_steps(warning, 0, TRACEBACK "KeyError: 'label'\n"), NULL), "code.error");
+        CHECK_CAUSE(explain(with_steps(warning, 0, TRACEBACK "OSError: Disk quota exceeded\n"), NULL),
+                    "resource.disk");
+        CHECK_CAUSE(explain(with_steps(warning, 0, TRACEBACK "ValueError: no GPUs found\n"), NULL), cause);
+        CHECK_CAUSE(explain(warning, NULL), cause);
+    }
+    CHECK_CAUSE(explain(TRACEBACK "RuntimeError: The NVIDIA driver on your system is too old\n" TRACEBACK
+                                  "KeyError: 'model'\n",
+                        NULL),
+                "environment.driver");
+}
+
 static void test_the_brief_form_follows_the_house_layout(void) {
     tg_text text = TG_TEXT(buffer);
     tg_report_verdict_brief(&text, explain("OSError: [Errno 24] Too many open files\n", NULL));
@@ -246,6 +266,7 @@ int main(void) {
     RUN(test_a_lone_fault_is_only_possible_and_states_where);
     RUN(test_a_hang_is_unknown_and_states_where);
     RUN(test_a_bare_kill_does_not_prove_that_memory_ran_out);
+    RUN(test_a_warning_about_the_gpu_is_not_blamed_for_an_unrelated_error);
     RUN(test_the_brief_form_follows_the_house_layout);
     RUN(test_a_verdict_survives_json);
 }

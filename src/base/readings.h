@@ -1,0 +1,60 @@
+/* The state of the machine as an attempt ended: what no log holds, and what is gone once the job has died.
+ * Plain data of a fixed size. All zero means that nothing is known. Text is clean (base/text.h). */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Unknown, or without a limit, while `limit` is 0. */
+typedef struct {
+    int64_t used, limit;
+} tg_gauge;
+
+/* In bytes, but for files. */
+typedef enum {
+    TG_GAUGE_MEMORY,         /* the machine's RAM and swap, less what the system could take back */
+    TG_GAUGE_COMMIT,         /* what the system has promised, where it keeps to a limit */
+    TG_GAUGE_GROUP_MEMORY,   /* of the tightest cgroup */
+    TG_GAUGE_PROCESS_MEMORY, /* of the process nearest its own limit: RLIMIT_AS, or a job object's */
+    TG_GAUGE_SHARED_MEMORY,
+    TG_GAUGE_DISK,  /* that holds the working folder */
+    TG_GAUGE_FILES, /* of the process nearest its limit */
+    TG_GAUGE_GPU_MEMORY,
+    TG_GAUGE_COUNT
+} tg_gauge_kind;
+
+typedef struct {
+    tg_gauge gauges[TG_GAUGE_COUNT]; /* each at its fullest in the last few samples */
+
+    bool oom_counted;   /* the system counts its OOM kills, so 0 below means none */
+    bool oom_in_group;  /* the count is the job's cgroup's, not the whole machine's */
+    int64_t oom_kills;  /* during the attempt */
+    double oom_seconds; /* from the last of them to the end */
+    char refused[200];  /* the allocation failure that a save hid */
+    double refused_seconds;
+    int64_t refused_step;
+    bool loss_is_nan; /* and has been since `nan_step` */
+    int64_t nan_step;
+
+    char gpu[96];              /* the model; empty without NVML */
+    int64_t gpu_left_bytes;    /* still in use once the job had gone */
+    int64_t gpu_left_pid;      /* the process that held most of that, or 0 */
+    int64_t gpu_ecc_errors;    /* uncorrected, during the attempt */
+    int32_t gpu_celsius;       /* 0 when unknown */
+    bool gpu_throttled;        /* by heat or by the supply; not by its power cap, which is routine */
+    bool gpu_lost, gpu_silent; /* NVML says so; NVML has stopped answering */
+
+    char cpu[96];
+    char system_log[1200]; /* its last lines about hardware, the GPU's driver and memory */
+    int32_t repeats;       /* earlier failures on this machine at the very same place; 3 for more too */
+} tg_readings;
+
+/* From 0 to 1; 0 when unknown. */
+static inline double tg_gauge_share(tg_gauge gauge) {
+    return gauge.limit > 0 ? (double)gauge.used / (double)gauge.limit : 0;
+}
+
+static inline void tg_gauge_keep_fuller(tg_gauge *kept, tg_gauge other) {
+    if (other.limit > 0 && tg_gauge_share(other) >= tg_gauge_share(*kept))
+        *kept = other;
+}

@@ -1,0 +1,34 @@
+/* NVIDIA's management library, loaded at run time. Any call can block for good or crash when a GPU is
+ * wedged, so only a helper process uses this. */
+#pragma once
+
+#include "base/readings.h"
+
+enum { TG_GPU_DEVICES = 16, TG_GPU_PROCESSES = 32, TG_GPU_UNKNOWN = -1 };
+
+typedef struct {
+    char name[96], uuid[96]; /* not cleaned */
+    tg_gauge memory;
+    int64_t ecc_errors; /* uncorrected, since the driver was loaded; or TG_GPU_UNKNOWN, as are the next two */
+    int32_t celsius, throttled;
+    bool lost;
+    uint32_t xid_count, last_xid; /* since tg_nvml_open */
+    int32_t process_count;
+    struct {
+        int64_t pid;   /* as the host numbers it, which a container may not */
+        int64_t bytes; /* or TG_GPU_UNKNOWN, as always on Windows */
+    } processes[TG_GPU_PROCESSES];
+} tg_gpu;
+
+typedef struct {
+    int32_t count;
+    tg_gpu devices[TG_GPU_DEVICES];
+} tg_gpu_sample;
+
+typedef struct tg_nvml tg_nvml;
+
+/* NULL without the library, the driver or a GPU. TRAINGUARD_NVML names another library. It lasts as long as
+ * the process. */
+tg_nvml *tg_nvml_open(void);
+/* The result belongs to `nvml`, and lasts until the next call. */
+const tg_gpu_sample *tg_nvml_sample(tg_nvml *nvml);

@@ -1,0 +1,25 @@
+#include "job/signs.h"
+
+#include "base/text.h"
+#include "job/job.h"
+#include "os/usage.h"
+
+void tg_job_refused(const char *title) {
+    tg_gauge gauges[TG_GAUGE_COUNT] = {0};
+    tg_usage_of_process(tg_process_id(), gauges);
+    tg_event *event = tg_job_begin_event(TG_EVENT_REFUSED);
+    if (!event)
+        return;
+    event->number = gauges[TG_GAUGE_PROCESS_MEMORY].used;
+    event->digest = (uint64_t)gauges[TG_GAUGE_PROCESS_MEMORY].limit;
+    TG_FORMAT(event->title, "%s", title);
+    tg_channel_send(tg_job_channel(), event, false);
+}
+
+void tg_job_loss(int64_t nan_since) {
+    tg_event *event = tg_job_begin_event(TG_EVENT_LOSS);
+    if (!event)
+        return;
+    event->number = nan_since;
+    tg_channel_send(tg_job_channel(), event, false);
+}

@@ -1,0 +1,12 @@
+#include "os/places.h"
+
+#include <stdlib.h>
+
+const char tg_places_nvml[] = "libnvidia-ml.so.1";
+
+bool tg_places_state(char *out) {
+    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    if (state && state[0] == '/')
+        return tg_path_absolute(out, state, NULL);
+    return home && home[0] && tg_path_join(out, home, ".local/state", NULL);
+}

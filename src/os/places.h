@@ -1,0 +1,9 @@
+/* Where this system keeps things. */
+#pragma once
+
+#include "os/path.h"
+
+/* The folder for programs' lasting state, which may not exist yet. `out` holds TG_PATH_MAX bytes. */
+bool tg_places_state(char *out);
+/* What to load for NVIDIA's management library. */
+extern const char tg_places_nvml[];

@@ -1,0 +1,21 @@
+/* How much of the machine is in use. All of this is cheap, but can block on a network file system or on a
+ * process that is short of memory, so call it off the event loop. What cannot be read is left as it was. */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/readings.h"
+
+typedef struct {
+    bool counted, in_group;
+    int64_t kills; /* since some time in the past */
+} tg_oom_count;
+
+/* Memory, commit, the group's memory and shared memory. The group is ours, which the job inherits. */
+void tg_usage_of_machine(tg_gauge gauges[TG_GAUGE_COUNT], tg_oom_count *oom);
+/* The process's memory and files, each only where it is nearer its limit than the gauge already is. */
+void tg_usage_of_process(int64_t pid, tg_gauge gauges[TG_GAUGE_COUNT]);
+/* Space that this user cannot have counts as used; so does all of it, once no file can be made. */
+void tg_usage_of_disk(const char *folder, tg_gauge *gauge);
+/* Not cleaned; empty when unknown. */
+void tg_usage_cpu_model(char *model, size_t size);

@@ -1,0 +1,15 @@
+/* The supervisor's end of the helper that samples the GPUs (gpu/board.h). There is one for the whole run.
+ * Only the event loop's thread uses this. */
+#pragma once
+
+#include "gpu/nvml.h"
+#include "supervise/mailbox.h"
+
+/* Starts it, unless it is running or has found that there is no GPU. */
+void tg_gpu_helper_start(tg_mailbox *mailbox);
+/* Asks for a sample. False when the last request is still open, or there is no helper. */
+bool tg_gpu_helper_ask(void);
+/* The answer, once for each request; it lasts until the next. NULL when it has not come within `seconds`. */
+const tg_gpu_sample *tg_gpu_helper_take(double seconds);
+/* Whether it has been killed, since it was last started, for leaving a request open past the deadline. */
+bool tg_gpu_helper_fell_silent(void);
