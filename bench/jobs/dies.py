@@ -17,7 +17,8 @@ WAYS = [lambda: ctypes.string_at(0), os.abort, lambda: os.kill(os.getpid(), sign
 deaths = Path("deaths")
 deaths.touch()
 life = len(deaths.read_text().split())
-model = torch.nn.Linear(250_000, int(sys.argv[1]))
+model = torch.nn.Linear(8, 8)
+model.register_buffer("ballast", torch.ones(250_000 * int(sys.argv[1])))
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
 first = 0
 if len(sys.argv) > 2:
@@ -28,7 +29,7 @@ if len(sys.argv) > 2:
 last = 2 * (life + 1)
 for step in range(first + 1, last + 1):
     optimizer.zero_grad()
-    model(torch.ones(250_000)).mean().backward()
+    model(torch.ones(8)).mean().backward()
     optimizer.step()
     if 3 <= life < 6 and step == last - 1:
         torch.save({"model": model.state_dict(), "step": step}, "last.pt")
