@@ -144,6 +144,12 @@ static void judge_failure(tg_verdict *verdict, const tg_findings *findings, cons
     for (const tg_finding *finding = findings->all; finding < findings->all + findings->count; finding++)
         if (supports(finding, initiating, verdict->cause))
             add_steps(verdict, finding->rule);
+    /* The general advice for these would be to fix what a message names, or to run it under trainguard. */
+    if (verdict->cause == TG_CAUSE_CODE_ERROR && tg_rule_has_tag(rule, "crash") &&
+        verdict->next_step_count > 0)
+        return;
+    if (verdict->cause == TG_CAUSE_UNKNOWN && tg_rule_has_tag(rule, "observed") && has_own_steps)
+        return;
     if (!has_own_steps || verdict->confidence == TG_POSSIBLE)
         add_steps(verdict, advice_for(findings, verdict->cause));
 }

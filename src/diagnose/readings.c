@@ -161,11 +161,11 @@ static void observe_owner(tg_findings *findings, const tg_outcome *outcome, cons
         tg_observe(findings, "observed-own-code", "the fault came under ctypes, at %s", outcome->place);
 }
 
-static bool has_earlier_crash(const tg_findings *findings) {
+static int count_earlier_crashes(const tg_findings *findings) {
+    int count = 0;
     for (int i = 0; i < findings->count; i++)
-        if (findings->all[i].event.earlier && tg_rule_has_tag(findings->all[i].rule, "crash"))
-            return true;
-    return false;
+        count += findings->all[i].event.earlier && tg_rule_has_tag(findings->all[i].rule, "crash");
+    return count;
 }
 
 static void observe_history(tg_findings *findings, const tg_outcome *outcome, const tg_finding *failure) {
@@ -173,7 +173,7 @@ static void observe_history(tg_findings *findings, const tg_outcome *outcome, co
     if (readings->repeats > 0 && (outcome->fault.pid || tg_rule_has_tag(failure->rule, "crash")))
         tg_observe(findings, "observed-repeat", "it has failed at this very place before");
     /* Most crashes on a suspect CPU are still plain bugs, so its model counts only once they vary. */
-    if (readings->cpu[0] && has_earlier_crash(findings)) {
+    if (readings->cpu[0] && count_earlier_crashes(findings) >= 2) {
         char line[128];
         TG_FORMAT(line, "the CPU is %s", readings->cpu);
         tg_observe_if(findings, line, may_explain, failure);
@@ -190,11 +190,11 @@ void tg_observe_readings(tg_findings *findings, const tg_outcome *outcome, const
         return;
     observe_refusal(findings, outcome);
     observe_oom_kills(findings, outcome, failure);
+    observe_gpu(findings, readings, failure);
     int memory = fullest_memory(readings);
     for (int kind = 0; kind < TG_GAUGE_COUNT; kind++)
         if ((kind > TG_GAUGE_PROCESS_MEMORY || kind == memory) && is_full(readings, kind))
             observe_gauge(findings, kind, readings->gauges[kind]);
-    observe_gpu(findings, readings, failure);
     observe_system_log(findings, readings->system_log, failure);
     observe_owner(findings, outcome, failure);
     observe_history(findings, outcome, failure);

@@ -7,13 +7,12 @@
 static const double memory_seconds = 30 * 24 * 3600;
 
 tg_past_failure tg_recall_describe(const tg_outcome *outcome, uint64_t fingerprint, double now) {
-    tg_past_failure failure = {.time = now, .site = fingerprint};
+    tg_past_failure failure = {.time = now};
     if (outcome->place[0])
         failure.place = tg_text_hash(TG_HASH_START, outcome->place, strlen(outcome->place));
     /* Outside any module, as in compiled kernels, an address changes from one attempt to the next. */
-    if (outcome->fault.pid && outcome->fault.module[0])
-        failure.site = tg_text_hash(failure.site, &outcome->fault.offset, sizeof outcome->fault.offset);
-    failure.site = tg_text_hash(failure.site, &failure.place, sizeof failure.place);
+    uint64_t within = outcome->fault.pid && outcome->fault.module[0] ? outcome->fault.offset : failure.place;
+    failure.site = tg_text_hash(fingerprint, &within, sizeof within);
     return failure;
 }
 

@@ -36,11 +36,17 @@ static void test_one_bug_is_not_blamed_on_a_suspect_cpu_however_it_shows(void) {
     static const char *const logs[] = {"", "", "free(): invalid pointer\n", ""};
     for (size_t i = 0; i < TG_COUNT(logs); i++)
         CHECK_CAUSE(fail_on(0, logs[i], segfault(TORCH, i / 2, "train.py:9 in step")), "library.runtime");
+    /* Editing the script moves the line, but not the instruction. */
+    past_count = 0;
+    static const char *const places[] = {"a.py:1 in f", "a.py:2 in f", "a.py:3 in f"};
+    for (size_t i = 0; i < TG_COUNT(places); i++)
+        CHECK_CAUSE(fail_on(0, "", segfault(TORCH, 1, places[i])), "library.runtime");
 }
 
 static void test_crashes_that_move_point_to_a_suspect_cpu_for_a_month(void) {
     past_count = 0;
     CHECK_CAUSE(fail_on(0, "", segfault(TORCH, 1, "a.py:1 in f")), "library.runtime");
+    CHECK_CAUSE(fail_on(0, "", segfault(TORCH, 4, "d.py:4 in i")), "library.runtime");
     const tg_verdict *verdict = fail_on(1, "", segfault(TORCH, 2, "b.py:2 in g"));
     CHECK_CAUSE(verdict, "hardware.cpu");
     CHECK(verdict->confidence == TG_POSSIBLE);
