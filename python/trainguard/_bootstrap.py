@@ -12,6 +12,10 @@ HOOKS = {
     "torch.serialization": ["_savers:hook_serialization"],
     "torch.jit._serialization": ["_savers:hook_torchscript"],
     "safetensors": ["_savers:hook_safetensors"],
+    "ultralytics.engine.trainer": ["adapters.ultralytics:hook"],
+    "lightning.pytorch.trainer.trainer": ["adapters.lightning:hook"],
+    "pytorch_lightning.trainer.trainer": ["adapters.lightning:hook"],
+    "transformers.trainer": ["adapters.transformers:hook"],
     "threading": ["_ending:hook_threading"],
     "multiprocessing.process": ["_ending:hook_multiprocessing"],
 }

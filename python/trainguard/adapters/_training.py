@@ -1,0 +1,279 @@
+"""What every adapter does around a training call: place it, commit its generations, vouch for its resume."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, NoReturn, Union
+
+import torch
+
+from trainguard import _library, _saves
+from trainguard.adapters import _calls, _state
+from trainguard.adapters._state import State
+
+PathLike = Union[str, os.PathLike[str]]
+Method = Callable[..., Any]
+
+SEVERAL_RANKS = "with several ranks, random numbers start afresh"
+
+
+def around(owner: Any, name: str, hook: Method) -> None:
+    """Replace a method by hook(original, self, ...)."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def method(*arguments: Any, **keywords: Any) -> Any:
+        return hook(original, *arguments, **keywords)
+
+    setattr(owner, name, method)
+
+
+def can_hook(framework: str, version: str, needs: Mapping[Any, str]) -> bool:
+    """`needs` has the names, between spaces, that each class or module must have."""
+    missing = [name for owner, names in needs.items() for name in names.split() if not hasattr(owner, name)]
+    if missing:
+        _library.notice(
+            f"{framework} {version} has no {missing[0]}, so trainguard cannot resume it unaided; "
+            "use --resume-with and the script's own resume option"
+        )
+    return not missing
+
+
+def on_several_machines() -> bool:
+    """Each machine has its own generations, and ranks that resumed from different ones would deadlock."""
+    ranks = os.environ.get("WORLD_SIZE")
+    return (
+        os.environ.get("LOCAL_WORLD_SIZE", ranks) != ranks
+        or os.environ.get("SLURM_STEP_NUM_NODES", "1") != "1"
+    )
+
+
+@contextlib.contextmanager
+def uncounted() -> Iterator[None]:
+    """For updates that are no steps of the run: a search for a learning rate, or a call made over again."""
+    step, _library.step = _library.step, lambda: 0
+    try:
+        with _saves.untracked():
+            yield
+    finally:
+        _library.step = step
+
+
+class Training:
+    """One training call. A subclass's methods stand in for the framework's for as long as it lasts."""
+
+    framework: ClassVar[str]
+    tested: ClassVar[
+        tuple[tuple[int, int], tuple[int, int]]
+    ]  # the lowest and highest major and minor version
+    version: ClassVar[str]
+    open: ClassVar[dict[int, Training]] = {}  # by the id of the framework's trainer
+    earlier_doubts: ClassVar[list[str]] = []  # from calls that this process skipped
+
+    def __init__(self, trainer: Any, rank: int, ranks: int) -> None:
+        self.trainer = trainer
+        self.rank = rank
+        self.ranks = ranks
+        self.doubts: list[str] = [SEVERAL_RANKS] if ranks > 1 else []
+        self.checkpoint = ""  # to resume from
+        self.saved: State | None = None  # the sidecar; or if `finished`, the final state
+        self.finished = False  # in an earlier attempt
+        self.rehearsal = False  # it comes before the call to resume, and never finished
+
+    @classmethod
+    def route(cls, owner: Any, name: str, hook: Method, trainer_of: Method = lambda trainer: trainer) -> None:
+        """While a trainer's call is open, its method `name` is hook(training, original bound to it, ...)."""
+
+        def dispatch(original: Method, self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+            training = cls.open.get(id(trainer_of(self)))
+            if training is None:
+                return original(self, *arguments, **keywords)
+            return hook(training, functools.partial(original, self), *arguments, **keywords)
+
+        around(owner, name, dispatch)
+
+    def place(
+        self, values: Mapping[str, object], continues: Callable[[_calls.Call], bool] = lambda call: False
+    ) -> None:
+        """Find this call among those of earlier attempts, and so decide how it starts."""
+        description = _calls.Description.of(values)
+        label = _library.resume_label()
+        unfinished = next((call for call in _calls.recorded() if call.label(False) == label), None)
+        awaited = unfinished if unfinished and not unfinished.claimed and self.rank == 0 else None
+        call = _calls.recognise(self.framework, description, self.rank, continues)
+        if call is None and awaited and awaited == _calls.next_in_order(self.rank):
+            changed = ", ".join(_calls.differences(awaited.settings, description.settings)) or "framework"
+            self.fail(f"this is not the training that saved the checkpoint: it has another {changed}")
+        if (
+            call
+            and not continues(call)
+            and (changed_names := _calls.differences(call.names, description.names))
+        ):
+            self.doubts.append(f"the script now gives another {', '.join(changed_names)}")
+        self.join(call or _calls.add(self.framework, description, self.rank), unfinished)
+        if self.checkpoint or self.finished:
+            return
+        self.rehearsal = awaited is not None
+        if self.call.saved and label:
+            self.notice(
+                f"training call {self.call.number} starts over: it did not finish, and has no generation"
+            )
+        if label.endswith(":finished") and self.rank == 0:
+            self.vouch_if_skipped()
+
+    def vouch_if_skipped(self) -> None:
+        """A script may itself skip the finished call that the resume point belongs to."""
+        final = next(
+            (call for call in _calls.recorded() if call.label(True) == _library.resume_label()), None
+        )
+        if final and not final.claimed:
+            _library.resumed(_library.CONFIRMED, "the script went on to its next training call")
+
+    def join(self, call: _calls.Call, unfinished: _calls.Call | None) -> None:
+        self.call = call
+        label = _library.resume_label()
+        if label == call.label(False):
+            self.checkpoint = _library.resume_checkpoint()
+            if not os.path.exists(self.checkpoint):
+                self.fail(
+                    f"{self.checkpoint} is gone; does the script empty its output folder when it starts?"
+                )
+            try:
+                self.saved = _state.load(_library.resume_sidecar(), self.load_onto())
+            except Exception as error:
+                self.doubts.append(
+                    f"only {self.framework}'s own checkpoint was usable ({type(error).__name__})"
+                )
+        elif label == call.label(True) or (
+            call.finished and not (unfinished and unfinished.number < call.number)
+        ):
+            self.finished = True
+            with self.restoring():
+                self.saved = _state.load(call.folder / "final.pt", self.load_onto())
+        if call.finished != self.finished:
+            call.finished = self.finished
+            self.write_record()
+        self.check_version()
+        Training.open[id(self.trainer)] = self
+
+    def load_onto(self) -> str | None:
+        """Rank 0's tensors must not land on its device in every rank."""
+        return "cpu" if self.ranks > 1 or not torch.cuda.is_available() else None
+
+    def check_version(self) -> None:
+        numbers = tuple(int(number) for number in re.findall(r"\d+", self.version)[:2])
+        if not self.tested[0] <= numbers <= self.tested[1]:
+            untested = f"trainguard has not been tested with {self.framework} {self.version}"
+            self.doubts.append(untested)
+            self.notice(f"{untested}; it will resume this job, but cannot promise that a resume is exact")
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """What a callback saves on the side must not take the place of a generation that can be resumed."""
+        try:
+            with uncounted() if self.rehearsal else _saves.untracked():
+                yield
+        finally:
+            del Training.open[id(self.trainer)]
+
+    @contextlib.contextmanager
+    def restoring(self) -> Iterator[None]:
+        """Unlike our other failures, one that leaves half a state behind must not be trained on."""
+        try:
+            yield
+        except Exception as error:
+            self.fail(f"its saved state could not be restored ({type(error).__name__}: {error})")
+
+    def fail(self, why: str) -> NoReturn:
+        _library.resumed(_library.FAILED, why[:500])
+        raise SystemExit(1)
+
+    def expect(self, what: str, actual: object, saved: object) -> None:
+        if actual != saved:
+            self.fail(f"the {what} is {actual}, but it was {saved} at the checkpoint")
+
+    def notice(self, text: str) -> None:
+        if self.rank == 0:
+            _library.notice(text)
+
+    def note(self, **notes: Any) -> None:
+        if any(self.call.notes.get(key, ...) != value for key, value in notes.items()):
+            self.call.notes.update(notes)
+            self.write_record()
+
+    def write_record(self) -> None:
+        if self.rank == 0:
+            with _library.guarded("record a training call"):
+                self.call.write()
+
+    def first_resume(self, asked: PathLike | None) -> str | None:
+        """The user's own resume point, as it was on the first attempt. Asked again, a script that looks for
+        its newest checkpoint could find a half-written one."""
+        first = self.call.notes.get("resume", ...)
+        if first is ... or (first and not os.path.exists(first)):
+            self.note(resume=os.fspath(asked) if asked else None)
+        path: str | None = self.call.notes["resume"]
+        return path
+
+    def confirm(self, device: torch.device) -> None:
+        """Call once the framework is known to stand where it stood."""
+        if not self.finished and device.type != "cpu":
+            self.doubts.append("GPU kernels may not be deterministic")
+        if self.saved and not self.finished and self.saved["threads"] != torch.get_num_threads():
+            self.doubts.append("another number of threads rounds sums differently")
+        Training.earlier_doubts[:] = dict.fromkeys(Training.earlier_doubts + self.doubts)
+        if self.saved and self.finished:
+            self.notice(
+                f"training call {self.call.number} had finished; its result is restored, not trained again"
+            )
+            _library.set_step(max(_library.get_step(), self.saved["step"]))
+        if self.rank == 0 and _library.resume_label() == self.call.label(self.finished):
+            how = _library.APPROXIMATE if Training.earlier_doubts else _library.EXACT
+            _library.resumed(how, "; ".join(Training.earlier_doubts))
+
+    def set_random(self, state: State, generators: Iterable[torch.Generator] = ()) -> None:
+        if self.ranks == 1:  # ranks would all get the numbers of rank 0
+            _state.set_random(state, generators)
+
+    @property
+    def writes(self) -> bool:
+        return self.rank == 0 and not self.rehearsal and not self.finished
+
+    def has_room(self, size: int) -> bool:
+        """A file of ours must never be why the job's own next save finds the disk full."""
+        if shutil.disk_usage(_library.run_folder()).free > 4 * size:
+            return True
+        self.notice(f"too little disk space to keep the training's state in {_library.run_folder()}")
+        return False
+
+    def commit(self, paths: Iterable[PathLike], state: Callable[[], State]) -> None:
+        """Make a generation of files that the framework has written; the first is the checkpoint."""
+        if not self.writes:
+            return
+        with _library.guarded("keep a generation"), _saves.generation(self.call.label(False)) as generation:
+            for path in paths:
+                generation.keep(os.path.abspath(path))
+            with _library.guarded("keep what an exact resume needs"):
+                _state.save({**state(), "threads": torch.get_num_threads()}, generation.sidecar)
+        if not self.call.saved:
+            self.call.saved = True
+            self.write_record()
+
+    def finish(self, paths: Iterable[PathLike], state: Callable[[], State]) -> None:
+        """Keep what a later attempt needs to skip this call."""
+        if not self.writes:
+            return
+        final = Path(self.call.folder, "final.pt")
+        with _library.guarded("keep the result of training"):
+            with _saves.generation(self.call.label(True)) as generation:
+                _state.save({**state(), "step": _library.get_step()}, final)
+                for path in (*paths, final):
+                    generation.keep(os.path.abspath(path))
+            self.call.finished = True
+            self.call.write()

@@ -1,0 +1,444 @@
+"""Lightning's Trainer.fit, as `lightning.pytorch` or `pytorch_lightning`.
+
+Lightning saves from inside a hook, before it has finished the batch or epoch, and guesses at the rest when it
+resumes. We make the generation a moment later, where the loop is at rest, and note in the sidecar how things
+stood there. A resume loads Lightning's checkpoint and then moves the loop on to that point.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import io
+import os
+import sys
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from trainguard import _library, _saves
+from trainguard.adapters import _data, _state, _training, lightning_logs
+from trainguard.adapters._state import State
+from trainguard.adapters._training import Method, Training
+
+_TRAINER_SETTINGS = ("max_epochs", "max_steps", "accumulate_grad_batches", "world_size")
+_CHECKPOINT_FIELDS = ("current_score", "_last_global_step_saved", "_last_checkpoint_saved")
+_PATIENCE = 20  # a checkpoint of our own takes at most one part in this many of the time
+
+
+def _scalars(values: Mapping[Any, object], prefix: str) -> dict[str, object]:
+    plain = (int, float, str, os.PathLike)
+    return {f"{prefix}{key}": value for key, value in values.items() if isinstance(value, plain)}
+
+
+def _loaders_of(loop: Any) -> list[Any]:
+    return [] if loop._combined_loader is None else list(loop._combined_loader.flattened)
+
+
+def _come_to_rest(loop: Any) -> None:
+    loop._restarting = loop._loaded_from_state_dict = loop._resuming_from_checkpoint = False
+    for inner in vars(loop).values():
+        if hasattr(inner, "_restarting"):
+            _come_to_rest(inner)
+
+
+class _Training(Training):
+    framework = "Lightning"
+    tested = ((2, 6), (2, 6))
+    tuned = False  # a Tuner has run in this process, and may have chosen another rate this time
+
+    def __init__(self, trainer: Any, package: Any) -> None:
+        super().__init__(trainer, trainer.local_rank, trainer.world_size)
+        self.package = package
+        self.loop = trainer.fit_loop
+        self.before_loop = contextlib.ExitStack()
+        self.in_stage = self.in_loop = False
+        self.uncommitted: list[str] = []  # whole checkpoints of the present weights
+        self.weights_saved: object = None
+        self.own_checkpoint_due = 0.0
+        self.random_at_iter: State | None = None
+        self.random_at_first_batch: State | None = None
+        self.to_restore: State | None = None
+
+    def describe(self, model: Any) -> dict[str, object]:
+        trainer, source = self.trainer, self.loop._data_source
+        values = {name: getattr(trainer, name) for name in _TRAINER_SETTINGS}
+        values.update(
+            _scalars(model.hparams, ""), model=type(model).__name__, folder=trainer.default_root_dir
+        )
+        if _Training.tuned:
+            values = {key: values[key] for key in values.keys() - {"lr", "learning_rate"}}
+        values["logger"] = [(logger.save_dir, logger.name) for logger in trainer.loggers]
+        values["checkpoint folder"] = [
+            getattr(each, "dirpath", None) for each in trainer.checkpoint_callbacks
+        ]
+        if self.ranks > 1:  # every rank must come to the same description
+            return values
+        if trainer.datamodule is not None:
+            values["data module"] = repr(_scalars(vars(trainer.datamodule), "")).encode()
+        elif not source.is_module():
+            values["training data"] = _data.fingerprint(source.instance)
+        return values
+
+    def run(self, original: Method, arguments: inspect.BoundArguments) -> Any:
+        self.asked = self.first_resume(arguments.arguments.get("ckpt_path"))
+        ours = str(self.call.folder / "checkpoint.ckpt") if self.finished else self.checkpoint
+        arguments.arguments["ckpt_path"] = ours or self.asked
+        if ours and "weights_only" in arguments.signature.parameters:
+            arguments.arguments["weights_only"] = False  # this job wrote it, with whatever it holds
+        with self.running(), self.before_loop:
+            self.before_loop.enter_context(_training.uncounted())  # a callback may search for a rate
+            return original(*arguments.args, **arguments.kwargs)
+
+    def run_stage(self, original: Method) -> Any:
+        self.before_loop.close()
+        self.in_stage = True
+        return original()
+
+    def run_loop(self, original: Method) -> None:
+        if not self.in_stage or self.in_loop:
+            original()
+            return
+        self.in_loop = True
+        trainer, loop = self.trainer, self.loop
+        with _library.guarded("follow Lightning's callbacks"):
+            own = ("lightning.", "pytorch_lightning.")
+            callbacks = [each for each in trainer.callbacks if not type(each).__module__.startswith(own)]
+            self.attributes = _state.Attributes([trainer.lightning_module, *callbacks])
+        if self.checkpoint or self.finished:
+            loop.setup_data()
+            with self.restoring():
+                self.resume()
+        else:
+            with _library.guarded("tidy metrics.csv"):
+                lightning_logs.start_over(trainer)
+        self.started_at = trainer.global_step
+        if self.finished:
+            self.restore_script()
+        elif self.to_restore and loop.done:  # only the hooks of the training's end are left
+            loop.on_run_start()
+            self.restore_script()
+            loop.on_run_end()
+        else:
+            original()
+        self.in_stage = self.in_loop = False
+        if not self.finished:
+            with _library.guarded("keep the result of training"):
+                if final := self.save_own_checkpoint():
+                    self.finish([final], self.state)
+
+    @property
+    def loaders(self) -> list[Any]:
+        return _loaders_of(self.loop)
+
+    @property
+    def bookkeepers(self) -> dict[str, Any]:
+        """Callbacks that go on working after the checkpoint of their state is written."""
+        kinds = (self.package.callbacks.ModelCheckpoint, self.package.callbacks.EarlyStopping)
+        return {each.state_key: each for each in self.trainer.callbacks if isinstance(each, kinds)}
+
+    def random(self) -> State:
+        return _state.get_random(_data.generators(self.loaders))
+
+    def batch_sizes(self) -> list[int | None]:
+        return [getattr(getattr(each, "batch_sampler", None), "batch_size", None) for each in self.loaders]
+
+    def state(self, mid_epoch: bool = False) -> State:
+        trainer, model = self.trainer, self.trainer.lightning_module
+        state = {
+            "global_step": trainer.global_step,
+            "batch_sizes": self.batch_sizes(),
+            "data": _data.fingerprint(self.loaders),
+            "loop": self.loop.state_dict(),
+            "loaded_data_in": self.loop._last_train_dl_reload_epoch,
+            "should_stop": trainer.should_stop,
+            "rates": [_state.get_rates(optimizer) for optimizer in trainer.optimizers],
+            "schedulers": [config.scheduler.state_dict() for config in trainer.lr_scheduler_configs],
+            "bookkeepers": {
+                key: (
+                    each.state_dict(),
+                    {name: vars(each)[name] for name in _CHECKPOINT_FIELDS if name in vars(each)},
+                )
+                for key, each in self.bookkeepers.items()
+            },
+            "callback_metrics": dict(trainer.callback_metrics),
+            "logged_metrics": dict(trainer.logged_metrics),
+            "logs": lightning_logs.get(trainer),
+            "modes": _state.get_modes(model),
+            "attributes": self.attributes.get(),
+            "random": self.random(),
+            "epoch_so_far": None,
+        }
+        if mid_epoch:
+            results = self.loop.epoch_loop._results.values()
+            state["epoch_so_far"] = {
+                "batches": self.loop.epoch_loop.batch_progress.current.completed,
+                "random_at_iter": self.random_at_iter,
+                "random_at_first_batch": self.random_at_first_batch,
+                "gradients": _state.get_gradients(model) if self.loop._should_accumulate() else {},
+                "averages": any(result.meta.on_epoch for result in results),
+            }
+        return state
+
+    def resume(self) -> None:
+        """Lightning has loaded the checkpoint and made the loaders."""
+        trainer, saved = self.trainer, self.saved
+        # Lightning never prunes the checkpoint that it was told to resume from.
+        trainer._checkpoint_connector._ckpt_path = self.asked
+        if saved is None:
+            if not self.loop._loaded_from_state_dict:
+                self.fail(f"Lightning did not go on from {self.checkpoint}")
+            self.expect(
+                "batch size", self.batch_sizes(), self.call.notes.get("batch_sizes", self.batch_sizes())
+            )
+            self.doubts.append("it holds no random state")
+            self.confirm(trainer.strategy.root_device)
+            return
+        self.expect("global step", trainer.global_step, saved["global_step"])
+        self.expect("batch size", self.batch_sizes(), saved["batch_sizes"])
+        for optimizer, rates in zip(trainer.optimizers, saved["rates"]):
+            _state.set_rates(optimizer, rates)
+        for config, state in zip(trainer.lr_scheduler_configs, saved["schedulers"]):
+            config.scheduler.load_state_dict(state)
+        for key, callback in self.bookkeepers.items():
+            if key in saved["bookkeepers"]:
+                state, fields = saved["bookkeepers"][key]
+                callback.load_state_dict(state)
+                vars(callback).update(fields)
+        trainer.should_stop = saved["should_stop"]
+        trainer.callback_metrics.update(saved["callback_metrics"])
+        trainer.logged_metrics.update(saved["logged_metrics"])
+        lightning_logs.restore(trainer, saved["logs"])
+        if self.loop._combined_loader._state_dicts() and not self.finished:
+            self.doubts.append("the loaders went on from a state of their own")
+            saved["epoch_so_far"] = None
+        else:
+            self.restore_progress(saved)
+        self.to_restore = saved
+        self.find_doubts(saved)
+        self.confirm(trainer.strategy.root_device)
+
+    def find_doubts(self, saved: State) -> None:
+        model, so_far = self.trainer.lightning_module, saved["epoch_so_far"]
+        if self.ranks == 1 and saved["data"] != _data.fingerprint(self.loaders):
+            self.doubts.append("the script now gives other training data")
+        if self.finished:
+            return
+        self.doubts += _data.doubts(self.loaders) + self.call.notes.get("doubts", [])
+        self.doubts += [
+            f"{name} holds a network that was not saved"
+            for name in self.attributes.unsaved(model, "state_dict")
+        ]
+        if so_far and so_far["averages"]:
+            self.doubts.append("this epoch's averaged training metrics leave out its earlier batches")
+        if so_far and (len(self.loaders) > 1 or not model.automatic_optimization):
+            self.doubts.append(
+                "mid-epoch, several loaders or manual optimization may not go on as they would have"
+            )
+
+    def restore_progress(self, saved: State) -> None:
+        self.loop.load_state_dict(saved["loop"])
+        self.loop._last_train_dl_reload_epoch = saved["loaded_data_in"]
+        _come_to_rest(self.loop)
+
+    def restore_script(self) -> None:
+        """After the hooks of the training's start, which would reset what this puts back."""
+        saved = self.to_restore
+        if saved is None:
+            return
+        with self.restoring():
+            _state.set_modes(self.trainer.lightning_module, saved["modes"])
+            self.attributes.set(saved["attributes"])
+            self.set_random(saved["random"], _data.generators(self.loaders))
+
+    def before_epoch(self, original: Method) -> None:
+        self.restore_script()
+        if self.to_restore and not self.to_restore["epoch_so_far"]:
+            self.to_restore = self.saved = None
+        original()
+
+    def iterate(self, original: Method) -> Any:
+        with _library.guarded("follow Lightning's loaders"):
+            self.random_at_iter = self.random()
+        return original()
+
+    def before_batches(self, original: Method, fetcher: Any) -> None:
+        original(fetcher)
+        if not self.in_loop:
+            return
+        if self.to_restore:
+            self.catch_up(self.to_restore, fetcher)
+            self.to_restore = self.saved = None
+            return
+        with _library.guarded("follow Lightning's loaders"):
+            self.random_at_first_batch = self.random()
+            self.note(batch_sizes=self.batch_sizes())
+            validation = filter(_data.is_indexed, _loaders_of(self.loop.epoch_loop.val_loop))
+            self.note(doubts=_data.doubts(validation))
+
+    def catch_up(self, saved: State, fetcher: Any) -> None:
+        """Lightning would start the epoch's data over. Draw the same order, and pass over what was used."""
+        so_far, generators = saved["epoch_so_far"], _data.generators(self.loaders)
+        self.set_random(so_far["random_at_iter"], generators)
+        iter(fetcher)
+        self.random_at_first_batch = so_far["random_at_first_batch"]
+        self.set_random(so_far["random_at_first_batch"], generators)
+        for _ in range(so_far["batches"]):
+            next(fetcher, None)
+        with self.restoring():
+            self.restore_progress(saved)
+            _state.set_gradients(self.trainer.lightning_module, so_far["gradients"])
+        self.restore_script()
+
+    def after_batch(self, original: Method, *arguments: Any) -> None:
+        original(*arguments)
+        if self.uncommitted and not self.loop.epoch_loop.done:
+            with _library.guarded("keep a generation"):
+                if paths := self.take_uncommitted():
+                    self.commit(paths, lambda: self.state(mid_epoch=True))
+
+    def after_epoch(self, original: Method) -> None:
+        original()
+        if not self.in_loop:
+            return
+        with _library.guarded("keep a generation"):
+            began = time.monotonic()
+            if paths := self.take_uncommitted():
+                self.commit(paths, self.state)
+            elif (
+                self.ranks == 1 and began >= self.own_checkpoint_due and (path := self.save_own_checkpoint())
+            ):
+                # The script saves only its best weights, or none.
+                self.commit([path], self.state)
+                self.own_checkpoint_due = began + _PATIENCE * (time.monotonic() - began)
+
+    def weights(self) -> object:
+        model = self.trainer.lightning_module
+        return self.trainer.global_step, [
+            _state.revision(each) for each in (*model.parameters(), *model.buffers())
+        ]
+
+    def take_uncommitted(self) -> list[str]:
+        paths, self.uncommitted = self.uncommitted, []
+        return [path for path in paths if os.path.exists(path) and self.weights_saved == self.weights()]
+
+    def save_checkpoint(self, original: Method, filepath: Any, *arguments: Any, **keywords: Any) -> None:
+        if not self.in_loop or "://" in str(filepath):
+            original(filepath, *arguments, **keywords)
+            return
+        path = os.path.abspath(filepath)
+        with _library.guarded("follow Lightning's checkpoints"):
+            written = {
+                each: step
+                for each, step in self.call.notes.get("written", {}).items()
+                if os.path.exists(each)
+            }
+            self.note(written={**written, path: [_library.attempt(), self.trainer.global_step]})
+        original(filepath, *arguments, **keywords)
+        with _library.guarded("follow Lightning's checkpoints"):
+            weights_only = arguments[0] if arguments else keywords.get("weights_only")
+            if not weights_only and "Async" not in type(self.trainer.strategy.checkpoint_io).__name__:
+                self.uncommitted = [*self.take_uncommitted(), path]
+                self.weights_saved = self.weights()
+
+    def is_left_over(self, path: Any) -> bool:
+        """A checkpoint written after the resume point is written over, and gets no twin named "-v1"."""
+        attempt, step = self.call.notes.get("written", {}).get(os.path.abspath(path), (0, 0))
+        return bool(self.in_loop and 0 < attempt < _library.attempt() and step > self.started_at)
+
+    def save_own_checkpoint(self) -> str | None:
+        trainer = self.trainer
+        if type(trainer.strategy).__name__ not in ("SingleDeviceStrategy", "DDPStrategy") or self.rehearsal:
+            return None
+        random = _state.get_random()
+        checkpoint = trainer._checkpoint_connector.dump_checkpoint(False)  # on every rank: hooks may gather
+        _state.set_random(random)
+        size = _state.size(trainer.lightning_module.parameters()) + sum(
+            map(_state.optimizer_size, trainer.optimizers)
+        )
+        if not self.writes or not self.has_room(size):
+            return None
+        path = str(self.call.folder / "checkpoint.ckpt")
+        torch.save(checkpoint, path)
+        return path
+
+
+def _atomic_save(original: Method, checkpoint: State, path: Any) -> None:
+    """Lightning's own is not durable, and is a copy over the old file when /tmp is on another disk."""
+    if "://" in str(path):
+        original(checkpoint, path)
+        return
+    buffer = io.BytesIO()
+    torch.save(checkpoint, buffer)
+    _saves.write_bytes(os.path.expanduser(path), buffer.getvalue())
+
+
+def _run(package: Any, original: Method, trainer: Any, model: Any, *arguments: Any, **keywords: Any) -> Any:
+    """Each rank gets here, however it was launched."""
+    if trainer.state.fn != "fit" or trainer.fast_dev_run or Training.open:
+        return original(trainer, model, *arguments, **keywords)
+    if any(getattr(callback, "_early_exit", False) for callback in trainer.callbacks):
+        _Training.tuned = True
+        with _training.uncounted():
+            return original(trainer, model, *arguments, **keywords)
+    if trainer.num_nodes > 1 or _training.on_several_machines():
+        _library.notice("Lightning on several machines is not resumed unaided; use --resume-with")
+        return original(trainer, model, *arguments, **keywords)
+    with _library.guarded("prepare to resume Lightning"):
+        bound = inspect.signature(original).bind(trainer, model, *arguments, **keywords)
+        training = _Training(trainer, package)
+        training.place(training.describe(model))
+    if id(trainer) not in Training.open:
+        return original(trainer, model, *arguments, **keywords)
+    return training.run(original, bound)
+
+
+def _fetcher_owner(fetcher: Any) -> object:
+    trainers = (training.trainer for training in Training.open.values() if isinstance(training, _Training))
+    return next((trainer for trainer in trainers if trainer.fit_loop._data_fetcher is fetcher), None)
+
+
+def hook(module: Any) -> None:
+    name = module.__name__.removesuffix(".trainer.trainer")
+    fabric = "lightning.fabric" if name == "lightning.pytorch" else "lightning_fabric"
+    package, modules = sys.modules[name], sys.modules
+    version = getattr(package, "__version__", "(of no known version)")
+    fit_loop = getattr(module, "_FitLoop", None)
+    epoch_loop = getattr(module, "_TrainingEpochLoop", None)
+    checkpoint = modules[f"{name}.callbacks.model_checkpoint"].ModelCheckpoint
+    fetcher = getattr(modules.get(f"{name}.loops.fetchers"), "_DataFetcher", None)
+    needs = {
+        module.Trainer: "_run _run_stage save_checkpoint",
+        fit_loop: "run setup_data on_run_start on_advance_start on_advance_end on_run_end",
+        epoch_loop: "on_run_start on_advance_end",
+        checkpoint: "file_exists",
+        fetcher: "__iter__",
+    }
+    if not _training.can_hook(_Training.framework, version, needs):
+        return
+    _Training.version = version
+
+    def of_loop(loop: Any) -> Any:
+        return loop.trainer
+
+    def file_exists(original: Method, callback: Any, filepath: Any, trainer: Any) -> Any:
+        training = Training.open.get(id(trainer))
+        exists = original(callback, filepath, trainer)
+        return exists and not (isinstance(training, _Training) and training.is_left_over(filepath))
+
+    _Training.route(module.Trainer, "_run_stage", _Training.run_stage)
+    _Training.route(module.Trainer, "save_checkpoint", _Training.save_checkpoint)
+    _Training.route(fit_loop, "run", _Training.run_loop, of_loop)
+    _Training.route(fit_loop, "on_advance_start", _Training.before_epoch, of_loop)
+    _Training.route(fit_loop, "on_advance_end", _Training.after_epoch, of_loop)
+    _Training.route(epoch_loop, "on_run_start", _Training.before_batches, of_loop)
+    _Training.route(epoch_loop, "on_advance_end", _Training.after_batch, of_loop)
+    _Training.route(fetcher, "__iter__", _Training.iterate, _fetcher_owner)
+    _training.around(checkpoint, "file_exists", file_exists)
+    _training.around(
+        module.Trainer, "_run", lambda *arguments, **keywords: _run(package, *arguments, **keywords)
+    )
+    _training.around(modules[f"{fabric}.plugins.io.torch_io"], "_atomic_save", _atomic_save)
+    lightning_logs.hook(modules[f"{name}.loggers.csv_logs"], modules[f"{name}.loggers.tensorboard"])

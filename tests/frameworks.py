@@ -1,0 +1,65 @@
+"""What the tests of the framework adapters share."""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import EXAMPLES, ROOT, status, trainguard
+
+JOBS = ROOT / "tests" / "jobs"
+ENVIRONMENT = {"PYTHONPATH": os.pathsep.join(map(str, (EXAMPLES, JOBS))), "OMP_NUM_THREADS": "1"}
+
+
+def marks(package):
+    missing = pytest.mark.skipif(not importlib.util.find_spec(package), reason=f"{package} is not installed")
+    return [pytest.mark.slow, pytest.mark.xdist_group(package), missing]
+
+
+def need_gpu():
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+
+
+def job(script, *arguments):
+    return [sys.executable, JOBS / script, *arguments]
+
+
+def run_bare(folder, command, **variables):
+    variables = {**os.environ, **ENVIRONMENT, **variables}
+    return subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True, check=False)
+
+
+def undisturbed(folder, command, **variables):
+    """Without trainguard."""
+    done = run_bare(folder, command, **variables)
+    assert done.returncode == 0, done.stderr
+    return folder
+
+
+def supervised(command, *options, expect=0, **variables):
+    done = trainguard(
+        "run", "--dir", "run", *options, "--", *command, env={**ENVIRONMENT, **variables}, timeout=1500
+    )
+    assert (done.returncode == 0) == (expect == 0), done.stderr
+    assert "goes on without that" not in done.stderr, done.stderr
+    return done.stderr
+
+
+def results(folder="."):
+    return json.loads(Path(folder, "results.json").read_text())
+
+
+def resumes():
+    """How each attempt after the first resumed, and from which step."""
+    return [(attempt["resume"], attempt["resumed_from_step"]) for attempt in status("run")["attempts"][1:]]
+
+
+def files(folder):
+    return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file())
