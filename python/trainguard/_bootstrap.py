@@ -8,6 +8,8 @@ import sys
 # fmt: off
 HOOKS = {
     "torch": ["_progress:hook_torch"],
+    "torch.cuda.graphs": ["_progress:hook_cuda_graphs"],
+    "torch._inductor.output_code": ["_progress:hook_inductor"],
     "torch.utils.data._utils.signal_handling": ["_progress:hook_worker_start"],
     "torch.serialization": ["_savers:hook_serialization"],
     "torch.jit._serialization": ["_savers:hook_torchscript"],

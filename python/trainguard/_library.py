@@ -55,6 +55,7 @@ def declare(library: Any, name: str, result: Any, *parameters: Any) -> Any:
 attach = declare(quick, "tg_job_attach", _text)
 become_worker = declare(quick, "tg_job_become_worker", None)
 enter = declare(quick, "tg_job_enter", None, _int)
+beat = declare(quick, "tg_job_beat", None)
 batch = declare(quick, "tg_job_batch", None)
 forward = declare(quick, "tg_job_forward", None, _int)
 step = declare(quick, "tg_job_step", _int)

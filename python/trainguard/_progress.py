@@ -91,6 +91,27 @@ def hook_torch(torch: Any) -> None:
     torch.autograd.backward = backward
 
 
+def _beat_on(owner: Any, name: str) -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        _library.beat()
+        return original(*arguments, **keywords)
+
+    setattr(owner, name, call)
+
+
+def hook_cuda_graphs(graphs: Any) -> None:
+    """A replay runs whole steps that none of our other hooks sees."""
+    _beat_on(graphs.CUDAGraph, "replay")
+
+
+def hook_inductor(output_code: Any) -> None:
+    """What Inductor has compiled runs out of Dynamo's sight, so this is safe where a module hook is not."""
+    _beat_on(output_code.CompiledFxGraph, "__call__")
+
+
 def hook_worker_start(signal_handling: Any) -> None:
     original = signal_handling._set_worker_signal_handlers
 

@@ -63,6 +63,11 @@ void tg_job_enter(int phase) {
     progress->beats++;
 }
 
+void tg_job_beat(void) {
+    if (progress)
+        tg_job_enter(progress->phase);
+}
+
 void tg_job_batch(void) {
     if (!progress)
         return;

@@ -24,7 +24,7 @@ parser.add_argument("seconds", type=float)
 parser.add_argument("ways", nargs="+")
 parser.add_argument("--resume")
 arguments = parser.parse_args()
-SECONDS, DEVICE = arguments.seconds, "cuda" if "gpu-spin" in arguments.ways else "cpu"
+SECONDS, DEVICE = arguments.seconds, "cuda" if arguments.ways[0].startswith("gpu-") else "cpu"
 
 
 def compute():
@@ -99,6 +99,21 @@ def deadlock_beside_a_logger():
     threading.Event().wait()
 
 
+def gpu_work():
+    values, until = torch.rand(8192, 8192, device="cuda"), time.monotonic() + SECONDS
+    while time.monotonic() < until:
+        (values @ values).softmax(1).sum().item()
+
+
+def gpu_graph():
+    graph, until = torch.cuda.CUDAGraph(), time.monotonic() + SECONDS
+    with torch.cuda.graph(graph):
+        torch.cuda._sleep(10**8)
+    while time.monotonic() < until:
+        graph.replay()
+        torch.cuda.synchronize()
+
+
 def gpu_spin():
     torch.cuda._sleep(2**62)
     torch.ones(1, device="cuda").item()
@@ -119,6 +134,8 @@ BETWEEN_STEPS = {
     "input": input,
     "result-deadlock": faults.deadlock,
     "logger-deadlock": deadlock_beside_a_logger,
+    "gpu-work": gpu_work,
+    "gpu-graph": gpu_graph,
     "gpu-spin": gpu_spin,
 }
 IN_FORWARD = {
