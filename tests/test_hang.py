@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import (
+    BUILD,
     JOBS,
     RESUME_WITH,
     attempt_file,
@@ -165,6 +166,21 @@ def test_a_watched_file_is_progress(start, watched):
         Path("beats/beat").write_text(str(time.monotonic()))
         time.sleep(0.1)
     assert (job.poll() is None) == watched
+    job.wait(120)
+    assert endings() == ["hang"]
+
+
+@pytest.mark.posix
+def test_a_silent_job_is_hung_only_once_its_gpu_stops_moving_memory(start):
+    nvml = {"TRAINGUARD_NVML": str(next((BUILD / "tests").glob("*fake_nvml.*"))), "FAKE_NVML": "gpu"}
+    job = python("""
+        import os, pathlib, threading
+        pathlib.Path("gpu").write_text(f"used=100 traffic=40 pid={os.getpid()}")
+        threading.Event().wait()
+    """)
+    job = start("run", "--hang-after", 4, "--max-restarts", 0, "--", *job, env=nvml)
+    assert "its GPU is at work" in next(line for line in job.stderr if "overdue" in line or "hung" in line)
+    Path("gpu").write_text(Path("gpu").read_text().replace("traffic=40", "traffic=0"))
     job.wait(120)
     assert endings() == ["hang"]
 

@@ -28,6 +28,10 @@ typedef struct {
     unsigned gpu_instance, compute_instance;
 } event_info;
 
+typedef struct {
+    unsigned gpu, memory;
+} utilization;
+
 struct tg_nvml {
     uv_lib_t library;
     int (*init)(void);
@@ -40,6 +44,7 @@ struct tg_nvml {
     int (*get_processes)(void *device, unsigned *count, process_info *processes);
     int (*get_ecc_errors)(void *device, int type, int counter, unsigned long long *count);
     int (*get_temperature)(void *device, int sensor, unsigned *celsius);
+    int (*get_utilization)(void *device, utilization *rates);
     int (*get_slowdowns)(void *device, unsigned long long *reasons);
     int (*create_events)(void **set);
     int (*register_events)(void *device, unsigned long long types, void *set);
@@ -59,6 +64,7 @@ static bool load(tg_nvml *nvml) {
     (void)FIND(nvml, get_uuid, "nvmlDeviceGetUUID");
     (void)FIND(nvml, get_processes, "nvmlDeviceGetComputeRunningProcesses_v3");
     (void)FIND(nvml, get_ecc_errors, "nvmlDeviceGetTotalEccErrors");
+    (void)FIND(nvml, get_utilization, "nvmlDeviceGetUtilizationRates");
     (void)FIND(nvml, get_temperature, "nvmlDeviceGetTemperature");
     (void)(FIND(nvml, get_slowdowns, "nvmlDeviceGetCurrentClocksEventReasons") ||
            FIND(nvml, get_slowdowns, "nvmlDeviceGetCurrentClocksThrottleReasons"));
@@ -110,7 +116,7 @@ static void read_processes(const tg_nvml *nvml, void *device, tg_gpu *gpu) {
 
 static void read_device(const tg_nvml *nvml, void *device, tg_gpu *gpu) {
     gpu->memory = (tg_gauge){0};
-    gpu->ecc_errors = gpu->celsius = gpu->throttled = TG_GPU_UNKNOWN;
+    gpu->ecc_errors = gpu->celsius = gpu->throttled = gpu->traffic = TG_GPU_UNKNOWN;
     gpu->process_count = 0;
     if (!device)
         return;
@@ -129,6 +135,9 @@ static void read_device(const tg_nvml *nvml, void *device, tg_gpu *gpu) {
     if (nvml->get_slowdowns && nvml->get_slowdowns(device, &number) == SUCCESS)
         gpu->throttled =
             (number & (HARDWARE_SLOWDOWN | SOFTWARE_THERMAL | HARDWARE_THERMAL | POWER_BRAKE)) != 0;
+    utilization rates;
+    if (nvml->get_utilization && nvml->get_utilization(device, &rates) == SUCCESS)
+        gpu->traffic = (int32_t)rates.memory;
     read_processes(nvml, device, gpu);
 }
 

@@ -9,8 +9,10 @@ enum { TG_GPU_DEVICES = 16, TG_GPU_PROCESSES = 32, TG_GPU_UNKNOWN = -1 };
 typedef struct {
     char name[96], uuid[96]; /* not cleaned */
     tg_gauge memory;
-    int64_t ecc_errors; /* uncorrected, since the driver was loaded; or TG_GPU_UNKNOWN, as are the next two */
+    int64_t
+        ecc_errors; /* uncorrected, since the driver was loaded; or TG_GPU_UNKNOWN, as are the next three */
     int32_t celsius, throttled;
+    int32_t traffic; /* the percentage of the last second or so in which its memory was read or written */
     bool lost;
     uint32_t xid_count, last_xid; /* since tg_nvml_open */
     int32_t process_count;

@@ -114,6 +114,11 @@ void tg_gather_turn(tg_gather *gather, const tg_tree *tree, double now) {
     tg_task_start(&gather->task, &gather->run->mailbox, sample, gather);
 }
 
+tg_sign tg_gather_gpu_sign(const tg_gather *gather, bool awaited) {
+    /* A wedged driver leaves its last sample standing. */
+    return gather && !tg_gpu_helper_fell_silent() ? tg_gpus_sign(&gather->gpus, awaited) : TG_SIGN_NONE;
+}
+
 static void take_loss(tg_gather *gather, const tg_event *event) {
     tg_readings *readings = &gather->readings;
     if (event->number >= 0 && !readings->loss_is_nan)

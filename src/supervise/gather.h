@@ -11,6 +11,7 @@ typedef struct tg_gather tg_gather;
 /* Before the job starts. */
 tg_gather *tg_gather_start(tg_run *run);
 void tg_gather_turn(tg_gather *gather, const tg_tree *tree, double now);
+tg_sign tg_gather_gpu_sign(const tg_gather *gather, bool awaited);
 /* Sees each event from the job. */
 void tg_gather_event(tg_gather *gather, const tg_event *event, double now);
 /* Once the outcome's ending is known, and before the tree is freed. Fills in its readings, and frees

@@ -109,6 +109,9 @@ static void start_survey(tg_live_attempt *attempt) {
 static void take_survey(tg_live_attempt *attempt) {
     tg_monitor *monitor = &attempt->monitor;
     tg_finding finding = monitor->survey.finding;
+    tg_sign gpu = tg_gather_gpu_sign(attempt->gather, finding.awaits_gpu);
+    if (gpu > finding.sign)
+        finding = (tg_finding){.sign = gpu, .why = "its GPU is at work"};
     if (tg_output_is_blocked(attempt->run->output) && finding.sign < TG_SIGN_HOLD)
         finding = (tg_finding){.sign = TG_SIGN_HOLD, .why = "nobody is reading its output"};
     if (monitor->survey.watch_stamp != monitor->watch_stamp) {

@@ -81,6 +81,21 @@ void tg_gpus_add(tg_gpus *gpus, const tg_gpu_sample *sample, const int64_t *pids
         tg_recent_add_gauge(recent, TG_GAUGE_GPU_MEMORY, sample->devices[gpus->chosen].memory);
 }
 
+/* A kernel that spins keeps a GPU fully busy, but moves no memory. Work does, though it may be another's. */
+tg_sign tg_gpus_sign(const tg_gpus *gpus, bool awaited) {
+    enum { LEAST_TRAFFIC = 3 };
+    tg_sign sign = TG_SIGN_NONE;
+    for (int i = 0; i < gpus->last.count; i++) {
+        const tg_gpu *gpu = &gpus->last.devices[i];
+        if (gpu->traffic < LEAST_TRAFFIC || !may_be_ours(gpus, i))
+            continue;
+        if (gpu->process_count == 1 && (awaited || gpus->known[i].is_ours))
+            return TG_SIGN_HOLD;
+        sign = awaited ? TG_SIGN_DOUBT : TG_SIGN_NONE;
+    }
+    return sign;
+}
+
 static void report_what_is_left(const tg_gpu *gpu, tg_readings *readings) {
     readings->gpu_left_bytes = gpu->memory.used;
     int64_t most = 0;

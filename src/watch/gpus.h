@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/nvml.h"
+#include "watch/hang.h"
 #include "watch/recent.h"
 
 /* Zero it, then set `visible`. */
@@ -22,5 +23,7 @@ typedef struct {
 /* `pids` are the job's processes. Memory and Xids go to `recent`. */
 void tg_gpus_add(tg_gpus *gpus, const tg_gpu_sample *sample, const int64_t *pids, int pid_count, double now,
                  tg_recent *recent);
+/* What the newest sample makes of a silence. `awaited` says that the job is waiting for a GPU. */
+tg_sign tg_gpus_sign(const tg_gpus *gpus, bool awaited);
 /* `job_was_gone` says that the last sample was taken after the job's last process had ended. */
 void tg_gpus_report(const tg_gpus *gpus, bool job_was_gone, double since, tg_readings *readings);

@@ -80,6 +80,7 @@ tg_finding tg_signs_read(const tg_observation *processes, int count, tg_phase ph
     reading state = {.phase = phase, .limit_given = limit_given};
     bool compiling = false, awaits_child = false, anyone_busy = false, trainer_waits = false;
     for (const tg_observation *process = processes; process < processes + count; process++) {
+        state.finding.awaits_gpu |= process->busy == TG_BUSY_GPU_WAIT;
         anyone_busy |= process->busy != TG_BUSY_NO;
         state.finding.interactive |=
             !process->stopped && (process->debugging || process->thread.wait == TG_WAIT_TERMINAL);

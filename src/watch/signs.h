@@ -32,7 +32,8 @@ typedef struct {
 
 typedef struct {
     tg_sign sign;
-    const char *why;  /* of a doubt or a hold: "it is compiling"; static */
+    const char *why; /* of a doubt or a hold: "it is compiling"; static */
+    bool awaits_gpu;
     bool interactive; /* a person is at a prompt */
 } tg_finding;
 

@@ -27,6 +27,9 @@ typedef struct {
     unsigned long long eventType, eventData;
     unsigned gpuInstanceId, computeInstanceId;
 } nvmlEventData_t;
+typedef struct {
+    unsigned gpu, memory;
+} nvmlUtilization_t;
 enum { NVML_SUCCESS = 0, NVML_ERROR_NOT_SUPPORTED = 3, NVML_ERROR_TIMEOUT = 10, NVML_ERROR_GPU_IS_LOST = 15 };
 enum { NVML_MEMORY_ERROR_TYPE_UNCORRECTED = 1, NVML_VOLATILE_ECC = 0, NVML_TEMPERATURE_GPU = 0 };
 enum { nvmlEventTypeXidCriticalError = 8 };
@@ -62,6 +65,14 @@ TG_EXPORT nvmlReturn_t nvmlInit_v2(void) {
 TG_EXPORT nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) {
     *count = 1;
     return NVML_SUCCESS;
+}
+
+TG_EXPORT nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates) {
+    (void)device;
+    unsigned long long traffic;
+    nvmlReturn_t result = answer("traffic=", &traffic);
+    *rates = (nvmlUtilization_t){100, (unsigned)traffic};
+    return result;
 }
 
 TG_EXPORT nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device) {
