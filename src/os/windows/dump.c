@@ -21,12 +21,15 @@ bool tg_dump_write(int64_t pid, const tg_fault *fault, const char *path, tg_erro
     }
     /* Stacks, registers and modules, but no heap: that would be the size of the model and its data. */
     const MINIDUMP_TYPE contents = MiniDumpWithThreadInfo | MiniDumpWithUnloadedModules;
+    /* Left to find the modules itself, Wine copies each function's unwind data, which takes minutes. */
+    SymInitializeW(process, L".", FALSE);
     tg_file file = TG_NO_FILE;
     bool ok = tg_file_open(&file, path, TG_OPEN_CREATE, error) &&
               (MiniDumpWriteDump(process, (DWORD)pid, (HANDLE)file, contents, fault ? &exception : NULL, NULL,
                                  NULL) ||
                tg_os_fail(error, "cannot write %s", path));
     tg_file_close(&file);
+    SymCleanup(process);
     CloseHandle(process);
     if (!ok)
         tg_file_remove(path, NULL);
