@@ -161,10 +161,15 @@ static void observe_owner(tg_findings *findings, const tg_outcome *outcome, cons
         tg_observe(findings, "observed-own-code", "the fault came under ctypes, at %s", outcome->place);
 }
 
+/* The findings from one earlier failure are next to each other, and share a position. */
 static int count_earlier_crashes(const tg_findings *findings) {
     int count = 0;
-    for (int i = 0; i < findings->count; i++)
-        count += findings->all[i].event.earlier && tg_rule_has_tag(findings->all[i].rule, "crash");
+    uint64_t counted = 0;
+    for (const tg_finding *finding = findings->all; finding < findings->all + findings->count; finding++)
+        if (finding->event.earlier && tg_rule_has_tag(finding->rule, "crash")) {
+            count += finding->event.position != counted;
+            counted = finding->event.position;
+        }
     return count;
 }
 
