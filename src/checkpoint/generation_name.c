@@ -64,8 +64,9 @@ tg_name tg_name_read(const char *path) {
         .family = TG_HASH_START,
         .best = has_word(file, best_words),
         .last = has_word(file, last_words),
-        .in_folder = is_checkpoint_folder(tg_path_name(folder)),
     };
+    /* With last.pt in it, run_epoch100 is a folder of checkpoints. */
+    name.in_folder = !name.last && is_checkpoint_folder(tg_path_name(folder));
     name.plausible =
         name.last || name.in_folder || has_word(file, folder_words) || has_word(file, model_words);
     if (end > file && end[-1] == '_')

@@ -31,6 +31,7 @@ typedef struct {
     uint64_t size;
     int64_t modified_ns;
     uint64_t mark; /* its inode; for a promise, the hash of its last TG_SAVE_TAIL bytes */
+    uint64_t tail; /* that hash for a link, or 0 */
 } tg_saved_file;
 
 typedef struct {
@@ -83,6 +84,8 @@ void tg_saves_sweep(const char *store, bool alive);
 bool tg_save_normal_path(char *out, const char *path, tg_error *error);
 /* Whether `path` is `folder`, or lies in it. */
 bool tg_save_path_within(const char *path, const char *folder);
+/* Of the last TG_SAVE_TAIL bytes of a file of this size. */
+bool tg_save_hash_tail(const char *path, uint64_t size, uint64_t *hash);
 bool tg_saved_file_set_path(tg_saved_file *file, const char *path);
 /* Whether the job's path still has what was saved. */
 bool tg_saved_file_in_place(const tg_saved_file *file);

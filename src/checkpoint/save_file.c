@@ -27,15 +27,15 @@ bool tg_save_path_within(const char *path, const char *folder) {
            (!path[length] || path[length] == '/' || path[length] == '\\');
 }
 
-static bool has_tail(const char *path, const tg_saved_file *file) {
+bool tg_save_hash_tail(const char *path, uint64_t size, uint64_t *hash) {
     char tail[TG_SAVE_TAIL];
-    size_t size = file->size < sizeof tail ? (size_t)file->size : sizeof tail, got;
+    size_t wanted = size < sizeof tail ? (size_t)size : sizeof tail, got = 0;
     tg_file opened = TG_NO_FILE;
-    bool same = tg_file_open(&opened, path, TG_OPEN_READ, NULL) &&
-                tg_file_read_at(opened, file->size - size, tail, size, &got, NULL) &&
-                tg_text_hash(TG_HASH_START, tail, got) == file->mark;
+    bool ok = tg_file_open(&opened, path, TG_OPEN_READ, NULL) &&
+              tg_file_read_at(opened, size - wanted, tail, wanted, &got, NULL);
     tg_file_close(&opened);
-    return same;
+    *hash = ok ? tg_text_hash(TG_HASH_START, tail, got) : 0;
+    return ok;
 }
 
 bool tg_saved_file_in_place(const tg_saved_file *file) {
@@ -43,8 +43,9 @@ bool tg_saved_file_in_place(const tg_saved_file *file) {
     if (file->kind == TG_SAVED_BEGUN || !file->path[0] || !tg_file_describe(file->path, &info, NULL) ||
         info.kind != TG_FILE_REGULAR || info.size != file->size)
         return false;
+    uint64_t tail;
     if (file->kind == TG_SAVED_PROMISED)
-        return has_tail(file->path, file);
+        return tg_save_hash_tail(file->path, file->size, &tail) && tail == file->mark;
     return info.inode == file->mark && info.modified_ns == file->modified_ns;
 }
 
@@ -64,6 +65,7 @@ bool tg_saved_file_link(const tg_save *save, tg_saved_file *file, const char *so
     if (!tg_save_path(held, save, file->name) || !tg_file_link(source, held, NULL))
         return false;
     file->kind = TG_SAVED_LINKED;
+    tg_save_hash_tail(held, file->size, &file->tail);
     return true;
 }
 

@@ -34,7 +34,7 @@ static void unescape(char *text) {
 char *tg_save_format(const tg_save *save) {
     size_t capacity = 1024 + (save->checkpoint ? 3 * strlen(save->checkpoint) : 0);
     for (size_t at = 0; at < save->count; at++)
-        capacity += 512 + 3 * strlen(save->files[at].path);
+        capacity += 600 + 3 * strlen(save->files[at].path);
     char *buffer = malloc(capacity);
     if (!buffer)
         return NULL;
@@ -51,6 +51,8 @@ char *tg_save_format(const tg_save *save) {
         add_line(&text, "name", file->name);
         tg_text_add(&text, "kind %s\nsize %lld\nmodified %lld\nmark %llx\n", kinds[file->kind],
                     (long long)file->size, (long long)file->modified_ns, (unsigned long long)file->mark);
+        if (file->tail)
+            tg_text_add(&text, "tail %llx\n", (unsigned long long)file->tail);
     }
     tg_text_add(&text, "end %08x\n", (unsigned)libdeflate_crc32(0, buffer, text.length));
     return buffer;
@@ -72,6 +74,8 @@ static bool parse_file_line(tg_saved_file *file, const char *key, const char *va
         file->modified_ns = strtoll(value, NULL, 10);
     else if (strcmp(key, "mark") == 0)
         file->mark = strtoull(value, NULL, 16);
+    else if (strcmp(key, "tail") == 0)
+        file->tail = strtoull(value, NULL, 16);
     return true;
 }
 

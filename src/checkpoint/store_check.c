@@ -105,6 +105,26 @@ static void verify_content(tg_member *member, const char *path, tg_verify_result
     tg_verify(member->file->path, NULL, result);
 }
 
+/* `touch` moves a linked file's time, just as a write into it does. A whole file with the same end is the
+ * same file: a zip ends in a hash of all its CRCs, and a recorded checksum is of what was saved. */
+static void forgive_touch(tg_member *member) {
+    char path[TG_PATH_MAX];
+    tg_saved_file *file = member->file;
+    tg_file_info info;
+    tg_verify_result result;
+    uint64_t tail;
+    if (member->content != TG_CONTENT_OVERWRITTEN || !tg_save_path(path, member->save, file->name) ||
+        !tg_file_describe(path, &info, NULL) || info.size != file->size ||
+        !tg_save_hash_tail(path, file->size, &tail) || tail != file->tail)
+        return;
+    tg_verify(path, NULL, &result);
+    if (result.state != TG_VERIFY_WHOLE)
+        return;
+    file->modified_ns = info.modified_ns;
+    tg_save_commit(member->save, true, NULL);
+    member->content = tg_saved_file_content(path, member->save, file);
+}
+
 static void check_member(tg_tending *self, tg_member *member) {
     char path[TG_PATH_MAX];
     tg_verify_result result = {0};
@@ -192,8 +212,10 @@ static bool is_news(const tg_generations *generations, const tg_member *member) 
 void tg_store_check(tg_tending *self) {
     tg_generations *generations = &self->generations;
     tg_member *end = generations->members + generations->member_count;
-    for (tg_member *member = generations->members; member < end; member++)
+    for (tg_member *member = generations->members; member < end; member++) {
+        forgive_touch(member);
         recall_check(member);
+    }
     check_new(self);
     do
         tg_generations_judge(generations, &self->context);

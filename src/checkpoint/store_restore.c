@@ -43,8 +43,9 @@ static bool write_over(tg_tending *self, const char *held, const char *path, con
 static bool is_at_its_path(const tg_member *member) {
     tg_file_info info;
     return tg_saved_file_in_place(member->file) ||
-           (member->check.damaged && member->file->kind == TG_SAVED_LINKED &&
-            tg_file_describe(member->file->path, &info, NULL) && info.inode == member->file->mark);
+           ((member->check.damaged || member->content == TG_CONTENT_OVERWRITTEN) &&
+            member->file->kind == TG_SAVED_LINKED && tg_file_describe(member->file->path, &info, NULL) &&
+            info.inode == member->file->mark);
 }
 
 /* The newest save of what `path` holds now, or NULL. */
@@ -204,11 +205,73 @@ static void put_back_earlier(tg_tending *self, const tg_member *bad) {
     }
 }
 
+typedef struct {
+    tg_tending *tending;
+    const char *folder, *from, *to;
+} redirection;
+
+static bool redirect_link(void *context, const char *name) {
+    const redirection *self = context;
+    char link[TG_PATH_MAX], leads_to[TG_PATH_MAX], folder[TG_PATH_MAX];
+    tg_file_info info;
+    tg_error error;
+    if (tg_name_read(name).best || !tg_path_join(link, self->folder, name, NULL) ||
+        !tg_file_describe(link, &info, NULL) || !info.is_link || strcmp(link, self->to) == 0 ||
+        !tg_path_resolve(leads_to, link, NULL) || strcmp(leads_to, self->from) != 0)
+        return true;
+    tg_path_parent(folder, self->to);
+    const char *target = strcmp(folder, self->folder) == 0 ? tg_path_name(self->to) : self->to;
+    if (tg_file_redirect(link, target, info.kind == TG_FILE_FOLDER, &error))
+        tg_store_notice(self->tending, "%s now leads to %s, in place of %s", link, target,
+                        tg_path_name(self->from));
+    else
+        tg_store_notice(self->tending, "%s", error.text);
+    return true;
+}
+
+/* A link such as latest.pt would lead nowhere once `from` has moved, and the job would start over. */
+static void redirect_links(tg_tending *self, const char *from, const tg_member *counterpart, bool is_folder) {
+    char folder[TG_PATH_MAX], to[TG_PATH_MAX];
+    tg_path_parent(folder, from);
+    if (is_folder && counterpart->matched && counterpart->file->path[counterpart->matched])
+        TG_FORMAT(to, "%.*s", (int)counterpart->matched, counterpart->file->path);
+    else if (is_folder)
+        tg_path_parent(to, counterpart->file->path);
+    else
+        TG_FORMAT(to, "%s", counterpart->file->path);
+    tg_folder_list(folder, redirect_link, &(redirection){self, folder, from, to}, NULL);
+}
+
+static uint64_t family_of_folder(const tg_member *member) {
+    char folder[TG_PATH_MAX];
+    tg_path_parent(folder, member->file->path);
+    return tg_name_read(folder).family;
+}
+
+/* A job that died saving step_200/model.pt leaves no such file, but a folder that looks like the newest. */
+static void remove_unfinished_folder(tg_tending *self, const tg_member *member) {
+    const tg_generation *chosen = self->generations.chosen;
+    char folder[TG_PATH_MAX];
+    tg_file_info info;
+    tg_error error;
+    tg_path_parent(folder, member->file->path);
+    if (!chosen || member->file->kind != TG_SAVED_BEGUN || !member->generation || !member->name.in_folder ||
+        family_of_folder(member) != family_of_folder(chosen->checkpoint) || chosen_has_within(self, folder) ||
+        tg_save_path_within(self->store, folder) || !tg_file_describe(folder, &info, NULL))
+        return;
+    redirect_links(self, folder, chosen->checkpoint, true);
+    tg_durable_sweep(folder);
+    if (!move_aside(self, folder, "incomplete", &error))
+        tg_store_notice(self, "could not move %s aside: %s", folder, error.text);
+}
+
 static void remove_obstacle(tg_tending *self, const tg_member *member) {
     const char *path = member->file->path,
                *why = path[0] && !chosen_has_within(self, path) ? objection(self, member) : NULL;
-    if (!why)
+    if (!why) {
+        remove_unfinished_folder(self, member);
         return;
+    }
     /* Such a job would take a folder that has lost its files just as readily. */
     char target[TG_PATH_MAX];
     bool matched_folder = member->matched && path[member->matched];
@@ -220,11 +283,14 @@ static void remove_obstacle(tg_tending *self, const tg_member *member) {
     const tg_member *counterpart = chosen ? tg_generation_find(chosen, member->name.family) : NULL;
     bool whole_folder = counterpart &&
                         (member->name.in_folder || (matched_folder && strlen(target) == member->matched)) &&
-                        !chosen_has_within(self, target);
+                        !chosen_has_within(self, target) && !tg_save_path_within(self->store, target);
     /* An older file of the chosen one's series would come back looking like the newest. */
     bool has_stand_in = !whole_folder && (!counterpart || counterpart == member);
     tg_error error;
-    if (!(whole_folder || tg_path_resolve(target, path, &error)) || !move_aside(self, target, why, &error))
+    bool found = whole_folder || tg_path_resolve(target, path, &error);
+    if (found && !has_stand_in)
+        redirect_links(self, target, counterpart, whole_folder);
+    if (!found || !move_aside(self, target, why, &error))
         tg_store_notice(self, "could not move %s aside: %s", path, error.text);
     else if (has_stand_in)
         put_back_earlier(self, member);

@@ -15,6 +15,7 @@ struct tg_job_save {
     char path[TG_PATH_MAX];
     tg_durable write;
     tg_save record;
+    tg_save intent; /* says that the save has begun, until it has ended well */
     tg_error error;
 };
 
@@ -164,9 +165,10 @@ const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags) {
         return NULL;
     if (exists && !(flags & TG_SAVE_OPEN_FILE))
         tg_job_save_protect(save->path, !save->staged);
-    if (!save->staged && save->flags & TG_SAVE_TRACKED) {
-        tg_save begun = save->record;
-        tg_job_save_record(&begun, save->path, NULL);
+    /* A death from here on leaves half a file, or a folder such as step_200 that lacks one. */
+    if (save->flags & TG_SAVE_TRACKED && (!save->staged || (!exists && tg_name_read(save->path).in_folder))) {
+        save->intent = save->record;
+        tg_job_save_record(&save->intent, save->path, NULL);
     }
     return save->staged ? save->write.staged : NULL;
 }
@@ -224,6 +226,9 @@ const char *tg_job_save_commit(tg_job_save *save) {
         save->disk_full = save->error.kind == TG_ERROR_NO_SPACE;
         return save->error.text;
     }
+    /* Once the job renames the file, nothing else would show that this save is the one that had begun. */
+    if (save->record.serial)
+        tg_save_drop(&save->intent);
     /* Where the record is a hidden file, it has stayed behind in the staging folder. */
     if (summed && save->staged)
         tg_checksum_record(save->path, &checksum, NULL);
@@ -263,7 +268,7 @@ void tg_job_save_end(tg_job_save *save, const char *failure, int disk_full) {
         else
             TG_FORMAT(title, "%s", failure);
         /* A job that catches this and goes on has left a generation without this file. */
-        if (save->staged && save->flags & TG_SAVE_TRACKED)
+        if (save->staged && save->flags & TG_SAVE_TRACKED && !save->intent.serial)
             tg_job_save_record(&save->record, save->path, NULL);
         save->announced = true;
         announce(save, TG_EVENT_SAVE_FAILED, title);

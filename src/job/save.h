@@ -56,7 +56,8 @@ TG_EXPORT int tg_job_audit(const char *event, void *arguments, void *unused);
 tg_save tg_job_save_describe(int flags);
 /* False for one of a flood of cache files. */
 bool tg_job_save_admit(const char *path, int flags);
-/* Commits a save of one file, whose content is at `source`; NULL when there is none yet. Frees its memory. */
+/* Commits a save of one file, whose content is at `source`; NULL when there is none yet. Frees its memory,
+ * and leaves it without a number if it fails. */
 bool tg_job_save_record(tg_save *save, const char *path, const char *source);
 /* This file replaces another by rename, so the store may link it. */
 void tg_job_save_note_staged(const tg_file_info *info);
@@ -71,6 +72,7 @@ void tg_job_save_remember(const char *path);
 bool tg_job_save_recalls(const char *path);
 /* The job is about to replace `path`, or to write into it: the store must not depend on it any more. */
 void tg_job_save_protect(const char *path, bool in_place);
-/* The job is about to open a file for writing, or to rename one. These two take any path. */
+/* The job is about to open a file for writing, or to rename or copy one. These take any path. */
 void tg_job_save_opening(const char *path, bool anew);
 void tg_job_save_renaming(const char *from, const char *to);
+void tg_job_save_copying(const char *from, const char *to);

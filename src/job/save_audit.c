@@ -1,6 +1,6 @@
-/* Python's audit hook, by which we hear of every open and rename. It is in C because Python calls it for all
- * audited events, id() among them, and because torch.compile would trace a Python function. We link to no
- * Python: the layer hands us the few functions of the stable ABI that we need. */
+/* Python's audit hook, by which we hear of every open, rename and copy. It is in C because Python calls it
+ * for all audited events, id() among them, and because torch.compile would trace a Python function. We link
+ * to no Python: the layer hands us the few functions of the stable ABI that we need. */
 #include <string.h>
 
 #include "job/save.h"
@@ -47,13 +47,13 @@ static void on_open(void *arguments) {
     python.release(path);
 }
 
-/* (from, to, from's folder, to's folder): a path is relative to its folder unless that is negative. */
-static void on_rename(void *arguments) {
+/* (from, to), and perhaps a folder for each: a path is relative to its folder unless that is negative. */
+static void on_two_paths(void *arguments, bool has_folders, void (*tell)(const char *from, const char *to)) {
     void *from = path_argument(arguments, 0), *to = from ? path_argument(arguments, 1) : NULL;
-    if (to && number_argument(arguments, 2) < 0 && number_argument(arguments, 3) < 0) {
+    if (to && (!has_folders || (number_argument(arguments, 2) < 0 && number_argument(arguments, 3) < 0))) {
         const char *source = python.as_text(from), *target = python.as_text(to);
         void *thread = python.leave_python();
-        tg_job_save_renaming(source, target);
+        tell(source, target);
         python.enter_python(thread);
     }
     python.release(from);
@@ -62,12 +62,17 @@ static void on_rename(void *arguments) {
 
 int tg_job_audit(const char *event, void *arguments, void *unused) {
     (void)unused;
-    if (event[0] != 'o' || !tg_job_progress() || tg_job_progress()->role == TG_ROLE_LOADER_WORKER)
+    if ((event[0] != 'o' && strcmp(event, "shutil.copyfile") != 0) || !tg_job_progress() ||
+        tg_job_progress()->role == TG_ROLE_LOADER_WORKER)
         return 0;
     if (strcmp(event, "open") == 0)
         on_open(arguments);
     else if (strcmp(event, "os.rename") == 0)
-        on_rename(arguments);
+        on_two_paths(arguments, true, tg_job_save_renaming);
+    else if (strcmp(event, "os.link") == 0)
+        on_two_paths(arguments, true, tg_job_save_copying);
+    else if (strcmp(event, "shutil.copyfile") == 0)
+        on_two_paths(arguments, false, tg_job_save_copying);
     else
         return 0;
     python.clear_error(); /* the path was a descriptor, say */

@@ -1,5 +1,5 @@
 /* What the job does with its files besides saving them: it writes a buffer out, renames a temporary file into
- * place, or opens a checkpoint to overwrite it. We hear of each just before it happens. */
+ * place, copies a checkpoint, or opens one to overwrite it. We hear of each just before it happens. */
 #include <string.h>
 
 #include "base/text.h"
@@ -73,14 +73,9 @@ static bool take_buffer(void) {
     return atomic_exchange(&buffer.owner, tg_process_id()) != tg_process_id();
 }
 
-static void promise(const char *path) {
-    if (buffer.files_left <= 0 || buffer.save.pid != tg_process_id() || tg_clock_now() > buffer.until)
-        return;
-    buffer.files_left--;
-    tg_save save = buffer.save;
-    tg_file_info info = {.size = buffer.file.size, .inode = buffer.file.mark};
-    if (!tg_job_save_admit(path, buffer.flags))
-        return;
+/* `save` has no files. */
+static void record_promise(tg_save save, const char *path, uint64_t size, uint64_t tail) {
+    tg_file_info info = {.size = size, .inode = tail};
     if (tg_save_claim(&save, NULL) && tg_save_add(&save, path, TG_SAVED_PROMISED, &info) &&
         tg_save_commit(&save, false, NULL)) {
         tg_job_save_remember(path);
@@ -89,6 +84,14 @@ static void promise(const char *path) {
         tg_save_drop(&save);
     }
     tg_save_free(&save);
+}
+
+static void promise(const char *path) {
+    if (buffer.files_left <= 0 || buffer.save.pid != tg_process_id() || tg_clock_now() > buffer.until)
+        return;
+    buffer.files_left--;
+    if (tg_job_save_admit(path, buffer.flags))
+        record_promise(buffer.save, path, buffer.file.size, buffer.file.mark);
 }
 
 void tg_job_save_buffer(uint64_t size, const char *tail, int flags) {
@@ -160,5 +163,32 @@ void tg_job_save_renaming(const char *from, const char *to) {
     for (tg_save *save = saves.saves; save != saves.saves + saves.count; save++)
         if (follow_rename(save, source, target))
             tg_save_commit(save, true, NULL);
+    tg_saves_free(&saves);
+}
+
+/* A job that copies step_200.pt to last.pt will load last.pt. A copy to some other place is an archive. */
+void tg_job_save_copying(const char *from, const char *to) {
+    char source[TG_PATH_MAX], target[TG_PATH_MAX], folder[TG_PATH_MAX];
+    tg_saves saves;
+    if (!tg_name_read(to).last || tg_name_is_backup(from, to) || !tg_save_normal_path(source, from, NULL) ||
+        !tg_save_normal_path(target, to, NULL) || !tg_job_save_recalls(source))
+        return;
+    tg_path_parent(folder, target);
+    if (!tg_save_path_within(source, folder) || !tg_saves_load(&saves, tg_job_save_store(), NULL))
+        return;
+    for (size_t at = saves.count; at-- > 0;) {
+        tg_save copy = saves.saves[at];
+        const tg_saved_file *file = copy.files;
+        uint64_t tail;
+        if (copy.label[0] || strcmp(file->path, source) != 0 || !tg_saved_file_in_place(file))
+            continue;
+        copy.files = NULL;
+        copy.checkpoint = NULL;
+        copy.count = 0;
+        copy.serial = 0;
+        if (tg_save_hash_tail(source, file->size, &tail))
+            record_promise(copy, target, file->size, tail);
+        break;
+    }
     tg_saves_free(&saves);
 }

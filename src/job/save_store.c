@@ -129,8 +129,10 @@ bool tg_job_save_record(tg_save *save, const char *path, const char *source) {
     if (ok && source)
         hold(save, file, source, strcmp(source, path) == 0);
     ok = ok && tg_save_commit(save, source != NULL, &error);
-    if (!ok)
+    if (!ok) {
         tg_save_drop(save);
+        save->serial = 0;
+    }
     if (!ok && source)
         tg_job_save_complain(&error);
     tg_save_free(save);

@@ -59,6 +59,8 @@ void tg_file_start_writeback(const char *path);
 tg_writers tg_file_writers(const char *path);
 /* Gives the file at `from` the second name `to`, which must be free and on the same file system. */
 bool tg_file_link(const char *from, const char *to, tg_error *error);
+/* Makes the symbolic link `link` lead to `target`, which may be relative to the link's folder. */
+bool tg_file_redirect(const char *link, const char *target, bool is_folder, tg_error *error);
 /* Replaces `to` in one step. */
 bool tg_file_rename(const char *from, const char *to, tg_error *error);
 /* Gives `to` the permissions of `from` and, where allowed, its owner and access list. */

@@ -187,6 +187,15 @@ bool tg_file_link(const char *from, const char *to, tg_error *error) {
            tg_os_fail(error, "cannot link %s to %s", from, to);
 }
 
+bool tg_file_redirect(const char *link, const char *target, bool is_folder, tg_error *error) {
+    (void)is_folder;
+    char staged[TG_PATH_MAX + 16];
+    snprintf(staged, sizeof staged, "%s.trainguard", link);
+    unlink(staged);
+    return (symlink(target, staged) == 0 && rename(staged, link) == 0) ||
+           tg_os_fail(error, "cannot make %s lead to %s", link, target);
+}
+
 bool tg_file_rename(const char *from, const char *to, tg_error *error) {
     return rename(from, to) == 0 || tg_os_fail(error, "cannot move %s to %s", from, to);
 }

@@ -1,4 +1,5 @@
 /* The part of os/file.h that goes by name. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -63,6 +64,20 @@ bool tg_file_link(const char *from, const char *to, tg_error *error) {
     for (int tries = 0; ok && !CreateHardLinkW(target, source, NULL);)
         ok = tg_handle_should_retry(&tries, false);
     return ok || tg_os_fail(error, "cannot link %s to %s", from, to);
+}
+
+/* No rename replaces a link to a folder, so the old link goes once the new one is known to be allowed. */
+bool tg_file_redirect(const char *link, const char *target, bool is_folder, tg_error *error) {
+    enum { ALLOW_UNPRIVILEGED = 2 };
+    char name[TG_PATH_MAX + 16];
+    wchar_t old[TG_PATH_MAX], staged[TG_PATH_MAX], leads_to[TG_PATH_MAX];
+    snprintf(name, sizeof name, "%s.trainguard", link);
+    DWORD flags = ALLOW_UNPRIVILEGED | (is_folder ? SYMBOLIC_LINK_FLAG_DIRECTORY : 0);
+    bool ok = tg_wide_from_path(old, link) && tg_wide_from_path(staged, name) &&
+              MultiByteToWideChar(CP_UTF8, 0, target, -1, leads_to, TG_PATH_MAX) &&
+              CreateSymbolicLinkW(staged, leads_to, flags) &&
+              (is_folder ? RemoveDirectoryW(old) : DeleteFileW(old)) && MoveFileW(staged, old);
+    return ok || tg_os_fail(error, "cannot make %s lead to %s", link, target);
 }
 
 /* Unlike MoveFileEx, this replaces a file that is open, if its holders allow deletion. It takes NTFS. */
