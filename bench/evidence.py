@@ -16,7 +16,11 @@ from pathlib import Path
 from measure import PROGRAM, describe_machine, print_table
 
 SECONDS = 20
-SLEEPERS = f"for i in 1 2 3 4 5 6 7 8; do sleep {SECONDS + 4} & done; wait"
+# It prints, because a silent job is also searched for a hang.
+SLEEPERS = f"""
+for i in $(seq 7); do sleep {SECONDS + 4} & done
+for i in $(seq {2 * SECONDS + 8}); do echo; sleep 0.5; done
+"""
 # Prints a log, notes the time, and fails; its second attempt notes the time and finishes.
 FAILS_ONCE = """
 import os, sys, time
@@ -48,7 +52,9 @@ def gpu_helpers(supervisor: int) -> list[int]:
 
 
 def sampling(folder: str) -> None:
-    supervisor = subprocess.Popen([PROGRAM, "run", "--", "sh", "-c", SLEEPERS], cwd=folder)
+    supervisor = subprocess.Popen(
+        [PROGRAM, "run", "--", "sh", "-c", SLEEPERS], cwd=folder, stdout=subprocess.DEVNULL
+    )
     peer = subprocess.Popen(["top", "-b", "-d", "1", "-n", str(SECONDS + 4)], stdout=subprocess.DEVNULL)
     time.sleep(2)
     pids = {"the supervisor, with 9 processes": supervisor.pid, "`top -b -d 1`": peer.pid}
