@@ -143,6 +143,15 @@ def test_zeros_are_not_passed_off_as_weights():
     assert [each["name"] for each in report["doubtful"]] == ["layer1.weight"]
 
 
+def test_a_header_with_only_zeros_after_it_has_nothing_to_rescue():
+    save_file(weights(3, 5000), "x.safetensors")
+    content = Path("x.safetensors").read_bytes()
+    data = 8 + int.from_bytes(content[:8], "little")
+    overwrite("x.safetensors", data, bytes(len(content) - data))
+    done = trainguard("salvage", "x.safetensors", "-o", "out")
+    assert (done.returncode, os.path.exists("out")) == (1, False)
+
+
 def test_a_tensor_that_was_saved_as_zeros_is_kept():
     state = {"lora_A": torch.ones(5000), "lora_B": torch.zeros(5000)}
     save_file(state, "x.safetensors")

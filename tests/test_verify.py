@@ -385,3 +385,15 @@ def test_a_file_truncated_while_it_is_read_is_unchecked_and_a_terminal_shows_pro
     os.close(ours)
     assert b"reading x.safetensors" in shown
     assert b"changed while it was read" in process.communicate()[0] and process.returncode == 2
+
+
+def test_an_archive_after_a_header_of_the_jobs_own_is_not_called_damaged():
+    state = weights()
+    with open("x.pt", "wb") as file:
+        file.write(b"my format 1\n")
+        torch.save(state, file)
+    report = verify("x.pt")
+    assert (report["state"], report["tensors"]) == ("unchecked", len(state))
+    assert "12 bytes come before" in report["reason"]
+    flip("x.pt", offset_of("x.pt", state["layer1.weight"]))
+    assert verify("x.pt")["damaged"]["first"] == "layer1.weight"

@@ -15,10 +15,32 @@ static bool ends_as_zip(tg_contents *contents) {
            memcmp(end, TG_ZIP_END, 4) == 0;
 }
 
+/* A job may write a header of its own to an open file, and then torch.save to it. The archive's offsets count
+ * from where it began, so its end tells where that was. 0 when it began at the start, or does not tell. */
+static uint64_t size_of_preamble(tg_contents *contents) {
+    uint8_t locator[TG_ZIP_LOCATOR_SIZE], start[4];
+    if (contents->size < TG_ZIP_END64_SIZE + sizeof locator + TG_ZIP_END_SIZE)
+        return 0;
+    uint64_t end64 = contents->size - TG_ZIP_END64_SIZE - sizeof locator - TG_ZIP_END_SIZE;
+    if (!tg_contents_read(contents, end64 + TG_ZIP_END64_SIZE, locator, sizeof locator) ||
+        memcmp(locator, TG_ZIP_LOCATOR, 4) != 0 || tg_bytes_get(locator + 8, 8) > end64)
+        return 0;
+    uint64_t size = end64 - tg_bytes_get(locator + 8, 8);
+    return tg_contents_read(contents, size, start, 4) && memcmp(start, TG_ZIP_LOCAL, 4) == 0 ? size : 0;
+}
+
 static void read_unknown(tg_contents *contents, const uint8_t *head, size_t size, bool from_front) {
     static const uint8_t zeros[TG_SNIFF_BYTES];
     if (!tg_sniff_is_checkpoint_name(tg_path_name(contents->path)))
         return;
+    uint64_t preamble = ends_as_zip(contents) ? size_of_preamble(contents) : 0;
+    if (preamble) {
+        tg_pytorch_read(contents, true);
+        tg_contents_note(contents, TG_VERIFY_UNCHECKED,
+                         "%s bytes come before its archive: unless the loader skips them, it is damaged",
+                         tg_text_count((int64_t)preamble).text);
+        return;
+    }
     if (memcmp(head, zeros, size) == 0)
         tg_contents_note(contents, TG_VERIFY_DAMAGED,
                          "it starts with zeros, as a file does that never reached the disk");

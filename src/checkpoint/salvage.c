@@ -57,7 +57,8 @@ static uint64_t mark_zero_pages(tg_contents *contents) {
  * others may be a new adapter, a mask or padding, so they stay, with a warning. */
 static void distrust_zeros(tg_contents *contents) {
     uint64_t end = mark_zero_pages(contents);
-    bool in_tensor = false;
+    /* With nothing but zeros after the header, no tensor was written. */
+    bool in_tensor = contents->pieces.count && end <= contents->pieces.items[0].offset;
     for (size_t at = 0; contents->size - end >= PAGE && at < contents->pieces.count; at++) {
         tg_piece *piece = &contents->pieces.items[at];
         /* A tensor's last number may well end in zero bytes. */
