@@ -62,4 +62,6 @@ def resumes():
 
 
 def files(folder):
-    return sorted(str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file())
+    """All but those that the supervisor moved aside when it went back to a generation."""
+    paths = (path for path in Path(folder).rglob("*") if path.is_file() and path.suffix != ".aside")
+    return sorted(str(path.relative_to(folder)) for path in paths)

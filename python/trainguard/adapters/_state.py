@@ -154,7 +154,8 @@ class Attributes:
         for key, owner in self.owners.items():
             for name, value in state.get(key, {}).items():
                 held: Any = vars(owner).get(name)
-                if type(held) is type(value) and type(held) in (list, dict):
+                # A state_dict from the same file may have put this very object there already.
+                if held is not value and type(held) is type(value) and type(held) in (list, dict):
                     held.clear()  # in place, for the script may hold the same list
                     (held.extend if type(held) is list else held.update)(value)
                 else:
