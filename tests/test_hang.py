@@ -55,7 +55,17 @@ def test_each_kind_of_hang_is_caught_with_its_stacks_and_resumed():
 @pytest.mark.parametrize(
     "ways",
     [
-        ["sleep", "timed-wait", "poll", "scan", "download", "slow-worker", "save"],
+        [
+            "sleep",
+            "timed-wait",
+            "poll",
+            "scan",
+            "download",
+            "thread-download",
+            "asyncio",
+            "slow-worker",
+            "save",
+        ],
         ["compute", "thread", "child", "validate", "compile", "compiler-child", "start"],
     ],
     ids=["waiting", "working"],

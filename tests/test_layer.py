@@ -20,6 +20,17 @@ def test_the_jobs_own_sitecustomize_still_runs_and_nothing_heavy_is_imported():
     assert (done.stdout.split(), done.stderr) == (["theirs", "False"], "")
 
 
+def test_sys_exit_behaves_as_the_builtin_does():
+    job = python("""
+        import pickle, sys
+        assert pickle.loads(pickle.dumps(sys.exit)) is sys.exit
+        class Program:
+            leave = sys.exit
+        Program().leave()
+    """)
+    assert trainguard("run", "--", *job).returncode == 0
+
+
 def test_a_traceback_is_the_same_as_without_us():
     Path("job.py").write_text("import threading\ndef train():\n    raise ValueError('bad shape')\ntrain()\n")
     bare = subprocess.run([sys.executable, "job.py"], capture_output=True, text=True)

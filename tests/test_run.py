@@ -187,3 +187,15 @@ def test_work_outside_our_tree_is_never_restarted():
 def test_a_closed_pipe_ends_the_job_as_it_would_without_us():
     assert subprocess.check_output(f"'{PROGRAM}' run -- yes | head -n 1", shell=True, timeout=60) == b"y\n"
     assert endings() == ["interrupted"]
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize(("load", "resume", "kept"), [("cat state", "confirmed", "2"), (":", "failed", "1")])
+def test_a_program_that_never_reads_its_checkpoint_is_not_said_to_resume(load, resume, kept):
+    script = f"""
+        [ $TRAINGUARD_ATTEMPT = 1 ] || {{ sleep 1.5; {load}; }}
+        echo $TRAINGUARD_ATTEMPT > state; sleep 2
+        [ $TRAINGUARD_ATTEMPT = 2 ] || kill -9 $$
+    """
+    trainguard("run", "--checkpoint", "state", "--", "sh", "-c", script)
+    assert (status()["attempts"][1]["resume"], Path("state").read_text().strip()) == (resume, kept)

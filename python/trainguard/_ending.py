@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import atexit
+import builtins
 import sys
 
 from trainguard import _library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, NoReturn
+    from typing import Any
 
 _exit_code = 0
 _reported: int | None = None
@@ -39,16 +40,30 @@ def _script_ended() -> None:
     _library.exiting(_exit_code)
 
 
-def install() -> None:
-    original_exit = sys.exit
+class _Exit:
+    """Stands in for sys.exit, exit or quit. Like them, and unlike a function, it never binds as a method."""
 
-    def exit(status: Any = None, /) -> NoReturn:
+    __module__ = "sys"
+    __name__ = "exit"
+
+    def __init__(self, original: Any) -> None:
+        self.original = original
+
+    def __call__(self, code: Any = None) -> Any:
         global _exit_code
-        _exit_code = status if isinstance(status, int) else int(status is not None)
-        original_exit(status)
+        _exit_code = code if isinstance(code, int) else int(code is not None)
+        return self.original(code)
 
-    exit.__doc__ = original_exit.__doc__
-    sys.exit = exit
+    def __repr__(self) -> str:
+        return repr(self.original)
+
+    def __reduce__(self) -> Any:
+        return "exit" if self is sys.exit else self.original.__reduce__()
+
+
+def install() -> None:
+    for owner, name in ((sys, "exit"), (builtins, "exit"), (builtins, "quit")):
+        setattr(owner, name, _Exit(getattr(owner, name)))
     atexit.register(_script_ended)
 
 

@@ -39,7 +39,9 @@ typedef struct {
     bool has_verdict;
     tg_verdict verdict;
     uint64_t fingerprint;
-    bool elsewhere; /* its work ran outside our process tree */
+    bool is_pytorch;  /* it reported batches, passes or steps, so we would have seen it save */
+    char unkept[400]; /* a file that it saved, of which the store could keep no generation */
+    bool elsewhere;   /* its work ran outside our process tree */
 
     /* The newest resume point that it left, and the work done since. */
     int64_t saved_step, saved_serial;

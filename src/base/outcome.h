@@ -35,7 +35,7 @@ typedef enum {
 typedef enum {
     TG_EXIT_CODE,    /* it chose to */
     TG_EXIT_FAULT,   /* a bad address or instruction, or an abort */
-    TG_EXIT_KILLED,  /* with no chance to react: SIGKILL */
+    TG_EXIT_KILLED,  /* with no chance to react: SIGKILL, or a watchdog's signal */
     TG_EXIT_STOPPED, /* it was asked to: Ctrl-C, SIGTERM, a closed pipe */
 } tg_exit_kind;
 

@@ -21,9 +21,9 @@ static bool looks_random(const char *value, size_t length) {
 }
 
 static bool is_secret(const char *name, size_t name_length, const char *value, size_t value_length) {
-    static const char *const always[] = {"password",  "passwd",      "secret",   "apikey",
-                                         "accesskey", "secretkey",   "hftoken",  "hubtoken",
-                                         "authtoken", "accesstoken", "apitoken", "credentials"};
+    static const char *const always[] = {"password",    "passwd",    "dbpass",     "secret",   "apikey",
+                                         "accesskey",   "secretkey", "hftoken",    "hubtoken", "authtoken",
+                                         "accesstoken", "apitoken",  "credentials"};
     char letters[128] = "";
     for (size_t at = 0, used = 0; at < name_length && used + 1 < sizeof letters; at++)
         if (isalpha((unsigned char)name[at]))

@@ -154,6 +154,7 @@ void tg_store_tend(const tg_store_request *request, tg_store_answer *answer) {
     if (take_stock(self, &error)) {
         tg_store_check(self);
         bool usable = !request->restore || tg_store_restore(self);
+        answer->failed = !usable;
         if (usable && self->generations.chosen)
             describe(&answer->newest, self->generations.chosen);
         if (request->finished)

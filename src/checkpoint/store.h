@@ -11,8 +11,9 @@ typedef struct {
     char patterns[TG_STORE_PATTERNS][TG_PATH_MAX]; /* --checkpoint, from the root; the rest are empty */
     int32_t keep;                                  /* how many generations */
     uint64_t budget;                               /* bytes; 0 for a share of the free space */
-    int32_t attempt;                               /* the newest; 0 before the first */
-    int64_t step;                                  /* its newest step, or TG_NO_STEP */
+    double settled;  /* by the wall clock: no process of the job was alive then, and all was taken in */
+    int32_t attempt; /* the newest; 0 before the first */
+    int64_t step;    /* its newest step, or TG_NO_STEP */
     /* No process of the job is alive. Take in what it left, check the newest generations again, and put the
      * files of the one to resume from back where the job wrote them. */
     bool restore;
@@ -25,6 +26,7 @@ typedef struct {
 
 typedef struct {
     tg_resume_point newest; /* that is whole */
+    bool failed;            /* there is a generation, but it could not be put back */
     char notices[4096];     /* for the user, one a line: what was damaged, moved aside or not kept */
 } tg_store_answer;
 

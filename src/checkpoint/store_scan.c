@@ -134,7 +134,9 @@ uint64_t tg_store_scan_stamp(const tg_tending *self, uint64_t stamp) {
     for (size_t at = 0; at < list.count; at++) {
         const found *file = &list.files[at];
         uint64_t state[] = {file->info.inode, file->info.size, (uint64_t)file->info.modified_ns};
-        if (at + STAMPED_NEWEST < list.count || is_closed(file))
+        /* Asking opens the file, which must not pass for the job reading its checkpoint. */
+        bool untouched = (double)file->info.modified_ns / 1e9 < self->request->settled;
+        if (at + STAMPED_NEWEST < list.count || untouched || is_closed(file))
             stamp = tg_text_hash(stamp, state, sizeof state);
     }
     free_listing(&list);

@@ -1,5 +1,6 @@
 #include "cli/supervision.h"
 
+#include "base/secrets.h"
 #include "base/words.h"
 #include "report/run.h"
 #include "supervise/supervise.h"
@@ -32,6 +33,12 @@ int tg_supervision_parse(const tg_command *command, char **arguments, bool is_ru
         tg_cli_usage_error(command, "--resume-with: %s", error.text);
     if (options->resume_with && !words)
         tg_cli_usage_error(command, "--resume-with is empty");
+    char **masked = NULL;
+    bool has_secret = false;
+    if (words && tg_secrets_mask(&masked, words, &has_secret) && has_secret)
+        tg_cli_usage_error(command, "--resume-with is stored, so it may hold no password or token: put that "
+                                    "in the command or a variable");
+    tg_words_free(&masked);
     tg_words_free(&words);
     return operands;
 }

@@ -10,6 +10,10 @@
 static tg_channel channel;
 static tg_progress *progress;
 static bool probe_wanted;
+static struct {
+    bool seen; /* since the last step */
+    uint64_t steps_in_a_row, batches_at_step, batches_per_step;
+} frozen; /* forward passes without gradients */
 
 tg_channel *tg_job_channel(void) {
     return progress ? &channel : NULL;
@@ -79,7 +83,12 @@ void tg_job_forward(int training) {
     if (!progress)
         return;
     progress->forwards++;
-    tg_job_enter(training ? TG_PHASE_STEP : TG_PHASE_EVALUATE);
+    /* A teacher or a target network runs without gradients in every step. That is no evaluation, until it has
+     * taken more batches than a step does. */
+    frozen.seen |= !training;
+    bool in_step =
+        frozen.steps_in_a_row >= 2 && progress->batches - frozen.batches_at_step <= frozen.batches_per_step;
+    tg_job_enter(training || in_step ? TG_PHASE_STEP : TG_PHASE_EVALUATE);
 }
 
 void tg_job_set_step(int64_t step) {
@@ -99,6 +108,10 @@ int tg_job_step(void) {
     if (!progress || progress->role == TG_ROLE_LOADER_WORKER)
         return 0;
     progress->steps++;
+    frozen.steps_in_a_row = frozen.seen ? frozen.steps_in_a_row + 1 : 0;
+    frozen.seen = false;
+    frozen.batches_per_step = progress->batches - frozen.batches_at_step;
+    frozen.batches_at_step = progress->batches;
     tg_job_set_step(progress->step + 1);
     tg_job_enter(TG_PHASE_BETWEEN);
     bool wanted = probe_wanted && progress->rank <= 0;

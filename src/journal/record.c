@@ -157,6 +157,8 @@ static const record_field outcome_fields[] = {
     READING(system_log, TEXT),
     READING(repeats, INT32),
     FIELD(tg_attempt, "elsewhere", FLAG, elsewhere),
+    FIELD(tg_attempt, "pytorch", FLAG, is_pytorch),
+    FIELD(tg_attempt, "unkept", TEXT, unkept),
     FIELD(tg_attempt, "fingerprint", HEX, fingerprint),
     FIELD(tg_attempt, "lost_seconds", REAL, lost_seconds),
     {0},

@@ -4,7 +4,7 @@
 
 #include "os/file.h"
 
-typedef enum { TG_READ_UNKNOWN, TG_READ_NOT_YET, TG_READ_SEEN } tg_read_state;
+typedef enum { TG_READ_UNKNOWN, TG_READ_NOT_YET, TG_READ_SEEN, TG_READ_OVERWRITTEN } tg_read_state;
 
 typedef struct {
     tg_file handle;

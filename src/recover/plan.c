@@ -1,5 +1,6 @@
 #include "recover/plan.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -50,12 +51,31 @@ static bool has_resumed_unasked(const tg_history *history) {
     return false;
 }
 
+/* What a fresh start would repeat. An attempt that went down with its supervisor has only its length. */
+static double unsaved_work(const tg_history *history) {
+    double most = 0;
+    for (const tg_attempt *attempt = history->attempts; attempt != history->attempts + history->attempt_count;
+         attempt++)
+        most = fmax(most, attempt->outcome.exit.words[0] ? attempt->lost_seconds : attempt->outcome.seconds);
+    return most;
+}
+
+/* A resume flag that names no file is all we have for a job whose saves we cannot see. But a PyTorch job that
+ * is young has more likely not saved yet, and the flag would load another experiment's file. */
+static bool may_resume_blindly(const tg_history *history) {
+    const tg_attempt *last = tg_history_last(history);
+    if (!last || names_checkpoint(history->settings.resume_with))
+        return false;
+    return last->route == TG_ROUTE_ARGUMENTS || !last->is_pytorch || last->unkept[0] ||
+           unsaved_work(history) > little_work_seconds;
+}
+
 static tg_route choose_route(const tg_history *history, const tg_resume_point *newest) {
     const tg_settings *settings = &history->settings;
     if (is_ours(newest) && newest->label[0])
         return TG_ROUTE_ADAPTER;
-    if (settings->resume_with && (is_ours(newest) || !names_checkpoint(settings->resume_with)))
-        return history->attempt_count ? TG_ROUTE_ARGUMENTS : TG_ROUTE_FROM_ZERO;
+    if (settings->resume_with && (is_ours(newest) || may_resume_blindly(history)))
+        return TG_ROUTE_ARGUMENTS;
     if (!is_ours(newest))
         return TG_ROUTE_FROM_ZERO;
     if (settings->checkpoints || has_resumed_unasked(history))
@@ -74,14 +94,25 @@ void tg_recover_plan_start(const tg_history *history, const tg_resume_point *new
     plan->route = choose_route(history, newest);
     plan->patience = last ? last->patience : 1;
     plan->from.step = TG_NO_STEP;
-    plan->restart = plan->route != TG_ROUTE_FROM_ZERO || !is_ours(newest);
-    if (!plan->restart)
+    if (plan->route != TG_ROUTE_FROM_ZERO && is_ours(newest))
+        plan->from = *newest;
+    else if (is_ours(newest))
         TG_FORMAT(plan->reason,
                   "we know no way to make this job resume, and a fresh start would overwrite %s. If it has a "
                   "resume option, name it: --resume-with '--resume {checkpoint}'",
                   newest->checkpoint);
-    else if (is_ours(newest))
-        plan->from = *newest;
+    else if (plan->route == TG_ROUTE_FROM_ZERO && last && last->unkept[0])
+        TG_FORMAT(
+            plan->reason,
+            "the run folder's disk had no room to keep %s, and a fresh start would overwrite it. Make room, "
+            "then start a new run that resumes from that file",
+            last->unkept);
+    else if (plan->route == TG_ROUTE_FROM_ZERO && unsaved_work(history) > little_work_seconds)
+        TG_FORMAT(plan->reason,
+                  "we know of no checkpoint, and a fresh start would repeat %s of work and overwrite what it "
+                  "wrote. Start a new run; if the job keeps a checkpoint, name it with --checkpoint",
+                  tg_text_duration(unsaved_work(history)).text);
+    plan->restart = !plan->reason[0];
 }
 
 static bool may_be_transient(tg_cause cause) {
@@ -183,14 +214,7 @@ void tg_recover_plan(const tg_history *history, const tg_resume_point *newest, t
     tg_recover_plan_start(history, newest, plan);
     char buffer[sizeof plan->reason];
     tg_text reason = TG_TEXT(buffer);
-    if (!find_reason_to_stop(history, alike, without_gain, &reason) && plan->restart &&
-        plan->route == TG_ROUTE_FROM_ZERO && last->lost_seconds > little_work_seconds)
-        tg_text_add(
-            &reason,
-            "we know of no checkpoint, and a fresh start would repeat %s of work and overwrite what it "
-            "wrote. If the job keeps one, name it with --checkpoint",
-            tg_text_duration(last->lost_seconds).text);
-    if (reason.length) {
+    if (find_reason_to_stop(history, alike, without_gain, &reason)) {
         plan->restart = false;
         TG_FORMAT(plan->reason, "%s", buffer);
         return;

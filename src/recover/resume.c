@@ -5,6 +5,15 @@ static tg_resume answer(tg_text *detail, tg_resume resume, const char *words) {
     return resume;
 }
 
+static int64_t highest_earlier_step(const tg_history *history) {
+    int64_t highest = 0;
+    for (const tg_attempt *attempt = history->attempts; attempt < tg_history_last(history); attempt++) {
+        highest = attempt->outcome.last_step > highest ? attempt->outcome.last_step : highest;
+        highest = attempt->saved_step > highest ? attempt->saved_step : highest;
+    }
+    return highest;
+}
+
 tg_resume tg_recover_judge_resume(const tg_history *history, const tg_resume_point *from,
                                   const tg_probe *first, bool read, bool unread, tg_text *detail) {
     tg_route route = tg_history_last(history)->route;
@@ -24,6 +33,14 @@ tg_resume tg_recover_judge_resume(const tg_history *history, const tg_resume_poi
     bool counted_on = first->optimizer_count > 1;
     if (unread && !counted_on)
         return answer(detail, TG_RESUME_FAILED, "it began to train without reading its checkpoint");
+    int64_t loaded_step = first->optimizer_count - history->first_probe.optimizer_count;
+    bool knows_step = unread && history->first_probe.optimizer_count > 0;
+    if (knows_step && (loaded_step <= 0 || loaded_step > highest_earlier_step(history)))
+        return answer(detail, TG_RESUME_FAILED, "it loaded a checkpoint that this run did not save");
+    if (knows_step && loaded_step != from->step) {
+        tg_text_add(detail, "it loaded its checkpoint of step %s instead", tg_text_count(loaded_step).text);
+        return TG_RESUME_APPROXIMATE;
+    }
     if (!read && !counted_on)
         return answer(detail, route == TG_ROUTE_TRIAL ? TG_RESUME_FAILED : TG_RESUME_UNCONFIRMED,
                       "nothing shows that it loaded its checkpoint");

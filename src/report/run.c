@@ -69,9 +69,9 @@ static void add_start(tg_text *text, const tg_history *history, const tg_attempt
     if (timed && (steps > 0 || before->outcome.last_step == TG_NO_STEP))
         tg_text_add(text, "%s %s", steps > 0 ? " and" : ";", tg_text_duration(before->lost_seconds).text);
     else if (timed)
-        tg_text_add(text, "; no step");
+        tg_text_add(text, "; no completed step");
     if (timed || steps > 0)
-        tg_text_add(text, " of work lost");
+        tg_text_add(text, steps > 0 || before->outcome.last_step == TG_NO_STEP ? " of work lost" : " lost");
     if (attempt->patience > before->patience)
         tg_text_add(text, "; hang limits doubled, in case that step is only slow");
 }
@@ -92,6 +92,8 @@ static void add_way_on(tg_text *text, const tg_history *history, const char *fol
     tg_text_add(text, "  to go on trainguard %s ",
                 history->settings.command_has_secret ? "run --dir" : "resume");
     tg_words_quote_one(text, folder);
+    if (!history->settings.resume_with && strstr(history->reason, "--resume-with"))
+        tg_text_add(text, " --resume-with ARGS");
     tg_text_add(text, "%s\n", history->settings.command_has_secret ? " -- COMMAND..." : "");
 }
 

@@ -28,9 +28,9 @@ typedef struct {
     uint64_t silences;                     /* numbers the present one, from 1 */
     uint64_t warn_silence, forced_silence; /* the one that awaits a warning; the one after a forced exit */
     uint64_t output_bytes, watch_stamp;
-    double reap_due, census_due, record_due;
+    double reap_due, census_due, record_due, unattached_since;
     double first_step_time, progress_time; /* by the wall clock */
-    int64_t recorded_step, recorded_serial;
+    int64_t recorded_serial;
     tg_census census;
     tg_finding finding;
     struct {

@@ -39,8 +39,9 @@ static void take_probe(tg_live_attempt *attempt, const tg_event *event) {
         char detail[sizeof attempt->record->resume_detail];
         tg_text text = TG_TEXT(detail);
         tg_read_state read = tg_read_watch_check(&attempt->inbox.read_watch);
-        tg_resume resume = tg_recover_judge_resume(history, &attempt->plan->from, &probe,
-                                                   read == TG_READ_SEEN, read == TG_READ_NOT_YET, &text);
+        tg_resume resume =
+            tg_recover_judge_resume(history, &attempt->plan->from, &probe, read == TG_READ_SEEN,
+                                    read == TG_READ_NOT_YET || read == TG_READ_OVERWRITTEN, &text);
         settle_resume(attempt, resume, detail);
     }
     tg_history_add_probe(history, &probe);
@@ -52,9 +53,10 @@ static void confirm_without_steps(tg_live_attempt *attempt) {
     const tg_resume_point *from = &attempt->plan->from, *newest = &attempt->run->newest;
     if (!attempt->inbox.awaits_resume || from->step > 0 || attempt->plan->route == TG_ROUTE_ADAPTER)
         return;
-    if (tg_read_watch_check(&attempt->inbox.read_watch) == TG_READ_SEEN)
+    tg_read_state read = tg_read_watch_check(&attempt->inbox.read_watch);
+    if (read == TG_READ_SEEN)
         settle_resume(attempt, TG_RESUME_CONFIRMED, "it read its checkpoint; we cannot see its steps");
-    else if (newest->serial > from->serial && attempt->inbox.read_watch.state == TG_READ_NOT_YET)
+    else if (read == TG_READ_OVERWRITTEN || (read == TG_READ_NOT_YET && newest->serial > from->serial))
         settle_resume(attempt, TG_RESUME_FAILED, "it wrote a checkpoint without reading the last one");
 }
 
@@ -151,6 +153,8 @@ static void take_event(tg_live_attempt *attempt, const tg_event *event, double n
         remember_saving(attempt, event->text);
         break;
     case TG_EVENT_SAVED:
+        if (event->step > 0)
+            TG_FORMAT(attempt->record->unkept, "%s", event->text); /* until the store has had its say */
         outcome->saving[0] = outcome->save_error[0] = '\0';
         outcome->disk_full = false;
         break;

@@ -10,7 +10,7 @@
 #include "supervise/attempt.h"
 #include "watch/files.h"
 
-static const double stacks_deadline = 20;
+static const double stacks_deadline = 20, slowest_attach = 10;
 
 static void note_progress(tg_live_attempt *attempt, int steps) {
     tg_monitor *monitor = &attempt->monitor;
@@ -50,10 +50,8 @@ static void record_progress(tg_live_attempt *attempt, double now) {
     tg_monitor *monitor = &attempt->monitor;
     tg_attempt *record = attempt->record;
     record->outcome.seconds = now - attempt->started;
-    if (record->saved_serial == monitor->recorded_serial &&
-        (now < monitor->record_due || record->outcome.last_step <= monitor->recorded_step))
+    if (record->saved_serial == monitor->recorded_serial && now < monitor->record_due)
         return;
-    monitor->recorded_step = record->outcome.last_step;
     monitor->recorded_serial = record->saved_serial;
     monitor->record_due = now + fmin(1 + record->outcome.seconds / 20, 60);
     tg_run_record(attempt->run, TG_RECORD_PROGRESS);
@@ -69,8 +67,9 @@ static void tell_of_unattached(tg_run *run) {
 static void take_census(tg_live_attempt *attempt, double now) {
     tg_monitor *monitor = &attempt->monitor;
     tg_census census = tg_census_take(attempt->tree, &attempt->channel);
-    /* Twice, since a Python that has only just started has not attached yet. */
-    if (census.unattached_python && census.unattached_python == monitor->census.unattached_python &&
+    if (census.unattached_python != monitor->census.unattached_python)
+        monitor->unattached_since = now;
+    if (census.unattached_python && now - monitor->unattached_since > slowest_attach &&
         !monitor->pulse.attached)
         tell_of_unattached(attempt->run);
     if (census.processes)
@@ -286,6 +285,7 @@ void tg_monitor_finish(tg_live_attempt *attempt) {
     tg_task_collect(&monitor->stacks.task, true);
     free(monitor->survey.state);
     read_pulse(attempt, false);
+    attempt->record->is_pytorch = monitor->pulse.reported;
     attempt->record->elsewhere = works_elsewhere(attempt);
     if (!monitor->pulse.attached && tg_census_is_python(attempt->run->command[0]) &&
         attempt->record->outcome.exit.kind != TG_EXIT_STOPPED)

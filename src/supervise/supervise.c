@@ -23,6 +23,14 @@ static double lost_seconds(const tg_run *run, const tg_attempt *attempt, const t
     return fmax(0, until - (run->newest.exists ? fmax(since, run->newest.time) : since));
 }
 
+/* The store copies a file only if as much room again is left. */
+static bool lacked_room(const tg_run *run, const char *saved) {
+    tg_file_info info;
+    uint64_t room;
+    return saved[0] && tg_file_describe(saved, &info, NULL) &&
+           tg_folder_free_space(run->folder->path, &room, NULL) && room < 2 * info.size + (1 << 20);
+}
+
 static void end_run(tg_run *run, tg_run_state state, int64_t exit_code, const char *reason) {
     run->history->state = state;
     run->history->exit_code = exit_code;
@@ -61,6 +69,7 @@ static bool conclude(tg_run *run, const tg_attempt_result *result, tg_plan *plan
         tg_diagnosis_conclude(run->folder->path, attempt);
     /* Before the store is emptied, so that no power cut leaves an unfinished run without its generations. */
     if (outcome->ended == TG_ENDED_FINISHED) {
+        attempt->unkept[0] = '\0';
         tg_run_record(run, TG_RECORD_OUTCOME);
         tg_journal_sync(&run->folder->journal);
     }
@@ -78,6 +87,8 @@ static bool conclude(tg_run *run, const tg_attempt_result *result, tg_plan *plan
         end_run(run, TG_RUN_FINISHED, 0, "");
         return false;
     }
+    if (run->newest.exists || !lacked_room(run, attempt->unkept))
+        attempt->unkept[0] = '\0';
     attempt->lost_seconds = lost_seconds(run, attempt, result);
     tg_run_record(run, TG_RECORD_OUTCOME);
     tg_upkeep_announce(run);
@@ -148,6 +159,7 @@ bool tg_supervise(tg_run_folder *folder, tg_history *history, char *const *comma
     }
     tg_plan plan;
     if (!tg_upkeep_settle(run, TG_UPKEEP_RESTORE, &failure)) {
+        tg_upkeep_announce(run);
         end_run(run, TG_RUN_FAILED, TG_EXIT_OWN_FAILURE, failure.text);
         return true;
     }

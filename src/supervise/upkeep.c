@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "os/clock.h"
 #include "supervise/helper.h"
 
 static const double interval = 0.5, deadline = 3600;
@@ -84,7 +85,10 @@ bool tg_upkeep_settle(tg_run *run, tg_upkeep purpose, tg_error *error) {
     run->upkeep.request.disown_attempt = purpose == TG_UPKEEP_DISOWN;
     tend(run);
     take_answer(run);
+    run->upkeep.request.settled = tg_clock_wall();
     run->upkeep.stamp = tg_store_stamp(&run->upkeep.request);
+    if (run->upkeep.answer.failed)
+        return tg_fail(error, TG_ERROR_OTHER, "the checkpoint could not be put back in its place");
     return run->upkeep.ok ||
            tg_fail(error, TG_ERROR_OTHER, "could not check the checkpoints: %s", run->upkeep.error.text);
 }

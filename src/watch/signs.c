@@ -51,6 +51,11 @@ static void read_wait(reading *state, const tg_thread_activity *thread) {
         else if (thread->seconds > longest_pause && !is_inside_step(state))
             note(state, TG_SIGN_DOUBT, "it is in a wait that has a time limit of its own");
         break;
+    case TG_WAIT_PIPE:
+        /* An event loop sleeps by waiting on its own pipe. */
+        if (thread->seconds >= shortest_poll && state->phase != TG_PHASE_DATA)
+            read_sleep(state, thread);
+        break;
     case TG_WAIT_NETWORK:
         note(state, TG_SIGN_DOUBT, "it is waiting for the network");
         break;
@@ -91,7 +96,8 @@ tg_finding tg_signs_read(const tg_observation *processes, int count, tg_phase ph
         compiling |= process->compiling;
         trainer_waits |= process->thread.wait != TG_WAIT_RUNNING;
         awaits_child |= process->thread.wait == TG_WAIT_CHILD ||
-                        (process->thread.wait == TG_WAIT_PIPE && phase != TG_PHASE_DATA);
+                        ((process->thread.wait == TG_WAIT_PIPE || process->thread_awaits_child) &&
+                         phase != TG_PHASE_DATA);
     }
     if (state.finding.interactive)
         note(&state, TG_SIGN_HOLD, "it is waiting for input, or in a debugger");
@@ -113,6 +119,8 @@ tg_finding tg_signs_read(const tg_observation *processes, int count, tg_phase ph
         if (awaited) {
             read_work(&state, process);
             read_wait(&state, &process->thread);
+            if (process->thread_awaits_world)
+                note(&state, TG_SIGN_DOUBT, "it is waiting for one of its threads");
         }
     }
     return state.finding;

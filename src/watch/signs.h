@@ -28,6 +28,9 @@ typedef struct {
     bool stack_advanced; /* its Python stack is one not seen before in this silence */
     bool io_advanced;
     bool compiling, debugging; /* by its Python stacks */
+    /* It waits for its own threads, and one of those for a child or a pipe; or for a network, a disk or time.
+     */
+    bool thread_awaits_child, thread_awaits_world;
 } tg_observation;
 
 typedef struct {

@@ -7,7 +7,14 @@
 #include "os/clock.h"
 #include "watch/pulse.h"
 
-enum { SEEN = 8192, GLIMPSES = 12, WINDOW = 4 * GLIMPSES, SPIN_STATES = 14, GLIMPSED_PROCESSES = 16 };
+enum {
+    SEEN = 8192,
+    GLIMPSES = 12,
+    WINDOW = 4 * GLIMPSES,
+    SPIN_STATES = 14,
+    GLIMPSED_PROCESSES = 16,
+    OTHER_THREADS = 64
+};
 static const double busy_share = 0.05;     /* of a core */
 static const double bulk_rate = 128 << 10; /* bytes a second: more than a logger's thread writes */
 
@@ -64,6 +71,9 @@ typedef struct {
     tg_observation *observation;
     int64_t thread;
     uint64_t hash;
+    bool joins; /* that thread waits in Python's threading module */
+    int other_count;
+    int64_t others[OTHER_THREADS];
 } stack_walk;
 
 static bool read_frame(void *context, const tg_python_frame *frame) {
@@ -86,6 +96,9 @@ static bool read_frame(void *context, const tg_python_frame *frame) {
     if (frame->is_main || (walk->thread && frame->thread == walk->thread)) {
         walk->hash = tg_text_hash(walk->hash, file, strlen(file));
         walk->hash = tg_text_hash(walk->hash, &frame->line, sizeof frame->line);
+        walk->joins |= frame->depth == 0 && strcmp(tg_path_name(file), "threading.py") == 0;
+    } else if (frame->depth == 0 && frame->thread && walk->other_count < OTHER_THREADS) {
+        walk->others[walk->other_count++] = frame->thread;
     }
     return true;
 }
@@ -147,23 +160,41 @@ static tg_part find_part(const tg_survey *survey, int index, const tg_progress *
 
 typedef struct {
     int64_t pid;
-    tg_thread_activity *found;
+    bool found;
 } thread_search;
 
-/* Python's exit waits for the script's other threads, and one of them may be uploading the model. */
-static bool find_transfer(void *context, int64_t thread) {
+static bool find_running(void *context, int64_t thread) {
     thread_search *search = context;
     tg_thread_activity activity;
-    if (!tg_inspect_thread(search->pid, thread, &activity) ||
-        (activity.wait != TG_WAIT_NETWORK && activity.wait != TG_WAIT_DISK))
-        return true;
-    *search->found = activity;
-    return false;
+    search->found = tg_inspect_thread(search->pid, thread, &activity) && activity.wait == TG_WAIT_RUNNING;
+    return !search->found;
+}
+
+/* On a swamped machine a busy process gets little of the CPU, but it is always ready to run. */
+static bool is_busy(const record *now, const record *old, double elapsed) {
+    double used = now->activity.cpu_seconds - old->activity.cpu_seconds;
+    thread_search search = {now->activity.process.pid, used >= busy_share * elapsed};
+    if (!search.found && (used > 0 || old->was_busy))
+        tg_inspect_threads(search.pid, find_running, &search);
+    return search.found;
+}
+
+/* The trainer waits for one of the script's own threads, which may be uploading the model. */
+static void look_at_other_threads(int64_t pid, const stack_walk *walk) {
+    for (int i = 0; i < walk->other_count; i++) {
+        tg_thread_activity other;
+        if (!tg_inspect_thread(pid, walk->others[i], &other))
+            continue;
+        walk->observation->thread_awaits_child |= other.wait == TG_WAIT_CHILD || other.wait == TG_WAIT_PIPE;
+        walk->observation->thread_awaits_world |= other.wait == TG_WAIT_NETWORK ||
+                                                  other.wait == TG_WAIT_DISK ||
+                                                  (other.wait == TG_WAIT_SLEEP && other.seconds >= 1);
+    }
 }
 
 static void compare(record *now, const record *old, double elapsed, tg_observation *seen) {
     memcpy(now->states, old->states, sizeof now->states);
-    now->was_busy = now->activity.cpu_seconds - old->activity.cpu_seconds >= busy_share * elapsed;
+    now->was_busy = is_busy(now, old, elapsed);
     now->was_bulky = (double)(now->activity.io_bytes - old->activity.io_bytes) >= bulk_rate * elapsed;
     /* Twice in a row, so that a monitor's burst is not taken for work. */
     if (now->was_busy && (old->was_busy || seen->thread.wait == TG_WAIT_RUNNING))
@@ -202,8 +233,6 @@ tg_finding tg_survey_take(tg_survey *survey, const tg_survey_request *request) {
         if (!tg_inspect_thread(pids[i], progress.thread, &seen->thread))
             tg_inspect_thread(pids[i], progress.thread = 0, &seen->thread);
         process->thread_io = seen->thread.io_bytes;
-        if (request->phase == TG_PHASE_EXIT && seen->thread.wait == TG_WAIT_LOCK)
-            tg_inspect_threads(pids[i], find_transfer, &(thread_search){pids[i], &seen->thread});
 
         const record *old = find_earlier(survey, earlier_count, process->activity.process);
         if (old)
@@ -213,10 +242,14 @@ tg_finding tg_survey_take(tg_survey *survey, const tg_survey_request *request) {
         if (seen->busy && request->closely && !seen->traced && glimpsed++ < GLIMPSED_PROCESSES)
             seen->busy = look_closely(process, progress.thread);
 
-        stack_walk walk = {seen, progress.thread, tg_text_hash(TG_HASH_START, &pids[i], sizeof pids[i])};
+        stack_walk walk = {.observation = seen,
+                           .thread = progress.thread,
+                           .hash = tg_text_hash(TG_HASH_START, &pids[i], sizeof pids[i])};
         if (progress.python.version && tg_python_walk(pids[i], &progress.python, read_frame, &walk)) {
             seen->stack_advanced = old && !was_seen(survey->stacks, walk.hash);
             remember(survey->stacks, walk.hash);
+            if (walk.joins)
+                look_at_other_threads(pids[i], &walk);
         }
     }
     return tg_signs_read(survey->observations, survey->count, request->phase, request->limit_given);

@@ -6,6 +6,7 @@ It saves every 10 steps. The first way strikes at step 15, the next at 25, and s
 """
 
 import argparse
+import asyncio
 import concurrent.futures
 import socket
 import subprocess
@@ -52,9 +53,9 @@ def download():
         client.recv(1)
 
 
-def await_thread():
+def in_a_thread(work):
     with concurrent.futures.ThreadPoolExecutor() as pool:
-        pool.submit(compute).result()
+        pool.submit(work).result()
 
 
 def await_child():
@@ -126,7 +127,9 @@ BETWEEN_STEPS = {
     "compute": compute,
     "scan": scan,
     "download": download,
-    "thread": await_thread,
+    "thread": lambda: in_a_thread(compute),
+    "thread-download": lambda: in_a_thread(download),
+    "asyncio": lambda: asyncio.run(asyncio.sleep(SECONDS)),
     "child": await_child,
     "validate": validate,
     "save": lambda: torch.save(SlowToSave(), arguments.out / "slow.pt"),

@@ -1,6 +1,7 @@
 #include "base/words.h"
 #include "check.h"
 #include "recover/plan.h"
+#include "recover/resume.h"
 
 static tg_history history;
 static tg_resume_point newest;
@@ -84,7 +85,12 @@ static void test_a_fresh_start_is_only_for_little_work_and_no_checkpoint(void) {
     begin("");
     attempt(segfault, 0, 50)->lost_seconds = 30;
     CHECK(restarts() && plan.route == TG_ROUTE_FROM_ZERO);
-    attempt(segfault, 0, 5000)->lost_seconds = 3000;
+    attempt(segfault, 0, 5000)->outcome.seconds = 3000;
+    CHECK(!restarts());
+    tg_recover_plan_start(&history, &newest, &plan);
+    CHECK(!plan.restart);
+    begin("");
+    attempt(segfault, 0, 50)->unkept[0] = '/';
     CHECK(!restarts());
     begin("");
     attempt(segfault, 40, 50);
@@ -96,6 +102,31 @@ static void test_a_checkpoint_from_before_the_run_is_not_handed_to_the_job(void)
     newest = (tg_resume_point){.exists = true, .serial = 1, .step = TG_NO_STEP};
     attempt(segfault, 0, 5);
     CHECK(restarts() && plan.route == TG_ROUTE_FROM_ZERO && !plan.from.exists);
+}
+
+static void test_a_flag_that_names_no_file_waits_for_a_save_if_we_would_see_one(void) {
+    begin("--resume");
+    tg_attempt *last = attempt(segfault, 0, 5);
+    CHECK(restarts() && plan.route == TG_ROUTE_ARGUMENTS);
+    last->is_pytorch = true;
+    CHECK(restarts() && plan.route == TG_ROUTE_FROM_ZERO);
+}
+
+static tg_resume judge_unread(int64_t optimizer_count) {
+    char detail[400];
+    tg_text text = TG_TEXT(detail);
+    tg_probe first = {.step = 41, .digest = 2, .optimizer_count = optimizer_count};
+    return tg_recover_judge_resume(&history, &newest, &first, false, true, &text);
+}
+
+static void test_a_job_may_choose_another_checkpoint_only_from_this_run(void) {
+    begin("");
+    history.first_probe = (tg_probe){.digest = 1, .optimizer_count = 101};
+    attempt(segfault, 40, 50);
+    CHECK(tg_history_add_attempt(&history));
+    CHECK(judge_unread(121) == TG_RESUME_APPROXIMATE);
+    CHECK(judge_unread(101) == TG_RESUME_FAILED);
+    CHECK(judge_unread(501) == TG_RESUME_FAILED);
 }
 
 static void test_any_failures_without_a_checkpoint_end_in_bounded_attempts(void) {
@@ -119,6 +150,8 @@ int main(void) {
     RUN(test_an_error_is_retried_only_when_its_cause_can_pass);
     RUN(test_a_fresh_start_is_only_for_little_work_and_no_checkpoint);
     RUN(test_a_checkpoint_from_before_the_run_is_not_handed_to_the_job);
+    RUN(test_a_flag_that_names_no_file_waits_for_a_save_if_we_would_see_one);
+    RUN(test_a_job_may_choose_another_checkpoint_only_from_this_run);
     RUN(test_any_failures_without_a_checkpoint_end_in_bounded_attempts);
     tg_history_free(&history);
     return 0;

@@ -29,7 +29,7 @@ static const struct {
 
 tg_exit tg_exit_from_status(int status) {
     bool signalled = WIFSIGNALED(status);
-    tg_exit exit = {.kind = signalled ? TG_EXIT_STOPPED : TG_EXIT_CODE,
+    tg_exit exit = {.kind = signalled ? TG_EXIT_KILLED : TG_EXIT_CODE,
                     .code = signalled ? 128 + WTERMSIG(status) : WEXITSTATUS(status)};
     TG_FORMAT(exit.words, signalled ? "signal %d" : "exit code %d", (int)exit.code - (signalled ? 128 : 0));
     /* A shell script passes its command's signal on as 128 + its number. */

@@ -120,8 +120,9 @@ static tg_fault_origin origin_of_raise(int signal, const ucontext_t *context) {
         return (tg_fault_origin){.instruction = fatal_call(context->uc_mcontext.gregs)};
     if (is_raise(signal, earlier.gregs))
         return (tg_fault_origin){.instruction = fatal_call(earlier.gregs)};
+    /* An abort inside a handler may be that handler's own answer to another signal. */
     return is_trap(signal, earlier.gregs) ? origin_of_trap(signal, earlier.gregs)
-                                          : (tg_fault_origin){.sent = true};
+                                          : (tg_fault_origin){.sent = signal != SIGABRT};
 }
 
 #else
