@@ -83,6 +83,9 @@ bool tg_upkeep_settle(tg_run *run, tg_upkeep purpose, tg_error *error) {
     run->upkeep.request.finished = purpose == TG_UPKEEP_FINISH;
     run->upkeep.request.restore = purpose != TG_UPKEEP_FINISH;
     run->upkeep.request.disown_attempt = purpose == TG_UPKEEP_DISOWN;
+    char adapters[TG_PATH_MAX];
+    if (purpose == TG_UPKEEP_FINISH && tg_path_join(adapters, run->folder->path, "adapters", NULL))
+        tg_file_remove(adapters, NULL); /* it holds copies of the model */
     tend(run);
     take_answer(run);
     run->upkeep.request.settled = tg_clock_wall();

@@ -119,7 +119,7 @@ static void test_a_sleeping_logger_does_not_hide_a_deadlock(void) {
 static void test_a_worker_counts_only_while_the_trainer_waits_for_data(void) {
     tg_observation trainer = {.thread = {TG_WAIT_PIPE, 5, 0}};
     tg_observation worker = {.part = TG_PART_WORKER, .io_advanced = true};
-    CHECK(read_two(TG_PHASE_STEP, trainer, worker) == TG_SIGN_NONE);
+    CHECK(read_two(TG_PHASE_STEP, (tg_observation){.thread.wait = TG_WAIT_LOCK}, worker) == TG_SIGN_NONE);
     CHECK(read_two(TG_PHASE_DATA, trainer, worker) == TG_SIGN_ADVANCE);
     worker = (tg_observation){.part = TG_PART_WORKER, .thread = {TG_WAIT_SLEEP, 3600, 0}};
     CHECK(read_two(TG_PHASE_DATA, trainer, worker) == TG_SIGN_NONE);
