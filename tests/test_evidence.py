@@ -179,8 +179,13 @@ def nvml(monkeypatch):
 
     def run(before, later, ending):
         Path("gpu").write_text(before)
-        change = f"import os, pathlib; pathlib.Path('new').write_text('{later}'); os.replace('new', 'gpu')\n"
-        return attempt("import time; time.sleep(1)\n" + change + ending)
+        return attempt(f"""
+import os, pathlib, time
+while not os.path.exists("sampled"):
+    time.sleep(0.05)
+time.sleep(0.3)
+pathlib.Path("gpu").write_text("{later}")
+{ending}""")
 
     return run
 

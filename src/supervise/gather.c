@@ -15,7 +15,7 @@
 static const double sample_seconds = 1, seconds_per_process = 0.1, longest_gap = 10;
 /* What happened earlier than this before the job stopped is not taken to have stopped it. */
 static const double lead_up_seconds = 60;
-static const double last_gpu_sample_seconds = 0.25;
+static const double last_gpu_sample_seconds = 1; /* waited only for a driver in trouble */
 enum { MOST_PROCESSES = 512, SAMPLES_PER_LISTING = 32 };
 
 typedef struct {

@@ -151,6 +151,9 @@ TG_EXPORT nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *
     (void)set, (void)milliseconds;
     static long long reported = -1;
     long long xid = state("xid=");
+    FILE *mark = fopen("sampled", "w"); /* this call ends a sample, and the test's job waits for the first */
+    if (mark)
+        fclose(mark);
     if (xid < 0 || xid == reported || !(registered & nvmlEventTypeXidCriticalError))
         return NVML_ERROR_TIMEOUT;
     reported = xid;
