@@ -1,10 +1,12 @@
 #include "os/places.h"
 
-#include <uv.h>
+#include <stdlib.h>
+
+#include "os/windows/wide.h"
 
 const char tg_places_nvml[] = "nvml.dll";
 
 bool tg_places_state(char *out) {
-    size_t size = TG_PATH_MAX;
-    return uv_os_getenv("LOCALAPPDATA", out, &size) == 0 && out[0];
+    const wchar_t *folder = _wgetenv(L"LOCALAPPDATA");
+    return folder && folder[0] && tg_wide_to_text(out, TG_PATH_MAX, folder);
 }
