@@ -8,7 +8,7 @@ static const double least_limit[TG_PHASE_COUNT] = {
     [TG_PHASE_EVALUATE] = 180, [TG_PHASE_SAVE] = 300, [TG_PHASE_EXIT] = 45,
 };
 static const double pace_margin = 4;
-static const double longest_tick = 1;
+static const double longest_tick = 1, longest_lateness = 30;
 static const double quiet_to_warn = 0.5, quiet_to_kill = 0.75; /* shares of the limit */
 /* How many times slower quiet time runs in doubt. It stretches the user's own limit by ten minutes at most.
  */
@@ -64,7 +64,9 @@ bool tg_hang_wants_survey(const tg_hang *hang) {
 
 tg_hang_verdict tg_hang_tick(tg_hang *hang, double now) {
     double elapsed = fmin(now - hang->clock, longest_tick), limit = tg_hang_limit(hang);
-    bool in_doubt = hang->silence < hang->doubt_until;
+    /* On a swamped machine the next survey comes late, and until then the last one stands. */
+    bool in_doubt = hang->silence < hang->doubt_until ||
+                    (hang->sign == TG_SIGN_DOUBT && hang->silence - hang->surveyed < longest_lateness);
     hang->clock = now;
     hang->silence += elapsed;
     double slower = hang->hang_after > 0 ? fmin(doubt_given, 1 + doubt_given_seconds / limit) : doubt_learnt;
