@@ -6,8 +6,8 @@
 #include "os/path.h"
 
 static bool is_installed(const char *file) {
-    static const char *const marks[] = {"site-packages",  "dist-packages", "/lib/python3",
-                                        "/lib64/python3", "\\Lib\\",       "<frozen "};
+    static const char *const marks[] = {"site-packages", "dist-packages", "/lib/python3", "/lib64/python3",
+                                        "\\Lib\\",       "\\lib\\",       "<frozen "};
     for (size_t i = 0; i < TG_COUNT(marks); i++)
         if (strstr(file, marks[i]))
             return true;
