@@ -11,7 +11,7 @@ enum { SLOT_FREE, SLOT_FILLING, SLOT_LIVE };
 
 static const char magic[8] = "tgchannl";
 static const double poll_seconds = 0.002;
-enum { POLLS_FOR_ROOM = 1000, POLLS_FOR_ANSWER = 5000 };
+enum { POLLS_FOR_ROOM = 1000, POLLS_FOR_ANSWER = 5000, POLLS_FOR_DUMP = 12500 };
 
 bool tg_channel_create(tg_channel *channel, const char *run_folder, int attempt,
                        const tg_resume_point *resume, tg_error *error) {
@@ -134,7 +134,8 @@ tg_event *tg_channel_begin_event(tg_channel *channel) {
 void tg_channel_send(tg_channel *channel, tg_event *event, bool wait) {
     _Atomic uint64_t *box = &channel->block->boxes[event - channel->block->events].order;
     uint64_t order = ++channel->block->events_sent;
+    int polls = event->kind == TG_EVENT_FAULT ? POLLS_FOR_DUMP : POLLS_FOR_ANSWER;
     *box = order;
-    for (int poll = 0; wait && poll < POLLS_FOR_ANSWER && *box == order; poll++)
+    for (int poll = 0; wait && poll < polls && *box == order; poll++)
         tg_clock_sleep(poll_seconds);
 }

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "supervise/attempt.h"
 
-static const double deadline = 20;
+static const double deadline = 20; /* shorter than the faulting thread's wait, in channel.c */
 
 static bool take(tg_live_attempt *attempt, tg_dump_order *order, const char *name) {
     bool written = false;

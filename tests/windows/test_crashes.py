@@ -270,6 +270,7 @@ def test_access_violation_in_a_save_keeps_the_checkpoint_and_the_job_resumes():
         sys.executable,
         "train.py",
         stdin=subprocess.DEVNULL,
+        timeout=900,
     )
     assert result.returncode == 0, result.stderr
     assert re.search(r"attempt 1 crashed at step 6, while saving last.pt: 0xC0000005", result.stderr)
