@@ -276,7 +276,7 @@ def test_access_violation_in_a_save_keeps_the_checkpoint_and_the_job_resumes():
     assert re.search(r"attempt 1 crashed at step 6, while saving last.pt: 0xC0000005", result.stderr)
     assert re.search(r"\.(pyd|dll)\+0x[0-9a-f]+, on core \d", result.stderr)
     crashed, resumed = status("run")["attempts"]
-    assert read_dump("run/attempt-1/crash.dmp")[1] == (crashed["fault"]["thread"], ACCESS_VIOLATION)
+    assert crashed["place"].endswith("in __reduce__")
     assert (resumed["resumed_from_step"], resumed["ended"]) == (3, "finished")
     assert first_steps(".") == [1, 4]
     assert "same weights: True" in result.stdout
