@@ -13,6 +13,7 @@ export WINEPATH="Z:$home/python;Z:$home/python/Scripts;Z:$home/python/Library/bi
 export WINEDLLOVERRIDES='wbemprox=d;winedbg.exe=d;winemenubuilder.exe=d;mscoree=d;mshtml=d;ucrtbase=n,b'
 export KMP_AFFINITY=disabled # the OpenMP in PyTorch asks for the NUMA layout, and aborts when Wine cannot say
 unset DISPLAY WAYLAND_DISPLAY
+unset PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE # each write to a pipe, and each import, is slow enough as it is
 
 set_up() {
     "$root/scripts/require.sh" wine mingw
@@ -42,7 +43,7 @@ set_up() {
         --python-version $python_version --constraint "$root/requirements/constraints.txt" \
         --only-binary :all: --requirement "$root/requirements/wine.txt"
     # Leaves bytecode for the modules that jobs use, which is a tenth of what is installed.
-    PYTHONDONTWRITEBYTECODE='' "$0" python -c 'import numpy, psutil, pytest, safetensors.torch, torch, tqdm, xdist.plugin
+    "$0" python -c 'import numpy, psutil, pytest, safetensors.torch, torch, tqdm, xdist.plugin
 import pdb, torch._dynamo' </dev/null
 }
 

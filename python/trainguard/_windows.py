@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 
 from trainguard._library import _int, blocking, declare, quick
 
@@ -41,6 +42,11 @@ class _TakingTurns:
             if getattr(error, "winerror", None) not in _IN_USE or not _take_turn():
                 raise
         try:
+            for pause in (0.002, 0.05):  # a look at a --watch file takes no turn, and only a moment
+                try:
+                    return self.__wrapped__(*arguments, **options)
+                except PermissionError:
+                    time.sleep(pause)
             return self.__wrapped__(*arguments, **options)
         finally:
             _end_turn()
@@ -78,14 +84,15 @@ def install() -> None:
 
 
 def hook_tqdm(utils: Any) -> None:
-    """It asks Windows for the size itself."""
-    original = utils._screen_shape_windows
+    """Older versions ask Windows for the size themselves."""
+    original: Any = getattr(utils, "_screen_shape_windows", None)
 
     def screen_shape(file: Any) -> Any:
         size = _size(1 if file is sys.stdout else 2 if file is sys.stderr else -1)
         return (size[0] - 1, size[1] - 1) if size else original(file)
 
-    utils._screen_shape_windows = screen_shape
+    if original:
+        utils._screen_shape_windows = screen_shape
 
 
 def hook_rich(console: Any) -> None:

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-/* Once in a process, before the others. */
+/* Call before the others. A process stays with the first run that it joins. */
 void tg_turn_join(const char *run_folder);
 /* Waits, for ten minutes at most. A thread may take it twice, and a holder's death ends it. */
 bool tg_turn_take(void);

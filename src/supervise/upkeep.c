@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "os/clock.h"
+#include "os/turn.h"
 #include "supervise/helper.h"
 
 static const double interval = 0.5, deadline = 3600;
@@ -33,7 +34,10 @@ static void do_chores(void *context) {
     tg_run *run = context;
     if (run->upkeep.sync)
         tg_journal_sync(&run->folder->journal);
+    tg_turn_join(run->upkeep.request.run_folder);
+    tg_turn_take(); /* even asking a file's size opens it for a moment */
     uint64_t stamp = tg_store_stamp(&run->upkeep.request);
+    tg_turn_end();
     if (stamp != run->upkeep.stamp)
         tend(run);
     run->upkeep.stamp = stamp;

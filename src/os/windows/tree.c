@@ -84,9 +84,7 @@ static bool start_suspended(tg_tree *tree, const tg_windows_command *command, co
                                               .hStdOutput = streams[1],
                                               .hStdError = streams[2]},
                               .lpAttributeList = (LPPROC_THREAD_ATTRIBUTE_LIST)room};
-    /* If we have no console, Windows would open a window for the job. */
-    DWORD flags = CREATE_SUSPENDED | CREATE_UNICODE_ENVIRONMENT | EXTENDED_STARTUPINFO_PRESENT |
-                  (GetConsoleCP() ? 0 : DETACHED_PROCESS);
+    DWORD flags = CREATE_SUSPENDED | CREATE_UNICODE_ENVIRONMENT | EXTENDED_STARTUPINFO_PRESENT;
     if ((ok = ok && InitializeProcThreadAttributeList(startup.lpAttributeList, 2, 0, &size))) {
         ok = UpdateProcThreadAttribute(startup.lpAttributeList, 0, PROC_THREAD_ATTRIBUTE_HANDLE_LIST, streams,
                                        sizeof streams, NULL, NULL) &&
