@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support import EXAMPLES, PROGRAM
+from support import EXAMPLES, PROGRAM, ROOT, UNDER_WINE
 
 
 @pytest.fixture(autouse=True)
@@ -33,6 +33,21 @@ def start():
     for process in started:
         process.kill()
         process.wait()
+
+
+# The rest fork, trace, preload or build, or need a framework that requirements/wine.txt leaves out.
+ON_WINDOWS = {"explain", "explain_run", "hang", "journal", "layer", "resume", "run", "run_checkpoints"}
+ON_WINDOWS |= {"salvage", "verify", "verify_folders"}
+if os.name == "nt":
+    import _winapi
+
+    if UNDER_WINE:  # Wine 8 aborts in this call, and shutil can do without
+        vars(_winapi).pop("CopyFile2", None)
+    collect_ignore = [
+        path.name
+        for path in (ROOT / "tests").glob("test_*.py")
+        if path.stem[len("test_") :] not in ON_WINDOWS
+    ]
 
 
 def pytest_runtest_setup(item):

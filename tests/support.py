@@ -1,5 +1,6 @@
 """Where the built program is, and how to call it."""
 
+import ctypes
 import json
 import os
 import subprocess
@@ -14,6 +15,7 @@ PROGRAM = str(BUILD / "bin" / ("trainguard.exe" if os.name == "nt" else "traingu
 EXAMPLES = ROOT / "examples"
 TRAIN = str(EXAMPLES / "train.py")
 JOBS = ROOT / "tests" / "jobs"
+UNDER_WINE = os.name == "nt" and hasattr(ctypes.WinDLL("ntdll"), "wine_get_version")
 RESUME_WITH = ("--resume-with", "--resume {checkpoint}")
 
 

@@ -75,8 +75,8 @@ def test_a_broken_layer_warns_once_and_the_job_runs():
 
 
 @pytest.mark.slow
-@pytest.mark.posix
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.wine
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=pytest.mark.posix), "spawn"])
 def test_a_fault_in_a_loader_worker_is_recorded_and_retried(method):
     Path("job.py").write_text(f"""
 import os, torch, faults
@@ -89,9 +89,8 @@ if __name__ == "__main__":
 """)
     done = trainguard("run", "--", sys.executable, "job.py")
     first, second = status()["attempts"]
-    assert (first["phase"], first["fault"]["address"], second["ended"]) == ("data", "0x0", "finished"), (
-        done.stderr
-    )
+    assert (first["phase"], second["ended"]) == ("data", "finished"), done.stderr
+    assert int(first["fault"]["address"], 16) <= 8
     assert "loader worker" in attempt_file(1, "crash.txt").read_text()
     assert "__getitem__" in attempt_file(1, "crash.txt").read_text()
 

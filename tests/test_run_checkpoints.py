@@ -9,7 +9,7 @@ from support import status, trainguard
 
 # Saves in place every 5 steps. The first time, it poisons a save and then dies in the next.
 JOB = """
-import os, signal, sys, torch
+import faults, sys, torch
 
 torch.manual_seed(0)
 model = torch.nn.Linear(50, 50)
@@ -30,7 +30,7 @@ for step in range(start + 1, 31):
     if step % 5 == 0:
         with open("last.pt", "wb") as file:
             if step == 25 and not start:
-                os.kill(os.getpid(), signal.SIGSEGV)
+                faults.segfault()
             torch.save({"model": model.state_dict(), "optimizer": optimizer.state_dict(), "step": step}, file)
 print("finite", bool(model.weight.isfinite().all()))
 """
@@ -58,6 +58,7 @@ kill -SEGV $$
 """
 
 
+@pytest.mark.posix
 def test_a_program_that_we_cannot_hook_gets_its_last_whole_file():
     Path("program.sh").write_text(PROGRAM)
     options = ["--dir", "run", "--checkpoint", "sync", "--resume-with", "{checkpoint}"]

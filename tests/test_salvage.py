@@ -184,6 +184,7 @@ def test_nothing_is_written_when_the_names_cannot_be_trusted():
     assert done.returncode == 1 and "data.pkl" in done.stdout and os.listdir() == ["x.pt"]
 
 
+@pytest.mark.posix
 def test_the_input_is_never_the_output_and_a_full_disk_is_named():
     torch.save(weights(), "x.pt")
     os.truncate("x.pt", 5000)

@@ -4,7 +4,6 @@ import contextlib
 import io
 import os
 import pickle
-import pty
 import random
 import shutil
 import subprocess
@@ -344,6 +343,7 @@ def test_what_is_no_checkpoint_is_called_by_its_name(name, content, words):
     assert finding["state"] == "damaged" and words in finding["reason"]
 
 
+@pytest.mark.posix
 def test_what_cannot_be_judged_is_unchecked():
     Path("model.dat").write_bytes(random.Random(1).randbytes(999))
     Path("plain.pkl").write_bytes(pickle.dumps(OrderedDict(a=1)))
@@ -355,6 +355,7 @@ def test_what_cannot_be_judged_is_unchecked():
     assert trainguard("verify").returncode == 2
 
 
+@pytest.mark.posix
 def test_names_stay_text_and_no_code_runs():
     class Payload:
         def __reduce__(self):
@@ -367,12 +368,13 @@ def test_names_stay_text_and_no_code_runs():
     assert verify(".")["state"] == "whole" and not os.path.exists("ran")
 
 
+@pytest.mark.posix
 def test_a_file_truncated_while_it_is_read_is_unchecked_and_a_terminal_shows_progress():
     size = 1 << 40
     header = f'{{"a":{{"dtype":"F32","shape":[{size // 4}],"data_offsets":[0,{size}]}}}}'.encode()
     Path("x.safetensors").write_bytes(len(header).to_bytes(8, "little") + header)
     os.truncate("x.safetensors", 8 + len(header) + size)
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     process = subprocess.Popen([PROGRAM, "verify", "x.safetensors"], stdout=subprocess.PIPE, stderr=theirs)
     os.close(theirs)
     try:

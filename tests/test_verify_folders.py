@@ -13,6 +13,7 @@ from support import trainguard
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
+@pytest.mark.posix
 def test_a_search_finds_checkpoints_by_name_or_content_and_passes_over_the_rest():
     for folder in ("a/b", ".hidden", "venv/site-packages"):
         os.makedirs(folder)
