@@ -19,12 +19,15 @@ endif
 IN_VENV = PATH="$(abspath $(VENV))/bin:$$PATH"
 PYTEST = $(IN_VENV) TG_BUILD=build/dev TG_DOWNLOADS="$(TG_DOWNLOADS)" OMP_NUM_THREADS=1 python -m pytest -n 2 --dist loadgroup
 TG_DOWNLOADS ?= $(CURDIR)/build/downloads
+# Where the Wine prefix and the Windows Python are kept.
+export TG_WINE ?= $(CURDIR)/build/wine
+MINGW = -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/mingw.cmake
 
 # Names from scripts/require.sh.
 BUILD_NEEDS = compiler cmake ninja
 TEST_NEEDS = $(BUILD_NEEDS) python git c++ clang sanitizers libdw
-# Without these, `make test` leaves out fuzzing or the lint of the Windows code, and says so. CI leaves out nothing.
-EXTRA_NEEDS = fuzzer mingw
+# Without these, `make test` leaves out fuzzing or Windows, and says so. CI leaves out nothing.
+EXTRA_NEEDS = fuzzer mingw wine
 
 # $(call build,FOLDER,OPTIONS)
 define build
@@ -36,7 +39,7 @@ endef
 
 .NOTPARALLEL:
 .PHONY: all help demo install test test-quick test-c test-sanitized test-python fuzz lint format bench clean
-.PHONY: dev demo-needs test-needs system-packages
+.PHONY: windows test-windows dev demo-needs test-needs system-packages
 
 all: ## build build/release/bin/trainguard
 	$(call build,release)
@@ -54,6 +57,8 @@ install: all ## install under PREFIX (/usr/local)
 
 test: test-needs $(call environment,test) lint test-c test-sanitized test-python ## run all that CI runs
 	@if scripts/require.sh fuzzer 2>/dev/null; then $(MAKE) --no-print-directory fuzz; fi
+	@if [ -n "$(CI)" ] || { scripts/require.sh mingw wine && command -v micromamba >/dev/null; }; then \
+		$(MAKE) --no-print-directory test-windows; else echo "Windows takes mingw-w64, Wine and micromamba: left out."; fi
 	@scripts/require.sh $(EXTRA_NEEDS) || echo "All else passed, but the checks that need those were left out."
 
 test-quick: test-c $(call environment,test) ## run the C tests, and the end-to-end tests that are not slow
@@ -69,6 +74,19 @@ test-sanitized: ## run the C tests under ASan and UBSan
 
 test-python: dev $(call environment,test) ## run the end-to-end tests
 	$(PYTEST) --durations=10 $(ARGS)
+
+windows: $(call environment,lint) ## build a wheel and a zip for Windows, in dist/
+	@scripts/require.sh $(BUILD_NEEDS) mingw
+	@rm -f dist/trainguard-*win*
+	$(IN_VENV) TG_DOWNLOADS="$(TG_DOWNLOADS)" python -m pip wheel --quiet --disable-pip-version-check --wheel-dir dist . \
+		-C build-dir=build/windows-wheel -C cmake.args=$(MINGW) -C wheel.tags=py3-none-win_amd64
+	@$(IN_VENV) python scripts/zip_wheel.py dist
+
+test-windows: windows $(TG_WINE)/installed ## run the C tests and end-to-end tests for Windows, under Wine
+	$(call build,windows,$(MINGW) -DTG_TESTS=ON -DTG_WERROR=ON)
+	cd build/windows && ctest -j 2 --output-on-failure --no-tests=error
+	TG_BUILD=build/windows OMP_NUM_THREADS=1 scripts/wine.sh python -m pytest -n 2 -m 'wine or not slow' \
+		-p no:cacheprovider --timeout 600 --durations=10 $(ARGS) </dev/null
 
 fuzz: $(call environment,test) ## fuzz each parser for FUZZ_SECONDS (10)
 	@scripts/require.sh $(BUILD_NEEDS) fuzzer
@@ -88,8 +106,8 @@ bench: dev $(call environment,test) ## run BENCHMARKS (all of bench/)
 system-packages: ## as root, install the system packages that `make test` can use
 	scripts/require.sh --install $(TEST_NEEDS) $(EXTRA_NEEDS) libraries gdb
 
-clean: ## remove build/, but for the virtual environment and the downloads
-	rm -rf $(filter-out build/venv build/downloads,$(wildcard build/*))
+clean: ## remove build/, but for the virtual environment, Wine and the downloads
+	rm -rf $(filter-out build/venv build/wine build/downloads,$(wildcard build/*))
 
 dev:
 	$(call build,dev,-DTG_TESTS=ON -DTG_WERROR=ON)
@@ -102,4 +120,8 @@ test-needs:
 
 build/venv/%.installed: requirements/%.txt requirements/constraints.txt
 	@PYTHON="$(PYTHON)" scripts/venv.sh build/venv $*
+	@touch $@
+
+$(TG_WINE)/installed: requirements/wine.txt requirements/constraints.txt | $(call environment,lint)
+	@$(IN_VENV) PYTHON=python scripts/wine.sh --set-up
 	@touch $@

@@ -35,12 +35,24 @@ c_files -name '*.[ch]' | xargs -0 clang-format --dry-run --Werror || failed+=(cl
 ruff check --quiet || failed+=("ruff check")
 ruff format --quiet --diff || failed+=("ruff format")
 mypy --strict --no-error-summary python || failed+=(mypy)
+mypy --strict --no-error-summary --platform win32 python || failed+=("mypy for Windows")
 c_files -name '*.c' ! -path '*/windows/*' | tidy -p "$build" || failed+=(clang-tidy)
 if scripts/require.sh mingw; then
-    c_files -name '*.c' -path '*/windows/*' | tidy -- --target=x86_64-w64-mingw32 -std=c11 -Isrc ||
+    c_files -name '*.c' -path '*/windows/*' | tidy -- --target=x86_64-w64-mingw32 -std=c11 -Isrc \
+        -D_WIN32_WINNT=0x0A00 -DWIN32_LEAN_AND_MEAN ||
         failed+=("clang-tidy for Windows")
 else
     echo "Without it, clang-tidy leaves out the Windows code." >&2
+fi
+
+PATH=$PATH:build/actionlint/bin
+if ! command -v actionlint >/dev/null && command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --prefix "$PWD/build/actionlint" --override-channels -c conda-forge actionlint
+fi
+if command -v actionlint >/dev/null || [ -n "${CI:-}" ]; then
+    actionlint .github/workflows/*.yml || failed+=(actionlint)
+else
+    echo "Without actionlint or micromamba, the GitHub workflow is not checked." >&2
 fi
 
 if [ ${#failed[@]} -gt 0 ]; then

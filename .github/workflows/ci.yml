@@ -1,0 +1,59 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  linux:
+    name: Linux, and Windows under Wine
+    runs-on: ubuntu-latest
+    container: debian:12 # the compilers and the Wine that the tests are known to pass with
+    timeout-minutes: 60
+    steps:
+      - run: apt-get update && apt-get install -y --no-install-recommends bzip2 ca-certificates git
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - run: git config --global --add safe.directory "$PWD"
+      - run: .ci/run
+      - uses: actions/upload-artifact@v4
+        with:
+          name: windows
+          path: dist/
+
+  windows:
+    name: Windows, ${{ matrix.compiler }}
+    runs-on: windows-2022
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - compiler: mingw-w64
+            generator: MinGW Makefiles
+          - compiler: MSVC
+            generator: Visual Studio 17 2022
+    defaults:
+      run:
+        shell: bash
+    env:
+      CMAKE_GENERATOR: ${{ matrix.generator }}
+      CMAKE_BUILD_PARALLEL_LEVEL: 4
+      TG_BUILD: build/windows
+      OMP_NUM_THREADS: 1
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: python -m pip install --constraint requirements/constraints.txt --requirement requirements/wine.txt
+      - run: cmake -B build/windows -DTG_TESTS=ON && cmake --build build/windows --config RelWithDebInfo
+      - run: ctest --test-dir build/windows --build-config RelWithDebInfo --output-on-failure --no-tests=error
+      - run: python -m pip wheel --wheel-dir dist . && python scripts/zip_wheel.py dist
+      - run: python -m pytest -n 2 --dist loadgroup --durations=10
