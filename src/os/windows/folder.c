@@ -209,7 +209,7 @@ bool tg_folder_list(const char *path, bool (*visit)(void *context, const char *n
 bool tg_folder_free_space(const char *path, uint64_t *bytes, tg_error *error) {
     char folder[TG_PATH_MAX];
     wchar_t wide[TG_PATH_MAX];
-    tg_file_info info;
+    tg_file_info info = {0};
     ULARGE_INTEGER available;
     if (!tg_file_describe(path, &info, error))
         return false;
