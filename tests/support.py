@@ -22,6 +22,8 @@ RESUME_WITH = ("--resume-with", "--resume {checkpoint}")
 def trainguard(*arguments, env=None, timeout=300, **options):
     """Run to the end. `env` adds to the environment."""
     options = {"capture_output": True, "text": True, **options}
+    if options["text"] and os.name == "nt":  # we write UTF-8, and the job its code page
+        options.update(encoding="utf-8", errors="replace")
     command = [PROGRAM, *map(str, arguments)]
     return subprocess.run(command, env={**os.environ, **(env or {})}, timeout=timeout, check=False, **options)
 

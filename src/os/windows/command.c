@@ -179,7 +179,7 @@ done:
 
 bool tg_windows_command_make(tg_windows_command *command, char *const *arguments, char *const *variables,
                              tg_error *error) {
-    char program[TG_PATH_MAX];
+    char program[TG_PATH_MAX] = "";
     *command = (tg_windows_command){0};
     if (!find_program(program, arguments[0], error) || !make_line(command, program, arguments, error))
         return false;
