@@ -74,8 +74,10 @@ def test_another_setting_is_another_training():
 
 
 def test_settings_are_not_stored_as_given():
-    recognised([finished("out", token="hunter-two")])
-    stored = Path("run/adapters/call-1/call.json").read_text()
+    copy = "import shutil; shutil.copyfile('run/adapters/call-1/call.json', 'call.json')"
+    recognised([finished("out", token="hunter-two")], script=SCRIPT + copy)
+    assert not Path("run/adapters").exists()
+    stored = Path("call.json").read_text()
     assert "token" in stored
     assert "hunter" not in stored
 
