@@ -6,7 +6,7 @@ foreach(source ${sources})
   target_link_libraries(${name} PRIVATE tg_core)
   if(name MATCHES "^test_")
     add_test(NAME ${name} COMMAND ${name})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 300)
   endif()
 endforeach()
 

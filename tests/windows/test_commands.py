@@ -112,6 +112,27 @@ def test_no_grandchild_outlives_the_attempt(start, ending):
     assert not psutil.wait_procs(family, timeout=60)[1]
 
 
+SPAWNS = """
+import multiprocessing, os, sys, faults
+def work():
+    if os.environ["TRAINGUARD_ATTEMPT"] == "1":
+        faults.segfault()
+if __name__ == "__main__":
+    worker = multiprocessing.Process(target=work)
+    worker.start()
+    print(worker.pid)
+    worker.join()
+    sys.exit(worker.exitcode != 0)
+"""
+
+
+def test_a_fault_in_a_spawned_worker_is_recorded_and_retried():
+    Path("job.py").write_text(SPAWNS)
+    done = trainguard("run", "--", sys.executable, "job.py")
+    assert endings() == ["crash", "finished"], done.stderr
+    assert status()["attempts"][0]["fault"]["pid"] == int(done.stdout.split()[0])
+
+
 def newest_wheel():
     wheels = sorted((ROOT / "dist").glob("trainguard-*-win_amd64.whl"), key=os.path.getmtime)
     return wheels[-1] if wheels else pytest.skip("there is no wheel in dist/; `make windows` builds one")
