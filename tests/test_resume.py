@@ -49,6 +49,7 @@ def saved_step():
     return torch.load("out/last.pt")["step"]
 
 
+@pytest.mark.wine
 def test_crashes_are_resumed_exactly_and_each_restart_is_told(undisturbed):
     done = trainguard("run", *RESUME_WITH, *JOB, env={"FAULTS": "abort@5 segfault@50 torn-save@100"})
     assert done.returncode == 0, done.stderr
