@@ -247,6 +247,15 @@ def test_a_crash_after_others_of_unrelated_kinds_points_to_the_cpu():
 
 
 @pytest.mark.posix
+def test_scripts_that_crash_on_purpose_are_never_blamed_on_hardware():
+    for call in ["strlen(8)", "free(24)", "abort()", "atoi(8)", "strcmp(8, 16)", "strchr(8, 1)", "puts(8)"]:
+        script = "\n" * len(call) + f"import ctypes; ctypes.CDLL(None).{call}\n"
+        result = attempt(script)
+        assert not result.cause.startswith("hardware.")
+        assert "earlier failure" not in result.evidence
+
+
+@pytest.mark.posix
 def test_a_segfault_that_repeats_is_never_blamed_on_hardware():
     remember_other_crashes()
     result = attempt(SEGFAULT, restarts=1)

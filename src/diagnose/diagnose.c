@@ -192,7 +192,48 @@ static bool is_outlived(const tg_finding *finding, int64_t progress, bool finish
     if (!tg_rule_is_failure(finding->rule) || (!finished && tg_rule_has_tag(finding->rule, "lasting")))
         return false;
     int64_t since = progress - finding->event.last_progress;
+    /* An exception that ends a job has a traceback; one without was caught and logged. */
+    if (finding->rule->role == TG_ROLE_EXCEPTION && !finding->event.raised && since >= TG_PROGRESS_WENT_ON)
+        return true;
     return finished || since >= (finding->rule->role == TG_ROLE_TRACE ? 1 : TG_PROGRESS_OUTLIVED);
+}
+
+/* A message outside any traceback, after which the job trained and said that it had finished. */
+static void outlive_by_finishing(tg_findings *findings) {
+    const tg_finding *end = findings->all + findings->count;
+    for (const tg_finding *finish = findings->all; finish < end; finish++) {
+        if (strcmp(finish->rule->name, "finished") != 0)
+            continue;
+        for (tg_finding *finding = findings->all; finding < end; finding++)
+            finding->outlived |= tg_rule_is_failure(finding->rule) && !finding->event.raised &&
+                                 finish->event.progress - finding->event.last_progress >= TG_PROGRESS_WENT_ON;
+    }
+}
+
+/* Anyone who writes native code has a few crashes in a month. They weigh on this one only if there are many,
+ * or if one was in a program that the job cannot have corrupted. */
+static void recall_earlier(tg_findings *findings, const tg_verdict *earlier, int earlier_count) {
+    enum { WITH_A_BYSTANDER = 2, WITHOUT = 4 };
+    int own = findings->count, crashes = 0;
+    for (int i = 0; i < earlier_count; i++) {
+        int first = findings->count;
+        bool is_crash = false;
+        tg_observe_earlier(findings, &earlier[i]);
+        for (int at = first; at < findings->count; at++)
+            is_crash |= tg_rule_has_tag(findings->all[at].rule, "crash");
+        crashes += is_crash;
+    }
+    bool has_bystander = false, has_crashed = false;
+    for (int at = 0; at < findings->count; at++) {
+        has_bystander |= tg_rule_has_tag(findings->all[at].rule, "bystander");
+        has_crashed |= at < own && tg_rule_has_tag(findings->all[at].rule, "crash");
+    }
+    if (crashes >= (has_bystander ? WITH_A_BYSTANDER : WITHOUT))
+        return;
+    findings->count = own;
+    if (has_crashed && crashes >= 2)
+        tg_observe(findings, "observed-earlier-crashes", "this machine has lately had %d crashes elsewhere",
+                   crashes);
 }
 
 static bool is_fatal_warning(const tg_finding *finding) {
@@ -240,10 +281,10 @@ void tg_diagnose_with_history(const tg_evidence *evidence, const tg_outcome *out
         tg_finding *finding = tg_findings_add(findings, &evidence->events[i]);
         finding->outlived = is_outlived(finding, evidence->progress, finished);
     }
+    outlive_by_finishing(findings);
     if (outcome)
         tg_observe_outcome(findings, outcome);
-    for (int i = 0; i < earlier_count; i++)
-        tg_observe_earlier(findings, &earlier[i]);
+    recall_earlier(findings, earlier, earlier_count);
     tg_findings_settle(findings);
 
     const tg_finding *initiating = find_initiating(findings);

@@ -51,16 +51,25 @@ static bool is_same_kind(const tg_log_event *a, const tg_log_event *b) {
     return a->rule == b->rule || (a->line == b->line && apart < 60);
 }
 
+/* A process that reports a corrupt heap or a failed pass often goes on to die of a segfault. */
+static bool is_death_of(const tg_finding *death, const tg_finding *crash) {
+    enum { LINES_APART = 8 };
+    const tg_log_event *first = &crash->event, *last = &death->event;
+    return tg_rule_has_tag(death->rule, "last-word") && !tg_rule_has_tag(crash->rule, "bystander") &&
+           !first->earlier && !last->earlier && last->position > first->position &&
+           last->progress == first->progress && last->line - first->line <= LINES_APART;
+}
+
 static bool has_kinds(const tg_findings *findings, tg_finding *finding, int wanted, const char *names) {
-    const tg_log_event *kinds[TG_GROUNDS_MAX];
+    const tg_finding *kinds[TG_GROUNDS_MAX];
     int count = 0;
     bool any_now = false;
     for (const tg_finding *other = findings->all; other < findings->all + findings->count; other++) {
         bool is_new = count < TG_GROUNDS_MAX && meets(other, names, finding) && !other->event.harmless;
         for (int i = 0; i < count && is_new; i++)
-            is_new = !is_same_kind(kinds[i], &other->event);
+            is_new = !is_same_kind(&kinds[i]->event, &other->event) && !is_death_of(other, kinds[i]);
         if (is_new) {
-            kinds[count++] = &other->event;
+            kinds[count++] = other;
             any_now |= !other->event.earlier;
             add_ground(findings, finding, other);
         }

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-static const double memory_seconds = 30 * 24 * 3600;
+static const double memory_seconds = 30 * 24 * 3600, at_once_seconds = 30;
 
 tg_past_failure tg_recall_describe(const tg_outcome *outcome, uint64_t fingerprint, double now) {
     tg_past_failure failure = {.time = now};
@@ -42,7 +42,8 @@ int tg_recall_choose(const tg_past_failure *failure, const tg_past_failure *past
     if (recurs(failure, past, count))
         return 0;
     for (const tg_past_failure *other = past; other < past + count && chosen < TG_RECALL_MOST; other++) {
-        if (!is_recent(other, failure) || other->cause == TG_CAUSE_CODE_ERROR || recurs(other, past, count))
+        if (!is_recent(other, failure) || other->cause == TG_CAUSE_CODE_ERROR || other->at_once ||
+            recurs(other, past, count))
             continue;
         tg_verdict *verdict = memset(&earlier[chosen++], 0, sizeof *earlier);
         verdict->cause = other->cause;
@@ -57,6 +58,8 @@ bool tg_recall_complete(tg_past_failure *failure, const tg_outcome *outcome, con
     int own = verdict->evidence_count > 1 && !verdict->evidence[0].line && !verdict->evidence[0].meaning[0];
     failure->cause = verdict->cause;
     TG_FORMAT(failure->text, "%s", verdict->evidence[own].text);
+    failure->at_once = outcome->last_step <= 0 && outcome->seconds < at_once_seconds &&
+                       verdict->cause != TG_CAUSE_LIBRARY_COMPILER;
     switch (verdict->cause) {
     case TG_CAUSE_HARDWARE_CPU:
     case TG_CAUSE_HARDWARE_RAM:

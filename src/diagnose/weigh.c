@@ -2,11 +2,14 @@
  * failure's rule gives the odds to start from; other failures add a little of theirs; hints multiply. So a
  * hint can only promote a cause that some failure admits: a full GPU does not explain a typo. */
 #include <math.h>
+#include <string.h>
 
 #include "diagnose/findings.h"
 
 /* How much of its odds a failure adds that is not the initiating one. */
 static const double ECHO_OF_EQUAL = 0.3, ECHO_OF_LESSER = 0.04, ECHO_OF_CASCADE = 0.01;
+/* And one that would be the initiating one, had the log been in another order. */
+static const double ECHO_OF_RIVAL = 0.45;
 /* What an unknown error is about says more than that it is unknown. */
 static const double WORDING = 3;
 /* A failure that the job outlived, or printed as a warning, still speaks for its usual cause. */
@@ -71,11 +74,52 @@ static bool is_superseded(const tg_findings *findings, const tg_finding *finding
     return false;
 }
 
+/* An exception from a traceback, whose message no other rule knows. */
+static bool is_plain_exception(const tg_findings *findings, const tg_finding *finding) {
+    if (finding->rule->role != TG_ROLE_EXCEPTION || !finding->event.raised || !tg_finding_is_suspect(finding))
+        return false;
+    for (const tg_finding *other = findings->all; other < findings->all + findings->count; other++)
+        if (tg_finding_is_suspect(other) && other->event.line == finding->event.line &&
+            other->rule->role != TG_ROLE_EXCEPTION && other->rule->role != TG_ROLE_TRACE)
+            return false;
+    return true;
+}
+
+/* A log may have lost the first line of its traceback. */
+static bool was_only_printed(const tg_finding *finding) {
+    return finding->event.line > 0 && !finding->event.raised && !strstr(finding->event.quote, "Error: ");
+}
+
+/* Whether a failure yields to a less telling one: because it was caught and the job died of something else,
+ * or because the job was already dead, and its peers and its scheduler were left waiting. */
+static bool is_overruled(const tg_findings *findings, const tg_finding *finding) {
+    bool caught = tg_rule_has_tag(finding->rule, "often-caught") && was_only_printed(finding);
+    bool aftermath = tg_rule_has_tag(finding->rule, "aftermath");
+    if (!caught && !aftermath)
+        return false;
+    for (const tg_finding *other = findings->all; other < findings->all + findings->count; other++) {
+        bool is_plain = is_plain_exception(findings, other);
+        bool is_vague = tg_rule_has_tag(other->rule, "unexplained");
+        if (caught && is_plain && !is_vague && other->event.line > finding->event.line)
+            return true;
+        /* A vague exception may be the start of this failure's own chain. */
+        if (is_vague && finding->event.raised && other->event.rank == finding->event.rank)
+            continue;
+        bool is_death = tg_finding_is_suspect(other) &&
+                        (other->rule->role == TG_ROLE_ENDING || other->rule->role == TG_ROLE_SYMPTOM);
+        if (aftermath && (is_plain || is_death) && other->event.line > 0 &&
+            other->event.line < finding->event.line && other->event.progress == finding->event.progress &&
+            other->rule->weights[tg_weigh_favourite(finding->rule)] == 0)
+            return true;
+    }
+    return false;
+}
+
 const tg_finding *tg_weigh_initiating(const tg_findings *findings) {
     const tg_finding *best = NULL;
     for (const tg_finding *finding = findings->all; finding < findings->all + findings->count; finding++)
         if (tg_finding_is_suspect(finding) && !is_superseded(findings, finding) &&
-            (!best || explains_better(finding, best)))
+            !is_overruled(findings, finding) && (!best || explains_better(finding, best)))
             best = finding;
     return best;
 }
@@ -96,7 +140,7 @@ double tg_weigh_factor(const tg_finding *finding, tg_cause cause) {
     return finding->rule->weights[cause] > 0 ? finding->rule->weights[cause] : 1;
 }
 
-static double echo(const tg_finding *finding, const tg_finding *initiating) {
+static double echo(const tg_findings *findings, const tg_finding *finding, const tg_finding *initiating) {
     if (finding == initiating)
         return 1;
     if (finding->rule->role == TG_ROLE_WORDING)
@@ -105,6 +149,13 @@ static double echo(const tg_finding *finding, const tg_finding *initiating) {
         return 0;
     if (finding->rule->role == TG_ROLE_CASCADE)
         return ECHO_OF_CASCADE;
+    if (is_overruled(findings, finding))
+        return finding->rule->role == TG_ROLE_FAULT ? ECHO_OF_RIVAL : ECHO_OF_LESSER;
+    /* A pasted kernel log may tell of another day, or another program. */
+    if (initiating->rule->role == TG_ROLE_FAULT && was_only_printed(initiating) &&
+        is_plain_exception(findings, finding) && !tg_rule_has_tag(finding->rule, "unexplained") &&
+        finding->event.line < initiating->event.line)
+        return ECHO_OF_RIVAL;
     bool is_equal = standing(finding) == standing(initiating) && standing(finding) > TG_ROLE_ENDING;
     return is_equal && !in_one_message(&finding->event, &initiating->event) ? ECHO_OF_EQUAL : ECHO_OF_LESSER;
 }
@@ -115,7 +166,7 @@ void tg_weigh_causes(const tg_findings *findings, const tg_finding *initiating,
     for (int cause = 0; cause < TG_CAUSE_COUNT; cause++)
         shares[cause] = 0;
     for (const tg_finding *finding = findings->all; finding < end; finding++) {
-        double part = echo(finding, initiating);
+        double part = echo(findings, finding, initiating);
         for (int cause = 0; cause < TG_CAUSE_COUNT; cause++)
             shares[cause] += part * finding->rule->weights[cause];
     }

@@ -55,6 +55,7 @@ static bool parse(const char *line, const char *this_machine, tg_past_failure *f
               version == TG_MACHINE_HISTORY_VERSION && strcmp(machine, this_machine) == 0 &&
               tg_cause_parse(cause, &failure->cause);
     if (ok) {
+        failure->at_once = json_is_true(json_object_get(json, "at_once"));
         failure->site = strtoull(site, NULL, 16);
         failure->place = strtoull(place, NULL, 16);
         tg_text clean = TG_TEXT(failure->text);
@@ -97,10 +98,10 @@ void tg_machine_history_add(const tg_past_failure *failure) {
     TG_FORMAT(site.text, "0x%llx", (unsigned long long)failure->site);
     TG_FORMAT(place.text, "0x%llx", (unsigned long long)failure->place);
     name_machine(machine);
-    json_t *json =
-        json_pack("{s:i, s:s, s:I, s:s, s:s, s:s, s:s}", "version", TG_MACHINE_HISTORY_VERSION, "machine",
-                  machine, "time", (json_int_t)failure->time, "cause", tg_cause_name(failure->cause), "site",
-                  site.text, "place", place.text, "text", failure->text);
+    json_t *json = json_pack(
+        "{s:i, s:s, s:I, s:s, s:s, s:s, s:s, s:b}", "version", TG_MACHINE_HISTORY_VERSION, "machine", machine,
+        "time", (json_int_t)failure->time, "cause", tg_cause_name(failure->cause), "site", site.text, "place",
+        place.text, "text", failure->text, "at_once", failure->at_once);
     size_t size = json_dumpb(json, line, sizeof line - 1, JSON_COMPACT);
     json_decref(json);
     tg_path_parent(folder, path);

@@ -227,6 +227,69 @@ static void test_a_warning_about_the_gpu_is_not_blamed_for_an_unrelated_error(vo
                 "environment.driver");
 }
 
+static void check_log(const char *log, const char *cause, tg_confidence confidence) {
+    const tg_verdict *verdict = explain(log, NULL);
+    CHECK_CAUSE(verdict, cause);
+    CHECK(verdict->confidence == confidence);
+}
+
+#define TIME_LIMIT "slurmstepd: error: *** JOB 7 ON n3 CANCELLED AT 2025-01-01 DUE TO TIME LIMIT ***\n"
+
+static void test_a_dead_job_is_not_blamed_on_those_who_waited_for_it(void) {
+    check_log(TRACEBACK "KeyError: 'x'\n" TIME_LIMIT, "code.error", TG_POSSIBLE);
+    check_log(TRACEBACK "RuntimeError: no samples left\n" TIME_LIMIT, "code.error", TG_POSSIBLE);
+    check_log("Watchdog caught collective operation timeout\n" TIME_LIMIT, "code.collective-mismatch",
+              TG_POSSIBLE);
+    check_log(TRACEBACK "KeyError: 'x'\nNCCL WARN NET/IB : Got completion with error 12\n", "code.error",
+              TG_POSSIBLE);
+    CHECK_CAUSE(explain("failed (exitcode: -9)\nan error of type RendezvousConnectionError.\n", NULL),
+                "resource.host-memory");
+    CHECK_CAUSE(explain(with_steps(TRACEBACK "KeyError: 'x'\n", 2, TIME_LIMIT), NULL), "external.signal");
+}
+
+static void test_a_message_that_was_only_printed_yields_to_a_later_exception(void) {
+    check_log("no fast kernels: ops.so: undefined symbol: _ZN3c10\n" TRACEBACK "KeyError: 'x'\n",
+              "code.error", TG_POSSIBLE);
+    CHECK_CAUSE(explain("ImportError: ops.so: undefined symbol: _ZN3c10\n" TRACEBACK "KeyError: 'x'\n", NULL),
+                "environment.library-mismatch");
+    CHECK_CAUSE(
+        explain("job.sh: line 2: module: command not found\njob.sh: line 3: 44 Killed  python\n", NULL),
+        "resource.host-memory");
+}
+
+static void test_a_kernel_line_after_a_typo_is_not_sure_to_be_its_cause(void) {
+    CHECK(explain(TRACEBACK "NameError: x\nOut of memory: Killed process 4 (chrome)\n", NULL)->confidence ==
+          TG_POSSIBLE);
+}
+
+static void test_a_job_that_trained_to_its_end_outlived_what_it_printed(void) {
+    CHECK_CAUSE(explain(with_steps("checks skipped. ConnectionError: offline\n", 9, ""), NULL), "none");
+    CHECK_CAUSE(explain(with_steps("CUDA out of memory.\n", 9, "3 epochs completed in 0.1 hours.\n"), NULL),
+                "none");
+    CHECK_CAUSE(explain(with_steps("", 9, "step 9 loss: nan\nTraining complete\n"), NULL), "code.numerics");
+}
+
+static void test_the_segfault_that_ends_a_crash_is_no_further_crash(void) {
+    CHECK_CAUSE(explain("LLVM ERROR: bad cast\ndouble free or corruption (!prev) detected in the heap of "
+                        "this process\nSegmentation fault\n",
+                        NULL),
+                "library.compiler");
+}
+
+static void test_nan_as_a_name_is_no_numerical_failure(void) {
+    CHECK_CAUSE(explain("KeyError: nan\n", NULL), "code.error");
+    CHECK_CAUSE(explain("OSError: cannot identify image file '/data/nan.jpg'\n", NULL), "code.error");
+}
+
+static void test_harmless_complaints_of_the_loader_and_linker_are_no_failure(void) {
+    CHECK_CAUSE(
+        explain(with_steps("ERROR: ld.so: object 'a.so' from LD_PRELOAD cannot be preloaded (cannot open "
+                           "shared object file): ignored.\nld: cannot find -lcufile\n",
+                           9, ""),
+                NULL),
+        "none");
+}
+
 static void test_the_brief_form_follows_the_house_layout(void) {
     tg_text text = TG_TEXT(buffer);
     tg_report_verdict_brief(&text, explain("OSError: [Errno 24] Too many open files\n", NULL));
@@ -267,6 +330,13 @@ int main(void) {
     RUN(test_a_hang_is_unknown_and_states_where);
     RUN(test_a_bare_kill_does_not_prove_that_memory_ran_out);
     RUN(test_a_warning_about_the_gpu_is_not_blamed_for_an_unrelated_error);
+    RUN(test_a_dead_job_is_not_blamed_on_those_who_waited_for_it);
+    RUN(test_a_message_that_was_only_printed_yields_to_a_later_exception);
+    RUN(test_a_kernel_line_after_a_typo_is_not_sure_to_be_its_cause);
+    RUN(test_a_job_that_trained_to_its_end_outlived_what_it_printed);
+    RUN(test_the_segfault_that_ends_a_crash_is_no_further_crash);
+    RUN(test_nan_as_a_name_is_no_numerical_failure);
+    RUN(test_harmless_complaints_of_the_loader_and_linker_are_no_failure);
     RUN(test_the_brief_form_follows_the_house_layout);
     RUN(test_a_verdict_survives_json);
 }

@@ -6,6 +6,7 @@
 
 static tg_outcome segfault(const char *module, uint64_t offset, const char *place) {
     tg_outcome outcome = {.ended = TG_ENDED_CRASH,
+                          .seconds = 600,
                           .exit = {TG_EXIT_FAULT, 139, "SIGSEGV (segmentation fault)"},
                           .fault = {.pid = 5, .code = 139, .offset = offset},
                           .readings.cpu = "Intel(R) Core(TM) i9-14900K"};
@@ -47,10 +48,24 @@ static void test_crashes_that_move_point_to_a_suspect_cpu_for_a_month(void) {
     past_count = 0;
     CHECK_CAUSE(fail_on(0, "", segfault(TORCH, 1, "a.py:1 in f")), "library.runtime");
     CHECK_CAUSE(fail_on(0, "", segfault(TORCH, 4, "d.py:4 in i")), "library.runtime");
+    const tg_verdict *third = fail_on(0, "free(): invalid pointer\n", segfault(TORCH, 5, "e.py:5 in j"));
+    CHECK_CAUSE(third, "library.runtime");
+    CHECK_CONTAINS(third->evidence[third->evidence_count - 1].text, "2 crashes elsewhere");
+    CHECK_CAUSE(fail_on(0, "", segfault(TORCH, 6, "f.py:6 in k")), "library.runtime");
     const tg_verdict *verdict = fail_on(1, "", segfault(TORCH, 2, "b.py:2 in g"));
     CHECK_CAUSE(verdict, "hardware.cpu");
     CHECK(verdict->confidence == TG_POSSIBLE);
     CHECK_CAUSE(fail_on(40, "", segfault(TORCH, 3, "c.py:3 in h")), "library.runtime");
+}
+
+static void test_scripts_that_crash_at_once_never_add_up(void) {
+    past_count = 0;
+    static const char *const logs[] = {"", "free(): invalid pointer\n", "Illegal instruction\n"};
+    for (int i = 0; i < 9; i++) {
+        tg_outcome outcome = segfault("/lib/libc.so.6", (uint64_t)i, "");
+        outcome.seconds = 1;
+        CHECK(fail_on(0, logs[i % 3], outcome)->cause != TG_CAUSE_HARDWARE_CPU);
+    }
 }
 
 static void test_a_fault_in_the_jobs_own_extension_is_its_own_error(void) {
@@ -127,6 +142,7 @@ static void test_a_neighbours_full_gpu_is_not_taken_for_the_jobs(void) {
 int main(void) {
     RUN(test_one_bug_is_not_blamed_on_a_suspect_cpu_however_it_shows);
     RUN(test_crashes_that_move_point_to_a_suspect_cpu_for_a_month);
+    RUN(test_scripts_that_crash_at_once_never_add_up);
     RUN(test_a_fault_in_the_jobs_own_extension_is_its_own_error);
     RUN(test_a_kill_with_memory_nearly_gone_is_not_cleared_by_the_count);
     RUN(test_a_machine_that_is_full_of_everything_does_not_explain_a_typo);
