@@ -9,8 +9,8 @@
 typedef struct {
     double time; /* by the wall clock */
     tg_cause cause;
+    bool at_once;   /* it died before any training, as a test of a crash does */
     uint64_t site;  /* a hash of the faulting instruction, or of what else tells this failure from others */
     uint64_t place; /* a hash of the Python line; 0 when unknown */
-    bool at_once;   /* it died before any training, as a test of a crash does */
     char text[400]; /* the verdict's first evidence */
 } tg_past_failure;

@@ -210,32 +210,6 @@ static void outlive_by_finishing(tg_findings *findings) {
     }
 }
 
-/* Anyone who writes native code has a few crashes in a month. They weigh on this one only if there are many,
- * or if one was in a program that the job cannot have corrupted. */
-static void recall_earlier(tg_findings *findings, const tg_verdict *earlier, int earlier_count) {
-    enum { WITH_A_BYSTANDER = 2, WITHOUT = 4 };
-    int own = findings->count, crashes = 0;
-    for (int i = 0; i < earlier_count; i++) {
-        int first = findings->count;
-        bool is_crash = false;
-        tg_observe_earlier(findings, &earlier[i]);
-        for (int at = first; at < findings->count; at++)
-            is_crash |= tg_rule_has_tag(findings->all[at].rule, "crash");
-        crashes += is_crash;
-    }
-    bool has_bystander = false, has_crashed = false;
-    for (int at = 0; at < findings->count; at++) {
-        has_bystander |= tg_rule_has_tag(findings->all[at].rule, "bystander");
-        has_crashed |= at < own && tg_rule_has_tag(findings->all[at].rule, "crash");
-    }
-    if (crashes >= (has_bystander ? WITH_A_BYSTANDER : WITHOUT))
-        return;
-    findings->count = own;
-    if (has_crashed && crashes >= 2)
-        tg_observe(findings, "observed-earlier-crashes", "this machine has lately had %d crashes elsewhere",
-                   crashes);
-}
-
 static bool is_fatal_warning(const tg_finding *finding) {
     return tg_rule_has_tag(finding->rule, "fatal-warning") && !finding->event.raised &&
            tg_finding_is_suspect(finding);
@@ -284,7 +258,7 @@ void tg_diagnose_with_history(const tg_evidence *evidence, const tg_outcome *out
     outlive_by_finishing(findings);
     if (outcome)
         tg_observe_outcome(findings, outcome);
-    recall_earlier(findings, earlier, earlier_count);
+    tg_observe_earlier(findings, earlier, earlier_count);
     tg_findings_settle(findings);
 
     const tg_finding *initiating = find_initiating(findings);

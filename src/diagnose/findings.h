@@ -47,7 +47,7 @@ void tg_observe_readings(tg_findings *findings, const tg_outcome *outcome, const
 void tg_observe_if(tg_findings *findings, const char *line,
                    bool (*admit)(const tg_rule *rule, const tg_finding *failure), const tg_finding *failure);
 void tg_observe_wording(tg_findings *findings, const tg_finding *unexplained);
-void tg_observe_earlier(tg_findings *findings, const tg_verdict *verdict);
+void tg_observe_earlier(tg_findings *findings, const tg_verdict *earlier, int earlier_count);
 
 /* A failure of this attempt that could be its cause. */
 bool tg_finding_is_suspect(const tg_finding *finding);

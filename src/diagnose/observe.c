@@ -159,7 +159,7 @@ void tg_observe_outcome(tg_findings *findings, const tg_outcome *outcome) {
         observe_death(findings, outcome);
 }
 
-void tg_observe_earlier(tg_findings *findings, const tg_verdict *verdict) {
+static void observe_earlier(tg_findings *findings, const tg_verdict *verdict) {
     /* One failure is one kind of crash, however many lines it printed. */
     for (int i = 0; i < verdict->evidence_count; i++) {
         const char *text = verdict->evidence[i].text;
@@ -167,4 +167,30 @@ void tg_observe_earlier(tg_findings *findings, const tg_verdict *verdict) {
             observe_text(findings, text, "", IS_EARLIER))
             break;
     }
+}
+
+/* Anyone who writes native code has a few crashes in a month. They weigh on this one only if there are many,
+ * or if one was in a program that the job cannot have corrupted. */
+void tg_observe_earlier(tg_findings *findings, const tg_verdict *earlier, int earlier_count) {
+    enum { WITH_A_BYSTANDER = 2, WITHOUT = 4 };
+    int own = findings->count, crashes = 0;
+    for (int i = 0; i < earlier_count; i++) {
+        int first = findings->count;
+        bool is_crash = false;
+        observe_earlier(findings, &earlier[i]);
+        for (int at = first; at < findings->count; at++)
+            is_crash |= tg_rule_has_tag(findings->all[at].rule, "crash");
+        crashes += is_crash;
+    }
+    bool has_bystander = false, has_crashed = false;
+    for (int at = 0; at < findings->count; at++) {
+        has_bystander |= tg_rule_has_tag(findings->all[at].rule, "bystander");
+        has_crashed |= at < own && tg_rule_has_tag(findings->all[at].rule, "crash");
+    }
+    if (crashes >= (has_bystander ? WITH_A_BYSTANDER : WITHOUT))
+        return;
+    findings->count = own;
+    if (has_crashed && crashes >= 2)
+        tg_observe(findings, "observed-earlier-crashes", "this machine has lately had %d crashes elsewhere",
+                   crashes);
 }
