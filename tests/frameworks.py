@@ -12,7 +12,8 @@ import pytest
 from support import EXAMPLES, ROOT, status, trainguard
 
 JOBS = ROOT / "tests" / "jobs"
-ENVIRONMENT = {"PYTHONPATH": os.pathsep.join(map(str, (EXAMPLES, JOBS))), "OMP_NUM_THREADS": "1"}
+SEARCH_PATH = filter(None, [str(EXAMPLES), str(JOBS), os.environ.get("PYTHONPATH")])
+ENVIRONMENT = {"PYTHONPATH": os.pathsep.join(SEARCH_PATH), "OMP_NUM_THREADS": "1"}
 
 
 def marks(package):

@@ -48,7 +48,8 @@ blocking = _Library(0)
 def declare(library: Any, name: str, result: Any, *parameters: Any) -> Any:
     function = library[name]
     function.restype = result
-    function.argtypes = parameters
+    if any(parameter is not _int for parameter in parameters):  # ints need no conversion
+        function.argtypes = parameters
     return function
 
 

@@ -14,6 +14,7 @@ bool tg_durable_begin(tg_durable *write, const char *path, tg_error *error) {
     tg_file_info info;
     write->folder[0] = '\0';
     write->reused = false;
+    write->before_overwrite = NULL;
     bool exists = tg_file_describe(path, &info, NULL);
     if (exists && info.kind != TG_FILE_REGULAR)
         return tg_path_absolute(write->staged, path, error) && tg_path_absolute(write->target, path, error);
@@ -64,6 +65,7 @@ bool tg_durable_begin_again(tg_durable *write, const tg_durable *before, const c
     tg_path_parent(same, before->target);
     write->reused =
         strcmp(parent, same) == 0 && tg_path_join(write->staged, before->folder, tg_path_name(path), NULL);
+    write->before_overwrite = NULL;
     return write->reused && TG_FORMAT(write->folder, "%s", before->folder);
 }
 
@@ -74,7 +76,9 @@ static bool move_into_place(const tg_durable *write, tg_error *error) {
     if (failure.kind != TG_ERROR_BUSY && failure.kind != TG_ERROR_DENIED)
         return tg_fail(error, failure.kind, "%s", failure.text);
     /* Only a write can change a mount point (one file bound into a container), or another user's file in a
-     * folder such as /tmp. */
+     * folder such as /tmp, or on Windows a file that a viewer holds. */
+    if (write->before_overwrite)
+        write->before_overwrite(write->target);
     return tg_file_copy(write->staged, write->target, error) && tg_file_sync_path(write->target, error);
 }
 

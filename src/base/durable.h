@@ -15,6 +15,8 @@ typedef struct {
     char target[TG_PATH_MAX]; /* where it lands, past any symbolic link */
     char folder[TG_PATH_MAX]; /* empty when the target is no regular file, and so is written directly */
     bool reused;              /* the folder stays for the next write */
+    /* May be set after beginning: called when the target cannot be replaced, and is to be written into. */
+    void (*before_overwrite)(const char *target);
 } tg_durable;
 
 /* After success, end with commit or abandon. */

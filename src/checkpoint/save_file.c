@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "checkpoint/checksum.h"
 #include "checkpoint/save.h"
+#include "os/attribute.h"
 
 enum { ROOM_TO_SPARE = 1 << 20 };
 
@@ -46,7 +47,9 @@ bool tg_saved_file_in_place(const tg_saved_file *file) {
     uint64_t tail;
     if (file->kind == TG_SAVED_PROMISED)
         return tg_save_hash_tail(file->path, file->size, &tail) && tail == file->mark;
-    return info.inode == file->mark && info.modified_ns == file->modified_ns;
+    /* FAT, which has no attributes either, numbers a file anew when it moves. */
+    return info.modified_ns == file->modified_ns &&
+           (info.inode == file->mark || !tg_attribute_is_supported(file->path));
 }
 
 tg_content tg_saved_file_content(char *out, const tg_save *save, const tg_saved_file *file) {

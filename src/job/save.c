@@ -178,6 +178,7 @@ static bool commit_staged(tg_job_save *save) {
         return tg_durable_place(&save->write, &save->error);
     if (!tg_durable_flush(&save->write, &save->error))
         return false;
+    save->write.before_overwrite = tg_job_save_move_out;
     /* Recorded first: after a crash between the two, the supervisor finishes what the job began. */
     tg_file_copy_permissions(save->write.target, save->write.staged, NULL);
     if (save->flags & TG_SAVE_TRACKED)

@@ -72,6 +72,9 @@ void tg_job_save_remember(const char *path);
 bool tg_job_save_recalls(const char *path);
 /* The job is about to replace `path`, or to write into it: the store must not depend on it any more. */
 void tg_job_save_protect(const char *path, bool in_place);
+/* The same for a file that cannot be replaced. Our link to it cannot be either, so the copy takes a new name.
+ */
+void tg_job_save_move_out(const char *path);
 /* The job is about to open a file for writing, or to rename or copy one. These take any path. */
 void tg_job_save_opening(const char *path, bool anew);
 void tg_job_save_renaming(const char *from, const char *to);

@@ -2,6 +2,7 @@
  * place, copies a checkpoint, or opens one to overwrite it. We hear of each just before it happens. */
 #include <string.h>
 
+#include "base/durable.h"
 #include "base/text.h"
 #include "checkpoint/generation_name.h"
 #include "job/save.h"
@@ -53,6 +54,24 @@ void tg_job_save_protect(const char *path, bool in_place) {
             if (depends_on(save, file, path, &info, in_place) && !tg_saved_file_copy(save, file, &error) &&
                 in_place && error.kind == TG_ERROR_NO_SPACE)
                 tg_job_save_complain(&error);
+    tg_saves_free(&saves);
+}
+
+void tg_job_save_move_out(const char *path) {
+    tg_file_info info;
+    tg_saves saves;
+    char name[sizeof saves.saves->files->name], copy[TG_PATH_MAX];
+    if (!tg_file_describe(path, &info, NULL) || info.links < 2 ||
+        !tg_saves_load(&saves, tg_job_save_store(), NULL))
+        return;
+    for (tg_save *save = saves.saves; save != saves.saves + saves.count; save++)
+        for (tg_saved_file *file = save->files; file != save->files + save->count; file++)
+            if (depends_on(save, file, path, &info, true) && TG_FORMAT(name, "c%s", file->name) &&
+                tg_save_path(copy, save, name) && tg_durable_copy(path, copy, NULL)) {
+                TG_FORMAT(file->name, "%s", name);
+                tg_save_carry_checksum(path, copy);
+                tg_save_commit(save, true, NULL);
+            }
     tg_saves_free(&saves);
 }
 

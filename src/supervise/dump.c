@@ -10,8 +10,10 @@ static bool take(tg_live_attempt *attempt, tg_dump_order *order, const char *nam
     if (!tg_run_folder_attempt_path(order->path, attempt->run->folder->path, attempt->record->number, name,
                                     NULL))
         return false;
-    if (!tg_helper_call(TG_HELPER_DUMP, order, &written, deadline, &attempt->run->mailbox.stops, NULL))
+    if (!tg_helper_call(TG_HELPER_DUMP, order, &written, deadline, &attempt->run->mailbox.stops, NULL)) {
+        tg_dump_release(order->pid);
         tg_file_remove(order->path, NULL);
+    }
     return written;
 }
 

@@ -125,8 +125,8 @@ static void remember_saving(tg_live_attempt *attempt, const char *path) {
     for (size_t i = 0; i < TG_COUNT(inbox->saving_folders); i++)
         if (strcmp(inbox->saving_folders[i], folder) == 0)
             return;
-    TG_FORMAT(inbox->saving_folders[(size_t)inbox->saving_count++ % TG_COUNT(inbox->saving_folders)], "%s",
-              folder);
+    size_t next = (size_t)inbox->saving_count++ % TG_COUNT(inbox->saving_folders);
+    TG_FORMAT(inbox->saving_folders[next], "%s", folder);
     tg_durable_sweep(folder); /* of what a power cut left */
 }
 

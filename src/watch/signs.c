@@ -55,6 +55,8 @@ static void read_wait(reading *state, const tg_thread_activity *thread) {
         /* An event loop sleeps by waiting on its own pipe. */
         if (thread->seconds >= shortest_poll && state->phase != TG_PHASE_DATA)
             read_sleep(state, thread);
+        if (thread->unsure)
+            note(state, TG_SIGN_DOUBT, "it is waiting for a file or a pipe");
         break;
     case TG_WAIT_NETWORK:
         note(state, TG_SIGN_DOUBT, "it is waiting for the network");

@@ -63,7 +63,8 @@ typedef struct {
 static known_call find_call(HANDLE process, uint64_t instruction) {
     uint8_t before[2] = {0};
     tg_remote_read(process, instruction - sizeof before, before, sizeof before);
-    if (before[0] != 0x0f || before[1] != 0x05) /* syscall */
+    /* syscall, or the int 2e that takes its place under virtualization-based security */
+    if (memcmp(before, "\x0f\x05", 2) != 0 && memcmp(before, "\xcd\x2e", 2) != 0)
         return (known_call){.kind = CALL_NONE};
     for (size_t i = 0; i < TG_COUNT(calls); i++)
         if (instruction - (uintptr_t)tg_remote_function(L"ntdll", calls[i].name) < STUB)

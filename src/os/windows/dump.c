@@ -35,3 +35,17 @@ bool tg_dump_write(int64_t pid, const tg_fault *fault, const char *path, tg_erro
         tg_file_remove(path, NULL);
     return ok;
 }
+
+static bool resume_thread(void *unused, HANDLE thread) {
+    (void)unused;
+    ResumeThread(thread);
+    return true;
+}
+
+void tg_dump_release(int64_t pid) {
+    HANDLE process = tg_remote_open(pid, 0);
+    if (!process)
+        return;
+    tg_remote_threads(process, resume_thread, NULL);
+    CloseHandle(process);
+}

@@ -6,6 +6,7 @@
 
 #include "os/clock.h"
 #include "os/error.h"
+#include "os/process.h"
 #include "os/windows/command.h"
 #include "os/windows/exit.h"
 #include "os/windows/handle.h"
@@ -143,16 +144,26 @@ void tg_tree_kill(tg_tree *tree) {
     TerminateJobObject(tree->job, TG_WINDOWS_KILLED);
 }
 
-/* They come in the order in which they were started. */
+/* Launchers nest job objects, which are listed one by one, so parents come first only after sorting. */
 int tg_tree_list(const tg_tree *tree, int64_t *pids, int capacity) {
     struct { /* JOBOBJECT_BASIC_PROCESS_ID_LIST */
         DWORD assigned, listed;
         ULONG_PTR pids[MOST_LISTED];
     } list = {0};
     QueryInformationJobObject(tree->job, JobObjectBasicProcessIdList, &list, sizeof list, NULL);
-    int count = min((int)list.listed, capacity);
+    tg_process sorted[MOST_LISTED], process;
+    int count = 0;
+    for (DWORD i = 0; i < list.listed; i++) {
+        if (!tg_process_identify((int64_t)list.pids[i], &process))
+            continue;
+        int at = count++;
+        for (; at > 0 && sorted[at - 1].start > process.start; at--)
+            sorted[at] = sorted[at - 1];
+        sorted[at] = process;
+    }
+    count = min(count, capacity);
     for (int i = 0; i < count; i++)
-        pids[i] = (int64_t)list.pids[i];
+        pids[i] = sorted[i].pid;
     return count;
 }
 
