@@ -15,6 +15,7 @@ typedef struct {
     tg_file ours, theirs, destination;
     uv_thread_t thread;
     bool started;
+    double last_read, flooded;
     atomic_bool done, mid_line;
     _Atomic double writing_since; /* 0 while it is not */
 } stream;
@@ -26,6 +27,19 @@ struct tg_output {
     tg_log log;
     _Atomic uint64_t bytes;
 };
+
+/* Waking for each line of a job that prints a hundred a second would be most of our cost, so a trickle is
+ * left to gather for a moment. A flood is not, since the job would wait on a full pipe. */
+static void let_trickle_gather(stream *self, size_t got) {
+    enum { TRICKLE_BYTES = 2048 };
+    static const double nap = 0.03, flood_memory = 1;
+    double now = tg_clock_now();
+    if (got >= TRICKLE_BYTES)
+        self->flooded = now;
+    if (now - self->last_read < 2 * nap && now - self->flooded > flood_memory)
+        tg_clock_sleep(nap);
+    self->last_read = now;
+}
 
 static void pump(void *context) {
     stream *self = context;
@@ -43,6 +57,7 @@ static void pump(void *context) {
         uv_mutex_unlock(&output->mutex);
         output->bytes += got;
         self->writing_since = 0;
+        let_trickle_gather(self, got);
     }
     uv_mutex_lock(&output->mutex);
     tg_file_close(&self->ours);

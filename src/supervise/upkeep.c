@@ -7,7 +7,7 @@
 #include "os/turn.h"
 #include "supervise/helper.h"
 
-static const double interval = 0.5, deadline = 3600;
+static const double interval = 1, interval_with_patterns = 0.5, deadline = 3600;
 
 static void fill_request(tg_run *run) {
     const tg_settings *settings = &run->history->settings;
@@ -69,7 +69,7 @@ void tg_upkeep_turn(tg_run *run, double now) {
             tg_run_notice(run, "could not check the newest checkpoint: %s", run->upkeep.error.text);
         take_answer(run);
         tg_upkeep_announce(run);
-        run->upkeep.due = now + interval;
+        run->upkeep.due = now + (run->history->settings.checkpoints ? interval_with_patterns : interval);
     }
     if (run->upkeep.task.running || now < run->upkeep.due)
         return;
