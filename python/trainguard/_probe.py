@@ -29,6 +29,8 @@ def send(torch: Any, optimizer: Any, batch_size: int) -> None:
         in_memory_order = sorted(range(weight.dim()), key=weight.stride, reverse=True)
         values = weight.detach().permute(in_memory_order).reshape(-1)
         sample.append(values[:: values.numel() // VALUES + 1].tolist())
-    counts = [state["step"] for state in optimizer.state.values() if isinstance(state, dict) and "step" in state]
+    counts = [
+        state["step"] for state in optimizer.state.values() if isinstance(state, dict) and "step" in state
+    ]
     state = repr(sample).encode() if sample else b""
     _library.probe(state, len(state), max(map(int, counts[:TENSORS]), default=-1), batch_size)

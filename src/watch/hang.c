@@ -58,7 +58,8 @@ void tg_hang_surveyed(tg_hang *hang, tg_sign sign) {
 }
 
 bool tg_hang_wants_survey(const tg_hang *hang) {
-    double limit = tg_hang_limit(hang), interval = fmin(limit / 12, fmax(limit / 120, 1 + hang->silence / 60));
+    double limit = tg_hang_limit(hang),
+           interval = fmin(limit / 12, fmax(limit / 120, 1 + hang->silence / 60));
     return hang->silence >= fmin(limit / 8, 5) && hang->silence - hang->surveyed >= fmin(interval, 10);
 }
 
