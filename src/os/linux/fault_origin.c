@@ -120,9 +120,13 @@ static tg_fault_origin origin_of_raise(int signal, const ucontext_t *context) {
         return (tg_fault_origin){.instruction = fatal_call(context->uc_mcontext.gregs)};
     if (is_raise(signal, earlier.gregs))
         return (tg_fault_origin){.instruction = fatal_call(earlier.gregs)};
-    /* An abort inside a handler may be that handler's own answer to another signal. */
+    /* Faulthandler blocks nothing while it passes a signal on. Another handler blocks the signal that it is
+     * answering, and if it aborts, that is the job's own doing. */
+    uint64_t blocked;
+    memcpy(&blocked, &context->uc_sigmask, sizeof blocked);
+    blocked &= ~(UINT64_C(1) << (SIGCHLD - 1)); /* which system() blocks */
     return is_trap(signal, earlier.gregs) ? origin_of_trap(signal, earlier.gregs)
-                                          : (tg_fault_origin){.sent = signal != SIGABRT};
+                                          : (tg_fault_origin){.sent = signal != SIGABRT || !blocked};
 }
 
 #else
