@@ -123,7 +123,7 @@ def test_a_different_crash_each_time_points_to_the_cpu(cpu, confidence):
         ("def f():\n    return lern_rate\nf()", "code.error"),
         ("bytearray(1 << 60)", "resource.host-memory"),
         ("import pickle\npickle.loads(pickle.dumps(list(range(999)))[:99])", "checkpoint.damaged"),
-        ("import signal\nsignal.raise_signal(signal.SIGINT)", "external.signal"),
+        ("import signal\nsignal.default_int_handler(signal.SIGINT, None)", "external.signal"),
         (
             "import multiprocessing as m\nm.get_context('spawn').Process(target=lambda: 1).start()",
             "code.multiprocessing",
