@@ -13,8 +13,6 @@ import sys
 import time
 from pathlib import Path
 
-import psutil
-
 kernel = ctypes.WinDLL("kernel32")
 kernel.OpenProcess.restype = ctypes.c_void_p
 keyboard, screen = os.open("CONIN$", os.O_RDWR), os.open("CONOUT$", os.O_RDWR)
@@ -51,9 +49,8 @@ def press_ctrl_c(_):
 def raise_event(event):
     """No call closes a console that has no window, and Wine cannot send Ctrl-Break. So do as the console
     does: start CtrlRoutine in each process."""
-    supervisor = psutil.Process(command.pid)
-    for process in [supervisor, *supervisor.children(recursive=True)]:
-        opened = ctypes.c_void_p(kernel.OpenProcess(0x1FFFFF, False, process.pid))
+    for pid in [command.pid, int(Path("job.pid").read_text())]:
+        opened = ctypes.c_void_p(kernel.OpenProcess(0x1FFFFF, False, pid))
         routine = ctypes.WinDLL("kernelbase").CtrlRoutine
         kernel.CreateRemoteThread(opened, None, ctypes.c_size_t(0), routine, ctypes.c_void_p(event), 0, None)
 

@@ -12,13 +12,20 @@ from support import PROGRAM, attempt_file, endings, python, status
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="tests Windows; on Linux it runs under Wine")
 
 CTRL_BREAK, CTRL_CLOSE = 1, 2
-SLEEPER = python("import time; print('ready')\nwhile True: time.sleep(0.05)")
+SLEEPER = python("""
+    import os, pathlib, time
+    pathlib.Path("job.pid").write_text(str(os.getpid()))
+    print("ready")
+    while True:
+        time.sleep(0.05)
+""")
 
 
 def on_console(job, *script):
     host = [sys.executable, Path(__file__).with_name("console_host.py"), json.dumps(script)]
     options = {"creationflags": subprocess.CREATE_NO_WINDOW, "stdin": subprocess.DEVNULL, "text": True}
     done = subprocess.run([*host, PROGRAM, "run", "--", *job], capture_output=True, **options)
+    assert Path("console.json").exists(), (done.returncode, done.stderr)
     result = json.loads(Path("console.json").read_text())
     assert done.returncode == 0, done.stderr + " ".join(result["screen"].split())
     return result
