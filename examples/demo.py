@@ -35,9 +35,9 @@ def train(prefix: list[str], out: Path, faults: str = "") -> str:
     print(f"$ FAULTS='{faults}' \\\n  {shown}" if faults else f"$ {shown}", flush=True)
     command = [*prefix, sys.executable, TRAIN, str(out)]
     line = ""
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, text=True, env={**os.environ, "FAULTS": faults}
-    ) as job:
+    # Staged crashes must not count in this machine's own history of failures.
+    variables = {**os.environ, "FAULTS": faults, "TRAINGUARD_STATE": str(out.parent.resolve())}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=variables) as job:
         for line in job.stdout or ():
             print(line, end="", flush=True)
     if job.returncode != 0 or not line.startswith("final weights "):

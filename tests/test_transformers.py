@@ -41,3 +41,15 @@ def test_on_a_gpu_with_mixed_precision_the_weights_are_the_same(tmp_path_factory
     assert first_steps(".") == [1, 9]
     assert "GPU kernels" in output
     assert results() == results(folder)
+
+
+def test_an_unknown_version_is_resumed_with_a_warning():
+    python, script, *arguments = job("transformers_job.py", "plain")
+    # Importing processing_utils replaces the package's module, so the version is set after that.
+    code = "import runpy, sys, transformers.processing_utils; "
+    code += "sys.modules['transformers'].__version__ = '99.0'; "
+    code += f"runpy.run_path({str(script)!r}, run_name='__main__')"
+    output = supervised([python, "-c", code, *arguments], FAULTS="kill@14")
+    assert "has not been tested with" in output
+    ((resume, step),) = resumes()
+    assert (resume, first_steps(".")) == ("approximate", [1, step + 1])
