@@ -18,6 +18,19 @@ JOBS = ROOT / "tests" / "jobs"
 UNDER_WINE = os.name == "nt" and hasattr(ctypes.WinDLL("ntdll"), "wine_get_version")
 RESUME_WITH = ("--resume-with", "--resume {checkpoint}")
 
+# A save into a buffer that cannot grow, retried as Ultralytics does: it ends in "closed file".
+SAVE_WITHOUT_MEMORY = """
+import io, resource, torch
+state, buffer = [torch.ones(1 << 23) for _ in range(12)], io.BytesIO()
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 150_000_000, resource.RLIM_INFINITY))
+for attempt in range(3):
+    try:
+        torch.save(state, buffer)
+    except RuntimeError:
+        pass
+"""
+
 
 def trainguard(*arguments, env=None, timeout=300, **options):
     """Run to the end. `env` adds to the environment."""

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from evidence import attempt
-from support import BUILD, ROOT
+from support import BUILD, ROOT, SAVE_WITHOUT_MEMORY
 
 KILL = "import os; os.kill(os.getpid(), 9)\n"
 # Long enough for a sample, on a busy machine too.
@@ -32,17 +32,7 @@ def with_mounts(commands):
 @pytest.mark.slow
 @pytest.mark.posix
 def test_a_memory_error_that_a_save_swallowed_is_the_cause():
-    result = attempt("""
-import io, resource, torch
-state, buffer = [torch.ones(1 << 23) for _ in range(12)], io.BytesIO()
-used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_AS, (used + 150_000_000, resource.RLIM_INFINITY))
-for attempt in range(3):
-    try:
-        torch.save(state, buffer)
-    except RuntimeError:
-        pass
-""")
+    result = attempt(SAVE_WITHOUT_MEMORY)
     assert "closed file" in result.done.stderr
     assert (result.cause, result.confidence) == ("resource.host-memory", "likely")
     assert result.evidence.startswith("a save ran into a MemoryError")

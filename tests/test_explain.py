@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import trainguard
+from support import SAVE_WITHOUT_MEMORY, trainguard
 
 CRASH_WHILE_SAVING = r"""
       3/100      9.1G      1.102        212        640: 100%|#####| 80/80 [00:21<00:00, 3.7it/s]
@@ -137,17 +137,7 @@ def test_what_python_really_prints(script, cause):
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="uses RLIMIT_AS")
 def test_a_save_that_really_ran_out_of_memory():
-    log = output_of("""
-import io, resource, torch
-state, buffer = [torch.ones(1 << 23) for _ in range(12)], io.BytesIO()
-used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_AS, (used + 150_000_000, resource.RLIM_INFINITY))
-for attempt in range(3):
-    try:
-        torch.save(state, buffer)
-    except RuntimeError:
-        pass
-""")
+    log = output_of(SAVE_WITHOUT_MEMORY)
     assert "closed file" in log
     assert explain(log)["cause"] == "resource.host-memory"
 

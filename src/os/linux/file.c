@@ -243,17 +243,6 @@ bool tg_folder_make(const char *path, tg_error *error) {
     return mkdir(path, 0777) == 0 || tg_os_fail(error, "cannot make the folder %s", path);
 }
 
-bool tg_folder_ensure(const char *path, tg_error *error) {
-    tg_file_info info = {0};
-    if (tg_file_describe(path, &info, NULL))
-        return info.kind == TG_FILE_FOLDER || tg_fail(error, TG_ERROR_EXISTS, "%s is not a folder", path);
-    char parent[TG_PATH_MAX];
-    tg_path_parent(parent, path);
-    if (strcmp(parent, path) != 0 && !tg_folder_ensure(parent, error))
-        return false;
-    return mkdir(path, 0777) == 0 || errno == EEXIST || tg_os_fail(error, "cannot make the folder %s", path);
-}
-
 bool tg_folder_list(const char *path, bool (*visit)(void *context, const char *name), void *context,
                     tg_error *error) {
     DIR *folder = opendir(path);

@@ -168,19 +168,6 @@ bool tg_folder_make(const char *path, tg_error *error) {
            tg_os_fail(error, "cannot make the folder %s", path);
 }
 
-bool tg_folder_ensure(const char *path, tg_error *error) {
-    tg_file_info info = {0};
-    if (tg_file_describe(path, &info, NULL))
-        return info.kind == TG_FILE_FOLDER || tg_fail(error, TG_ERROR_EXISTS, "%s is not a folder", path);
-    char parent[TG_PATH_MAX];
-    tg_path_parent(parent, path);
-    if (strcmp(parent, path) != 0 && !tg_folder_ensure(parent, error))
-        return false;
-    tg_error failure;
-    return tg_folder_make(path, &failure) || failure.kind == TG_ERROR_EXISTS ||
-           tg_fail(error, failure.kind, "%s", failure.text);
-}
-
 static HANDLE find_first(const char *path, WIN32_FIND_DATAW *entry) {
     char pattern[TG_PATH_MAX];
     wchar_t wide[TG_PATH_MAX];
