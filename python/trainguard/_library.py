@@ -106,6 +106,28 @@ def exception(title: str, place: str, traceback: str) -> None:
     report(encode(title), encode(place), encode(traceback))
 
 
+_offer = declare(quick, "tg_job_offer", None, _text, _text)
+_withdraw = declare(quick, "tg_job_withdraw", None, _text)
+
+
+def remedies() -> dict[str, str]:
+    """The remedies in force, each with its argument or ""."""
+    words = (word.partition("=") for word in os.environ.get("TRAINGUARD_REMEDIES", "").split())
+    return {name: argument for name, _, argument in words}
+
+
+def offer(name: str, argument: object = "") -> None:
+    _offer(encode(name), encode(str(argument)))
+
+
+def withdraw(name: str) -> None:
+    _withdraw(encode(name))
+
+
+def remedied(name: str, took_effect: bool = True, detail: str = "") -> None:
+    declare(blocking, "tg_job_remedied", None, _text, _int, _text)(encode(name), took_effect, encode(detail))
+
+
 class guarded:
     """`with guarded("count steps"):` turns an exception of ours into one warning, and the job goes on."""
 

@@ -36,7 +36,46 @@ const tg_probe *tg_history_find_probe(const tg_history *history, int attempt, in
     return NULL;
 }
 
+const tg_offer *tg_attempt_find_offer(const tg_attempt *attempt, const char *name) {
+    for (int i = 0; i < attempt->offer_count; i++)
+        if (strcmp(attempt->offers[i].name, name) == 0)
+            return &attempt->offers[i];
+    return NULL;
+}
+
+void tg_attempt_offer(tg_attempt *attempt, const char *name, const char *argument) {
+    tg_offer *offer = (tg_offer *)tg_attempt_find_offer(attempt, name);
+    if (!offer && attempt->offer_count == TG_OFFERS_MAX)
+        return;
+    offer = offer ? offer : &attempt->offers[attempt->offer_count++];
+    tg_text clean_name = TG_TEXT(offer->name), clean_argument = TG_TEXT(offer->argument);
+    tg_text_add_clean(&clean_name, name, strlen(name));
+    if (argument)
+        tg_text_add_clean(&clean_argument, argument, strlen(argument));
+    for (char *blank = offer->argument; (blank = strpbrk(blank, " \t\n"));)
+        *blank = '_';
+}
+
+tg_trial *tg_history_add_trial(tg_history *history, const char *name, const char *argument) {
+    if (history->trial_count == TG_TRIALS_MAX)
+        return NULL;
+    tg_trial *trial = &history->trials[history->trial_count++];
+    *trial = (tg_trial){.number = history->trial_count, .first = history->attempt_count + 1};
+    TG_FORMAT(trial->name, "%s", name);
+    TG_FORMAT(trial->argument, "%s", argument);
+    return trial;
+}
+
+tg_trial *tg_history_remedy(const tg_history *history, const char *name) {
+    for (int i = history->trial_count - 1; i >= 0; i--)
+        if (tg_trial_in_force(&history->trials[i]) && strcmp(history->trials[i].name, name) == 0)
+            return (tg_trial *)&history->trials[i];
+    return NULL;
+}
+
 void tg_settings_free(tg_settings *settings) {
+    tg_words_free(&settings->with_remedies);
+    tg_words_free(&settings->without_remedies);
     tg_words_free(&settings->command);
     tg_words_free(&settings->variables);
     tg_words_free(&settings->resume_with);

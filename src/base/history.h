@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #include "base/plan.h"
+#include "base/remedy.h"
 #include "base/verdict.h"
 
 /* The lists are base/words.h, and the settings own them. */
@@ -20,6 +21,8 @@ typedef struct {
     double keep_gigabytes; /* 0: a share of the free space */
     double log_megabytes;
     int32_t max_restarts, keep;
+    tg_remedy_mode remedies;
+    char **with_remedies, **without_remedies; /* "name" or, in the first, "name=argument" */
 } tg_settings;
 
 typedef struct {
@@ -46,6 +49,9 @@ typedef struct {
     /* The newest resume point that it left, and the work done since. */
     int64_t saved_step, saved_serial;
     double lost_seconds;
+
+    tg_offer offers[TG_OFFERS_MAX];
+    int offer_count;
 } tg_attempt;
 
 /* A sample of the training state just after a step. */
@@ -73,6 +79,8 @@ typedef struct {
     tg_probe first_probe;               /* after step 1 */
     tg_probe probes[TG_HISTORY_PROBES]; /* the newest, oldest first */
     int probe_count;
+    tg_trial trials[TG_TRIALS_MAX]; /* of remedies, oldest first */
+    int trial_count, changed_trial; /* the number of the one that changed last */
 } tg_history;
 
 /* Moves the earlier attempts. NULL when memory has run out. */
@@ -82,6 +90,15 @@ tg_attempt *tg_history_last(const tg_history *history);
 void tg_history_add_probe(tg_history *history, const tg_probe *probe);
 /* NULL when it is not among the newest. */
 const tg_probe *tg_history_find_probe(const tg_history *history, int attempt, int64_t step);
+/* Says that a remedy could apply to this attempt's failure, in place of an earlier offer of that name. Blanks
+ * in the argument, which may be NULL, become '_'. */
+void tg_attempt_offer(tg_attempt *attempt, const char *name, const char *argument);
+/* NULL when the attempt left none of that name. */
+const tg_offer *tg_attempt_find_offer(const tg_attempt *attempt, const char *name);
+/* A preset, in force from the next attempt on. NULL when the run has no room for more. */
+tg_trial *tg_history_add_trial(tg_history *history, const char *name, const char *argument);
+/* The remedy of that name that is in force, or NULL. */
+tg_trial *tg_history_remedy(const tg_history *history, const char *name);
 void tg_history_free(tg_history *history);
 void tg_settings_free(tg_settings *settings);
 const char *tg_run_state_name(tg_run_state state);

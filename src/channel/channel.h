@@ -8,6 +8,7 @@
 
 #include "base/outcome.h"
 #include "base/plan.h"
+#include "base/remedy.h"
 #include "channel/python_stack.h"
 #include "os/process.h"
 #include "os/shared_memory.h"
@@ -44,6 +45,7 @@ typedef enum {
     TG_EVENT_SAVE_FAILED, /* title: why; number: 1 for a full disk */
     TG_EVENT_REFUSED,     /* title: the error; number and digest: the process's memory and its limit */
     TG_EVENT_LOSS,        /* number: the step since which it is NaN, or -1 */
+    TG_EVENT_REMEDIED,    /* title: the remedy; number: 1 if it took effect; text: how, or why not */
 } tg_event_kind;
 
 typedef struct {
@@ -76,6 +78,11 @@ typedef struct {
         tg_progress progress;
     } slots[TG_CHANNEL_SLOTS];
     tg_event events[TG_CHANNEL_EVENTS];
+    struct {
+        _Atomic uint64_t key;  /* a hash of the name; 0 while the place is free */
+        _Atomic int64_t owner; /* the process whose offer stands, if above 0 */
+        tg_offer offer;
+    } offers[TG_OFFERS_MAX];
 } tg_channel_block;
 
 typedef struct {
@@ -97,11 +104,16 @@ void tg_channel_free_slot(tg_channel *channel, int slot);
  * comes again, and a sender that waits goes on waiting, until tg_channel_acknowledge. */
 int tg_channel_receive(const tg_channel *channel, tg_event *event);
 void tg_channel_acknowledge(tg_channel *channel, int box);
+/* Once the job has ended. Places are numbered below TG_OFFERS_MAX; false where no offer stands. */
+bool tg_channel_read_offer(const tg_channel *channel, int place, tg_offer *offer);
 
 /* The job's end. */
 bool tg_channel_open(tg_channel *channel, const char *name, tg_error *error);
 /* A slot for this process, filled from `initial`; NULL when all are taken. */
 tg_progress *tg_channel_claim_slot(tg_channel *channel, const tg_progress *initial);
+/* A process can withdraw only its own offer. */
+void tg_channel_offer(tg_channel *channel, int64_t pid, const char *name, const char *argument);
+void tg_channel_withdraw(tg_channel *channel, int64_t pid, const char *name);
 /* An empty event to fill in and send; NULL when the supervisor has stopped taking them. Both are safe in a
  * signal handler. With `wait`, sending returns once the supervisor has acted on it, or after some seconds. */
 tg_event *tg_channel_begin_event(tg_channel *channel);

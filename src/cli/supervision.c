@@ -20,6 +20,7 @@ int tg_supervision_parse(const tg_command *command, char **arguments, bool is_ru
         {.name = "--keep", .count = &options->keep},
         {.name = "--keep-gb", .positive = &options->keep_gigabytes},
         {.name = "--log-mb", .positive = &options->log_megabytes},
+        {.name = "--with-remedy", .list = options->with_remedies},
         {0},
     };
     int operands = tg_cli_parse(command, arguments, is_run ? table : table + 2, is_run);
@@ -71,6 +72,11 @@ bool tg_supervision_apply(const tg_supervision_options *options, tg_settings *se
     settings->grace = first_set(options->grace, settings->grace, 60);
     settings->keep_gigabytes = first_set(options->keep_gigabytes, settings->keep_gigabytes, 0);
     settings->log_megabytes = first_set(options->log_megabytes, settings->log_megabytes, 8);
+    if (options->with_remedies[0])
+        tg_words_free(&settings->with_remedies);
+    for (const char *const *word = options->with_remedies; *word; word++)
+        if (!tg_words_add(&settings->with_remedies, "%s", *word))
+            return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
     if (options->resume_with)
         tg_words_free(&settings->resume_with);
     return (!options->resume_with || tg_words_split(&settings->resume_with, options->resume_with, error)) &&

@@ -22,6 +22,7 @@
 typedef struct {
     const char *folder, *resume_with;
     const char *checkpoints[TG_CLI_LIST_MAX], *watches[TG_CLI_LIST_MAX], *variables[TG_CLI_LIST_MAX];
+    const char *remedies, *with_remedies[TG_CLI_LIST_MAX], *without_remedies[TG_CLI_LIST_MAX];
     double hang_after, grace, keep_gigabytes, log_megabytes;
     int max_restarts, keep;
 } tg_supervision_options;

@@ -39,6 +39,14 @@ TG_EXPORT void tg_job_exception(const char *title, const char *place, const char
 /* The script has ended, with this exit code; only the interpreter's shutdown is left. */
 TG_EXPORT void tg_job_exiting(int code);
 
+/* Remedies (docs/remedies.md). An offer says that one could apply if the job failed now, and replaces an
+ * earlier offer of that name. It never waits, and outlives a crash. Its argument has no spaces and under
+ * TG_REMEDY_ARGUMENT bytes, and may be NULL. */
+TG_EXPORT void tg_job_offer(const char *name, const char *argument);
+TG_EXPORT void tg_job_withdraw(const char *name);
+/* Confirms that a remedy in force took effect, or says why it could not. Once is enough. */
+TG_EXPORT void tg_job_remedied(const char *name, int took_effect, const char *detail);
+
 /* For Windows. As in os/turn.h; and the columns or lines of the console that a standard stream's pipe leads
  * to, or 0. */
 TG_EXPORT int tg_job_turn_take(void);

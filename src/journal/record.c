@@ -62,6 +62,9 @@ static const record_field run_fields[] = {
     FIELD(tg_history, "keep", INT32, settings.keep),
     FIELD(tg_history, "keep_gigabytes", REAL, settings.keep_gigabytes),
     FIELD(tg_history, "log_megabytes", REAL, settings.log_megabytes),
+    CHOOSE(tg_history, "remedies", settings.remedies, tg_remedy_mode_name),
+    FIELD(tg_history, "with_remedies", WORDS, settings.with_remedies),
+    FIELD(tg_history, "without_remedies", WORDS, settings.without_remedies),
     {0},
 };
 
@@ -171,9 +174,25 @@ static const record_field end_fields[] = {
     {0},
 };
 
+static const record_field remedy_fields[] = {
+    FIELD(tg_trial, "trial", INT32, number),
+    FIELD(tg_trial, "name", TEXT, name),
+    FIELD(tg_trial, "argument", TEXT, argument),
+    CHOOSE(tg_trial, "state", state, tg_trial_state_name),
+    CHOOSE(tg_trial, "effect", effect, tg_effect_name),
+    FIELD(tg_trial, "detail", TEXT, detail),
+    FIELD(tg_trial, "against_attempt", INT32, against),
+    FIELD(tg_trial, "first_attempt", INT32, first),
+    FIELD(tg_trial, "last_attempt", INT32, last),
+    FIELD(tg_trial, "moves", FLAG, moves),
+    FIELD(tg_trial, "gap_steps", INT64, gap_steps),
+    FIELD(tg_trial, "gap_seconds", REAL, gap_seconds),
+    {0},
+};
+
 static const struct {
     const char *name;
-    enum { OF_RUN, OF_ATTEMPT, OF_PROBE } owner;
+    enum { OF_RUN, OF_ATTEMPT, OF_PROBE, OF_TRIAL } owner;
     const record_field *fields;
 } kinds[TG_RECORD_COUNT] = {
     [TG_RECORD_RUN] = {"run", OF_RUN, run_fields},
@@ -184,6 +203,7 @@ static const struct {
     [TG_RECORD_NOTICE] = {"notice", OF_RUN, notice_fields},
     [TG_RECORD_OUTCOME] = {"outcome", OF_ATTEMPT, outcome_fields},
     [TG_RECORD_END] = {"end", OF_RUN, end_fields},
+    [TG_RECORD_REMEDY] = {"remedy", OF_TRIAL, remedy_fields},
 };
 
 /* A path or an argument need not be UTF-8, and must come back exactly: such a one is a list of bytes. */
@@ -281,11 +301,36 @@ static bool read_field(const record_field *field, void *at, const json_t *value)
     return true;
 }
 
+static json_t *write_offers(const tg_attempt *attempt) {
+    json_t *offers = json_object();
+    for (int i = 0; i < attempt->offer_count; i++)
+        json_object_set_new(offers, attempt->offers[i].name, json_string(attempt->offers[i].argument));
+    return offers;
+}
+
+static void read_offers(json_t *offers, tg_attempt *attempt) {
+    for (void *at = json_object_iter(offers); at; at = json_object_iter_next(offers, at))
+        tg_attempt_offer(attempt, json_object_iter_key(at), json_string_value(json_object_iter_value(at)));
+}
+
+/* A trial whose records a full disk cost leaves a gap, which counts as no remedy. */
+static void keep_trial(tg_history *history, const tg_trial *trial) {
+    if (trial->number < 1 || trial->number > TG_TRIALS_MAX || trial->against < 0 ||
+        trial->against > history->attempt_count)
+        return;
+    while (history->trial_count < trial->number)
+        tg_history_add_trial(history, "", "")->state = TG_TRIAL_WITHDRAWN;
+    history->trials[trial->number - 1] = *trial;
+    history->changed_trial = trial->number;
+}
+
 json_t *tg_record_write(const tg_history *history, tg_record_kind kind) {
     const tg_attempt *attempt = tg_history_last(history);
     const void *owner = kinds[kind].owner == OF_RUN       ? (const void *)history
                         : kinds[kind].owner == OF_ATTEMPT ? (const void *)attempt
-                                                          : &history->probes[history->probe_count - 1];
+                        : kinds[kind].owner == OF_TRIAL
+                            ? (const void *)&history->trials[history->changed_trial - 1]
+                            : &history->probes[history->probe_count - 1];
     json_t *record = json_pack("{s:s, s:f, s:i}", "record", kinds[kind].name, "time", history->updated,
                                "attempt", history->attempt_count);
     if (kind == TG_RECORD_RUN) {
@@ -297,6 +342,8 @@ json_t *tg_record_write(const tg_history *history, tg_record_kind kind) {
             json_object_set_new(record, field->name, write_field(field, (const char *)owner + field->offset));
     if (kind == TG_RECORD_OUTCOME && attempt->has_verdict)
         json_object_set_new(record, "verdict", tg_verdict_to_json(&attempt->verdict));
+    if (kind == TG_RECORD_OUTCOME && attempt->offer_count)
+        json_object_set_new(record, "offers", write_offers(attempt));
     return record;
 }
 
@@ -314,7 +361,7 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
      */
     json_int_t number = json_integer_value(json_object_get(record, "attempt"));
     if (number < history->attempt_count || number > history->attempt_count + 1000 ||
-        (number == 0 && kinds[kind].owner != OF_RUN))
+        (number == 0 && kinds[kind].owner != OF_RUN && kinds[kind].owner != OF_TRIAL))
         return true;
     while (history->attempt_count < number) {
         if (!tg_history_add_attempt(history))
@@ -324,8 +371,10 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
 
     tg_attempt *attempt = tg_history_last(history);
     tg_probe probe = {.attempt = (int32_t)number};
+    tg_trial trial = {0};
     void *owner = kinds[kind].owner == OF_RUN       ? (void *)history
                   : kinds[kind].owner == OF_ATTEMPT ? (void *)attempt
+                  : kinds[kind].owner == OF_TRIAL   ? (void *)&trial
                                                     : &probe;
     for (const record_field *field = kinds[kind].fields; field->name; field++) {
         const json_t *value = json_object_get(record, field->name);
@@ -339,6 +388,9 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
         tg_history_add_probe(history, &probe);
     } else if (kind == TG_RECORD_OUTCOME) {
         attempt->has_verdict = tg_verdict_from_json(json_object_get(record, "verdict"), &attempt->verdict);
+        read_offers(json_object_get(record, "offers"), attempt);
+    } else if (kind == TG_RECORD_REMEDY) {
+        keep_trial(history, &trial);
     }
     return true;
 }

@@ -16,6 +16,7 @@ typedef enum {
     TG_RECORD_NOTICE,   /* the newest notice */
     TG_RECORD_OUTCOME,  /* it has ended */
     TG_RECORD_END,      /* the supervisor has: the run's state */
+    TG_RECORD_REMEDY,   /* the trial of a remedy that changed last */
     TG_RECORD_COUNT
 } tg_record_kind;
 

@@ -6,6 +6,7 @@
 #include "base/words.h"
 #include "os/clock.h"
 #include "supervise/environment.h"
+#include "supervise/remedies.h"
 #include "supervise/upkeep.h"
 
 static const double tick_seconds = 0.1, busy_tick_seconds = 0.005;
@@ -72,7 +73,8 @@ static bool start(tg_live_attempt *attempt, int *shell_code, tg_error *error) {
 
     tg_tree_request request = {.lock = run->folder->tree_lock};
     bool ok = (tg_environment_arguments(&arguments, run->command, settings, plan) &&
-               tg_environment_variables(&variables, run->layer, attempt->channel.memory.name, number)) ||
+               tg_environment_variables(&variables, run->layer, attempt->channel.memory.name, number) &&
+               tg_remedies_variables(&variables, run->history)) ||
               tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
     if (ok)
         run->output = tg_output_start(path, (uint64_t)(settings->log_megabytes * 1e6), &request.output,

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "recover/resume.h"
 #include "supervise/attempt.h"
+#include "supervise/remedies.h"
 
 /* A fault or exception that the job outlives by this long, at work, was not its end. */
 static const double failure_lifetime = 30;
@@ -164,6 +165,9 @@ static void take_event(tg_live_attempt *attempt, const tg_event *event, double n
         if (outcome->disk_full)
             tg_run_notice(attempt->run, "a save failed because the disk is full: %s", event->title);
         break;
+    case TG_EVENT_REMEDIED:
+        tg_remedies_effect(attempt->run, event->title, event->number == 1, event->text);
+        break;
     default:
         break;
     }
@@ -190,6 +194,11 @@ void tg_inbox_finish(tg_live_attempt *attempt) {
     tg_outcome *outcome = &attempt->record->outcome;
     tg_read_watch_stop(&inbox->read_watch);
     tg_task_collect(&attempt->crash_dump.task, true);
+    for (int place = 0; attempt->channel.block && place < TG_OFFERS_MAX; place++) {
+        tg_offer offer;
+        if (tg_channel_read_offer(&attempt->channel, place, &offer))
+            tg_attempt_offer(attempt->record, offer.name, offer.argument);
+    }
     /* On Windows an abort can end in an exit code that a script could have chosen too. */
     if (outcome->exit.kind == TG_EXIT_CODE && outcome->fault.pid &&
         outcome->fault.code == outcome->exit.code) {

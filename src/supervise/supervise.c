@@ -9,6 +9,7 @@
 #include "supervise/attempt.h"
 #include "supervise/diagnosis.h"
 #include "supervise/environment.h"
+#include "supervise/remedies.h"
 #include "supervise/upkeep.h"
 
 static void on_signal(void *mailbox, tg_signal signal, bool shared) {
@@ -157,6 +158,7 @@ bool tg_supervise(tg_run_folder *folder, tg_history *history, char *const *comma
                       "Installing trainguard again mends that",
                       failure.text);
     }
+    tg_remedies_start(run);
     tg_plan plan;
     if (!tg_upkeep_settle(run, TG_UPKEEP_RESTORE, &failure)) {
         tg_upkeep_announce(run);
