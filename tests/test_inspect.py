@@ -107,11 +107,20 @@ def test_debugger_is_noticed_and_left_alone():
         assert inspect("glimpse", job.pid, 2) == []
 
 
+def let_run(pid, seconds):
+    start = inspect("process", pid)[0]["cpu"]
+    eventually(lambda: inspect("process", pid)[0], lambda seen: seen["cpu"] > start + seconds)
+
+
 def glimpses(code, count=20, **options):
+    """On a busy machine a thread may get no turn between two glimpses, so each waits until it has had one."""
+    seen = []
     with started(code, **options) as job:
-        start = inspect("process", job.pid)[0]["cpu"]
-        eventually(lambda: inspect("process", job.pid)[0], lambda seen: seen["cpu"] > start + 0.05)
-        return inspect("glimpse", job.pid, count)
+        let_run(job.pid, 0.05)
+        for _ in range(count):
+            let_run(job.pid, 0)
+            seen += inspect("glimpse", job.pid, 1)
+    return seen
 
 
 def test_spin_repeats_its_states_and_work_does_not():
