@@ -8,6 +8,13 @@
 #include "base/remedy.h"
 #include "base/verdict.h"
 
+/* For a run that is a trial of a hunt: it has one attempt and no checkpoint to lose. Not journaled. */
+typedef struct {
+    bool is_trial;
+    double patience;                 /* multiplies the hang limits */
+    double silences[TG_PHASE_COUNT]; /* the longest that earlier trials came back from */
+} tg_hunt_settings;
+
 /* The lists are base/words.h, and the settings own them. */
 typedef struct {
     char **command; /* secrets are masked in what is stored */
@@ -18,6 +25,7 @@ typedef struct {
     char working_folder[TG_PATH_MAX];
     double hang_after; /* 0: learn it */
     double grace;
+    tg_hunt_settings hunt;
     double keep_gigabytes; /* 0: a share of the free space */
     double log_megabytes;
     int32_t max_restarts, keep;
@@ -42,9 +50,11 @@ typedef struct {
     bool has_verdict;
     tg_verdict verdict;
     uint64_t fingerprint;
-    bool is_pytorch;  /* it reported batches, passes or steps, so we would have seen it save */
-    char unkept[400]; /* a file that it saved, of which the store could keep no generation */
-    bool elsewhere;   /* its work ran outside our process tree */
+    bool is_pytorch;                 /* it reported batches, passes or steps, so we would have seen it save */
+    char unkept[400];                /* a file that it saved, of which the store could keep no generation */
+    bool asks_resume_point;          /* through trainguard.h, so it loads what it is given */
+    double silences[TG_PHASE_COUNT]; /* the longest in each phase */
+    bool elsewhere;                  /* its work ran outside our process tree */
 
     /* The newest resume point that it left, and the work done since. */
     int64_t saved_step, saved_serial;

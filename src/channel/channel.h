@@ -46,6 +46,7 @@ typedef enum {
     TG_EVENT_REFUSED,     /* title: the error; number and digest: the process's memory and its limit */
     TG_EVENT_LOSS,        /* number: the step since which it is NaN, or -1 */
     TG_EVENT_REMEDIED,    /* title: the remedy; number: 1 if it took effect; text: how, or why not */
+    TG_EVENT_ASKED,       /* for the resume point, through trainguard.h */
 } tg_event_kind;
 
 typedef struct {

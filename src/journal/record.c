@@ -83,6 +83,7 @@ static const record_field attempt_fields[] = {
     FIELD(tg_attempt, "step", STEP, outcome.last_step),                                                      \
         CHOOSE(tg_attempt, "phase", outcome.phase, phase_names),                                             \
         FIELD(tg_attempt, "seconds", REAL, outcome.seconds),                                                 \
+        FIELD(tg_attempt, "asks_resume_point", FLAG, asks_resume_point),                                     \
         FIELD(tg_attempt, "saved_step", STEP, saved_step),                                                   \
         FIELD(tg_attempt, "saved_generation", INT64, saved_serial)
 
@@ -159,6 +160,13 @@ static const record_field outcome_fields[] = {
     READING(cpu, TEXT),
     READING(system_log, TEXT),
     READING(repeats, INT32),
+    FIELD(tg_attempt, "silence_start", REAL, silences[TG_PHASE_START]),
+    FIELD(tg_attempt, "silence_data", REAL, silences[TG_PHASE_DATA]),
+    FIELD(tg_attempt, "silence_step", REAL, silences[TG_PHASE_STEP]),
+    FIELD(tg_attempt, "silence_between", REAL, silences[TG_PHASE_BETWEEN]),
+    FIELD(tg_attempt, "silence_evaluate", REAL, silences[TG_PHASE_EVALUATE]),
+    FIELD(tg_attempt, "silence_save", REAL, silences[TG_PHASE_SAVE]),
+    FIELD(tg_attempt, "silence_exit", REAL, silences[TG_PHASE_EXIT]),
     FIELD(tg_attempt, "elsewhere", FLAG, elsewhere),
     FIELD(tg_attempt, "pytorch", FLAG, is_pytorch),
     FIELD(tg_attempt, "unkept", TEXT, unkept),

@@ -16,3 +16,6 @@ typedef struct {
 
 /* In the job: whether this is a pipe that we pass on to a terminal, where the system has nothing better. */
 bool tg_stream_poses_as_terminal(tg_file file, tg_terminal_size *size);
+
+/* Leads this process's three standard streams to nowhere. `*errors` leads where standard error did. */
+bool tg_stream_detach(tg_file *errors, tg_error *error);

@@ -44,6 +44,8 @@ static bool names_checkpoint(char *const *words) {
 static bool has_resumed_unasked(const tg_history *history) {
     for (int i = 0; i < history->attempt_count; i++) {
         const tg_attempt *attempt = &history->attempts[i];
+        if (attempt->asks_resume_point)
+            return true;
         if (attempt->route == TG_ROUTE_TRIAL && attempt->resume != TG_RESUME_UNCONFIRMED &&
             attempt->resume != TG_RESUME_FAILED)
             return true;
@@ -92,7 +94,7 @@ void tg_recover_plan_start(const tg_history *history, const tg_resume_point *new
     const tg_attempt *last = tg_history_last(history);
     memset(plan, 0, sizeof *plan);
     plan->route = choose_route(history, newest);
-    plan->patience = last ? last->patience : 1;
+    plan->patience = last ? last->patience : fmax(1, history->settings.hunt.patience);
     plan->from.step = TG_NO_STEP;
     if (plan->route != TG_ROUTE_FROM_ZERO && is_ours(newest))
         plan->from = *newest;

@@ -143,6 +143,9 @@ static void take_event(tg_live_attempt *attempt, const tg_event *event, double n
             (attempt->inbox.awaits_resume || event->number == TG_RESUME_FAILED))
             settle_resume(attempt, (tg_resume)event->number, event->text);
         break;
+    case TG_EVENT_ASKED:
+        attempt->record->asks_resume_point = true;
+        break;
     case TG_EVENT_PROBE:
         take_probe(attempt, event);
         break;

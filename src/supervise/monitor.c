@@ -170,7 +170,8 @@ static const char *why_only_warn(const tg_live_attempt *attempt) {
     const tg_run *run = attempt->run;
     if (works_elsewhere(attempt))
         return "its work runs outside our process tree, so we will not restart it";
-    if (run->hang.hang_after > 0 || (attempt->monitor.pulse.stepping && run->hang.phase == TG_PHASE_EXIT))
+    if (run->hang.hang_after > 0 || run->history->settings.hunt.is_trial ||
+        (attempt->monitor.pulse.stepping && run->hang.phase == TG_PHASE_EXIT))
         return NULL;
     if (!attempt->monitor.pulse.stepping &&
         !(attempt->monitor.pulse.training && attempt->record->from_step > 0))
@@ -285,6 +286,7 @@ void tg_monitor_finish(tg_live_attempt *attempt) {
     tg_task_collect(&monitor->stacks.task, true);
     free(monitor->survey.state);
     read_pulse(attempt, false);
+    memcpy(attempt->record->silences, attempt->run->hang.longest_silence, sizeof attempt->record->silences);
     attempt->record->is_pytorch = monitor->pulse.reported;
     attempt->record->elsewhere = works_elsewhere(attempt);
     if (!monitor->pulse.attached && tg_census_is_python(attempt->run->command[0]) &&

@@ -144,6 +144,7 @@ bool tg_supervise(tg_run_folder *folder, tg_history *history, char *const *comma
     run->announce = announce;
     run->context = context;
     run->hang.hang_after = history->settings.hang_after;
+    memcpy(run->hang.usual_quiet, history->settings.hunt.silences, sizeof run->hang.usual_quiet);
     tg_mailbox_open(&run->mailbox);
     if (!tg_signals_watch(on_signal, &run->mailbox, error))
         return false;

@@ -1,6 +1,7 @@
 #include "watch/hang.h"
 
 #include <math.h>
+#include <string.h>
 
 /* 45 s leaves time to take the stacks and import PyTorch again within 90. */
 static const double least_limit[TG_PHASE_COUNT] = {
@@ -34,6 +35,7 @@ static void begin_silence(tg_hang *hang, tg_phase phase) {
 void tg_hang_start(tg_hang *hang, double patience, double now) {
     hang->patience = patience;
     hang->clock = now;
+    memset(hang->longest_silence, 0, sizeof hang->longest_silence);
     begin_silence(hang, TG_PHASE_START);
 }
 
@@ -70,6 +72,7 @@ tg_hang_verdict tg_hang_tick(tg_hang *hang, double now) {
                     (hang->sign == TG_SIGN_DOUBT && hang->silence - hang->surveyed < longest_lateness);
     hang->clock = now;
     hang->silence += elapsed;
+    hang->longest_silence[hang->phase] = fmax(hang->longest_silence[hang->phase], hang->silence);
     double slower = hang->hang_after > 0 ? fmin(doubt_given, 1 + doubt_given_seconds / limit) : doubt_learnt;
     hang->quiet += in_doubt ? elapsed / slower : elapsed;
 

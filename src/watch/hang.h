@@ -28,6 +28,7 @@ typedef struct {
     double patience;
     double usual_quiet[TG_PHASE_COUNT]; /* the longest that ended in progress */
     int steps_seen;
+    double longest_silence[TG_PHASE_COUNT]; /* of this attempt, quiet or not */
 
     tg_phase phase;
     double clock, silence, quiet, longest_quiet;

@@ -52,3 +52,14 @@ bool tg_stream_poses_as_terminal(tg_file file, tg_terminal_size *size) {
     (void)file, (void)size;
     return false;
 }
+
+bool tg_stream_detach(tg_file *errors, tg_error *error) {
+    int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
+    bool ok = nowhere >= 0 && (*errors = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0)) >= 0;
+    for (int stream = 0; ok && stream <= STDERR_FILENO; stream++)
+        ok = dup2(nowhere, stream) >= 0;
+    if (!ok)
+        tg_os_fail(error, "cannot redirect the standard streams");
+    close(nowhere);
+    return ok;
+}

@@ -64,3 +64,12 @@ bool tg_stream_is_same(tg_file first, tg_file second) {
     return first == second || (tg_file_is_terminal(first) && tg_file_is_terminal(second)) ||
            (same_object && same_object((HANDLE)first, (HANDLE)second));
 }
+
+bool tg_stream_detach(tg_file *errors, tg_error *error) {
+    HANDLE nowhere = CreateFileW(L"NUL", GENERIC_READ | GENERIC_WRITE, FILE_SHARE_READ | FILE_SHARE_WRITE,
+                                 NULL, OPEN_EXISTING, 0, NULL);
+    *errors = tg_file_standard(TG_STANDARD_ERROR);
+    return (nowhere != INVALID_HANDLE_VALUE && SetStdHandle(STD_INPUT_HANDLE, nowhere) &&
+            SetStdHandle(STD_OUTPUT_HANDLE, nowhere) && SetStdHandle(STD_ERROR_HANDLE, nowhere)) ||
+           tg_os_fail(error, "cannot redirect the standard streams");
+}
