@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import random
-import sys
 from collections.abc import Iterable
 from typing import Any
 
 import torch
+
+from trainguard import _randomness
 
 VERSION = 1
 State = dict[str, Any]
@@ -27,31 +27,13 @@ def load(path: str | os.PathLike[str], device: Any = None) -> State:
 
 
 def get_random(generators: Iterable[torch.Generator] = (), devices: bool = True) -> State:
-    state = {
-        "python": random.getstate(),
-        "torch": torch.get_rng_state(),
-        "generators": [generator.get_state() for generator in generators],
-    }
-    if "numpy" in sys.modules:
-        state["numpy"] = sys.modules["numpy"].random.get_state()
-    if devices and torch.cuda.is_initialized():
-        state["cuda"] = torch.cuda.get_rng_state_all()
-    if devices and torch.backends.mps.is_available():
-        state["mps"] = torch.mps.get_rng_state()
-    return state
+    return {**_randomness.capture(devices=devices), "generators": [each.get_state() for each in generators]}
 
 
 def set_random(state: State, generators: Iterable[torch.Generator] = ()) -> None:
-    random.setstate(state["python"])
-    torch.set_rng_state(state["torch"].cpu())
+    _randomness.restore(state)
     for generator, saved in zip(generators, state["generators"]):
         generator.set_state(saved.cpu())
-    if "numpy" in state:
-        sys.modules["numpy"].random.set_state(state["numpy"])
-    for device, saved in zip(range(torch.cuda.device_count()), state.get("cuda", ())):
-        torch.cuda.set_rng_state(saved.cpu(), device)
-    if "mps" in state:
-        torch.mps.set_rng_state(state["mps"].cpu())
 
 
 def get_gradients(model: torch.nn.Module) -> State:
