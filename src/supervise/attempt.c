@@ -39,7 +39,8 @@ void tg_attempt_feed(tg_live_attempt *attempt, tg_input input) {
         tg_tree_signal(attempt->tree, machine->stop, machine->stop_shared);
         break;
     case TG_ACTION_CLEAR:
-        tg_run_notice(run, "the job has ended, but left processes running; ending them too");
+        if (tg_tree_list(attempt->tree, &(int64_t){0}, 1))
+            tg_run_notice(run, "the job has ended, but left processes running; ending them too");
         tg_tree_signal(attempt->tree, TG_SIGNAL_TERMINATE, false);
         break;
     case TG_ACTION_KILL_OVERDUE:

@@ -17,7 +17,8 @@
 _Noreturn void tg_keeper_main(pid_t job);
 _Noreturn void tg_witness_main(void);
 
-/* Every living descendant of `root`, parents first. `parents` may be NULL. */
+/* Every living descendant of `root`, parents first, but for PyTorch's sweeper of /dev/shm, which ends by
+ * itself. `parents` may be NULL. */
 int tg_keeper_descendants(pid_t root, int64_t *pids, int64_t *parents, int capacity);
 
 int tg_signal_number(tg_signal signal);

@@ -3,23 +3,29 @@
 #include <dirent.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "os/clock.h"
 #include "os/linux/duties.h"
 #include "os/linux/procfs.h"
 
-enum { BATCH = 4096 };
+enum { BATCH = 4096, SWEEPER_SECONDS = 10 };
+
+/* torch_shm_manager, as the kernel shortens it. Two seconds after its last client has died, it removes their
+ * files from /dev/shm and exits. Killed with them, it would leave that memory taken until the next boot. */
+static const char sweeper[] = "torch_shm_manag";
 
 typedef struct {
     int32_t pid, parent;
 } relation;
 
 /* The caller frees the result. */
-static relation *list_processes(size_t *count) {
+static relation *list_processes(size_t *count, bool with_sweeper) {
     relation *all = NULL;
     size_t capacity = 0;
     *count = 0;
@@ -28,7 +34,8 @@ static relation *list_processes(size_t *count) {
         tg_procfs_status status;
         int32_t pid = (int32_t)strtol(entry->d_name, NULL, 10);
         if (pid <= 0 || !tg_procfs_read_status(pid, 0, &status) ||
-            (status.state == 'Z' && status.threads <= 1))
+            (status.state == 'Z' && status.threads <= 1) ||
+            (!with_sweeper && strcmp(status.name, sweeper) == 0))
             continue;
         if (*count == capacity) {
             relation *larger = realloc(all, (capacity += BATCH) * sizeof *all);
@@ -43,9 +50,9 @@ static relation *list_processes(size_t *count) {
     return all;
 }
 
-int tg_keeper_descendants(pid_t root, int64_t *pids, int64_t *parents, int capacity) {
+static int descendants(pid_t root, int64_t *pids, int64_t *parents, int capacity, bool with_sweeper) {
     size_t count;
-    relation *all = list_processes(&count);
+    relation *all = list_processes(&count, with_sweeper);
     int found = 0;
     for (int next = -1; next < found; next++) {
         int64_t parent = next < 0 ? root : pids[next];
@@ -61,6 +68,10 @@ int tg_keeper_descendants(pid_t root, int64_t *pids, int64_t *parents, int capac
     return found;
 }
 
+int tg_keeper_descendants(pid_t root, int64_t *pids, int64_t *parents, int capacity) {
+    return descendants(root, pids, parents, capacity, false);
+}
+
 void tg_keeper_main(pid_t job) {
     static int64_t pids[BATCH];
     prctl(PR_SET_NAME, TG_KEEPER_NAME);
@@ -69,6 +80,7 @@ void tg_keeper_main(pid_t job) {
     sigaddset(&child, SIGCHLD);
     struct pollfd events[] = {{.fd = signalfd(-1, &child, SFD_NONBLOCK), .events = POLLIN},
                               {.fd = STDIN_FILENO, .events = POLLIN}};
+    double swept_by = 0;
     for (bool killing = false;;) {
         int status;
         pid_t ended;
@@ -78,10 +90,12 @@ void tg_keeper_main(pid_t job) {
         if (ended < 0)
             _exit(0);
         /* Again and again, because a process may fork between the listing and its death. */
-        for (int i = 0, count = killing ? tg_keeper_descendants(getpid(), pids, NULL, BATCH) : 0; i < count;
-             i++)
+        int count = killing ? descendants(getpid(), pids, NULL, BATCH, tg_clock_now() > swept_by) : 0;
+        for (int i = 0; i < count; i++)
             kill((pid_t)pids[i], SIGKILL);
         poll(events, killing ? 1 : 2, killing ? 100 : -1);
+        if (!killing)
+            swept_by = tg_clock_now() + SWEEPER_SECONDS;
         killing |= events[1].revents != 0;
         struct signalfd_siginfo ignored;
         (void)!read(events[0].fd, &ignored, sizeof ignored);
