@@ -7,14 +7,16 @@ import sys
 
 # fmt: off
 HOOKS = {
-    "torch": ["_progress:hook_torch"],
+    "torch": ["_progress:hook_torch", "remedies:hook_torch", "remedies.loaders:hook_torch",
+              "remedies.compiling:hook_torch"],
     "torch.cuda.graphs": ["_progress:hook_cuda_graphs"],
+    "torch._inductor.compile_fx": ["remedies.compiling:hook_inductor"],
     "torch._inductor.output_code": ["_progress:hook_inductor"],
     "torch.utils.data._utils.signal_handling": ["_progress:hook_worker_start"],
-    "torch.serialization": ["_savers:hook_serialization"],
+    "torch.serialization": ["_savers:hook_serialization", "remedies.saving:hook_serialization"],
     "torch.jit._serialization": ["_savers:hook_torchscript"],
     "safetensors": ["_savers:hook_safetensors"],
-    "ultralytics.engine.trainer": ["adapters.ultralytics:hook"],
+    "ultralytics.engine.trainer": ["remedies.streaming:hook_ultralytics", "adapters.ultralytics:hook"],
     "lightning.pytorch.trainer.trainer": ["adapters.lightning:hook"],
     "pytorch_lightning.trainer.trainer": ["adapters.lightning:hook"],
     "transformers.trainer": ["adapters.transformers:hook"],

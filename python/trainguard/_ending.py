@@ -30,6 +30,11 @@ def report(error: BaseException) -> None:
         title = f"{type(error).__name__}: {error}".strip().splitlines()[0]
         text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
         _library.exception(title, place, text[-12000:])
+    if "torch" in sys.modules and isinstance(error, Exception):
+        with _library.guarded("offer remedies"):
+            from trainguard.remedies import cudnn
+
+            cudnn.offer(error)
 
 
 def _script_ended() -> None:

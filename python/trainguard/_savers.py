@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from trainguard import _saves
+from trainguard.remedies import saving
 
 
 def _has_optimizer(state: object, depth: int = 3) -> bool:
@@ -42,7 +43,11 @@ def _path_of(file: Any) -> str | None:
         return None
 
 
-def _save(target: Any, write: Callable[[Any], Any], flags: int) -> Any:
+def _save(target: Any, plain_write: Callable[[Any], Any], flags: int) -> Any:
+    def write(to: Any) -> Any:
+        with saving.prepare():
+            return plain_write(to)
+
     if isinstance(target, (str, os.PathLike)):
         path = os.fspath(target)
         return _saves.save_file(path, write, flags) if isinstance(path, str) else write(target)

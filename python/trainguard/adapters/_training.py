@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NoReturn, Union
 
 import torch
 
-from trainguard import _library, _saves
+from trainguard import _library, _saves, remedies
 from trainguard.adapters import _calls, _state
 from trainguard.adapters._state import State
 
@@ -227,6 +227,7 @@ class Training:
             self.doubts.append("GPU kernels may not be deterministic")
         if self.saved and not self.finished and self.saved["threads"] != torch.get_num_threads():
             self.doubts.append("another number of threads rounds sums differently")
+        self.doubts += remedies.doubts()
         Training.earlier_doubts[:] = dict.fromkeys(Training.earlier_doubts + self.doubts)
         if self.saved and self.finished:
             self.notice(

@@ -22,6 +22,7 @@ from trainguard import _library, _saves
 from trainguard.adapters import _data, _state, _training, lightning_logs
 from trainguard.adapters._state import State
 from trainguard.adapters._training import Method, Training
+from trainguard.remedies import streaming
 
 _TRAINER_SETTINGS = ("max_epochs", "max_steps", "accumulate_grad_batches", "world_size")
 _CHECKPOINT_FIELDS = ("current_score", "_last_global_step_saved", "_last_checkpoint_saved")
@@ -369,6 +370,9 @@ def _atomic_save(original: Method, checkpoint: State, path: Any) -> None:
     """Lightning's own is not durable, and is a copy over the old file when /tmp is on another disk."""
     if "://" in str(path):
         original(checkpoint, path)
+        return
+    if streaming.is_wanted():
+        streaming.save(os.path.expanduser(path), checkpoint)
         return
     buffer = io.BytesIO()
     torch.save(checkpoint, buffer)
