@@ -28,13 +28,13 @@ if sys.platform == "win32":
     HOOKS.update({"tqdm.utils": ["_windows:hook_tqdm"], "rich.console": ["_windows:hook_rich"]})
 
 
-def start() -> None:
+def start(attach: bool = True) -> None:
     if "TRAINGUARD_CHANNEL" not in os.environ:
         return
     try:
         from trainguard import _ending, _imports, _library
 
-        refusal = _library.attach()
+        refusal = attach and _library.attach()
         if refusal:
             raise OSError(refusal.decode(errors="replace"))
         if hasattr(os, "register_at_fork"):
@@ -47,6 +47,10 @@ def start() -> None:
         sys.meta_path.insert(0, _imports.Finder(HOOKS))
         for name in HOOKS.keys() & sys.modules.keys():  # a .pth file got there first
             _imports.run_hooks(sys.modules[name], HOOKS[name])
+        if attach and "TRAINGUARD_STANDBY" in os.environ:
+            from trainguard.standby import record
+
+            record.start()
     except Exception as error:
         print(f"trainguard: cannot watch process {os.getpid()} from inside: {error}", file=sys.stderr)
         del os.environ["TRAINGUARD_CHANNEL"]  # its children would only say the same

@@ -94,3 +94,8 @@ const char *tg_run_state_name(tg_run_state state) {
     static const char *const names[] = {"running", "finished", "failed", "interrupted"};
     return names[state];
 }
+
+const char *tg_standby_mode_name(int mode) {
+    static const char *const names[] = {"auto", "on", "off", NULL};
+    return names[mode];
+}

@@ -15,6 +15,8 @@ typedef struct {
     double silences[TG_PHASE_COUNT]; /* the longest that earlier trials came back from */
 } tg_hunt_settings;
 
+typedef enum { TG_STANDBY_AUTO, TG_STANDBY_ON, TG_STANDBY_OFF } tg_standby_mode;
+
 /* The lists are base/words.h, and the settings own them. */
 typedef struct {
     char **command; /* secrets are masked in what is stored */
@@ -31,6 +33,7 @@ typedef struct {
     int32_t max_restarts, keep;
     tg_remedy_mode remedies;
     char **with_remedies, **without_remedies; /* "name" or, in the first, "name=argument" */
+    tg_standby_mode standby;
 } tg_settings;
 
 typedef struct {
@@ -38,6 +41,8 @@ typedef struct {
     double started; /* by the wall clock */
     bool automatic; /* a restart, not the user's own start */
     char channel[64];
+    bool warm;          /* it was a standby */
+    bool standby_ready; /* for the next attempt */
 
     tg_route route;
     int64_t from_step, from_serial; /* TG_NO_STEP and 0 from zero */
@@ -111,4 +116,6 @@ tg_trial *tg_history_add_trial(tg_history *history, const char *name, const char
 tg_trial *tg_history_remedy(const tg_history *history, const char *name);
 void tg_history_free(tg_history *history);
 void tg_settings_free(tg_settings *settings);
+/* NULL past the last. */
+const char *tg_standby_mode_name(int mode);
 const char *tg_run_state_name(tg_run_state state);

@@ -46,12 +46,29 @@ void tg_cli_usage_error(const tg_command *command, const char *format, ...) {
     exit(command->usage_exit);
 }
 
+static int choose(const tg_command *command, const tg_option *option, const char *value) {
+    char buffer[200];
+    tg_text known = TG_TEXT(buffer);
+    for (int number = 0; option->names(number); number++) {
+        if (strcmp(value, option->names(number)) == 0)
+            return number;
+        tg_text_add(&known, "%s%s",
+                    !number                     ? ""
+                    : option->names(number + 1) ? ", "
+                                                : " or ",
+                    option->names(number));
+    }
+    tg_cli_usage_error(command, "%s takes %s, not '%s'", option->name, buffer, value);
+}
+
 static void store(const tg_command *command, const tg_option *option, const char *value) {
     char *end;
     double number = strtod(value, &end);
     bool is_number = end != value && !*end && isfinite(number);
     if (option->text) {
         *option->text = value;
+    } else if (option->choice) {
+        *option->choice = choose(command, option, value);
     } else if (option->positive) {
         if (!is_number || number <= 0)
             tg_cli_usage_error(command, "%s takes a number above 0, not '%s'", option->name, value);

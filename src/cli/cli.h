@@ -26,6 +26,8 @@ typedef struct {
     double *positive;
     int *count;        /* 0 or more */
     const char **list; /* may repeat: TG_CLI_LIST_MAX entries, with NULL after the last */
+    int *choice;       /* receives the number of one of `names`, which gives NULL past the last */
+    const char *(*names)(int number);
 } tg_option;
 
 enum { TG_CLI_LIST_MAX = 17 };

@@ -7,7 +7,7 @@
 
 int tg_supervision_parse(const tg_command *command, char **arguments, bool is_run,
                          tg_supervision_options *options) {
-    *options = (tg_supervision_options){.max_restarts = -1, .keep = -1};
+    *options = (tg_supervision_options){.max_restarts = -1, .standby = -1, .keep = -1};
     const tg_option table[] = {
         {.name = "--dir", .text = &options->folder},
         {.name = "--keep-env", .list = options->variables},
@@ -17,6 +17,7 @@ int tg_supervision_parse(const tg_command *command, char **arguments, bool is_ru
         {.name = "--watch", .list = options->watches},
         {.name = "--max-restarts", .count = &options->max_restarts},
         {.name = "--grace", .positive = &options->grace},
+        {.name = "--standby", .choice = &options->standby, .names = tg_standby_mode_name},
         {.name = "--keep", .count = &options->keep},
         {.name = "--keep-gb", .positive = &options->keep_gigabytes},
         {.name = "--log-mb", .positive = &options->log_megabytes},
@@ -69,6 +70,8 @@ bool tg_supervision_apply(const tg_supervision_options *options, tg_settings *se
                                                         : settings->max_restarts;
     settings->keep = (int32_t)first_set(options->keep, settings->keep, 3);
     settings->hang_after = first_set(options->hang_after, settings->hang_after, 0);
+    if (options->standby >= 0)
+        settings->standby = (tg_standby_mode)options->standby;
     settings->grace = first_set(options->grace, settings->grace, 60);
     settings->keep_gigabytes = first_set(options->keep_gigabytes, settings->keep_gigabytes, 0);
     settings->log_megabytes = first_set(options->log_megabytes, settings->log_megabytes, 8);

@@ -14,6 +14,8 @@
     "  --watch PATH          a file or folder whose change is progress; may repeat\n"                        \
     "  --max-restarts N      in the whole run (default 100)\n"                                               \
     "  --grace SECONDS       after a stop signal, kill a job that is idle this long (default 60)\n"          \
+    "  --standby WHEN        keep a second Python ready to take over: auto (after 10 s of\n"                 \
+    "                        training, the default), on (from the first step) or off\n"                      \
     "  --keep N              generations of checkpoints to keep (default 3)\n"                               \
     "  --keep-gb SIZE        the disk that they may use (default: a share of what is free)\n"                \
     "  --log-mb SIZE         the cap on each attempt's kept output (default 8)\n"
@@ -24,7 +26,7 @@ typedef struct {
     const char *checkpoints[TG_CLI_LIST_MAX], *watches[TG_CLI_LIST_MAX], *variables[TG_CLI_LIST_MAX];
     const char *remedies, *with_remedies[TG_CLI_LIST_MAX], *without_remedies[TG_CLI_LIST_MAX];
     double hang_after, grace, keep_gigabytes, log_megabytes;
-    int max_restarts, keep;
+    int max_restarts, standby, keep;
 } tg_supervision_options;
 
 /* Parses as tg_cli_parse does. Only `run` has --dir and --keep-env. */

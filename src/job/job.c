@@ -23,12 +23,16 @@ tg_progress *tg_job_progress(void) {
     return progress;
 }
 
+void tg_job_open(const char *name) {
+    tg_channel_open(&channel, name, NULL);
+}
+
 const char *tg_job_attach(void) {
     static tg_error error;
     const char *name = getenv(TG_CHANNEL_VARIABLE), *rank = getenv("RANK");
     tg_progress initial = {.role = progress ? progress->role : TG_ROLE_PROCESS};
     progress = NULL;
-    if (!name)
+    if (!name && !channel.block)
         return TG_CHANNEL_VARIABLE " is not set";
     if (!channel.block && !tg_channel_open(&channel, name, &error))
         return error.text;

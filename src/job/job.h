@@ -8,6 +8,8 @@
 /* Joins the supervisor named in the environment; call it again in a forked child. Returns NULL, or why not.
  */
 TG_EXPORT const char *tg_job_attach(void);
+/* Before that, for a standby, which learns the channel's name late. */
+TG_EXPORT void tg_job_open(const char *name);
 /* This process is a loader worker, and PyTorch has just replaced its fault handlers. */
 TG_EXPORT void tg_job_become_worker(void);
 

@@ -59,6 +59,7 @@ static const record_field run_fields[] = {
     FIELD(tg_history, "hang_after", REAL, settings.hang_after),
     FIELD(tg_history, "grace", REAL, settings.grace),
     FIELD(tg_history, "max_restarts", INT32, settings.max_restarts),
+    CHOOSE(tg_history, "standby", settings.standby, tg_standby_mode_name),
     FIELD(tg_history, "keep", INT32, settings.keep),
     FIELD(tg_history, "keep_gigabytes", REAL, settings.keep_gigabytes),
     FIELD(tg_history, "log_megabytes", REAL, settings.log_megabytes),
@@ -84,6 +85,7 @@ static const record_field attempt_fields[] = {
         CHOOSE(tg_attempt, "phase", outcome.phase, phase_names),                                             \
         FIELD(tg_attempt, "seconds", REAL, outcome.seconds),                                                 \
         FIELD(tg_attempt, "asks_resume_point", FLAG, asks_resume_point),                                     \
+        FIELD(tg_attempt, "warm", FLAG, warm), FIELD(tg_attempt, "standby_ready", FLAG, standby_ready),      \
         FIELD(tg_attempt, "saved_step", STEP, saved_step),                                                   \
         FIELD(tg_attempt, "saved_generation", INT64, saved_serial)
 

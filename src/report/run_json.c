@@ -48,6 +48,8 @@ static json_t *attempt_json(const tg_attempt *attempt) {
         {"resume", attempt->from_serial ? json_string(tg_resume_name(attempt->resume)) : json_null()},
         {"checkpoint", text_json(attempt->checkpoint)},
         {"saved_step", step_json(attempt->saved_step)},
+        {"warm", json_boolean(attempt->warm)},
+        {"standby_ready", json_boolean(attempt->standby_ready)},
         {"phase", json_string(tg_phase_name(outcome->phase))},
         {"started", json_real(attempt->started)},
         {"seconds", json_real(outcome->seconds)},

@@ -7,6 +7,7 @@
 #include "os/clock.h"
 #include "supervise/environment.h"
 #include "supervise/remedies.h"
+#include "supervise/standby.h"
 #include "supervise/upkeep.h"
 
 static const double tick_seconds = 0.1, busy_tick_seconds = 0.005;
@@ -57,6 +58,24 @@ void tg_attempt_feed(tg_live_attempt *attempt, tg_input input) {
     }
 }
 
+static bool launch(tg_live_attempt *attempt, tg_tree_request *request, const char *log_path, int *shell_code,
+                   tg_error *error) {
+    tg_run *run = attempt->run;
+    uint64_t log_cap = (uint64_t)(run->history->settings.log_megabytes * 1e6);
+    attempt->tree =
+        tg_standby_take_over(run->standby, request, attempt->channel.memory.name, on_tree, &run->output);
+    if ((attempt->record->warm = attempt->tree != NULL)) {
+        tg_output_resize(run->output);
+        if (!tg_output_start(run->output, log_path, log_cap, NULL))
+            tg_tree_kill(attempt->tree);
+    } else if ((run->output = tg_output_open(&request->output, &request->errors, error)) &&
+               tg_output_start(run->output, log_path, log_cap, error)) {
+        attempt->tree = tg_tree_start(request, on_tree, &run->mailbox, shell_code, error);
+        tg_output_handed_over(run->output);
+    }
+    return attempt->tree != NULL;
+}
+
 static bool start(tg_live_attempt *attempt, int *shell_code, tg_error *error) {
     tg_run *run = attempt->run;
     const tg_settings *settings = &run->history->settings;
@@ -73,22 +92,17 @@ static bool start(tg_live_attempt *attempt, int *shell_code, tg_error *error) {
         tg_run_notice(run, "this attempt's output will not be kept: %s", failure.text);
 
     tg_tree_request request = {.lock = run->folder->tree_lock};
-    bool ok = (tg_environment_arguments(&arguments, run->command, settings, plan) &&
-               tg_environment_variables(&variables, run->layer, attempt->channel.memory.name, number) &&
-               tg_remedies_variables(&variables, run->history)) ||
-              tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
-    if (ok)
-        run->output = tg_output_start(path, (uint64_t)(settings->log_megabytes * 1e6), &request.output,
-                                      &request.errors, error);
-    if (run->output) {
-        request.arguments = arguments;
-        request.variables = variables;
-        attempt->tree = tg_tree_start(&request, on_tree, &run->mailbox, shell_code, error);
-        tg_output_handed_over(run->output);
-    }
+    bool ok =
+        (tg_environment_arguments(&arguments, run->command, settings, plan) &&
+         tg_environment_variables(&variables, run->layer, attempt->channel.memory.name, number) &&
+         tg_standby_variables(run->standby, &variables) && tg_remedies_variables(&variables, run->history)) ||
+        tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    request.arguments = arguments;
+    request.variables = variables;
+    ok = ok && launch(attempt, &request, path, shell_code, error);
     tg_words_free(&arguments);
     tg_words_free(&variables);
-    return attempt->tree != NULL;
+    return ok;
 }
 
 /* The event loop. Nothing in it waits for the job, the disk or a driver: tasks and helpers do that. */
@@ -104,6 +118,8 @@ static void watch(tg_live_attempt *attempt) {
             tg_attempt_feed(attempt, input);
         busy = tg_inbox_turn(attempt, now);
         tg_gather_turn(attempt->gather, attempt->tree, now);
+        tg_standby_turn(run->standby,
+                        attempt->monitor.pulse.stepping && attempt->machine.state == TG_STATE_RUNNING, now);
         if (!attempt->machine.first_ended)
             tg_upkeep_turn(run, now);
         tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_TICK});
@@ -148,6 +164,7 @@ bool tg_attempt_run(tg_run *run, const tg_plan *plan, bool automatic, tg_attempt
         outcome->ended = tg_machine_ended(&attempt->machine);
         outcome->exit = attempt->machine.exit;
         outcome->seconds = tg_clock_now() - attempt->started;
+        attempt->record->warm &= !tg_standby_went_cold(run->standby);
         result->stop_asked = attempt->machine.stop_asked;
         result->stop = attempt->machine.stop;
         result->resume_failed = attempt->machine.resume_failed;

@@ -65,15 +65,14 @@ static void pump(void *context) {
     self->done = true;
 }
 
-tg_output *tg_output_start(const char *log_path, uint64_t log_cap, tg_file *for_output, tg_file *for_errors,
-                           tg_error *error) {
+tg_output *tg_output_open(tg_file *for_output, tg_file *for_errors, tg_error *error) {
     tg_output *output = calloc(1, sizeof *output);
     if (!output) {
         tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
         return NULL;
     }
     uv_mutex_init(&output->mutex);
-    tg_log_open(&output->log, log_path, log_cap, NULL);
+    output->log.file = TG_NO_FILE;
     tg_file destinations[] = {tg_file_standard(TG_STANDARD_ERROR), tg_file_standard(TG_STANDARD_OUTPUT)};
     int wanted = tg_stream_is_same(destinations[0], destinations[1]) ? 1 : 2;
     while (output->count < wanted) {
@@ -81,9 +80,7 @@ tg_output *tg_output_start(const char *log_path, uint64_t log_cap, tg_file *for_
         self->output = output;
         self->ours = self->theirs = TG_NO_FILE;
         self->destination = destinations[output->count++];
-        if (!tg_stream_open(self->destination, &self->ours, &self->theirs, error) ||
-            !(self->started = uv_thread_create(&self->thread, pump, self) == 0 ||
-                              tg_fail(error, TG_ERROR_NO_MEMORY, "cannot start a thread"))) {
+        if (!tg_stream_open(self->destination, &self->ours, &self->theirs, error)) {
             tg_output_finish(output, false);
             return NULL;
         }
@@ -91,6 +88,14 @@ tg_output *tg_output_start(const char *log_path, uint64_t log_cap, tg_file *for_
     *for_errors = output->streams[0].theirs;
     *for_output = output->streams[wanted - 1].theirs;
     return output;
+}
+
+bool tg_output_start(tg_output *output, const char *log_path, uint64_t log_cap, tg_error *error) {
+    tg_log_open(&output->log, log_path, log_cap, NULL);
+    for (stream *self = output->streams; self < output->streams + output->count; self++)
+        if (!(self->started = uv_thread_create(&self->thread, pump, self) == 0))
+            return tg_fail(error, TG_ERROR_NO_MEMORY, "cannot start a thread");
+    return true;
 }
 
 void tg_output_handed_over(tg_output *output) {

@@ -7,6 +7,8 @@
 #include "supervise/supervise.h"
 #include "watch/hang.h"
 
+typedef struct tg_standby tg_standby;
+
 typedef struct {
     tg_run_folder *folder;
     tg_history *history;
@@ -18,6 +20,7 @@ typedef struct {
     tg_mailbox mailbox;
     tg_hang hang;
     tg_output *output; /* while an attempt runs */
+    tg_standby *standby;
     bool journal_dirty, journal_failed;
     uint64_t notices[64]; /* hashes of this attempt's */
     int notice_count;

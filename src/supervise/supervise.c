@@ -10,6 +10,7 @@
 #include "supervise/diagnosis.h"
 #include "supervise/environment.h"
 #include "supervise/remedies.h"
+#include "supervise/standby.h"
 #include "supervise/upkeep.h"
 
 static void on_signal(void *mailbox, tg_signal signal, bool shared) {
@@ -33,6 +34,7 @@ static bool lacked_room(const tg_run *run, const char *saved) {
 }
 
 static void end_run(tg_run *run, tg_run_state state, int64_t exit_code, const char *reason) {
+    tg_standby_close(run->standby);
     run->history->state = state;
     run->history->exit_code = exit_code;
     TG_FORMAT(run->history->reason, "%s", reason);
@@ -173,6 +175,7 @@ bool tg_supervise(tg_run_folder *folder, tg_history *history, char *const *comma
         return true;
     }
 
+    run->standby = tg_standby_open(run);
     for (bool automatic = false;; automatic = true) {
         tg_signal stop;
         tg_attempt_result result;

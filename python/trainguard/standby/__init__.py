@@ -1,0 +1,44 @@
+"""The warm standby's side inside Python: `record` in a cold attempt, `preload` and `reveal` in a standby.
+
+A library may read the process's state as it is imported, and may change it. So each import is repeated under
+the state in which the attempt made it, and then hidden until the script asks for it under that same state.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from trainguard import _library
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+VARIABLE = "TRAINGUARD_STANDBY"
+
+has_stepped = _library.quick["tg_job_standby_has_stepped"]
+
+
+def connect() -> bool:
+    """Only the command's own process may, so its children do not inherit the variable."""
+    name = os.environ.pop(VARIABLE, "")
+    return bool(name and _library.quick["tg_job_standby_open"](name.encode()))
+
+
+def changes(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, str | None]:
+    return {name: after.get(name) for name in {*before, *after} if before.get(name) != after.get(name)}
+
+
+def surroundings() -> dict[str, object]:
+    """What else a script can change that an import depends on. A standby does not imitate these."""
+    finders = (getattr(finder, "__module__", "") for finder in sys.meta_path)
+    return {
+        "the working folder": os.getcwd(),
+        "sys.stdout or sys.stderr": sys.stdout is sys.__stdout__ and sys.stderr is sys.__stderr__,
+        "an import hook": sorted(
+            {name for name in finders if not name.startswith("trainguard.") and not name.endswith("six")}
+        ),
+        "sys.modules": sorted(name for name, module in list(sys.modules.items()) if module is None),
+        "the CPU affinity": sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None,
+    }

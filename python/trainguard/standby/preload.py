@@ -1,0 +1,156 @@
+"""Repeat an attempt's imports, and leave the process looking as if they had not happened."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib
+import os
+import random
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.machinery import PathFinder
+from types import ModuleType
+from typing import Any, NoReturn
+
+from trainguard import _library, standby
+
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_refuse = _library.quick["tg_job_standby_refuse"]
+
+
+@dataclass
+class Import:
+    """One line of the recipe, once it has been preloaded."""
+
+    line: int
+    name: str
+    variables: dict[str, str | None]  # those that differed from the start, just before it
+    path: list[str]
+    surroundings: dict[str, object]
+    modules: dict[str, ModuleType]
+    drew_from: list[Callable[[], object]]  # harmless, unless the script has seeded that generator by then
+    variables_set: dict[str, str | None]
+    path_added: list[str]
+    finders_added: list[tuple[bool, Any]]  # with whether each went before Python's own
+
+
+def set_variables(values: Mapping[str, str | None]) -> None:
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+def _give_up(line: int) -> NoReturn:
+    """An import cannot be undone. The supervisor starts another standby, which stops short of this one."""
+    _refuse(line, 0)
+    os._exit(1)
+
+
+def file_of(module: object) -> str:
+    """Without waking a module that loads its attributes lazily."""
+    return (vars(module).get("__file__") if isinstance(module, ModuleType) else "") or ""
+
+
+def _is_library(name: str) -> bool:
+    top = name.partition(".")[0]
+    file = file_of(sys.modules.get(top))
+    is_standard = file.startswith(_STANDARD_LIBRARY) and "-packages" not in file
+    return top not in ("trainguard", "__mp_main__", *sys.builtin_module_names) and not is_standard
+
+
+def _generators() -> list[Callable[[], object]]:
+    """A reader of each global random generator's state. They go on working once their modules are hidden."""
+    torch, numpy_random = sys.modules.get("torch"), sys.modules.get("numpy.random")
+    readers: list[Callable[[], object]] = [random.getstate]
+    if torch:
+        readers.append(lambda: torch.get_rng_state().tolist())
+    if numpy_random:
+        readers.append(lambda: (numpy_random.get_state()[1].tobytes(), numpy_random.get_state()[2:]))
+    return readers
+
+
+def _import_away_from_gpu(name: str, line: int) -> None:
+    torch = sys.modules.get("torch")
+    with contextlib.ExitStack() as stack:
+        for owner, attribute, stand_in in (
+            (torch and torch.cuda, "_nvml_based_avail", lambda: True),  # is_available() then starts no driver
+            (torch and torch._C, "_cuda_init", lambda: _give_up(line)),
+        ):
+            if hasattr(owner, attribute):
+                stack.callback(setattr, owner, attribute, getattr(owner, attribute))
+                setattr(owner, attribute, stand_in)
+        importlib.import_module(name)
+
+
+def _is_shadowed(names: set[str], folders: list[str]) -> bool:
+    """Whether the script's own folders, which we leave off the path, have a module of one of these names."""
+    specs = (PathFinder.find_spec(name, folders) for name in names if "." not in name)
+    return any(spec and spec.origin for spec in specs)
+
+
+def _repeat(line: int, noted: dict[str, Any], first_variables: dict[str, str]) -> Import:
+    set_variables(standby.changes(os.environ, first_variables))
+    set_variables(noted["variables"])
+    sys.argv[0] = noted["script"]
+    variables, path, finders = dict(os.environ), list(sys.path), list(sys.meta_path)
+    modules, states = set(sys.modules), [(read, read()) for read in _generators()]
+    try:
+        _import_away_from_gpu(noted["name"], line)
+    except Exception:
+        _give_up(line)
+    added = sys.modules.keys() - modules
+    if _is_shadowed(added, [folder for folder in noted["path"] if folder not in path]):
+        _give_up(line)
+    own = sys.meta_path.index(PathFinder)
+    return Import(
+        line,
+        noted["name"],
+        noted["variables"],
+        noted["path"],
+        noted["surroundings"],
+        modules={name: sys.modules[name] for name in added if _is_library(name)},
+        drew_from=[read for read, state in states if read() != state],
+        variables_set=standby.changes(variables, os.environ),
+        path_added=[folder for folder in sys.path if folder not in path],
+        finders_added=[
+            (at < own, finder) for at, finder in enumerate(sys.meta_path) if finder not in finders
+        ],
+    )
+
+
+def _hide(done: Import) -> None:
+    for name, module in done.modules.items():
+        sys.modules.pop(name, None)
+        parent, _, child = name.rpartition(".")
+        attributes = getattr(sys.modules.get(parent), "__dict__", {}) if parent not in done.modules else {}
+        if attributes.get(child) is module:
+            del attributes[child]
+    sys.path[:] = [folder for folder in sys.path if folder not in done.path_added]
+    sys.meta_path[:] = [
+        finder for finder in sys.meta_path if all(finder is not f for _, f in done.finders_added)
+    ]
+
+
+def preload() -> list[Import]:
+    recipe = _library.declare(_library.quick, "tg_job_standby_recipe", _library._text)()
+    first_variables, script = dict(os.environ), sys.argv[0]
+    # The script may have silenced these, and if not, the first attempt has shown them.
+    warnings.filterwarnings("ignore", module=".*")
+    silence = warnings.filters[0]
+    imports = []
+    for line, text in enumerate(recipe.decode().splitlines(), 1):
+        noted = ast.literal_eval(text)
+        if noted["surroundings"] != standby.surroundings():
+            break
+        imports.append(_repeat(line, noted, first_variables))
+    warnings.filters[:] = [entry for entry in warnings.filters if entry is not silence]  # type: ignore[index]
+    for done in reversed(imports):
+        _hide(done)
+    set_variables(standby.changes(os.environ, first_variables))
+    sys.argv[0] = script
+    return imports

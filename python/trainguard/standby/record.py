@@ -1,0 +1,68 @@
+"""Note which libraries the script imports before its first step, and under what state."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from trainguard import _library, standby
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Importing these does nothing but define them. Of any other module that is not known, so the script's own
+# `import` runs it; what it imports from this list still counts.
+# fmt: off
+LIBRARIES = frozenset((
+    "PIL", "accelerate", "albumentations", "cv2", "datasets", "diffusers", "einops", "huggingface_hub",
+    "lightning", "lightning_fabric", "matplotlib", "numpy", "pandas", "peft", "polars", "pyarrow",
+    "pytorch_lightning", "safetensors", "scipy", "seaborn", "skimage", "sklearn", "sympy", "timm",
+    "tokenizers", "torch", "torchaudio", "torchmetrics", "torchvision", "transformers", "triton",
+    "ultralytics",
+))
+# fmt: on
+
+
+class Recorder:
+    """For sys.meta_path, where it finds nothing."""
+
+    def __init__(self) -> None:
+        self.first_variables = dict(os.environ)
+        self.process = os.getpid()
+        self.latest: dict[str, Any] = {"name": ""}
+        self.written = False
+        self.done = False
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if not self.done:
+            self.done = True  # and stays so if this fails
+            with _library.guarded("prepare a warm standby"):
+                self.done = not self.note(name)
+
+    def note(self, name: str) -> bool:
+        """Returns whether to go on."""
+        if standby.has_stepped() or os.getpid() != self.process:
+            return False
+        # Only now is it known that the latest name was imported, and not merely looked for.
+        spec = getattr(sys.modules.get(self.latest["name"]), "__spec__", None)
+        if spec and not self.written:
+            self.written = True
+            if not _library.quick["tg_job_standby_record"](f"{self.latest!a}\n".encode()):
+                return False
+        if name.partition(".")[0] in LIBRARIES and not getattr(spec, "_initializing", False):
+            self.written = False
+            self.latest = {
+                "name": name,
+                "variables": standby.changes(self.first_variables, os.environ),
+                "path": list(map(str, sys.path)),
+                "script": sys.argv[0],
+                "surroundings": standby.surroundings(),
+            }
+        return True
+
+
+def start() -> None:
+    if standby.connect():
+        _library.quick["tg_job_standby_begin_recipe"](os.fsencode(os.path.basename(sys.argv[0])))
+        sys.meta_path.insert(0, Recorder())
