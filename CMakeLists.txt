@@ -20,10 +20,10 @@ set(CMAKE_MSVC_RUNTIME_LIBRARY MultiThreaded) # linked in, so that nothing else 
 include(cmake/dependencies.cmake)
 include(cmake/options.cmake)
 
-# Each folder under src/ is a room (docs/architecture.md). All but cli/ and job/ go into one archive, from
-# which the program, the in-job library and the tests each take the objects that they use.
+# Each folder under src/ is a room (docs/architecture.md). All but cli/, inject/ and job/ go into one archive,
+# from which the program, the in-job libraries and the tests each take the objects that they use.
 file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/os/${TG_OS}/*.c)
-list(FILTER sources EXCLUDE REGEX "/src/(cli|job)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/(cli|inject|job)/[^/]*$")
 # At -O2, GCC leaves these two files' loops scalar, and they pass over every byte of a checkpoint.
 set_source_files_properties(src/checkpoint/values.c src/checkpoint/checksum.c PROPERTIES
   COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-ftree-vectorize;-funroll-loops>")
@@ -52,6 +52,17 @@ set_target_properties(tg_job PROPERTIES PREFIX lib OUTPUT_NAME trainguard LIBRAR
 if(NOT WIN32)
   # A call into libuv or jansson fails here, not in the job; and only tg_ names are exported.
   target_link_options(tg_job PRIVATE -Wl,--no-undefined -Wl,--exclude-libs,ALL)
+endif()
+
+# What NVIDIA's driver loads into the job, to change how it waits for the GPU.
+file(GLOB sources CONFIGURE_DEPENDS src/inject/*.c)
+add_library(tg_inject MODULE ${sources})
+target_link_libraries(tg_inject PRIVATE tg_options $<TARGET_FILE:tg_core>)
+add_dependencies(tg_inject tg_core)
+set_target_properties(tg_inject PROPERTIES PREFIX lib OUTPUT_NAME trainguard_cuda
+  LIBRARY_OUTPUT_DIRECTORY $<1:${layer}>)
+if(NOT WIN32) # nodelete: our thread and callbacks outlive the driver's own use of it
+  target_link_options(tg_inject PRIVATE -Wl,--no-undefined -Wl,--exclude-libs,ALL -Wl,-z,nodelete)
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python python/*.py)

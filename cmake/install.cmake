@@ -11,7 +11,7 @@ else()
 endif()
 
 install(TARGETS trainguard RUNTIME DESTINATION ${programs})
-install(TARGETS tg_job LIBRARY DESTINATION ${private})
+install(TARGETS tg_job tg_inject LIBRARY DESTINATION ${private})
 install(DIRECTORY python/ DESTINATION ${private} FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
 
 # A job that may not write bytecode (a read-only folder, PYTHONDONTWRITEBYTECODE) would otherwise compile the

@@ -22,3 +22,9 @@ if(TG_OS STREQUAL linux)
   add_library(faulty_disk MODULE libraries/faulty_disk.c)
   target_link_libraries(faulty_disk PRIVATE tg_options)
 endif()
+
+# Stand in for NVIDIA's driver and CUPTI. The tests copy them to the real ones' names.
+foreach(name fake_cuda_waits fake_cupti)
+  add_library(${name} MODULE libraries/${name}.c)
+  target_link_libraries(${name} PRIVATE tg_core)
+endforeach()

@@ -67,6 +67,7 @@ def test_wheel_suits_any_python_and_holds_only_our_files(wheel):
         "RECORD",
         "WHEEL",
         "libtrainguard.so",
+        "libtrainguard_cuda.so",
         "trainguard",
     ]
 

@@ -6,6 +6,7 @@
 #include "base/words.h"
 #include "os/clock.h"
 #include "supervise/environment.h"
+#include "supervise/injection.h"
 #include "supervise/remedies.h"
 #include "supervise/standby.h"
 #include "supervise/upkeep.h"
@@ -92,11 +93,11 @@ static bool start(tg_live_attempt *attempt, int *shell_code, tg_error *error) {
         tg_run_notice(run, "this attempt's output will not be kept: %s", failure.text);
 
     tg_tree_request request = {.lock = run->folder->tree_lock};
-    bool ok =
-        (tg_environment_arguments(&arguments, run->command, settings, plan) &&
-         tg_environment_variables(&variables, run->layer, attempt->channel.memory.name, number) &&
-         tg_standby_variables(run->standby, &variables) && tg_remedies_variables(&variables, run->history)) ||
-        tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    bool ok = (tg_environment_arguments(&arguments, run->command, settings, plan) &&
+               tg_environment_variables(&variables, run->layer, attempt->channel.memory.name, number) &&
+               tg_standby_variables(run->standby, &variables) &&
+               tg_remedies_variables(&variables, run->history) && tg_injection_variables(&variables, run)) ||
+              tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
     request.arguments = arguments;
     request.variables = variables;
     ok = ok && launch(attempt, &request, path, shell_code, error);
@@ -183,6 +184,7 @@ bool tg_attempt_run(tg_run *run, const tg_plan *plan, bool automatic, tg_attempt
         tg_output_finish(run->output, started && attempt->record->outcome.ended != TG_ENDED_FINISHED);
     run->output = NULL;
     tg_inbox_finish(attempt);
+    tg_injection_offer(run, attempt->monitor.finding.awaits_gpu);
     tg_channel_close(&attempt->channel);
     free(attempt);
     return started;

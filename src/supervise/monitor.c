@@ -108,7 +108,9 @@ static void start_survey(tg_live_attempt *attempt) {
 static void take_survey(tg_live_attempt *attempt) {
     tg_monitor *monitor = &attempt->monitor;
     tg_finding finding = monitor->survey.finding;
-    tg_sign gpu = tg_gather_gpu_sign(attempt->gather, finding.awaits_gpu);
+    /* Under this remedy a wait for the GPU looks like any other. */
+    bool may_await_gpu = finding.awaits_gpu || tg_history_remedy(attempt->run->history, "blocking-wait");
+    tg_sign gpu = tg_gather_gpu_sign(attempt->gather, may_await_gpu);
     if (gpu > finding.sign)
         finding = (tg_finding){.sign = gpu, .why = "its GPU is at work"};
     if (tg_output_is_blocked(attempt->run->output) && finding.sign < TG_SIGN_HOLD)

@@ -34,7 +34,8 @@ void tg_stack_summary_find(const tg_stacks_process *process, tg_whereabouts *whe
 }
 
 static bool are_alike(const tg_stacks_process *processes, const tg_whereabouts *where, size_t a, size_t b) {
-    return strcmp(processes[a].label, processes[b].label) == 0 && strcmp(where[a].text, where[b].text) == 0;
+    return strcmp(processes[a].label, processes[b].label) == 0 && strcmp(where[a].text, where[b].text) == 0 &&
+           where[a].in_gpu_driver == where[b].in_gpu_driver;
 }
 
 void tg_stack_summary_write(const tg_stacks_process *processes, const tg_whereabouts *where, size_t count,
@@ -51,7 +52,7 @@ void tg_stack_summary_write(const tg_stacks_process *processes, const tg_whereab
         tg_text_add(&line, "%s %lld", processes[i].label, (long long)processes[i].pid);
         if (later)
             tg_text_add(&line, " and %zu more", later);
-        tg_text_add(&line, ": %s", where[i].text);
+        tg_text_add(&line, ": %s%s", where[i].text, where[i].in_gpu_driver ? TG_STACKS_IN_GPU_DRIVER : "");
         for (char *at = buffer; (at = strchr(at, '\n')) != NULL;)
             *at = ' ';
         if (summary->length && summary->length + 1 + line.length >= summary->capacity)

@@ -6,7 +6,7 @@
 
 typedef struct {
     char text[400]; /* "waiting for a lock at queue.py:171 in get, from train.py:41 in main"; not cleaned */
-    bool has_place;
+    bool has_place, in_gpu_driver;
 } tg_whereabouts;
 
 void tg_stack_summary_find(const tg_stacks_process *process, tg_whereabouts *where);

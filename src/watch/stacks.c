@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "os/gpu_code.h"
 #include "os/memory.h"
 #include "watch/stack_capture.h"
 #include "watch/stack_listing.h"
@@ -122,6 +123,18 @@ static void add_native_place(native_pass *pass, tg_wait wait, size_t count) {
     describe_frame(pass, &pass->frames[at < count ? at : 0], &text);
 }
 
+/* The driver's own threads wait in it all day, but nothing else has called them. */
+static bool is_calling_gpu_driver(const tg_native_frame *frames, size_t count) {
+    bool in_driver = false;
+    for (size_t i = 0; i < count; i++) {
+        tg_code_kind kind = frames[i].module[0] ? tg_gpu_code_kind(frames[i].module) : TG_CODE_NONE;
+        if (kind == TG_CODE_OTHER)
+            return in_driver;
+        in_driver |= kind == TG_CODE_GPU_DRIVER;
+    }
+    return false;
+}
+
 static bool add_native_thread(void *context, const tg_thread_copy *copy, const uint8_t *stack) {
     native_pass *pass = context;
     size_t count = find_frames(pass, copy, stack);
@@ -129,6 +142,7 @@ static bool add_native_thread(void *context, const tg_thread_copy *copy, const u
     pass->started = true;
     if (is_main && count && !pass->where->has_place)
         add_native_place(pass, copy->wait, count);
+    pass->where->in_gpu_driver |= is_calling_gpu_driver(pass->frames, count);
 
     uint64_t hash = hash_text(TG_HASH_START, copy->note);
     for (const tg_native_frame *frame = pass->frames; frame < pass->frames + count; frame++) {

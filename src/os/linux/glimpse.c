@@ -1,22 +1,19 @@
 #include "os/inspect.h"
 
-#include <string.h>
-
 #include "base/text.h"
+#include "os/gpu_code.h"
 #include "os/linux/maps.h"
 #include "os/linux/pause.h"
 #include "os/linux/procfs.h"
 #include "os/memory.h"
-#include "os/path.h"
 
 enum { TRAIL = 64, POINTED_AT = 256 };
-typedef enum { CODE_NONE, CODE_SYSTEM, CODE_GPU_DRIVER, CODE_OTHER } code_kind;
 
 typedef struct {
     int64_t pid, thread;
     uint64_t state;
     uint64_t trail[TRAIL]; /* the instruction, then words among which are the latest return addresses */
-    code_kind kind[TRAIL];
+    tg_code_kind kind[TRAIL];
 } sight;
 
 static bool find_running(void *context, int64_t thread) {
@@ -44,32 +41,11 @@ static void look(void *context, const tg_registers *registers) {
                         sizeof seen->trail - 2 * sizeof *seen->trail);
 }
 
-static code_kind kind_of(const char *path) {
-    static const struct {
-        const char *prefix;
-        code_kind kind;
-    } known[] = {
-        {"libcuda.so", CODE_GPU_DRIVER},
-        {"libamdhip64", CODE_GPU_DRIVER},
-        {"libhsa-runtime64", CODE_GPU_DRIVER},
-        {"[vdso]", CODE_SYSTEM},
-        {"libc.so", CODE_SYSTEM},
-        {"libc-2.", CODE_SYSTEM},
-        {"libpthread", CODE_SYSTEM},
-        {"ld-musl", CODE_SYSTEM},
-    };
-    const char *name = tg_path_name(path);
-    for (size_t i = 0; i < TG_COUNT(known); i++)
-        if (strncmp(name, known[i].prefix, strlen(known[i].prefix)) == 0)
-            return known[i].kind;
-    return CODE_OTHER;
-}
-
 static bool mark_trail(void *context, const tg_mapping *mapping) {
     sight *seen = context;
     for (size_t i = 0; mapping->executable && i < TRAIL; i++)
         if (seen->trail[i] >= mapping->start && seen->trail[i] < mapping->end)
-            seen->kind[i] = kind_of(mapping->path);
+            seen->kind[i] = tg_gpu_code_kind(mapping->path);
     return true;
 }
 
@@ -84,8 +60,8 @@ bool tg_inspect_glimpse(int64_t pid, int64_t thread, tg_glimpse *glimpse) {
      * call can mislead one glimpse, which is the price of not unwinding. */
     tg_maps_visit(pid, mark_trail, &seen);
     size_t nearest = 0;
-    while (nearest < TRAIL - 1 && seen.kind[nearest] <= CODE_SYSTEM)
+    while (nearest < TRAIL - 1 && seen.kind[nearest] <= TG_CODE_SYSTEM)
         nearest++;
-    *glimpse = (tg_glimpse){.state = seen.state, .in_gpu_driver = seen.kind[nearest] == CODE_GPU_DRIVER};
+    *glimpse = (tg_glimpse){.state = seen.state, .in_gpu_driver = seen.kind[nearest] == TG_CODE_GPU_DRIVER};
     return true;
 }

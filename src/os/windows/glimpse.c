@@ -1,8 +1,7 @@
 #include "os/inspect.h"
 
-#include <string.h>
-
 #include "base/text.h"
+#include "os/gpu_code.h"
 #include "os/windows/blocked.h"
 
 enum { TRAIL = 64, POINTED_AT = 256 };
@@ -40,22 +39,13 @@ static bool try_thread(void *context, HANDLE thread) {
     return !seen->found;
 }
 
-static bool starts_with_any(const char *name, const char *const *prefixes) {
-    for (; *prefixes; prefixes++)
-        if (strncmp(name, *prefixes, strlen(*prefixes)) == 0)
-            return true;
-    return false;
-}
-
 /* The nearest code outside the system's DLLs is taken for their caller, as on Linux. */
 static bool is_in_gpu_driver(const sight *seen) {
-    static const char *const system[] = {"ntdll.", "kernel32.", "kernelbase.", "win32u.", "gdi32", NULL};
-    static const char *const drivers[] = {"nvcuda", "amdhip64", NULL};
     char name[64];
     for (size_t i = 0; i < TRAIL; i++)
         if (tg_remote_code_name(seen->process, seen->trail[i], name, sizeof name) &&
-            !starts_with_any(name, system))
-            return starts_with_any(name, drivers);
+            tg_gpu_code_kind(name) != TG_CODE_SYSTEM)
+            return tg_gpu_code_kind(name) == TG_CODE_GPU_DRIVER;
     return false;
 }
 
