@@ -45,10 +45,12 @@ endif()
 # the build tree as in an installed one.
 set(layer ${PROJECT_BINARY_DIR}/lib/trainguard)
 file(GLOB sources CONFIGURE_DEPENDS src/job/*.c)
-add_library(tg_job MODULE ${sources})
+add_library(tg_job SHARED ${sources})
+target_include_directories(tg_job PUBLIC include)
 target_link_libraries(tg_job PRIVATE tg_options $<TARGET_FILE:tg_core> tg::deflate)
 add_dependencies(tg_job tg_core)
-set_target_properties(tg_job PROPERTIES PREFIX lib OUTPUT_NAME trainguard LIBRARY_OUTPUT_DIRECTORY $<1:${layer}>)
+set_target_properties(tg_job PROPERTIES PREFIX lib OUTPUT_NAME trainguard LIBRARY_OUTPUT_DIRECTORY $<1:${layer}>
+  RUNTIME_OUTPUT_DIRECTORY $<1:${layer}> ARCHIVE_OUTPUT_DIRECTORY $<1:${layer}>)
 if(NOT WIN32)
   # A call into libuv or jansson fails here, not in the job; and only tg_ names are exported.
   target_link_options(tg_job PRIVATE -Wl,--no-undefined -Wl,--exclude-libs,ALL)

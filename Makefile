@@ -29,8 +29,8 @@ MINGW = -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/mingw.cmake
 # Names from scripts/require.sh.
 BUILD_NEEDS = compiler cmake ninja
 TEST_NEEDS = $(BUILD_NEEDS) python git c++ clang sanitizers libdw
-# Without these, `make test` leaves out fuzzing or Windows, and says so. CI leaves out nothing.
-EXTRA_NEEDS = fuzzer mingw wine
+# Without these, `make test` leaves out fuzzing, Windows or the dlib trainer, and says so. CI leaves out nothing.
+EXTRA_NEEDS = fuzzer mingw wine dlib
 
 # $(call build,FOLDER,OPTIONS)
 define build

@@ -3,16 +3,28 @@
 if(SKBUILD)
   # pip puts a wheel's scripts in PREFIX/bin and its data in PREFIX, and compiles the Python files itself.
   set(programs ${SKBUILD_SCRIPTS_DIR})
-  set(private ${SKBUILD_DATA_DIR}/lib/trainguard)
+  set(data ${SKBUILD_DATA_DIR}/)
 else()
   set(programs bin)
-  set(private lib/trainguard)
+  set(data "")
   install(FILES LICENSE NOTICE DESTINATION share/doc/trainguard)
 endif()
+set(private ${data}lib/trainguard)
 
 install(TARGETS trainguard RUNTIME DESTINATION ${programs})
-install(TARGETS tg_job tg_inject LIBRARY DESTINATION ${private})
+install(TARGETS tg_job tg_inject DESTINATION ${private})
 install(DIRECTORY python/ DESTINATION ${private} FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
+
+# What a C or C++ trainer is built with. The build tree has it in the same places.
+include(CMakePackageConfigHelpers)
+set(package lib/cmake/trainguard)
+configure_file(include/trainguard.h include/trainguard.h COPYONLY)
+configure_file(cmake/trainguard.pc.in lib/pkgconfig/trainguard.pc @ONLY)
+file(GENERATE OUTPUT ${package}/trainguard-config.cmake INPUT cmake/trainguard-config.in.cmake)
+write_basic_package_version_file(${package}/trainguard-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES include/trainguard.h DESTINATION ${data}include)
+install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/trainguard.pc DESTINATION ${data}lib/pkgconfig)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/${package} DESTINATION ${data}lib/cmake)
 
 # A job that may not write bytecode (a read-only folder, PYTHONDONTWRITEBYTECODE) would otherwise compile the
 # layer at every start of Python. It goes by the source's hash, since packaging tools do not keep a file's time.

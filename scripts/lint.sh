@@ -18,7 +18,7 @@ c_files() {
 }
 
 if [ "$build" = --fix ]; then
-    c_files -name '*.[ch]' | xargs -0 clang-format -i && ruff check --fix-only --quiet && ruff format
+    c_files \( -name '*.[ch]' -o -name '*.cpp' \) | xargs -0 clang-format -i && ruff check --fix-only --quiet && ruff format
     exit
 fi
 
@@ -31,7 +31,7 @@ tidy() {
 }
 
 failed=()
-c_files -name '*.[ch]' | xargs -0 clang-format --dry-run --Werror || failed+=(clang-format)
+c_files \( -name '*.[ch]' -o -name '*.cpp' \) | xargs -0 clang-format --dry-run --Werror || failed+=(clang-format)
 ruff check --quiet || failed+=("ruff check")
 ruff format --quiet --diff || failed+=("ruff format")
 mypy --strict --no-error-summary python || failed+=(mypy)

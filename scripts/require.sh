@@ -20,6 +20,7 @@ sanitizers    gcc                      libasan,libubsan         gcc
 fuzzer        clang,libclang-rt-dev    clang,compiler-rt        clang,compiler-rt
 clang         clang                    clang                    clang
 c++           g++                      gcc-c++                  gcc
+dlib          libdlib-dev,libblas-dev,liblapack-dev,libjpeg-dev,pkg-config dlib-devel,pkgconf pkgconf
 mingw         gcc-mingw-w64-x86-64     mingw64-gcc              mingw-w64-gcc
 wine          wine,wine64              wine                     wine
 '
@@ -42,6 +43,7 @@ is_met() {
     python) "${PYTHON:-python3}" -c 'import ensurepip, venv' ;;
     libraries) pkg-config --exists libuv jansson libdeflate libpcre2-8 ;;
     libdw) links 'int main(void) {}' "${CC:-cc}" -l:libdw.so.1 ;;
+    dlib) pkg-config --exists dlib-1 ;;
     mingw) command -v x86_64-w64-mingw32-gcc ;;
     *) command -v "$1" ;;
     esac >/dev/null 2>&1

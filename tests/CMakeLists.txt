@@ -10,6 +10,10 @@ foreach(source ${sources})
   endif()
 endforeach()
 
+# A trainer that knows only the public header.
+add_executable(c_trainer jobs/c_trainer.c)
+target_link_libraries(c_trainer PRIVATE tg_job tg_options tg::uv)
+
 # Stands in for NVIDIA's management library.
 add_library(fake_nvml MODULE libraries/fake_nvml.c)
 target_link_libraries(fake_nvml PRIVATE tg_options)

@@ -38,6 +38,7 @@ def start():
 # The rest fork, trace, preload or build, or need a framework that requirements/wine.txt leaves out.
 ON_WINDOWS = {"explain", "explain_run", "hang", "journal", "layer", "resume", "run", "run_checkpoints"}
 ON_WINDOWS |= {"standby"}
+ON_WINDOWS |= {"c_api", "hunt"}
 if not UNDER_WINE:  # these start the program too often for it
     ON_WINDOWS |= {"salvage", "verify", "verify_folders"}
 if os.name == "nt":

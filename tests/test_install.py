@@ -69,6 +69,10 @@ def test_wheel_suits_any_python_and_holds_only_our_files(wheel):
         "libtrainguard.so",
         "libtrainguard_cuda.so",
         "trainguard",
+        "trainguard-config-version.cmake",
+        "trainguard-config.cmake",
+        "trainguard.h",
+        "trainguard.pc",
     ]
 
 
@@ -81,6 +85,7 @@ def test_wheel_in_a_venv_works_alone_and_leaves_nothing_behind(wheel, tmp_path):
     assert list((prefix / "lib" / "trainguard").rglob("_bootstrap.*.pyc"))
     assert_supervises_from(prefix, python=python)
     assert "site-packages" in run(python, "-c", "import trainguard; print(trainguard.__file__)").stdout
+    assert (prefix / "include" / "trainguard.h").exists()
     libraries = run("ldd", prefix / "bin" / "trainguard", prefix / "lib/trainguard/libtrainguard.so").stdout
     assert not [
         name for name in ("libuv", "libjansson", "libdeflate", "libpcre2", "libdw") if name in libraries

@@ -11,6 +11,7 @@
     X(explain) \
     X(verify) \
     X(salvage) \
+    X(flags) \
     /* end */
 // clang-format on
 
