@@ -20,6 +20,11 @@ static int strikes(const char *kind, long long step) {
     return strcmp(word, fault) == 0;
 }
 
+static void crash(void) {
+    static int *volatile nowhere;
+    *nowhere = 1; // NOLINT(clang-analyzer-core.NullDereference)
+}
+
 static void need(int condition) {
     if (condition)
         return;
@@ -33,7 +38,7 @@ static tg_train_save *write_step(const char *path, long long step) {
     FILE *file = fopen(tg_train_save_path(save), "wb");
     need(file && fputs("step ", file) >= 0 && fflush(file) == 0);
     if (strikes("torn", step))
-        abort();
+        crash();
     need(fprintf(file, "%lld", step) > 0 && fclose(file) == 0);
     return save;
 }
@@ -59,9 +64,8 @@ static void train(long long steps) {
         if (strikes("hang", step))
             hang();
         tg_train_phase(TG_TRAIN_STEP);
-        static int *volatile nowhere;
         if (strikes("segfault", step))
-            *nowhere = 1; // NOLINT(clang-analyzer-core.NullDereference)
+            crash();
         printf("%lld\n", step);
         fflush(stdout);
         tg_train_step(step);
