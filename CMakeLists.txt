@@ -27,9 +27,13 @@ list(FILTER sources EXCLUDE REGEX "/src/(cli|inject|job)/[^/]*$")
 # At -O2, GCC leaves these two files' loops scalar, and they pass over every byte of a checkpoint.
 set_source_files_properties(src/checkpoint/values.c src/checkpoint/checksum.c PROPERTIES
   COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-ftree-vectorize;-funroll-loops>")
+# So too the doctor's. Unrolled, AVX2 code could spill to a stack that mingw does not align.
+set_source_files_properties(src/doctor/workloads.c src/doctor/patterns.c PROPERTIES
+  COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-ftree-vectorize>")
 add_library(tg_core STATIC ${sources})
 target_link_libraries(tg_core PUBLIC tg_options tg::uv tg::jansson tg::deflate tg::pcre2)
 include(cmake/rules.cmake)
+include(cmake/advisories.cmake)
 
 file(GLOB sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(trainguard ${sources})

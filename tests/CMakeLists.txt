@@ -18,6 +18,10 @@ target_link_libraries(c_trainer PRIVATE tg_job tg_options tg::uv)
 add_library(fake_nvml MODULE libraries/fake_nvml.c)
 target_link_libraries(fake_nvml PRIVATE tg_options)
 
+# Stands in for its CUDA driver, for the doctor.
+add_library(fake_cuda_device MODULE libraries/fake_cuda_device.c)
+target_link_libraries(fake_cuda_device PRIVATE tg_options)
+
 # What the tests of stacks and faults load into Python.
 if(TG_OS STREQUAL linux)
   add_library(probe MODULE libraries/probe.c)

@@ -39,6 +39,7 @@ def start():
 ON_WINDOWS = {"explain", "explain_run", "hang", "journal", "layer", "resume", "run", "run_checkpoints"}
 ON_WINDOWS |= {"standby"}
 ON_WINDOWS |= {"c_api", "hunt"}
+ON_WINDOWS |= {"doctor", "doctor_fake_gpu", "doctor_install"}
 if not UNDER_WINE:  # these start the program too often for it
     ON_WINDOWS |= {"salvage", "verify", "verify_folders"}
 if os.name == "nt":

@@ -12,6 +12,7 @@
     X(verify) \
     X(salvage) \
     X(flags) \
+    X(doctor) \
     /* end */
 // clang-format on
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cli/commands.h"
+#include "doctor/child.h"
 #include "os/startup.h"
 #include "supervise/helper.h"
 
@@ -26,6 +27,8 @@ int main(int count, char **arguments) {
     arguments = tg_startup(&count, arguments);
     if (count == 3 && strcmp(arguments[1], TG_HELPER_COMMAND) == 0)
         return tg_helper_serve(arguments[2]) ? 0 : TG_EXIT_OWN_FAILURE;
+    if (count == 4 && strcmp(arguments[1], TG_CHILD_COMMAND) == 0)
+        return tg_child_serve(arguments[2], arguments[3]) ? 0 : TG_EXIT_OWN_FAILURE;
     if (count < 2) {
         print_help(stderr);
         return TG_EXIT_OWN_FAILURE;

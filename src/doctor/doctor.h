@@ -68,6 +68,8 @@ void tg_doctor_test(tg_part part, const tg_doctor_request *request, tg_checkup *
 
 /* NULL for an empty checkup. Of equals, the first. */
 const tg_check *tg_checkup_worst(const tg_checkup *checkup);
+/* "CPU" */
+const char *tg_part_title(tg_part part);
 /* As `doctor --json` spells them: "cpu", "not-run". */
 const char *tg_part_name(tg_part part);
 const char *tg_check_result_name(tg_check_result result);

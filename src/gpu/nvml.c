@@ -2,12 +2,19 @@
 #include "gpu/nvml.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <uv.h>
 
 #include "os/places.h"
 
 enum { SUCCESS = 0, GPU_IS_LOST = 15, RESET_REQUIRED = 16 };
-enum { DIE_SENSOR = 0, UNCORRECTED_ERRORS = 1, SINCE_DRIVER_LOADED = 0, XID_EVENTS = 8 };
+enum {
+    DIE_SENSOR = 0,
+    CORRECTED_ERRORS = 0,
+    UNCORRECTED_ERRORS = 1,
+    SINCE_DRIVER_LOADED = 0,
+    XID_EVENTS = 8
+};
 enum { HARDWARE_SLOWDOWN = 0x8, SOFTWARE_THERMAL = 0x20, HARDWARE_THERMAL = 0x40, POWER_BRAKE = 0x80 };
 /* The driver reports this Xid for each channel that it cleans up after another error, or after a kill. */
 enum { XID_CLEAN_UP = 45, MOST_EVENTS = 256, MOST_PROCESSES = 512 };
@@ -46,6 +53,14 @@ struct tg_nvml {
     int (*get_temperature)(void *device, int sensor, unsigned *celsius);
     int (*get_utilization)(void *device, utilization *rates);
     int (*get_slowdowns)(void *device, unsigned long long *reasons);
+    int (*get_drawing_processes)(void *device, unsigned *count, process_info *processes);
+    int (*get_display)(void *device, unsigned *active);
+    int (*get_link_width)(void *device, unsigned *lanes);
+    int (*get_best_link_width)(void *device, unsigned *lanes);
+    int (*get_link_generation)(void *device, unsigned *generation);
+    int (*get_retirement)(void *device, unsigned *pending);
+    int (*get_remapped_rows)(void *device, unsigned *corrected, unsigned *uncorrected, unsigned *pending,
+                             unsigned *failed);
     int (*create_events)(void **set);
     int (*register_events)(void *device, unsigned long long types, void *set);
     int (*wait_for_event)(void *set, event_info *event, unsigned milliseconds);
@@ -66,6 +81,13 @@ static bool load(tg_nvml *nvml) {
     (void)FIND(nvml, get_ecc_errors, "nvmlDeviceGetTotalEccErrors");
     (void)FIND(nvml, get_utilization, "nvmlDeviceGetUtilizationRates");
     (void)FIND(nvml, get_temperature, "nvmlDeviceGetTemperature");
+    (void)FIND(nvml, get_drawing_processes, "nvmlDeviceGetGraphicsRunningProcesses_v3");
+    (void)FIND(nvml, get_display, "nvmlDeviceGetDisplayActive");
+    (void)FIND(nvml, get_link_width, "nvmlDeviceGetCurrPcieLinkWidth");
+    (void)FIND(nvml, get_best_link_width, "nvmlDeviceGetMaxPcieLinkWidth");
+    (void)FIND(nvml, get_link_generation, "nvmlDeviceGetCurrPcieLinkGeneration");
+    (void)FIND(nvml, get_retirement, "nvmlDeviceGetRetiredPagesPendingStatus");
+    (void)FIND(nvml, get_remapped_rows, "nvmlDeviceGetRemappedRows");
     (void)(FIND(nvml, get_slowdowns, "nvmlDeviceGetCurrentClocksEventReasons") ||
            FIND(nvml, get_slowdowns, "nvmlDeviceGetCurrentClocksThrottleReasons"));
     return FIND(nvml, init, "nvmlInit_v2") && FIND(nvml, get_count, "nvmlDeviceGetCount_v2") &&
@@ -157,4 +179,56 @@ const tg_gpu_sample *tg_nvml_sample(tg_nvml *nvml) {
     if (nvml->events)
         read_events(nvml);
     return &nvml->sample;
+}
+
+static int32_t read_number(int (*get)(void *device, unsigned *number), void *device) {
+    unsigned number;
+    return get && get(device, &number) == SUCCESS ? (int32_t)number : TG_GPU_UNKNOWN;
+}
+
+/* Browsers and compositors are listed as computing too: on Windows, every program that has a window is. */
+static void read_users(const tg_nvml *nvml, void *device, tg_gpu_condition *condition) {
+    process_info computing[MOST_PROCESSES], drawing[MOST_PROCESSES];
+    unsigned computing_count = MOST_PROCESSES, drawing_count = MOST_PROCESSES;
+    if (!nvml->get_drawing_processes ||
+        nvml->get_drawing_processes(device, &drawing_count, drawing) != SUCCESS)
+        drawing_count = 0;
+    condition->has_desktop = drawing_count > 0 ? 1 : read_number(nvml->get_display, device);
+    if (!nvml->get_processes || nvml->get_processes(device, &computing_count, computing) != SUCCESS)
+        return;
+    condition->job_count = 0;
+    for (unsigned i = 0; i < computing_count; i++) {
+        bool draws = false;
+        for (unsigned j = 0; j < drawing_count; j++)
+            draws |= drawing[j].pid == computing[i].pid;
+        if (!draws && condition->job_count++ == 0)
+            condition->job = computing[i].pid;
+    }
+}
+
+tg_gpu_condition tg_nvml_condition(const tg_nvml *nvml, int index) {
+    tg_gpu_condition condition;
+    memset(&condition, TG_GPU_UNKNOWN, sizeof condition);
+    void *device = nvml->devices[index];
+    if (!device)
+        return condition;
+    condition.link_width = read_number(nvml->get_link_width, device);
+    condition.best_link_width = read_number(nvml->get_best_link_width, device);
+    condition.link_generation = read_number(nvml->get_link_generation, device);
+    condition.repair_pending = read_number(nvml->get_retirement, device);
+    utilization rates;
+    if (nvml->get_utilization && nvml->get_utilization(device, &rates) == SUCCESS)
+        condition.load = (int32_t)rates.gpu;
+    unsigned long long count;
+    if (nvml->get_ecc_errors &&
+        nvml->get_ecc_errors(device, CORRECTED_ERRORS, SINCE_DRIVER_LOADED, &count) == SUCCESS)
+        condition.corrected_errors = (int64_t)count;
+    unsigned corrected, uncorrected, pending, failed;
+    if (nvml->get_remapped_rows &&
+        nvml->get_remapped_rows(device, &corrected, &uncorrected, &pending, &failed) == SUCCESS) {
+        condition.repair_pending = pending != 0;
+        condition.repair_failed = failed != 0;
+    }
+    read_users(nvml, device, &condition);
+    return condition;
 }

@@ -34,3 +34,17 @@ typedef struct tg_nvml tg_nvml;
 tg_nvml *tg_nvml_open(void);
 /* The result belongs to `nvml`, and lasts until the next call. */
 const tg_gpu_sample *tg_nvml_sample(tg_nvml *nvml);
+
+/* What only the doctor asks. Each is TG_GPU_UNKNOWN where the GPU or the driver does not say. */
+typedef struct {
+    int32_t link_width, best_link_width, link_generation; /* of PCIe, which narrows and slows when idle */
+    int32_t load;                                         /* the percentage of the last second or so */
+    int32_t has_desktop;                   /* it drives a display, or some program draws on it */
+    int32_t job_count;                     /* processes that compute on it and do not draw */
+    int64_t job;                           /* the first of them */
+    int64_t corrected_errors;              /* by ECC, since the driver was loaded */
+    int32_t repair_pending, repair_failed; /* of bad rows or pages of its memory */
+} tg_gpu_condition;
+
+/* `index` is as in a sample. */
+tg_gpu_condition tg_nvml_condition(const tg_nvml *nvml, int index);

@@ -15,4 +15,13 @@
 #define TG_EXPORT __attribute__((visibility("default")))
 #endif
 
+/* A function marked so may use AVX2 and FMA, in what it inlines too. Call it only if the CPU has them. */
+#if defined(__GNUC__) && defined(__x86_64__)
+#define TG_WIDE_VECTORS __attribute__((target("avx2,fma"), flatten))
+#define TG_HAS_WIDE_VECTORS (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+#else
+#define TG_WIDE_VECTORS
+#define TG_HAS_WIDE_VECTORS 0
+#endif
+
 #define TG_COUNT(array) (sizeof(array) / sizeof((array)[0]))

@@ -5,5 +5,5 @@
 
 /* The folder for programs' lasting state, which may not exist yet. `out` holds TG_PATH_MAX bytes. */
 bool tg_places_state(char *out);
-/* What to load for NVIDIA's management library. */
-extern const char tg_places_nvml[];
+/* What to load for NVIDIA's management library, and for its CUDA driver. */
+extern const char tg_places_nvml[], tg_places_cuda[];

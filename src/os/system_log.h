@@ -2,6 +2,7 @@
  * log. Where this user may not read it, it is silent. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {
@@ -14,6 +15,8 @@ typedef void tg_system_log_visit(void *context, const char *line);
 
 /* Starts at the log's end. */
 void tg_system_log_open(tg_system_log *log);
+/* Goes back, so that further reads visit old records too. False if this user may not read the log. */
+bool tg_system_log_rewind(tg_system_log *log);
 /* Visits what has come since the last call, in no order, without waiting for more. */
 void tg_system_log_read(tg_system_log *log, tg_system_log_visit *visit, void *context);
 void tg_system_log_close(tg_system_log *log);

@@ -11,6 +11,15 @@ typedef struct {
     int64_t kills; /* since some time in the past */
 } tg_oom_count;
 
+/* RAM that this process could take before the machine runs out, or it meets a limit. */
+typedef struct {
+    int64_t bytes;
+    int64_t before_swap;  /* how much it could take before the system might start to swap */
+    int64_t total;        /* of the machine, or of the group or job that limits us */
+    uint64_t swapped_out; /* rises whenever the system swaps, where it counts that */
+} tg_spare_memory;
+
+tg_spare_memory tg_usage_spare_memory(void);
 /* Memory, commit, the group's memory and shared memory. The group is ours, which the job inherits. */
 void tg_usage_of_machine(tg_gauge gauges[TG_GAUGE_COUNT], tg_oom_count *oom);
 /* The process's memory and files, each only where it is nearer its limit than the gauge already is. */

@@ -71,7 +71,7 @@ TG_EXPORT nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUt
     (void)device;
     unsigned long long traffic;
     nvmlReturn_t result = answer("traffic=", &traffic);
-    *rates = (nvmlUtilization_t){100, (unsigned)traffic};
+    *rates = (nvmlUtilization_t){state("load=") < 0 ? 100 : (unsigned)state("load="), (unsigned)traffic};
     return result;
 }
 
@@ -132,6 +132,40 @@ TG_EXPORT nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t de
                                                                  unsigned long long *reasons) {
     (void)device;
     return answer("slowdown=", reasons);
+}
+
+TG_EXPORT nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned size) {
+    (void)device;
+    snprintf(uuid, size, "GPU-00112233-4455-6677-8899-aabbccddeeff");
+    return NVML_SUCCESS;
+}
+
+TG_EXPORT nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsigned *count,
+                                                                nvmlProcessInfo_t *processes) {
+    (void)device;
+    *count = state("drawing=") > 0;
+    processes[0] = (nvmlProcessInfo_t){.pid = (unsigned)state("drawing=")};
+    return NVML_SUCCESS;
+}
+
+TG_EXPORT nvmlReturn_t nvmlDeviceGetCurrPcieLinkWidth(nvmlDevice_t device, unsigned *lanes) {
+    (void)device;
+    *lanes = (unsigned)state("lanes=");
+    return state("lanes=") < 0 ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+}
+
+TG_EXPORT nvmlReturn_t nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t device, unsigned *lanes) {
+    (void)device;
+    *lanes = 16;
+    return NVML_SUCCESS;
+}
+
+TG_EXPORT nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned *corrected,
+                                                 unsigned *uncorrected, unsigned *pending, unsigned *failed) {
+    (void)device;
+    *corrected = *uncorrected = *pending = 0;
+    *failed = state("unrepaired=") > 0;
+    return NVML_SUCCESS;
 }
 
 TG_EXPORT nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *set) {

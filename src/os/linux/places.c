@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 const char tg_places_nvml[] = "libnvidia-ml.so.1";
+const char tg_places_cuda[] = "libcuda.so.1";
 
 bool tg_places_state(char *out) {
     const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");

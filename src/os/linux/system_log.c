@@ -21,6 +21,10 @@ void tg_system_log_open(tg_system_log *log) {
     *log = (tg_system_log){.handle = file};
 }
 
+bool tg_system_log_rewind(tg_system_log *log) {
+    return log->handle >= 0 && lseek((int)log->handle, 0, SEEK_SET) == 0;
+}
+
 void tg_system_log_read(tg_system_log *log, tg_system_log_visit *visit, void *context) {
     char record[LONGEST_RECORD + 1];
     for (int i = 0; log->handle >= 0 && i < MOST_RECORDS; i++) {

@@ -89,6 +89,50 @@ void tg_usage_of_machine(tg_gauge gauges[TG_GAUGE_COUNT], tg_oom_count *oom) {
     tg_usage_of_disk("/dev/shm", &gauges[TG_GAUGE_SHARED_MEMORY]);
 }
 
+static void keep_within(tg_spare_memory *spare, tg_gauge gauge) {
+    if (gauge.limit > 0 && gauge.limit - gauge.used < spare->bytes) {
+        spare->bytes = gauge.limit - gauge.used;
+        spare->total = gauge.limit < spare->total ? gauge.limit : spare->total;
+    }
+}
+
+/* Every group above us counts, by the bytes that it has left. Past memory.high, a group is swapped. */
+static void keep_within_groups(tg_spare_memory *spare, cgroup_version version) {
+    char list[4096], folder[480];
+    tg_procfs_read(list, sizeof list, "/proc/self/cgroup");
+    const char *path = strstr(list, version.listed_as);
+    if (!path)
+        return;
+    path += strlen(version.listed_as);
+    TG_FORMAT(folder, "%s%.*s", version.root, (int)strcspn(path, "\n"), path);
+    const char *limits[] = {version.limit, "memory.high"};
+    for (; strlen(folder) >= strlen(version.root); *strrchr(folder, '/') = '\0')
+        for (size_t i = 0; i < TG_COUNT(limits); i++) {
+            tg_gauge gauge = {0};
+            version.limit = limits[i];
+            read_group(&version, folder, &gauge, &(tg_oom_count){.counted = true});
+            keep_within(spare, gauge);
+        }
+}
+
+tg_spare_memory tg_usage_spare_memory(void) {
+    char text[8192];
+    tg_procfs_read(text, sizeof text, "/proc/meminfo");
+    tg_spare_memory spare = {.bytes = field(text, "MemAvailable:") * 1024,
+                             .total = field(text, "MemTotal:") * 1024};
+    /* The kernel takes back only cache while plenty of that is idle. Later it swaps as well. */
+    int64_t idle = (field(text, "MemFree:") + field(text, "Inactive(file):") / 2) * 1024;
+    spare.before_swap = field(text, "SwapTotal:") > 0 ? idle : spare.bytes;
+    tg_gauge gauges[TG_GAUGE_COUNT] = {0};
+    read_memory(gauges);
+    keep_within(&spare, gauges[TG_GAUGE_COMMIT]);
+    for (size_t i = 0; i < TG_COUNT(versions); i++)
+        keep_within_groups(&spare, versions[i]);
+    tg_procfs_read(text, sizeof text, "/proc/vmstat");
+    spare.swapped_out = tg_procfs_field(text, "\npswpout ", 10);
+    return spare;
+}
+
 static int64_t count_files(int64_t pid) {
     char path[64];
     TG_FORMAT(path, "/proc/%lld/fd", (long long)pid);

@@ -5,6 +5,7 @@
 #include "os/windows/wide.h"
 
 const char tg_places_nvml[] = "nvml.dll";
+const char tg_places_cuda[] = "nvcuda.dll";
 
 bool tg_places_state(char *out) {
     const wchar_t *folder = _wgetenv(L"LOCALAPPDATA");

@@ -36,6 +36,11 @@ void tg_system_log_open(tg_system_log *log) {
     *log = (tg_system_log){.handle = (intptr_t)handle, .next = handle ? next_number(handle) : 0};
 }
 
+bool tg_system_log_rewind(tg_system_log *log) {
+    log->next = 0;
+    return log->handle != 0;
+}
+
 static void visit_record(const EVENTLOGRECORD *record, tg_system_log_visit *visit, void *context) {
     const wchar_t *source = (const wchar_t *)(record + 1);
     int event = (int)(record->EventID & 0xffff); /* the rest is its severity and facility */

@@ -38,6 +38,25 @@ void tg_usage_of_process(int64_t pid, tg_gauge gauges[TG_GAUGE_COUNT]) {
     CloseHandle(process);
 }
 
+tg_spare_memory tg_usage_spare_memory(void) {
+    MEMORYSTATUSEX memory = {.dwLength = sizeof memory};
+    if (!GlobalMemoryStatusEx(&memory))
+        return (tg_spare_memory){0};
+    DWORDLONG least =
+        memory.ullAvailPhys < memory.ullAvailPageFile ? memory.ullAvailPhys : memory.ullAvailPageFile;
+    tg_spare_memory spare = {.bytes = (int64_t)least,
+                             .before_swap = (int64_t)memory.ullAvailPhys,
+                             .total = (int64_t)memory.ullTotalPhys};
+    tg_gauge gauges[TG_GAUGE_COUNT] = {0};
+    tg_usage_of_process(GetCurrentProcessId(), gauges);
+    tg_gauge job = gauges[TG_GAUGE_PROCESS_MEMORY];
+    if (job.limit > 0 && job.limit - job.used < spare.bytes) {
+        spare.bytes = job.limit - job.used;
+        spare.total = job.limit;
+    }
+    return spare;
+}
+
 void tg_usage_of_disk(const char *folder, tg_gauge *gauge) {
     wchar_t wide[TG_PATH_MAX];
     ULARGE_INTEGER spare, total;

@@ -1,0 +1,191 @@
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/commands.h"
+#include "doctor/doctor.h"
+#include "os/clock.h"
+#include "os/cores.h"
+#include "os/signals.h"
+#include "report/checkup.h"
+#include "supervise/environment.h"
+
+enum { EXIT_FAILED = 1, EXIT_COULD_NOT_TELL = 2 };
+static const double default_seconds = 60, deep_seconds = 20 * 60, longest_seconds = 7 * 24 * 3600;
+
+/* The GPU comes early, so that on a machine without one the rest get its time. */
+static const struct {
+    tg_part part;
+    double share;
+} schedule[] = {{TG_PART_INSTALL, 0}, {TG_PART_GPU, 3}, {TG_PART_CPU, 5}, {TG_PART_RAM, 4}};
+
+static atomic_int stops, stop_exit_code;
+
+static void on_signal(void *context, tg_signal signal, bool shared) {
+    (void)context, (void)shared;
+    if (signal <= TG_SIGNAL_QUIT) {
+        stop_exit_code = tg_signal_exit_code(signal);
+        stops++;
+    }
+}
+
+typedef struct {
+    tg_part part;
+    double start, budget;
+    int width; /* of the line now on the terminal */
+} progress;
+
+static void show_progress(void *context, const char *doing) {
+    progress *self = context;
+    double left = ceil(self->start + self->budget - tg_clock_now());
+    char line[80];
+    TG_FORMAT(line, "%s: %.56s", tg_part_name(self->part), doing);
+    if (left > 0)
+        tg_text_format(line + strlen(line), sizeof line - strlen(line), " (%s left)",
+                       tg_text_duration(left).text);
+    self->width = fprintf(stderr, "\r%-*s", self->width, line) - 1;
+}
+
+static void clear_progress(progress *self) {
+    if (self->width > 0)
+        fprintf(stderr, "\r%*s\r", self->width, "");
+    self->width = 0;
+}
+
+static void read_parts(char **words, bool wanted[TG_PART_COUNT]) {
+    for (tg_part part = 0; part < TG_PART_COUNT; part++)
+        wanted[part] = !words[0];
+    for (; *words; words++) {
+        tg_part part = 0;
+        while (strcmp(*words, tg_part_name(part)) != 0)
+            if (++part == TG_PART_COUNT)
+                tg_cli_usage_error(&tg_command_doctor,
+                                   "there is no part '%s': choose from install, cpu, ram and gpu", *words);
+        wanted[part] = true;
+    }
+}
+
+static int read_cpus(const char *list, int cpus[TG_CPUS_MAX]) {
+    tg_cpus set;
+    tg_cores cores;
+    int count = 0;
+    if (!tg_cpus_parse(&set, list) || !tg_cpus_count(&set))
+        tg_cli_usage_error(&tg_command_doctor, "--cpus takes a list such as 0-3,8, not '%s'", list);
+    tg_cores_read(&cores);
+    for (int cpu = -1; (cpu = tg_cpus_next(&set, cpu)) >= 0; cpus[count++] = cpu)
+        if (!tg_cpus_has(&cores.allowed, cpu))
+            tg_cli_usage_error(&tg_command_doctor, "--cpus: there is no CPU %d that this process may use",
+                               cpu);
+    return count;
+}
+
+static void print_checks(const tg_checkup *checkup, int first) {
+    for (int i = first; i < checkup->count; i++) {
+        char buffer[4096];
+        tg_text text = TG_TEXT(buffer);
+        tg_report_check(&text, &checkup->checks[i], i > 0 ? &checkup->checks[i - 1] : NULL);
+        tg_cli_print(TG_STANDARD_OUTPUT, &text);
+    }
+}
+
+/* Each part gets its share of what is left, but a slow import of PyTorch takes at most half of the budget. */
+static void test_parts(const bool *wanted, tg_doctor_request request, bool json, tg_checkup *checkup) {
+    progress shown = {.start = tg_clock_now(), .budget = request.seconds};
+    double shares = 0;
+    for (size_t i = 0; i < TG_COUNT(schedule); i++)
+        shares += wanted[schedule[i].part] ? schedule[i].share : 0;
+    double least = shown.budget / 2 / fmax(shares, 1);
+    request.context = &shown;
+    request.progress = tg_file_is_terminal(tg_file_standard(TG_STANDARD_ERROR)) ? show_progress : NULL;
+    for (size_t i = 0; i < TG_COUNT(schedule) && !stops; i++) {
+        if (!wanted[shown.part = schedule[i].part])
+            continue;
+        double left = shown.start + shown.budget - tg_clock_now();
+        request.seconds = schedule[i].share * fmax(left / fmax(shares, 1), least);
+        shares -= schedule[i].share;
+        int first = checkup->count;
+        tg_doctor_test(shown.part, &request, checkup);
+        clear_progress(&shown);
+        if (!json)
+            print_checks(checkup, first);
+    }
+}
+
+static int doctor_main(char **arguments) {
+    static tg_checkup checkup;
+    bool json = false, deep = false, fail_on_warning = false, wanted[TG_PART_COUNT];
+    double megabytes = 0;
+    const char *cpu_list = NULL;
+    int cpus[TG_CPUS_MAX];
+    char layer[TG_PATH_MAX];
+    tg_doctor_request request = {.stops = &stops, .cpus = cpus};
+    const tg_option options[] = {{.name = "--json", .flag = &json},
+                                 {.name = "--deep", .flag = &deep},
+                                 {.name = "--seconds", .positive = &request.seconds},
+                                 {.name = "--python", .text = &request.python},
+                                 {.name = "--cpus", .text = &cpu_list},
+                                 {.name = "--memory-mb", .positive = &megabytes},
+                                 {.name = "--even-if-busy", .flag = &request.even_if_busy},
+                                 {.name = "--fail-on-warning", .flag = &fail_on_warning},
+                                 {0}};
+    tg_cli_parse(&tg_command_doctor, arguments, options, false);
+    read_parts(arguments, wanted);
+    if (deep && request.seconds > 0)
+        tg_cli_usage_error(&tg_command_doctor, "--deep and --seconds both set the time: give one");
+    if (request.seconds > longest_seconds)
+        tg_cli_usage_error(&tg_command_doctor, "--seconds takes a week at most");
+    if (megabytes > 0 && (megabytes < 10 || megabytes > 1e9))
+        tg_cli_usage_error(&tg_command_doctor, "--memory-mb takes from 10 to 1e9");
+    if (request.python && !request.python[0])
+        tg_cli_usage_error(&tg_command_doctor, "--python takes a program, not an empty word");
+    request.seconds = request.seconds > 0 ? request.seconds : deep ? deep_seconds : default_seconds;
+    request.most_bytes = (uint64_t)(megabytes * 1e6);
+    request.cpu_count = cpu_list ? read_cpus(cpu_list, cpus) : 0;
+    request.layer = tg_environment_find_layer(layer, NULL) ? layer : NULL;
+    tg_error error;
+    if (!tg_signals_watch(on_signal, NULL, &error)) {
+        tg_cli_say("%s", error.text);
+        return EXIT_COULD_NOT_TELL;
+    }
+
+    double start = tg_clock_now();
+    test_parts(wanted, request, json, &checkup);
+    double seconds = tg_clock_now() - start;
+    tg_check_result result = tg_report_checkup_result(&checkup, stops > 0);
+    if (json) {
+        tg_cli_print_json(tg_report_checkup_json(&checkup, result, seconds));
+    } else {
+        char buffer[1024];
+        tg_text text = TG_TEXT(buffer);
+        tg_report_checkup_summary(&text, &checkup, result, seconds);
+        tg_cli_print(TG_STANDARD_OUTPUT, &text);
+    }
+    if (stops)
+        return stop_exit_code;
+    if (result == TG_CHECK_FAILED || (result == TG_CHECK_WARNING && fail_on_warning))
+        return EXIT_FAILED;
+    return result == TG_CHECK_NOT_RUN ? EXIT_COULD_NOT_TELL : 0;
+}
+
+const tg_command tg_command_doctor = {
+    .name = "doctor",
+    .summary = "test the install, the CPU, the RAM and the GPUs",
+    .help = "Usage: trainguard doctor [OPTIONS] [install] [cpu] [ram] [gpu]\n\n"
+            "Tests the parts that are named, or all four, in about a minute. It changes no setting.\n\n"
+            "  --deep             take 20 minutes\n"
+            "  --seconds N        take about N seconds\n"
+            "  --python PATH      the Python that you train with (default: python or python3)\n"
+            "  --cpus LIST        test only the cores of these CPUs, such as 0-3,8\n"
+            "  --memory-mb N      test no more than N MB of the RAM, and of each GPU's memory\n"
+            "  --even-if-busy     test a GPU that another job seems to be using\n"
+            "  --fail-on-warning  exit 1 for a warning too\n"
+            "  --json             print the results as JSON\n\n"
+            "Exits 1 if a test failed, else 2 if one could not run, else 0. A pass does not prove health.\n\n"
+            "Examples:\n"
+            "  trainguard doctor\n"
+            "  trainguard doctor install --python .venv/bin/python\n"
+            "  trainguard doctor --deep cpu ram\n",
+    .usage_exit = EXIT_COULD_NOT_TELL,
+    .main = doctor_main,
+};

@@ -1,0 +1,9 @@
+/* The tests and checks of each part, which tg_doctor_test and tg_doctor_instant are made of. */
+#pragma once
+
+#include "doctor/exam.h"
+
+void tg_install_test(const tg_exam *exam);
+void tg_cpu_test(const tg_exam *exam);
+void tg_ram_test(const tg_exam *exam);
+void tg_gpu_test(const tg_exam *exam);
