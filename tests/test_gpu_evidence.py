@@ -43,8 +43,7 @@ torch.cuda.synchronize()
 held.append(torch.empty(1 << 30, device="cuda"))
 """)
     assert result.cause == "resource.gpu-memory"
-    # PyTorch's cache fills a GPU in healthy runs too, so behind cuDNN's vague error that alone is no proof.
-    assert (result.confidence == "possible") == ("CUDNN_STATUS_INTERNAL_ERROR" in result.evidence)
+    assert result.confidence != "possible"
     assert "of the GPU's memory was in use" in result.evidence
     assert result.outcome["gpu"]
     assert result.outcome["gpu_celsius"] > 0

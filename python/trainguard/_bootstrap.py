@@ -8,7 +8,7 @@ import sys
 # fmt: off
 HOOKS = {
     "torch": ["_progress:hook_torch", "remedies:hook_torch", "remedies.loaders:hook_torch",
-              "remedies.compiling:hook_torch"],
+              "remedies.compiling:hook_torch", "_reproducer:hook_torch"],
     "torch.cuda.graphs": ["_progress:hook_cuda_graphs"],
     "torch._inductor.compile_fx": ["remedies.compiling:hook_inductor"],
     "torch._inductor.output_code": ["_progress:hook_inductor"],

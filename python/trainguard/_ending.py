@@ -31,6 +31,10 @@ def report(error: BaseException) -> None:
         text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
         _library.exception(title, place, text[-12000:])
     if "torch" in sys.modules and isinstance(error, Exception):
+        with _library.guarded("write a reproducer"):
+            from trainguard import _reproducer
+
+            _reproducer.report(error)
         with _library.guarded("offer remedies"):
             from trainguard.remedies import cudnn
 

@@ -6,6 +6,7 @@
 
 #include "base/plan.h"
 #include "base/remedy.h"
+#include "base/reproduction.h"
 #include "base/verdict.h"
 
 /* For a run that is a trial of a hunt: it has one attempt and no checkpoint to lose. Not journaled. */
@@ -36,6 +37,7 @@ typedef struct {
     tg_standby_mode standby;
 } tg_settings;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped by meaning, and a run has few */
 typedef struct {
     int32_t number; /* from 1 */
     double started; /* by the wall clock */
@@ -67,6 +69,7 @@ typedef struct {
 
     tg_offer offers[TG_OFFERS_MAX];
     int offer_count;
+    tg_reproduction reproduction;
 } tg_attempt;
 
 /* A sample of the training state just after a step. */

@@ -47,6 +47,7 @@ typedef enum {
     TG_EVENT_LOSS,        /* number: the step since which it is NaN, or -1 */
     TG_EVENT_REMEDIED,    /* title: the remedy; number: 1 if it took effect; text: how, or why not */
     TG_EVENT_ASKED,       /* for the resume point, through trainguard.h */
+    TG_EVENT_OPERATION,   /* of PyTorch's, that failed; see tg_job_operation */
 } tg_event_kind;
 
 typedef struct {

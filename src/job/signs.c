@@ -1,5 +1,7 @@
 #include "job/signs.h"
 
+#include <string.h>
+
 #include "base/text.h"
 #include "job/job.h"
 #include "os/usage.h"
@@ -21,5 +23,18 @@ void tg_job_loss(int64_t nan_since) {
     if (!event)
         return;
     event->number = nan_since;
+    tg_channel_send(tg_job_channel(), event, false);
+}
+
+void tg_job_operation(const char *error, const char *line, const char *launch, int64_t used, int64_t total) {
+    tg_event *event = tg_job_begin_event(TG_EVENT_OPERATION);
+    if (!event)
+        return;
+    event->number = used;
+    event->digest = (uint64_t)total;
+    TG_FORMAT(event->title, "%s", error);
+    TG_FORMAT(event->place, "%s", line);
+    if (!TG_FORMAT(event->text, "%s", launch) && strchr(event->text, '\n'))
+        *strrchr(event->text, '\n') = '\0'; /* half a variable is worse than none */
     tg_channel_send(tg_job_channel(), event, false);
 }

@@ -112,6 +112,14 @@ static const record_field notice_fields[] = {FIELD(tg_history, "text", TEXT, not
     FIELD(tg_attempt, name "_used", INT64, outcome.readings.gauges[kind].used),                              \
         FIELD(tg_attempt, name "_limit", INT64, outcome.readings.gauges[kind].limit)
 
+#define ALONE(name, member)                                                                                  \
+    CHOOSE(tg_attempt, name, reproduction.member.result, tg_alone_result_name),                              \
+        FIELD(tg_attempt, name "_runs", INT32, reproduction.member.runs),                                    \
+        FIELD(tg_attempt, name "_on_gpu", FLAG, reproduction.member.on_gpu),                                 \
+        FIELD(tg_attempt, name "_gpu_used", INT64, reproduction.member.memory.used),                         \
+        FIELD(tg_attempt, name "_gpu_limit", INT64, reproduction.member.memory.limit),                       \
+        FIELD(tg_attempt, name "_detail", TEXT, reproduction.member.detail)
+
 static const record_field outcome_fields[] = {
     CHOOSE(tg_attempt, "ended", outcome.ended, ended_names),
     PROGRESS_FIELDS,
@@ -169,6 +177,14 @@ static const record_field outcome_fields[] = {
     FIELD(tg_attempt, "silence_evaluate", REAL, silences[TG_PHASE_EVALUATE]),
     FIELD(tg_attempt, "silence_save", REAL, silences[TG_PHASE_SAVE]),
     FIELD(tg_attempt, "silence_exit", REAL, silences[TG_PHASE_EXIT]),
+    FIELD(tg_attempt, "operation", TEXT, reproduction.operation),
+    FIELD(tg_attempt, "operation_error", TEXT, reproduction.error),
+    FIELD(tg_attempt, "operation_line", TEXT, reproduction.line),
+    FIELD(tg_attempt, "operation_gpu_used", INT64, reproduction.memory.used),
+    FIELD(tg_attempt, "operation_gpu_limit", INT64, reproduction.memory.limit),
+    FIELD(tg_attempt, "reproducer_hash", HEX, reproduction.script),
+    ALONE("reproducer", alone),
+    ALONE("reproducer_twin", on_twin),
     FIELD(tg_attempt, "elsewhere", FLAG, elsewhere),
     FIELD(tg_attempt, "pytorch", FLAG, is_pytorch),
     FIELD(tg_attempt, "unkept", TEXT, unkept),

@@ -6,6 +6,7 @@
 #include "recover/resume.h"
 #include "supervise/attempt.h"
 #include "supervise/remedies.h"
+#include "supervise/reproducer.h"
 
 /* A fault or exception that the job outlives by this long, at work, was not its end. */
 static const double failure_lifetime = 30;
@@ -170,6 +171,9 @@ static void take_event(tg_live_attempt *attempt, const tg_event *event, double n
         break;
     case TG_EVENT_REMEDIED:
         tg_remedies_effect(attempt->run, event->title, event->number == 1, event->text);
+        break;
+    case TG_EVENT_OPERATION:
+        tg_reproducer_note(attempt->run, event);
         break;
     default:
         break;

@@ -21,6 +21,7 @@ typedef struct {
     tg_hang hang;
     tg_output *output; /* while an attempt runs */
     tg_standby *standby;
+    char **reproducer_launch; /* the job's Python, then its variables; never stored */
     bool journal_dirty, journal_failed;
     uint64_t notices[64]; /* hashes of this attempt's */
     int notice_count;

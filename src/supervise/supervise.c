@@ -10,6 +10,7 @@
 #include "supervise/diagnosis.h"
 #include "supervise/environment.h"
 #include "supervise/remedies.h"
+#include "supervise/reproducer.h"
 #include "supervise/standby.h"
 #include "supervise/upkeep.h"
 
@@ -70,6 +71,8 @@ static bool conclude(tg_run *run, const tg_attempt_result *result, tg_plan *plan
     bool failed = outcome->ended == TG_ENDED_CRASH || outcome->ended == TG_ENDED_HANG;
     if (failed)
         tg_diagnosis_conclude(run->folder->path, attempt);
+    if (failed)
+        tg_reproducer_conclude(run);
     /* Before the store is emptied, so that no power cut leaves an unfinished run without its generations. */
     if (outcome->ended == TG_ENDED_FINISHED) {
         attempt->unkept[0] = '\0';

@@ -151,8 +151,29 @@ def _still_saved(node: Any) -> list[Any]:
     return [saved for saved in found if saved is not None and saved.data is not None]
 
 
-def _from_graph(roots: Sequence[Any]) -> Convolution | None:
-    node = next(filter(_still_saved, _newest_first(roots)), None)
+def failed_node(error: BaseException) -> Any:
+    """The node, of any kind, in which a backward pass raised this. None if it cannot be told."""
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if _runs_backward(frame):
+            return _node_in(frame.f_locals)
+    return None
+
+
+def _runs_backward(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__") == "torch.autograd" and frame.f_code.co_name in (
+        "backward",
+        "grad",
+    )
+
+
+def _node_in(names: dict[str, Any]) -> Any:
+    # Then there are nodes that hold their tensors without having failed.
+    if names["retain_graph"] or names["inputs"]:
+        return None
+    return next(filter(_still_saved, _newest_first(names["tensors"])), None)
+
+
+def _from_node(node: Any) -> Convolution | None:
     if node is None or node.name() != "ConvolutionBackward0":
         return None
     image, weight = node._raw_saved_input, node._raw_saved_weight
@@ -174,12 +195,8 @@ def _from_frames(frames: list[FrameType]) -> Convolution | None:
             names = frame.f_locals
             if names["self"] is torch.ops.aten.convolution_backward.default:
                 return from_arguments(True, names["args"])
-        if module == "torch.autograd" and function in ("backward", "grad"):
-            names = frame.f_locals
-            # Then there are nodes that hold their tensors without having failed.
-            if names["retain_graph"] or names["inputs"]:
-                return None
-            return _from_graph(names["tensors"])
+        if _runs_backward(frame):
+            return _from_node(_node_in(frame.f_locals))
     return None
 
 

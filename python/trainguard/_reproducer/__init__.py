@@ -1,0 +1,89 @@
+"""When a PyTorch operation ends the job, write a script that runs it alone (docs/reproducer.md).
+
+All of it is found after the fact, from the exception, so that a healthy job pays nothing. Only autocast
+leaves no trace once its block has been left, so an exception that passes through one is marked.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+from typing import Any
+
+from trainguard import _library
+
+_AUTOCAST = "_trainguard_autocast"
+# What chooses the devices and the libraries, and may have been set by a launcher or by the script itself.
+_VARIABLES = ("CU", "NVIDIA_", "HIP_", "ROCR_", "MIOPEN_", "TORCH", "PYTORCH_", "LD_", "PYTHON", "PATH")
+
+
+def _mark(autocast: Any, error: BaseException) -> None:
+    with contextlib.suppress(Exception):  # the innermost block comes first, and counts
+        dtype = autocast.fast_dtype if autocast._enabled else None
+        vars(error).setdefault(_AUTOCAST, {}).setdefault(autocast.device, dtype and str(dtype))
+
+
+def hook_torch(torch: Any) -> None:
+    original = torch.autocast.__exit__
+
+    @functools.wraps(original)
+    def leave(self: Any, exc_type: Any, exc_val: Any, exc_tb: Any) -> Any:
+        if isinstance(exc_val, RuntimeError):
+            _mark(self, exc_val)
+        return original(self, exc_type, exc_val, exc_tb)
+
+    torch.autocast.__exit__ = leave
+
+
+def _own_line(error: BaseException) -> str:
+    """The innermost that is not in an installed package."""
+    import sysconfig
+    import traceback
+
+    marks = ("site-packages", "dist-packages", "<frozen ", sysconfig.get_path("stdlib"))
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        ours = frame.filename.startswith(os.path.dirname(_library.__file__))
+        if not ours and not any(mark in frame.filename for mark in marks):
+            source = f": {frame.line}" if frame.line else ""
+            return f"{os.path.basename(frame.filename)}:{frame.lineno} in {frame.name}{source}"
+    return ""
+
+
+def _write(text: str) -> bool:
+    """False if another process of the job, which failed sooner, has written its own."""
+    path = os.path.join(_library.run_folder(), f"attempt-{_library.attempt()}", "reproducer.py")
+    with contextlib.suppress(FileExistsError), open(path, "x", encoding="utf-8") as file:
+        file.write(text)
+        return True
+    return False
+
+
+def report(error: BaseException) -> None:
+    """For the uncaught exception of a process that has imported PyTorch."""
+    from trainguard.remedies.failing_convolution import chain
+
+    errors = [each for each in chain(error) if isinstance(each, RuntimeError)]
+    if not errors:
+        return
+    from trainguard._reproducer import find, script
+
+    found = ((each, find.operation(each)) for each in errors)
+    error, operation = next((pair for pair in found if pair[1]), (errors[0], None))
+    lines: list[str] = []
+    free = total = 0
+    if operation:
+        autocast = {} if operation.backward else getattr(error, _AUTOCAST, {})
+        if _write(script.compose(operation, error, autocast)):
+            variables = [
+                f"{name}={value}" for name, value in os.environ.items() if name.startswith(_VARIABLES)
+            ]
+            lines = [str(operation), sys.executable, *(each for each in variables if "\n" not in each)]
+        with contextlib.suppress(RuntimeError):  # the GPU no longer answers
+            if operation.device.startswith("cuda"):
+                free, total = sys.modules["torch"].cuda.mem_get_info(operation.device)
+    text, number = _library._text, _library._int64
+    send = _library.declare(_library.blocking, "tg_job_operation", None, text, text, text, number, number)
+    texts = f"{type(error).__name__}: {error}".splitlines()[0], _own_line(error), "\n".join(lines)
+    send(*map(_library.encode, texts), total - free, total)

@@ -1,0 +1,24 @@
+/* What running the failed operation alone says about the cause. Pure. */
+#pragma once
+
+#include "base/history.h"
+
+/* What a trial measured (python/trainguard/_reproducer/trial.py), and how its process ended. */
+typedef struct {
+    enum { TG_STAGE_STARTING, TG_STAGE_CONTROL, TG_STAGE_OPERATION, TG_STAGE_DONE } stage;
+    int passes, failures, differences;
+    const char *error;   /* the first, or NULL */
+    const char *stopped; /* why we ended it, or NULL */
+    tg_exit exit;
+} tg_alone_findings;
+
+/* Whether an attempt that has its verdict left a script whose run could change that. */
+bool tg_reproduction_is_worth_running(const tg_attempt *attempt);
+/* Fills in the result, the runs and the detail. `error` is what the operation raised in the job. */
+void tg_reproduction_classify(const tg_alone_findings *findings, const char *error, tg_alone *alone);
+/* Whether to try another card too. */
+bool tg_reproduction_wants_twin(const tg_alone *alone);
+/* Amends the attempt's verdict. `script` is the reproducer's path. */
+void tg_reproduction_judge(tg_attempt *attempt, const char *script);
+/* For an attempt that failed with blocking launches, after `before` had failed without. */
+void tg_reproduction_name_line(tg_attempt *attempt, const tg_attempt *before);
