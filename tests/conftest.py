@@ -41,6 +41,7 @@ ON_WINDOWS |= {"standby"}
 ON_WINDOWS |= {"c_api", "hunt"}
 ON_WINDOWS |= {"doctor", "doctor_fake_gpu", "doctor_install"}
 ON_WINDOWS |= {"gpu_waits", "reproducer"}
+ON_WINDOWS |= {"fence"}
 if not UNDER_WINE:  # these start the program too often for it
     ON_WINDOWS |= {"salvage", "verify", "verify_folders"}
 if os.name == "nt":
@@ -63,3 +64,4 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def _own_machine_history(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TRAINGUARD_STATE", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.setenv("TRAINGUARD_NO_CHECKS", "1")  # what they find depends on the machine

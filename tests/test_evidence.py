@@ -264,5 +264,5 @@ def test_the_history_is_bounded_and_outlives_damage():
     history = remember_other_crashes()
     history.write_bytes(b'{"version": 2}\n\0\0{"vers\n' * 10_000 + history.read_bytes())
     assert attempt(SEGFAULT).cause == "hardware.cpu"
-    assert history.stat().st_size < 64 * 1024
+    assert history.stat().st_size < 192 * 1024
     assert "SIGSEGV" in json.loads(history.read_text().splitlines()[-1])["text"]

@@ -32,6 +32,8 @@ typedef struct {
     double keep_gigabytes; /* 0: a share of the free space */
     double log_megabytes;
     int32_t max_restarts, keep;
+    double test_seconds; /* for a part under suspicion; 0: the usual */
+    bool no_checks;
     tg_remedy_mode remedies;
     char **with_remedies, **without_remedies; /* "name" or, in the first, "name=argument" */
     tg_standby_mode standby;

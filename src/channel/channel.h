@@ -31,6 +31,7 @@ typedef struct {
     uint64_t steps, forwards, batches, saves;
     uint64_t beats; /* all of those, and any other sign of progress */
     tg_python_root python;
+    int32_t cpu; /* where `thread` was at the last beat */
 } tg_progress;
 
 /* Adapters use the first two numbers too. */

@@ -13,6 +13,7 @@
     X(salvage) \
     X(flags) \
     X(doctor) \
+    X(fence) \
     /* end */
 // clang-format on
 

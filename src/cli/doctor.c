@@ -5,10 +5,12 @@
 
 #include "cli/commands.h"
 #include "doctor/doctor.h"
+#include "doctor/sheet.h"
 #include "os/clock.h"
 #include "os/cores.h"
 #include "os/signals.h"
 #include "report/checkup.h"
+#include "report/fences.h"
 #include "supervise/environment.h"
 
 enum { EXIT_FAILED = 1, EXIT_COULD_NOT_TELL = 2 };
@@ -153,12 +155,21 @@ static int doctor_main(char **arguments) {
     test_parts(wanted, request, json, &checkup);
     double seconds = tg_clock_now() - start;
     tg_check_result result = tg_report_checkup_result(&checkup, stops > 0);
+    char sheet[TG_PATH_MAX];
+    if (!tg_sheet_keep(sheet, &checkup, &error))
+        tg_cli_say("the evidence sheet could not be written: %s", error.text);
     if (json) {
-        tg_cli_print_json(tg_report_checkup_json(&checkup, result, seconds));
+        json_t *report = tg_report_checkup_json(&checkup, result, seconds);
+        json_object_set_new(report, "fences", tg_report_fences_json());
+        json_object_set_new(report, "sheet", json_pack("s?", sheet[0] ? sheet : NULL));
+        tg_cli_print_json(report);
     } else {
-        char buffer[1024];
+        char buffer[16384];
         tg_text text = TG_TEXT(buffer);
+        tg_report_fences(&text, tg_clock_wall());
         tg_report_checkup_summary(&text, &checkup, result, seconds);
+        if (sheet[0])
+            tg_text_add(&text, "The evidence, for a repair or a warranty claim, is in %s\n", sheet);
         tg_cli_print(TG_STANDARD_OUTPUT, &text);
     }
     if (stops)

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "journal/run_folder.h"
 #include "os/clock.h"
+#include "report/fences.h"
 #include "report/run.h"
 #include "watch/pulse.h"
 
@@ -34,7 +35,14 @@ static void print_text(const tg_history *history, const char *path) {
     }
     text = TG_TEXT(buffer);
     tg_report_ending(&text, history, path);
+    tg_report_fences(&text, tg_clock_wall());
     tg_cli_print(TG_STANDARD_OUTPUT, &text);
+}
+
+static void print_json(const tg_history *history, const char *path) {
+    json_t *json = tg_report_json(history, path);
+    json_object_set_new(json, "fences", tg_report_fences_json());
+    tg_cli_print_json(json);
 }
 
 static int status(char **arguments) {
@@ -55,7 +63,7 @@ static int status(char **arguments) {
     if (!ok)
         tg_cli_say("%s", error.text);
     else if (json)
-        tg_cli_print_json(tg_report_json(&history, path));
+        print_json(&history, path);
     else
         print_text(&history, path);
     tg_history_free(&history);

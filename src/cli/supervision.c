@@ -18,6 +18,8 @@ int tg_supervision_parse(const tg_command *command, char **arguments, bool is_ru
         {.name = "--max-restarts", .count = &options->max_restarts},
         {.name = "--grace", .positive = &options->grace},
         {.name = "--standby", .choice = &options->standby, .names = tg_standby_mode_name},
+        {.name = "--no-checks", .flag = &options->no_checks},
+        {.name = "--test-for", .positive = &options->test_seconds},
         {.name = "--keep", .count = &options->keep},
         {.name = "--keep-gb", .positive = &options->keep_gigabytes},
         {.name = "--log-mb", .positive = &options->log_megabytes},
@@ -29,6 +31,8 @@ int tg_supervision_parse(const tg_command *command, char **arguments, bool is_ru
         tg_cli_usage_error(command, "--keep takes 1 or more");
     if (options->keep_gigabytes > 1e9 || options->log_megabytes > 1e9)
         tg_cli_usage_error(command, "--keep-gb and --log-mb take 1e9 at most");
+    if (options->test_seconds > 86400)
+        tg_cli_usage_error(command, "--test-for takes 86400 at most");
     char **words = NULL;
     tg_error error;
     if (options->resume_with && !tg_words_split(&words, options->resume_with, &error))
@@ -72,6 +76,8 @@ bool tg_supervision_apply(const tg_supervision_options *options, tg_settings *se
     settings->hang_after = first_set(options->hang_after, settings->hang_after, 0);
     if (options->standby >= 0)
         settings->standby = (tg_standby_mode)options->standby;
+    settings->no_checks |= options->no_checks;
+    settings->test_seconds = first_set(options->test_seconds, settings->test_seconds, 0);
     settings->grace = first_set(options->grace, settings->grace, 60);
     settings->keep_gigabytes = first_set(options->keep_gigabytes, settings->keep_gigabytes, 0);
     settings->log_megabytes = first_set(options->log_megabytes, settings->log_megabytes, 8);

@@ -16,6 +16,8 @@
     "  --grace SECONDS       after a stop signal, kill a job that is idle this long (default 60)\n"          \
     "  --standby WHEN        keep a second Python ready to take over: auto (after 10 s of\n"                 \
     "                        training, the default), on (from the first step) or off\n"                      \
+    "  --no-checks           no look at the machine first, and no test of a suspect part\n"                  \
+    "  --test-for SECONDS    how long to test a part that a verdict suspects (default 20)\n"                 \
     "  --keep N              generations of checkpoints to keep (default 3)\n"                               \
     "  --keep-gb SIZE        the disk that they may use (default: a share of what is free)\n"                \
     "  --log-mb SIZE         the cap on each attempt's kept output (default 8)\n"
@@ -27,6 +29,8 @@ typedef struct {
     const char *remedies, *with_remedies[TG_CLI_LIST_MAX], *without_remedies[TG_CLI_LIST_MAX];
     double hang_after, grace, keep_gigabytes, log_megabytes;
     int max_restarts, standby, keep;
+    double test_seconds;
+    bool no_checks;
 } tg_supervision_options;
 
 /* Parses as tg_cli_parse does. Only `run` has --dir and --keep-env. */

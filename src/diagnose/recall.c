@@ -13,6 +13,15 @@ tg_past_failure tg_recall_describe(const tg_outcome *outcome, uint64_t fingerpri
     /* Outside any module, as in compiled kernels, an address changes from one attempt to the next. */
     uint64_t within = outcome->fault.pid && outcome->fault.module[0] ? outcome->fault.offset : failure.place;
     failure.site = tg_text_hash(fingerprint, &within, sizeof within);
+    const tg_fault *fault = &outcome->fault;
+    if (fault->pid && !fault->sent && fault->core >= 0 && fault->core < TG_CPUS_MAX) {
+        failure.has_core = true;
+        failure.cpu = failure.core = fault->core;
+        failure.chance = 1;
+        failure.address = fault->address;
+        failure.offset = fault->offset;
+        TG_FORMAT(failure.module, "%s", fault->module);
+    }
     return failure;
 }
 

@@ -7,7 +7,8 @@
 
 enum { TG_RECALL_MOST = 8 };
 
-/* The time, site and place of a failure with this outcome and fingerprint. */
+/* The time, site, place and fault of a failure with this outcome and fingerprint. Its core is taken to be its
+ * CPU, and its chance to be 1, until the caller knows better. */
 tg_past_failure tg_recall_describe(const tg_outcome *outcome, uint64_t fingerprint, double now);
 /* How many of `past` were at the very same site. */
 int tg_recall_repeats(const tg_past_failure *failure, const tg_past_failure *past, int count);

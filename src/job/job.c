@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "os/cores.h"
 #include "os/fault.h"
 #include "os/inspect.h"
 #include "os/turn.h"
@@ -68,6 +69,7 @@ void tg_job_enter(int phase) {
         return;
     progress->phase = phase;
     progress->thread = tg_process_thread_id();
+    progress->cpu = tg_cores_current();
     progress->beats++;
 }
 

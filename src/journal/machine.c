@@ -1,116 +1,159 @@
 #include "journal/machine.h"
 
-#include <jansson.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <uv.h>
 
-#include "base/durable.h"
-#include "base/text.h"
-#include "os/file.h"
-#include "os/places.h"
+#include "journal/machine_file.h"
 
-/* A file that has grown past this is cut to the newer half. */
-enum { LARGEST = 64 << 10 };
+static const tg_machine_file failures_file = {.name = "failures.jsonl", .largest = 192 << 10},
+                             exposure_file = {.name = "exposure.jsonl", .largest = 64 << 10},
+                             tests_file = {.name = "tests.jsonl", .largest = 16 << 10};
 
-static bool find_file(char *path) {
-    size_t size = TG_PATH_MAX;
-    bool moved = uv_os_getenv("TRAINGUARD_STATE", path, &size) == 0 && path[0];
-    return (moved || (tg_places_state(path) && tg_path_join(path, path, "trainguard", NULL))) &&
-           tg_path_join(path, path, "failures.jsonl", NULL);
+static uint64_t read_hex(const json_t *line, const char *name) {
+    const char *text = json_string_value(json_object_get(line, name));
+    return text ? strtoull(text, NULL, 16) : 0;
 }
 
-/* A cluster's machines share their home folders. */
-static void name_machine(char name[UV_MAXHOSTNAMESIZE]) {
-    size_t size = UV_MAXHOSTNAMESIZE;
-    if (uv_os_gethostname(name, &size) != 0)
-        name[0] = '\0';
+static json_t *hex_json(uint64_t number) {
+    return json_sprintf("0x%llx", (unsigned long long)number);
 }
 
-/* The last `most` bytes as text, which the caller frees; or NULL. */
-static char *read_end(const char *path, size_t most) {
-    tg_file file = TG_NO_FILE;
-    tg_file_info info;
-    size_t got = 0;
-    char *text = tg_file_describe(path, &info, NULL) ? malloc(most + 1) : NULL;
-    if (!text)
-        return NULL;
-    if (tg_file_open(&file, path, TG_OPEN_READ, NULL))
-        tg_file_read_at(file, info.size > most ? info.size - most : 0, text, most, &got, NULL);
-    tg_file_close(&file);
-    text[got] = '\0';
-    /* A power cut can leave zeros where a line was. */
-    for (char *at = text; (at = memchr(at, '\0', got - (size_t)(at - text)));)
-        *at = '\n';
-    return text;
+/* Text that was cut to fit may end inside a character, which JSON cannot hold. */
+static json_t *text_json(const char *raw) {
+    char buffer[512];
+    tg_text text = TG_TEXT(buffer);
+    tg_text_add_clean(&text, raw, strlen(raw));
+    return json_string(buffer);
 }
 
-static bool parse(const char *line, const char *this_machine, tg_past_failure *failure) {
-    json_t *json = json_loads(line, 0, NULL);
-    const char *machine, *cause, *site, *place, *text;
-    int version;
-    bool ok = json_unpack(json, "{s:i, s:s, s:F, s:s, s:s, s:s, s:s}", "version", &version, "machine",
-                          &machine, "time", &failure->time, "cause", &cause, "site", &site, "place", &place,
-                          "text", &text) == 0 &&
-              version == TG_MACHINE_HISTORY_VERSION && strcmp(machine, this_machine) == 0 &&
-              tg_cause_parse(cause, &failure->cause);
-    if (ok) {
-        failure->at_once = json_is_true(json_object_get(json, "at_once"));
-        failure->site = strtoull(site, NULL, 16);
-        failure->place = strtoull(place, NULL, 16);
-        tg_text clean = TG_TEXT(failure->text);
-        tg_text_add_clean(&clean, text, strlen(text));
-    }
-    json_decref(json);
-    return ok;
+static double time_of(const json_t *line) {
+    return json_number_value(json_object_get(line, "time"));
+}
+
+static bool is_cpu(int number) {
+    return number >= 0 && number < TG_CPUS_MAX;
+}
+
+typedef struct {
+    tg_past_failure *all;
+    int count;
+} failure_list;
+
+static bool take_failure(void *context, json_t *line) {
+    failure_list *list = context;
+    tg_past_failure *failure = memset(&list->all[list->count], 0, sizeof *failure);
+    const char *cause;
+    if (json_unpack(line, "{s:F, s:s}", "time", &failure->time, "cause", &cause) != 0 ||
+        !tg_cause_parse(cause, &failure->cause) || !(failure->site = read_hex(line, "site")))
+        return true;
+    failure->at_once = json_is_true(json_object_get(line, "at_once"));
+    failure->place = read_hex(line, "place");
+    tg_machine_file_text(line, "text", failure->text, sizeof failure->text);
+    tg_machine_file_text(line, "program", failure->program, sizeof failure->program);
+    failure->has_core = json_unpack(line, "{s:i, s:i, s:F}", "cpu", &failure->cpu, "core", &failure->core,
+                                    "chance", &failure->chance) == 0 &&
+                        is_cpu(failure->cpu) && is_cpu(failure->core) && failure->chance > 0 &&
+                        failure->chance <= 1;
+    failure->address = read_hex(line, "address");
+    failure->offset = read_hex(line, "offset");
+    tg_machine_file_text(line, "module", failure->module, sizeof failure->module);
+    return ++list->count < TG_MACHINE_HISTORY_FAILURES;
 }
 
 int tg_machine_history_read(tg_past_failure failures[TG_MACHINE_HISTORY_FAILURES]) {
-    char path[TG_PATH_MAX], machine[UV_MAXHOSTNAMESIZE];
-    char *text = find_file(path) ? read_end(path, LARGEST) : NULL;
-    name_machine(machine);
-    int count = 0;
-    for (char *end = text; end && count < TG_MACHINE_HISTORY_FAILURES;) {
-        end = strrchr(text, '\n');
-        count += parse(end ? end + 1 : text, machine, &failures[count]);
-        if (end)
-            *end = '\0';
-    }
-    free(text);
-    return count;
-}
-
-static void cut(const char *path) {
-    tg_file_info info;
-    char *text =
-        tg_file_describe(path, &info, NULL) && info.size > LARGEST ? read_end(path, LARGEST / 2) : NULL;
-    const char *end_of_line = text ? strchr(text, '\n') : NULL;
-    if (end_of_line)
-        tg_durable_write(path, end_of_line + 1, strlen(end_of_line + 1), NULL);
-    free(text);
+    failure_list list = {.all = failures};
+    tg_machine_file_read(&failures_file, take_failure, &list);
+    return list.count;
 }
 
 void tg_machine_history_add(const tg_past_failure *failure) {
-    char path[TG_PATH_MAX], folder[TG_PATH_MAX], machine[UV_MAXHOSTNAMESIZE], line[4096];
-    if (!find_file(path))
-        return;
-    tg_figure site, place;
-    TG_FORMAT(site.text, "0x%llx", (unsigned long long)failure->site);
-    TG_FORMAT(place.text, "0x%llx", (unsigned long long)failure->place);
-    name_machine(machine);
-    json_t *json = json_pack(
-        "{s:i, s:s, s:I, s:s, s:s, s:s, s:s, s:b}", "version", TG_MACHINE_HISTORY_VERSION, "machine", machine,
-        "time", (json_int_t)failure->time, "cause", tg_cause_name(failure->cause), "site", site.text, "place",
-        place.text, "text", failure->text, "at_once", failure->at_once);
-    size_t size = json_dumpb(json, line, sizeof line - 1, JSON_COMPACT);
-    json_decref(json);
-    tg_path_parent(folder, path);
-    tg_file file = TG_NO_FILE;
-    if (size == 0 || size >= sizeof line || !tg_folder_ensure(folder, NULL) ||
-        !tg_file_open(&file, path, TG_OPEN_APPEND, NULL))
-        return;
-    line[size] = '\n';
-    tg_file_write(file, line, size + 1, NULL); /* unflushed, since the restart waits for it */
-    tg_file_close(&file);
-    cut(path);
+    json_t *line = json_pack("{s:I, s:s, s:o, s:o, s:o, s:b, s:o}", "time", (json_int_t)failure->time,
+                             "cause", tg_cause_name(failure->cause), "site", hex_json(failure->site), "place",
+                             hex_json(failure->place), "text", text_json(failure->text), "at_once",
+                             failure->at_once, "program", text_json(failure->program));
+    if (failure->has_core) {
+        json_t *fault =
+            json_pack("{s:i, s:i, s:f, s:o, s:o, s:o}", "cpu", failure->cpu, "core", failure->core, "chance",
+                      ceil(failure->chance * 1000) / 1000, "address", hex_json(failure->address), "module",
+                      text_json(failure->module), "offset", hex_json(failure->offset));
+        json_object_update(line, fault);
+        json_decref(fault);
+    }
+    tg_machine_file_add(&failures_file, line, NULL);
+}
+
+typedef struct {
+    tg_exposure *sum;
+    double since;
+} exposure_sum;
+
+static void add_seconds(double *sums, const json_t *array) {
+    for (size_t cpu = 0; cpu < json_array_size(array) && cpu < TG_CPUS_MAX; cpu++)
+        sums[cpu] += fmin(fmax(json_number_value(json_array_get(array, cpu)), 0), 1e9);
+}
+
+static bool take_exposure(void *context, json_t *line) {
+    const exposure_sum *self = context;
+    if (time_of(line) > self->since) {
+        add_seconds(self->sum->main, json_object_get(line, "main"));
+        add_seconds(self->sum->all, json_object_get(line, "all"));
+    }
+    return true;
+}
+
+void tg_machine_exposure_read(tg_exposure *exposure, double since) {
+    memset(exposure, 0, sizeof *exposure);
+    tg_machine_file_read(&exposure_file, take_exposure, &(exposure_sum){exposure, since});
+}
+
+/* In whole seconds, up to the last CPU that has any. */
+static json_t *seconds_json(const double *seconds) {
+    int count = TG_CPUS_MAX;
+    while (count > 0 && seconds[count - 1] < 0.5)
+        count--;
+    json_t *array = json_array();
+    for (int cpu = 0; cpu < count; cpu++)
+        json_array_append_new(array, json_integer(llround(seconds[cpu])));
+    return array;
+}
+
+void tg_machine_exposure_add(const tg_exposure *exposure, double now) {
+    json_t *all = seconds_json(exposure->all);
+    if (json_array_size(all) > 0)
+        tg_machine_file_add(&exposure_file,
+                            json_pack("{s:I, s:o, s:O}", "time", (json_int_t)now, "main",
+                                      seconds_json(exposure->main), "all", all),
+                            NULL);
+    json_decref(all);
+}
+
+typedef struct {
+    const char *name;
+    double time;
+} test_search;
+
+static bool find_test(void *context, json_t *line) {
+    test_search *search = context;
+    const char *name = json_string_value(json_object_get(line, "test"));
+    if (name && strcmp(name, search->name) == 0)
+        search->time = time_of(line);
+    return search->time == 0;
+}
+
+double tg_machine_test_time(const char *name) {
+    test_search search = {.name = name};
+    tg_machine_file_read(&tests_file, find_test, &search);
+    return search.time;
+}
+
+bool tg_machine_test_add(const char *name, double now) {
+    return tg_machine_file_add(&tests_file, json_pack("{s:I, s:s}", "time", (json_int_t)now, "test", name),
+                               NULL);
+}
+
+bool tg_machine_history_forget(tg_error *error) {
+    return tg_machine_file_forget(&failures_file, error) && tg_machine_file_forget(&exposure_file, error) &&
+           tg_machine_file_forget(&tests_file, error) &&
+           tg_machine_file_forget(&tg_machine_file_fences, error);
 }

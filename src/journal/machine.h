@@ -1,12 +1,31 @@
-/* The crashes of this user's earlier attempts and runs on this machine (docs/evidence.md), in the folder that
- * TRAINGUARD_STATE names or else in the user's state folder. It only sharpens verdicts, so a failure to read
- * or write it is no error. Several supervisors may use it at once. */
+/* What this user's earlier attempts and runs met with on this machine (docs/hardware.md). It only sharpens
+ * verdicts, so a failure to read or write it is no error. For one thread of a process. */
 #pragma once
 
 #include "base/past.h"
 
-enum { TG_MACHINE_HISTORY_VERSION = 1, TG_MACHINE_HISTORY_FAILURES = 64 };
+enum { TG_MACHINE_HISTORY_VERSION = 1 };
+
+typedef struct {
+    char name[256], processor[160];
+    tg_cores cores; /* as this process first found them */
+} tg_machine_identity;
+
+const tg_machine_identity *tg_machine_identify(void);
+/* Of a file in the history's folder, which may not exist yet. `path` holds TG_PATH_MAX bytes. */
+bool tg_machine_history_path(char *path, const char *name, tg_error *error);
 
 /* Fills in the newest, newest first, and returns how many. */
 int tg_machine_history_read(tg_past_failure failures[TG_MACHINE_HISTORY_FAILURES]);
 void tg_machine_history_add(const tg_past_failure *failure);
+
+/* The sum of what was added after the time `since`. */
+void tg_machine_exposure_read(tg_exposure *exposure, double since);
+void tg_machine_exposure_add(const tg_exposure *exposure, double now);
+
+/* When the hardware test of this name ("ram", "cpu 4") was last begun under `run`, or 0. */
+double tg_machine_test_time(const char *name);
+bool tg_machine_test_add(const char *name, double now);
+
+/* All of the above, and the fences: for a machine whose hardware has been replaced. */
+bool tg_machine_history_forget(tg_error *error);

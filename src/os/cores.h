@@ -37,6 +37,13 @@ bool tg_cores_pin(int cpu, tg_error *error);
 /* The logical CPU that the calling thread is on, or -1. */
 int tg_cores_current(void);
 
+/* Tells of each of a process's threads that is running now, and of its CPU. The first thread is always looked
+ * at; of the others, one in `stride`, which `turn` rotates. Returns how many threads there are. Can block.
+ * Windows does not say where another process's thread is, so there this tells of none. */
+int tg_cores_find_threads(int64_t pid, unsigned stride, unsigned turn,
+                          void (*visit)(void *context, int64_t thread, int cpu, bool is_first),
+                          void *context);
+
 /* The online CPUs of the core that `cpu` belongs to, itself included. */
 tg_cpus tg_cores_siblings(const tg_cores *cores, int cpu);
 /* How many physical cores have a CPU in the set. */

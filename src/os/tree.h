@@ -18,6 +18,9 @@ typedef struct {
     int avoided_count;
 } tg_tree_request;
 
+/* Cores can be avoided only where every CPU's number is below this. */
+extern const int tg_tree_avoidable_cpus;
+
 /* Runs on a thread of its own: once with the first process's exit, then with NULL when none is left. */
 typedef void tg_tree_callback(void *context, const tg_exit *first);
 

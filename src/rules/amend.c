@@ -63,6 +63,17 @@ void tg_amend_cause(tg_verdict *verdict, tg_cause cause, tg_confidence confidenc
     verdict->next_step_count = count;
 }
 
+void tg_amend_blame(tg_verdict *verdict, tg_cause cause, tg_confidence confidence, const char *text,
+                    const char *meaning) {
+    if (verdict->cause != cause)
+        tg_amend_cause(verdict, cause, confidence);
+    if (confidence > verdict->confidence)
+        verdict->confidence = confidence;
+    if (verdict->confidence == TG_CERTAIN)
+        verdict->alternative_count = 0;
+    tg_amend_evidence_at(verdict, 0, text, meaning);
+}
+
 void tg_amend_step(tg_verdict *verdict, const char *step) {
     MAKE_ROOM(verdict->next_steps, verdict->next_step_count, &(int){0});
     TG_FORMAT(verdict->next_steps[0], "%s", step);

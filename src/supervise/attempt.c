@@ -6,6 +6,7 @@
 #include "base/words.h"
 #include "os/clock.h"
 #include "supervise/environment.h"
+#include "supervise/fencing.h"
 #include "supervise/injection.h"
 #include "supervise/remedies.h"
 #include "supervise/standby.h"
@@ -100,6 +101,7 @@ static bool start(tg_live_attempt *attempt, int *shell_code, tg_error *error) {
               tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
     request.arguments = arguments;
     request.variables = variables;
+    tg_fencing_apply(run, &request);
     ok = ok && launch(attempt, &request, path, shell_code, error);
     tg_words_free(&arguments);
     tg_words_free(&variables);
@@ -118,7 +120,7 @@ static void watch(tg_live_attempt *attempt) {
              attempt->machine.state != TG_STATE_DONE && tg_mailbox_take(&run->mailbox, &input);)
             tg_attempt_feed(attempt, input);
         busy = tg_inbox_turn(attempt, now);
-        tg_gather_turn(attempt->gather, attempt->tree, now);
+        tg_gather_turn(attempt->gather, attempt->tree, &attempt->channel, now);
         tg_standby_turn(run->standby,
                         attempt->monitor.pulse.stepping && attempt->machine.state == TG_STATE_RUNNING, now);
         if (!attempt->machine.first_ended)

@@ -9,6 +9,7 @@
 #include "journal/machine.h"
 #include "journal/run_folder.h"
 #include "recover/plan.h"
+#include "supervise/fencing.h"
 
 /* The restart waits for this, and a log of nothing but errors reads at 12 MB/s. So we read the start, which
  * has the versions and the warnings, and the end. */
@@ -116,20 +117,51 @@ void tg_diagnosis_review(const char *folder, const tg_attempt *attempt, tg_verdi
     judge(folder, attempt, NULL, 0, verdict);
 }
 
-void tg_diagnosis_conclude(const char *folder, tg_attempt *attempt) {
-    attempt->fingerprint = tg_recover_fingerprint(&attempt->outcome);
-    attempt->has_verdict = true;
+/* "python train.py": no folders and no options, since an evidence sheet is for strangers to read. */
+static void name_program(tg_past_failure *failure, char *const *command) {
+    char *const *script = command + 1;
+    while (*script && !(strlen(*script) > 3 && strcmp(*script + strlen(*script) - 3, ".py") == 0))
+        script++;
+    TG_FORMAT(failure->program, "%s%s%s", tg_path_name(command[0]), *script ? " " : "",
+              *script ? tg_path_name(*script) : "");
+}
+
+static bool is_new_on_its_core(const tg_past_failure *failure, const tg_past_failure *past, int count) {
+    for (const tg_past_failure *other = past; other < past + count; other++)
+        if (other->has_core && other->site == failure->site && other->core == failure->core)
+            return false;
+    return failure->has_core;
+}
+
+typedef struct {
+    tg_past_failure failures[1 + TG_MACHINE_HISTORY_FAILURES]; /* this one, and then the machine's */
+    tg_verdict earlier[TG_RECALL_MOST];
+} recollection;
+
+void tg_diagnosis_conclude(tg_run *run) {
+    tg_attempt *attempt = tg_history_last(run->history);
     tg_outcome *outcome = &attempt->outcome;
-    tg_past_failure past[TG_MACHINE_HISTORY_FAILURES];
-    tg_past_failure failure =
-        tg_recall_describe(outcome, attempt->fingerprint, attempt->started + outcome->seconds);
+    attempt->fingerprint = tg_recover_fingerprint(outcome);
+    attempt->has_verdict = true;
+    run->hardware.suspect = -1;
+    recollection *memory = malloc(sizeof *memory);
+    if (!memory) {
+        judge(run->folder->path, attempt, NULL, 0, &attempt->verdict);
+        return;
+    }
+    tg_past_failure *failure = memory->failures, *past = failure + 1;
+    *failure = tg_recall_describe(outcome, attempt->fingerprint, attempt->started + outcome->seconds);
     int count = tg_machine_history_read(past);
-    outcome->readings.repeats = tg_recall_repeats(&failure, past, count);
-    tg_verdict *earlier = malloc(TG_RECALL_MOST * sizeof *earlier);
-    judge(folder, attempt, earlier, earlier ? tg_recall_choose(&failure, past, count, earlier) : 0,
-          &attempt->verdict);
-    free(earlier);
-    /* A few show that it repeats; more would only crowd the others out. */
-    if (outcome->readings.repeats < 3 && tg_recall_complete(&failure, outcome, &attempt->verdict))
-        tg_machine_history_add(&failure);
+    outcome->readings.repeats = tg_recall_repeats(failure, past, count);
+    judge(run->folder->path, attempt, memory->earlier,
+          tg_recall_choose(failure, past, count, memory->earlier), &attempt->verdict);
+    if (tg_recall_complete(failure, outcome, &attempt->verdict)) {
+        name_program(failure, run->history->settings.command);
+        tg_fencing_place(run, failure);
+        /* A few show that it repeats; more would only crowd the others out. */
+        if (outcome->readings.repeats < 3 || is_new_on_its_core(failure, past, count))
+            tg_machine_history_add(failure);
+        tg_fencing_weigh(run, failure, memory->failures, 1 + count);
+    }
+    free(memory);
 }

@@ -8,6 +8,7 @@
 #include "os/clock.h"
 #include "os/system_log.h"
 #include "os/usage.h"
+#include "supervise/exposure.h"
 #include "supervise/gpu_helper.h"
 #include "watch/gpus.h"
 
@@ -31,6 +32,7 @@ struct tg_gather {
     bool told_of_nan;
     process_list processes;
     tg_gpus gpus;
+    tg_exposure_sampler *exposure;
 
     /* The task has the rest to itself while it runs. */
     tg_task task;
@@ -64,6 +66,7 @@ static void sample(void *context) {
         listed->count = tg_tree_list(gather->tree, listed->pids, MOST_PROCESSES);
     for (int i = 0; i < listed->count; i++)
         tg_usage_of_process(listed->pids[i], gauges);
+    tg_exposure_look(gather->exposure, listed->pids, listed->count);
     for (int kind = 0; kind < TG_GAUGE_COUNT; kind++)
         if (kind != TG_GAUGE_GPU_MEMORY)
             tg_recent_add_gauge(&gather->recent, (tg_gauge_kind)kind, gauges[kind]);
@@ -75,6 +78,7 @@ tg_gather *tg_gather_start(tg_run *run) {
     if (!gather)
         return NULL;
     gather->run = run;
+    gather->exposure = tg_exposure_start(run);
     gather->gpus.visible = getenv("CUDA_VISIBLE_DEVICES");
     gather->due = tg_clock_now() + sample_seconds / 4;
     tg_gauge unused[TG_GAUGE_COUNT] = {0};
@@ -92,17 +96,20 @@ static bool take_gpu_sample(tg_gather *gather, double seconds) {
     return gpus != NULL;
 }
 
-void tg_gather_turn(tg_gather *gather, const tg_tree *tree, double now) {
+void tg_gather_turn(tg_gather *gather, const tg_tree *tree, const tg_channel *channel, double now) {
     if (!gather)
         return;
+    tg_exposure_turn(gather->exposure, channel, now);
     /* Not while the job is being started: on Windows it could inherit the job's pipes, and keep them open. */
     if (!gather->tree) {
         gather->tree = tree;
         tg_gpu_helper_start(&gather->run->mailbox);
         tg_gpu_helper_ask();
     }
-    if (tg_task_collect(&gather->task, false))
+    if (tg_task_collect(&gather->task, false)) {
         gather->processes = gather->listed;
+        tg_exposure_collect(gather->exposure);
+    }
     if (gather->task.running)
         return;
     take_gpu_sample(gather, 0);
@@ -187,6 +194,7 @@ void tg_gather_finish(tg_gather *gather, tg_outcome *outcome) {
     outcome->readings = gather->readings;
     if (outcome->ended == TG_ENDED_CRASH || outcome->ended == TG_ENDED_HANG)
         take_last_readings(gather, outcome, &outcome->readings);
+    tg_exposure_finish(gather->exposure, outcome);
     tg_system_log_close(&gather->log);
     free(gather);
 }

@@ -10,7 +10,7 @@ typedef struct tg_gather tg_gather;
 
 /* Before the job starts. */
 tg_gather *tg_gather_start(tg_run *run);
-void tg_gather_turn(tg_gather *gather, const tg_tree *tree, double now);
+void tg_gather_turn(tg_gather *gather, const tg_tree *tree, const tg_channel *channel, double now);
 tg_sign tg_gather_gpu_sign(const tg_gather *gather, bool awaited);
 /* Sees each event from the job. */
 void tg_gather_event(tg_gather *gather, const tg_event *event, double now);

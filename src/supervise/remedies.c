@@ -3,10 +3,12 @@
 #include <string.h>
 
 #include "base/words.h"
+#include "supervise/fencing.h"
 
 static void record(tg_run *run, const tg_trial *trial) {
     run->history->changed_trial = trial->number;
     tg_run_record(run, TG_RECORD_REMEDY);
+    tg_fencing_follow(run, trial);
 }
 
 void tg_remedies_start(tg_run *run) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "checkpoint/store.h"
+#include "os/cores.h"
 #include "supervise/mailbox.h"
 #include "supervise/output.h"
 #include "supervise/supervise.h"
@@ -25,6 +26,16 @@ typedef struct {
     bool journal_dirty, journal_failed;
     uint64_t notices[64]; /* hashes of this attempt's */
     int notice_count;
+
+    struct {
+        tg_cpus avoided; /* by the newest attempt */
+        int avoided_list[TG_CPUS_MAX];
+        tg_cpus told;               /* the first CPU of each remembered fence that the user has heard of */
+        tg_cpus convicted;          /* by a test */
+        int suspect;                /* the core that the newest failure points to, or -1 */
+        char cluster[300];          /* the evidence against the last suspect */
+        struct tg_run_tests *tests; /* their results; NULL before the first */
+    } hardware;
 
     tg_resume_point newest;
     struct {

@@ -7,6 +7,7 @@
 #include "os/clock.h"
 #include "recover/plan.h"
 #include "supervise/attempt.h"
+#include "supervise/checks.h"
 #include "supervise/diagnosis.h"
 #include "supervise/environment.h"
 #include "supervise/remedies.h"
@@ -70,9 +71,11 @@ static bool conclude(tg_run *run, const tg_attempt_result *result, tg_plan *plan
     const tg_outcome *outcome = &attempt->outcome;
     bool failed = outcome->ended == TG_ENDED_CRASH || outcome->ended == TG_ENDED_HANG;
     if (failed)
-        tg_diagnosis_conclude(run->folder->path, attempt);
+        tg_diagnosis_conclude(run);
     if (failed)
         tg_reproducer_conclude(run);
+    if (failed && !result->stop_asked && !result->left_running)
+        tg_checks_after(run);
     /* Before the store is emptied, so that no power cut leaves an unfinished run without its generations. */
     if (outcome->ended == TG_ENDED_FINISHED) {
         attempt->unkept[0] = '\0';
@@ -178,6 +181,7 @@ bool tg_supervise(tg_run_folder *folder, tg_history *history, char *const *comma
         return true;
     }
 
+    tg_checks_before(run);
     run->standby = tg_standby_open(run);
     for (bool automatic = false;; automatic = true) {
         tg_signal stop;

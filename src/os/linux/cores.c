@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "os/error.h"
+#include "os/inspect.h"
 #include "os/linux/procfs.h"
 
 static tg_cpus read_list(const char *root, const char *name) {
@@ -74,4 +75,28 @@ bool tg_cores_pin(int cpu, tg_error *error) {
 
 int tg_cores_current(void) {
     return sched_getcpu();
+}
+
+typedef struct {
+    int64_t pid;
+    unsigned stride, turn, count;
+    void (*visit)(void *context, int64_t thread, int cpu, bool is_first);
+    void *context;
+} search;
+
+static bool look_at(void *context, int64_t thread) {
+    search *self = context;
+    tg_procfs_status status;
+    bool is_due = (self->count++ + self->turn) % self->stride == 0 || thread == self->pid;
+    if (is_due && tg_procfs_read_status(self->pid, thread, &status) && status.state == 'R')
+        self->visit(self->context, thread, status.core, thread == self->pid);
+    return true;
+}
+
+int tg_cores_find_threads(int64_t pid, unsigned stride, unsigned turn,
+                          void (*visit)(void *context, int64_t thread, int cpu, bool is_first),
+                          void *context) {
+    search self = {.pid = pid, .stride = stride, .turn = turn, .visit = visit, .context = context};
+    tg_inspect_threads(pid, look_at, &self);
+    return (int)self.count;
 }

@@ -22,6 +22,8 @@
 
 enum { MOST_SIGNALLED = 1024 };
 
+const int tg_tree_avoidable_cpus = CPU_SETSIZE;
+
 struct tg_tree {
     pid_t keeper, job;
     int socket; /* to the keeper */

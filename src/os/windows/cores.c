@@ -78,3 +78,10 @@ int tg_cores_current(void) {
     GetCurrentProcessorNumberEx(&number);
     return number.Group * 64 + number.Number;
 }
+
+int tg_cores_find_threads(int64_t pid, unsigned stride, unsigned turn,
+                          void (*visit)(void *context, int64_t thread, int cpu, bool is_first),
+                          void *context) {
+    (void)pid, (void)stride, (void)turn, (void)visit, (void)context;
+    return 0;
+}

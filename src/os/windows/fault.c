@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "os/cores.h"
 #include "os/memory.h"
 #include "os/windows/remote.h"
 
@@ -18,15 +19,6 @@ static const DWORD heap_corruption = 0xC0000374, fail_fast = 0xC0000409, cpp_exc
 static tg_fault_callback *_Atomic callback;
 static atomic_bool begun, finished;
 static _Atomic uint64_t newest_core; /* thread << 32 | core */
-
-static int32_t current_core(void) {
-    PROCESSOR_NUMBER number;
-    GetCurrentProcessorNumberEx(&number);
-    int32_t core = number.Number;
-    for (WORD group = 0; group < number.Group; group++)
-        core += (int32_t)GetActiveProcessorCount(group);
-    return core;
-}
 
 typedef struct {
     tg_fault fault;
@@ -49,7 +41,7 @@ static void report(EXCEPTION_POINTERS *pointers, DWORD exit_code, uint64_t instr
     int32_t core =
         noted >> 32 == GetCurrentThreadId() && exit_code == pointers->ExceptionRecord->ExceptionCode
             ? (int32_t)noted
-            : current_core();
+            : tg_cores_current();
     if (atomic_exchange(&begun, true)) {
         /* Threads often fault together. The second must not end the process under the first one's report. */
         for (int waited = 0; !atomic_load(&finished) && waited < LONGEST_REPORT_MS; waited += 20)
@@ -133,7 +125,7 @@ static LONG WINAPI on_exception(EXCEPTION_POINTERS *pointers) {
     if (code >> 28 != 0xC) /* C++ exceptions, debug output and the like */
         return EXCEPTION_CONTINUE_SEARCH;
     DWORD last_error = GetLastError();
-    atomic_store(&newest_core, (uint64_t)GetCurrentThreadId() << 32 | (uint32_t)current_core());
+    atomic_store(&newest_core, (uint64_t)GetCurrentThreadId() << 32 | (uint32_t)tg_cores_current());
     if (code == heap_corruption) /* the heap raises it, catches it and fails fast: no filter runs */
         report_exception(pointers);
     else if (code != EXCEPTION_STACK_OVERFLOW)

@@ -13,6 +13,8 @@
 
 enum { MOST_LISTED = 1024 };
 
+const int tg_tree_avoidable_cpus = 64; /* one processor group */
+
 struct tg_tree {
     HANDLE job, first, thread;
     tg_tree_callback *callback;

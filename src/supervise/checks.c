@@ -1,0 +1,144 @@
+#include "supervise/checks.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "doctor/sheet.h"
+#include "journal/machine.h"
+#include "os/clock.h"
+#include "rules/amend.h"
+#include "supervise/fencing.h"
+
+static const double usual_test_seconds = 20;
+/* A job that keeps crashing is held up for a part no more often than this. */
+static const double retest_seconds = 12 * 3600;
+
+struct tg_run_tests {
+    tg_checkup checkup;
+};
+
+static const struct {
+    tg_cause cause;
+    const char *words;
+} parts[TG_PART_COUNT] = {
+    [TG_PART_CPU] = {TG_CAUSE_HARDWARE_CPU, "the CPU's cores"},
+    [TG_PART_RAM] = {TG_CAUSE_HARDWARE_RAM, "the free memory"},
+    [TG_PART_GPU] = {TG_CAUSE_HARDWARE_GPU, "the GPU"},
+};
+
+static bool is_wanted(const tg_settings *settings) {
+    const char *off = getenv("TRAINGUARD_NO_CHECKS");
+    return !settings->no_checks && !settings->hunt.is_trial && !(off && off[0] && strcmp(off, "0") != 0);
+}
+
+void tg_checks_before(tg_run *run) {
+    tg_checkup *checkup = is_wanted(&run->history->settings) ? calloc(1, sizeof *checkup) : NULL;
+    if (!checkup)
+        return;
+    tg_doctor_instant(&(tg_doctor_request){0}, checkup);
+    for (const tg_check *check = checkup->checks; check < checkup->checks + checkup->count; check++)
+        tg_run_notice(run, "%s%s%s (--no-checks silences this)", check->summary, check->advice[0] ? ". " : "",
+                      check->advice);
+    free(checkup);
+}
+
+void tg_checks_write_sheet(tg_run *run, int cpu) {
+    char path[TG_PATH_MAX];
+    tg_error error;
+    if (tg_path_join(path, run->folder->path, TG_SHEET_NAME, &error) &&
+        tg_sheet_write(path, run->hardware.tests ? &run->hardware.tests->checkup : NULL, cpu, &error))
+        tg_run_notice(run, "the evidence, for a repair or a warranty claim, is in %s", path);
+    else
+        tg_run_notice(run, "the evidence sheet could not be written: %s", error.text);
+}
+
+static void take_failure(tg_run *run, const tg_check *check) {
+    tg_attempt *attempt = tg_history_last(run->history);
+    const tg_fault *fault = &attempt->outcome.fault;
+    int cpu = check->cpu_count > 0 ? check->cpus[0] : -1;
+    tg_cpus core = tg_cores_siblings(&tg_machine_identify()->cores, cpu);
+    /* That a part is faulty does not show that it caused this failure, unless the failure was on it. */
+    bool was_there = fault->pid && tg_cpus_has(&core, fault->core);
+    char text[sizeof check->summary];
+    TG_FORMAT(text, "a test failed: %s", check->summary);
+    tg_amend_blame(&attempt->verdict, parts[check->part].cause, was_there ? TG_CERTAIN : TG_LIKELY, text,
+                   check->advice);
+    if (cpu >= 0) {
+        tg_cpus_add_all(&run->hardware.convicted, &core);
+        tg_fencing_offer(run, cpu);
+    }
+    tg_checks_write_sheet(run, cpu);
+}
+
+/* The first of the worst among those from `first` on. A warning, of an advisory say, is no test's result. */
+static const tg_check *worst_from(const tg_checkup *checkup, int first) {
+    const tg_check *worst = NULL;
+    for (const tg_check *check = checkup->checks + first; check < checkup->checks + checkup->count; check++)
+        if (check->result != TG_CHECK_WARNING && (!worst || check->result > worst->result))
+            worst = check;
+    return worst;
+}
+
+/* `cpu` is -1 for the whole part. Returns whether it ran and found nothing. */
+static bool test(tg_run *run, tg_part part, int cpu, double seconds) {
+    char name[32], subject[96];
+    tg_text label = TG_TEXT(name), words = TG_TEXT(subject);
+    tg_text_add(&label, "%s", tg_part_name(part));
+    if (cpu >= 0) {
+        tg_text_add(&label, " %d", cpu);
+        tg_cores_describe(&words, &tg_machine_identify()->cores, cpu);
+    } else {
+        tg_text_add(&words, "%s", parts[part].words);
+    }
+    /* Noted first: without a history that can be written, every crash would bring another test. */
+    if (tg_clock_wall() - tg_machine_test_time(name) < retest_seconds ||
+        !tg_machine_test_add(name, tg_clock_wall()))
+        return false;
+    tg_checkup *checkup = &run->hardware.tests->checkup;
+    tg_attempt *attempt = tg_history_last(run->history);
+    tg_run_notice(run,
+                  "attempt %d's failure may be the hardware's, so we test %s for %s (--no-checks skips this)",
+                  attempt->number, subject, tg_text_duration(seconds).text);
+    tg_journal_sync(&run->folder->journal); /* a machine that is failing may not survive it */
+    int first = checkup->count;
+    tg_doctor_test(part,
+                   &(tg_doctor_request){
+                       .seconds = seconds, .cpus = &cpu, .cpu_count = cpu >= 0, .stops = &run->mailbox.stops},
+                   checkup);
+    const tg_check *worst = worst_from(checkup, first);
+    if (worst && worst->result == TG_CHECK_FAILED && worst->part != TG_PART_INSTALL) {
+        take_failure(run, worst);
+        return false;
+    }
+    bool passed = worst && worst->result == TG_CHECK_PASSED;
+    char text[sizeof worst->summary + 160];
+    if (passed)
+        TG_FORMAT(text, "the test of %s found no error, which does not clear it: %s", subject,
+                  worst->summary);
+    else
+        TG_FORMAT(text, "the test of %s settled nothing: %s", subject,
+                  worst ? worst->summary : "there was nothing to test");
+    tg_run_notice(run, "%s", text);
+    tg_amend_evidence_at(&attempt->verdict, TG_VERDICT_EVIDENCE, text,
+                         "a fault that comes once an hour is seldom caught in seconds; `trainguard doctor "
+                         "--deep` looks for longer");
+    return passed;
+}
+
+void tg_checks_after(tg_run *run) {
+    const tg_settings *settings = &run->history->settings;
+    tg_part part = TG_PART_CPU;
+    while (parts[part].cause != tg_history_last(run->history)->verdict.cause)
+        if (++part == TG_PART_COUNT)
+            return;
+    if (!is_wanted(settings) ||
+        (!run->hardware.tests && !(run->hardware.tests = calloc(1, sizeof *run->hardware.tests))))
+        return;
+    double seconds = settings->test_seconds > 0 ? settings->test_seconds : usual_test_seconds;
+    if (part != TG_PART_CPU)
+        test(run, part, -1, seconds);
+    else if (run->hardware.suspect >= 0)
+        test(run, part, run->hardware.suspect, seconds);
+    else if (test(run, part, -1, seconds / 2)) /* bad memory makes the same scattered crashes */
+        test(run, TG_PART_RAM, -1, seconds / 2);
+}

@@ -1,0 +1,18 @@
+/* Samples which CPUs an attempt's threads run on, for the machine's history. Only the event loop's thread
+ * calls this, but for tg_exposure_look. Every function accepts the NULL that a start without memory gives. */
+#pragma once
+
+#include "channel/channel.h"
+#include "supervise/run.h"
+
+typedef struct tg_exposure_sampler tg_exposure_sampler;
+
+tg_exposure_sampler *tg_exposure_start(tg_run *run);
+/* At each turn of the loop: takes what the job noted as it made progress. */
+void tg_exposure_turn(tg_exposure_sampler *sampler, const tg_channel *channel, double now);
+/* In a task, since it can block: looks at the processes from outside, at a cost that is bounded for each. */
+void tg_exposure_look(tg_exposure_sampler *sampler, const int64_t *pids, int count);
+/* Once that task has been collected. */
+void tg_exposure_collect(tg_exposure_sampler *sampler);
+/* Stores what is left, fills in the outcome's core_share, and frees `sampler`. */
+void tg_exposure_finish(tg_exposure_sampler *sampler, tg_outcome *outcome);
