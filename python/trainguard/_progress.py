@@ -2,10 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import weakref
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from trainguard import _forwards, _library, _probe, _signs
+
+# What snapshots need to know of the steps, and tell them.
+optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
+has_compiled_steps = False
+takes_snapshots = False
+joining: Callable[[bool], None] | None = None  # ends a copy that is under way; if asked to, by waiting for it
+
+_counting = True
+
+
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    """The updates in the block are no steps of the run."""
+    global _counting
+    before, _counting = _counting, False
+    try:
+        yield
+    finally:
+        _counting = before
 
 
 class _Progress:
@@ -38,7 +60,9 @@ class _Progress:
             self.count_step(optimizer)
 
     def count_compiled_step(self) -> None:
+        global has_compiled_steps
         if self.compiled_step is not None:
+            has_compiled_steps = True
             optimizer, self.compiled_step = self.compiled_step, None
             self.count_step(optimizer)
 
@@ -47,9 +71,12 @@ class _Progress:
         if not self.worked_since_step and id(optimizer) != self.last_optimizer:
             return
         self.worked_since_step = False
-        self.last_optimizer = id(optimizer)
+        if id(optimizer) != self.last_optimizer:
+            self.last_optimizer = id(optimizer)
+            with contextlib.suppress(TypeError):  # it has an __eq__ of its own
+                optimizers.add(optimizer)
         self.forwards.expect_pass()
-        if _library.step():
+        if _counting and _library.step():
             with _library.guarded("check the resume"):
                 _probe.send(self.torch, optimizer, self.batch_size)
 
@@ -91,12 +118,14 @@ def hook_torch(torch: Any) -> None:
     torch.autograd.backward = backward
 
 
-def _beat_on(owner: Any, name: str) -> None:
+def _beat_on(owner: Any, name: str, may_step: bool) -> None:
     original = getattr(owner, name)
 
     @functools.wraps(original)
     def call(*arguments: Any, **keywords: Any) -> Any:
         _library.beat()
+        if may_step and joining:
+            joining(True)
         return original(*arguments, **keywords)
 
     setattr(owner, name, call)
@@ -104,12 +133,12 @@ def _beat_on(owner: Any, name: str) -> None:
 
 def hook_cuda_graphs(graphs: Any) -> None:
     """A replay runs whole steps that none of our other hooks sees."""
-    _beat_on(graphs.CUDAGraph, "replay")
+    _beat_on(graphs.CUDAGraph, "replay", may_step=True)
 
 
 def hook_inductor(output_code: Any) -> None:
     """What Inductor has compiled runs out of Dynamo's sight, so this is safe where a module hook is not."""
-    _beat_on(output_code.CompiledFxGraph, "__call__")
+    _beat_on(output_code.CompiledFxGraph, "__call__", may_step=False)
 
 
 def hook_worker_start(signal_handling: Any) -> None:
@@ -118,5 +147,6 @@ def hook_worker_start(signal_handling: Any) -> None:
     def set_worker_signal_handlers() -> None:
         original()
         _library.become_worker()
+        _library.quick["tg_job_snapshot_serve_trainer"](takes_snapshots)
 
     signal_handling._set_worker_signal_handlers = set_worker_signal_handlers

@@ -16,8 +16,30 @@ Only `load` raises. Call all of these from the thread that trains.
 
 from __future__ import annotations
 
+import ctypes
+import functools
+import os
+import sys
 from collections.abc import Callable
 from typing import Any
+
+from trainguard import _library, _progress
+from trainguard._library import declare, quick
+
+_due = declare(quick, "tg_job_snapshot_due", ctypes.c_int)
+_progress.takes_snapshots = os.environ.get("WORLD_SIZE", "1") == "1"
+
+
+@functools.cache
+def _is_alone() -> bool:
+    distributed = sys.modules.get("torch.distributed")
+    joined = distributed and distributed.is_available() and distributed.is_initialized()
+    if _progress.takes_snapshots and not (distributed and joined and distributed.get_world_size() > 1):
+        return True
+    _progress.takes_snapshots = False
+    if declare(quick, "tg_job_snapshot_is_on", ctypes.c_int)():
+        _library.notice("a job with several ranks takes no snapshots, so it resumes from its checkpoints")
+    return False
 
 
 def due() -> bool:
@@ -26,7 +48,9 @@ def due() -> bool:
     Ask at every point that the loop could resume from. From the first call until `stop`, a stop signal waits
     for a snapshot. Always false with snapshots off, with several ranks, and in loader workers.
     """
-    return False
+    if _progress.joining:
+        _progress.joining(False)
+    return _is_alone() and _due() != 0
 
 
 def take(label: str, state: Callable[[], object], wait: bool = False) -> bool:
@@ -36,20 +60,31 @@ def take(label: str, state: Callable[[], object], wait: bool = False) -> bool:
     this returns, except for an optimizer's own state on a GPU: see `join`. `label` has at most 127 bytes.
     With `wait`, it is taken whether due or not, and is complete on return.
     """
-    return False
+    join()
+    turn = None
+    if _is_alone() and not _progress.joining:
+        with _library.guarded("take a snapshot"):
+            from trainguard._snapshot_turn import Turn
+
+            turn = Turn()
+    return turn is not None and turn.take(label, state, wait)
 
 
 def join() -> None:
-    """Wait until a GPU has copied its optimizers' state. `optimizer.step` and `take` do this by themselves."""
+    """Wait until a GPU has copied its optimizers' state. `optimizer.step` and `take` do this unasked."""
+    if _progress.joining:
+        _progress.joining(True)
 
 
 def stop() -> None:
     """The loop has ended, so a stop signal has nothing to wait for. The next `due` undoes this."""
+    join()
+    declare(quick, "tg_job_snapshot_stop", None)()
 
 
 def resumes() -> bool:
     """Whether this attempt's resume point is a snapshot. `_library.resume_label` says whose."""
-    return False
+    return bool(declare(quick, "tg_job_snapshot_resumes", ctypes.c_int)())
 
 
 def load(device: Any = None) -> Any:
@@ -58,4 +93,19 @@ def load(device: Any = None) -> Any:
     Call it before the attempt's first `take`. Never open `_library.resume_checkpoint` instead: that file may
     still be on its way to the disk.
     """
-    raise FileNotFoundError("this attempt does not resume from a snapshot")
+    import torch
+
+    from trainguard import _snapshot_pickle
+
+    if not resumes():
+        raise FileNotFoundError("this attempt does not resume from a snapshot")
+    size = ctypes.c_uint64()
+    try:
+        pickled = declare(quick, "tg_job_snapshot_open", ctypes.c_void_p, ctypes.c_void_p)(ctypes.byref(size))
+        if pickled:
+            address_of = declare(quick, "tg_job_snapshot_read", ctypes.c_void_p, ctypes.c_int)
+            return _snapshot_pickle.unpickle(ctypes.string_at(pickled, size.value), address_of, device)
+    finally:
+        declare(quick, "tg_job_snapshot_close", None)()
+    # The job made this state itself, so it is trusted as far as the job's own checkpoint is.
+    return torch.load(_library.resume_checkpoint(), map_location=device, weights_only=False)

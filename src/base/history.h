@@ -34,6 +34,11 @@ typedef struct {
     int32_t max_restarts, keep;
     double test_seconds; /* for a part under suspicion; 0: the usual */
     bool no_checks;
+    struct { /* zero where the default holds */
+        bool off;
+        int32_t every;
+        double percent, gigabytes, write_seconds;
+    } snapshots;
     tg_remedy_mode remedies;
     char **with_remedies, **without_remedies; /* "name" or, in the first, "name=argument" */
     tg_standby_mode standby;

@@ -1,5 +1,16 @@
 #include "base/plan.h"
 
+bool tg_resume_point_is_before(const tg_resume_point *point, int32_t attempt, int64_t step, double time) {
+    if (point->attempt != attempt)
+        return point->attempt < attempt;
+    return point->step != step ? point->step < step : point->time < time;
+}
+
+bool tg_resume_point_prefers_snapshot(const tg_resume_point *snapshot, const tg_resume_point *other) {
+    return !other->exists || !other->label[0] ||
+           !tg_resume_point_is_before(snapshot, other->attempt, other->step, other->time);
+}
+
 const char *tg_route_name(tg_route route) {
     static const char *const names[] = {"from-zero", "adapter", "arguments", "itself", "trial"};
     return names[route];

@@ -12,6 +12,7 @@ typedef struct {
     bool exists;
     bool verified;                /* false for a format that we cannot check */
     bool job_can_load;            /* the code that saved it also has a call that loads one */
+    bool snapshot;                /* its `checkpoint` is our own file, which may not have been written yet */
     int32_t attempt;              /* that saved it; 0 if it was there before the run */
     int64_t serial;               /* grows with each generation of the run */
     int64_t step;                 /* or TG_NO_STEP */
@@ -47,6 +48,11 @@ typedef struct {
     double patience;      /* multiplies the hang limits */
     char reason[600];     /* why the run stops, and what the user can do about it */
 } tg_plan;
+
+/* Whether it was made before a save of that attempt, step and time. */
+bool tg_resume_point_is_before(const tg_resume_point *point, int32_t attempt, int64_t step, double time);
+/* A snapshot ranks with an adapter's generation, and so above any other, however new. */
+bool tg_resume_point_prefers_snapshot(const tg_resume_point *snapshot, const tg_resume_point *other);
 
 const char *tg_route_name(tg_route route);
 const char *tg_resume_name(tg_resume resume);

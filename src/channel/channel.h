@@ -10,6 +10,7 @@
 #include "base/plan.h"
 #include "base/remedy.h"
 #include "channel/python_stack.h"
+#include "channel/snapshot_board.h"
 #include "os/process.h"
 #include "os/shared_memory.h"
 
@@ -86,6 +87,7 @@ typedef struct {
         _Atomic int64_t owner; /* the process whose offer stands, if above 0 */
         tg_offer offer;
     } offers[TG_OFFERS_MAX];
+    tg_snapshot_board snapshots;
 } tg_channel_block;
 
 typedef struct {

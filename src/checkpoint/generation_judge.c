@@ -7,8 +7,7 @@ bool tg_member_is_good(const tg_member *member) {
     return member->content <= TG_CONTENT_IN_PLACE && !member->check.damaged && !member->poisoned;
 }
 
-/* NaNs poison a file if the last good one of its family did not have them. With no such file, a few are taken
- * to be meant, as in a metric's buffer. */
+/* NaNs poison a file if the last good one of its family did not have them. */
 static bool is_poisoned(const tg_generations *self, const tg_member *member) {
     const tg_check *check = &member->check;
     if (!check->nan.count)
@@ -17,9 +16,9 @@ static bool is_poisoned(const tg_generations *self, const tg_member *member) {
         earlier--;
         if (earlier->name.family == member->name.family && earlier->check.done && !earlier->check.damaged &&
             !earlier->poisoned)
-            return tg_tensor_set_adds_to(&check->nan, &earlier->check.nan);
+            return tg_tensor_set_poisons(&check->nan, check->tensors, &earlier->check.nan);
     }
-    return 2 * check->nan.count >= check->tensors;
+    return tg_tensor_set_poisons(&check->nan, check->tensors, NULL);
 }
 
 static int merit(const tg_member *member) {

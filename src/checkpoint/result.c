@@ -25,6 +25,10 @@ bool tg_tensor_set_adds_to(const tg_tensor_set *now, const tg_tensor_set *earlie
     return now->count > earlier->count;
 }
 
+bool tg_tensor_set_poisons(const tg_tensor_set *nan, int64_t tensors, const tg_tensor_set *earlier) {
+    return nan->count && (earlier ? tg_tensor_set_adds_to(nan, earlier) : 2 * nan->count >= tensors);
+}
+
 /* Returns the fault of the first damaged one. */
 static tg_piece_fault count_tensors(tg_verify_result *result, const tg_contents *contents,
                                     const char *own_name) {

@@ -216,6 +216,7 @@ typedef struct {
     const char *store;
     int64_t highest;
     bool alive;
+    const int64_t *spared;
 } sweeping;
 
 static bool sweep_entry(void *context, const char *name) {
@@ -224,6 +225,8 @@ static bool sweep_entry(void *context, const char *name) {
     tg_save save = {.store = self->store, .serial = strtoll(name, &rest, 10)};
     tg_file_info info;
     tg_error failure;
+    if (self->spared && (save.serial == self->spared[0] || save.serial == self->spared[1]))
+        return true;
     if (strcmp(rest, DROPPED) == 0 && tg_path_join(path, self->store, name, NULL)) {
         if (save.serial < self->highest)
             tg_file_remove(path, NULL);
@@ -238,8 +241,8 @@ static bool sweep_entry(void *context, const char *name) {
     return true;
 }
 
-void tg_saves_sweep(const char *store, bool alive) {
-    sweeping self = {.store = store, .alive = alive};
+void tg_saves_sweep(const char *store, bool alive, const int64_t *spared) {
+    sweeping self = {.store = store, .alive = alive, .spared = spared};
     tg_durable_sweep(store);
     if (tg_folder_list(store, note_highest, &self.highest, NULL))
         tg_folder_list(store, sweep_entry, &self, NULL);

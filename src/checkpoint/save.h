@@ -42,6 +42,7 @@ typedef struct {
     bool early;    /* made before the attempt's first step */
     bool found;    /* by the supervisor, on the disk; its step is the one at which it was found */
     bool can_load; /* see tg_resume_point */
+    bool snapshot; /* its one file is ours alone, and so has no path */
     char label[128];
     char *checkpoint; /* as an adapter named it, or NULL */
     tg_saved_file *files;
@@ -77,8 +78,9 @@ bool tg_save_path(char *out, const tg_save *save, const char *name);
 /* Every committed save. One whose record is damaged, or of a later release, is left out and left alone. */
 bool tg_saves_load(tg_saves *saves, const char *store, tg_error *error);
 void tg_saves_free(tg_saves *saves);
-/* Removes what is left of dropped saves and, when no job is `alive`, of those never committed. */
-void tg_saves_sweep(const char *store, bool alive);
+/* Removes what is left of dropped saves and, when no job is `alive`, of those never committed: but for the
+ * two numbers in `spared`, unless that is NULL. */
+void tg_saves_sweep(const char *store, bool alive, const int64_t *spared);
 
 /* From the root, with its folder resolved, so that every spelling of a path gives the same text. */
 bool tg_save_normal_path(char *out, const char *path, tg_error *error);

@@ -42,6 +42,8 @@ char *tg_save_format(const tg_save *save) {
     tg_text_add(&text, FIRST_LINE "attempt %d\nstep %lld\ntime %lld\npid %lld\n", (int)save->attempt,
                 (long long)save->step, (long long)save->time_ns, (long long)save->pid);
     tg_text_add(&text, "early %d\nfound %d\ncan-load %d\n", save->early, save->found, save->can_load);
+    if (save->snapshot)
+        tg_text_add(&text, "snapshot 1\n");
     if (save->label[0])
         add_line(&text, "label", save->label);
     if (save->checkpoint)
@@ -104,6 +106,8 @@ static bool parse_line(tg_save *save, const char *key, const char *value) {
         save->found = number != 0;
     else if (strcmp(key, "can-load") == 0)
         save->can_load = number != 0;
+    else if (strcmp(key, "snapshot") == 0)
+        save->snapshot = number != 0;
     return true;
 }
 

@@ -21,7 +21,10 @@ void tg_store_notice(tg_tending *self, const char *format, ...) {
 
 void tg_store_name(tg_text *text, const tg_member *member) {
     const tg_save *save = member->save;
-    tg_text_add(text, "%s", member->file->path[0] ? tg_path_name(member->file->path) : "the sidecar");
+    tg_text_add(text, "%s",
+                member->file->path[0] ? tg_path_name(member->file->path)
+                : save->snapshot      ? "the snapshot"
+                                      : "the sidecar");
     if (save->step > 0 && !save->found)
         tg_text_add(text, " of step %s", tg_text_count(save->step).text);
 }
@@ -74,16 +77,22 @@ static void name_checkpoint(char *out, const tg_generation *generation) {
     tg_text_format(out, TG_PATH_MAX, "%s", path);
 }
 
-static void describe(tg_resume_point *point, const tg_generation *generation) {
+void tg_store_describe(tg_resume_point *point, const tg_generation *generation) {
     const tg_save *save = generation->checkpoint->save;
     *point = (tg_resume_point){
         .exists = true,
+        .snapshot = save->snapshot,
         .attempt = save->attempt,
         .serial = generation->first->save->serial,
         .step = save->step,
         .time = (double)save->time_ns / 1e9,
     };
     TG_FORMAT(point->label, "%s", save->label);
+    if (save->snapshot) {
+        point->verified = generation->checkpoint->check.sound;
+        tg_save_path(point->checkpoint, save, generation->checkpoint->file->name);
+        return;
+    }
     name_checkpoint(point->checkpoint, generation);
     char normal[TG_PATH_MAX] = "";
     tg_save_normal_path(normal, point->checkpoint, NULL);
@@ -107,6 +116,7 @@ static tg_tending *start(const tg_store_request *request) {
         return NULL;
     }
     self->request = request;
+    self->keep = request->keep;
     self->alive = !request->restore && !request->finished;
     self->context = (tg_generation_context){
         .attempt = request->attempt,
@@ -120,17 +130,17 @@ static tg_tending *start(const tg_store_request *request) {
 }
 
 static void end(tg_tending *self) {
+    if (!self)
+        return;
     tg_generations_free(&self->generations);
     tg_saves_free(&self->saves);
     free(self);
 }
 
-static bool take_stock(tg_tending *self, tg_error *error) {
+static bool group(tg_tending *self) {
     char path[TG_PATH_MAX];
-    if (!tg_store_scan(self, error))
-        return false;
     if (!tg_generations_start(&self->generations, &self->saves))
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return false;
     for (size_t at = 0; at < self->generations.member_count; at++) {
         tg_member *member = &self->generations.members[at];
         member->content = tg_saved_file_content(path, member->save, member->file);
@@ -138,6 +148,30 @@ static bool take_stock(tg_tending *self, tg_error *error) {
     }
     tg_generations_group(&self->generations);
     return true;
+}
+
+static bool take_stock(tg_tending *self, tg_tending *snapshots, tg_error *error) {
+    enum { SNAPSHOTS_KEPT = 2 };
+    if (!tg_store_scan(self, error))
+        return false;
+    if (!snapshots || !tg_store_split_snapshots(&self->saves, &snapshots->saves) || !group(self) ||
+        !group(snapshots))
+        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    snapshots->keep = self->keep == 1 ? 1 : SNAPSHOTS_KEPT;
+    return true;
+}
+
+static void choose(tg_tending *self, tg_store_answer *answer) {
+    bool restored = !self->request->restore || tg_store_restore(self);
+    if (tg_store_resumes_snapshot(self)) {
+        answer->newest = self->snapshot;
+        for (size_t at = 0; at < self->saves.count; at++)
+            answer->has_later_saves |= tg_store_is_later(&self->saves.saves[at], &self->snapshot);
+        if (self->request->rewind)
+            tg_store_rewind(self);
+    } else if (!(answer->failed = !restored) && self->generations.chosen) {
+        tg_store_describe(&answer->newest, self->generations.chosen);
+    }
 }
 
 void tg_store_tend(const tg_store_request *request, tg_store_answer *answer) {
@@ -151,20 +185,20 @@ void tg_store_tend(const tg_store_request *request, tg_store_answer *answer) {
         return;
     }
     self->notices = TG_TEXT(answer->notices);
-    if (take_stock(self, &error)) {
+    tg_tending *snapshots = start(request);
+    if (take_stock(self, snapshots, &error)) {
+        tg_store_tend_snapshots(self, snapshots, &answer->nan);
         tg_store_check(self);
-        bool usable = !request->restore || tg_store_restore(self);
-        answer->failed = !usable;
-        if (usable && self->generations.chosen)
-            describe(&answer->newest, self->generations.chosen);
+        choose(self, answer);
         if (request->finished)
             tg_store_finish(self);
-        else if (usable)
+        else if (!answer->failed)
             tg_store_prune(self);
-        tg_saves_sweep(self->store, self->alive);
+        tg_saves_sweep(self->store, self->alive, request->being_written);
     } else {
         tg_store_notice(self, "cannot look after the checkpoints: %s", error.text);
     }
+    end(snapshots);
     end(self);
 }
 

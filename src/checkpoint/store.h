@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/plan.h"
+#include "checkpoint/verify.h"
 
 enum { TG_STORE_PATTERNS = 16 };
 
@@ -22,12 +23,20 @@ typedef struct {
     /* In place of `restore`: the run has finished. Verify the job's last files and empty the store; only if
      * one of them is damaged does the last good generation stay. */
     bool finished;
+    /* With `restore`: a healthy snapshot in memory, and the folders that snapshots are on their way into. */
+    tg_resume_point in_memory;
+    int64_t being_written[2];
+    /* With `restore`: if a snapshot is the resume point, make the job's files what they were when it was
+     * taken. */
+    bool rewind;
 } tg_store_request;
 
 typedef struct {
     tg_resume_point newest; /* that is whole */
     bool failed;            /* there is a generation, but it could not be put back */
     char notices[4096];     /* for the user, one a line: what was damaged, moved aside or not kept */
+    bool has_later_saves;   /* than `newest`, which is a snapshot */
+    tg_tensor_set nan;      /* those that `newest` has, if it is a snapshot's file */
 } tg_store_answer;
 
 /* Takes in new saves, verifies them, and drops spare generations. */

@@ -177,7 +177,7 @@ static bool supersedes(const tg_tending *self, const tg_generation *later, const
  * the newest shows what a complete generation has. */
 static void check_new(tg_tending *self) {
     const tg_generations *generations = &self->generations;
-    int enough = self->alive && self->request->keep > 2 ? self->request->keep : 2;
+    int enough = self->alive && self->keep > 2 ? self->keep : 2;
     for (size_t at = generations->count; at-- > 0;) {
         int successors = 0;
         for (size_t later = at + 1; later < generations->count && successors < enough; later++)
@@ -219,7 +219,8 @@ void tg_store_check(tg_tending *self) {
     check_new(self);
     do
         tg_generations_judge(generations, &self->context);
-    while (!self->alive && generations->chosen && check_chosen_again(self));
+    while (!self->alive && generations->chosen && !tg_store_resumes_snapshot(self) &&
+           check_chosen_again(self));
 
     for (tg_member *member = generations->members; member < end; member += member->save->count)
         remember_checks(member);

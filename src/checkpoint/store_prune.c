@@ -109,8 +109,7 @@ static void drop_dead_ends(const tg_tending *self) {
 void tg_store_prune(tg_tending *self) {
     tg_generations *generations = &self->generations;
     tg_generation *chosen = generations->chosen;
-    int keep = self->request->keep > 0 ? self->request->keep : DEFAULT_KEEP, kept = 0, others = 0,
-        released = 0;
+    int keep = self->keep > 0 ? self->keep : DEFAULT_KEEP, kept = 0, others = 0, released = 0;
     uint64_t left = self->alive ? allowance(self) : UINT64_MAX;
     bool one_is_held = false;
     for (size_t at = generations->count; at-- > 0;) {

@@ -17,6 +17,8 @@ typedef struct {
     int64_t first_found; /* the serial of the first file that this call found on the disk, or 0 */
     tg_saves saves;
     tg_generations generations;
+    tg_resume_point snapshot; /* the newest good one, which is none of `saves` */
+    int keep;
     tg_text notices;
 } tg_tending;
 
@@ -26,6 +28,16 @@ void tg_store_name(tg_text *text, const tg_member *member);
 /* Add what is wrong with a file that is not good, and with a rejected generation. */
 void tg_store_explain_file(tg_text *text, const tg_member *member);
 void tg_store_explain(tg_text *text, const tg_generation *generation);
+
+void tg_store_describe(tg_resume_point *point, const tg_generation *generation);
+
+/* store_snapshots.c. Moves the snapshots out of `saves`, oldest first. */
+bool tg_store_split_snapshots(tg_saves *saves, tg_saves *snapshots);
+/* Checks and prunes those, and sets `self->snapshot`; and `nan`, if that is one of them. */
+void tg_store_tend_snapshots(tg_tending *self, tg_tending *snapshots, tg_tensor_set *nan);
+/* Whether `self->snapshot` is the resume point, and not the chosen generation. */
+bool tg_store_resumes_snapshot(const tg_tending *self);
+bool tg_store_is_later(const tg_save *save, const tg_resume_point *snapshot);
 
 /* store_scan.c: files that --checkpoint names. The first loads the saves too, with the new files among them.
  */
@@ -40,6 +52,8 @@ bool tg_store_hold(tg_member *member, tg_error *error);
 
 /* store_restore.c. False if the chosen generation could not be put back. */
 bool tg_store_restore(tg_tending *self);
+/* After that, for a resume from `self->snapshot`: makes the job's files what they were then. */
+void tg_store_rewind(tg_tending *self);
 
 /* store_prune.c */
 void tg_store_prune(tg_tending *self);

@@ -63,6 +63,9 @@ void tg_verify(const char *path, const tg_verify_options *options, tg_verify_res
 
 /* Whether `now` has a tensor that `earlier` lacks: "are these NaNs new?". A yes is certain. */
 bool tg_tensor_set_adds_to(const tg_tensor_set *now, const tg_tensor_set *earlier);
+/* Whether these NaNs, among so many tensors, poison a checkpoint. `earlier` are those of the last good one;
+ * with none (NULL), a few are taken to be meant, as in a metric's buffer. */
+bool tg_tensor_set_poisons(const tg_tensor_set *nan, int64_t tensors, const tg_tensor_set *earlier);
 
 /* As `verify --json` spells them. */
 const char *tg_verify_state_name(tg_verify_state state);

@@ -5,9 +5,21 @@
 #include "report/run.h"
 #include "supervise/supervise.h"
 
+static void check_snapshot_options(const tg_command *command, const tg_supervision_options *options) {
+    if (options->snapshot_every == 0)
+        tg_cli_usage_error(command, "--snapshot-every takes 1 or more; --no-snapshots turns them off");
+    if (options->snapshot_percent > 100)
+        tg_cli_usage_error(command, "--snapshot-budget takes 100 at most");
+    if (options->snapshot_gigabytes > 1e9)
+        tg_cli_usage_error(command, "--snapshot-gb takes 1e9 at most");
+    if (options->no_snapshots + (options->snapshot_every > 0) + (options->snapshot_percent > 0) > 1)
+        tg_cli_usage_error(command,
+                           "give only one of --snapshot-budget, --snapshot-every and --no-snapshots");
+}
+
 int tg_supervision_parse(const tg_command *command, char **arguments, bool is_run,
                          tg_supervision_options *options) {
-    *options = (tg_supervision_options){.max_restarts = -1, .standby = -1, .keep = -1};
+    *options = (tg_supervision_options){.max_restarts = -1, .standby = -1, .keep = -1, .snapshot_every = -1};
     const tg_option table[] = {
         {.name = "--dir", .text = &options->folder},
         {.name = "--keep-env", .list = options->variables},
@@ -20,6 +32,11 @@ int tg_supervision_parse(const tg_command *command, char **arguments, bool is_ru
         {.name = "--standby", .choice = &options->standby, .names = tg_standby_mode_name},
         {.name = "--no-checks", .flag = &options->no_checks},
         {.name = "--test-for", .positive = &options->test_seconds},
+        {.name = "--snapshot-budget", .positive = &options->snapshot_percent},
+        {.name = "--snapshot-every", .count = &options->snapshot_every},
+        {.name = "--snapshot-write", .positive = &options->snapshot_write},
+        {.name = "--snapshot-gb", .positive = &options->snapshot_gigabytes},
+        {.name = "--no-snapshots", .flag = &options->no_snapshots},
         {.name = "--keep", .count = &options->keep},
         {.name = "--keep-gb", .positive = &options->keep_gigabytes},
         {.name = "--log-mb", .positive = &options->log_megabytes},
@@ -27,6 +44,7 @@ int tg_supervision_parse(const tg_command *command, char **arguments, bool is_ru
         {0},
     };
     int operands = tg_cli_parse(command, arguments, is_run ? table : table + 2, is_run);
+    check_snapshot_options(command, options);
     if (options->keep == 0)
         tg_cli_usage_error(command, "--keep takes 1 or more");
     if (options->keep_gigabytes > 1e9 || options->log_megabytes > 1e9)
@@ -67,6 +85,17 @@ static double first_set(double given, double stored, double usual) {
     return given > 0 ? given : stored > 0 ? stored : usual;
 }
 
+static void apply_snapshot_options(const tg_supervision_options *options, tg_settings *settings) {
+    if (options->no_snapshots || options->snapshot_every > 0 || options->snapshot_percent > 0) {
+        settings->snapshots.off = options->no_snapshots;
+        settings->snapshots.every = options->snapshot_every > 0 ? options->snapshot_every : 0;
+        settings->snapshots.percent = options->snapshot_percent;
+    }
+    settings->snapshots.gigabytes = first_set(options->snapshot_gigabytes, settings->snapshots.gigabytes, 0);
+    settings->snapshots.write_seconds =
+        first_set(options->snapshot_write, settings->snapshots.write_seconds, 0);
+}
+
 bool tg_supervision_apply(const tg_supervision_options *options, tg_settings *settings, tg_error *error) {
     bool is_new = settings->keep == 0;
     settings->max_restarts = options->max_restarts >= 0 ? options->max_restarts
@@ -78,6 +107,7 @@ bool tg_supervision_apply(const tg_supervision_options *options, tg_settings *se
         settings->standby = (tg_standby_mode)options->standby;
     settings->no_checks |= options->no_checks;
     settings->test_seconds = first_set(options->test_seconds, settings->test_seconds, 0);
+    apply_snapshot_options(options, settings);
     settings->grace = first_set(options->grace, settings->grace, 60);
     settings->keep_gigabytes = first_set(options->keep_gigabytes, settings->keep_gigabytes, 0);
     settings->log_megabytes = first_set(options->log_megabytes, settings->log_megabytes, 8);

@@ -18,6 +18,14 @@
     "                        training, the default), on (from the first step) or off\n"                      \
     "  --no-checks           no look at the machine first, and no test of a suspect part\n"                  \
     "  --test-for SECONDS    how long to test a part that a verdict suspects (default 20)\n"                 \
+    "  --snapshot-budget PERCENT\n"                                                                          \
+    "                        the share of the job's time that snapshots may cost (default 1)\n"              \
+    "  --snapshot-every STEPS\n"                                                                             \
+    "                        take them at this pace instead, whatever that costs\n"                          \
+    "  --snapshot-write SECONDS\n"                                                                           \
+    "                        how often to write one to the disk (default: 60 to 600, by size)\n"             \
+    "  --snapshot-gb SIZE    the memory that they may use (default: half of what is left)\n"                 \
+    "  --no-snapshots        take none\n"                                                                    \
     "  --keep N              generations of checkpoints to keep (default 3)\n"                               \
     "  --keep-gb SIZE        the disk that they may use (default: a share of what is free)\n"                \
     "  --log-mb SIZE         the cap on each attempt's kept output (default 8)\n"
@@ -31,6 +39,9 @@ typedef struct {
     int max_restarts, standby, keep;
     double test_seconds;
     bool no_checks;
+    double snapshot_percent, snapshot_gigabytes, snapshot_write;
+    int snapshot_every;
+    bool no_snapshots;
 } tg_supervision_options;
 
 /* Parses as tg_cli_parse does. Only `run` has --dir and --keep-env. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "job/snapshot.h"
 #include "os/cores.h"
 #include "os/fault.h"
 #include "os/inspect.h"
@@ -210,6 +211,7 @@ void tg_job_exiting(int code) {
     if (!progress)
         return;
     progress->exit_code = code;
+    tg_job_snapshot_stop();
     tg_fault_allow_exit();
     tg_job_enter(TG_PHASE_EXIT);
 }

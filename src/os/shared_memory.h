@@ -19,3 +19,13 @@ bool tg_shared_memory_create(tg_shared_memory *memory, size_t size, tg_error *er
 bool tg_shared_memory_open(tg_shared_memory *memory, const char *name, size_t size, tg_error *error);
 /* Accepts a zeroed or closed one. */
 void tg_shared_memory_close(tg_shared_memory *memory);
+
+/* For large blocks. */
+
+/* Has the system set all its pages aside, so that a shortage is this error and not a fault at a later touch.
+ */
+bool tg_shared_memory_reserve(const tg_shared_memory *memory, tg_error *error);
+/* A fork of this process will not have it mapped. */
+void tg_shared_memory_keep_from_forks(const tg_shared_memory *memory);
+/* Takes whole pages out of this process's resident set. Their content stays. */
+void tg_shared_memory_forget(const tg_shared_memory *memory, size_t offset, size_t size);

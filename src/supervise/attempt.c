@@ -9,6 +9,7 @@
 #include "supervise/fencing.h"
 #include "supervise/injection.h"
 #include "supervise/remedies.h"
+#include "supervise/snapshots.h"
 #include "supervise/standby.h"
 #include "supervise/upkeep.h"
 
@@ -36,7 +37,8 @@ void tg_attempt_feed(tg_live_attempt *attempt, tg_input input) {
     case TG_ACTION_PASS_SIGNAL:
         if (input.signal == TG_SIGNAL_RESIZE)
             tg_output_resize(run->output);
-        tg_tree_signal(attempt->tree, input.signal, input.shared);
+        if (!tg_snapshots_hold_signal(run, &input, tg_clock_now()))
+            tg_tree_signal(attempt->tree, input.signal, input.shared);
         break;
     case TG_ACTION_PASS_STOP:
         tg_tree_signal(attempt->tree, machine->stop, machine->stop_shared);
@@ -87,6 +89,7 @@ static bool start(tg_live_attempt *attempt, int *shell_code, tg_error *error) {
     tg_error failure;
     if (!tg_channel_create(&attempt->channel, run->folder->path, number, &plan->from, error))
         return false;
+    tg_snapshots_attach(run, &attempt->channel.block->snapshots, &plan->from);
     TG_FORMAT(attempt->record->channel, "%s", attempt->channel.memory.name);
     tg_run_record(run, TG_RECORD_ATTEMPT);
     if (!tg_run_folder_attempt_path(path, run->folder->path, number, "", &failure) ||
@@ -121,6 +124,10 @@ static void watch(tg_live_attempt *attempt) {
             tg_attempt_feed(attempt, input);
         busy = tg_inbox_turn(attempt, now);
         tg_gather_turn(attempt->gather, attempt->tree, &attempt->channel, now);
+        busy |= tg_snapshots_turn(run, now);
+        tg_input held;
+        if (!attempt->machine.first_ended && tg_snapshots_release_signal(run, &held, now))
+            tg_attempt_feed(attempt, held);
         tg_standby_turn(run->standby,
                         attempt->monitor.pulse.stepping && attempt->machine.state == TG_STATE_RUNNING, now);
         if (!attempt->machine.first_ended)
@@ -145,6 +152,7 @@ static void describe_plan(tg_attempt *record, const tg_plan *plan, bool automati
 bool tg_attempt_run(tg_run *run, const tg_plan *plan, bool automatic, tg_attempt_result *result,
                     tg_error *error) {
     *result = (tg_attempt_result){0};
+    tg_upkeep_rewind(run, &plan->from);
     tg_live_attempt *attempt = calloc(1, sizeof *attempt);
     if (!attempt || !(attempt->record = tg_history_add_attempt(run->history))) {
         free(attempt);
@@ -187,6 +195,7 @@ bool tg_attempt_run(tg_run *run, const tg_plan *plan, bool automatic, tg_attempt
     run->output = NULL;
     tg_inbox_finish(attempt);
     tg_injection_offer(run, attempt->monitor.finding.awaits_gpu);
+    tg_snapshots_detach(run);
     tg_channel_close(&attempt->channel);
     free(attempt);
     return started;

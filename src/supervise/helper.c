@@ -5,6 +5,7 @@
 #include <string.h>
 #include <uv.h>
 
+#include "checkpoint/snapshot_work.h"
 #include "checkpoint/store.h"
 #include "gpu/board.h"
 #include "os/clock.h"
@@ -39,6 +40,14 @@ static void watch_gpus(void *request, void *answer) {
     tg_gpu_board_serve(((tg_gpu_order *)request)->board);
 }
 
+static void check_snapshot(void *request, void *answer) {
+    tg_snapshot_check(request, answer);
+}
+
+static void write_snapshot(void *request, void *answer) {
+    tg_snapshot_write(request, answer);
+}
+
 static const struct {
     const char *name;
     size_t request_size, answer_size;
@@ -48,6 +57,10 @@ static const struct {
     [TG_HELPER_STACKS] = {"stacks", sizeof(tg_stacks_order), sizeof(tg_stacks_summary), write_stacks},
     [TG_HELPER_DUMP] = {"dump", sizeof(tg_dump_order), sizeof(bool), write_dump},
     [TG_HELPER_GPU] = {"gpu", sizeof(tg_gpu_order), 1, watch_gpus},
+    [TG_HELPER_CHECK_SNAPSHOT] = {"check-snapshot", sizeof(tg_snapshot_order), sizeof(tg_snapshot_result),
+                                  check_snapshot},
+    [TG_HELPER_WRITE_SNAPSHOT] = {"write-snapshot", sizeof(tg_snapshot_order), sizeof(tg_snapshot_result),
+                                  write_snapshot},
 };
 
 bool tg_helper_serve(const char *name) {

@@ -11,10 +11,12 @@
 #define TG_HELPER_COMMAND "--helper"
 
 typedef enum {
-    TG_HELPER_TEND,   /* tg_store_request to tg_store_answer */
-    TG_HELPER_STACKS, /* tg_stacks_order to tg_stacks_summary */
-    TG_HELPER_DUMP,   /* tg_dump_order to a bool: whether it was written */
-    TG_HELPER_GPU,    /* tg_gpu_order to one byte, which comes only if there is no GPU */
+    TG_HELPER_TEND,           /* tg_store_request to tg_store_answer */
+    TG_HELPER_STACKS,         /* tg_stacks_order to tg_stacks_summary */
+    TG_HELPER_DUMP,           /* tg_dump_order to a bool: whether it was written */
+    TG_HELPER_GPU,            /* tg_gpu_order to one byte, which comes only if there is no GPU */
+    TG_HELPER_CHECK_SNAPSHOT, /* tg_snapshot_order to tg_snapshot_result */
+    TG_HELPER_WRITE_SNAPSHOT, /* the same */
     TG_HELPER_COUNT
 } tg_helper;
 

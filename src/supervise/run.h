@@ -8,6 +8,7 @@
 #include "supervise/supervise.h"
 #include "watch/hang.h"
 
+typedef struct tg_snapshots tg_snapshots;
 typedef struct tg_standby tg_standby;
 
 typedef struct {
@@ -23,6 +24,7 @@ typedef struct {
     tg_output *output; /* while an attempt runs */
     tg_standby *standby;
     char **reproducer_launch; /* the job's Python, then its variables; never stored */
+    tg_snapshots *snapshots;
     bool journal_dirty, journal_failed;
     uint64_t notices[64]; /* hashes of this attempt's */
     int notice_count;

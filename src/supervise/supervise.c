@@ -12,6 +12,7 @@
 #include "supervise/environment.h"
 #include "supervise/remedies.h"
 #include "supervise/reproducer.h"
+#include "supervise/snapshots.h"
 #include "supervise/standby.h"
 #include "supervise/upkeep.h"
 
@@ -37,6 +38,7 @@ static bool lacked_room(const tg_run *run, const char *saved) {
 
 static void end_run(tg_run *run, tg_run_state state, int64_t exit_code, const char *reason) {
     tg_standby_close(run->standby);
+    tg_snapshots_close(run);
     run->history->state = state;
     run->history->exit_code = exit_code;
     TG_FORMAT(run->history->reason, "%s", reason);
@@ -168,6 +170,7 @@ bool tg_supervise(tg_run_folder *folder, tg_history *history, char *const *comma
                       failure.text);
     }
     tg_remedies_start(run);
+    run->snapshots = tg_snapshots_open(run);
     tg_plan plan;
     if (!tg_upkeep_settle(run, TG_UPKEEP_RESTORE, &failure)) {
         tg_upkeep_announce(run);

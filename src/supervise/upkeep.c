@@ -6,6 +6,7 @@
 #include "os/clock.h"
 #include "os/turn.h"
 #include "supervise/helper.h"
+#include "supervise/snapshots.h"
 
 static const double interval = 1, interval_with_patterns = 0.5, deadline = 3600;
 
@@ -21,6 +22,8 @@ static void fill_request(tg_run *run) {
     request->attempt = run->history->attempt_count;
     request->step = last ? last->outcome.last_step : TG_NO_STEP;
     request->restore = request->disown_attempt = request->finished = false;
+    request->in_memory.exists = false;
+    memset(request->being_written, 0, sizeof request->being_written);
 }
 
 static void tend(tg_run *run) {
@@ -68,6 +71,7 @@ void tg_upkeep_turn(tg_run *run, double now) {
         if (run->upkeep.tended && !run->upkeep.ok)
             tg_run_notice(run, "could not check the newest checkpoint: %s", run->upkeep.error.text);
         take_answer(run);
+        tg_snapshots_update_newest(run);
         tg_upkeep_announce(run);
         run->upkeep.due = now + (run->history->settings.checkpoints ? interval_with_patterns : interval);
     }
@@ -90,12 +94,24 @@ bool tg_upkeep_settle(tg_run *run, tg_upkeep purpose, tg_error *error) {
     char adapters[TG_PATH_MAX];
     if (purpose == TG_UPKEEP_FINISH && tg_path_join(adapters, run->folder->path, "adapters", NULL))
         tg_file_remove(adapters, NULL); /* it holds copies of the model */
+    tg_snapshots_settle(run, &run->upkeep.request);
     tend(run);
     take_answer(run);
+    if (run->upkeep.ok && !run->upkeep.answer.failed)
+        tg_snapshots_settled(run, &run->upkeep.answer);
     run->upkeep.request.settled = tg_clock_wall();
     run->upkeep.stamp = tg_store_stamp(&run->upkeep.request);
     if (run->upkeep.answer.failed)
         return tg_fail(error, TG_ERROR_OTHER, "the checkpoint could not be put back in its place");
     return run->upkeep.ok ||
            tg_fail(error, TG_ERROR_OTHER, "could not check the checkpoints: %s", run->upkeep.error.text);
+}
+
+void tg_upkeep_rewind(tg_run *run, const tg_resume_point *from) {
+    if (!from->exists || !from->snapshot || !run->upkeep.answer.has_later_saves)
+        return;
+    run->upkeep.request.rewind = true;
+    tg_upkeep_settle(run, TG_UPKEEP_RESTORE, NULL);
+    run->upkeep.request.rewind = false;
+    tg_upkeep_announce(run);
 }

@@ -2,6 +2,7 @@
  * file after a kill -9. */
 #include "os/shared_memory.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/memfd.h>
 #include <sys/mman.h>
@@ -50,4 +51,17 @@ void tg_shared_memory_close(tg_shared_memory *memory) {
     munmap(memory->data, memory->size);
     memory->data = NULL;
     tg_file_close(&memory->handle);
+}
+
+bool tg_shared_memory_reserve(const tg_shared_memory *memory, tg_error *error) {
+    return TEMP_FAILURE_RETRY(fallocate((int)memory->handle, 0, 0, (off_t)memory->size)) == 0 ||
+           errno == EOPNOTSUPP || tg_os_fail(error, "cannot set shared memory aside");
+}
+
+void tg_shared_memory_keep_from_forks(const tg_shared_memory *memory) {
+    madvise(memory->data, memory->size, MADV_DONTFORK);
+}
+
+void tg_shared_memory_forget(const tg_shared_memory *memory, size_t offset, size_t size) {
+    madvise((char *)memory->data + offset, size, MADV_DONTNEED);
 }

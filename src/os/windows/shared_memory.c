@@ -41,3 +41,18 @@ void tg_shared_memory_close(tg_shared_memory *memory) {
     memory->data = NULL;
     tg_file_close(&memory->handle);
 }
+
+/* A section is committed when it is made. */
+bool tg_shared_memory_reserve(const tg_shared_memory *memory, tg_error *error) {
+    (void)memory, (void)error;
+    return true;
+}
+
+void tg_shared_memory_keep_from_forks(const tg_shared_memory *memory) {
+    (void)memory;
+}
+
+/* For pages that are not locked, this is the call's documented effect. */
+void tg_shared_memory_forget(const tg_shared_memory *memory, size_t offset, size_t size) {
+    VirtualUnlock((char *)memory->data + offset, size);
+}

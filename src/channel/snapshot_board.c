@@ -1,0 +1,45 @@
+#include "channel/snapshot_board.h"
+
+#include <math.h>
+
+/* A job that takes longer than this, and two of its steps, is validating or stuck. */
+static const double usual_reprieve = 10;
+static const double same_signal_seconds = 2;
+
+static int64_t microseconds(double seconds) {
+    return (int64_t)(seconds * 1e6);
+}
+
+static double first_reprieve(const tg_snapshot_board *board) {
+    return fmin(board->longest_reprieve, usual_reprieve + 2 * (double)board->step_time / 1e6);
+}
+
+bool tg_snapshot_board_move(tg_snapshot_board *board, tg_snapshot_turn from, tg_snapshot_turn to) {
+    uint32_t expected = from;
+    return atomic_compare_exchange_strong(&board->turn, &expected, to);
+}
+
+bool tg_snapshot_board_reprieves(const tg_snapshot_board *board, double now) {
+    return board->taker && microseconds(now) < board->reprieve_end;
+}
+
+bool tg_snapshot_board_notify(tg_snapshot_board *board, double now, bool is_new) {
+    int64_t end = board->reprieve_end;
+    bool is_another = !end || microseconds(now - (is_new ? 0 : same_signal_seconds)) >= end;
+    if (board->taker && is_another &&
+        atomic_compare_exchange_strong(&board->reprieve_end, &end,
+                                       microseconds(now + first_reprieve(board)))) {
+        board->notice_time = microseconds(now);
+        board->noticed = 1;
+    }
+    return tg_snapshot_board_reprieves(board, now);
+}
+
+void tg_snapshot_board_extend(tg_snapshot_board *board, double now) {
+    if (tg_snapshot_board_reprieves(board, now))
+        board->reprieve_end = board->notice_time + microseconds(board->longest_reprieve);
+}
+
+void tg_snapshot_board_end_reprieve(tg_snapshot_board *board, double now) {
+    board->reprieve_end = microseconds(now - 0.01); /* even for one who has just read the clock */
+}

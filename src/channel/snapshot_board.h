@@ -1,0 +1,66 @@
+/* The channel's part for snapshots. The supervisor offers one buffer at a time, and only one whose content it
+ * can do without; the job fills it and hands it back. So whatever the job does, and wherever it dies, it
+ * cannot harm a snapshot that counts. One process of an attempt takes snapshots: the first that asks. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Whose move it is. Only that side writes the board's plain fields. */
+typedef enum {
+    TG_TURN_CLOSED,  /* the supervisor's: no buffer is free */
+    TG_TURN_OPEN,    /* either side may take `offered`, by compare-and-swap */
+    TG_TURN_FILLING, /* the job's */
+    TG_TURN_FULL,    /* the supervisor's: it holds the complete snapshot `taken` */
+    TG_TURN_WANTING, /* the supervisor's: the job needs a buffer of `wanted` bytes instead */
+} tg_snapshot_turn;
+
+typedef struct {
+    char name[64]; /* of the shared memory */
+    uint64_t size; /* 0 when there is none */
+    uint64_t id;   /* never used twice, as a name may be; the buffer's number is its remainder by two */
+} tg_snapshot_place;
+
+typedef struct {
+    int64_t step, time_ns, pid;
+    int32_t attempt;
+    int32_t urgent; /* taken on notice, so to be written out at once */
+    char label[128];
+} tg_snapshot_tag;
+
+typedef struct {
+    /* Set before the job starts. With neither a budget nor a pace, snapshots are off. */
+    double budget; /* a share of the time */
+    int64_t every; /* steps; or 0 to go by the budget */
+    double longest_reprieve;
+    tg_snapshot_place resume; /* that holds the resume point, if memory does */
+
+    _Atomic uint32_t turn;
+    tg_snapshot_place offered;
+    tg_snapshot_tag taken;
+    uint64_t wanted;
+
+    _Atomic int64_t taker;           /* the process whose loop is running, or 0 */
+    _Atomic uint32_t to_disk;        /* memory is short, so the job writes its snapshots itself */
+    _Atomic uint32_t resume_is_gone; /* from memory: its file is to be read */
+    _Atomic uint32_t noticed;        /* a snapshot is due at the next step */
+    /* In microseconds. */
+    _Atomic int64_t notice_time, reprieve_end; /* by tg_clock_now */
+    _Atomic int64_t step_time;                 /* between the job's last two chances to take one */
+    _Atomic int64_t check_time;                /* that the supervisor spent on the last one */
+    _Atomic int64_t chore_time; /* that it has spent on making buffers and on writing, in all */
+} tg_snapshot_board;
+
+bool tg_snapshot_board_move(tg_snapshot_board *board, tg_snapshot_turn from, tg_snapshot_turn to);
+
+/* A notice: a signal has come, and is kept from the job until it has taken a snapshot or its time is up. All
+ * of these are safe in a signal handler. */
+
+/* Returns whether the signal should wait. One signal may reach several processes, so unless it is known to be
+ * new, one that comes just after a reprieve is taken for the same. */
+bool tg_snapshot_board_notify(tg_snapshot_board *board, double now, bool is_new);
+bool tg_snapshot_board_reprieves(const tg_snapshot_board *board, double now);
+/* The job has begun on the snapshot, and may have all the time that is allowed. */
+void tg_snapshot_board_extend(tg_snapshot_board *board, double now);
+void tg_snapshot_board_end_reprieve(tg_snapshot_board *board, double now);

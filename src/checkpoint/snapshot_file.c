@@ -1,0 +1,59 @@
+#include "checkpoint/snapshot_file.h"
+
+#include "base/text.h"
+
+enum { ROOM_TO_SPARE = 1 << 20 };
+
+bool tg_snapshot_file_begin(tg_snapshot_file *file, const char *store, int64_t serial,
+                            const tg_snapshot_tag *tag, uint64_t size, const void *pickle, size_t pickle_size,
+                            tg_error *error) {
+    *file = (tg_snapshot_file){.save = {.store = store,
+                                        .serial = serial,
+                                        .attempt = tag->attempt,
+                                        .step = tag->step,
+                                        .time_ns = tag->time_ns,
+                                        .pid = tag->pid,
+                                        .snapshot = true},
+                               .zip.file = TG_NO_FILE};
+    TG_FORMAT(file->save.label, "%s", tag->label);
+    if (!serial && !tg_save_claim(&file->save, error))
+        return false;
+    uint64_t room;
+    if (tg_folder_free_space(store, &room, NULL) && room < 3 * size + ROOM_TO_SPARE)
+        return tg_fail(error, TG_ERROR_NO_SPACE,
+                       "it would leave too little room in %s for the job's own saves", store);
+    if (!tg_save_path(file->path, &file->save, TG_SNAPSHOT_FILE))
+        return tg_fail(error, TG_ERROR_OTHER, "the path of %s is too long", store);
+    return tg_file_open(&file->zip.file, file->path, TG_OPEN_CREATE, error) &&
+           tg_zip_add_record(&file->zip, "data.pkl", pickle, pickle_size, error) &&
+           tg_zip_add_record(&file->zip, "byteorder", "little", 6, error);
+}
+
+bool tg_snapshot_file_begin_storage(tg_snapshot_file *file, uint64_t size, uint32_t crc, tg_error *error) {
+    char name[32];
+    TG_FORMAT(name, "data/%u", (unsigned)file->storages++);
+    return tg_zip_begin_record(&file->zip, name, size, crc, error);
+}
+
+bool tg_snapshot_file_commit(tg_snapshot_file *file, tg_error *error) {
+    bool ok = tg_zip_add_record(&file->zip, "version", "3\n", 2, error) && tg_zip_finish(&file->zip, error) &&
+              tg_file_sync(file->zip.file, error);
+    tg_file_close(&file->zip.file);
+    tg_file_info info;
+    if (!ok || !tg_file_describe(file->path, &info, error))
+        return false;
+    tg_saved_file *saved = tg_save_add(&file->save, "", TG_SAVED_WRITTEN, &info);
+    if (!saved)
+        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    TG_FORMAT(saved->name, TG_SNAPSHOT_FILE);
+    return tg_save_commit(&file->save, true, error);
+}
+
+void tg_snapshot_file_close(tg_snapshot_file *file, bool committed) {
+    tg_file_close(&file->zip.file);
+    if (!committed)
+        tg_save_drop(&file->save);
+    tg_save_free(&file->save);
+    free(file->zip.records.items);
+    file->zip.records.items = NULL;
+}

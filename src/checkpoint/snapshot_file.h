@@ -1,0 +1,28 @@
+/* A snapshot in the store: a save whose one file is what torch.save would have written. The supervisor's
+ * helper writes these from a buffer, and the job from its tensors when memory is short. */
+#pragma once
+
+#include "channel/snapshot_board.h"
+#include "checkpoint/save.h"
+#include "checkpoint/zip_write.h"
+
+#define TG_SNAPSHOT_FILE "snapshot.pt"
+
+typedef struct {
+    tg_save save;
+    char path[TG_PATH_MAX];
+    tg_zip_writer zip;
+    uint32_t storages;
+} tg_snapshot_file;
+
+/* Into the folder `serial` of `store`, which is borrowed; with 0, into a new one. Fails with
+ * TG_ERROR_NO_SPACE unless `size` bytes leave room for the job's own saves. Close it in any case. */
+bool tg_snapshot_file_begin(tg_snapshot_file *file, const char *store, int64_t serial,
+                            const tg_snapshot_tag *tag, uint64_t size, const void *pickle, size_t pickle_size,
+                            tg_error *error);
+/* The caller then writes the next storage's `size` bytes to `zip.file`. */
+bool tg_snapshot_file_begin_storage(tg_snapshot_file *file, uint64_t size, uint32_t crc, tg_error *error);
+/* Flushes it, and only then makes it count. */
+bool tg_snapshot_file_commit(tg_snapshot_file *file, tg_error *error);
+/* Unless it was committed, nothing of it stays. */
+void tg_snapshot_file_close(tg_snapshot_file *file, bool committed);

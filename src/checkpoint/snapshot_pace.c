@@ -1,0 +1,71 @@
+#include "checkpoint/snapshot_pace.h"
+
+#include <math.h>
+#include <stddef.h>
+
+#include "os/compiler.h"
+
+/* The rest of the budget is for what we cannot time: cold caches, a GPU's drained queue, supervision. */
+static const double share_spent = 0.7;
+/* Bytes a second: of touching and registering new memory, and of wear on the disk. */
+static const double preparing_speed = 2e9, wearing_speed = 2e6;
+static const double longest_unwritten = 600;
+
+tg_snapshot_pace tg_snapshot_pace_start(double budget, double now) {
+    return (tg_snapshot_pace){.budget = budget, .started = now, .last = now, .least_interval = 1};
+}
+
+/* One slow turn, on a busy machine, goes into the debt and not into the pace. */
+static double interval(const tg_snapshot_pace *pace) {
+    double cost = fmin(pace->cost, pace->cost_before);
+    return fmax(pace->least_interval, (cost + fmin(cost, pace->debt)) / (share_spent * pace->budget));
+}
+
+bool tg_snapshot_pace_is_due(const tg_snapshot_pace *pace, double now, bool saved) {
+    return now - pace->last >= interval(pace) || (saved && !pace->borrowed);
+}
+
+void tg_snapshot_pace_charge(tg_snapshot_pace *pace, double now, double cost, double once) {
+    pace->borrowed = now - pace->last < interval(pace);
+    pace->debt = fmax(0, pace->debt + cost + once - share_spent * pace->budget * (now - pace->last));
+    pace->cost_before = pace->cost > 0 ? pace->cost : cost;
+    pace->cost = cost;
+    pace->last = now;
+}
+
+/* Waiting until the budget had paid for it would leave a large job with no snapshot for minutes. */
+double tg_snapshot_pace_affords_at(const tg_snapshot_pace *pace, uint64_t size) {
+    return pace->started + (pace->prepared + (double)size / preparing_speed) / (10 * pace->budget);
+}
+
+double tg_snapshot_disk_interval(uint64_t size) {
+    return fmin(fmax(5, (double)size / wearing_speed), longest_unwritten);
+}
+
+double tg_snapshot_write_interval(uint64_t size, double last_took) {
+    return fmax(fmax(60, tg_snapshot_disk_interval(size)), 10 * last_took);
+}
+
+static const tg_gauge_kind memories[] = {TG_GAUGE_MEMORY, TG_GAUGE_COMMIT, TG_GAUGE_GROUP_MEMORY,
+                                         TG_GAUGE_PROCESS_MEMORY};
+
+bool tg_snapshot_memory_allows(const tg_gauge gauges[TG_GAUGE_COUNT], uint64_t held, uint64_t wanted) {
+    for (size_t at = 0; at < TG_COUNT(memories); at++) {
+        tg_gauge gauge = gauges[memories[at]];
+        if (gauge.limit > 0 && (double)wanted > ((double)(gauge.limit - gauge.used) + (double)held) / 2)
+            return false;
+    }
+    return true;
+}
+
+/* Giving up a few megabytes would save nobody. */
+bool tg_snapshot_memory_is_short(const tg_gauge gauges[TG_GAUGE_COUNT], uint64_t held) {
+    for (size_t at = 0; at < TG_COUNT(memories); at++) {
+        tg_gauge gauge = gauges[memories[at]];
+        if (gauge.limit > 0 && held &&
+            ((double)(gauge.limit - gauge.used) < (double)held / 2 ||
+             (tg_gauge_share(gauge) > 0.95 && (double)held > (double)gauge.limit / 100)))
+            return true;
+    }
+    return false;
+}

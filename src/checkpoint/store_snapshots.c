@@ -1,0 +1,85 @@
+/* Snapshots are generations too, and are checked and pruned by the same code. But they are a series of their
+ * own, so that they push none of the job's checkpoints out of the store. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "checkpoint/store_tending.h"
+
+static int by_age(const void *one, const void *other) {
+    const tg_save *first = one, *second = other;
+    if (first->attempt != second->attempt)
+        return first->attempt < second->attempt ? -1 : 1;
+    if (first->step != second->step)
+        return first->step < second->step ? -1 : 1;
+    return (first->time_ns > second->time_ns) - (first->time_ns < second->time_ns);
+}
+
+/* A snapshot gets its number when it is written out, which may be long after it was taken. */
+bool tg_store_split_snapshots(tg_saves *saves, tg_saves *snapshots) {
+    if (!(snapshots->saves = calloc(saves->count + 1, sizeof *snapshots->saves)))
+        return false;
+    size_t kept = 0;
+    for (size_t at = 0; at < saves->count; at++)
+        if (saves->saves[at].snapshot)
+            snapshots->saves[snapshots->count++] = saves->saves[at];
+        else
+            saves->saves[kept++] = saves->saves[at];
+    saves->count = kept;
+    qsort(snapshots->saves, snapshots->count, sizeof *snapshots->saves, by_age);
+    return true;
+}
+
+bool tg_store_is_later(const tg_save *save, const tg_resume_point *snapshot) {
+    /* A found file has the step at which it was found. */
+    return tg_resume_point_is_before(snapshot, save->attempt, save->found ? snapshot->step : save->step,
+                                     (double)save->time_ns / 1e9);
+}
+
+bool tg_store_resumes_snapshot(const tg_tending *self) {
+    const tg_generation *chosen = self->generations.chosen;
+    return self->snapshot.exists && !(chosen && chosen->checkpoint->save->label[0] &&
+                                      tg_store_is_later(chosen->checkpoint->save, &self->snapshot));
+}
+
+static void say_what_is_passed_over(tg_tending *self) {
+    const tg_generations *generations = &self->generations;
+    const tg_generation *newest = generations->count ? &generations->all[generations->count - 1] : NULL;
+    if (!newest || newest->standing <= TG_STANDING_GOOD)
+        return;
+    char words[1000];
+    tg_text text = TG_TEXT(words);
+    tg_store_explain(&text, newest);
+    tg_store_notice(self, "%s, so it is passed over", words);
+}
+
+void tg_store_tend_snapshots(tg_tending *self, tg_tending *snapshots, tg_tensor_set *nan) {
+    const tg_store_request *request = self->request;
+    tg_generations *generations = &snapshots->generations;
+    const tg_save *newest =
+        snapshots->saves.count ? &snapshots->saves.saves[snapshots->saves.count - 1] : NULL;
+    self->snapshot = request->in_memory;
+    if (request->finished) {
+        for (size_t at = 0; at < snapshots->saves.count; at++)
+            tg_save_drop(&snapshots->saves.saves[at]);
+        return;
+    }
+    /* The next attempt is not kept waiting while we read a file that it does not need. */
+    if (!newest ||
+        (self->snapshot.exists && !request->disown_attempt && !tg_store_is_later(newest, &self->snapshot)))
+        return;
+    /* Another training call has other tensors, with NaNs of their own. */
+    for (tg_member *member = generations->members; member < generations->members + generations->member_count;
+         member++)
+        member->name.family = tg_text_hash(TG_HASH_START, member->save->label, strlen(member->save->label));
+    snapshots->notices = self->notices;
+    tg_store_check(snapshots);
+    if (!self->alive)
+        say_what_is_passed_over(snapshots);
+    const tg_member *chosen = generations->chosen ? generations->chosen->checkpoint : NULL;
+    if (chosen && (!self->snapshot.exists || tg_store_is_later(chosen->save, &self->snapshot))) {
+        tg_store_describe(&self->snapshot, generations->chosen);
+        *nan = chosen->check.nan;
+    }
+    tg_store_prune(snapshots);
+    self->notices = snapshots->notices;
+}

@@ -1,0 +1,301 @@
+#include "job/snapshot.h"
+
+#include <libdeflate.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "checkpoint/snapshot_file.h"
+#include "checkpoint/snapshot_pace.h"
+#include "job/save.h"
+#include "job/snapshot_gpu.h"
+#include "os/clock.h"
+#include "os/parallel.h"
+#include "os/reprieve.h"
+
+static const double longest_wait = 120;
+/* Of the supervisor's work, how much slows a job that leaves it a core. */
+static const double share_felt = 0.125;
+
+/* What lasts from turn to turn, in the process that takes snapshots. */
+static struct {
+    int64_t pid;
+    tg_snapshot_pace pace;
+    double asked;      /* when `due` was last called */
+    double not_before; /* when a new buffer will be worth its cost */
+    double rival_due;  /* when to see again whether the process that takes them instead is alive */
+    int64_t step;      /* of the last turn, and so are the next two */
+    uint64_t saves;
+    int64_t chore_time;
+    double unpaid; /* seconds of skipped turns */
+} loop;
+
+static struct {
+    bool waits, paused;
+    tg_snapshot_way way;
+    bool begun;
+    double since, seconds, setup;
+    tg_snapshot_tag tag;
+    const tg_snapshot_source *sources;
+    tg_snapshot_mapping *mapping;
+    tg_snapshot_image image;
+    tg_snapshot_file file;
+} turn;
+
+static tg_snapshot_board *get_board(void) {
+    tg_snapshot_board *board = tg_job_channel() ? &tg_job_channel()->block->snapshots : NULL;
+    return board && (board->budget > 0 || board->every > 0) ? board : NULL;
+}
+
+int tg_job_snapshot_is_on(void) {
+    return get_board() != NULL;
+}
+
+static bool should_live_on(bool first) {
+    tg_snapshot_board *board = get_board();
+    return board && (first ? tg_snapshot_board_notify(board, tg_clock_now(), false)
+                           : tg_snapshot_board_reprieves(board, tg_clock_now()));
+}
+
+void tg_job_snapshot_serve_trainer(int expected) {
+    const tg_snapshot_board *board = get_board();
+    if (board && (expected || board->taker))
+        tg_reprieve_start(should_live_on, true);
+}
+
+static bool become_taker(tg_snapshot_board *board, double now) {
+    const tg_progress *progress = tg_job_progress();
+    int64_t pid = progress->process.pid, rival = board->taker;
+    if (rival == pid && loop.pid == pid)
+        return true;
+    if (progress->role == TG_ROLE_LOADER_WORKER || (rival && now < loop.rival_due))
+        return false;
+    loop.rival_due = now + 1;
+    tg_process alive;
+    if ((rival && rival != pid && tg_process_identify(rival, &alive)) ||
+        !atomic_compare_exchange_strong(&board->taker, &rival, pid))
+        return false;
+    tg_snapshot_board_move(board, TG_TURN_FILLING, TG_TURN_OPEN); /* that one may have died in a turn */
+    if (loop.pid != pid) {
+        tg_snapshot_mappings_disown();
+        memset(&loop, 0, sizeof loop);
+        loop.pid = pid;
+        loop.pace = tg_snapshot_pace_start(board->budget, now);
+        loop.step = progress->step - (int64_t)progress->steps;
+        loop.saves = progress->saves;
+        loop.chore_time = board->chore_time;
+    }
+    loop.asked = now;
+    tg_reprieve_start(should_live_on, false);
+    return true;
+}
+
+int tg_job_snapshot_due(void) {
+    tg_snapshot_board *board = get_board();
+    double now = tg_clock_now();
+    if (!board || !become_taker(board, now))
+        return 0;
+    atomic_store_explicit(&board->step_time, (int64_t)((now - loop.asked) * 1e6), memory_order_relaxed);
+    loop.asked = now;
+    if (board->to_disk && turn.way != TG_SNAPSHOT_TO_MEMORY)
+        tg_snapshot_mappings_clear();
+    const tg_progress *progress = tg_job_progress();
+    if (board->noticed || board->every)
+        return board->noticed || progress->step / board->every > loop.step / board->every;
+    return (board->to_disk || (board->turn == TG_TURN_OPEN && now >= loop.not_before)) &&
+           tg_snapshot_pace_is_due(&loop.pace, now, progress->saves != loop.saves && !board->to_disk);
+}
+
+void tg_job_snapshot_stop(void) {
+    tg_snapshot_board *board = get_board();
+    int64_t pid = board ? tg_job_progress()->process.pid : 0;
+    if (board && atomic_compare_exchange_strong(&board->taker, &pid, 0))
+        tg_reprieve_end();
+}
+
+int tg_job_snapshot_start(int wait) {
+    tg_snapshot_board *board = get_board();
+    double now = tg_clock_now();
+    if (!board || !become_taker(board, now))
+        return 0;
+    turn.tag = (tg_snapshot_tag){.step = tg_job_get_step(),
+                                 .time_ns = (int64_t)(tg_clock_wall() * 1e9),
+                                 .pid = loop.pid,
+                                 .attempt = tg_job_attempt(),
+                                 .urgent = board->noticed != 0};
+    turn.waits = wait || turn.tag.urgent || board->every;
+    turn.way = TG_SNAPSHOT_SKIPPED;
+    turn.begun = turn.paused = false;
+    turn.since = now;
+    turn.seconds = turn.setup = 0;
+    if (turn.tag.urgent)
+        tg_snapshot_board_extend(board, now);
+    return wait || turn.tag.urgent ? 2 : 1;
+}
+
+static void pause_clock(bool paused) {
+    double now = tg_clock_now();
+    turn.seconds += turn.paused ? 0 : now - turn.since;
+    turn.since = now;
+    turn.paused = paused;
+}
+
+static void count_setup(double seconds) {
+    turn.setup += seconds;
+    loop.pace.prepared += seconds;
+}
+
+static bool fits(const tg_snapshot_place *place, uint64_t size) {
+    return size <= place->size && place->size <= 2 * size + (64 << 20);
+}
+
+/* With the turn in hand. Unless it returns true, the turn has been handed back. */
+static bool take_offer(tg_snapshot_board *board, uint64_t size) {
+    const tg_snapshot_place *place = &board->offered;
+    if (fits(place, size) && (turn.mapping = tg_snapshot_mappings_find(place)))
+        return true;
+    double now = tg_clock_now();
+    if (!turn.waits && now < (loop.not_before = tg_snapshot_pace_affords_at(&loop.pace, size))) {
+        board->turn = TG_TURN_OPEN;
+        return false;
+    }
+    if (!fits(place, size)) {
+        tg_snapshot_mappings_remove(place);
+        board->wanted = size;
+        board->turn = TG_TURN_WANTING;
+        return false;
+    }
+    turn.mapping = tg_snapshot_mappings_add(place);
+    count_setup(tg_clock_now() - now);
+    if (!turn.mapping) {
+        board->to_disk = 1;
+        board->turn = TG_TURN_OPEN;
+    }
+    return turn.mapping != NULL;
+}
+
+static bool find_buffer(tg_snapshot_board *board, uint64_t size) {
+    for (double until = tg_clock_now() + longest_wait; !board->to_disk;) {
+        if (tg_snapshot_board_move(board, TG_TURN_OPEN, TG_TURN_FILLING) && take_offer(board, size))
+            return true;
+        if (!turn.waits || tg_clock_now() > until)
+            break;
+        tg_job_beat();
+        pause_clock(true);
+        tg_clock_sleep(0.001);
+        pause_clock(false);
+    }
+    return false;
+}
+
+static bool complain(const tg_error *error) {
+    char text[sizeof error->text + 100];
+    TG_FORMAT(text, "could not write a snapshot out: %s", error->text);
+    tg_job_notice(text);
+    return false;
+}
+
+int tg_job_snapshot_begin(const char *label, const void *pickle, uint64_t pickle_size,
+                          const tg_snapshot_source *sources, uint32_t count) {
+    tg_snapshot_board *board = get_board();
+    uint64_t size = tg_snapshot_image_size(sources, count, pickle_size);
+    tg_error error;
+    TG_FORMAT(turn.tag.label, "%s", label);
+    turn.sources = sources;
+    turn.begun = true;
+    if (find_buffer(board, size)) {
+        turn.image = tg_snapshot_image_begin(turn.mapping->memory.data, sources, count, pickle, pickle_size);
+        turn.way = TG_SNAPSHOT_TO_MEMORY;
+    } else if (board->to_disk) {
+        tg_snapshot_mappings_clear();
+        loop.pace.least_interval = tg_snapshot_disk_interval(size);
+        turn.way = TG_SNAPSHOT_TO_DISK;
+        tg_job_save_enter();
+        if (!tg_snapshot_file_begin(&turn.file, tg_job_save_store(), 0, &turn.tag, size, pickle,
+                                    (size_t)pickle_size, &error) &&
+            !complain(&error))
+            return TG_SNAPSHOT_SKIPPED;
+    }
+    return (int)turn.way;
+}
+
+int tg_job_snapshot_can_use_gpu(void) {
+    return tg_snapshot_gpu_load();
+}
+
+int tg_job_snapshot_copy(void) {
+    pause_clock(true);
+    bool ok = tg_snapshot_gpu_drain(turn.sources, turn.image.header.count);
+    pause_clock(false);
+    if (!ok)
+        return false;
+    tg_snapshot_gpu_pin(turn.mapping);
+    count_setup(tg_clock_now() - turn.since);
+    ok = tg_snapshot_gpu_enqueue(&turn.image, turn.sources);
+    tg_snapshot_image_fill(&turn.image, turn.sources, tg_parallel_cores());
+    return ok && tg_snapshot_gpu_await_early();
+}
+
+int tg_job_snapshot_is_copying(void) {
+    return tg_snapshot_gpu_is_copying();
+}
+
+void *tg_job_snapshot_storage(uint32_t index) {
+    return turn.image.bytes + turn.image.storages[index].offset;
+}
+
+void tg_job_snapshot_leave(void) {
+    pause_clock(true);
+}
+
+int tg_job_snapshot_write(const void *bytes, uint64_t size) {
+    tg_error error;
+    tg_job_beat();
+    return (tg_snapshot_file_begin_storage(&turn.file, size, libdeflate_crc32(0, bytes, (size_t)size),
+                                           &error) &&
+            tg_file_write(turn.file.zip.file, bytes, (size_t)size, &error)) ||
+           complain(&error);
+}
+
+static void charge(tg_snapshot_board *board, int busy_threads) {
+    double felt = busy_threads >= tg_parallel_cores() ? 1 : share_felt;
+    int64_t chore_time = board->chore_time;
+    double checking = turn.way == TG_SNAPSHOT_TO_MEMORY ? (double)board->check_time / 1e6 : 0;
+    tg_snapshot_pace_charge(&loop.pace, tg_clock_now(), turn.seconds - turn.setup + felt * checking,
+                            loop.unpaid + turn.setup + felt * (double)(chore_time - loop.chore_time) / 1e6);
+    loop.unpaid = 0;
+    loop.chore_time = chore_time;
+    loop.step = turn.tag.step;
+    loop.saves = tg_job_progress()->saves;
+}
+
+int tg_job_snapshot_end(int complete, int busy_threads) {
+    tg_snapshot_board *board = get_board();
+    tg_error error;
+    if (!board || loop.pid != tg_job_progress()->process.pid)
+        return 0; /* a fork, in the middle of its parent's turn */
+    pause_clock(false);
+    if (turn.way == TG_SNAPSHOT_TO_MEMORY) {
+        complete = tg_snapshot_gpu_await_all() && complete;
+        board->taken = turn.tag;
+        board->turn = complete ? TG_TURN_FULL : TG_TURN_OPEN;
+    } else if (turn.way == TG_SNAPSHOT_TO_DISK) {
+        complete = complete && (tg_snapshot_file_commit(&turn.file, &error) || complain(&error));
+        tg_snapshot_file_close(&turn.file, complete);
+        tg_job_save_leave();
+    }
+    pause_clock(true);
+    /* A turn that failed counts as one, so that a state which cannot be pickled costs no more than another.
+     */
+    if (turn.way == TG_SNAPSHOT_SKIPPED && turn.begun && !turn.waits)
+        loop.unpaid += turn.seconds;
+    else
+        charge(board, busy_threads);
+    turn.way = TG_SNAPSHOT_SKIPPED;
+    if (turn.tag.urgent) {
+        board->noticed = 0;
+        tg_snapshot_board_end_reprieve(board, tg_clock_now());
+        tg_reprieve_end();
+    }
+    tg_reprieve_start(should_live_on, false);
+    return complete;
+}

@@ -1,0 +1,164 @@
+#include "job/snapshot_gpu.h"
+
+#include "os/gpu_code.h"
+#include "os/library.h"
+
+enum { NOT_READY = 600, STREAM_NON_BLOCKING = 1, EVENT_WITHOUT_TIMING = 2, PINNED_FOR_ALL_CONTEXTS = 1 };
+
+/* Each returns 0, or an error's number. */
+static struct {
+    int (*get_device)(int *device, int ordinal);
+    int (*retain_context)(void **context, int device);
+    int (*push_context)(void *context);
+    int (*pop_context)(void **context);
+    int (*await_context)(void);
+    int (*create_stream)(void **stream, unsigned flags);
+    int (*query_stream)(void *stream);
+    int (*await_stream)(void *stream);
+    int (*create_event)(void **event, unsigned flags);
+    int (*record_event)(void *event, void *stream);
+    int (*await_event)(void *event);
+    int (*pin)(void *buffer, size_t size, unsigned flags);
+    int (*unpin)(void *buffer);
+    int (*copy)(void *to, uint64_t from, size_t size, void *stream);
+} driver;
+
+typedef struct {
+    void *context, *stream, *early_done;
+    bool in_use; /* by this snapshot */
+} gpu;
+
+static gpu gpus[TG_SNAPSHOT_GPUS];
+static void *pinning_context;
+
+bool tg_snapshot_gpu_load(void) {
+    char path[TG_PATH_MAX];
+    if (driver.copy)
+        return true;
+    void *library = tg_library_find_loaded(path, tg_gpu_code_driver) ? tg_library_open(path) : NULL;
+    return tg_library_find(library, "cuDeviceGet", &driver.get_device) &&
+           tg_library_find(library, "cuDevicePrimaryCtxRetain", &driver.retain_context) &&
+           tg_library_find(library, "cuCtxPushCurrent_v2", &driver.push_context) &&
+           tg_library_find(library, "cuCtxPopCurrent_v2", &driver.pop_context) &&
+           tg_library_find(library, "cuCtxSynchronize", &driver.await_context) &&
+           tg_library_find(library, "cuStreamCreate", &driver.create_stream) &&
+           tg_library_find(library, "cuStreamQuery", &driver.query_stream) &&
+           tg_library_find(library, "cuStreamSynchronize", &driver.await_stream) &&
+           tg_library_find(library, "cuEventCreate", &driver.create_event) &&
+           tg_library_find(library, "cuEventRecord", &driver.record_event) &&
+           tg_library_find(library, "cuEventSynchronize", &driver.await_event) &&
+           tg_library_find(library, "cuMemHostRegister_v2", &driver.pin) &&
+           tg_library_find(library, "cuMemHostUnregister", &driver.unpin) &&
+           tg_library_find(library, "cuMemcpyDtoHAsync_v2", &driver.copy);
+}
+
+typedef struct {
+    const tg_snapshot_image *image;
+    const tg_snapshot_source *sources;
+} snapshot;
+
+static bool on_each(int (*work)(gpu *one, const snapshot *taken), const snapshot *taken) {
+    bool ok = true;
+    for (gpu *one = gpus; one < gpus + TG_SNAPSHOT_GPUS; one++) {
+        void *ours;
+        if (!one->in_use)
+            continue;
+        if (driver.push_context(one->context) != 0)
+            return false;
+        ok = work(one, taken) == 0 && ok;
+        driver.pop_context(&ours);
+    }
+    return ok;
+}
+
+static int drain(gpu *one, const snapshot *unused) {
+    (void)unused;
+    pinning_context = one->context;
+    return (!one->stream && driver.create_stream(&one->stream, STREAM_NON_BLOCKING)) ||
+           (!one->early_done && driver.create_event(&one->early_done, EVENT_WITHOUT_TIMING)) ||
+           driver.await_context();
+}
+
+bool tg_snapshot_gpu_drain(const tg_snapshot_source *sources, uint32_t count) {
+    for (uint32_t at = 0; at < count; at++) {
+        if (sources[at].lane < TG_LANE_GPU)
+            continue;
+        uint64_t ordinal = (sources[at].lane - TG_LANE_GPU) / 2;
+        int device;
+        if (ordinal >= TG_SNAPSHOT_GPUS ||
+            (!gpus[ordinal].context && (driver.get_device(&device, (int)ordinal) ||
+                                        driver.retain_context(&gpus[ordinal].context, device))))
+            return false;
+        gpus[ordinal].in_use = true;
+    }
+    return on_each(drain, NULL);
+}
+
+static void unpin(void *buffer) {
+    void *ours;
+    if (driver.push_context(pinning_context) != 0)
+        return;
+    driver.unpin(buffer);
+    driver.pop_context(&ours);
+}
+
+void tg_snapshot_gpu_pin(tg_snapshot_mapping *mapping) {
+    void *ours;
+    bool wanted = false;
+    for (const gpu *one = gpus; one < gpus + TG_SNAPSHOT_GPUS; one++)
+        wanted |= one->in_use;
+    if (!wanted || mapping->unpin || driver.push_context(pinning_context) != 0)
+        return;
+    driver.pin(mapping->memory.data, mapping->memory.size, PINNED_FOR_ALL_CONTEXTS);
+    driver.pop_context(&ours);
+    mapping->unpin = unpin;
+}
+
+static int enqueue_lane(const gpu *one, const snapshot *taken, bool late) {
+    uint64_t lane = TG_LANE_GPU + 2 * (uint64_t)(one - gpus) + late;
+    int failure = 0;
+    for (uint32_t at = 0; !failure && at < taken->image->header.count; at++) {
+        const tg_snapshot_source *source = &taken->sources[at];
+        if (source->lane == lane && source->size)
+            failure = driver.copy(taken->image->bytes + taken->image->storages[at].offset, source->address,
+                                  (size_t)source->size, one->stream);
+    }
+    return failure;
+}
+
+static int enqueue(gpu *one, const snapshot *taken) {
+    return enqueue_lane(one, taken, false) || driver.record_event(one->early_done, one->stream) ||
+           enqueue_lane(one, taken, true);
+}
+
+bool tg_snapshot_gpu_enqueue(const tg_snapshot_image *image, const tg_snapshot_source *sources) {
+    return on_each(enqueue, &(snapshot){image, sources});
+}
+
+static int await_early(gpu *one, const snapshot *unused) {
+    (void)unused;
+    return driver.await_event(one->early_done);
+}
+
+bool tg_snapshot_gpu_await_early(void) {
+    return on_each(await_early, NULL);
+}
+
+static int query(gpu *one, const snapshot *unused) {
+    (void)unused;
+    return driver.query_stream(one->stream) == NOT_READY;
+}
+
+bool tg_snapshot_gpu_is_copying(void) {
+    return !on_each(query, NULL);
+}
+
+static int await_all(gpu *one, const snapshot *unused) {
+    (void)unused;
+    one->in_use = false;
+    return one->stream ? driver.await_stream(one->stream) : 0;
+}
+
+bool tg_snapshot_gpu_await_all(void) {
+    return on_each(await_all, NULL);
+}

@@ -1,0 +1,27 @@
+/* Copies a snapshot's sources from NVIDIA GPUs, through the driver that the job has loaded. The driver's own
+ * calls leave no error behind for the job's next one to find, as the runtime's would.
+ *
+ * The buffer is pinned, and the copies run on a stream of ours. Those in a GPU's late lane may go on while
+ * the job computes, since nothing changes them until it has joined. */
+#pragma once
+
+#include "checkpoint/snapshot_image.h"
+#include "job/snapshot_mappings.h"
+
+/* GPU n has the lanes TG_LANE_GPU + 2n and, as its late one, the next. The Python layer uses these numbers
+ * too.
+ */
+enum { TG_LANE_HOST, TG_LANE_OTHER, TG_LANE_GPU, TG_SNAPSHOT_GPUS = 64 };
+
+bool tg_snapshot_gpu_load(void);
+/* In this order. Each is false after an error, which the job is bound to meet too. */
+
+/* Waits for the job's own work on each GPU that has a source. */
+bool tg_snapshot_gpu_drain(const tg_snapshot_source *sources, uint32_t count);
+/* If the driver refuses, the copies are only slower. */
+void tg_snapshot_gpu_pin(tg_snapshot_mapping *mapping);
+bool tg_snapshot_gpu_enqueue(const tg_snapshot_image *image, const tg_snapshot_source *sources);
+bool tg_snapshot_gpu_await_early(void);
+bool tg_snapshot_gpu_is_copying(void);
+/* Call after a drain, whatever came of it. */
+bool tg_snapshot_gpu_await_all(void);

@@ -1,0 +1,36 @@
+#include "os/parallel.h"
+
+#include <windows.h>
+
+typedef struct {
+    void (*work)(void *context);
+    void *context;
+} call;
+
+int tg_parallel_cores(void) {
+    DWORD_PTR cores = 0, all;
+    int count = 0;
+    for (GetProcessAffinityMask(GetCurrentProcess(), &cores, &all); cores; cores &= cores - 1)
+        count++;
+    return count ? count : (int)GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
+}
+
+static DWORD WINAPI run(void *context) {
+    const call *self = context;
+    self->work(self->context);
+    return 0;
+}
+
+void tg_parallel_run(int threads, void (*work)(void *context), void *context) {
+    HANDLE others[TG_PARALLEL_MAX - 1];
+    call self = {work, context};
+    int started = 0;
+    while (started < threads - 1 && started < TG_PARALLEL_MAX - 1 &&
+           (others[started] = CreateThread(NULL, 0, run, &self, 0, NULL)))
+        started++;
+    work(context);
+    while (started) {
+        WaitForSingleObject(others[--started], INFINITE);
+        CloseHandle(others[started]);
+    }
+}

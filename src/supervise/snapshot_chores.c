@@ -1,0 +1,247 @@
+/* The work on snapshots that is kept off the event loop, and what follows from each piece. */
+#include <string.h>
+
+#include "base/text.h"
+#include "checkpoint/save.h"
+#include "checkpoint/snapshot_pace.h"
+#include "os/clock.h"
+#include "os/parallel.h"
+#include "os/usage.h"
+#include "supervise/helper.h"
+#include "supervise/snapshot_state.h"
+
+static const double check_deadline = 600, write_deadline = 3600;
+enum { GRAIN = 64 << 10 };
+
+tg_snapshot_place tg_snapshots_place(const tg_snapshots *self, int buffer) {
+    const tg_shared_memory *memory = &self->buffers[buffer].memory;
+    tg_snapshot_place place = {.size = memory->data ? memory->size : 0, .id = self->buffers[buffer].id};
+    TG_FORMAT(place.name, "%s", memory->name);
+    return place;
+}
+
+uint64_t tg_snapshots_memory_held(const tg_snapshots *self) {
+    uint64_t held = 0;
+    for (int buffer = 0; buffer < TG_SNAPSHOT_BUFFERS; buffer++)
+        held += tg_snapshots_place(self, buffer).size;
+    return held;
+}
+
+void tg_snapshots_give_up_memory(tg_snapshots *self, const char *why) {
+    if (self->to_disk)
+        return;
+    self->to_disk = self->write_asked = true;
+    tg_run_notice(self->run, "snapshots now go straight to the disk, and less often: %s", why);
+}
+
+static void read_gauges(const tg_snapshots *self, tg_gauge gauges[TG_GAUGE_COUNT]) {
+    tg_oom_count unused;
+    tg_usage_of_machine(gauges, &unused);
+    if (self->chore.pid)
+        tg_usage_of_process(self->chore.pid, gauges);
+}
+
+static bool make_buffer(tg_snapshots *self, tg_error *error) {
+    tg_gauge gauges[TG_GAUGE_COUNT] = {{0}};
+    tg_shared_memory_close(&self->chore.memory);
+    read_gauges(self, gauges);
+    /* With room for a list of losses to grow. */
+    uint64_t size = (self->chore.size + self->chore.size / 64) / GRAIN * GRAIN + (uint64_t)2 * GRAIN;
+    tg_figure both = tg_text_size(TG_SNAPSHOT_BUFFERS * size);
+    if (self->chore.limit && TG_SNAPSHOT_BUFFERS * size > self->chore.limit)
+        return tg_fail(error, TG_ERROR_NO_MEMORY, "they would take %s of memory, past --snapshot-gb",
+                       both.text);
+    if (self->chore.size > SIZE_MAX / 8 ||
+        !tg_snapshot_memory_allows(gauges, self->chore.held, TG_SNAPSHOT_BUFFERS * size))
+        return tg_fail(error, TG_ERROR_NO_MEMORY, "they would take %s, over half of the memory that is left",
+                       both.text);
+    return tg_snapshot_make_buffer(&self->chore.memory, (size_t)size, error);
+}
+
+static void call_helper(tg_helper helper, const tg_snapshot_order *order, tg_snapshot_result *result,
+                        double deadline, const atomic_int *stops) {
+    tg_error error;
+    if (!tg_helper_call(helper, order, result, deadline, stops, &error))
+        result->error = error;
+}
+
+static void do_chore(void *context) {
+    tg_snapshots *self = context;
+    tg_snapshot_result *result = &self->chore.result;
+    tg_gauge gauges[TG_GAUGE_COUNT] = {{0}};
+    tg_save save = {.store = self->store};
+    double started = tg_clock_now();
+    switch (self->chore.kind) {
+    case TG_CHORE_MAKE:
+        result->ok = make_buffer(self, &result->error);
+        break;
+    case TG_CHORE_CHECK:
+        call_helper(TG_HELPER_CHECK_SNAPSHOT, &self->chore.order, result, check_deadline,
+                    &self->run->mailbox.stops);
+        break;
+    case TG_CHORE_CLAIM:
+        result->ok = tg_save_claim(&save, &result->error);
+        self->chore.serial = save.serial;
+        break;
+    case TG_CHORE_GAUGE:
+        read_gauges(self, gauges);
+        result->ok = !tg_snapshot_memory_is_short(gauges, self->chore.held);
+        break;
+    }
+    self->chore.seconds = tg_clock_now() - started;
+}
+
+static void pass_over(tg_snapshots *self, const tg_snapshot_tag *tag, const tg_error *error) {
+    tg_run_notice(self->run, "the snapshot of step %s cannot be used: %s", tg_text_count(tag->step).text,
+                  error->text);
+}
+
+static bool is_healthy(tg_snapshots *self, const tg_snapshot_tag *tag, const tg_snapshot_result *result) {
+    if (!result->ok) {
+        pass_over(self, tag, &result->error);
+        return false;
+    }
+    bool comparable = self->baseline.known && strcmp(self->baseline.label, tag->label) == 0;
+    if (tg_tensor_set_poisons(&result->nan, result->tensors, comparable ? &self->baseline.nan : NULL)) {
+        /* A job that has diverged poisons every one from then on. */
+        if (!self->told_of_poison)
+            tg_run_notice(
+                self->run,
+                "the snapshot of step %s has new NaNs (the first NaN is in %s), so it does not count",
+                tg_text_count(tag->step).text, result->nan.first);
+        self->told_of_poison = true;
+        return false;
+    }
+    self->baseline.known = true;
+    self->baseline.nan = result->nan;
+    TG_FORMAT(self->baseline.label, "%s", tag->label);
+    return true;
+}
+
+static void take_check(tg_snapshots *self) {
+    tg_snapshot_buffer *buffer = &self->buffers[self->chore.buffer];
+    tg_snapshot_result *result = &self->chore.result;
+    if (self->chore.buffer == self->roles.unchecked) {
+        buffer->digest = result->digest;
+        self->write_asked |= buffer->tag.urgent || self->to_disk;
+        tg_snapshot_buffers_judge(&self->roles, is_healthy(self, &buffer->tag, result));
+    } else if (!result->ok || result->digest != buffer->digest) {
+        if (result->ok)
+            tg_fail(&result->error, TG_ERROR_OTHER, "it has changed in memory since it was taken");
+        pass_over(self, &buffer->tag, &result->error);
+        tg_snapshot_buffers_discard(&self->roles);
+    }
+    if (self->board)
+        self->board->check_time = (int64_t)(self->chore.seconds * 1e6);
+}
+
+static void fail_to_write(tg_snapshots *self, const tg_error *error) {
+    tg_run_notice(self->run, "could not write a snapshot out, so a power cut would lose it: %s", error->text);
+    self->write_asked = false;
+    self->write_failed = true;
+    self->write_due = tg_clock_now() + tg_snapshot_write_interval(0, 0);
+}
+
+static void take_chore(tg_snapshots *self) {
+    const tg_snapshot_result *result = &self->chore.result;
+    switch (self->chore.kind) {
+    case TG_CHORE_MAKE:
+        self->buffers[self->chore.buffer].memory = self->chore.memory;
+        self->buffers[self->chore.buffer].id =
+            ++self->buffers_made * TG_SNAPSHOT_BUFFERS + (uint64_t)self->chore.buffer;
+        self->wanted = 0;
+        tg_snapshot_buffers_take_back(&self->roles, false);
+        if (!result->ok)
+            tg_snapshots_give_up_memory(self, result->error.text);
+        if (self->board)
+            self->board->chore_time += (int64_t)(self->chore.seconds * 1e6);
+        break;
+    case TG_CHORE_CHECK:
+        take_check(self);
+        break;
+    case TG_CHORE_CLAIM:
+        self->claimed = result->ok ? self->chore.serial : 0;
+        if (!result->ok)
+            fail_to_write(self, &result->error);
+        break;
+    case TG_CHORE_GAUGE:
+        if (!result->ok)
+            tg_snapshots_give_up_memory(self, "memory is running short");
+        break;
+    }
+}
+
+void tg_snapshots_start_chore(tg_snapshots *self, tg_snapshot_chore kind, int buffer, bool wait) {
+    self->chore.kind = kind;
+    self->chore.buffer = buffer;
+    self->chore.pid = self->board ? self->board->taker : 0;
+    if (kind == TG_CHORE_MAKE) {
+        self->chore.memory = self->buffers[buffer].memory;
+        self->buffers[buffer].memory = (tg_shared_memory){0};
+        self->chore.size = self->wanted;
+        self->chore.limit = (uint64_t)(self->run->history->settings.snapshots.gigabytes * 1e9);
+    } else if (kind == TG_CHORE_CHECK) {
+        self->chore.order.place = tg_snapshots_place(self, buffer);
+        self->chore.order.threads = self->board ? 1 : tg_parallel_cores();
+    }
+    self->chore.held = tg_snapshots_memory_held(self);
+    if (wait || !tg_task_start(&self->chore.task, &self->run->mailbox, do_chore, self)) {
+        do_chore(self);
+        take_chore(self);
+    }
+}
+
+void tg_snapshots_collect_chore(tg_snapshots *self, bool wait) {
+    if (tg_task_collect(&self->chore.task, wait))
+        take_chore(self);
+}
+
+static void write_out(void *context) {
+    tg_snapshots *self = context;
+    double started = tg_clock_now();
+    call_helper(TG_HELPER_WRITE_SNAPSHOT, &self->write.order, &self->write.result, write_deadline,
+                &self->write.stops);
+    if (!self->write.result.ok)
+        tg_save_drop(&(tg_save){.store = self->store, .serial = self->write.order.serial});
+    self->write.seconds = tg_clock_now() - started;
+}
+
+void tg_snapshots_start_write(tg_snapshots *self) {
+    if (!self->claimed || !tg_snapshot_buffers_begin_write(&self->roles))
+        return;
+    const tg_snapshot_buffer *buffer = &self->buffers[self->roles.writing];
+    self->write.order = (tg_snapshot_order){.place = tg_snapshots_place(self, self->roles.writing),
+                                            .tag = buffer->tag,
+                                            .digest = buffer->digest,
+                                            .serial = self->claimed};
+    TG_FORMAT(self->write.order.store, "%s", self->store);
+    if (!tg_task_start(&self->write.task, &self->run->mailbox, write_out, self)) {
+        tg_snapshot_buffers_end_write(&self->roles, false);
+        return;
+    }
+    self->claimed = 0;
+    self->write_asked = false;
+}
+
+void tg_snapshots_collect_write(tg_snapshots *self, bool wait) {
+    if (!tg_task_collect(&self->write.task, wait))
+        return;
+    const tg_snapshot_result *result = &self->write.result;
+    if (result->damaged && self->roles.writing == self->roles.healthy)
+        tg_snapshot_buffers_discard(&self->roles);
+    tg_snapshot_buffers_end_write(&self->roles, result->ok);
+    double given = self->run->history->settings.snapshots.write_seconds;
+    if (result->ok) {
+        self->written = self->write.order.serial;
+        self->write_failed = false;
+        self->write_due = tg_clock_now() +
+                          (given > 0 ? given : tg_snapshot_write_interval(result->size, self->write.seconds));
+    } else if (result->damaged) {
+        pass_over(self, &self->write.order.tag, &result->error);
+    } else if (!self->write.stops) {
+        fail_to_write(self, &result->error);
+    }
+    /* The store reads the file once more, to verify it. */
+    if (self->board)
+        self->board->chore_time += (int64_t)(1.5 * result->seconds * 1e6);
+}

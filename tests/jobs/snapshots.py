@@ -1,0 +1,60 @@
+"""A small loop on the snapshots' own seam. Usage: snapshots.py STEPS [DEVICE]
+
+It runs the Python in the variable AFTER_STEP after each step, and that in SETUP before the first.
+"""
+
+import hashlib
+import os
+import sys
+import time
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from faults import record_step
+from trainguard import _library, _snapshot
+
+steps, device = int(sys.argv[1]), (sys.argv[2:] or ["cpu"])[0]
+attempt = _library.attempt()
+torch.manual_seed(0)
+model = nn.Sequential(nn.Linear(8, 16), nn.BatchNorm1d(16), nn.Dropout(), nn.Linear(16, 1)).to(device)
+optimizer = torch.optim.Adam(model.parameters())
+extra = {}
+batches = iter(int, 1)
+
+
+def wait_for(name):
+    Path(f"{name}.waiting").write_text(str(os.getpid()))
+    while not Path(name).exists():
+        time.sleep(0.01)
+
+
+def gather():
+    return {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "step": step, "extra": extra}
+
+
+step = 0
+exec(os.environ.get("SETUP", ""))
+if _snapshot.resumes():
+    state = _snapshot.load()
+    model.load_state_dict(state["model"])
+    optimizer.load_state_dict(state["optimizer"])
+    step, extra = state["step"], state["extra"]
+    _library.resumed(_library.EXACT)
+
+while step < steps:
+    step += 1
+    torch.manual_seed(step)
+    next(batches)
+    loss = model(torch.randn(4, 8, device=device)).square().mean()
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    record_step(".", step, loss.item())
+    exec(os.environ.get("AFTER_STEP", ""))
+    if _snapshot.due():
+        _snapshot.take("loop", gather)
+_snapshot.stop()
+values = repr([tensor.tolist() for tensor in model.state_dict().values()])
+print("final weights", hashlib.sha256(values.encode()).hexdigest())
