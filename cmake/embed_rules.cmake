@@ -1,6 +1,6 @@
-# Writes OUTPUT, a C file that holds every rules/*.rules under ROOT. Run with `cmake -P`.
+# Writes OUTPUT, a C file that holds every *.rules of FOLDER in TABLE. Run with `cmake -P`.
 # The text goes in as bytes, because MSVC limits the length of a string literal.
-file(GLOB paths ${ROOT}/rules/*.rules)
+file(GLOB paths ${FOLDER}/*.rules)
 set(arrays "")
 set(table "")
 foreach(path ${paths})
@@ -13,4 +13,4 @@ foreach(path ${paths})
   string(APPEND table "    {\"${name}\", (const char *)${symbol}},\n")
 endforeach()
 file(WRITE ${OUTPUT}
-  "#include \"rules/rules.h\"\n${arrays}const tg_rule_file tg_rule_files[] = {\n${table}    {0, 0}};\n")
+  "#include \"rules/rules.h\"\n${arrays}const tg_rule_file ${TABLE}[] = {\n${table}    {0, 0}};\n")

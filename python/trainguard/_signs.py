@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import errno
 import math
+import os
 import time
 from typing import Any
 
@@ -13,6 +14,16 @@ from trainguard import _library
 # Declared now: once memory has run out, that may no longer work.
 _refused = _library.declare(_library.quick, "tg_job_refused", None, ctypes.c_char_p)
 _loss = _library.declare(_library.quick, "tg_job_loss", None, ctypes.c_int64)
+_hold_save = _library.declare(
+    _library.blocking,
+    "tg_job_hold_save",
+    ctypes.c_int,
+    ctypes.c_char_p,
+    ctypes.c_int64,
+    ctypes.c_double,
+    ctypes.c_void_p,
+)
+_GIVE_UP, _WAIT, _TRY = range(3)
 
 
 def report_refused_memory(error: BaseException | None) -> None:
@@ -26,27 +37,47 @@ def report_refused_memory(error: BaseException | None) -> None:
         error = error.__context__
 
 
+def hold_save(path: str | bytes | os.PathLike[str], size: int = 0) -> bool:
+    """Wait until a save that met a full disk is worth another try. False when it should fail instead."""
+    start, room, answer = time.monotonic(), ctypes.c_int64(-1), _WAIT
+    while answer == _WAIT:
+        answer = _hold_save(os.fsencode(path), size, time.monotonic() - start, ctypes.byref(room))
+    return answer == _TRY
+
+
 class LossWatch:
     """Looks at the loss now and then. A GPU's is copied without waiting, and read at a later pass.
 
     A loss scaler's overflows give infinities, or a NaN that the next batch does not repeat. Neither counts.
     """
 
-    SECONDS_APART, NANS_IN_A_ROW = 0.5, 8
+    SECONDS_APART, PASSES_APART, NANS_IN_A_ROW = 0.5, 16, 8
 
     def __init__(self, torch: Any) -> None:
         self.torch = torch
-        self.due = 0.0
+        self.due, self.passes_left = 0.0, 0.0
         self.pending: tuple[Any, Any, int] | None = None
-        self.nans = self.nan_since = 0
+        self.nans = self.nan_since = self.last_sound = 0
+        self.weights: Any = None
+        self.replay: Any = None
+        steps = _library.remedies().get("replay")
+        if steps:
+            with _library.guarded("replay the NaN"):
+                from trainguard import _nans
+
+                self.replay = _nans.Replay(torch, steps)
 
     def on_backward(self, loss: Any) -> None:
-        if time.monotonic() < self.due:
+        if self.replay:
+            self.replay.on_backward(loss)
+        self.passes_left -= 1
+        if self.passes_left > 0 and time.monotonic() < self.due:
             return
-        self.due = math.inf  # and so it stays, if the look fails
+        self.due = self.passes_left = math.inf  # and so they stay, if the look fails
         with _library.guarded("watch the loss"):
             self.look(loss)
-            self.due = time.monotonic() + (0 if 0 < self.nans < self.NANS_IN_A_ROW else self.SECONDS_APART)
+            self.due = time.monotonic() + self.SECONDS_APART
+            self.passes_left = 0 if self.nans or (self.replay and self.replay.handles) else self.PASSES_APART
 
     def look(self, loss: Any) -> None:
         torch = self.torch
@@ -74,9 +105,14 @@ class LossWatch:
         if not math.isnan(value):
             if self.nans >= self.NANS_IN_A_ROW:
                 _loss(-1)
-            self.nans = 0
+                self.weights.nan_since = 0
+            self.nans, self.last_sound = 0, step
             return
         self.nan_since = self.nan_since if self.nans else step
         self.nans += 1
         if self.nans == self.NANS_IN_A_ROW:
+            from trainguard import _nans
+
             _loss(self.nan_since)
+            self.weights = self.weights or _nans.WeightWatch(self.torch)
+            self.weights.nan_since, self.weights.last_sound = self.nan_since, self.last_sound

@@ -31,6 +31,7 @@ typedef struct {
     tg_hunt_settings hunt;
     double keep_gigabytes; /* 0: a share of the free space */
     double log_megabytes;
+    double wait_limit; /* 0: each wait's own */
     int32_t max_restarts, keep;
     double test_seconds; /* for a part under suspicion; 0: the usual */
     bool no_checks;

@@ -73,8 +73,14 @@ typedef struct {
     double silent_seconds; /* of a hang: how long nothing advanced */
     char stuck[800];       /* of a hang: where each process was, one a line */
     char dump[16];         /* the name of a minidump in the attempt's folder */
+    bool diverged;         /* we ended it, since its weights had become NaN */
+    char nan_origin[300];  /* where a replay saw the first NaN */
     tg_readings readings;
 } tg_outcome;
+
+static inline bool tg_outcome_was_saving(const tg_outcome *outcome) {
+    return outcome->phase == TG_PHASE_SAVE || outcome->saving[0];
+}
 
 /* As `status --json` spells them. TG_ENDED_NOT_YET has no name: NULL. */
 const char *tg_ended_name(tg_ended ended);

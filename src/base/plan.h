@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/outcome.h"
+#include "base/remedy.h"
 #include "os/path.h"
 
 /* A generation that a job can go on from. */
@@ -46,6 +47,7 @@ typedef struct {
     tg_resume_point from; /* unless the route is from zero */
     double delay;         /* seconds to wait first */
     double patience;      /* multiplies the hang limits */
+    tg_offer remedy;      /* to put in force first, unless its name is empty */
     char reason[600];     /* why the run stops, and what the user can do about it */
 } tg_plan;
 

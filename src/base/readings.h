@@ -36,7 +36,8 @@ typedef struct {
     bool loss_is_nan; /* and has been since `nan_step` */
     int64_t nan_step;
 
-    char gpu[96];              /* the model; empty without NVML */
+    char gpu[96];       /* the model; empty without NVML */
+    int64_t gpu_number; /* in NVML's order, from 1: the one that was lost, or else that one. Not journaled */
     int64_t gpu_left_bytes;    /* still in use once the job had gone */
     int64_t gpu_left_pid;      /* the process that held most of that, or 0 */
     int64_t gpu_ecc_errors;    /* uncorrected, during the attempt */

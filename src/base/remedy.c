@@ -5,8 +5,9 @@
 #include "base/text.h"
 
 const char *tg_trial_state_name(int state) {
-    static const char *const names[] = {"preset",      "trying",    "cured",   "unproven", "failed",
-                                        "ineffective", "withdrawn", "advised", NULL};
+    static const char *const names[] = {"preset",    "trying",  "cured",     "helped",
+                                        "unproven",  "failed",  "backfired", "ineffective",
+                                        "withdrawn", "advised", NULL};
     return names[state];
 }
 

@@ -7,7 +7,7 @@
 /* "name name=argument ...": the remedies in force, as the job reads them. */
 #define TG_REMEDIES_VARIABLE "TRAINGUARD_REMEDIES"
 
-enum { TG_REMEDY_NAME = 32, TG_REMEDY_ARGUMENT = 256, TG_OFFERS_MAX = 32, TG_TRIALS_MAX = 64 };
+enum { TG_REMEDY_NAME = 32, TG_REMEDY_ARGUMENT = 512, TG_OFFERS_MAX = 32, TG_TRIALS_MAX = 64 };
 
 /* Word from a failed attempt that a remedy could apply to it. */
 typedef struct {
@@ -21,8 +21,10 @@ typedef enum {
     TG_TRIAL_PRESET,      /* the user asked for it */
     TG_TRIAL_TRYING,      /* in force, and too young to judge */
     TG_TRIAL_CURED,       /* in force, and the failure has stayed away for long enough */
-    TG_TRIAL_UNPROVEN,    /* the run finished sooner than that */
+    TG_TRIAL_HELPED,      /* in force: it got the job past the failure, which came back later */
+    TG_TRIAL_UNPROVEN,    /* the run finished too soon to tell */
     TG_TRIAL_FAILED,      /* undone: the failure came back */
+    TG_TRIAL_BACKFIRED,   /* undone: it brought another failure */
     TG_TRIAL_INEFFECTIVE, /* undone: it never took effect, so it proved nothing */
     TG_TRIAL_WITHDRAWN,   /* undone before it could be judged */
     TG_TRIAL_ADVISED,     /* named to the user, and never in force */
@@ -39,7 +41,7 @@ typedef struct {
     tg_trial_state state;
     tg_effect effect;
     char detail[300]; /* on the effect */
-    int32_t against;  /* the attempt whose failure it answers; 0 for a preset */
+    int32_t against;  /* the attempt whose failure it answers; 0 for a preset, or a wait inside the job */
     int32_t first;    /* attempt with it in force */
     int32_t last;     /* the same, once it has been undone */
 
@@ -51,6 +53,14 @@ typedef struct {
 
 static inline bool tg_trial_in_force(const tg_trial *trial) {
     return trial->state <= TG_TRIAL_UNPROVEN;
+}
+
+static inline bool tg_trial_is_worth_keeping(const tg_trial *trial) {
+    return trial->state >= TG_TRIAL_CURED && trial->state <= TG_TRIAL_UNPROVEN;
+}
+
+static inline bool tg_trial_was_in_vain(const tg_trial *trial) {
+    return trial->state >= TG_TRIAL_FAILED && trial->state <= TG_TRIAL_INEFFECTIVE;
 }
 
 /* Whether the attempt with this number ran with it. */

@@ -50,6 +50,9 @@ typedef enum {
     TG_EVENT_REMEDIED,    /* title: the remedy; number: 1 if it took effect; text: how, or why not */
     TG_EVENT_ASKED,       /* for the resume point, through trainguard.h */
     TG_EVENT_OPERATION,   /* of PyTorch's, that failed; see tg_job_operation */
+    TG_EVENT_HOLD,        /* text: a save that waits for room; number and digest: bytes free and needed */
+    TG_EVENT_DIVERGED,    /* the weights are NaN; number: as for the loss; digest: its last sound step */
+    TG_EVENT_NAN_ORIGIN,  /* text: where a replay saw a step's first NaN */
 } tg_event_kind;
 
 typedef struct {
@@ -71,7 +74,8 @@ typedef struct {
     char run_folder[TG_PATH_MAX];
     tg_resume_point resume; /* does not exist when the attempt starts from zero */
 
-    _Atomic int64_t step; /* the highest that any process reached */
+    _Atomic int64_t step;          /* the highest that any process reached */
+    _Atomic uint32_t hold_refused; /* no save may wait for room any longer */
     _Atomic uint32_t slots_used;
     _Atomic uint64_t events_sent;
     struct {

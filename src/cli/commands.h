@@ -9,6 +9,7 @@
     X(resume) \
     X(status) \
     X(explain) \
+    X(remedies) \
     X(verify) \
     X(salvage) \
     X(flags) \

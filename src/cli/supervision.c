@@ -1,8 +1,11 @@
 #include "cli/supervision.h"
 
+#include <string.h>
+
 #include "base/secrets.h"
 #include "base/words.h"
 #include "report/run.h"
+#include "rules/remedies.h"
 #include "supervise/supervise.h"
 
 static void check_snapshot_options(const tg_command *command, const tg_supervision_options *options) {
@@ -17,9 +20,62 @@ static void check_snapshot_options(const tg_command *command, const tg_supervisi
                            "give only one of --snapshot-budget, --snapshot-every and --no-snapshots");
 }
 
+static const tg_remedy *find_remedy(const tg_command *command, const char *option, const char *name) {
+    const tg_remedy *remedy = tg_remedy_find(name);
+    if (!remedy)
+        tg_cli_usage_error(command, "%s: there is no remedy '%s'; `trainguard remedies` lists them", option,
+                           name);
+    return remedy;
+}
+
+void tg_supervision_check_preset(const tg_command *command, const char *option, const char *word) {
+    tg_offer preset;
+    if (!tg_offer_parse(&preset, word))
+        tg_cli_usage_error(command,
+                           "%s takes NAME or NAME=ARGUMENT, with no blanks and an argument of under %d bytes",
+                           option, TG_REMEDY_ARGUMENT);
+    const tg_remedy *remedy = find_remedy(command, option, preset.name);
+    if (remedy->by == TG_BY_ACTION)
+        tg_cli_usage_error(command, "%s: %s is done when it is needed, and cannot be preset", option, word);
+    if (tg_remedy_needs_argument(remedy) && !preset.argument[0])
+        tg_cli_usage_error(command, "%s: %s needs an argument, as %s=ARGUMENT; see `trainguard remedies`",
+                           option, preset.name, preset.name);
+}
+
+static bool lists_remedy(const char *const *words, const char *word) {
+    size_t length = strcspn(word, "=");
+    for (; *words; words++)
+        if (strcspn(*words, "=") == length && strncmp(*words, word, length) == 0)
+            return true;
+    return false;
+}
+
+static void check_remedies(const tg_command *command, const tg_supervision_options *options) {
+    for (const char *const *word = options->with_remedies; *word; word++)
+        tg_supervision_check_preset(command, "--with-remedy", *word);
+    for (const char *const *word = options->without_remedies; *word; word++)
+        if (lists_remedy(options->with_remedies, find_remedy(command, "--without-remedy", *word)->name))
+            tg_cli_usage_error(command, "%s is given to both --with-remedy and --without-remedy", *word);
+}
+
+/* Adds `given` to a stored list, less what it names again or `opposed` names. */
+static bool merge_remedies(char ***list, const char *const *given, const char *const *opposed,
+                           tg_error *error) {
+    char **merged = NULL;
+    bool ok = true;
+    for (char **word = *list; ok && word && *word; word++)
+        ok = lists_remedy(given, *word) || lists_remedy(opposed, *word) || tg_words_add(&merged, "%s", *word);
+    for (; ok && *given; given++)
+        ok = tg_words_add(&merged, "%s", *given);
+    tg_words_free(list);
+    *list = merged;
+    return ok || tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+}
+
 int tg_supervision_parse(const tg_command *command, char **arguments, bool is_run,
                          tg_supervision_options *options) {
-    *options = (tg_supervision_options){.max_restarts = -1, .standby = -1, .keep = -1, .snapshot_every = -1};
+    *options = (tg_supervision_options){
+        .max_restarts = -1, .remedies = -1, .standby = -1, .keep = -1, .snapshot_every = -1};
     const tg_option table[] = {
         {.name = "--dir", .text = &options->folder},
         {.name = "--keep-env", .list = options->variables},
@@ -40,11 +96,15 @@ int tg_supervision_parse(const tg_command *command, char **arguments, bool is_ru
         {.name = "--keep", .count = &options->keep},
         {.name = "--keep-gb", .positive = &options->keep_gigabytes},
         {.name = "--log-mb", .positive = &options->log_megabytes},
+        {.name = "--remedies", .choice = &options->remedies, .names = tg_remedy_mode_name},
         {.name = "--with-remedy", .list = options->with_remedies},
+        {.name = "--without-remedy", .list = options->without_remedies},
+        {.name = "--wait-limit", .positive = &options->wait_limit},
         {0},
     };
     int operands = tg_cli_parse(command, arguments, is_run ? table : table + 2, is_run);
     check_snapshot_options(command, options);
+    check_remedies(command, options);
     if (options->keep == 0)
         tg_cli_usage_error(command, "--keep takes 1 or more");
     if (options->keep_gigabytes > 1e9 || options->log_megabytes > 1e9)
@@ -111,11 +171,13 @@ bool tg_supervision_apply(const tg_supervision_options *options, tg_settings *se
     settings->grace = first_set(options->grace, settings->grace, 60);
     settings->keep_gigabytes = first_set(options->keep_gigabytes, settings->keep_gigabytes, 0);
     settings->log_megabytes = first_set(options->log_megabytes, settings->log_megabytes, 8);
-    if (options->with_remedies[0])
-        tg_words_free(&settings->with_remedies);
-    for (const char *const *word = options->with_remedies; *word; word++)
-        if (!tg_words_add(&settings->with_remedies, "%s", *word))
-            return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    settings->wait_limit = first_set(options->wait_limit, settings->wait_limit, 0);
+    if (options->remedies >= 0)
+        settings->remedies = (tg_remedy_mode)options->remedies;
+    if (!merge_remedies(&settings->with_remedies, options->with_remedies, options->without_remedies, error) ||
+        !merge_remedies(&settings->without_remedies, options->without_remedies, options->with_remedies,
+                        error))
+        return false;
     if (options->resume_with)
         tg_words_free(&settings->resume_with);
     return (!options->resume_with || tg_words_split(&settings->resume_with, options->resume_with, error)) &&

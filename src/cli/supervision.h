@@ -12,6 +12,11 @@
     "  --hang-after SECONDS  restart after this long without progress (default: learn the\n"                 \
     "                        job's pace, and only warn if it has no steps or no checkpoint)\n"               \
     "  --watch PATH          a file or folder whose change is progress; may repeat\n"                        \
+    "  --remedies MODE       auto: try workarounds, one at a time (the default); advise: only\n"             \
+    "                        name them; off. `trainguard remedies` lists them\n"                             \
+    "  --with-remedy NAME    start with this one, as NAME or NAME=ARGUMENT; may repeat\n"                    \
+    "  --without-remedy NAME never try this one; may repeat\n"                                               \
+    "  --wait-limit SECONDS  how long a remedy may wait for a GPU or for room on the disk\n"                 \
     "  --max-restarts N      in the whole run (default 100)\n"                                               \
     "  --grace SECONDS       after a stop signal, kill a job that is idle this long (default 60)\n"          \
     "  --standby WHEN        keep a second Python ready to take over: auto (after 10 s of\n"                 \
@@ -34,9 +39,9 @@
 typedef struct {
     const char *folder, *resume_with;
     const char *checkpoints[TG_CLI_LIST_MAX], *watches[TG_CLI_LIST_MAX], *variables[TG_CLI_LIST_MAX];
-    const char *remedies, *with_remedies[TG_CLI_LIST_MAX], *without_remedies[TG_CLI_LIST_MAX];
-    double hang_after, grace, keep_gigabytes, log_megabytes;
-    int max_restarts, standby, keep;
+    const char *with_remedies[TG_CLI_LIST_MAX], *without_remedies[TG_CLI_LIST_MAX];
+    double hang_after, wait_limit, grace, keep_gigabytes, log_megabytes;
+    int max_restarts, remedies, standby, keep;
     double test_seconds;
     bool no_checks;
     double snapshot_percent, snapshot_gigabytes, snapshot_write;
@@ -47,6 +52,8 @@ typedef struct {
 /* Parses as tg_cli_parse does. Only `run` has --dir and --keep-env. */
 int tg_supervision_parse(const tg_command *command, char **arguments, bool is_run,
                          tg_supervision_options *options);
+/* Exits with a usage error unless `word` is NAME or NAME=ARGUMENT for a remedy that can be preset. */
+void tg_supervision_check_preset(const tg_command *command, const char *option, const char *word);
 /* Puts the options that were given over a run's settings, and defaults where it has none. */
 bool tg_supervision_apply(const tg_supervision_options *options, tg_settings *settings, tg_error *error);
 /* `shown` is the run folder as the user would type it. Returns the exit code. */

@@ -38,3 +38,20 @@ void tg_job_operation(const char *error, const char *line, const char *launch, i
         *strrchr(event->text, '\n') = '\0'; /* half a variable is worse than none */
     tg_channel_send(tg_job_channel(), event, false);
 }
+
+void tg_job_diverged(int64_t nan_since, int64_t last_sound) {
+    tg_event *event = tg_job_begin_event(TG_EVENT_DIVERGED);
+    if (!event)
+        return;
+    event->number = nan_since;
+    event->digest = (uint64_t)last_sound;
+    tg_channel_send(tg_job_channel(), event, true);
+}
+
+void tg_job_nan_origin(const char *words) {
+    tg_event *event = tg_job_begin_event(TG_EVENT_NAN_ORIGIN);
+    if (!event)
+        return;
+    TG_FORMAT(event->text, "%s", words);
+    tg_channel_send(tg_job_channel(), event, false);
+}

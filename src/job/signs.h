@@ -14,3 +14,13 @@ TG_EXPORT void tg_job_loss(int64_t nan_since);
  * 0. */
 TG_EXPORT void tg_job_operation(const char *error, const char *line, const char *launch, int64_t used,
                                 int64_t total);
+/* The weights are NaN too. `last_sound` is the last step whose loss was seen to be a number. The supervisor
+ * may end the job before this returns. */
+TG_EXPORT void tg_job_diverged(int64_t nan_since, int64_t last_sound);
+TG_EXPORT void tg_job_nan_origin(const char *words);
+
+enum { TG_HOLD_GIVE_UP, TG_HOLD_WAIT, TG_HOLD_TRY };
+
+/* One short turn of waiting for room for a save of `size` bytes (0 if unknown); returns one of the above.
+ * `waited` is in seconds since the last try, and `room`, which starts at -1, is the call's own. */
+TG_EXPORT int tg_job_hold_save(const char *path, int64_t size, double waited, int64_t *room);

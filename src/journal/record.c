@@ -71,6 +71,7 @@ static const record_field run_fields[] = {
     FIELD(tg_history, "snapshot_gigabytes", REAL, settings.snapshots.gigabytes),
     FIELD(tg_history, "snapshot_write_seconds", REAL, settings.snapshots.write_seconds),
     CHOOSE(tg_history, "remedies", settings.remedies, tg_remedy_mode_name),
+    FIELD(tg_history, "wait_limit", REAL, settings.wait_limit),
     FIELD(tg_history, "with_remedies", WORDS, settings.with_remedies),
     FIELD(tg_history, "without_remedies", WORDS, settings.without_remedies),
     {0},
@@ -149,6 +150,8 @@ static const record_field outcome_fields[] = {
     FIELD(tg_attempt, "silent_seconds", REAL, outcome.silent_seconds),
     FIELD(tg_attempt, "stuck", TEXT, outcome.stuck),
     FIELD(tg_attempt, "dump", TEXT, outcome.dump),
+    FIELD(tg_attempt, "diverged", FLAG, outcome.diverged),
+    FIELD(tg_attempt, "nan_origin", TEXT, outcome.nan_origin),
     GAUGE("memory", TG_GAUGE_MEMORY),
     GAUGE("commit", TG_GAUGE_COMMIT),
     GAUGE("group_memory", TG_GAUGE_GROUP_MEMORY),
@@ -348,7 +351,7 @@ static void read_offers(json_t *offers, tg_attempt *attempt) {
 }
 
 /* A trial whose records a full disk cost leaves a gap, which counts as no remedy. */
-static void keep_trial(tg_history *history, const tg_trial *trial) {
+static void keep_trial(tg_history *history, const tg_trial *trial, const json_t *verdict) {
     if (trial->number < 1 || trial->number > TG_TRIALS_MAX || trial->against < 0 ||
         trial->against > history->attempt_count)
         return;
@@ -356,6 +359,8 @@ static void keep_trial(tg_history *history, const tg_trial *trial) {
         tg_history_add_trial(history, "", "")->state = TG_TRIAL_WITHDRAWN;
     history->trials[trial->number - 1] = *trial;
     history->changed_trial = trial->number;
+    if (verdict && trial->against)
+        tg_verdict_from_json(verdict, &history->attempts[trial->against - 1].verdict);
 }
 
 json_t *tg_record_write(const tg_history *history, tg_record_kind kind) {
@@ -378,6 +383,10 @@ json_t *tg_record_write(const tg_history *history, tg_record_kind kind) {
         json_object_set_new(record, "verdict", tg_verdict_to_json(&attempt->verdict));
     if (kind == TG_RECORD_OUTCOME && attempt->offer_count)
         json_object_set_new(record, "offers", write_offers(attempt));
+    const tg_trial *cure = kind == TG_RECORD_REMEDY ? owner : NULL;
+    if (cure && cure->state == TG_TRIAL_CURED && cure->against)
+        json_object_set_new(record, "verdict",
+                            tg_verdict_to_json(&history->attempts[cure->against - 1].verdict));
     return record;
 }
 
@@ -424,7 +433,7 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
         attempt->has_verdict = tg_verdict_from_json(json_object_get(record, "verdict"), &attempt->verdict);
         read_offers(json_object_get(record, "offers"), attempt);
     } else if (kind == TG_RECORD_REMEDY) {
-        keep_trial(history, &trial);
+        keep_trial(history, &trial, json_object_get(record, "verdict"));
     }
     return true;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "recover/ladder.h"
 
 /* With no checkpoint, a restart repeats this much work at most. */
 static const double little_work_seconds = 600;
@@ -19,6 +20,8 @@ static uint64_t hash_without_numbers(uint64_t hash, const char *text) {
 
 uint64_t tg_recover_fingerprint(const tg_outcome *outcome) {
     uint64_t hash = tg_text_hash(TG_HASH_START, &outcome->ended, sizeof outcome->ended);
+    if (outcome->diverged)
+        return tg_text_hash(hash, &outcome->diverged, sizeof outcome->diverged);
     /* A spin is caught at another line each time. */
     if (outcome->ended == TG_ENDED_HANG)
         return tg_text_hash(hash, &outcome->phase, sizeof outcome->phase);
@@ -137,7 +140,7 @@ static bool may_be_transient(tg_cause cause) {
     }
 }
 
-static bool is_ordinary_error(const tg_attempt *attempt) {
+bool tg_recover_is_ordinary(const tg_attempt *attempt) {
     const tg_outcome *outcome = &attempt->outcome;
     if (outcome->ended == TG_ENDED_HANG || outcome->exit.kind != TG_EXIT_CODE || outcome->fault.pid)
         return false;
@@ -146,21 +149,30 @@ static bool is_ordinary_error(const tg_attempt *attempt) {
     return !may_be_transient(attempt->verdict.cause) && !driver_lapsed;
 }
 
-static bool same_step(const tg_attempt *one, const tg_attempt *other) {
+bool tg_recover_same_step(const tg_attempt *one, const tg_attempt *other) {
     /* Where no step was seen, only an exception shows that the place was the same. */
     return one->fingerprint == other->fingerprint &&
            (one->outcome.last_step != TG_NO_STEP || one->outcome.exception[0]) &&
            one->outcome.last_step == other->outcome.last_step;
 }
 
+/* Whether the hang limits were doubled during the failures at this step. */
+static bool was_given_time(const tg_attempt *last) {
+    const tg_attempt *first = last;
+    while (first->number > 1 && tg_recover_same_step(last, first - 1))
+        first--;
+    return last->patience > first->patience;
+}
+
 /* The same failure at the same step from the same state. A hang counts only once its limit has been doubled
  * in vain, and a kill from outside says nothing about the job's state. */
 static bool is_deterministic(const tg_attempt *last, const tg_attempt *before) {
-    if (!before || !same_step(last, before) || last->from_step != before->from_step)
+    if (!before || !tg_recover_same_step(last, before) || last->from_step != before->from_step)
         return false;
     if (last->outcome.ended == TG_ENDED_HANG)
-        return last->patience > before->patience;
-    return last->outcome.exit.kind != TG_EXIT_KILLED || (before->number > 1 && same_step(last, before - 1));
+        return was_given_time(last);
+    return last->outcome.exit.kind != TG_EXIT_KILLED ||
+           (before->number > 1 && tg_recover_same_step(last, before - 1));
 }
 
 /* The first attempt whose failure still counts: the one that reached the highest resume point. */
@@ -175,23 +187,27 @@ static int budget_start(const tg_history *history) {
     return start;
 }
 
-/* Returns whether it wrote one. */
-static bool find_reason_to_stop(const tg_history *history, int alike, int without_gain, tg_text *reason) {
-    const tg_attempt *last = tg_history_last(history);
-    int restarts = 0;
+int tg_recover_restarts_left(const tg_history *history) {
+    int left = history->settings.max_restarts;
     for (int i = 0; i < history->attempt_count; i++)
-        restarts += history->attempts[i].automatic;
+        left -= history->attempts[i].automatic;
+    return left;
+}
 
+/* Why the job is not restarted as it is. Returns whether it wrote a reason. */
+static bool find_reason_not_to_retry(const tg_history *history, int alike, int without_gain,
+                                     tg_text *reason) {
+    const tg_attempt *last = tg_history_last(history);
     if (last->outcome.disk_full)
         tg_text_add(reason, "a restart would meet the same full disk. Free some space first");
-    else if (is_ordinary_error(last))
+    else if (last->outcome.diverged)
+        tg_text_add(
+            reason,
+            "the NaN came back at the same step, so it is deterministic. The last healthy checkpoint, of "
+            "step %s, is in its place",
+            tg_text_count(last->saved_step).text);
+    else if (tg_recover_is_ordinary(last))
         tg_text_add(reason, "nothing suggests that a restart would get past this error");
-    else if (last->elsewhere)
-        tg_text_add(reason,
-                    "the work runs outside our process tree and may still be alive, so a restart could "
-                    "leave two trainers writing one checkpoint. Run trainguard where the job runs");
-    else if (last->outcome.phase == TG_PHASE_EXIT && last->outcome.last_step > 0)
-        tg_text_add(reason, "the script had reached its end, and only Python's exit failed");
     else if (is_deterministic(last, last->number > 1 ? last - 1 : NULL))
         tg_text_add(
             reason,
@@ -199,9 +215,33 @@ static bool find_reason_to_stop(const tg_history *history, int alike, int withou
     else if (alike >= MOST_ALIKE || without_gain >= MOST_WITHOUT_GAIN)
         tg_text_add(reason, "it failed %d times without reaching a newer checkpoint",
                     alike >= MOST_ALIKE ? alike : without_gain);
-    else if (restarts >= history->settings.max_restarts)
+    return reason->length > 0;
+}
+
+/* Why it is not restarted even with a remedy. */
+static bool find_reason_not_to_restart(const tg_history *history, tg_text *reason) {
+    const tg_attempt *last = tg_history_last(history);
+    const tg_trial *trial = history->trial_count ? &history->trials[history->trial_count - 1] : NULL;
+    const tg_remedy *remedy = trial ? tg_remedy_find(trial->name) : NULL;
+    if (remedy && remedy->stop[0] && trial->state == TG_TRIAL_INEFFECTIVE && trial->against == last->number)
+        tg_text_add(reason, "%s", remedy->stop);
+    else if (last->elsewhere)
+        tg_text_add(reason,
+                    "the work runs outside our process tree and may still be alive, so a restart could "
+                    "leave two trainers writing one checkpoint. Run trainguard where the job runs");
+    else if (last->outcome.phase == TG_PHASE_EXIT && last->outcome.last_step > 0)
+        tg_text_add(reason, "the script had reached its end, and only Python's exit failed");
+    else if (tg_recover_restarts_left(history) <= 0)
         tg_text_add(reason, "--max-restarts is %d", history->settings.max_restarts);
     return reason->length > 0;
+}
+
+/* Without that remedy, the job is worth a restart again. */
+static bool undid_a_backfire(const tg_history *history) {
+    for (const tg_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++)
+        if (trial->state == TG_TRIAL_BACKFIRED && trial->last == history->attempt_count)
+            return true;
+    return false;
 }
 
 void tg_recover_plan(const tg_history *history, const tg_resume_point *newest, tg_plan *plan) {
@@ -214,15 +254,27 @@ void tg_recover_plan(const tg_history *history, const tg_resume_point *newest, t
     }
 
     tg_recover_plan_start(history, newest, plan);
-    char buffer[sizeof plan->reason];
-    tg_text reason = TG_TEXT(buffer);
-    if (find_reason_to_stop(history, alike, without_gain, &reason)) {
+    char buffers[2][sizeof plan->reason];
+    tg_text no_retry = TG_TEXT(buffers[0]), no_restart = TG_TEXT(buffers[1]);
+    bool retries =
+        undid_a_backfire(history) || !find_reason_not_to_retry(history, alike, without_gain, &no_retry);
+    /* One change at a time, and the mildest is more time for a step that may only be slow. */
+    bool gives_time = retries && last->outcome.ended == TG_ENDED_HANG && last->number > 1 &&
+                      tg_recover_same_step(last, last - 1) && !was_given_time(last);
+    tg_offer remedy = {0};
+    bool treats =
+        !gives_time && history->settings.remedies == TG_REMEDIES_AUTO && tg_ladder_choose(history, &remedy);
+    if (find_reason_not_to_restart(history, &no_restart) || !(retries || treats)) {
+        /* Raising --max-restarts would not get past such an error. */
+        bool is_final = !no_restart.length || (!retries && !treats && !tg_recover_restarts_left(history));
         plan->restart = false;
-        TG_FORMAT(plan->reason, "%s", buffer);
+        TG_FORMAT(plan->reason, "%s", is_final ? no_retry.data : no_restart.data);
         return;
     }
-    if (last->outcome.ended == TG_ENDED_HANG && last->number > 1 && same_step(last, last - 1))
-        plan->patience *= 2;
+    if (plan->restart)
+        plan->remedy = remedy;
+    plan->patience *= gives_time ? 2 : 1;
     /* What made it fail at once, twice over, may need a moment to pass. */
-    plan->delay = alike > 1 && last->outcome.last_step == TG_NO_STEP ? alike - 1 : 0;
+    plan->delay =
+        !treats && alike > 1 && last->outcome.last_step == TG_NO_STEP ? fmin(alike, MOST_ALIKE) - 1 : 0;
 }

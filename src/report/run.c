@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/words.h"
+#include "report/remedies.h"
 #include "report/verdict.h"
 
 /* Relative to the run's working folder, where it is inside that. */
@@ -27,7 +28,7 @@ static void add_ending(tg_text *text, const tg_history *history, const tg_attemp
         return;
     if (outcome->saving[0])
         tg_text_add(text, ", while saving %s", short_path(history, outcome->saving));
-    else if (outcome->phase != TG_PHASE_START)
+    else if (outcome->phase != TG_PHASE_START && !outcome->diverged)
         tg_text_add(text, ", %s", tg_phase_words(outcome->phase));
     if (outcome->ended == TG_ENDED_CRASH && outcome->exit.words[0])
         tg_text_add(text, ": %s", outcome->exit.words);
@@ -104,6 +105,9 @@ static void add_end(tg_text *text, const tg_history *history, const char *folder
             tg_text_add(text,
                         "trainguard: finished in attempt %d; `trainguard status` tells the whole story\n",
                         history->attempt_count);
+        else if (history->trial_count)
+            tg_text_add(text, "trainguard: finished\n");
+        tg_report_remedies_summary(text, history);
         return;
     }
     if (history->state == TG_RUN_INTERRUPTED && last && last->outcome.last_step != TG_NO_STEP)
@@ -114,6 +118,7 @@ static void add_end(tg_text *text, const tg_history *history, const char *folder
         tg_text_add(text, "  action   stopping: %s\n", history->reason);
     else
         tg_text_add(text, "trainguard: %s\n", history->reason);
+    tg_report_remedies_summary(text, history);
     add_way_on(text, history, folder);
 }
 
@@ -127,6 +132,8 @@ void tg_report_record(tg_text *text, const tg_history *history, tg_record_kind k
         tg_text_add(text, attempt->automatic ? "  action   " : "trainguard: ");
         add_start(text, history, attempt);
         tg_text_add(text, "\n");
+    } else if (kind == TG_RECORD_REMEDY) {
+        tg_report_remedy_change(text, history);
     } else if (kind == TG_RECORD_RESUME) {
         tg_text_add(text, "trainguard: attempt %d ", attempt->number);
         add_resume(text, attempt);
@@ -160,6 +167,7 @@ void tg_report_attempt(tg_text *text, const tg_history *history, int index, cons
         add_resume(text, attempt);
         tg_text_add(text, "\n");
     }
+    tg_report_remedies_begun(text, history, attempt->number);
     if (attempt->has_verdict)
         add_failure(text, attempt, folder);
     if (index + 1 < history->attempt_count) {
@@ -172,8 +180,10 @@ void tg_report_attempt(tg_text *text, const tg_history *history, int index, cons
 }
 
 void tg_report_ending(tg_text *text, const tg_history *history, const char *folder) {
-    if (history->state != TG_RUN_FAILED && history->state != TG_RUN_INTERRUPTED)
-        return;
-    tg_text_add(text, "  end      %s\n", history->reason);
-    add_way_on(text, history, folder);
+    bool stopped = history->state == TG_RUN_FAILED || history->state == TG_RUN_INTERRUPTED;
+    if (stopped)
+        tg_text_add(text, "  end      %s\n", history->reason);
+    tg_report_remedies_summary(text, history);
+    if (stopped)
+        add_way_on(text, history, folder);
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/verdict_json.h"
+#include "report/remedies.h"
 #include "report/run.h"
 
 static json_t *step_json(int64_t step) {
@@ -32,7 +33,7 @@ static json_t *fault_json(const tg_fault *fault) {
                      fault->core < 0 ? json_null() : json_integer(fault->core));
 }
 
-static json_t *attempt_json(const tg_attempt *attempt) {
+static json_t *attempt_json(const tg_history *history, const tg_attempt *attempt) {
     const tg_outcome *outcome = &attempt->outcome;
     bool has_exit = outcome->exit.words[0] || outcome->exit.code;
     const struct {
@@ -44,7 +45,7 @@ static json_t *attempt_json(const tg_attempt *attempt) {
          step_json(attempt->resume == TG_RESUME_FAILED ? TG_NO_STEP : attempt->from_step)},
         {"last_step", step_json(outcome->last_step)},
         {"verdict", attempt->has_verdict ? tg_verdict_to_json(&attempt->verdict) : json_null()},
-        {"remedy", json_null()},
+        {"remedy", tg_report_attempt_remedy_json(history, attempt->number)},
         {"resume", attempt->from_serial ? json_string(tg_resume_name(attempt->resume)) : json_null()},
         {"checkpoint", text_json(attempt->checkpoint)},
         {"saved_step", step_json(attempt->saved_step)},
@@ -69,10 +70,10 @@ static json_t *attempt_json(const tg_attempt *attempt) {
 json_t *tg_report_json(const tg_history *history, const char *folder) {
     json_t *attempts = json_array(), *command = json_array();
     for (int i = 0; i < history->attempt_count; i++)
-        json_array_append_new(attempts, attempt_json(&history->attempts[i]));
+        json_array_append_new(attempts, attempt_json(history, &history->attempts[i]));
     for (char **word = history->settings.command; *word; word++)
         json_array_append_new(command, **word ? text_json(*word) : json_string(""));
-    return json_pack("{s:s, s:o, s:o, s:o, s:o}", "state", tg_run_state_name(history->state), "folder",
+    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:o}", "state", tg_run_state_name(history->state), "folder",
                      text_json(folder), "command", command, "reason", text_json(history->reason), "attempts",
-                     attempts);
+                     attempts, "remedies", tg_report_trials_json(history));
 }

@@ -52,16 +52,6 @@ static bool read_weights(tg_rule *rule, char *value, tg_error *error) {
     return true;
 }
 
-static bool append(const char **list, const char *value, tg_error *error) {
-    for (int i = 0; i < TG_RULE_LIST; i++) {
-        if (!list[i]) {
-            list[i] = value;
-            return true;
-        }
-    }
-    return tg_fail(error, TG_ERROR_OTHER, "more than %d such lines in one rule", TG_RULE_LIST);
-}
-
 static bool add_pattern(parser *p, const char *regex, tg_error *error) {
     if (p->book->pattern_count == TG_PATTERNS_MAX)
         return tg_fail(error, TG_ERROR_OTHER, "more than %d patterns", TG_PATTERNS_MAX);
@@ -98,7 +88,7 @@ static bool read_field(parser *p, const char *line, size_t length, tg_error *err
     if (KEY_IS("causes") || KEY_IS("favours"))
         return read_weights(rule, value, error);
     if (KEY_IS("needs") || KEY_IS("step"))
-        return append(KEY_IS("step") ? rule->steps : rule->needs, value, error);
+        return tg_rules_append(KEY_IS("step") ? rule->steps : rule->needs, value, error);
     const char **field = KEY_IS("tags")     ? &rule->tags
                          : KEY_IS("value")  ? &rule->value
                          : KEY_IS("reason") ? &rule->reason
@@ -112,12 +102,10 @@ static bool read_field(parser *p, const char *line, size_t length, tg_error *err
     return true;
 }
 
-static bool read_line(parser *p, const char *file, const char *line, size_t length, tg_error *error) {
-    if (length == 0 || line[0] == '#')
-        return true;
-    if (line[0] != '[' || line[length - 1] != ']')
-        return p->rule ? read_field(p, line, length, error)
-                       : tg_fail(error, TG_ERROR_OTHER, "a rule starts with [its-name]");
+static bool read_line(void *context, const char *file, const char *line, size_t length, tg_error *error) {
+    parser *p = context;
+    if (line[0] != '[')
+        return read_field(p, line, length, error);
     if (p->book->rule_count == TG_RULES_MAX)
         return tg_fail(error, TG_ERROR_OTHER, "more than %d rules", TG_RULES_MAX);
     p->in_sample = false;
@@ -129,29 +117,15 @@ static bool read_line(parser *p, const char *file, const char *line, size_t leng
 }
 
 tg_rulebook *tg_rules_parse(const tg_rule_file *files, tg_error *error) {
-    size_t size = 0; /* no line is kept in more bytes than it and its newline take */
-    for (const tg_rule_file *file = files; file->name; file++)
-        size += strlen(file->text) + 1;
-    tg_rulebook *book = calloc(1, sizeof *book + size);
+    tg_rulebook *book = calloc(1, sizeof *book + tg_rules_size(files));
     if (!book) {
         tg_fail(error, TG_ERROR_NO_MEMORY, "no memory for the rules");
         return NULL;
     }
-    parser p = {.book = book, .free = book->strings};
-    for (const tg_rule_file *file = files; file->name; file++) {
-        p.rule = NULL;
-        int number = 1;
-        for (const char *line = file->text; *line; number++) {
-            if (!read_line(&p, file->name, line, strcspn(line, "\r\n"), error)) {
-                tg_error_context(error, "%s:%d", file->name, number);
-                free(book);
-                return NULL;
-            }
-            line += strcspn(line, "\n");
-            line += *line == '\n';
-        }
-    }
-    return book;
+    if (tg_rules_read(files, read_line, &(parser){.book = book, .free = book->strings}, error))
+        return book;
+    free(book);
+    return NULL;
 }
 
 static const tg_rulebook *shared_book;

@@ -4,8 +4,8 @@
 
 #include <stddef.h>
 
-#include "base/error.h"
 #include "base/verdict.h"
+#include "rules/files.h"
 
 typedef enum {
     /* Failures, from the least telling to the most. */
@@ -28,7 +28,7 @@ typedef enum {
     TG_ROLE_COUNT
 } tg_role;
 
-enum { TG_RULES_MAX = 512, TG_PATTERNS_MAX = 2048, TG_CONTEXTS_MAX = 64, TG_RULE_LIST = 4 };
+enum { TG_RULES_MAX = 512, TG_PATTERNS_MAX = 2048, TG_CONTEXTS_MAX = 64 };
 
 typedef struct {
     const char *name, *file;
@@ -56,10 +56,6 @@ typedef struct {
     tg_pattern patterns[TG_PATTERNS_MAX];
     char strings[];
 } tg_rulebook;
-
-typedef struct {
-    const char *name, *text;
-} tg_rule_file;
 
 /* The files of rules/, compiled in. The last entry is empty. */
 extern const tg_rule_file tg_rule_files[];

@@ -66,6 +66,15 @@ typedef struct {
         int box; /* of the fault's event */
         bool written;
     } crash_dump;
+    struct {
+        double since, limit; /* `since` is 0 while no save waits for room */
+        tg_trial *trial;     /* may be NULL */
+    } hold;                  /* disk.c */
+    struct {
+        bool is_nan;                     /* the loss */
+        int64_t saved_step, longest_gap; /* of the job's own saves */
+        int64_t poisoned_step;           /* of one since the loss became NaN, or 0 */
+    } nans;                              /* nans.c */
     tg_gather *gather;
     bool gave_up;
 } tg_live_attempt;

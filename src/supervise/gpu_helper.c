@@ -74,6 +74,17 @@ const tg_gpu_sample *tg_gpu_helper_take(double seconds) {
     return NULL;
 }
 
+bool tg_gpu_helper_is_asked(void) {
+    return helper.open && is_there();
+}
+
+void tg_gpu_helper_retire(void) {
+    /* A call that has only just begun counts its stops from later, so they are added until it has ended. */
+    for (; helper.task.running && !tg_task_collect(&helper.task, false); tg_clock_sleep(0.01))
+        helper.stops += 2;
+    helper.no_gpu = false;
+}
+
 bool tg_gpu_helper_fell_silent(void) {
     return helper.silent;
 }

@@ -11,5 +11,9 @@ void tg_gpu_helper_start(tg_mailbox *mailbox);
 bool tg_gpu_helper_ask(void);
 /* The answer, once for each request; it lasts until the next. NULL when it has not come within `seconds`. */
 const tg_gpu_sample *tg_gpu_helper_take(double seconds);
+/* Whether a request is open, and may yet be answered. */
+bool tg_gpu_helper_is_asked(void);
+/* Ends it, so that the next start loads NVML afresh, even if there was no GPU. */
+void tg_gpu_helper_retire(void);
 /* Whether it has been killed, since it was last started, for leaving a request open past the deadline. */
 bool tg_gpu_helper_fell_silent(void);

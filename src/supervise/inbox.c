@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "recover/resume.h"
 #include "supervise/attempt.h"
+#include "supervise/disk.h"
+#include "supervise/nans.h"
 #include "supervise/remedies.h"
 #include "supervise/reproducer.h"
 
@@ -135,6 +137,8 @@ static void remember_saving(tg_live_attempt *attempt, const char *path) {
 static void take_event(tg_live_attempt *attempt, const tg_event *event, double now) {
     tg_outcome *outcome = &attempt->record->outcome;
     tg_gather_event(attempt->gather, event, now);
+    tg_disk_event(attempt, event, now);
+    tg_nans_event(attempt, event);
     switch (event->kind) {
     case TG_EVENT_NOTICE:
         tg_run_notice(attempt->run, "%s", event->text);
@@ -180,19 +184,24 @@ static void take_event(tg_live_attempt *attempt, const tg_event *event, double n
     }
 }
 
+/* Such a job stays waiting for our answer, and so writes nothing, until the kill lands. */
+static bool is_being_ended(const tg_live_attempt *attempt) {
+    return attempt->machine.resume_failed || attempt->record->outcome.diverged;
+}
+
 bool tg_inbox_turn(tg_live_attempt *attempt, double now) {
     int taken = 0;
-    /* A job whose resume failed stays waiting for our answer, and so writes nothing, until the kill lands. */
-    for (int box;
-         !tg_dump_is_pending(attempt) && !attempt->machine.resume_failed && taken < TG_CHANNEL_EVENTS &&
-         (box = tg_channel_receive(&attempt->channel, &attempt->inbox.event)) >= 0;
+    for (int box; !tg_dump_is_pending(attempt) && !is_being_ended(attempt) && taken < TG_CHANNEL_EVENTS &&
+                  (box = tg_channel_receive(&attempt->channel, &attempt->inbox.event)) >= 0;
          taken++) {
         take_event(attempt, &attempt->inbox.event, now);
-        if (!attempt->machine.resume_failed && !tg_dump_start_crash(attempt, &attempt->inbox.event, box))
+        if (!is_being_ended(attempt) && !tg_dump_start_crash(attempt, &attempt->inbox.event, box))
             tg_channel_acknowledge(&attempt->channel, box);
     }
     confirm_without_steps(attempt);
     forget_survived_failure(attempt, now);
+    if (attempt->machine.state == TG_STATE_RUNNING && !attempt->inbox.failure_time)
+        tg_remedies_judge(attempt->run);
     return taken > 0;
 }
 
@@ -201,6 +210,7 @@ void tg_inbox_finish(tg_live_attempt *attempt) {
     tg_outcome *outcome = &attempt->record->outcome;
     tg_read_watch_stop(&inbox->read_watch);
     tg_task_collect(&attempt->crash_dump.task, true);
+    tg_disk_finish(attempt);
     for (int place = 0; attempt->channel.block && place < TG_OFFERS_MAX; place++) {
         tg_offer offer;
         if (tg_channel_read_offer(&attempt->channel, place, &offer))

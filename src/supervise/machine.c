@@ -98,6 +98,8 @@ tg_action tg_machine_feed(tg_machine *machine, const tg_input *input, double now
     case TG_INPUT_RESUME_FAILED:
         machine->resume_failed = true;
         return start_killing(machine, now, TG_ACTION_KILL);
+    case TG_INPUT_DIVERGED:
+        return start_killing(machine, now, TG_ACTION_KILL);
     case TG_INPUT_FIRST_ENDED:
         return on_first_ended(machine, &input->exit, now);
     case TG_INPUT_TREE_EMPTY:

@@ -23,6 +23,7 @@ typedef enum {
     TG_INPUT_RESUME_FAILED,
     TG_INPUT_FIRST_ENDED,
     TG_INPUT_TREE_EMPTY,
+    TG_INPUT_DIVERGED, /* its weights are NaN for good */
 } tg_input_kind;
 
 typedef struct {

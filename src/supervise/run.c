@@ -37,3 +37,16 @@ void tg_run_notice(tg_run *run, const char *format, ...) {
     tg_text_add_clean(&clean, raw, text.length);
     tg_run_record(run, TG_RECORD_NOTICE);
 }
+
+bool tg_run_pause(tg_run *run, double seconds, tg_signal *stop) {
+    for (double until = tg_clock_now() + seconds;; tg_mailbox_wait(&run->mailbox, 0.1)) {
+        tg_signals_settle();
+        for (tg_input input; tg_mailbox_take(&run->mailbox, &input);) {
+            *stop = input.signal;
+            if (input.kind == TG_INPUT_SIGNAL && tg_machine_is_stop(input.signal))
+                return false;
+        }
+        if (tg_clock_now() >= until)
+            return true;
+    }
+}

@@ -28,6 +28,7 @@ typedef struct {
     bool journal_dirty, journal_failed;
     uint64_t notices[64]; /* hashes of this attempt's */
     int notice_count;
+    int64_t first_file_limit; /* once a remedy has raised it */
 
     struct {
         tg_cpus avoided; /* by the newest attempt */
@@ -55,3 +56,5 @@ typedef struct {
 void tg_run_record(tg_run *run, tg_record_kind kind);
 /* The same text only once an attempt. */
 void tg_run_notice(tg_run *run, const char *format, ...) TG_PRINTF(2, 3);
+/* Waits between attempts. False when the user has asked to stop. */
+bool tg_run_pause(tg_run *run, double seconds, tg_signal *stop);

@@ -10,6 +10,7 @@
 #include "supervise/checks.h"
 #include "supervise/diagnosis.h"
 #include "supervise/environment.h"
+#include "supervise/nans.h"
 #include "supervise/remedies.h"
 #include "supervise/reproducer.h"
 #include "supervise/snapshots.h"
@@ -46,20 +47,6 @@ static void end_run(tg_run *run, tg_run_state state, int64_t exit_code, const ch
     tg_journal_sync(&run->folder->journal);
 }
 
-/* Waits between attempts. False when the user has asked to stop. */
-static bool pause_for(tg_run *run, double seconds, tg_signal *stop) {
-    for (double until = tg_clock_now() + seconds;; tg_mailbox_wait(&run->mailbox, 0.1)) {
-        tg_signals_settle();
-        for (tg_input input; tg_mailbox_take(&run->mailbox, &input);) {
-            *stop = input.signal;
-            if (input.kind == TG_INPUT_SIGNAL && tg_machine_is_stop(input.signal))
-                return false;
-        }
-        if (tg_clock_now() >= until)
-            return true;
-    }
-}
-
 static void end_interrupted(tg_run *run, int64_t exit_code, const char *cause) {
     char reason[200];
     TG_FORMAT(reason, "stopped by %s", cause);
@@ -72,7 +59,9 @@ static bool conclude(tg_run *run, const tg_attempt_result *result, tg_plan *plan
     tg_attempt *attempt = tg_history_last(history);
     const tg_outcome *outcome = &attempt->outcome;
     bool failed = outcome->ended == TG_ENDED_CRASH || outcome->ended == TG_ENDED_HANG;
-    if (failed)
+    if (failed && outcome->diverged)
+        tg_nans_conclude(attempt);
+    else if (failed)
         tg_diagnosis_conclude(run);
     if (failed)
         tg_reproducer_conclude(run);
@@ -92,6 +81,7 @@ static bool conclude(tg_run *run, const tg_attempt_result *result, tg_plan *plan
                                                                                       : TG_UPKEEP_RESTORE,
                                                   &error);
     if (outcome->ended == TG_ENDED_FINISHED && !result->left_running) {
+        tg_remedies_judge(run);
         tg_upkeep_announce(run);
         if (!settled)
             tg_run_notice(run, "%s", error.text);
@@ -101,9 +91,13 @@ static bool conclude(tg_run *run, const tg_attempt_result *result, tg_plan *plan
     if (run->newest.exists || !lacked_room(run, attempt->unkept))
         attempt->unkept[0] = '\0';
     attempt->lost_seconds = lost_seconds(run, attempt, result);
+    if (failed)
+        tg_remedies_review(run);
     tg_run_record(run, TG_RECORD_OUTCOME);
+    tg_remedies_judge(run);
     tg_upkeep_announce(run);
 
+    tg_signal stop;
     if (result->left_running) {
         end_run(
             run, TG_RUN_FAILED, outcome->exit.code ? outcome->exit.code : 1,
@@ -125,8 +119,9 @@ static bool conclude(tg_run *run, const tg_attempt_result *result, tg_plan *plan
                                              : "a warning signal");
     } else if (!settled) {
         end_run(run, TG_RUN_FAILED, outcome->exit.code, error.text);
+    } else if (!tg_remedies_plan(run, plan, &stop)) {
+        end_interrupted(run, tg_signal_exit_code(stop), tg_signal_name(stop));
     } else {
-        tg_recover_plan(history, &run->newest, plan);
         if (plan->restart)
             return true;
         end_run(run, TG_RUN_FAILED, outcome->exit.code, plan->reason);
@@ -189,7 +184,8 @@ bool tg_supervise(tg_run_folder *folder, tg_history *history, char *const *comma
     for (bool automatic = false;; automatic = true) {
         tg_signal stop;
         tg_attempt_result result;
-        if (!pause_for(run, plan.delay, &stop))
+        tg_remedies_prepare(run);
+        if (!tg_run_pause(run, plan.delay, &stop))
             end_interrupted(run, tg_signal_exit_code(stop), tg_signal_name(stop));
         else if (!tg_attempt_run(run, &plan, automatic, &result, &failure))
             record_failed_start(run, result.shell_code ? result.shell_code : TG_EXIT_OWN_FAILURE, &failure);

@@ -112,13 +112,17 @@ void tg_gpus_report(const tg_gpus *gpus, bool job_was_gone, double since, tg_rea
     const tg_gpu *chosen = &gpus->last.devices[gpus->chosen];
     tg_text name = TG_TEXT(readings->gpu);
     tg_text_add_clean(&name, chosen->name, strlen(chosen->name));
+    readings->gpu_number = gpus->chosen + 1;
     if (job_was_gone)
         report_what_is_left(chosen, readings);
     for (int i = 0; i < gpus->last.count; i++) {
         const tg_gpu *gpu = &gpus->last.devices[i];
         if (!may_be_ours(gpus, i))
             continue;
-        readings->gpu_lost |= gpu->lost && (!gpus->known[i].was_lost || i == gpus->chosen);
+        if (gpu->lost && (!gpus->known[i].was_lost || i == gpus->chosen)) {
+            readings->gpu_lost = true;
+            readings->gpu_number = i + 1;
+        }
         readings->gpu_throttled |=
             gpus->known[i].throttled_time > 0 && gpus->known[i].throttled_time >= since;
         if (gpu->celsius > readings->gpu_celsius)

@@ -1,0 +1,166 @@
+#include "supervise/disk.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "checkpoint/save.h"
+#include "os/clock.h"
+#include "recover/ladder.h"
+#include "supervise/remedies.h"
+
+static const char drop_generations[] = "drop-generations", wait_for_disk[] = "wait-for-disk";
+/* A disk that refuses a save though it reports ample room has a quota or a fault, which seldom passes. */
+static const double full_seconds = 3600, refusing_seconds = 60;
+static const uint64_t ample_room = UINT64_C(1) << 30, least_room = UINT64_C(16) << 20;
+
+/* Counts the spare saves that share a disk with `folder`. The last good generation is never marked as spare.
+ */
+static int find_spares(const tg_run *run, const char *folder, bool drop) {
+    char store[TG_PATH_MAX], mark[TG_PATH_MAX];
+    tg_file_info there, here;
+    tg_saves saves;
+    int count = 0;
+    if (!tg_path_join(store, run->folder->path, TG_STORE_FOLDER, NULL) ||
+        !tg_file_describe(folder, &there, NULL) || !tg_file_describe(store, &here, NULL) ||
+        there.device != here.device || !tg_saves_load(&saves, store, NULL))
+        return 0;
+    for (size_t at = 0; at < saves.count; at++) {
+        if (!tg_save_path(mark, &saves.saves[at], TG_SAVE_SPARE) || !tg_file_describe(mark, &here, NULL))
+            continue;
+        count++;
+        if (drop)
+            tg_save_drop(&saves.saves[at]);
+    }
+    tg_saves_free(&saves);
+    return count;
+}
+
+static void end_hold(tg_live_attempt *attempt, tg_trial_state state) {
+    tg_trial *trial = attempt->hold.trial;
+    attempt->hold.since = 0;
+    attempt->hold.trial = NULL;
+    if (!trial)
+        return;
+    trial->effect = state == TG_TRIAL_CURED ? TG_EFFECT_TAKEN : TG_EFFECT_NONE;
+    tg_remedies_move(attempt->run, trial, state);
+}
+
+static void begin_hold(tg_live_attempt *attempt, const tg_event *event, double now) {
+    tg_run *run = attempt->run;
+    char folder[TG_PATH_MAX];
+    uint64_t room = (uint64_t)event->number, needed = event->digest;
+    tg_path_parent(folder, event->text);
+    if (tg_ladder_allows(&run->history->settings, drop_generations) && find_spares(run, folder, true))
+        tg_run_notice(
+            run, "the disk is full at step %s, so we dropped our spare generations; the last good one stays",
+            tg_text_count(event->step).text);
+    attempt->hold.since = now;
+    attempt->hold.limit =
+        tg_action_limit(run, room > ample_room && room / 2 > needed ? refusing_seconds : full_seconds);
+    tg_run_notice(
+        run,
+        "the disk has no room for %s at step %s (%s free). The job holds the save, and nothing is lost: free "
+        "some space within %s and it goes on",
+        event->text, tg_text_count(event->step).text, tg_text_size(room).text,
+        tg_text_duration(attempt->hold.limit).text);
+    /* One trial stands for all the holds of an attempt. */
+    tg_trial *trial = tg_history_remedy(run->history, wait_for_disk);
+    if (trial && !trial->against && trial->first == attempt->record->number)
+        attempt->hold.trial = trial;
+    else if ((attempt->hold.trial = tg_history_add_trial(run->history, wait_for_disk, "")))
+        attempt->hold.trial->first = attempt->record->number;
+    if (attempt->hold.trial)
+        tg_remedies_move(run, attempt->hold.trial, TG_TRIAL_TRYING);
+}
+
+static void take_hold(tg_live_attempt *attempt, const tg_event *event, double now) {
+    tg_run *run = attempt->run;
+    tg_channel_block *block = attempt->channel.block;
+    if (block->hold_refused || attempt->machine.stop_asked ||
+        !tg_ladder_allows(&run->history->settings, wait_for_disk)) {
+        block->hold_refused = 1;
+        end_hold(attempt, TG_TRIAL_WITHDRAWN);
+        return;
+    }
+    if (!attempt->hold.since)
+        begin_hold(attempt, event, now);
+    /* Waiting for a person is no hang. */
+    tg_hang_progress(&run->hang, run->hang.phase, 0);
+    attempt->monitor.silences++;
+    if (now - attempt->hold.since < attempt->hold.limit)
+        return;
+    block->hold_refused = 1;
+    if (attempt->hold.trial)
+        TG_FORMAT(attempt->hold.trial->detail, "no room came in %s",
+                  tg_text_duration(attempt->hold.limit).text);
+    end_hold(attempt, TG_TRIAL_INEFFECTIVE);
+}
+
+void tg_disk_event(tg_live_attempt *attempt, const tg_event *event, double now) {
+    if (event->kind == TG_EVENT_HOLD)
+        take_hold(attempt, event, now);
+    else if (event->kind == TG_EVENT_REMEDIED && event->number == 1 &&
+             strcmp(event->title, wait_for_disk) == 0)
+        end_hold(attempt, TG_TRIAL_CURED);
+}
+
+void tg_disk_finish(tg_live_attempt *attempt) {
+    end_hold(attempt, TG_TRIAL_WITHDRAWN);
+}
+
+/* Where the last attempt ran out of room, and how much a restart wants there. */
+static uint64_t find_need(const tg_run *run, char *folder) {
+    const char *saving = tg_history_last(run->history)->outcome.saving;
+    tg_file_info info = {0};
+    if (saving[0])
+        tg_path_parent(folder, saving);
+    else
+        tg_text_format(folder, TG_PATH_MAX, "%s", run->history->settings.working_folder);
+    if (!tg_file_describe(saving, &info, NULL) && run->newest.exists)
+        tg_file_describe(run->newest.checkpoint, &info, NULL);
+    return info.size + info.size / 4 + least_room;
+}
+
+static bool lacks_room(const char *folder, uint64_t need) {
+    uint64_t room;
+    return tg_folder_free_space(folder, &room, NULL) && room < need;
+}
+
+void tg_disk_offer(tg_run *run) {
+    tg_attempt *attempt = tg_history_last(run->history);
+    char folder[TG_PATH_MAX];
+    if (attempt->verdict.cause != TG_CAUSE_RESOURCE_DISK)
+        return;
+    if (lacks_room(folder, find_need(run, folder)))
+        tg_attempt_offer(attempt, wait_for_disk, NULL);
+    if (find_spares(run, folder, false))
+        tg_attempt_offer(attempt, drop_generations, NULL);
+}
+
+tg_acted tg_disk_drop_generations(tg_run *run, tg_text *detail, tg_signal *stop) {
+    (void)stop;
+    char folder[TG_PATH_MAX];
+    uint64_t need = find_need(run, folder);
+    if (find_spares(run, folder, true) && !lacks_room(folder, need))
+        return TG_ACTED_DONE;
+    tg_text_add(detail, "that freed too little");
+    return TG_ACTED_IN_VAIN;
+}
+
+tg_acted tg_disk_wait(tg_run *run, tg_text *detail, tg_signal *stop) {
+    char folder[TG_PATH_MAX];
+    uint64_t need = find_need(run, folder);
+    double start = tg_clock_now(), limit = tg_action_limit(run, full_seconds);
+    tg_run_notice(run, "the disk of %s is full; waiting up to %s for %s to be free. Ctrl-C stops", folder,
+                  tg_text_duration(limit).text, tg_text_size(need).text);
+    while (lacks_room(folder, need)) {
+        if (tg_clock_now() - start >= limit) {
+            tg_text_add(detail, "no room came in %s", tg_text_duration(limit).text);
+            return TG_ACTED_IN_VAIN;
+        }
+        if (!tg_run_pause(run, fmin(0.5, limit), stop))
+            return TG_ACTED_STOPPED;
+    }
+    tg_text_add(detail, "the wait took %s", tg_text_duration(tg_clock_now() - start).text);
+    return TG_ACTED_DONE;
+}

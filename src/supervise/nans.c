@@ -1,0 +1,107 @@
+#include "supervise/nans.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "recover/ladder.h"
+#include "recover/plan.h"
+
+static const char replay[] = "replay";
+/* The job looks at its loss at least this often, in steps (python/trainguard/_signs.py). */
+enum { STEPS_APART = 16 };
+/* A script may save its broken state for a look, and then go back to a good one. */
+enum { STEPS_TO_GO_BACK = 4 };
+
+static const tg_trial *open_replay(const tg_history *history) {
+    const tg_trial *trial = tg_history_remedy(history, replay);
+    return trial && trial->state == TG_TRIAL_TRYING ? trial : NULL;
+}
+
+/* Its argument is the first and the last step in which the NaN can have arisen. */
+static bool recurs_in_replay(const tg_history *history, int64_t nan_since) {
+    const tg_trial *trial = open_replay(history);
+    char *end = NULL;
+    return trial && nan_since >= strtoll(trial->argument, &end, 10) && *end == '-' &&
+           nan_since <= strtoll(end + 1, NULL, 10) + STEPS_APART;
+}
+
+/* Some loops go back to a good checkpoint by themselves, at the latest when they would save. One that has
+ * saved these weights and trained on, or has passed two turns to save, will not. */
+static bool is_beyond_recovery(const tg_live_attempt *attempt, int64_t step, int64_t nan_since) {
+    int64_t gap = attempt->nans.longest_gap ? attempt->nans.longest_gap : attempt->run->newest.step;
+    int64_t saved = attempt->nans.poisoned_step;
+    return (saved > nan_since && step >= saved + STEPS_TO_GO_BACK) || (gap > 0 && step - nan_since > 2 * gap);
+}
+
+static bool can_replay(const tg_run *run, int64_t nan_since, const char *steps) {
+    const tg_history *history = run->history;
+    const tg_remedy *remedy = tg_remedy_find(replay);
+    return remedy && tg_ladder_allows(&history->settings, replay) &&
+           !tg_ladder_is_spent(history, remedy, steps) && tg_recover_can_resume(history, &run->newest) &&
+           run->newest.step < nan_since && tg_recover_restarts_left(history) > 0;
+}
+
+static void take_divergence(tg_live_attempt *attempt, const tg_event *event) {
+    tg_outcome *outcome = &attempt->record->outcome;
+    int64_t nan_since = event->number, last_sound = (int64_t)event->digest;
+    char steps[48];
+    TG_FORMAT(steps, "%lld-%lld", (long long)last_sound, (long long)nan_since);
+    if (attempt->machine.state != TG_STATE_RUNNING)
+        return;
+    if (!recurs_in_replay(attempt->run->history, nan_since)) {
+        if (!is_beyond_recovery(attempt, event->step, nan_since) ||
+            !can_replay(attempt->run, nan_since, steps)) {
+            if (outcome->nan_origin[0])
+                tg_run_notice(attempt->run, "%s", outcome->nan_origin);
+            return;
+        }
+        tg_attempt_offer(attempt->record, replay, steps);
+        outcome->nan_origin[0] = '\0';
+    }
+    outcome->diverged = true;
+    tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_DIVERGED});
+}
+
+static void take_save(tg_live_attempt *attempt, int64_t step) {
+    int64_t from = attempt->record->from_step > 0 ? attempt->record->from_step : 0;
+    int64_t gap = step - (attempt->nans.saved_step ? attempt->nans.saved_step : from);
+    attempt->nans.longest_gap = gap > attempt->nans.longest_gap ? gap : attempt->nans.longest_gap;
+    attempt->nans.saved_step = step;
+    if (attempt->nans.is_nan && !attempt->nans.poisoned_step)
+        attempt->nans.poisoned_step = step;
+}
+
+void tg_nans_event(tg_live_attempt *attempt, const tg_event *event) {
+    const char *ours = attempt->run->folder->path;
+    if (event->kind == TG_EVENT_SAVED && strncmp(event->text, ours, strlen(ours)) != 0) {
+        take_save(attempt, event->step);
+    } else if (event->kind == TG_EVENT_LOSS) {
+        attempt->nans.is_nan = event->number >= 0;
+        attempt->nans.poisoned_step = attempt->nans.saved_step > event->number ? attempt->nans.saved_step : 0;
+        attempt->nans.poisoned_step *= attempt->nans.is_nan;
+    } else if (event->kind == TG_EVENT_NAN_ORIGIN) {
+        TG_FORMAT(attempt->record->outcome.nan_origin, "%s", event->text);
+    } else if (event->kind == TG_EVENT_DIVERGED) {
+        take_divergence(attempt, event);
+    }
+}
+
+void tg_nans_conclude(tg_attempt *attempt) {
+    tg_outcome *outcome = &attempt->outcome;
+    outcome->exit =
+        (tg_exit){.kind = TG_EXIT_CODE, .code = 1, .words = "we ended it, since its weights were NaN"};
+    attempt->fingerprint = tg_recover_fingerprint(outcome);
+    attempt->has_verdict = true;
+}
+
+void tg_nans_offer(tg_history *history) {
+    tg_attempt *attempt = tg_history_last(history);
+    const tg_outcome *outcome = &attempt->outcome;
+    int64_t last = outcome->readings.loss_is_nan ? outcome->readings.nan_step : outcome->last_step + 1;
+    char steps[48];
+    if (attempt->verdict.cause != TG_CAUSE_CODE_NUMERICS || outcome->diverged || outcome->last_step <= 0 ||
+        open_replay(history))
+        return;
+    TG_FORMAT(steps, "%lld-%lld", (long long)(last > STEPS_APART ? last - STEPS_APART : 1), (long long)last);
+    tg_attempt_offer(attempt, replay, steps);
+}

@@ -1,0 +1,12 @@
+/* The remedy for a job whose weights have become NaN: end it, and replay once from the last healthy
+ * checkpoint. */
+#pragma once
+
+#include "supervise/attempt.h"
+
+/* Sees each event from the job, before that is acknowledged. It may end the attempt, as `diverged`. */
+void tg_nans_event(tg_live_attempt *attempt, const tg_event *event);
+/* For an attempt that we ended so, in place of a diagnosis. */
+void tg_nans_conclude(tg_attempt *attempt);
+/* Offers a replay when the last attempt has failed by itself on a NaN. */
+void tg_nans_offer(tg_history *history);
