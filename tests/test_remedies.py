@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -61,6 +62,14 @@ def test_the_ladder_finds_the_cure_and_a_later_run_is_told():
         assert "one-compile-worker worked: the job got past step 10" in said
         assert "for good set TORCHINDUCTOR_COMPILE_THREADS=1" in said
     assert "with one-compile-worker" in trainguard("explain", status()["folder"]).stdout
+    assert "hunter2" not in Path(os.environ["TRAINGUARD_STATE"], "remedies.jsonl").read_text()
+
+    told = "add: --with-remedy one-compile-worker"
+    assert told in trainguard("run", "--max-restarts", 0, *command).stderr
+    assert told not in trainguard("run", "--max-restarts", 0, *command, "--other").stderr
+    done = trainguard("run", "--with-remedy", "one-compile-worker", *command)
+    assert (done.returncode, remedies_by_attempt()) == (0, ["one-compile-worker"])
+    assert told not in done.stderr
 
 
 @pytest.mark.slow
@@ -126,6 +135,17 @@ def test_a_journal_with_remedies_from_the_first_release_is_read():
     shutil.copytree(FIXTURES / "run-remedies-1", "run")
     assert trials("run") == [("clear-compile-cache", "failed"), ("one-compile-worker", "cured")]
     assert "with one-compile-worker" in json.dumps(status("run")["attempts"][2]["verdict"])
+
+
+@pytest.mark.posix
+def test_remembered_remedies_from_the_first_release_are_read():
+    lines = (FIXTURES / "remedies-1.jsonl").read_text().replace("HOST", socket.gethostname())
+    Path(os.environ["TRAINGUARD_STATE"], "remedies.jsonl").write_text(lines)
+    said = trainguard("run", "--", "true", "/jobs/train.py").stderr
+    assert "fewer-workers worked for an earlier run of this command" in said
+    assert "--with-remedy fewer-workers=2" in said
+    assert "eager-all may have helped" in said
+    assert "no-benchmark" not in said
 
 
 @pytest.mark.posix

@@ -4,12 +4,13 @@
 #include <string.h>
 
 #include "base/words.h"
-#include "supervise/fencing.h"
+#include "journal/cures.h"
 #include "os/limits.h"
 #include "recover/feedback.h"
 #include "recover/ladder.h"
 #include "recover/plan.h"
 #include "supervise/disk.h"
+#include "supervise/fencing.h"
 #include "supervise/gpu_waits.h"
 #include "supervise/nans.h"
 
@@ -20,12 +21,15 @@ static void record(tg_run *run, const tg_trial *trial) {
 }
 
 void tg_remedies_move(tg_run *run, tg_trial *trial, tg_trial_state state) {
+    const tg_remedy *remedy = tg_remedy_find(trial->name);
     trial->state = state;
     if (!tg_trial_in_force(trial))
         trial->last = run->history->attempt_count;
     if (state == TG_TRIAL_CURED)
         tg_feedback_cure(run->history, trial);
     record(run, trial);
+    if (remedy && !remedy->once && (tg_trial_is_worth_keeping(trial) || state == TG_TRIAL_FAILED))
+        tg_cures_update(&run->history->settings, trial, run->history->updated);
 }
 
 /* Of several presets of one name, the last counts. */
@@ -34,6 +38,26 @@ static bool find_preset(const tg_settings *settings, const char *name, tg_offer 
         if (tg_offer_parse(preset, settings->with_remedies[i]) && strcmp(preset->name, name) == 0)
             return true;
     return false;
+}
+
+static void tell_of_cures(tg_run *run) {
+    const tg_settings *settings = &run->history->settings;
+    tg_cure cures[TG_CURES_TOLD];
+    for (int i = 0, count = tg_cures_recall(settings, cures); i < count; i++) {
+        const tg_offer *cure = &cures[i].remedy;
+        const tg_remedy *remedy = tg_remedy_find(cure->name);
+        char words[2048];
+        tg_text text = TG_TEXT(words);
+        if (!remedy || tg_history_remedy(run->history, cure->name))
+            continue;
+        tg_remedy_fill(&text, "To start with it, add: --with-remedy {remedy}\n  for good ", cure->name,
+                       cure->argument);
+        tg_remedy_fill(&text, remedy->lasting, cure->name, cure->argument);
+        tg_run_notice(run,
+                      cures[i].proven ? "the remedy %s worked for an earlier run of this command. %s"
+                                      : "the remedy %s may have helped an earlier run of this command. %s",
+                      cure->name, words);
+    }
 }
 
 void tg_remedies_start(tg_run *run) {
@@ -58,6 +82,8 @@ void tg_remedies_start(tg_run *run) {
         if (trial)
             record(run, trial);
     }
+    if (!history->attempt_count && settings->remedies != TG_REMEDIES_OFF)
+        tell_of_cures(run);
 }
 
 static const char raise_file_limit[] = "raise-file-limit";
