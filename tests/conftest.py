@@ -40,11 +40,11 @@ ON_WINDOWS = {"explain", "explain_run", "hang", "journal", "layer", "resume", "r
 ON_WINDOWS |= {"standby"}
 ON_WINDOWS |= {"remedies"}
 ON_WINDOWS |= {"c_api", "hunt"}
-ON_WINDOWS |= {"doctor", "doctor_fake_gpu", "doctor_install"}
+ON_WINDOWS |= {"doctor", "doctor_install"}
 ON_WINDOWS |= {"gpu_waits", "reproducer"}
 ON_WINDOWS |= {"fence"}
 if not UNDER_WINE:  # these start the program too often for it
-    ON_WINDOWS |= {"salvage", "verify", "verify_folders"}
+    ON_WINDOWS |= {"salvage", "verify", "verify_folders", "doctor_fake_gpu"}
 if os.name == "nt":
     import _winapi
 

@@ -5,19 +5,15 @@ Each fact goes out at once, since the next import may crash. Nothing here touche
 
 from __future__ import annotations
 
-import os
-import sys
-
-# Our other files are no top-level modules, and must not hide any.
-sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(os.path.realpath(__file__))]
-
 import ctypes
 import faulthandler
 import importlib.metadata
 import importlib.util
+import os
 import re
+import sys
 
-_OUTLIVES_THE_DOCTOR = 3600  # seconds
+_LONGEST_LIFE = 3600  # seconds, should it hang after the doctor was killed
 _OF_INTEREST = re.compile(r"(lib)?cudnn|lib(iomp5(md)?|omp\d*)[-.]")
 
 
@@ -93,7 +89,9 @@ def _describe_torch() -> None:
 
 
 def _main() -> None:
-    faulthandler.dump_traceback_later(_OUTLIVES_THE_DOCTOR, exit=True)
+    faulthandler.dump_traceback_later(_LONGEST_LIFE, exit=True)
+    # Our other files are no top-level modules, and must not hide any.
+    sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(os.path.realpath(__file__))]
     _say("python", sys.version.split()[0])
     _say("executable", sys.executable)
     try:

@@ -21,8 +21,8 @@ static const struct {
     void (*work)(tg_board *board);
     double spin_limit, silence_limit;
 } children[TG_CHILD_COUNT] = {
-    [TG_CHILD_CORE] = {"core", sizeof(tg_core_board), tg_core_child_work, 2, 30},
-    [TG_CHILD_RAM] = {"ram", sizeof(tg_ram_board), tg_ram_child_work, 3, 30},
+    [TG_CHILD_CORE] = {"core", sizeof(tg_core_board), tg_core_child_work, 2, 60},
+    [TG_CHILD_RAM] = {"ram", sizeof(tg_ram_board), tg_ram_child_work, 3, 60},
     [TG_CHILD_SURVEY] = {"survey", sizeof(tg_gpu_survey), tg_gpu_survey_work, 60, 60},
     [TG_CHILD_GPU] = {"gpu", sizeof(tg_gpu_test_board), tg_gpu_child_work, 60, 60},
 };

@@ -178,7 +178,7 @@ static void report_all_erred(const cpu_test *test, int erred) {
 
 static void report_the_rest(const cpu_test *test) {
     tg_check check = tg_check_about(TG_PART_CPU, "cores", test->identity.name);
-    int passed = 0, missed = 0, wanted = 0;
+    int passed = 0, missed = 0, wanted = 0, all = tg_cores_count(&test->machine, &test->machine.online);
     for (const core_record *core = test->cores; core < test->cores + test->count; core++) {
         wanted += core->wanted;
         if (core->wanted && !core->errors) {
@@ -195,10 +195,10 @@ static void report_the_rest(const cpu_test *test) {
     else if (passed)
         tg_check_conclude(
             &check, TG_CHECK_PASSED,
-            "%d of %d cores, one at a time, for %s of CPU time: %s right answers in decompression, "
+            "%d of %d core%s, one at a time, for %s of CPU time: %s right answers in decompression, "
             "branches, hashing and vectors",
-            passed, tg_cores_count(&test->machine, &test->machine.online),
-            tg_text_duration(check.seconds).text, tg_text_count((int64_t)test->right).text);
+            passed, all, tg_plural(all), tg_text_duration(check.seconds).text,
+            tg_text_count((int64_t)test->right).text);
     else
         return;
     tg_exam_add(test->exam, &check);

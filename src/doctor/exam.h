@@ -3,8 +3,8 @@
 
 #include <stddef.h>
 
+#include "base/text.h"
 #include "doctor/doctor.h"
-#include "os/compiler.h"
 
 /* It borrows both pointers. */
 typedef struct {

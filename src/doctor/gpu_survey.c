@@ -83,7 +83,7 @@ void tg_gpu_survey_work(tg_board *head) {
         TG_FORMAT(survey->no_driver, "%s", error.text);
         survey->is_absent = error.kind == TG_ERROR_NOT_FOUND;
     }
-    for (; survey->count < count && survey->count < TG_GPU_DEVICES; survey->count++)
+    for (; cuda && survey->count < count && survey->count < TG_GPU_DEVICES; survey->count++)
         describe(cuda, survey->count, &survey->gpus[survey->count]);
     tg_nvml *nvml = tg_nvml_open();
     /* The load is an average, which outlives a job that has just ended. */

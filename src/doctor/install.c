@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "doctor/inventory.h"
 #include "doctor/parts.h"
 #include "doctor/spawn.h"
@@ -14,7 +15,7 @@ typedef struct {
     const tg_exam *exam;
     const char *python;
     double seconds_left;
-    char script[TG_PATH_MAX], output[1 << 16];
+    char script[TG_PATH_MAX];
     tg_exit exit;
     tg_inventory inventory;
     tg_gpu_survey survey;
@@ -27,14 +28,15 @@ static bool watch(void *context, int64_t pid, double seconds) {
     return (test->seconds_left -= seconds) > 0 && !tg_exam_is_stopped(test->exam);
 }
 
+static void hear(void *context, const char *line) {
+    tg_inventory_read_line(&((install_test *)context)->inventory, line);
+}
+
 static bool take_inventory(install_test *test, const char *python, tg_error *error) {
-    tg_text output = TG_TEXT(test->output);
     char *arguments[] = {(char *)(test->python = python), test->script, NULL};
-    tg_spawn spawn = {python, arguments, &output, watch, test};
     test->seconds_left = least_patience + test->exam->request->seconds;
-    bool started = tg_spawn_run(&spawn, &test->exit, error);
-    tg_inventory_read(&test->inventory, test->output);
-    return started;
+    memset(&test->inventory, 0, sizeof test->inventory);
+    return tg_spawn_run(&(tg_spawn){python, arguments, hear, watch, test}, &test->exit, error);
 }
 
 /* `python` may be Python 2, or the stub that opens Windows' store. */
@@ -71,6 +73,24 @@ static void judge_ending(const install_test *test, tg_check *check) {
                         "Try it with LD_LIBRARY_PATH and PYTHONPATH unset, and then in a fresh environment");
 }
 
+/* A PyTorch for CUDA on a machine with no NVIDIA GPU is ordinary. */
+static void look_for_driver(install_test *test) {
+    const tg_gpu_survey *survey = &test->survey;
+    tg_child_end end = tg_gpu_survey_take(test->exam, 0, &test->survey);
+    tg_check check = tg_check_about(TG_PART_INSTALL, "driver", test->inventory.executable);
+    if (!test->inventory.cuda[0] || survey->driver_cuda)
+        return;
+    if (end.ending != TG_CHILD_FINISHED)
+        tg_check_conclude(&check, TG_CHECK_NOT_RUN, "the search for GPUs %s", end.words);
+    else
+        tg_check_conclude(&check, survey->is_absent ? TG_CHECK_NOTE : TG_CHECK_FAILED,
+                          "%s, so this PyTorch uses only the CPU", survey->no_driver);
+    if (check.result == TG_CHECK_FAILED)
+        tg_check_advise(&check,
+                        "Reboot if the driver was updated since the last boot; otherwise install it again");
+    tg_exam_add(test->exam, &check);
+}
+
 static void inspect(install_test *test) {
     const tg_exam *exam = test->exam;
     const tg_inventory *inventory = &test->inventory;
@@ -94,22 +114,8 @@ static void inspect(install_test *test) {
             tg_check_observe(&check, "%s", inventory->last_line);
     }
     tg_exam_add(exam, &check);
-    if (inventory->torch[0]) {
-        tg_child_end end = tg_gpu_survey_take(exam, 0, &test->survey);
-        bool blind = end.ending != TG_CHILD_FINISHED,
-             broken = test->survey.no_driver[0] && !test->survey.is_absent;
-        check = tg_check_about(TG_PART_INSTALL, "driver", subject);
-        if (blind)
-            tg_check_conclude(&check, TG_CHECK_NOT_RUN, "the search for GPUs %s", end.words);
-        else
-            tg_check_conclude(&check, broken ? TG_CHECK_FAILED : TG_CHECK_NOTE,
-                              "%s, so this PyTorch uses only the CPU", test->survey.no_driver);
-        if (broken)
-            tg_check_advise(
-                &check, "Reboot if the driver was updated since the last boot; otherwise install it again");
-        if (inventory->cuda[0] && (blind || test->survey.no_driver[0]))
-            tg_exam_add(exam, &check);
-    }
+    if (inventory->torch[0])
+        look_for_driver(test);
     tg_inventory_judge(exam, inventory, &test->survey);
 }
 

@@ -19,7 +19,7 @@ static const struct {
              FACT(libraries), FACT(packages),   FACT(pins)};
 
 static void read_fact(tg_inventory *inventory, const char *line) {
-    size_t length = strcspn(line, " \r\n");
+    size_t length = strcspn(line, " ");
     const char *value = line + length + (line[length] == ' ');
     for (size_t i = 0; i < TG_COUNT(facts); i++) {
         if (strncmp(line, facts[i].name, length) != 0 || facts[i].name[length])
@@ -27,25 +27,17 @@ static void read_fact(tg_inventory *inventory, const char *line) {
         void *member = (char *)inventory + facts[i].offset;
         tg_inventory_list *list = member;
         if (facts[i].size != sizeof *list)
-            tg_text_format(member, facts[i].size, "%.*s", (int)strcspn(value, "\r\n"), value);
+            tg_text_format(member, facts[i].size, "%s", value);
         else if (list->count < TG_INVENTORY_LIST)
-            tg_text_format(list->items[list->count++], sizeof list->items[0], "%.*s",
-                           (int)strcspn(value, "\r\n"), value);
+            tg_text_format(list->items[list->count++], sizeof list->items[0], "%s", value);
     }
 }
 
-void tg_inventory_read(tg_inventory *inventory, const char *output) {
-    memset(inventory, 0, sizeof *inventory);
-    for (const char *line = output; *line; line += strspn(line, "\r\n")) {
-        size_t length = strcspn(line, "\r\n");
-        char text[sizeof inventory->last_line];
-        TG_FORMAT(text, "%.*s", (int)length, line);
-        if (strncmp(line, fact_mark, strlen(fact_mark)) == 0)
-            read_fact(inventory, line + strlen(fact_mark));
-        else if (length && (strstr(text, "rror") || !strstr(inventory->last_line, "rror")))
-            TG_FORMAT(inventory->last_line, "%s", text);
-        line += length;
-    }
+void tg_inventory_read_line(tg_inventory *inventory, const char *line) {
+    if (strncmp(line, fact_mark, strlen(fact_mark)) == 0)
+        read_fact(inventory, line + strlen(fact_mark));
+    else if (strstr(line, "rror") || !strstr(inventory->last_line, "rror"))
+        TG_FORMAT(inventory->last_line, "%s", line);
 }
 
 /* 12040 for "12.4", as the driver counts. */

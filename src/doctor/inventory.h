@@ -24,6 +24,7 @@ typedef struct {
     tg_inventory_list pins; /* "torchvision torch 2.5.1 2.4.0": who, needs what, in which version, and has */
 } tg_inventory;
 
-void tg_inventory_read(tg_inventory *inventory, const char *output);
+/* Zero it first. */
+void tg_inventory_read_line(tg_inventory *inventory, const char *line);
 /* For a Python that has PyTorch. `survey` may be empty. */
 void tg_inventory_judge(const tg_exam *exam, const tg_inventory *inventory, const tg_gpu_survey *survey);

@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <signal.h>
-#include <string.h>
 #include <uv.h>
 
 #include "os/clock.h"
@@ -21,7 +20,8 @@ typedef struct {
     uv_process_t process;
     uv_pipe_t pipe;
     uv_timer_t timer;
-    char chunk[4096];
+    char chunk[4096], line[1201];
+    size_t length;
     double looked, patience;
     bool killed, exited, drained;
 } running;
@@ -39,19 +39,24 @@ static void offer_chunk(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
     *buffer = uv_buf_init(self->chunk, sizeof self->chunk);
 }
 
+static void end_line(running *self) {
+    self->line[self->length] = '\0';
+    if (self->length)
+        self->spawn->hear(self->spawn->context, self->line);
+    self->length = 0;
+}
+
 static void on_output(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer) {
     running *self = stream->loop->data;
-    tg_text *output = self->spawn->output;
+    for (ssize_t i = 0; i < count; i++)
+        if (buffer->base[i] == '\n' || buffer->base[i] == '\r')
+            end_line(self);
+        else if (self->length < sizeof self->line - 1)
+            self->line[self->length++] = buffer->base[i];
     if ((self->drained = count < 0)) {
+        end_line(self);
         uv_read_stop(stream);
-        return;
     }
-    if (output->length + (size_t)count >= output->capacity) {
-        size_t dropped = output->length / 2;
-        output->length -= dropped;
-        memmove(output->data, output->data + dropped, output->length + 1);
-    }
-    tg_text_add_bytes(output, buffer->base, (size_t)count);
 }
 
 static void on_tick(uv_timer_t *timer) {
@@ -77,7 +82,7 @@ static void close_handle(uv_handle_t *handle, void *unused) {
 }
 
 bool tg_spawn_run(const tg_spawn *spawn, tg_exit *exit, tg_error *error) {
-    running self = {.spawn = spawn, .exit = exit, .looked = tg_clock_now(), .drained = !spawn->output};
+    running self = {.spawn = spawn, .exit = exit, .looked = tg_clock_now(), .drained = !spawn->hear};
     uv_loop_t loop = {0};
     int failure = uv_loop_init(&loop);
     if (failure)
@@ -87,7 +92,7 @@ bool tg_spawn_run(const tg_spawn *spawn, tg_exit *exit, tg_error *error) {
     uv_timer_init(&loop, &self.timer);
     uv_stdio_container_t streams[3] = {0};
     uv_file ends[2];
-    bool piped = spawn->output && (failure = uv_pipe(ends, UV_NONBLOCK_PIPE, 0)) == 0;
+    bool piped = spawn->hear && (failure = uv_pipe(ends, UV_NONBLOCK_PIPE, 0)) == 0;
     if (piped) {
         streams[1] = streams[2] = (uv_stdio_container_t){.flags = UV_INHERIT_FD, .data.fd = ends[1]};
         failure = uv_pipe_open(&self.pipe, ends[0]);

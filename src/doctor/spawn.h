@@ -3,13 +3,14 @@
 
 #include "base/error.h"
 #include "base/outcome.h"
-#include "base/text.h"
 
 /* Every pointer is the caller's. */
 typedef struct {
     const char *program; /* looked up on the PATH */
     char **arguments;    /* from its name on; NULL after the last */
-    tg_text *output;     /* takes the end of both its streams; or NULL, and they go nowhere */
+    /* Takes each line of both its streams, not cleaned, and cut after 1,200 bytes. If NULL, they go nowhere.
+     */
+    void (*hear)(void *context, const char *line);
     /* Called about every 50 ms. `seconds` have passed since the last call, not counting any for which we
      * were stopped or asleep. Returning false kills the program. */
     bool (*watch)(void *context, int64_t pid, double seconds);
