@@ -29,7 +29,7 @@ _OPERATORS: dict[type, tuple[Any, str]] = {
     ast.Pow: (operator.pow, "torch.pow"),
 }
 _NAMESPACES = ("", ".nn.functional", ".linalg", ".fft", ".special", "._VF", "._C._nn")
-_HELPERS = ("torch.nn.functional", "torch.nn.modules.utils", "math")
+_HELPERS = ("torch.nn.functional", "torch.nn.modules.utils", "torch.nn._reduction", "math")
 
 
 def name_of(function: Any) -> str | None:
