@@ -213,6 +213,13 @@ void tg_reproduction_judge(tg_attempt *attempt, const char *script) {
     tg_amend_step(verdict, words);
 }
 
+bool tg_reproduction_wants_replay(const tg_attempt *attempt) {
+    const char *error = attempt->reproduction.error;
+    /* When a library's call is the next, its error hides the assert, which only the log then shows. */
+    return strstr(error, "device-side assert") ||
+           (attempt->verdict.cause == TG_CAUSE_CODE_BAD_INDEX && is_from_a_library(error));
+}
+
 void tg_reproduction_name_line(tg_attempt *attempt, const tg_attempt *before) {
     const char *line = attempt->reproduction.line, *earlier = before->reproduction.line;
     char words[sizeof attempt->verdict.evidence[0].text], meaning[sizeof words];

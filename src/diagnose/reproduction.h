@@ -20,5 +20,7 @@ void tg_reproduction_classify(const tg_alone_findings *findings, const char *err
 bool tg_reproduction_wants_twin(const tg_alone *alone);
 /* Amends the attempt's verdict. `script` is the reproducer's path. */
 void tg_reproduction_judge(tg_attempt *attempt, const char *script);
+/* Whether a check inside a kernel failed, so that the traceback may name a later line than the true one. */
+bool tg_reproduction_wants_replay(const tg_attempt *attempt);
 /* For an attempt that failed with blocking launches, after `before` had failed without. */
 void tg_reproduction_name_line(tg_attempt *attempt, const tg_attempt *before);

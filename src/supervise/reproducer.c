@@ -8,6 +8,7 @@
 #include "diagnose/reproduction.h"
 #include "os/clock.h"
 #include "os/tree.h"
+#include "supervise/fencing.h"
 
 static const double usual_seconds = 120, dying_seconds = 10, poll_seconds = 0.02;
 /* Each one delays a restart by a start of PyTorch. */
@@ -74,6 +75,7 @@ static bool run_trial(tg_run *run, char *const *arguments, tg_alone_findings *fi
         !tg_file_open(&request.output, log, TG_OPEN_APPEND, error))
         return false;
     request.errors = request.output;
+    tg_fencing_apply(run, &request);
     int shell_code;
     ending *end = calloc(1, sizeof *end);
     tg_tree *tree = end ? tg_tree_start(&request, on_tree, end, &shell_code, error) : NULL;
@@ -185,8 +187,10 @@ void tg_reproducer_conclude(tg_run *run) {
     tg_history *history = run->history;
     tg_attempt *attempt = tg_history_last(history);
     const tg_trial *replay = tg_history_remedy(history, "replay-blocking");
-    if (replay && replay->against > 0)
+    if (replay && replay->against > 0 && replay->first == attempt->number)
         tg_reproduction_name_line(attempt, &history->attempts[replay->against - 1]);
+    else if (tg_reproduction_wants_replay(attempt))
+        tg_attempt_offer(attempt, "replay-blocking", NULL);
     if (run->reproducer_launch && !run->mailbox.stops && !history->settings.hunt.is_trial &&
         allowed_seconds() > 0 && tg_reproduction_is_worth_running(attempt))
         experiment(run, attempt);

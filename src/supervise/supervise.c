@@ -63,7 +63,7 @@ static bool conclude(tg_run *run, const tg_attempt_result *result, tg_plan *plan
         tg_nans_conclude(attempt);
     else if (failed)
         tg_diagnosis_conclude(run);
-    if (failed)
+    if (failed && !result->left_running)
         tg_reproducer_conclude(run);
     if (failed && !result->stop_asked && !result->left_running)
         tg_checks_after(run);

@@ -128,6 +128,15 @@ static void test_only_a_librarys_own_error_is_worth_a_run(void) {
     }
 }
 
+static void test_an_assert_behind_a_librarys_error_is_replayed_and_one_on_the_cpu_is_not(void) {
+    fail_at(10);
+    CHECK(!tg_reproduction_wants_replay(&attempt));
+    attempt.verdict.cause = TG_CAUSE_CODE_BAD_INDEX;
+    CHECK(tg_reproduction_wants_replay(&attempt));
+    TG_FORMAT(attempt.reproduction.error, "RuntimeError: index 12 is out of bounds for dimension 0");
+    CHECK(!tg_reproduction_wants_replay(&attempt));
+}
+
 int main(void) {
     RUN(test_failing_alone_with_room_is_a_library_bug_even_if_the_gpu_had_been_full);
     RUN(test_crashing_alone_counts_as_failing);
@@ -138,5 +147,6 @@ int main(void) {
     RUN(test_a_broken_install_is_no_bug_in_the_operation);
     RUN(test_another_error_or_no_ending_shows_nothing);
     RUN(test_only_a_librarys_own_error_is_worth_a_run);
+    RUN(test_an_assert_behind_a_librarys_error_is_replayed_and_one_on_the_cpu_is_not);
     return 0;
 }
