@@ -42,13 +42,14 @@ def training(blocks, filler):
             yield
 
 
-built = None
-for turn in sys.stdin:
-    count, *shape = map(int, turn.split())
-    if built != shape:
-        built, steps = shape, training(*shape[:2])
-        next(steps)
-    wall, cpu = time.perf_counter(), time.process_time()
-    for _ in range(count):
-        next(steps)
-    print("done", (time.perf_counter() - wall) / count, (time.process_time() - cpu) / count, flush=True)
+if __name__ == "__main__":
+    built = None
+    for turn in sys.stdin:
+        count, *shape = map(int, turn.split())
+        if built != shape:
+            built, steps = shape, training(*shape[:2])
+            next(steps)
+        wall, cpu = time.perf_counter(), time.process_time()
+        for _ in range(count):
+            next(steps)
+        print("done", (time.perf_counter() - wall) / count, (time.process_time() - cpu) / count, flush=True)

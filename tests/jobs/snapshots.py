@@ -6,13 +6,11 @@ It runs the Python in the variable AFTER_STEP after each step, and that in SETUP
 import hashlib
 import os
 import sys
-import time
-from pathlib import Path
 
 import torch
 from torch import nn
 
-from faults import record_step
+from faults import kill, record_step  # noqa: F401
 from trainguard import _library, _snapshot
 
 steps, device = int(sys.argv[1]), (sys.argv[2:] or ["cpu"])[0]
@@ -20,18 +18,17 @@ attempt = _library.attempt()
 torch.manual_seed(0)
 model = nn.Sequential(nn.Linear(8, 16), nn.BatchNorm1d(16), nn.Dropout(), nn.Linear(16, 1)).to(device)
 optimizer = torch.optim.Adam(model.parameters())
-extra = {}
 batches = iter(int, 1)
 
 
-def wait_for(name):
-    Path(f"{name}.waiting").write_text(str(os.getpid()))
-    while not Path(name).exists():
-        time.sleep(0.01)
+def digest():
+    return hashlib.sha256(
+        repr([tensor.tolist() for tensor in model.state_dict().values()]).encode()
+    ).hexdigest()
 
 
 def gather():
-    return {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "step": step, "extra": extra}
+    return {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "step": step}
 
 
 step = 0
@@ -40,7 +37,7 @@ if _snapshot.resumes():
     state = _snapshot.load()
     model.load_state_dict(state["model"])
     optimizer.load_state_dict(state["optimizer"])
-    step, extra = state["step"], state["extra"]
+    step = state["step"]
     _library.resumed(_library.EXACT)
 
 while step < steps:
@@ -56,5 +53,4 @@ while step < steps:
     if _snapshot.due():
         _snapshot.take("loop", gather)
 _snapshot.stop()
-values = repr([tensor.tolist() for tensor in model.state_dict().values()])
-print("final weights", hashlib.sha256(values.encode()).hexdigest())
+print("final weights", digest())

@@ -1,0 +1,32 @@
+"""Train for SECONDS in steps of 10 ms, with MEBIBYTES of state, and take the snapshots that are due.
+
+Prints the mean step, the number of snapshots, and the share of the time that went on taking them. The steps are
+those of steps.py, whose filler takes the same CPU time in any process.
+"""
+
+import json
+import os
+import sys
+import time
+
+import torch
+from steps import training
+
+seconds, mebibytes = float(sys.argv[1]), int(sys.argv[2])
+state = {f"layer{index}": torch.randn((mebibytes << 18) // 192) for index in range(192)}
+snapshot = None
+if "TRAINGUARD_CHANNEL" in os.environ:
+    from trainguard import _snapshot as snapshot
+
+steps = training(1, 9000)
+next(steps)
+start, count, taken, taking = time.perf_counter(), 0, 0, 0.0
+while time.perf_counter() < start + seconds:
+    next(steps)
+    count += 1
+    if snapshot and snapshot.due():
+        before = time.perf_counter()
+        taken += snapshot.take("bench", lambda: state)
+        taking += time.perf_counter() - before
+elapsed = time.perf_counter() - start
+print("result", json.dumps([elapsed / count, taken, taking / elapsed]))

@@ -1,0 +1,97 @@
+"""Snapshots without PyTorch, which takes seconds to start: one tensor whose every byte is the step.
+
+Usage: snapshot_bytes.py STEPS [BYTES]. It runs the Python in the variable AFTER_STEP after each step, and that
+in SETUP before the first. python/trainguard/_snapshot_turn.py makes the same calls.
+"""
+
+import ctypes
+import os
+import struct
+import sys
+import time
+import zipfile
+from pathlib import Path
+
+from faults import kill, record_step  # noqa: F401
+from trainguard import _library, _saves, _snapshot
+
+steps, size = int(sys.argv[1]), int((sys.argv[2:] or [4096])[0])
+attempt, library = _library.attempt(), ctypes.CDLL(_library.PATH)
+library.tg_job_snapshot_open.restype = library.tg_job_snapshot_read.restype = ctypes.c_void_p
+library.tg_job_snapshot_storage.restype = ctypes.c_void_p
+PICKLE = (
+    b"\x80\x02}X\x06\0\0\0weightctorch._utils\n_rebuild_tensor_v2\n((X\x07\0\0\0storagectorch\nFloatStorage\n"
+    b"X\x01\0\0\x000X\x03\0\0\0cpuJ%btQK\0J%b\x85K\x01\x85\x89NtRs." % ((struct.pack("<i", size // 4),) * 2)
+)
+NAN = 0xFF
+
+
+def take(byte, midway=lambda: None):
+    weight = ctypes.create_string_buffer(bytes([byte]) * size, size)
+    source = (ctypes.c_uint64 * 4)(ctypes.addressof(weight), size, 3, 0)
+    assert library.tg_job_snapshot_start(0)
+    way = library.tg_job_snapshot_begin(b"bytes", PICKLE, ctypes.c_uint64(len(PICKLE)), source, 1)
+    midway()
+    if way == 2:
+        copied = library.tg_job_snapshot_write(weight, ctypes.c_uint64(size))
+    else:
+        copied = way and library.tg_job_snapshot_copy()
+    library.tg_job_snapshot_end(copied, 1)
+
+
+def load():
+    if library.tg_job_snapshot_open(ctypes.byref(ctypes.c_uint64())):
+        where, content = "memory", ctypes.string_at(library.tg_job_snapshot_read(0), size)
+    else:
+        with zipfile.ZipFile(_library.resume_checkpoint()) as file:
+            where, content = "disk", file.read("archive/data/0")
+    library.tg_job_snapshot_close()
+    assert content == bytes([_library.resume_step() % 100]) * size
+    print(f"loaded step {_library.resume_step()} from {where}", flush=True)
+
+
+def save(name, text):
+    _saves.write_bytes(name, text.encode())
+
+
+def wait_for(name):
+    Path(f"{name}.waiting").touch()
+    while not Path(name).exists():
+        time.sleep(0.01)
+
+
+def on_disk():
+    """The steps of the snapshots in the store."""
+    steps = []
+    for record in Path(_library.run_folder()).glob("generations/*/record"):
+        try:
+            words = record.read_text().split()
+        except OSError:  # it has just been dropped
+            continue
+        if "snapshot" in words and "end" in words:
+            steps.append(int(words[words.index("step") + 1]))
+    return sorted(steps)
+
+
+def wait_until_written(step):
+    while step not in on_disk():
+        time.sleep(0.01)
+
+
+step = max(0, _library.resume_step())
+exec(os.environ.get("SETUP", ""))
+if _snapshot.resumes():
+    load()
+if step:
+    _library.resumed(_library.EXACT)
+while step < steps:
+    step += 1
+    byte = step % 100
+    _library.forward(True)
+    _library.step()
+    record_step(".", step)
+    exec(os.environ.get("AFTER_STEP", ""))
+    if _snapshot.due():
+        take(byte)
+_snapshot.stop()
+exec(os.environ.get("AT_THE_END", ""))

@@ -1,0 +1,37 @@
+"""What the tests of snapshots share."""
+
+import sys
+import textwrap
+from pathlib import Path
+
+from support import JOBS
+
+
+def bytes_job(steps, size=4096):
+    return [sys.executable, JOBS / "snapshot_bytes.py", steps, size]
+
+
+def torch_job(steps, device="cpu"):
+    return [sys.executable, JOBS / "snapshots.py", steps, device]
+
+
+def hooks(after_step="", setup="", at_the_end="", **variables):
+    code = {"AFTER_STEP": after_step, "SETUP": setup, "AT_THE_END": at_the_end}
+    return {name: textwrap.dedent(text) for name, text in code.items()} | variables
+
+
+def stored():
+    """The files of the snapshots in the store, by step."""
+    files = {}
+    for record in Path().glob(".trainguard/*/generations/*/record"):
+        try:
+            words = record.read_text().split()
+        except OSError:  # it has just been dropped
+            continue
+        if "snapshot" in words and "end" in words:
+            files[int(words[words.index("step") + 1])] = record.with_name("snapshot.pt")
+    return files
+
+
+def loads(output):
+    return [line[len("loaded ") :] for line in output.splitlines() if line.startswith("loaded ")]
