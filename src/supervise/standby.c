@@ -143,7 +143,8 @@ tg_tree *tg_standby_take_over(tg_standby *standby, const tg_tree_request *reques
         return NULL;
     const tg_attempt *attempt = tg_history_last(standby->run->history);
     tg_cause cause = attempt->number > 1 ? attempt[-1].verdict.cause : TG_CAUSE_NONE;
-    standby->lacks_memory |= cause == TG_CAUSE_RESOURCE_HOST_MEMORY;
+    standby->lacks_memory |=
+        cause == TG_CAUSE_RESOURCE_HOST_MEMORY && attempt[-1].verdict.confidence != TG_POSSIBLE;
     standby->starts = 0;
     standby->stepped = false;
     standby->block->went_cold = 0;
