@@ -37,8 +37,8 @@ def start():
 
 # The rest fork, trace, preload or build, or need a framework that requirements/wine.txt leaves out.
 ON_WINDOWS = {"explain", "explain_run", "hang", "journal", "layer", "resume", "run", "run_checkpoints"}
-ON_WINDOWS |= {"standby"}
 ON_WINDOWS |= {"remedies"}
+ON_WINDOWS |= {"loop", "standby"}
 ON_WINDOWS |= {"c_api", "hunt"}
 ON_WINDOWS |= {"doctor", "doctor_install"}
 ON_WINDOWS |= {"gpu_waits", "reproducer"}

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from trainguard import _forwards, _library, _probe, _signs
+from trainguard import _advice, _forwards, _library, _probe, _signs
 
 # What snapshots need to know of the steps, and tell them.
 optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -77,6 +77,7 @@ class _Progress:
                 optimizers.add(optimizer)
         self.forwards.expect_pass()
         if _counting and _library.step():
+            _advice.send()
             with _library.guarded("check the resume"):
                 _probe.send(self.torch, optimizer, self.batch_size)
 

@@ -53,6 +53,7 @@ typedef enum {
     TG_EVENT_HOLD,        /* text: a save that waits for room; number and digest: bytes free and needed */
     TG_EVENT_DIVERGED,    /* the weights are NaN; number: as for the loss; digest: its last sound step */
     TG_EVENT_NAN_ORIGIN,  /* text: where a replay saw a step's first NaN */
+    TG_EVENT_ADVICE,      /* text: the lines that would make its loop resume */
 } tg_event_kind;
 
 typedef struct {

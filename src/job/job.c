@@ -126,6 +126,10 @@ int tg_job_step(void) {
     return wanted;
 }
 
+int tg_job_saves(void) {
+    return progress ? (int)progress->saves : 0;
+}
+
 void tg_job_count_save(void) {
     if (!progress)
         return;
@@ -195,6 +199,10 @@ void tg_job_resumed(int resume, const char *detail) {
 
 void tg_job_notice(const char *text) {
     send_text(TG_EVENT_NOTICE, 0, text, false);
+}
+
+void tg_job_advise(const char *lines) {
+    send_text(TG_EVENT_ADVICE, 0, lines, false);
 }
 
 void tg_job_exception(const char *title, const char *place, const char *traceback) {

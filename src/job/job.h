@@ -23,6 +23,7 @@ TG_EXPORT void tg_job_forward(int training);
 TG_EXPORT int tg_job_step(void);
 TG_EXPORT void tg_job_probe(const void *state, size_t size, int64_t optimizer_count, int64_t batch_size);
 TG_EXPORT int64_t tg_job_get_step(void);
+TG_EXPORT int tg_job_saves(void);
 TG_EXPORT void tg_job_set_step(int64_t step);
 
 /* The plan. Without a resume point the step is -1 and the texts are empty. */
@@ -37,6 +38,8 @@ TG_EXPORT const char *tg_job_resume_sidecar(void);
 TG_EXPORT void tg_job_resumed(int resume, const char *detail);
 /* The supervisor prints and journals it; the same text only once an attempt. */
 TG_EXPORT void tg_job_notice(const char *text);
+/* The lines that would make a hand-written loop resume. They are shown only if the job fails. */
+TG_EXPORT void tg_job_advise(const char *lines);
 TG_EXPORT void tg_job_exception(const char *title, const char *place, const char *traceback);
 /* The script has ended, with this exit code; only the interpreter's shutdown is left. */
 TG_EXPORT void tg_job_exiting(int code);

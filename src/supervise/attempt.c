@@ -92,6 +92,7 @@ static bool start(tg_live_attempt *attempt, int *shell_code, tg_error *error) {
     tg_snapshots_attach(run, &attempt->channel.block->snapshots, &plan->from);
     TG_FORMAT(attempt->record->channel, "%s", attempt->channel.memory.name);
     tg_run_record(run, TG_RECORD_ATTEMPT);
+    tg_run_advise(run);
     if (!tg_run_folder_attempt_path(path, run->folder->path, number, "", &failure) ||
         !tg_folder_ensure(path, &failure) || !tg_path_join(path, path, "output.log", &failure))
         tg_run_notice(run, "this attempt's output will not be kept: %s", failure.text);

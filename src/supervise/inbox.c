@@ -151,6 +151,9 @@ static void take_event(tg_live_attempt *attempt, const tg_event *event, double n
     case TG_EVENT_ASKED:
         attempt->record->asks_resume_point = true;
         break;
+    case TG_EVENT_ADVICE:
+        TG_FORMAT(attempt->run->advice, "%s", event->text);
+        break;
     case TG_EVENT_PROBE:
         take_probe(attempt, event);
         break;

@@ -50,3 +50,13 @@ bool tg_run_pause(tg_run *run, double seconds, tg_signal *stop) {
             return true;
     }
 }
+
+void tg_run_advise(tg_run *run) {
+    if (!run->advice[0] || run->advised)
+        return;
+    run->advised = true;
+    tg_run_notice(run,
+                  "with these lines, a failure costs this loop only its last few seconds:\n%s\n"
+                  "  Keep its own variables as attributes: Run(..., best=0.0), then run.best",
+                  run->advice);
+}

@@ -39,6 +39,8 @@ typedef struct {
         char cluster[300];          /* the evidence against the last suspect */
         struct tg_run_tests *tests; /* their results; NULL before the first */
     } hardware;
+    char advice[2000];
+    bool advised;
 
     tg_resume_point newest;
     struct {
@@ -58,3 +60,5 @@ void tg_run_record(tg_run *run, tg_record_kind kind);
 void tg_run_notice(tg_run *run, const char *format, ...) TG_PRINTF(2, 3);
 /* Waits between attempts. False when the user has asked to stop. */
 bool tg_run_pause(tg_run *run, double seconds, tg_signal *stop);
+/* Call after a failure. Once a run, tells a hand-written loop which lines would make it resume. */
+void tg_run_advise(tg_run *run);

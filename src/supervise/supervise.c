@@ -40,6 +40,8 @@ static bool lacked_room(const tg_run *run, const char *saved) {
 static void end_run(tg_run *run, tg_run_state state, int64_t exit_code, const char *reason) {
     tg_standby_close(run->standby);
     tg_snapshots_close(run);
+    if (state == TG_RUN_FAILED)
+        tg_run_advise(run);
     run->history->state = state;
     run->history->exit_code = exit_code;
     TG_FORMAT(run->history->reason, "%s", reason);

@@ -1,0 +1,264 @@
+"""What `Run` does under the supervisor: take snapshots between batches, and go back to one.
+
+A resume skips whole epochs, then runs the top of one epoch again to reach its loop over batches. We restore
+before that code, so that it sees the right values, and again after it, so that it changes nothing twice.
+"""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import io
+import linecache
+import multiprocessing
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, NoReturn
+
+import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from trainguard import _library, _randomness, _snapshot, remedies
+from trainguard._kept import Kept, State
+from trainguard._position import Position
+
+LABEL, VERSION = "loop", 1
+
+ONLY_THE_FIRST = (
+    "only a script's first loop through trainguard.Run takes snapshots, so a failure from here on goes back "
+    "to that one. A single `for ... in run.epochs(...)` around all the passes or stages covers them all"
+)
+ENUMERATE = (
+    "enumerate() would count from 0 again after a resume in mid-epoch, so snapshots are taken only as an "
+    "epoch begins. Write `run.enumerate(loader)` to have them at any batch"
+)
+OTHER_WORKERS = (
+    "the job has other worker processes. If a loader with persistent workers owns them, put it through "
+    "run.batches too: starting them draws a random number"
+)
+
+_count_saves = _library.quick["tg_job_saves"]
+
+
+def _is_being_enumerated() -> bool:
+    """Whether the `for` statement that asks for batches, or that of a progress bar around it, says so."""
+    frame: Any = sys._getframe(3)
+    for _ in range(2):
+        line = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+        if re.search(r"(?<![\w.])enumerate\(", line):
+            return True
+        if not frame.f_code.co_flags & inspect.CO_GENERATOR or not (frame := frame.f_back):
+            break
+    return False
+
+
+class Loop:
+    first: ClassVar[Loop | None] = None  # the one that takes this process's snapshots
+
+    def __init__(self, kept: Kept) -> None:
+        self.kept = kept
+        self.trains = any(kept.of_type(torch.optim.Optimizer))
+        self.active = False  # inside the loop that takes snapshots
+        self.epoch: tuple[int, int | None] | None = None  # its index; and its value, if that is an int
+        self.passes = 0  # begun in this epoch
+        self.positions: dict[int, Position] = {}  # by which pass of an epoch first used the loader
+        self.saved: State | None = None  # until the loop is back where this was taken
+        self.saved_positions: dict[int, State] = {}
+        self.saves_before = 0
+        self.must_take = False
+        self.hook: Any = None
+        self.doubts: dict[str, None] = {}
+
+    def epochs(self, items: Iterable[Any]) -> Iterator[Any]:
+        if not self.begin():
+            yield from items
+            return
+        try:
+            for index, item in enumerate(items):
+                self.epoch, self.passes = (index, item if type(item) is int else None), 0
+                if self.saved:
+                    if not self.is_saved_epoch():
+                        continue
+                    self.restore(last_time=not self.saved["in_pass"])
+                elif not self.positions:
+                    self.rest(in_pass=False)
+                step = _library.get_step()
+                yield item
+                if self.saved:
+                    self.fail("the epoch did not reach run.batches, where its snapshot was taken")
+                if not self.positions:
+                    self.count_if_untrained(step)
+            if self.saved:
+                self.fail("the loop no longer has the epoch in which its snapshot was taken")
+        finally:
+            self.end()
+
+    def batches(self, loader: Iterable[Any]) -> Iterator[Any]:
+        return self.walk(loader, None)
+
+    def numbered(self, loader: Iterable[Any], start: int) -> Iterator[Any]:
+        return self.walk(loader, start)
+
+    def walk(self, loader: Any, start: int | None) -> Iterator[Any]:
+        alone = not self.active
+        if alone and not self.begin():
+            yield from loader if start is None else enumerate(loader, start)
+            return
+        try:
+            self.passes += 1
+            position = self.position_of(loader)
+            # Only an epoch's first pass can be gone back to without running or skipping another.
+            yield from (
+                self.first_pass(position, start) if self.passes == 1 else self.other_pass(position, start)
+            )
+        finally:
+            if alone:
+                self.end()
+
+    def first_pass(self, position: Position, start: int | None) -> Iterator[Any]:
+        anywhere = start is not None or not _is_being_enumerated()
+        if not anywhere:
+            _library.notice(ENUMERATE)
+        if self.saved:
+            self.restore(last_time=True, position=position)
+        else:
+            self.rest(in_pass=True)
+        try:
+            length = len(position)
+        except TypeError:
+            length = -1
+        used = position.used
+        for batch in position:
+            step = _library.get_step()
+            yield batch if start is None else (start + used, batch)
+            used += 1
+            del batch
+            self.count_if_untrained(step)
+            # After the last batch, a resume would skip the body, and leave the script's variables unset.
+            if anywhere and used != length:
+                self.rest(in_pass=True)
+
+    def other_pass(self, position: Position, start: int | None) -> Iterator[Any]:
+        number = next(number for number, known in self.positions.items() if known is position)
+        if saved := self.saved_positions.pop(number, None):
+            with _library.guarded("restore a loader"):
+                position.restore({**saved, "epochs": {}})  # the script has set its epoch by now
+        return iter(position) if start is None else enumerate(position, start)
+
+    def position_of(self, loader: Any) -> Position:
+        known = next((known for known in self.positions.values() if known.loader is loader), None)
+        if known is None or self.passes == 1:
+            self.positions[self.passes] = known = Position(loader) if known is None else known
+        return known
+
+    def begin(self) -> bool:
+        """Returns whether this is the loop that takes snapshots."""
+        if Loop.first:
+            if not Loop.first.active:
+                _library.notice(ONLY_THE_FIRST)
+            return False
+        Loop.first, self.active = self, True
+        self.hook = register_optimizer_step_post_hook(self.on_step)
+        if _snapshot.resumes() and _library.resume_label() == LABEL:
+            try:
+                self.saved = _snapshot.load()
+            except Exception as error:
+                self.fail(f"its snapshot could not be loaded ({type(error).__name__}: {error})")
+            self.saves_before = _count_saves()
+        self.must_take = not self.saved and any(
+            self.kept.of_type(io.IOBase)
+        )  # or a restart would repeat lines
+        return True
+
+    def end(self) -> None:
+        self.active = False
+        self.hook.remove()
+        self.positions.clear()
+        _snapshot.stop()
+
+    def on_step(self, optimizer: Any, arguments: object, keywords: object) -> None:
+        if not torch.compiler.is_compiling() and id(optimizer) not in self.kept.held:
+            wrappers = (
+                getattr(value, "optimizer", None)
+                for value in self.kept.held.values()
+                if hasattr(value, "step")
+            )
+            if all(inner is not optimizer for inner in wrappers):
+                self.doubt(f"trainguard.Run was not given the job's {type(optimizer).__name__}")
+
+    def doubt(self, text: str) -> None:
+        if text not in self.doubts:
+            self.doubts[text] = None
+            _library.notice(f"a resume will not be exact: {text}")
+
+    def count_if_untrained(self, step_before: int) -> None:
+        """In a loop with no optimizer, each turn is a step."""
+        if not self.trains and _library.get_step() == step_before:
+            _library.step()
+
+    def rest(self, in_pass: bool) -> None:
+        if _snapshot.due() or self.must_take:
+            _snapshot.take(LABEL, lambda: self.state(in_pass), wait=self.must_take)
+            self.must_take = False
+
+    def state(self, in_pass: bool) -> State:
+        groups = (group for each in self.kept.of_type(torch.optim.Optimizer) for group in each.param_groups)
+        has_scheduler = any(
+            hasattr(value, "step") and not hasattr(value, "param_groups") for value in self.kept.held.values()
+        )
+        if not has_scheduler and any("initial_lr" in group for group in groups):
+            self.doubt("trainguard.Run was not given the job's learning-rate scheduler")
+        workers = sum(position.workers for position in set(self.positions.values()))
+        strangers = [OTHER_WORKERS] if len(multiprocessing.active_children()) > workers else []
+        return {
+            "version": VERSION,
+            **self.kept.get(),
+            "epoch": self.epoch,
+            "in_pass": in_pass,
+            "positions": {**self.saved_positions, **{key: at.state() for key, at in self.positions.items()}},
+            "random": _randomness.capture(),
+            "threads": torch.get_num_threads(),
+            "doubts": [*self.doubts, *strangers],
+        }
+
+    def is_saved_epoch(self) -> bool:
+        """By its number where it has one, since a script that also resumes itself starts its range later."""
+        if not self.saved or not self.saved["epoch"] or not self.epoch:
+            return False
+        index, value = self.saved["epoch"]
+        return bool(self.epoch[0] == index if value is None else self.epoch[1] == value)
+
+    def restore(self, last_time: bool, position: Position | None = None) -> None:
+        saved: Any = self.saved
+        doubts = []
+        try:
+            if saved["version"] != VERSION:
+                raise ValueError("it is from a newer trainguard")
+            if position is not None and not (saved["in_pass"] and bool(saved["epoch"]) == bool(self.epoch)):
+                raise ValueError("the script's loops have changed")
+            self.kept.set(saved if last_time else {**saved, "variables": copy.deepcopy(saved["variables"])})
+            if position is not None:
+                self.saved_positions = saved["positions"]
+                doubts = position.restore(self.saved_positions.pop(1))
+            _randomness.restore(saved["random"])
+        except Exception as error:
+            self.fail(f"its snapshot could not be restored ({type(error).__name__}: {error})")
+        if last_time:
+            self.saved = None
+            self.vouch(saved, doubts)
+
+    def vouch(self, saved: State, doubts: list[str]) -> None:
+        doubts += saved["doubts"] + remedies.doubts()
+        if _count_saves() != self.saves_before:
+            doubts.append("the top of the epoch ran again and saved a file, with the state of mid-epoch")
+        if saved["threads"] != torch.get_num_threads():
+            doubts.append("another number of threads rounds sums differently")
+        if "cuda" in saved["random"] and not torch.are_deterministic_algorithms_enabled():
+            doubts.append("GPU kernels may not be deterministic")
+        _library.resumed(_library.APPROXIMATE if doubts else _library.EXACT, "; ".join(dict.fromkeys(doubts)))
+
+    def fail(self, why: str) -> NoReturn:
+        """Unlike our other failures, one that leaves half a state behind must not be trained on."""
+        _library.resumed(_library.FAILED, why[:500])
+        raise SystemExit(1)
