@@ -164,7 +164,8 @@ def test_run_refuses_what_it_could_not_restore_and_puts_the_rest_back_in_place()
 
         def make():
             stopper = types.SimpleNamespace(best=None, check=lambda: 0)
-            return stopper, {"net": torch.nn.Linear(1, 1)}, collections.Counter(), collections.deque(maxlen=2), set()
+            containers = collections.Counter(), collections.deque(maxlen=2), set()
+            return stopper, {"net": torch.nn.Linear(1, 1)}, *containers
         before, after = make(), make()
         kept, net = Kept(before, {}), after[1]["net"]
         before[0].best = torch.nn.Linear(2, 2)
