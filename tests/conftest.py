@@ -1,6 +1,7 @@
 """Fixtures for the end-to-end tests, which drive the built program."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -60,6 +61,8 @@ if os.name == "nt":
 def pytest_runtest_setup(item):
     if os.name != "posix" and item.get_closest_marker("posix"):
         pytest.skip("needs signals, a pseudo-terminal or a POSIX shell")
+    if item.get_closest_marker("gpu") and not shutil.which("nvidia-smi"):
+        pytest.skip("needs an NVIDIA GPU")
 
 
 @pytest.fixture(autouse=True)

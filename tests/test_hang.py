@@ -1,7 +1,6 @@
 """Hangs are caught with their stacks, and silent healthy jobs are left alone."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -25,7 +24,6 @@ from support import (
 )
 
 QUICK = ("--hang-after", 2)
-needs_gpu = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs a GPU")
 
 
 def silent(*ways, seconds=0, out="out"):
@@ -133,14 +131,14 @@ def test_a_suspended_machine_is_no_hang(start):
 
 
 @pytest.mark.slow
-@needs_gpu
+@pytest.mark.gpu
 def test_healthy_work_that_mostly_waits_for_the_gpu_is_not_killed():
     done = trainguard("run", "--hang-after", 4, *RESUME_WITH, *silent("gpu-work", "gpu-graph", seconds=15))
     assert endings() == ["finished"], done.stderr
 
 
 @pytest.mark.slow
-@needs_gpu
+@pytest.mark.gpu
 def test_a_kernel_that_spins_for_ever_is_caught_with_default_options():
     done = trainguard("run", *RESUME_WITH, *silent("gpu-spin"))
     assert endings() == ["hang", "finished"], done.stderr
