@@ -106,6 +106,7 @@ def main() -> None:
     parser.add_argument("--mebibytes", type=int, default=100, help="of state, for the slowdown")
     options = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["TRAINGUARD_NO_CHECKS"] = "1"
     print(describe_machine())
     for device in CASES:
         if options.only == device or (not options.only and (device == "cpu" or has_gpu())):

@@ -1,6 +1,5 @@
 """Snapshots of real PyTorch jobs, on the CPU and on a GPU."""
 
-import shutil
 import sys
 
 import pytest
@@ -11,8 +10,7 @@ from support import JOBS, final_weights, first_steps, status, trainguard
 pytestmark = pytest.mark.slow
 
 
-GPU = [pytest.mark.gpu, pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an NVIDIA GPU")]
-DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -54,9 +52,9 @@ def test_with_no_memory_to_spare_the_job_writes_its_snapshots_itself(device):
     assert len({final_weights(line) for line in done.stdout.splitlines()}) == 1
 
 
-@pytest.mark.parametrize("device", [pytest.param("cuda", marks=GPU)])
+@pytest.mark.gpu
 @pytest.mark.parametrize("meddles", [False, True])
-def test_a_copy_that_goes_on_behind_the_next_step_has_the_state_of_its_own(device, meddles):
+def test_a_copy_that_goes_on_behind_the_next_step_has_the_state_of_its_own(meddles):
     done = trainguard(
         "run", "--snapshot-every", 2, "--", sys.executable, JOBS / "snapshot_late.py", int(meddles)
     )

@@ -1,7 +1,7 @@
 """Train for SECONDS in steps of 10 ms, with MEBIBYTES of state, and take the snapshots that are due.
 
-Prints the mean step, the number of snapshots, and the share of the time that went on taking them. The steps are
-those of steps.py, whose filler takes the same CPU time in any process.
+Prints the mean step, the number of snapshots, and the share of the time that went on taking them. The steps
+are those of steps.py, whose filler takes the same CPU time in any process.
 """
 
 import json

@@ -31,14 +31,15 @@ _progress.takes_snapshots = os.environ.get("WORLD_SIZE", "1") == "1"
 
 
 @functools.cache
-def _is_alone() -> bool:
+def _takes_any() -> bool:
+    if not declare(quick, "tg_job_snapshot_is_on", ctypes.c_int)():
+        return False
     distributed = sys.modules.get("torch.distributed")
     joined = distributed and distributed.is_available() and distributed.is_initialized()
     if _progress.takes_snapshots and not (distributed and joined and distributed.get_world_size() > 1):
         return True
     _progress.takes_snapshots = False
-    if declare(quick, "tg_job_snapshot_is_on", ctypes.c_int)():
-        _library.notice("a job with several ranks takes no snapshots, so it resumes from its checkpoints")
+    _library.notice("a job with several ranks takes no snapshots, so it resumes from its checkpoints")
     return False
 
 
@@ -50,7 +51,7 @@ def due() -> bool:
     """
     if _progress.joining:
         _progress.joining(False)
-    return _is_alone() and _due() != 0
+    return _takes_any() and _due() != 0
 
 
 def take(label: str, state: Callable[[], object], wait: bool = False) -> bool:
@@ -62,7 +63,7 @@ def take(label: str, state: Callable[[], object], wait: bool = False) -> bool:
     """
     join()
     turn = None
-    if _is_alone() and not _progress.joining:
+    if _takes_any() and not _progress.joining:
         with _library.guarded("take a snapshot"):
             from trainguard._snapshot_turn import Turn
 

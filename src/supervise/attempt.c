@@ -127,8 +127,10 @@ static void watch(tg_live_attempt *attempt) {
         tg_gather_turn(attempt->gather, attempt->tree, &attempt->channel, now);
         busy |= tg_snapshots_turn(run, now);
         tg_input held;
-        if (!attempt->machine.first_ended && tg_snapshots_release_signal(run, &held, now))
+        if (!attempt->machine.first_ended && tg_snapshots_release_signal(run, &held, now)) {
             tg_attempt_feed(attempt, held);
+            tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_ACTIVITY}); /* its grace starts now */
+        }
         tg_standby_turn(run->standby,
                         attempt->monitor.pulse.stepping && attempt->machine.state == TG_STATE_RUNNING, now);
         if (!attempt->machine.first_ended)

@@ -1,11 +1,12 @@
 """Snapshots without PyTorch, which takes seconds to start: one tensor whose every byte is the step.
 
-Usage: snapshot_bytes.py STEPS [BYTES]. It runs the Python in the variable AFTER_STEP after each step, and that
-in SETUP before the first. python/trainguard/_snapshot_turn.py makes the same calls.
+Usage: snapshot_bytes.py STEPS [BYTES]. It runs the Python in the variable AFTER_STEP after each step, that
+in SETUP before the first, and that in AT_THE_END. python/trainguard/_snapshot_turn.py makes the same calls.
 """
 
 import ctypes
 import os
+import signal  # noqa: F401
 import struct
 import sys
 import time

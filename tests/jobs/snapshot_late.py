@@ -1,5 +1,5 @@
-"""A large state on a GPU, which the job changes as soon as it may. With 1 as its argument, it also changes the
-optimizer's state when it may not."""
+"""A large state on a GPU, which the job changes as soon as it may. With 1 as its argument, it also changes
+the optimizer's state when it may not."""
 
 import sys
 

@@ -89,9 +89,7 @@ def check(state, expected):
 
 if _library.attempt() == 1:
     # The layout changes each time, and the last outgrows its buffer.
-    for step, state in enumerate(
-        [lambda: [torch.ones(2)], lambda: {"file": open(__file__)}, dict, unusual], 1
-    ):
+    for step, state in enumerate([lambda: [torch.ones(2)], lambda: {"file": sys.stdin}, dict, unusual], 1):
         _library.set_step(step)
         assert _snapshot.take("states", state, wait=True) == (step != 2)
     faults.kill()

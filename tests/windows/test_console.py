@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from snapshotting import bytes_job, hooks, stored
 from support import PROGRAM, attempt_file, endings, python, status
 
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="tests Windows; on Linux it runs under Wine")
@@ -21,10 +22,10 @@ SLEEPER = python("""
 """)
 
 
-def on_console(job, *script):
+def on_console(job, *script, options=()):
     host = [sys.executable, Path(__file__).with_name("console_host.py"), json.dumps(script)]
-    options = {"creationflags": subprocess.CREATE_NO_WINDOW, "stdin": subprocess.DEVNULL, "text": True}
-    done = subprocess.run([*host, PROGRAM, "run", "--", *job], capture_output=True, **options)
+    hidden = {"creationflags": subprocess.CREATE_NO_WINDOW, "stdin": subprocess.DEVNULL, "text": True}
+    done = subprocess.run([*host, PROGRAM, "run", *options, "--", *job], capture_output=True, **hidden)
     assert Path("console.json").exists(), (done.returncode, done.stderr)
     result = json.loads(Path("console.json").read_text())
     assert done.returncode == 0, done.stderr + " ".join(result["screen"].split())
@@ -95,3 +96,19 @@ def test_ctrl_break_and_a_closed_window_end_the_run_with_its_journal_whole(event
     run = status()
     assert (run["state"], endings()) == ("interrupted", ["interrupted"])
     assert words in run["reason"]
+
+
+def test_a_closed_window_takes_a_snapshot_at_the_next_step_and_writes_it_out(monkeypatch):
+    waits = """
+        if step == 3:
+            Path("job.pid").write_text(str(os.getpid()))
+            print("ready")
+            while not _snapshot.due():
+                time.sleep(0.01)
+        if step == 4:
+            time.sleep(600)
+    """
+    monkeypatch.setenv("AFTER_STEP", hooks(waits)["AFTER_STEP"])
+    job = [str(word) for word in bytes_job(5)]
+    on_console(job, ["wait", "ready"], ["event", CTRL_CLOSE], options=["--snapshot-every", "1000"])
+    assert (endings(), list(stored())) == (["interrupted"], [3])
