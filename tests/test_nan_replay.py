@@ -10,9 +10,9 @@ from support import JOBS, final_weights, first_steps, status, steps_by_attempt, 
 pytestmark = pytest.mark.slow
 
 
-def run(kind, *options):
+def run(kind):
     job = [sys.executable, JOBS / "diverging.py", kind]
-    return trainguard("run", "--dir", "run", "--resume-with", "{checkpoint}", *options, "--", *job)
+    return trainguard("run", "--no-snapshots", "--dir", "run", "--resume-with", "{checkpoint}", "--", *job)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from typing import Any, Iterator  # noqa: UP035
 
 from trainguard import _library
@@ -26,6 +27,17 @@ def _has_nan(torch: Any, value: Any) -> bool:
 
 def _has_nan_weights(torch: Any, optimizer: Any) -> bool:
     return _has_nan(torch, [group["params"] for group in optimizer.param_groups])
+
+
+def _name_modules(torch: Any, module: Any) -> dict[int, str]:
+    """By the outermost model, whose own method, such as `training_step`, may have called `module`."""
+    names = {id(each): name for name, each in module.named_modules()}
+    frame: Any = sys._getframe()
+    while frame := frame.f_back:
+        owner = frame.f_locals.get(frame.f_code.co_varnames[0]) if frame.f_code.co_argcount else None
+        if isinstance(owner, torch.nn.Module) and owner is not module:
+            names.update((id(each), name) for name, each in owner.named_modules())
+    return names
 
 
 def _after_each_step(torch: Any, purpose: str, call: Any) -> None:
@@ -128,7 +140,7 @@ class Replay:
             return
         with _library.guarded("replay the NaN"):
             if not self.calls:
-                self.names = {id(each): name for name, each in module.named_modules()}
+                self.names = _name_modules(self.torch, module)
             caller = self.calls[-1] if self.calls else ""
             name, kind = self.names.get(id(module)), type(module).__name__
             self.calls.append(f"{name} ({kind})" if name else kind)
@@ -147,11 +159,10 @@ class Replay:
             self.watch_backward(outputs, name)
 
     def on_backward(self, loss: Any) -> None:
-        if self.handles:
-            with _library.guarded("replay the NaN"):
-                self.check(loss, "the loss, outside any module")
-                self.watch_backward(loss, "the loss, outside any module")
-                self.nodes.clear()  # which would keep the graph alive
+        with _library.guarded("replay the NaN"):
+            self.check(loss, "the loss, outside any module")
+            self.watch_backward(loss, "the loss, outside any module")
+            self.nodes.clear()  # which would keep the graph alive
 
     def watch_backward(self, values: Any, owner: str) -> None:
         """The nodes that lead to `values`, and have no owner yet, were made by this one."""

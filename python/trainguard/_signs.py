@@ -68,8 +68,9 @@ class LossWatch:
                 self.replay = _nans.Replay(torch, steps)
 
     def on_backward(self, loss: Any) -> None:
-        if self.replay:
+        if self.replay and self.replay.handles:
             self.replay.on_backward(loss)
+            self.passes_left = 0
         self.passes_left -= 1
         if self.passes_left > 0 and time.monotonic() < self.due:
             return
@@ -77,7 +78,7 @@ class LossWatch:
         with _library.guarded("watch the loss"):
             self.look(loss)
             self.due = time.monotonic() + self.SECONDS_APART
-            self.passes_left = 0 if self.nans or (self.replay and self.replay.handles) else self.PASSES_APART
+            self.passes_left = 0 if self.nans else self.PASSES_APART
 
     def look(self, loss: Any) -> None:
         torch = self.torch

@@ -56,7 +56,7 @@ static void add_outcome(tg_text *text, const tg_history *history, const tg_trial
         tg_remedy_fill(text, remedy->change, trial->name, trial->argument);
         break;
     default:
-        tg_text_add(text, " is no longer in force");
+        tg_text_add(text, remedy->once ? " was cut short" : " is no longer in force");
     }
     if (has_detail)
         tg_text_add(text, " (%s)", trial->detail);

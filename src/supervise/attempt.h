@@ -71,10 +71,10 @@ typedef struct {
         tg_trial *trial;     /* may be NULL */
     } hold;                  /* disk.c */
     struct {
-        bool is_nan;                     /* the loss */
-        int64_t saved_step, longest_gap; /* of the job's own saves */
-        int64_t poisoned_step;           /* of one since the loss became NaN, or 0 */
-    } nans;                              /* nans.c */
+        bool is_nan;           /* the loss */
+        int64_t saved_step;    /* of the job's own newest save */
+        int64_t poisoned_step; /* of one since the loss became NaN, or 0 */
+    } nans;                    /* nans.c */
     tg_gather *gather;
     bool gave_up;
 } tg_live_attempt;

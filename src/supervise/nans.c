@@ -11,6 +11,8 @@ static const char replay[] = "replay";
 enum { STEPS_APART = 16 };
 /* A script may save its broken state for a look, and then go back to a good one. */
 enum { STEPS_TO_GO_BACK = 4 };
+/* For a job that has only our snapshots. */
+enum { GAP_WITHOUT_SAVES = 250 };
 
 static const tg_trial *open_replay(const tg_history *history) {
     const tg_trial *trial = tg_history_remedy(history, replay);
@@ -28,9 +30,9 @@ static bool recurs_in_replay(const tg_history *history, int64_t nan_since) {
 /* Some loops go back to a good checkpoint by themselves, at the latest when they would save. One that has
  * saved these weights and trained on, or has passed two turns to save, will not. */
 static bool is_beyond_recovery(const tg_live_attempt *attempt, int64_t step, int64_t nan_since) {
-    int64_t gap = attempt->nans.longest_gap ? attempt->nans.longest_gap : attempt->run->newest.step;
+    int64_t gap = attempt->run->longest_save_gap ? attempt->run->longest_save_gap : GAP_WITHOUT_SAVES;
     int64_t saved = attempt->nans.poisoned_step;
-    return (saved > nan_since && step >= saved + STEPS_TO_GO_BACK) || (gap > 0 && step - nan_since > 2 * gap);
+    return (saved && step >= saved + STEPS_TO_GO_BACK) || step - nan_since > 2 * gap;
 }
 
 static bool can_replay(const tg_run *run, int64_t nan_since, const char *steps) {
@@ -65,7 +67,8 @@ static void take_divergence(tg_live_attempt *attempt, const tg_event *event) {
 static void take_save(tg_live_attempt *attempt, int64_t step) {
     int64_t from = attempt->record->from_step > 0 ? attempt->record->from_step : 0;
     int64_t gap = step - (attempt->nans.saved_step ? attempt->nans.saved_step : from);
-    attempt->nans.longest_gap = gap > attempt->nans.longest_gap ? gap : attempt->nans.longest_gap;
+    if (gap > attempt->run->longest_save_gap)
+        attempt->run->longest_save_gap = gap;
     attempt->nans.saved_step = step;
     if (attempt->nans.is_nan && !attempt->nans.poisoned_step)
         attempt->nans.poisoned_step = step;
@@ -77,8 +80,8 @@ void tg_nans_event(tg_live_attempt *attempt, const tg_event *event) {
         take_save(attempt, event->step);
     } else if (event->kind == TG_EVENT_LOSS) {
         attempt->nans.is_nan = event->number >= 0;
-        attempt->nans.poisoned_step = attempt->nans.saved_step > event->number ? attempt->nans.saved_step : 0;
-        attempt->nans.poisoned_step *= attempt->nans.is_nan;
+        bool saved_since = attempt->nans.is_nan && attempt->nans.saved_step > event->number;
+        attempt->nans.poisoned_step = saved_since ? attempt->nans.saved_step : 0;
     } else if (event->kind == TG_EVENT_NAN_ORIGIN) {
         TG_FORMAT(attempt->record->outcome.nan_origin, "%s", event->text);
     } else if (event->kind == TG_EVENT_DIVERGED) {

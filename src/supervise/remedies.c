@@ -169,7 +169,6 @@ void tg_remedies_judge(tg_run *run) {
 
 void tg_remedies_review(tg_run *run) {
     tg_attempt *attempt = tg_history_last(run->history);
-    tg_feedback_failure(run->history);
     if (attempt->verdict.cause == TG_CAUSE_RESOURCE_FILE_HANDLES)
         offer_file_limit(attempt);
     tg_gpu_waits_offer(attempt);

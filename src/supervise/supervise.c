@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "os/clock.h"
+#include "recover/feedback.h"
 #include "recover/plan.h"
 #include "supervise/attempt.h"
 #include "supervise/checks.h"
@@ -67,6 +68,8 @@ static bool conclude(tg_run *run, const tg_attempt_result *result, tg_plan *plan
         tg_diagnosis_conclude(run);
     if (failed && !result->left_running)
         tg_reproducer_conclude(run);
+    if (failed)
+        tg_feedback_failure(history);
     if (failed && !result->stop_asked && !result->left_running)
         tg_checks_after(run);
     /* Before the store is emptied, so that no power cut leaves an unfinished run without its generations. */

@@ -28,6 +28,16 @@ class Root(torch.nn.Module):
         return values
 
 
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encoder = torch.nn.Sequential(torch.nn.Linear(4, 4), Root())
+        self.head = torch.nn.Linear(4, 1)
+
+    def training_step(self, batch):
+        return (self.head(self.encoder(batch)) - 1).square().mean()
+
+
 def load(path):
     saved = torch.load(path)
     model.load_state_dict(saved["model"])
@@ -46,10 +56,7 @@ def wait_for_the_store():
 
 
 torch.manual_seed(0)
-encoder = torch.nn.Sequential(torch.nn.Linear(4, 4), Root())
-model = torch.nn.Sequential()
-model.add_module("encoder", encoder)
-model.add_module("head", torch.nn.Linear(4, 1))
+model = Model()
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
 if len(sys.argv) > 2:
     step = load(sys.argv[2])
@@ -57,7 +64,7 @@ if len(sys.argv) > 2:
 while step < 160:
     step += 1
     optimizer.zero_grad()
-    loss = (model(torch.full((4,), step / 100)) - 1).square().mean()
+    loss = model.training_step(torch.full((4,), step / 100))
     loss.backward()
     if kind == "survives" and step < 75 and loss.isnan():
         optimizer.zero_grad()  # as a loss scaler skips the update
