@@ -39,7 +39,9 @@ Buggy().__enter__()
 
 def run(code, *options, env=None):
     Path("train.py").write_text(code)
-    done = trainguard("run", "--standby", "off", "--no-snapshots", *options, "--", sys.executable, "train.py", env=env)
+    done = trainguard(
+        "run", "--standby", "off", "--no-snapshots", *options, "--", sys.executable, "train.py", env=env
+    )
     print(done.stderr[-6000:])
     return done
 
@@ -225,6 +227,7 @@ def check_the_true_line_is_named(done):
     assert done.returncode == 1
     assert [attempt["remedy"] for attempt in status()["attempts"]].count("replay-blocking") == 1
     assert len(status()["attempts"]) == 2
+    assert "did not help" not in done.stderr
     assert verdict(2)[0] == "code.bad-index"
     assert "with blocking launches, it failed at train.py:" in done.stderr
     assert "in forward: hidden = table(tokens)" in verdict(2)[2]

@@ -9,6 +9,9 @@
 
 #define TG_NO_STEP INT64_C(-1)
 
+/* Ends the line of `stuck` for a process of which that is true. */
+#define TG_STUCK_IN_GPU_DRIVER "; a thread is in a call to the GPU's driver"
+
 enum { TG_EXIT_OWN_FAILURE = 125 };
 
 typedef enum {

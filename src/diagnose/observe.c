@@ -128,7 +128,8 @@ static void observe_death(tg_findings *findings, const tg_outcome *outcome) {
 }
 
 static void observe_hang(tg_findings *findings, const tg_outcome *outcome) {
-    tg_observe(findings, "observed-hang", "nothing advanced for %s %s%s%s",
+    bool in_driver = strstr(outcome->stuck, TG_STUCK_IN_GPU_DRIVER);
+    tg_observe(findings, in_driver ? "observed-gpu-hang" : "observed-hang", "nothing advanced for %s %s%s%s",
                tg_text_duration(outcome->silent_seconds).text, tg_phase_words(outcome->phase),
                outcome->place[0] ? ", at " : "", outcome->place);
     for (const char *line = outcome->stuck; *line;) {

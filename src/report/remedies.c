@@ -38,7 +38,11 @@ static void add_outcome(tg_text *text, const tg_history *history, const tg_trial
         tg_text_add(text, ", and proof takes three such gaps");
         break;
     case TG_TRIAL_FAILED:
-        tg_text_add(text, " did not help%s: the failure came back", remedy->once ? "" : ", and is undone");
+        if (remedy->inquires)
+            tg_text_add(text, " met the same failure again");
+        else
+            tg_text_add(text, " did not help%s: the failure came back",
+                        remedy->once ? "" : ", and is undone");
         break;
     case TG_TRIAL_BACKFIRED:
         tg_text_add(text, " is undone: with it, the job failed sooner and in a new way");
@@ -106,7 +110,7 @@ void tg_report_remedies_summary(tg_text *text, const tg_history *history) {
             continue;
         tg_text_add(text, "  %-8s ", rows++ ? "" : "remedies");
         add_outcome(text, history, trial, remedy);
-        undone += tg_trial_was_in_vain(trial);
+        undone += tg_trial_was_in_vain(trial) && !remedy->inquires;
         any_in_force |= tg_trial_in_force(trial);
         may_hide |= tg_trial_is_worth_keeping(trial) && remedy->hides && trial->moves;
     }

@@ -53,8 +53,8 @@ static bool read_field(tg_remedy *remedy, const char *key, const char *value, tg
     if (KEY_IS("by"))
         return read_agent(remedy, value, error);
     if (KEY_IS("tags"))
-        return read_flags(value, (const char *[]){"once", "hides", NULL},
-                          (bool *[]){&remedy->once, &remedy->hides}, error);
+        return read_flags(value, (const char *[]){"once", "hides", "inquires", NULL},
+                          (bool *[]){&remedy->once, &remedy->hides, &remedy->inquires}, error);
     if (KEY_IS("proof"))
         return read_flags(value, (const char *[]){"passing", NULL}, (bool *[]){&remedy->passing}, error);
     if (KEY_IS("differs"))

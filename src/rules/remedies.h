@@ -22,9 +22,10 @@ typedef struct {
     int rank;                  /* the lowest is tried first */
     int tries;                 /* each with another argument */
     tg_remedy_agent by;
-    bool once;    /* nothing of it is left to keep */
-    bool hides;   /* it can make failing hardware fail less often */
-    bool passing; /* getting past the failure's step is proof enough */
+    bool once;     /* nothing of it is left to keep */
+    bool inquires; /* it is there to find something out, not to help */
+    bool hides;    /* it can make failing hardware fail less often */
+    bool passing;  /* getting past the failure's step is proof enough */
     bool rounding_differs, stream_differs;
     tg_cause cures; /* what its success speaks for, or TG_CAUSE_UNKNOWN */
     /* Conditions (recover/conditions.h), of which one must hold. Each ends with NULL. */

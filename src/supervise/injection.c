@@ -6,7 +6,6 @@
 #include "os/gpu_code.h"
 #include "os/library.h"
 #include "supervise/remedies.h"
-#include "watch/stacks.h"
 
 #define INJECTION_VARIABLE "CUDA_INJECTION64_PATH"
 
@@ -54,9 +53,8 @@ static bool failed_in_driver(const tg_history *history, bool spun_there) {
                tg_gpu_code_kind(outcome->fault.module) == TG_CODE_GPU_DRIVER;
     /* Without an unwinder a thread is seen in the driver only while it spins, which this remedy ends. */
     const tg_trial *blocking = tg_history_remedy(history, "blocking-wait");
-    return outcome->ended == TG_ENDED_HANG &&
-           (spun_there || strstr(outcome->stuck, TG_STACKS_IN_GPU_DRIVER) ||
-            (blocking && blocking->state == TG_TRIAL_TRYING));
+    return outcome->ended == TG_ENDED_HANG && (spun_there || strstr(outcome->stuck, TG_STUCK_IN_GPU_DRIVER) ||
+                                               (blocking && blocking->state == TG_TRIAL_TRYING));
 }
 
 void tg_injection_offer(tg_run *run, bool spun_there) {

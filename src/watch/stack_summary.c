@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/outcome.h"
 #include "os/inspect.h"
 #include "os/path.h"
 
@@ -52,7 +53,7 @@ void tg_stack_summary_write(const tg_stacks_process *processes, const tg_whereab
         tg_text_add(&line, "%s %lld", processes[i].label, (long long)processes[i].pid);
         if (later)
             tg_text_add(&line, " and %zu more", later);
-        tg_text_add(&line, ": %s%s", where[i].text, where[i].in_gpu_driver ? TG_STACKS_IN_GPU_DRIVER : "");
+        tg_text_add(&line, ": %s%s", where[i].text, where[i].in_gpu_driver ? TG_STUCK_IN_GPU_DRIVER : "");
         for (char *at = buffer; (at = strchr(at, '\n')) != NULL;)
             *at = ' ';
         if (summary->length && summary->length + 1 + line.length >= summary->capacity)

@@ -16,9 +16,6 @@
 #include "base/error.h"
 #include "channel/python_stack.h"
 
-/* Ends the summary's line for a process that has a thread inside a call to the GPU's driver. */
-#define TG_STACKS_IN_GPU_DRIVER "; a thread is in a call to the GPU's driver"
-
 typedef struct {
     int64_t pid;
     const char *label; /* "trainer", "loader worker" */

@@ -26,9 +26,8 @@ class Failing(TorchDispatchMode):
         self.kernels = kernels
 
     def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
-        if function.overloadpacket.__name__.endswith(self.kernels) and not any(
-            torch.is_tensor(each) and each.is_meta for each in arguments
-        ):
+        name = "backward_" * bool(torch._C._current_autograd_node()) + function.overloadpacket.__name__
+        if name.endswith(self.kernels) and not any(getattr(each, "is_meta", False) for each in arguments):
             error = RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR for secret_patient")
             error.call = str(function), tree_map(layout, (arguments, keywords))
             raise error
@@ -126,10 +125,9 @@ CASES = [
         "attention_backward attention_for_cpu_backward",
         lambda: backward(mixed(F.scaled_dot_product_attention, secret_q, secret_k, secret_k)),
     ),
+    ("backward_mm", lambda: backward(secret_linear(secret_rows))),
+    ("backward_bmm", lambda: backward(torch.bmm(data(2, 3, 4), data(2, 4, 5)))),
 ]
-# A product's backward pass is more products, so its forward pass must be made beforehand.
-for secret_product in (secret_linear(secret_rows), torch.bmm(data(2, 3, 4), data(2, 4, 5))):
-    CASES.append(("mm", lambda secret_product=secret_product: backward(secret_product)))
 
 wrong = 0
 for kernels, work in CASES:
@@ -146,10 +144,7 @@ for kernels, work in CASES:
         assert torch.backends.cudnn.benchmark
         assert all(torch.is_tensor(result) for result in names["run"]())
         again = fail(kernels, names["run"])
-        if operation.backward and kernels == "mm":  # this one stopped in its forward pass
-            assert str(operation) in ("the backward pass of addmm", "the backward pass of bmm")
-        else:
-            assert again.call == error.call, f"\n{again.call}\n{error.call}"
+        assert again.call == error.call, f"\n{again.call}\n{error.call}"
         print("reproduced", operation)
     except Exception:
         wrong += 1
