@@ -1,11 +1,12 @@
 """What the remedies that act inside a PyTorch job do, once they are in force."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from frameworks import ENVIRONMENT, job, need_gpu
-from support import trainguard
+from support import PROGRAM, endings, python, status, trainguard
 
 pytestmark = pytest.mark.slow
 
@@ -37,6 +38,7 @@ def test_the_remedies_for_one_convolution_a_save_a_loader_and_the_compiler_chang
         ],
     )
     assert "running it again with conv-no-benchmark=7x1x3x3" in said
+    assert "random augmentations" in said
     shared = Path("shared.txt").read_text().split()
     assert len(shared) >= 100
     assert not any(Path(path).exists() for path in shared)
@@ -45,6 +47,51 @@ def test_the_remedies_for_one_convolution_a_save_a_loader_and_the_compiler_chang
 def test_the_failing_convolution_is_found_and_flags_that_are_held_off_stay_off():
     check("", ["the_failing_convolution_is_found"])
     check("no-benchmark no-cudnn", ["the_flags_stay_off"])
+
+
+def test_a_save_that_meets_a_full_disk_gives_its_room_back_and_lands_when_there_is_more():
+    script = """
+        import os, shutil, torch
+
+        class Tries:
+            room = []
+
+            def __reduce__(self):
+                self.room.append(shutil.disk_usage(".").free)
+                if len(self.room) == 2:
+                    assert torch.load("last.pt") == "old"
+                    os.remove("filler")
+                return int, (len(self.room),)
+
+        torch.save("old", "last.pt")
+        with open("filler", "wb") as file:
+            file.write(bytes(12 << 20))
+        torch.save([Tries(), torch.ones(2 << 20)], "last.pt")
+        tries, ones = torch.load("last.pt", weights_only=False)
+        assert (tries, ones.sum()) == (2, 2 << 20)
+        assert Tries.room[1] > 3 << 20
+    """
+    mount = "mkdir -p disk; mount -t tmpfs -o size=16m tmpfs disk; cd disk"
+    unshare = ["env", "unshare", "--map-root-user", "--mount", "sh", "-ec"]
+    if subprocess.run([*unshare, mount], capture_output=True, check=False).returncode:
+        pytest.skip("mounting a small file system needs unshare and user namespaces")
+    command = [
+        *unshare,
+        f'{mount}; exec "$@"',
+        "sh",
+        PROGRAM,
+        "run",
+        "--dir",
+        "../run",
+        "--",
+        *python(script),
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
+    assert done.returncode == 0, done.stderr
+    assert endings("run") == ["finished"]
+    assert [(trial["name"], trial["took_effect"]) for trial in status("run")["remedies"]] == [
+        ("wait-for-disk", True)
+    ]
 
 
 @pytest.mark.gpu

@@ -9,6 +9,7 @@ import errno
 import os
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -151,7 +152,43 @@ def save_file(path: str, write: Callable[[str], _Result], flags: int = 0) -> _Re
         encoded = b""
     if _scope.saving or not encoded or b"\0" in encoded:
         return write(path)
-    save, failure, disk_full = _Save(), None, False
+    held, being_handled = False, sys.exc_info()[1]
+    while True:
+        save = _Save()
+        try:
+            result = _try_to_save(save, path, write, flags)
+            break
+        except Exception as error:
+            if not (_disk_was_full(save) and _may_wait(save, path, flags)):
+                raise
+            _close_files_of(error, being_handled)
+            if not _signs.hold_save(path):
+                raise
+            held = True
+    if held:
+        _library.remedied("wait-for-disk")
+    if _scope.generation and not _scope.untracked:
+        _scope.generation.saved.append(_from_root(path))
+    return result
+
+
+def _may_wait(save: Any, path: str, flags: int) -> bool:
+    """Not for a file of our own or of a cache, nor for one that the job has open and so cannot begin anew."""
+    ours = _scope.generation or path.startswith(os.path.join(_library.run_folder(), "adapters", ""))
+    return not (ours or _is_bulk(save) or flags & OPEN_FILE)
+
+
+def _close_files_of(error: BaseException | None, jobs_own: BaseException | None) -> None:
+    """A traceback keeps PyTorch's writer alive, and with it the room that the failed save took."""
+    for _ in range(8):
+        if error is None or error is jobs_own:
+            return
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
+
+
+def _try_to_save(save: Any, path: str, write: Callable[[str], _Result], flags: int) -> _Result:
+    encoded, failure, disk_full = os.fsencode(path), None, False
     try:
         _scope.saving = True
         staged = _begin(save, encoded, flags | _scope_flags())
@@ -173,8 +210,6 @@ def save_file(path: str, write: Callable[[str], _Result], flags: int = 0) -> _Re
     finally:
         _scope.saving = False
         _end(save, failure, disk_full)
-    if _scope.generation and not _scope.untracked:
-        _scope.generation.saved.append(_from_root(path))
     return result
 
 

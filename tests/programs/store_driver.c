@@ -36,6 +36,7 @@ static int listen_to_job(const tg_store_request *request) {
     if (!tg_channel_create(&channel, request->run_folder, request->attempt, &resume, NULL) ||
         uv_thread_create(&thread, await_end_of_input, (void *)&ended) != 0)
         return 1;
+    channel.block->hold_refused = 1; /* a save that meets a full disk fails at once */
     print(json_string(channel.memory.name));
     static const char *const kinds[] = {[TG_EVENT_NOTICE] = "notice",
                                         [TG_EVENT_EXCEPTION] = "exception",
