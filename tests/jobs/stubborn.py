@@ -81,7 +81,8 @@ class Job:
         with open("compiled.log", "a") as log:
             print(os.getpid(), os.environ["TORCHINDUCTOR_CACHE_DIR"], file=log)
         if len(shapes) == 3 and any(98 in shape for shape in shapes):
-            faults.segfault()
+            print("LLVM ERROR: Broken module found, compilation aborted!", file=sys.stderr, flush=True)
+            os.abort()
 
     def loss(self):
         values = torch.randn(8, 1, 6, 6, generator=torch.Generator().manual_seed(self.step))

@@ -13,7 +13,7 @@ from trainguard import _library
 #: Each with its argument, or "".
 IN_FORCE = _library.remedies()
 #: An offer's argument has fewer bytes than this.
-ARGUMENT_SIZE = 256
+ARGUMENT_SIZE = 512
 
 _said: set[tuple[str, bool]] = set()
 

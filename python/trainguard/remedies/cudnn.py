@@ -36,10 +36,10 @@ def offer(error: BaseException) -> None:
     if torch.cuda.is_initialized():
         _library.offer("cap-workspace")
     for name, flag in _FOR_ONE.items():
-        if convolution and convolution.flags[flag]:
-            _library.offer(name, remedies.extended(name, convolution.key))
-        elif not convolution and getattr(torch.backends.cudnn, flag):
-            _library.offer(name, remedies.IN_FORCE.get(name, ""))
+        if convolution.flags[flag] if convolution else getattr(torch.backends.cudnn, flag):
+            # Without an argument, the next attempt finds the convolution as it fails.
+            known = convolution and remedies.extended(name, convolution.key)
+            _library.offer(name, known or remedies.IN_FORCE.get(name, ""))
 
 
 def _hold_off(torch: Any, name: str, flag: str) -> None:
