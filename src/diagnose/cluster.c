@@ -97,7 +97,7 @@ tg_cluster tg_cluster_find(const tg_past_failure *past, int count, const tg_cpus
 void tg_cluster_describe(tg_text *text, const tg_cluster *cluster, const tg_cores *cores) {
     tg_text_add(text, "%d of %d crashes, each at a new place, struck on ", cluster->here, cluster->total);
     tg_cores_describe(text, cores, cluster->core);
-    tg_text_add(text, ", which had about %.0f%% of the running time", 100 * cluster->chance);
+    tg_text_add(text, ", which had at most about %.0f%% of the running time", 100 * cluster->chance);
     if (cluster->accused)
         tg_text_add(text, "; chance does that less than once in %s",
                     tg_text_count((int64_t)pow(10, fmin(floor(log10(cluster->odds)), 6))).text);

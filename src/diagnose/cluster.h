@@ -29,5 +29,5 @@ tg_cluster tg_cluster_find(const tg_past_failure *past, int count, const tg_cpus
                            const double *cleared, double now);
 /* Whether the same instruction has faulted on another core, which makes it a bug. */
 bool tg_cluster_is_bug(const tg_past_failure *failure, const tg_past_failure *past, int count);
-/* "5 of 6 unrelated crashes struck on core 4, where the threads that crashed had spent about 12% of ..." */
+/* "5 of 6 crashes, each at a new place, struck on core 4, which had at most about 12% of ..." */
 void tg_cluster_describe(tg_text *text, const tg_cluster *cluster, const tg_cores *cores);

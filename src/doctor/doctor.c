@@ -16,8 +16,7 @@ void tg_doctor_instant(const tg_doctor_request *request, tg_checkup *checkup) {
 }
 
 void tg_doctor_test(tg_part part, const tg_doctor_request *request, tg_checkup *checkup) {
-    tg_exam exam = {
-        .request = request, .checkup = checkup, .stops_before = request->stops ? *request->stops : 0};
+    tg_exam exam = {.request = request, .checkup = checkup};
     if (part == TG_PART_INSTALL) {
         tg_system_state state = tg_system_read(request->folder);
         tg_system_judge(&exam, &state);

@@ -52,7 +52,7 @@ typedef struct {
     const char *python;      /* install: by default `python` or `python3` on the PATH */
     const char *layer;       /* install: the folder that holds our Python package */
     const char *folder;      /* whose disk matters; by default the working folder */
-    const atomic_int *stops; /* once this has risen, the test ends as not run */
+    const atomic_int *stops; /* once this is above 0, the test ends as not run */
     void (*progress)(void *context, const char *doing);
     void *context;
 } tg_doctor_request;

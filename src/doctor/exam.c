@@ -33,7 +33,7 @@ const tg_check *tg_checkup_worst(const tg_checkup *checkup) {
 }
 
 bool tg_exam_is_stopped(const tg_exam *exam) {
-    return exam->request->stops && *exam->request->stops > exam->stops_before;
+    return exam->request->stops && *exam->request->stops > 0;
 }
 
 /* Clean, and on one line. */

@@ -10,7 +10,6 @@
 typedef struct {
     const tg_doctor_request *request;
     tg_checkup *checkup;
-    int stops_before;
     bool quiet; /* only warnings and failures are kept */
 } tg_exam;
 

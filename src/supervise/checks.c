@@ -70,11 +70,14 @@ static void take_failure(tg_run *run, const tg_check *check) {
     tg_checks_write_sheet(run, cpu);
 }
 
-/* The first of the worst among those from `first` on. A warning, of an advisory say, is no test's result. */
+/* The longest of the worst among those from `first` on. A warning, of an advisory say, is no test's result.
+ */
 static const tg_check *worst_from(const tg_checkup *checkup, int first) {
     const tg_check *worst = NULL;
     for (const tg_check *check = checkup->checks + first; check < checkup->checks + checkup->count; check++)
-        if (check->result != TG_CHECK_WARNING && (!worst || check->result > worst->result))
+        if (check->result != TG_CHECK_WARNING &&
+            (!worst || check->result > worst->result ||
+             (check->result == worst->result && check->seconds > worst->seconds)))
             worst = check;
     return worst;
 }
@@ -131,7 +134,7 @@ void tg_checks_after(tg_run *run) {
     while (parts[part].cause != tg_history_last(run->history)->verdict.cause)
         if (++part == TG_PART_COUNT)
             return;
-    if (!is_wanted(settings) ||
+    if (!is_wanted(settings) || run->mailbox.stops ||
         (!run->hardware.tests && !(run->hardware.tests = calloc(1, sizeof *run->hardware.tests))))
         return;
     double seconds = settings->test_seconds > 0 ? settings->test_seconds : usual_test_seconds;

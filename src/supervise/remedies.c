@@ -48,7 +48,8 @@ static void tell_of_cures(tg_run *run) {
         const tg_remedy *remedy = tg_remedy_find(cure->name);
         char words[2048];
         tg_text text = TG_TEXT(words);
-        if (!remedy || tg_history_remedy(run->history, cure->name))
+        bool is_kept_as_fence = cures[i].proven && strcmp(cure->name, TG_FENCE_REMEDY) == 0;
+        if (!remedy || is_kept_as_fence || tg_history_remedy(run->history, cure->name))
             continue;
         tg_remedy_fill(&text, "To start with it, add: --with-remedy {remedy}\n  for good ", cure->name,
                        cure->argument);

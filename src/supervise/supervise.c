@@ -70,8 +70,6 @@ static bool conclude(tg_run *run, const tg_attempt_result *result, tg_plan *plan
         tg_reproducer_conclude(run);
     if (failed)
         tg_feedback_failure(history);
-    if (failed && !result->stop_asked && !result->left_running)
-        tg_checks_after(run);
     /* Before the store is emptied, so that no power cut leaves an unfinished run without its generations. */
     if (outcome->ended == TG_ENDED_FINISHED) {
         attempt->unkept[0] = '\0';
@@ -98,6 +96,8 @@ static bool conclude(tg_run *run, const tg_attempt_result *result, tg_plan *plan
     attempt->lost_seconds = lost_seconds(run, attempt, result);
     if (failed)
         tg_remedies_review(run);
+    if (failed && !result->left_running)
+        tg_checks_after(run);
     tg_run_record(run, TG_RECORD_OUTCOME);
     tg_remedies_judge(run);
     tg_upkeep_announce(run);

@@ -12,7 +12,7 @@
 
 static tg_checkup checkup;
 static const tg_doctor_request request;
-static const tg_exam full = {&request, &checkup, 0, false}, quiet = {&request, &checkup, 0, true};
+static const tg_exam full = {&request, &checkup, false}, quiet = {&request, &checkup, true};
 static const int64_t megabyte = 1000000;
 
 /* The last check of that name, or NULL. */
