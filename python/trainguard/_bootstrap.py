@@ -47,6 +47,10 @@ def start(attach: bool = True) -> None:
         sys.meta_path.insert(0, _imports.Finder(HOOKS))
         for name in HOOKS.keys() & sys.modules.keys():  # a .pth file got there first
             _imports.run_hooks(sys.modules[name], HOOKS[name])
+        if "TRAINGUARD_TRIAL" in os.environ:  # a hunt keeps the checkpoints of jobs without PyTorch too
+            from trainguard import _saves
+
+            _saves.watch_files()
         if attach and "TRAINGUARD_STANDBY" in os.environ:
             from trainguard.standby import record
 

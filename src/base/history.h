@@ -65,15 +65,15 @@ typedef struct {
     bool has_verdict;
     tg_verdict verdict;
     uint64_t fingerprint;
-    bool is_pytorch;                 /* it reported batches, passes or steps, so we would have seen it save */
-    char unkept[400];                /* a file that it saved, of which the store could keep no generation */
-    bool asks_resume_point;          /* through trainguard.h, so it loads what it is given */
-    double silences[TG_PHASE_COUNT]; /* the longest in each phase */
-    bool elsewhere;                  /* its work ran outside our process tree */
+    bool is_pytorch;        /* it reported batches, passes or steps, so we would have seen it save */
+    char unkept[400];       /* a file that it saved, of which the store could keep no generation */
+    bool asks_resume_point; /* through trainguard.h, so it loads what it is given */
+    bool elsewhere;         /* its work ran outside our process tree */
 
     /* The newest resume point that it left, and the work done since. */
     int64_t saved_step, saved_serial;
     double lost_seconds;
+    double silences[TG_PHASE_COUNT]; /* the longest in each phase */
 
     tg_offer offers[TG_OFFERS_MAX];
     int offer_count;

@@ -12,6 +12,7 @@
     X(remedies) \
     X(verify) \
     X(salvage) \
+    X(hunt) \
     X(flags) \
     X(doctor) \
     X(fence) \
@@ -20,3 +21,6 @@
 
 #define TG_DECLARE_COMMAND(name) extern const tg_command tg_command_##name;
 TG_COMMANDS(TG_DECLARE_COMMAND)
+
+/* A trial of a hunt, in a process of its own (hunt/trial.h). */
+int tg_command_trial(char **arguments);

@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "doctor/child.h"
+#include "hunt/trial.h"
 #include "os/startup.h"
 #include "supervise/helper.h"
 
@@ -29,6 +30,8 @@ int main(int count, char **arguments) {
         return tg_helper_serve(arguments[2]) ? 0 : TG_EXIT_OWN_FAILURE;
     if (count == 4 && strcmp(arguments[1], TG_CHILD_COMMAND) == 0)
         return tg_child_serve(arguments[2], arguments[3]) ? 0 : TG_EXIT_OWN_FAILURE;
+    if (count > 2 && strcmp(arguments[1], TG_TRIAL_COMMAND) == 0)
+        return tg_command_trial(arguments + 2);
     if (count < 2) {
         print_help(stderr);
         return TG_EXIT_OWN_FAILURE;

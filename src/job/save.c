@@ -146,6 +146,7 @@ const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags) {
     save->bulk = !tg_job_save_admit(save->path, flags);
     save->flags =
         save->bulk || tg_save_path_within(save->path, tg_job_save_store()) ? flags & ~TG_SAVE_TRACKED : flags;
+    tg_job_trial_writing(save->path, save->bulk ? TG_TRIAL_WRITE_CACHE : TG_TRIAL_WRITE_SAVE);
     save->record = tg_job_save_describe(flags);
     date_by_burst(save);
     save->announced = !save->bulk || is_new_folder(folder);

@@ -79,3 +79,13 @@ void tg_job_save_move_out(const char *path);
 void tg_job_save_opening(const char *path, bool anew);
 void tg_job_save_renaming(const char *from, const char *to);
 void tg_job_save_copying(const char *from, const char *to);
+
+typedef enum {
+    TG_TRIAL_WRITE_SAVE,
+    TG_TRIAL_WRITE_CACHE,   /* one of a flood of saves */
+    TG_TRIAL_WRITE_OPEN,    /* of a file that may be no checkpoint */
+    TG_TRIAL_WRITE_REPLACE, /* the same, by a rename, as a download ends too */
+} tg_trial_write;
+
+/* In a trial of a hunt, keeps what is at this normal path before the job writes there. */
+void tg_job_trial_writing(const char *path, tg_trial_write write);

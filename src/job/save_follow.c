@@ -140,6 +140,7 @@ void tg_job_save_opening(const char *path, bool anew) {
     bool exists = tg_file_describe(normal, &info, NULL);
     if (exists && info.kind != TG_FILE_REGULAR)
         return;
+    tg_job_trial_writing(normal, TG_TRIAL_WRITE_OPEN);
     if (exists)
         tg_job_save_protect(normal, true);
     if (anew && take_buffer()) {
@@ -170,6 +171,8 @@ void tg_job_save_renaming(const char *from, const char *to) {
     tg_saves saves;
     if (!tg_save_normal_path(source, from, NULL) || !tg_save_normal_path(target, to, NULL))
         return;
+    tg_job_trial_writing(source, TG_TRIAL_WRITE_REPLACE);
+    tg_job_trial_writing(target, tg_job_save_recalls(source) ? TG_TRIAL_WRITE_SAVE : TG_TRIAL_WRITE_REPLACE);
     tg_job_save_protect(target, false);
     if (tg_name_is_backup(source, target)) {
         tg_job_save_protect(source, false);

@@ -22,10 +22,10 @@ SLEEPER = python("""
 """)
 
 
-def on_console(job, *script, options=()):
+def on_console(job, *script, command="run", options=()):
     host = [sys.executable, Path(__file__).with_name("console_host.py"), json.dumps(script)]
     hidden = {"creationflags": subprocess.CREATE_NO_WINDOW, "stdin": subprocess.DEVNULL, "text": True}
-    done = subprocess.run([*host, PROGRAM, "run", *options, "--", *job], capture_output=True, **hidden)
+    done = subprocess.run([*host, PROGRAM, command, *options, "--", *job], capture_output=True, **hidden)
     assert Path("console.json").exists(), (done.returncode, done.stderr)
     result = json.loads(Path("console.json").read_text())
     assert done.returncode == 0, done.stderr + " ".join(result["screen"].split())
@@ -112,3 +112,9 @@ def test_a_closed_window_takes_a_snapshot_at_the_next_step_and_writes_it_out(mon
     job = [str(word) for word in bytes_job(5)]
     on_console(job, ["wait", "ready"], ["event", CTRL_CLOSE], options=["--snapshot-every", "1000"])
     assert (endings(), list(stored())) == (["interrupted"], [3])
+
+
+def test_ctrl_c_ends_a_hunt_with_the_result_so_far():
+    job = python("import time\nwhile {run} > 1: time.sleep(0.05)")
+    result = on_console(job, ["wait", "[1/9]"], ["ctrl-c", None], command="hunt", options=["--runs", "9"])
+    assert "0 of 1 run failed" in result["screen"]

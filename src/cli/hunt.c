@@ -1,0 +1,135 @@
+#include <stdlib.h>
+
+#include "base/words.h"
+#include "cli/commands.h"
+#include "cli/supervision.h"
+#include "hunt/command.h"
+#include "hunt/drive.h"
+#include "hunt/record.h"
+#include "hunt/summary.h"
+#include "supervise/environment.h"
+
+static void say(const char *text) {
+    tg_cli_say("%s", text);
+}
+
+static void say_progress(const tg_hunt *hunt) {
+    char buffer[2000];
+    tg_text text = TG_TEXT(buffer);
+    tg_hunt_describe_progress(&text, hunt);
+    say(buffer);
+}
+
+static void print_text(const tg_hunt *hunt, const char *folder) {
+    char buffer[16384];
+    for (int i = 0; i <= hunt->failure_count; i++) {
+        tg_text text = TG_TEXT(buffer);
+        if (i < hunt->failure_count)
+            tg_hunt_describe_failure(&text, hunt, i, folder);
+        else
+            tg_hunt_describe_result(&text, hunt, folder);
+        tg_cli_print(TG_STANDARD_OUTPUT, &text);
+    }
+}
+
+static tg_count parse_count(const char *text) {
+    char *slash, *end = NULL;
+    long long failed = strtoll(text, &slash, 10), runs = *slash == '/' ? strtoll(slash + 1, &end, 10) : 0;
+    if (slash == text || !end || *end || failed < 0 || runs < 1 || failed > runs ||
+        runs > TG_STATISTICS_MOST_RUNS)
+        tg_cli_usage_error(&tg_command_hunt,
+                           "--earlier takes FAILED/RUNS, as in 3/57, with up to %d runs; not '%s'",
+                           TG_STATISTICS_MOST_RUNS, text);
+    return (tg_count){(int)failed, (int)runs};
+}
+
+static void parse(char **arguments, tg_hunt *hunt, tg_supervision_options *shared, bool *json) {
+    const char *variants[TG_CLI_LIST_MAX] = {0}, *earlier = NULL;
+    const tg_option options[] = {
+        {.name = "--runs", .count = &hunt->runs},
+        {.name = "--variant", .list = variants},
+        {.name = "--earlier", .text = &earlier},
+        {.name = "--hang-after", .positive = &shared->hang_after},
+        {.name = "--watch", .list = shared->watches},
+        {.name = "--checkpoint", .list = shared->checkpoints},
+        {.name = "--dir", .text = &shared->folder},
+        {.name = "--json", .flag = json},
+        {0},
+    };
+    if (!tg_cli_parse(&tg_command_hunt, arguments, options, true))
+        tg_cli_usage_error(&tg_command_hunt,
+                           "hunt needs a command, as in: trainguard hunt --runs 20 -- python train.py");
+    if (hunt->runs < 1 || hunt->runs > TG_STATISTICS_MOST_RUNS)
+        tg_cli_usage_error(&tg_command_hunt, "hunt needs --runs N, from 1 to %d", TG_STATISTICS_MOST_RUNS);
+    if (shared->folder && !*shared->folder)
+        tg_cli_usage_error(&tg_command_hunt, "--dir is empty");
+    if (earlier)
+        hunt->earlier = parse_count(earlier);
+    TG_FORMAT(hunt->variants[hunt->variant_count].name, "baseline");
+    hunt->variant_count++;
+    tg_error error;
+    for (const char **variant = variants; *variant; variant++)
+        if (!tg_hunt_add_variant(hunt, *variant, &error))
+            tg_cli_usage_error(&tg_command_hunt, "--variant: %s", error.text);
+    for (int i = 1; i < hunt->variant_count; i++)
+        for (char **remedy = hunt->variants[i].remedies; remedy && *remedy; remedy++)
+            tg_supervision_check_preset(&tg_command_hunt, "--variant", *remedy);
+}
+
+static int run_hunt(char **arguments) {
+    static tg_hunt hunt;
+    tg_supervision_options options = {0};
+    bool json = false;
+    parse(arguments, &hunt, &options, &json);
+
+    char made[TG_PATH_MAX];
+    const char *folder = options.folder ? options.folder : made;
+    tg_error error;
+    int code = TG_EXIT_OWN_FAILURE;
+    if (tg_environment_record(&hunt.settings, arguments, NULL, &error) &&
+        tg_supervision_apply(&options, &hunt.settings, &error) &&
+        (options.folder || tg_run_folder_make(made, &error)) &&
+        tg_hunt_drive(&hunt, folder, arguments, &(tg_hunt_listener){say, say_progress}, &error)) {
+        if (hunt.reason[0])
+            say(hunt.reason);
+        if (json)
+            tg_cli_print_json(tg_hunt_to_json(&hunt, folder));
+        else if (hunt.trial_count)
+            print_text(&hunt, folder);
+        code = tg_hunt_exit_code(&hunt);
+    } else {
+        say(error.text);
+    }
+    tg_hunt_free(&hunt);
+    return code;
+}
+
+const tg_command tg_command_hunt = {
+    .name = "hunt",
+    .summary = "run a job many times to measure a rare failure, and to test a fix",
+    .help =
+        "Usage: trainguard hunt [OPTIONS] --runs N -- COMMAND...\n\n"
+        "Runs the command N times under hang detection, with no resume and no remedy. Groups the failures,\n"
+        "and gives their rate with an exact interval. {run} in the command becomes each trial's number:\n"
+        "use it to give each its own output.\n\n"
+        "  --runs N              of the baseline, and of each variant\n"
+        "  --variant SETTINGS    NAME=VALUE variables and remedies to compare with the baseline,\n"
+        "                        in turns; may repeat\n"
+        "  --earlier FAILED/RUNS compare with a count from before you changed something\n"
+        "  --hang-after SECONDS  a trial without progress for this long is hung (default: learn\n"
+        "                        it from the job's steps and from the trials that finished)\n"
+        "  --watch PATH          a file or folder whose change is progress; may repeat\n"
+        "  --checkpoint PATH     a file, folder or wildcard to put back as it was after each\n"
+        "                        trial, where we cannot see the job save; may repeat\n"
+        "  --dir FOLDER          for the trials (default: a new one under .trainguard/). A hunt\n"
+        "                        of the same command in it goes on\n"
+        "  --json                print the result as JSON\n\n"
+        "Exits with 0 if no trial failed, 1 if any did, 2 if we could not tell, 125 for a failure of our\n"
+        "own, and 126 or 127 when the command cannot start. Ctrl-C prints the result so far.\n\n"
+        "Examples:\n"
+        "  trainguard hunt --runs 60 -- python train.py --out 'runs/{run}'\n"
+        "  trainguard hunt --runs 60 --variant polling-wait --variant CUDA_LAUNCH_BLOCKING=1 -- ./trainer\n"
+        "  trainguard hunt --runs 100 --earlier 3/57 -- ./mended_trainer\n",
+    .usage_exit = TG_EXIT_OWN_FAILURE,
+    .main = run_hunt,
+};

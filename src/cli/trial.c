@@ -1,0 +1,54 @@
+/* The supervisor of one trial of a hunt: `run` with one attempt. The job gets no input, and its output goes
+ * only to its log. */
+#include "hunt/trial.h"
+
+#include "cli/commands.h"
+#include "cli/supervision.h"
+#include "os/stream.h"
+#include "supervise/environment.h"
+#include "supervise/supervise.h"
+
+typedef struct {
+    tg_file errors;
+    const char *name;
+} voice;
+
+static void say(const voice *self, const char *words) {
+    char buffer[8192];
+    tg_text text = TG_TEXT(buffer);
+    tg_text_add(&text, "trainguard: %s: %s\n", self->name, words);
+    tg_file_write(self->errors, buffer, text.length, NULL);
+}
+
+/* The hunt tells how the trial ended. */
+static void announce(void *context, const tg_history *history, tg_record_kind kind) {
+    if (kind == TG_RECORD_NOTICE)
+        say(context, history->notice);
+}
+
+int tg_command_trial(char **arguments) {
+    static tg_history history;
+    tg_settings *settings = &history.settings;
+    tg_supervision_options options;
+    if (!(arguments = tg_hunt_read_settings(arguments, &settings->hunt)) ||
+        !tg_supervision_parse(&tg_command_hunt, arguments, true, &options) || !options.folder)
+        return TG_EXIT_OWN_FAILURE;
+    options.max_restarts = 0;
+    options.keep = 1;
+    options.remedies = TG_REMEDIES_OFF;
+    options.standby = TG_STANDBY_OFF;
+
+    tg_run_folder folder = TG_NO_RUN_FOLDER;
+    voice self = {tg_file_standard(TG_STANDARD_ERROR), tg_path_name(options.folder)};
+    tg_error error;
+    bool ok = tg_run_folder_take(&folder, options.folder, &history, &error) &&
+              tg_environment_record(settings, arguments, NULL, &error) &&
+              tg_supervision_apply(&options, settings, &error) && tg_stream_detach(&self.errors, &error) &&
+              tg_supervise(&folder, &history, arguments, announce, &self, &error);
+
+    if (!ok)
+        say(&self, error.text);
+    tg_run_folder_release(&folder);
+    tg_history_free(&history);
+    return ok ? 0 : TG_EXIT_OWN_FAILURE;
+}

@@ -1,0 +1,259 @@
+#include "hunt/guard.h"
+
+#include <string.h>
+#include <uv.h>
+
+#include "base/durable.h"
+#include "base/words.h"
+#include "checkpoint/generation_name.h"
+#include "checkpoint/originals.h"
+#include "checkpoint/save.h"
+#include "hunt/command.h"
+#include "hunt/search.h"
+
+/* Of the files that we only suspect, the newest are copied up to this size, and linked up to this number. */
+enum { COPIED_BYTES = 1000 * 1000 * 1000, MOST_SUSPECTS = 200 };
+
+/* One pass over the originals. */
+typedef struct {
+    tg_guard *guard;
+    char originals[TG_PATH_MAX];
+    char saved[TG_PATH_MAX]; /* where the trial's files go */
+    int number;              /* 0 after a hunt that was killed */
+    tg_error *error;
+    bool failed, any_left;
+} pass;
+
+static pass begin_pass(tg_guard *guard, int number, tg_error *error) {
+    pass self = {.guard = guard, .number = number, .error = error};
+    TG_FORMAT(self.originals, "%s/" TG_ORIGINALS_FOLDER, guard->hunt_folder);
+    if (number)
+        TG_FORMAT(self.saved, "%s/trial-%d/saved", guard->hunt_folder, number);
+    else
+        TG_FORMAT(self.saved, "%s/saved", guard->hunt_folder);
+    return self;
+}
+
+static bool rename_to_free_name(const char *path, const char *folder, const char *start, const char *end,
+                                char *to, tg_error *error) {
+    char name[TG_PATH_MAX], serial[16] = "";
+    tg_file_info info;
+    for (int number = 2;; number++) {
+        TG_FORMAT(name, "%s%s%s%s", start, serial, tg_path_name(path), end);
+        if (!tg_path_join(to, folder, name, error))
+            return false;
+        if (!tg_file_describe(to, &info, NULL))
+            return tg_file_rename(path, to, error);
+        TG_FORMAT(serial, "%d.", number);
+    }
+}
+
+/* On another disk than the hunt's, it stays in its folder under a name that no job would load. */
+static bool move_away(const pass *self, const char *path, char *to, tg_error *error) {
+    char folder[TG_PATH_MAX], start[32];
+    tg_path_parent(folder, path);
+    TG_FORMAT(start, "trial-%d.", self->number);
+    return (tg_folder_ensure(self->saved, NULL) &&
+            rename_to_free_name(path, self->saved, "", "", to, NULL)) ||
+           rename_to_free_name(path, folder, start, ".aside", to, error);
+}
+
+static void tell_once(const pass *self, const char *path, const char *moved, const char *also) {
+    char text[3 * TG_PATH_MAX];
+    TG_FORMAT(text, "moved what a trial saved as %s to %s%s. Each trial starts as the first did", path, moved,
+              also);
+    if (!self->guard->told || !self->number)
+        self->guard->notice(text);
+    self->guard->told = self->number != 0;
+}
+
+typedef struct {
+    const char *originals, *folder;
+    bool all_new;
+} inspection;
+
+static bool inspect_entry(void *context, const char *name) {
+    inspection *self = context;
+    char path[TG_PATH_MAX];
+    tg_file_info info;
+    return self->all_new = tg_path_join(path, self->folder, name, NULL) &&
+                           tg_file_describe(path, &info, NULL) && info.kind == TG_FILE_REGULAR &&
+                           tg_originals_is_new(self->originals, &info);
+}
+
+static bool clear_new_file(pass *self, const char *path, tg_error *error) {
+    char folder[TG_PATH_MAX], moved[TG_PATH_MAX];
+    tg_file_info info;
+    if (!tg_file_describe(path, &info, NULL) || tg_hunt_is_own_path(self->guard->paths, self->number, path))
+        return true;
+    /* What is left of a folder such as checkpoint-500 would still look like a checkpoint. */
+    tg_path_parent(folder, path);
+    inspection look = {self->originals, folder, false};
+    if (tg_name_read(path).in_folder && tg_folder_list(folder, inspect_entry, &look, NULL) && look.all_new)
+        path = folder;
+    if (!move_away(self, path, moved, error))
+        return false;
+    tell_once(self, path, moved, "");
+    return true;
+}
+
+static bool put_back(pass *self, const tg_original *original, tg_error *error) {
+    const char *path = original->path;
+    char folder[TG_PATH_MAX], moved[TG_PATH_MAX] = "";
+    tg_file_info info;
+    if (original->linked && !tg_original_is_at(original, original->content)) {
+        tg_file_remove(original->entry, NULL);
+        return tg_fail(error, TG_ERROR_OTHER,
+                       "%s was written over, and we had no copy of it. Name such a file with --checkpoint",
+                       path);
+    }
+    tg_path_parent(folder, path);
+    if ((tg_file_describe(path, &info, NULL) && !move_away(self, path, moved, error)) ||
+        !tg_folder_ensure(folder, error) || !tg_durable_copy(original->content, path, error))
+        return tg_error_context(error, "cannot put %s back from %s", path, original->content);
+    /* A job may take the newer of two files, as dlib does. */
+    uv_fs_t request;
+    double modified = (double)original->modified_ns / 1e9;
+    uv_fs_utime(NULL, &request, path, modified, modified, NULL);
+    uv_fs_req_cleanup(&request);
+    tg_save_carry_checksum(original->content, path);
+    /* It may be another job's, whose work we would undo after every trial. */
+    if (!original->claimed && self->number)
+        return tg_fail(
+            error, TG_ERROR_OTHER,
+            "%s was %s during trial %d, and we did not see by whom. It is as it was again%s%s. If it "
+            "is the job's, give each trial its own with {run}, or name it with --checkpoint",
+            path, moved[0] ? "changed" : "removed", self->number, moved[0] ? "; the changed file is " : "",
+            moved);
+    if (moved[0])
+        tell_once(self, path, moved, ", and put the original back");
+    return true;
+}
+
+static bool add_name(void *names, const char *name) {
+    return tg_words_add(names, "%s", name);
+}
+
+/* One failure must not keep the other files out of place. */
+static void for_each_original(pass *self, bool (*treat)(pass *, const tg_original *, tg_error *)) {
+    static tg_original original;
+    char **names = NULL;
+    tg_folder_list(self->originals, add_name, &names, NULL);
+    for (char **name = names; name && *name; name++) {
+        tg_error error;
+        if (!tg_originals_read(self->originals, *name, &original) || treat(self, &original, &error))
+            continue;
+        if (self->failed)
+            self->guard->notice(error.text);
+        else
+            self->failed = !tg_fail(self->error, error.kind, "%s", error.text);
+    }
+    tg_words_free(&names);
+}
+
+static bool restore_old(pass *self, const tg_original *original, tg_error *error) {
+    return !original->existed || tg_original_is_at(original, original->path) ||
+           put_back(self, original, error);
+}
+
+static bool clear_new(pass *self, const tg_original *original, tg_error *error) {
+    return original->existed ||
+           (clear_new_file(self, original->path, error) && tg_file_remove(original->entry, error));
+}
+
+static bool drop_copy(pass *self, const tg_original *original, tg_error *error) {
+    bool needed = original->existed && !tg_original_is_at(original, original->path);
+    self->any_left |= needed;
+    return needed || tg_file_remove(original->entry, error);
+}
+
+static bool is_in_command(const tg_guard *guard, const char *path) {
+    char resolved[TG_PATH_MAX];
+    for (char *const *word = guard->paths; word && *word; word++)
+        if (tg_path_resolve(resolved, *word, NULL) && strcmp(resolved, path) == 0)
+            return true;
+    return false;
+}
+
+static bool keep_found(const pass *self, const tg_search *search, tg_error *error) {
+    uint64_t room = 0;
+    tg_folder_free_space(self->originals, &room, NULL);
+    room = room / 4 < COPIED_BYTES ? room / 4 : COPIED_BYTES;
+    int suspects = 0, uncopied = 0;
+    const char *example = NULL;
+    for (size_t i = 0; i < search->count; i++) {
+        const tg_found_file *file = &search->files[i];
+        if (file->named) {
+            if (!tg_originals_keep(self->originals, file->path, TG_ORIGINAL_COPY | TG_ORIGINAL_CLAIM, error))
+                return tg_error_context(error, "cannot keep a copy of %s", file->path);
+            continue;
+        }
+        bool claimed = is_in_command(self->guard, file->path), wanted = claimed || suspects++ < MOST_SUSPECTS;
+        bool copy = wanted && file->info.size <= room;
+        int flags = (copy ? TG_ORIGINAL_COPY : 0) | (claimed ? TG_ORIGINAL_CLAIM : 0);
+        room -= copy ? file->info.size : 0;
+        if (!(wanted && tg_originals_keep(self->originals, file->path, flags, NULL) && copy) && !uncopied++)
+            example = file->path;
+    }
+    char text[2 * TG_PATH_MAX];
+    if (uncopied &&
+        TG_FORMAT(text,
+                  "we keep no copy of %s%s, so a program without Python or trainguard.h could write "
+                  "over it. If the job may, press Ctrl-C and name it with --checkpoint",
+                  example, uncopied > 1 ? " and the like" : ""))
+        self->guard->notice(text);
+    return true;
+}
+
+bool tg_guard_start(tg_guard *guard, tg_error *error) {
+    pass self = begin_pass(guard, 0, error);
+    for_each_original(&self, restore_old);
+    for_each_original(&self, clear_new);
+    if (self.failed || !tg_file_remove(self.originals, error) || !tg_folder_ensure(self.originals, error))
+        return false;
+    tg_search search;
+    bool ok = (tg_search_run(&search, guard->named, guard->paths, guard->hunt_folder) ||
+               tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory")) &&
+              keep_found(&self, &search, error);
+    tg_search_free(&search);
+    return ok;
+}
+
+bool tg_guard_before_trial(tg_guard *guard, tg_error *error) {
+    return tg_originals_start_trial(begin_pass(guard, 0, error).originals, error);
+}
+
+/* The files that the trial made out of our sight. Only the user's word makes one ours to move. */
+static void find_new(pass *self) {
+    tg_guard *guard = self->guard;
+    tg_search search;
+    tg_search_run(&search, guard->named, guard->paths, guard->hunt_folder);
+    for (size_t i = 0; i < search.count; i++)
+        if (search.files[i].named && !tg_originals_know(self->originals, search.files[i].path))
+            tg_originals_keep(self->originals, search.files[i].path, TG_ORIGINAL_COPY | TG_ORIGINAL_CLAIM,
+                              NULL);
+    for (size_t i = 0; i < search.count && !guard->shared[0]; i++) {
+        const tg_found_file *file = &search.files[i];
+        if (tg_originals_is_new(self->originals, &file->info) &&
+            !tg_originals_know(self->originals, file->path) &&
+            !tg_hunt_is_own_path(guard->paths, self->number, file->path))
+            TG_FORMAT(guard->shared, "%s", file->path);
+    }
+    tg_search_free(&search);
+}
+
+bool tg_guard_after_trial(tg_guard *guard, int number, tg_error *error) {
+    pass self = begin_pass(guard, number, error);
+    find_new(&self);
+    /* In this order, so that a folder with an original in it is not taken for a new one. */
+    for_each_original(&self, restore_old);
+    for_each_original(&self, clear_new);
+    return !self.failed;
+}
+
+void tg_guard_finish(tg_guard *guard) {
+    pass self = begin_pass(guard, 0, NULL);
+    for_each_original(&self, drop_copy);
+    if (!self.any_left)
+        tg_file_remove(self.originals, NULL);
+}

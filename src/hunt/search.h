@@ -1,0 +1,22 @@
+/* Finds the checkpoints that a hunt's trials could write over. */
+#pragma once
+
+#include "os/file.h"
+
+typedef struct {
+    char *path;
+    tg_file_info info;
+    bool named; /* by a pattern */
+} tg_found_file;
+
+/* Owns its files and their paths. */
+typedef struct {
+    tg_found_file *files; /* newest first */
+    size_t count;
+} tg_search;
+
+/* All that `patterns` name, as --checkpoint does, and the files that are named as checkpoints are in the
+ * working folder and in those of `paths`. Leaves out `skipped`, a folder from the root. False when memory has
+ * run out; free it either way. */
+bool tg_search_run(tg_search *search, char *const *patterns, char *const *paths, const char *skipped);
+void tg_search_free(tg_search *search);

@@ -1,0 +1,38 @@
+/* One trial of a hunt. A process can supervise only one run, so each trial has its own: this program again,
+ * as
+ *
+ *     trainguard --trial PATIENCE SILENCE... [OPTIONS OF RUN] -- COMMAND...
+ *
+ * with one silence for each phase (base/history.h). Both ends are one binary, so that is no public interface.
+ */
+#pragma once
+
+#include "hunt/hunt.h"
+#include "os/file.h"
+#include "supervise/mailbox.h"
+
+#define TG_TRIAL_COMMAND "--trial"
+
+typedef struct {
+    const tg_hunt *hunt;
+    char *const *command; /* the real one, which the hunt holds only masked */
+    const char *folder;   /* the trial's */
+    int number, variant;
+    tg_file lock;        /* the hunt's */
+    tg_mailbox *mailbox; /* that signals are posted to; they are passed on */
+} tg_trial_order;
+
+typedef struct {
+    tg_hunt_trial trial;
+    tg_hunt_failure failure; /* unless it finished */
+    bool stopped; /* the hunt was asked to stop, and then the trial counts only if it came to its own end */
+    tg_signal stop;
+    bool counts;
+    int start_code;        /* 126 or 127 if it looks as if the command cannot start; else 0 */
+    bool surely_unstarted; /* no process came of it */
+} tg_trial_result;
+
+/* Blocks until the trial and all its processes have ended. False for a failure of our own. */
+bool tg_hunt_run_trial(const tg_trial_order *order, tg_trial_result *result, tg_error *error);
+/* The trial's side: takes its own words from the start of `arguments`, and returns the rest, or NULL. */
+char **tg_hunt_read_settings(char **arguments, tg_hunt_settings *settings);
