@@ -68,6 +68,7 @@ def test_wheel_suits_any_python_and_holds_only_our_files(wheel):
         "WHEEL",
         "libtrainguard.so",
         "libtrainguard_cuda.so",
+        "py.typed",
         "trainguard",
         "trainguard-config-version.cmake",
         "trainguard-config.cmake",
