@@ -24,7 +24,7 @@ def run(*options, steps=9, size=4096, env=None):
 def test_a_kill_in_the_middle_of_a_copy_leaves_the_snapshot_before():
     tear = """
         if (attempt, step) == (1, 6):
-            take(byte, midway=lambda: (ctypes.memset(ctypes.c_void_p(library.tg_job_snapshot_storage(0)), 7, 999), kill()))
+            take(byte, midway=lambda: (ctypes.memset(library.tg_job_snapshot_storage(0), 7, 999), kill()))
         if (attempt, step) == (2, 9):
             kill()
     """
@@ -194,7 +194,8 @@ def test_a_fork_neither_takes_snapshots_nor_has_their_memory():
 
 SAVES = """
     if attempt == 1 and step in (2, 5):
-        save("last.pt", f"last of {step}"), save("best.pt", f"best of {step}"), save(f"epoch{step}.pt", "archived")
+        save("last.pt", f"last of {step}"), save("best.pt", f"best of {step}")
+        save(f"epoch{step}.pt", "archived")
 """
 
 

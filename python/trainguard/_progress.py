@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from trainguard import _advice, _forwards, _library, _probe, _signs
+from trainguard import _advice, _forwards, _hooks, _library, _probe, _signs
 
 # What snapshots need to know of the steps, and tell them.
 optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -31,89 +31,85 @@ def paused() -> Iterator[None]:
 
 
 class _Progress:
-    """Whatever torch.compile traces must not call into our library: each hook first asks `compiling`."""
+    """Whatever torch.compile traces must not call into our library: each hook first asks `compiling`.
+
+    The hooks run on cold caches, where each call of a Python function counts, so they make few.
+    """
 
     def __init__(self, torch: Any) -> None:
         self.torch = torch
-        self.compiling = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)
-        self.forwards = _forwards.Forwards(torch)
+        self.compiling: Callable[[], bool] = bool  # that is, false: nothing has been traced yet
         self.worked_since_step = True
         self.last_optimizer = 0
         self.compiled_step: Any = None
         self.batch_size = 0
 
-    def on_batch(self, iterator: Any) -> None:
-        self.batch_size = getattr(getattr(iterator, "_index_sampler", None), "batch_size", None) or 0
-        _library.batch()
-        self.forwards.expect_pass()
+    def on_tracing(self) -> None:
+        self.compiling = getattr(getattr(self.torch, "compiler", None), "is_compiling", bool)
 
-    def on_backward(self) -> None:
-        self.count_compiled_step()
-        self.worked_since_step = True
-        _library.enter(_library.STEP)
-        self.forwards.expect_pass()
-
-    def on_step(self, optimizer: Any, arguments: object, keywords: object) -> None:
+    def on_step(self, optimizer: Any, arguments: object = None, keywords: object = None) -> None:
         if self.compiling():
             self.compiled_step = optimizer  # Dynamo repeats this store after each run of the compiled step
-        else:
-            self.count_step(optimizer)
-
-    def count_compiled_step(self) -> None:
-        global has_compiled_steps
-        if self.compiled_step is not None:
-            has_compiled_steps = True
-            optimizer, self.compiled_step = self.compiled_step, None
-            self.count_step(optimizer)
-
-    def count_step(self, optimizer: Any) -> None:
-        # Several optimizers that share one backward pass, or wrap each other, make one step.
-        if not self.worked_since_step and id(optimizer) != self.last_optimizer:
             return
-        self.worked_since_step = False
         if id(optimizer) != self.last_optimizer:
-            self.last_optimizer = id(optimizer)
             with contextlib.suppress(TypeError):  # it has an __eq__ of its own
                 optimizers.add(optimizer)
-        self.forwards.expect_pass()
+            # Several optimizers that share one backward pass, or wrap each other, make one step.
+            if not self.worked_since_step:
+                return
+            self.last_optimizer = id(optimizer)
+        self.worked_since_step = False
         if _counting and _library.step():
             _advice.send()
             with _library.guarded("check the resume"):
                 _probe.send(self.torch, optimizer, self.batch_size)
 
+    def count_compiled_step(self) -> None:
+        global has_compiled_steps
+        has_compiled_steps = True
+        optimizer, self.compiled_step = self.compiled_step, None
+        self.on_step(optimizer)
+
 
 def hook_torch(torch: Any) -> None:
     progress = _Progress(torch)
+    _forwards.watch(torch, progress.on_tracing)
+    _library.step = _hooks.make("step")
     from torch.optim.optimizer import register_optimizer_step_post_hook
 
     register_optimizer_step_post_hook(progress.on_step)
 
     loader_iterator = torch.utils.data.dataloader._BaseDataLoaderIter
     original_next = loader_iterator.__next__
+    await_batch, report_batch, no_more_batches = map(_hooks.make, ("await_batch", "batch", "no_more_batches"))
 
     @functools.wraps(original_next)
     def next_batch(self: Any) -> Any:
-        progress.count_compiled_step()
-        _library.enter(_library.DATA)
+        if progress.compiled_step is not None:
+            progress.count_compiled_step()
+        await_batch()
         try:
             batch = original_next(self)
         except StopIteration:
-            _library.enter(_library.BETWEEN)
-            progress.forwards.expect_pass()
+            no_more_batches()
             raise
-        progress.on_batch(self)
+        progress.batch_size = getattr(getattr(self, "_index_sampler", None), "batch_size", None) or 0
+        report_batch()
         return batch
 
     loader_iterator.__next__ = next_batch
 
-    loss_watch = _signs.LossWatch(torch)
+    watch_loss, report_backward = _signs.LossWatch(torch).on_backward, _hooks.make("backward")
     original_backward = torch.autograd.backward
 
     @functools.wraps(original_backward)
     def backward(*arguments: Any, **keywords: Any) -> Any:
         if not progress.compiling():
-            progress.on_backward()
-            loss_watch.on_backward(arguments[0] if arguments else None)
+            if progress.compiled_step is not None:
+                progress.count_compiled_step()
+            progress.worked_since_step = True
+            report_backward()
+            watch_loss(arguments[0] if arguments else None)
         return original_backward(*arguments, **keywords)
 
     torch.autograd.backward = backward

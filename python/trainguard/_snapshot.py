@@ -23,10 +23,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from trainguard import _library, _progress
+from trainguard import _hooks, _library, _progress
 from trainguard._library import declare, quick
 
-_due = declare(quick, "tg_job_snapshot_due", ctypes.c_int)
+_due = _hooks.make("snapshot_due")
 _progress.takes_snapshots = os.environ.get("WORLD_SIZE", "1") == "1"
 
 
@@ -51,7 +51,7 @@ def due() -> bool:
     """
     if _progress.joining:
         _progress.joining(False)
-    return _takes_any() and _due() != 0
+    return _takes_any() and _due()
 
 
 def take(label: str, state: Callable[[], object], wait: bool = False) -> bool:

@@ -196,13 +196,13 @@ def unpickle(pickled: bytes, address_of: Callable[[int], int], device: Any) -> A
             _, kind, key, location, count = reference
             if key not in loaded:
                 dtype = _DTYPES.get(kind, torch.uint8)
-                ours = storage_at(address_of(int(key)), count * torch._utils._element_size(dtype))  # type: ignore[no-untyped-call]
+                ours = storage_at(address_of(int(key)), count * torch._utils._element_size(dtype))
                 storage = restore_location(ours, location)
                 if storage.data_ptr() == ours.data_ptr():
-                    storage = ours.clone()  # type: ignore[no-untyped-call]
+                    storage = ours.clone()
                 loaded[key] = _internals.TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)
             return loaded[key]
 
     state = Unpickler(io.BytesIO(pickled)).load()
-    torch._utils._validate_loaded_sparse_tensors()  # type: ignore[no-untyped-call]
+    torch._utils._validate_loaded_sparse_tensors()
     return state

@@ -30,7 +30,7 @@ _end = declare(blocking, "tg_job_snapshot_end", _int, _int, _int)
 
 
 def _is_capturing() -> bool:
-    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()  # type: ignore[no-untyped-call]
+    return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
 
 
 class Turn:
@@ -66,7 +66,7 @@ class Turn:
         return copied
 
     def copy(self, label: str, state: object, may_be_late: bool) -> bool:
-        on_gpus = torch.cuda.is_initialized() and not torch.version.hip and _can_use_gpu()  # type: ignore[no-untyped-call]
+        on_gpus = torch.cuda.is_initialized() and not torch.version.hip and _can_use_gpu()
         late = self.find_late() if on_gpus and may_be_late else set()
         pickled = self.pickled = _snapshot_pickle.Pickled(state, late, on_gpus)
         self.sources = array.array("Q", pickled.sources)

@@ -12,6 +12,7 @@
 static tg_channel channel;
 static tg_progress *progress;
 static bool probe_wanted;
+static _Thread_local int64_t this_thread; /* asking costs a system call */
 static struct {
     bool seen; /* since the last step */
     uint64_t steps_in_a_row, batches_at_step, batches_per_step;
@@ -34,6 +35,7 @@ const char *tg_job_attach(void) {
     const char *name = getenv(TG_CHANNEL_VARIABLE), *rank = getenv("RANK");
     tg_progress initial = {.role = progress ? progress->role : TG_ROLE_PROCESS};
     progress = NULL;
+    this_thread = 0;
     if (!name && !channel.block)
         return TG_CHANNEL_VARIABLE " is not set";
     if (!channel.block && !tg_channel_open(&channel, name, &error))
@@ -69,7 +71,7 @@ void tg_job_enter(int phase) {
     if (!progress)
         return;
     progress->phase = phase;
-    progress->thread = tg_process_thread_id();
+    progress->thread = this_thread ? this_thread : (this_thread = tg_process_thread_id());
     progress->cpu = tg_cores_current();
     progress->beats++;
 }

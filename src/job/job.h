@@ -16,7 +16,7 @@ TG_EXPORT void tg_job_become_worker(void);
 /* Progress. Each of these is also a sign of life. */
 TG_EXPORT void tg_job_enter(int phase);
 TG_EXPORT void tg_job_beat(void);
-TG_EXPORT void tg_job_batch(void);
+void tg_job_batch(void);
 TG_EXPORT void tg_job_forward(int training);
 /* Counts an update of the weights. Returns 1 when the supervisor wants a probe of the state after it: after
  * a process's first step, and after the first that follows a save. */

@@ -9,7 +9,7 @@
 typedef enum { TG_SNAPSHOT_SKIPPED, TG_SNAPSHOT_TO_MEMORY, TG_SNAPSHOT_TO_DISK } tg_snapshot_way;
 
 TG_EXPORT int tg_job_snapshot_is_on(void);
-TG_EXPORT int tg_job_snapshot_due(void);
+int tg_job_snapshot_due(void);
 /* The loop has ended. */
 TG_EXPORT void tg_job_snapshot_stop(void);
 /* In a loader worker, which the step under way may need: outlive a signal for as long as the trainer does, if
