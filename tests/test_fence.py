@@ -277,6 +277,7 @@ def test_the_committed_history_opens_and_belongs_to_one_machine_and_cpu(sysfs):
     remember(*names, processor="the CPU before this one")
     remember(*names, version=2)
     assert (fenced(), fence()["cores"][1]["crashes"]) == ([], 0)
+    assert "about another CPU: 10" in trainguard("fence").stderr
     remember(*names)
     assert fenced() == [[1]]
     assert [(core["seconds"], core["crashes"]) for core in fence()["cores"]] == [(10200, 0), (360, 3)]
@@ -300,6 +301,7 @@ def test_fences_outlive_an_editor_a_torn_line_and_each_other(sysfs):
     ]
     assert [process.wait() for process in adding] == [0] * 10
     assert fenced() == [[cpu] for cpu in range(1, 12)]
+    assert "about another CPU: 1\n" in trainguard("fence").stderr
     assert fenced("--lift", "all") == []
 
 

@@ -47,6 +47,7 @@ enum { TG_FENCES_MAX = 64 };
 
 typedef struct {
     int count;
+    int passed_over; /* lines of the file: damaged, or about the CPU that this machine had before */
     tg_fence all[TG_FENCES_MAX];
     double cleared[TG_CPUS_MAX]; /* when a CPU's fence was last lifted or undone, or 0 */
 } tg_fences;

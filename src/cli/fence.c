@@ -125,6 +125,11 @@ static void show(const tg_machine_identity *machine, bool json) {
     int count = tg_machine_history_read(failures);
     tg_machine_exposure_read(&exposure, now - TG_CLUSTER_MEMORY);
     tg_fences_read(&fences);
+    char path[TG_PATH_MAX];
+    if (fences.passed_over && tg_machine_history_path(path, "fences.jsonl", NULL))
+        tg_cli_say(
+            "lines of %s that do not apply, being damaged, of a later release or about another CPU: %d", path,
+            fences.passed_over);
     tg_cpus fenced = tg_fences_cpus(&fences);
     tg_cluster cluster = tg_cluster_find(failures, count, &fenced, fences.cleared, now);
     (json ? print_json : print_text)(machine, count, &cluster, now);

@@ -20,8 +20,10 @@ static bool take_line(void *context, json_t *line) {
     tg_fence fence = {0};
     const char *name, *list;
     if (json_unpack(line, "{s:F, s:s, s:s}", "time", &fence.time, "change", &name, "cpus", &list) != 0 ||
-        !tg_cpus_parse(&fence.cpus, list))
+        !tg_cpus_parse(&fence.cpus, list)) {
+        fences->passed_over++;
         return true;
+    }
     size_t change = 0;
     while (strcmp(name, change_names[change]) != 0)
         if (++change == TG_COUNT(change_names))
@@ -47,7 +49,8 @@ static bool take_line(void *context, json_t *line) {
 
 void tg_fences_read(tg_fences *fences) {
     memset(fences, 0, sizeof *fences);
-    tg_machine_file_read(&tg_machine_file_fences, take_line, &(replay){.fences = fences});
+    int passed_over = tg_machine_file_read(&tg_machine_file_fences, take_line, &(replay){.fences = fences});
+    fences->passed_over += passed_over;
 }
 
 bool tg_fences_change(tg_fence_change change, const tg_cpus *cpus, const char *reason, tg_error *error) {

@@ -70,11 +70,12 @@ static bool says(const json_t *line, const char *name, const char *expected) {
     return text && strcmp(text, expected) == 0;
 }
 
-void tg_machine_file_read(const tg_machine_file *file, bool (*visit)(void *context, json_t *line),
-                          void *context) {
+int tg_machine_file_read(const tg_machine_file *file, bool (*visit)(void *context, json_t *line),
+                         void *context) {
     char path[TG_PATH_MAX];
     char *text = tg_machine_history_path(path, file->name, NULL) ? read_end(path, file->largest) : NULL;
     bool wanted = true;
+    int passed_over = 0;
     for (char *end = text; end && wanted;) {
         const tg_machine_identity *self = tg_machine_identify();
         end = strrchr(text, '\n');
@@ -84,11 +85,14 @@ void tg_machine_file_read(const tg_machine_file *file, bool (*visit)(void *conte
             says(line, "machine", self->name) &&
             (!json_object_get(line, "processor") || says(line, "processor", self->processor)))
             wanted = visit(context, line);
+        else
+            passed_over += line ? says(line, "machine", self->name) : start[strspn(start, " \t\r")] != '\0';
         json_decref(line);
         if (end)
             *end = '\0';
     }
     free(text);
+    return passed_over;
 }
 
 void tg_machine_file_text(const json_t *line, const char *name, char *out, size_t size) {

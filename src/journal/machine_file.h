@@ -14,9 +14,10 @@ typedef struct {
     bool precious;  /* it is flushed, and never cut; only the last `largest` bytes are read */
 } tg_machine_file;
 
-/* Visits the lines, newest first, until `visit` returns false. Damaged ones are passed over. */
-void tg_machine_file_read(const tg_machine_file *file, bool (*visit)(void *context, json_t *line),
-                          void *context);
+/* Visits the lines, newest first, until `visit` returns false. Returns how many it passed over that
+ * are damaged, or this machine's but of another version or CPU. */
+int tg_machine_file_read(const tg_machine_file *file, bool (*visit)(void *context, json_t *line),
+                         void *context);
 /* Releases `fields`, which may be NULL when memory has run out. */
 bool tg_machine_file_add(const tg_machine_file *file, json_t *fields, tg_error *error);
 /* Takes this machine's lines out, whatever CPU they name. */
