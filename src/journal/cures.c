@@ -47,7 +47,7 @@ static bool take_line(void *context, json_t *line) {
     for (int i = 0; i < self->seen_count; i++)
         if (strcmp(self->seen[i], cure->remedy.name) == 0)
             return true;
-    TG_FORMAT(self->seen[self->seen_count++], "%s", cure->remedy.name);
+    memcpy(self->seen[self->seen_count++], cure->remedy.name, TG_REMEDY_NAME);
     cure->proven = strcmp(state, tg_trial_state_name(TG_TRIAL_CURED)) == 0;
     self->count += strcmp(state, tg_trial_state_name(TG_TRIAL_FAILED)) != 0;
     return self->count < TG_CURES_TOLD && self->seen_count < TG_TRIALS_MAX;
