@@ -17,7 +17,7 @@ VENV := build/venv
 environment = $(VENV)/$(1).installed
 endif
 IN_VENV = PATH="$(abspath $(VENV))/bin:$$PATH"
-PYTEST = $(IN_VENV) TG_BUILD=build/dev TG_DOWNLOADS="$(TG_DOWNLOADS)" OMP_NUM_THREADS=1 python -m pytest -n 2 --dist loadgroup
+PYTEST = $(IN_VENV) TG_BUILD=build/dev TG_DOWNLOADS="$(TG_DOWNLOADS)" OMP_NUM_THREADS=1 python -m pytest -n 3 --dist loadgroup
 # A console test has failed under Wine for no cause that we could find, so what fails there gets a second try.
 WINE_PYTEST = TG_BUILD=build/windows OMP_NUM_THREADS=1 scripts/wine.sh python -m pytest -m 'wine or not slow' \
 	-o cache_dir=build/windows/pytest --timeout 600 $(ARGS) </dev/null
@@ -32,6 +32,9 @@ TEST_NEEDS = $(BUILD_NEEDS) python git c++ clang sanitizers libdw
 # Without these, `make test` leaves out fuzzing, Windows or the dlib trainer, and says so. CI leaves out nothing.
 EXTRA_NEEDS = fuzzer mingw wine dlib
 
+can_fuzz = $(shell scripts/require.sh fuzzer 2>/dev/null && echo yes)
+can_test_windows = $(CI)$(shell scripts/require.sh mingw wine 2>/dev/null && command -v micromamba)
+
 # $(call build,FOLDER,OPTIONS)
 define build
 @scripts/require.sh $(BUILD_NEEDS)
@@ -40,9 +43,8 @@ define build
 @cmake --build build/$(1)
 endef
 
-.NOTPARALLEL:
 .PHONY: all help demo install test test-quick test-c test-sanitized test-python fuzz lint format bench clean
-.PHONY: windows test-windows dev demo-needs test-needs system-packages
+.PHONY: windows windows-dev test-windows test-windows-c test-windows-python dev demo-needs test-needs system-packages
 
 all: ## build build/release/bin/trainguard
 	$(call build,release)
@@ -58,10 +60,13 @@ demo: demo-needs all $(call environment,demo) ## carry a PyTorch job through a c
 install: all ## install under PREFIX (/usr/local)
 	cmake --install build/release --prefix "$(PREFIX)"
 
-test: test-needs $(call environment,test) lint test-c test-sanitized test-python ## run all that CI runs
-	@if scripts/require.sh fuzzer 2>/dev/null; then $(MAKE) --no-print-directory fuzz; fi
-	@if [ -n "$(CI)" ] || { scripts/require.sh mingw wine && command -v micromamba >/dev/null; }; then \
-		$(MAKE) --no-print-directory test-windows; else echo "Windows takes mingw-w64, Wine and micromamba: left out."; fi
+# Installing and fuzzing each use one core, so all that comes before the end-to-end tests runs side by side.
+test: test-needs ## run all that CI runs
+	@$(MAKE) --no-print-directory -j 3 --output-sync=target $(call environment,test) \
+		test-c test-sanitized $(if $(can_test_windows),test-windows-c) lint $(if $(can_fuzz),fuzz)
+	@$(MAKE) --no-print-directory test-python
+	@$(if $(can_test_windows),$(MAKE) --no-print-directory test-windows-python, \
+		echo "Windows takes mingw-w64, Wine and micromamba: left out.")
 	@scripts/require.sh $(EXTRA_NEEDS) || echo "All else passed, but the checks that need those were left out."
 
 test-quick: test-c $(call environment,test) ## run the C tests, and the end-to-end tests that are not slow
@@ -85,9 +90,19 @@ windows: $(call environment,lint) ## build a wheel and a zip for Windows, in dis
 		-C build-dir=build/windows-wheel -C cmake.args=$(MINGW) -C wheel.tags=py3-none-win_amd64
 	@$(IN_VENV) python scripts/zip_wheel.py dist
 
-test-windows: windows $(TG_WINE)/installed ## run the C tests and end-to-end tests for Windows, under Wine
+test-windows: test-windows-c ## run the C tests and end-to-end tests for Windows, under Wine
+	@$(MAKE) --no-print-directory test-windows-python
+
+windows-dev:
+	@scripts/require.sh mingw
 	$(call build,windows,$(MINGW) -DTG_TESTS=ON -DTG_WERROR=ON)
+
+# The wheel comes last, so that two builds do not download the same archives at once.
+test-windows-c: windows-dev $(TG_WINE)/installed
 	cd build/windows && ctest -j 2 --output-on-failure --no-tests=error
+	@$(MAKE) --no-print-directory windows
+
+test-windows-python:
 	rm -rf build/windows/pytest
 	$(WINE_PYTEST) -n 2 --durations=10 || $(WINE_PYTEST) --last-failed
 
@@ -120,6 +135,9 @@ demo-needs:
 
 test-needs:
 	@PYTHON="$(PYTHON)" scripts/require.sh $(TEST_NEEDS) $(if $(CI),$(EXTRA_NEEDS))
+
+# One pip at a time.
+build/venv/test.installed: | build/venv/lint.installed
 
 build/venv/%.installed: requirements/%.txt requirements/constraints.txt
 	@PYTHON="$(PYTHON)" scripts/venv.sh build/venv $*

@@ -34,8 +34,8 @@ failed=()
 c_files \( -name '*.[ch]' -o -name '*.cpp' \) | xargs -0 clang-format --dry-run --Werror || failed+=(clang-format)
 ruff check --quiet || failed+=("ruff check")
 ruff format --quiet --diff || failed+=("ruff format")
-mypy --strict --no-error-summary python || failed+=(mypy)
-mypy --strict --no-error-summary --platform win32 python || failed+=("mypy for Windows")
+mypy --strict --no-error-summary --no-site-packages python || failed+=(mypy)
+mypy --strict --no-error-summary --no-site-packages --platform win32 python || failed+=("mypy for Windows")
 c_files -name '*.c' ! -path '*/windows/*' | tidy -p "$build" || failed+=(clang-tidy)
 if scripts/require.sh mingw; then
     c_files -name '*.c' -path '*/windows/*' | tidy -- --target=x86_64-w64-mingw32 -std=c11 -Isrc \
