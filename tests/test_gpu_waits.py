@@ -13,9 +13,7 @@ from support import BUILD, JOBS, endings, python, status, trainguard
 
 WINDOWS = os.name == "nt"
 WAITER = BUILD / "tests" / ("gpu_waiter.exe" if WINDOWS else "gpu_waiter")
-needs_nvcc = pytest.mark.skipif(
-    not (shutil.which("nvidia-smi") and shutil.which("nvcc")), reason="needs an NVIDIA GPU, and nvcc"
-)
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 
 
 def install(fake, path):
@@ -156,7 +154,6 @@ def test_a_kernel_that_really_spins_is_caught_however_the_program_waits(spinning
 
 @pytest.mark.slow
 @pytest.mark.gpu
-@needs_nvcc
 def test_both_waits_take_effect_in_pytorch():
     code = (
         "import time, torch\nfor _ in range(50): torch.ones(9, device='cuda').sum().item(); time.sleep(0.01)"

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import signal
 import sys
 from pathlib import Path
@@ -13,7 +12,6 @@ import pytest
 from support import BUILD, JOBS, UNDER_WINE, attempt_file, python, status, trainguard, wait_until
 from test_gpu_evidence import FILL
 
-needs_gpu = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an NVIDIA GPU")
 CUDNN = "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR"
 
 # A bug in a library, as every process that starts with this path sees it: one layout of one kernel fails.
@@ -251,14 +249,12 @@ def test_a_device_side_assert_is_replayed_once_to_name_its_line():
 
 @pytest.mark.slow
 @pytest.mark.gpu
-@needs_gpu
 def test_a_real_device_side_assert_has_its_line_named():
     check_the_true_line_is_named(run("import torch; device = 'cuda'" + BAD_INDEX))
 
 
 @pytest.mark.slow
 @pytest.mark.gpu
-@needs_gpu
 def test_each_script_reaches_the_same_kernel_on_a_gpu():
     check_each_operation("cuda")
 
@@ -266,7 +262,6 @@ def test_each_script_reaches_the_same_kernel_on_a_gpu():
 @pytest.mark.slow
 @pytest.mark.gpu
 @pytest.mark.xdist_group("gpu")
-@needs_gpu
 def test_a_really_full_gpu_behind_a_cudnn_error_is_told_apart():
     code = """
 layer, images = torch.nn.Conv2d(8, 8, 3).cuda(), torch.ones(1, 8, 16, 16, device="cuda")
