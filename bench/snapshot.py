@@ -19,10 +19,10 @@ CASES = {"cpu": ["100x192", "1000x192", "100x1920"], "cuda": ["410x192", "4096x1
 PEERS = ["torch.save", "DCP async_save", "NVRx", "DLRover"]
 
 
-def run(*command: str) -> list[str]:
+def run(*command: str, quiet: bool = True) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run(command, cwd=folder, text=True, capture_output=True, check=False)
-    if done.returncode != 0 or "trainguard:" in done.stderr:
+    if done.returncode != 0 or (quiet and "trainguard:" in done.stderr):
         sys.exit(f"{command} exited with {done.returncode}:\n{done.stderr}")
     return [line[len("result ") :] for line in done.stdout.splitlines() if line.startswith("result ")]
 
@@ -90,6 +90,23 @@ def compare_slowdown(seconds: float, rounds: int, mebibytes: int) -> None:
     )
 
 
+def time_restarts(rounds: int) -> None:
+    sizes = [1, 100, 1000]
+    job = [sys.executable, str(JOBS / "snapshot_dies.py"), *map(str, sizes * rounds)]
+    lines = run(PROGRAM, "run", "--standby", "off", "--remedies", "off", "--", *job, quiet=False)
+    results = [json.loads(line) for line in lines]
+    rows = [
+        [
+            title,
+            *(f"{1e3 * median(each[at] for each in results if each[0] == size):,.0f} ms" for size in sizes),
+        ]
+        for at, title in enumerate(["From the kill to the next attempt's first statement", "Loading it"], 1)
+    ]
+    print_table(
+        "A restart from a snapshot that has just been taken", ["", *(f"{size:,} MiB" for size in sizes)], rows
+    )
+
+
 def has_gpu() -> bool:
     import torch
 
@@ -98,10 +115,10 @@ def has_gpu() -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["cpu", "cuda", "slowdown"])
+    parser.add_argument("--only", choices=["cpu", "cuda", "restart", "slowdown"])
     parser.add_argument("--cases", nargs="+", metavar="MEBIBYTESxTENSORS")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
-    parser.add_argument("--rounds", type=int, help="3 for the waits, and 1 for the slowdown")
+    parser.add_argument("--rounds", type=int, help="3 for the waits, and 1 for the rest")
     parser.add_argument("--seconds", type=float, default=15, help="of each run, for the slowdown")
     parser.add_argument("--mebibytes", type=int, default=100, help="of state, for the slowdown")
     options = parser.parse_args()
@@ -111,6 +128,8 @@ def main() -> None:
     for device in CASES:
         if options.only == device or (not options.only and (device == "cpu" or has_gpu())):
             compare_waits(device, options.cases or CASES[device], options.peers, options.rounds or 3)
+    if options.only in (None, "restart"):
+        time_restarts(options.rounds or 1)
     if options.only in (None, "slowdown"):
         compare_slowdown(options.seconds, options.rounds or 1, options.mebibytes)
 

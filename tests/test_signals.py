@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import PROGRAM, endings, python, status, trainguard, wait_until
+from support import PROGRAM, endings, is_alive, python, status, trainguard, wait_until
 
 pytestmark = pytest.mark.posix
 
@@ -43,13 +43,6 @@ ESCAPES = """
     os.close(tell)
     os.read(ready, 1)
 """
-
-
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
 
 
 @pytest.fixture

@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 from snapshotting import bytes_job, hooks, loads, stored
-from support import BUILD, ROOT, first_steps, status, trainguard, wait_until
-from test_signals import is_alive
+from support import BUILD, ROOT, first_steps, is_alive, status, trainguard, wait_until
 
 slow = pytest.mark.slow
 

@@ -98,7 +98,7 @@ class Pickled:
                 not (on_cpu or (on_gpus and tensor.is_cuda))
                 or tensor.__dict__
                 or tensor.is_neg()
-                or tensor.is_conj()
+                or (item_size > 4 and tensor.is_conj())
             ):
                 return tensor.__reduce_ex__(_PROTOCOL)
 
@@ -185,22 +185,38 @@ def storage_at(address: int, size: int) -> torch.UntypedStorage:
     return torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=torch.uint8).untyped_storage()
 
 
+def _rebuild(storage: Any, offset: int, shape: Any, stride: Any, learns: bool, hooks: Any, *rest: Any) -> Any:
+    """PyTorch's own spends most of its time on looking for a fake tensor mode."""
+    if hooks is not None:  # not one of our plain tensors
+        return torch._utils._rebuild_tensor_v2(storage, offset, shape, stride, learns, hooks, *rest)
+    return torch._utils._rebuild_tensor(storage, offset, shape, stride).requires_grad_(learns)
+
+
 def unpickle(pickled: bytes, address_of: Callable[[int], int], device: Any) -> Any:
     """As torch.load, for storages that lie in memory."""
-    serialization: Any = torch.serialization
-    restore_location = serialization._get_restore_location(device)
+    restore_location = torch.serialization._get_restore_location(device)
     loaded: dict[str, Any] = {}
 
+    @functools.cache
+    def goes_to_host(location: str) -> bool:
+        return bool(restore_location(torch.UntypedStorage(0), location).device.type == "cpu")
+
     class Unpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            found = super().find_class(module, name)
+            return _rebuild if found is torch._utils._rebuild_tensor_v2 else found
+
         def persistent_load(self, reference: Any) -> Any:
             _, kind, key, location, count = reference
             if key not in loaded:
                 dtype = _DTYPES.get(kind, torch.uint8)
-                ours = storage_at(address_of(int(key)), count * torch._utils._element_size(dtype))
-                storage = restore_location(ours, location)
-                if storage.data_ptr() == ours.data_ptr():
-                    storage = ours.clone()
-                loaded[key] = _internals.TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)
+                address, size = address_of(int(key)), count * dtype.itemsize
+                if goes_to_host(location):
+                    storage = torch.UntypedStorage(size)
+                    ctypes.memmove(storage.data_ptr(), address, size)
+                else:
+                    storage = restore_location(storage_at(address, size), location)
+                loaded[key] = torch.TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)
             return loaded[key]
 
     state = Unpickler(io.BytesIO(pickled)).load()

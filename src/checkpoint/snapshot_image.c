@@ -4,7 +4,6 @@
 
 #include "checkpoint/bytes.h"
 #include "checkpoint/values.h"
-#include "os/copy.h"
 #include "os/parallel.h"
 
 enum { ALIGNMENT = 64, SHARE = 1 << 20, BYTES_PER_THREAD = 2 << 20 };
@@ -59,13 +58,11 @@ static void fill_shares(void *context) {
             uint64_t from = storage->offset > start ? storage->offset : start;
             uint64_t to = tg_bytes_least(storage->offset + storage->size, start + SHARE);
             if (!self->sources[at].lane && from < to)
-                tg_copy_uncached(image->bytes + from,
-                                 (const char *)(uintptr_t)self->sources[at].address +
-                                     (from - storage->offset),
-                                 (size_t)(to - from));
+                memcpy(image->bytes + from,
+                       (const char *)(uintptr_t)self->sources[at].address + (from - storage->offset),
+                       (size_t)(to - from));
         }
     }
-    tg_copy_settle();
 }
 
 void tg_snapshot_image_fill(const tg_snapshot_image *image, const tg_snapshot_source *sources, int threads) {
