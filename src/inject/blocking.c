@@ -11,6 +11,7 @@
 #include "os/library.h"
 
 enum { WAIT_MODES = 0x07, WAIT_BLOCKING = 0x04 };
+enum { MAP_HOST = 0x08 }; /* always on, and not among the flags that a primary context may be given */
 enum { LOOKS_AFTER_USE = 40, POLLS_FOR_EXIT = 1000 };
 static const char remedy[] = "blocking-wait";
 static const double poll_seconds = 0.001, look_seconds = 0.05, patience_seconds = 30;
@@ -31,7 +32,7 @@ static int make_blocking(int ordinal, bool *in_use) {
     if (result != TG_CUDA_SUCCESS || (result = cuda.get_state(device, &flags, &active)) != TG_CUDA_SUCCESS)
         return result;
     if ((flags & WAIT_MODES) != WAIT_BLOCKING)
-        return cuda.set_flags(device, (flags & ~(unsigned)WAIT_MODES) | WAIT_BLOCKING);
+        return cuda.set_flags(device, (flags & ~(unsigned)(WAIT_MODES | MAP_HOST)) | WAIT_BLOCKING);
     *in_use |= active != 0;
     return TG_CUDA_SUCCESS;
 }
