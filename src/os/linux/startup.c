@@ -1,6 +1,7 @@
 #include "os/startup.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -11,6 +12,13 @@
 const char tg_startup_library_name[] = "libtrainguard.so";
 const char tg_startup_path_separator[] = ":";
 
+/* libuv's destructor closes its signal lock, and a thread that is still waiting for a helper then aborts. */
+static void exit_without_destructors(int code, void *unused) {
+    (void)unused;
+    fflush(NULL);
+    _exit(code);
+}
+
 char **tg_startup(int *count, char **arguments) {
     if (*count == 2 && strcmp(arguments[0], TG_KEEPER_NAME) == 0)
         tg_keeper_main((pid_t)strtol(arguments[1], NULL, 10));
@@ -20,6 +28,7 @@ char **tg_startup(int *count, char **arguments) {
     for (int stream = 0; stream <= STDERR_FILENO; stream++)
         if (fcntl(stream, F_GETFD) < 0)
             open("/dev/null", O_RDWR);
+    on_exit(exit_without_destructors, NULL);
     return arguments;
 }
 
