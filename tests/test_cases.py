@@ -2,11 +2,13 @@
 
 import importlib.util
 import json
+import os
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from frameworks import ENVIRONMENT, job, results, resumes, run_bare, undisturbed
+from frameworks import ENVIRONMENT, job, results, resumes, undisturbed
 from support import RESUME_WITH, final_weights, first_steps, status, trainguard
 
 pytestmark = pytest.mark.slow
@@ -15,8 +17,12 @@ stubborn = pytest.mark.xdist_group("stubborn")
 
 @pytest.fixture(scope="module")
 def weights(tmp_path_factory):
-    done = run_bare(tmp_path_factory.mktemp("undisturbed"), job("stubborn.py", "none"))
-    return final_weights(done.stdout)
+    folder, variables = tmp_path_factory.mktemp("undisturbed"), {**os.environ, **ENVIRONMENT}
+    command = job("stubborn.py", "none")
+    with subprocess.Popen(command, cwd=folder, env=variables, stdout=subprocess.PIPE, text=True) as bare:
+        line = bare.stdout.readline()
+        bare.kill()  # under Wine, it does not always get through its exit
+    return final_weights(line)
 
 
 def carry(command, *options, **variables):

@@ -118,7 +118,7 @@ def main():
     job.train(sys.argv[3] if sys.argv[2:] else None)
     Path("benchmarked.txt").write_text(repr(sorted(job.benchmarked)))
     weights = repr([tensor.tolist() for tensor in job.model.state_dict().values()])
-    print("final weights", hashlib.sha256(weights.encode()).hexdigest())
+    print("final weights", hashlib.sha256(weights.encode()).hexdigest(), flush=True)
 
 
 if __name__ == "__main__":
