@@ -1,8 +1,6 @@
 """The doctor's tests on a real NVIDIA GPU. Run them alone, on a GPU that is free."""
 
 import os
-import shutil
-import subprocess
 
 import pytest
 
@@ -16,11 +14,6 @@ TESTS = ("transfers", "memory", "arithmetic")
 @pytest.fixture(autouse=True)
 def _one_free_gpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0])
-    if (
-        not shutil.which("nvidia-smi")
-        or subprocess.run(["nvidia-smi", "-L"], capture_output=True, check=False).returncode
-    ):
-        pytest.skip("needs an NVIDIA GPU")
 
 
 def on_the_gpu(**options):
