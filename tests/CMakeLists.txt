@@ -29,6 +29,8 @@ if(TG_OS STREQUAL linux)
   # Preloaded, to fail or kill each file operation of a save in turn.
   add_library(faulty_disk MODULE libraries/faulty_disk.c)
   target_link_libraries(faulty_disk PRIVATE tg_options)
+  add_library(fake_copies MODULE libraries/fake_copies.c)
+  target_link_libraries(fake_copies PRIVATE tg_options)
   add_library(stalled_disk MODULE libraries/stalled_disk.c)
   target_link_libraries(stalled_disk PRIVATE tg_options)
 endif()

@@ -35,3 +35,10 @@ def stored():
 
 def loads(output):
     return [line[len("loaded ") :] for line in output.splitlines() if line.startswith("loaded ")]
+
+
+def count_buffers(pid):
+    """Those of 10 MB or more that a process has mapped."""
+    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    spans = [line.split()[0].split("-") for line in lines if "memfd:trainguard" in line]
+    return sum(int(end, 16) - int(start, 16) >= 10_000_000 for start, end in spans)

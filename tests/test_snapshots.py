@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from snapshotting import bytes_job, hooks, loads, stored
+from snapshotting import bytes_job, count_buffers, hooks, loads, stored
 from support import BUILD, ROOT, first_steps, is_alive, status, trainguard, wait_until
 
 slow = pytest.mark.slow
@@ -178,6 +178,28 @@ def test_snapshots_go_to_the_disk_when_the_job_has_little_address_space_left():
 
 @slow
 @pytest.mark.posix
+def test_the_buffers_are_written_out_and_freed_when_memory_runs_short(start):
+    squeeze = """
+        if step == 5:
+            import resource
+            from snapshotting import count_buffers
+            print(count_buffers("self"))
+            used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (used + size // 2, resource.RLIM_INFINITY))
+            while count_buffers("self"):
+                _snapshot.due(), time.sleep(0.01)
+            wait_for("go")
+    """
+    env = hooks(squeeze, setup=f"sys.path.append({str(ROOT / 'tests')!r})")
+    process = start("run", "--snapshot-every", 2, "--", *bytes_job(5, 20_000_000), env=env)
+    assert "memory is running short" in process.stderr.readline()
+    wait_until(lambda: Path("go.waiting").exists() and 4 in stored() and not count_buffers(process.pid))
+    Path("go").touch()
+    assert (process.communicate()[0], process.returncode) == ("2\n", 0)
+
+
+@slow
+@pytest.mark.posix
 def test_a_fork_neither_takes_snapshots_nor_has_their_memory():
     fork = """
         if step == 3:
@@ -189,6 +211,29 @@ def test_a_fork_neither_takes_snapshots_nor_has_their_memory():
             print(os.waitstatus_to_exitcode(os.wait()[1]))
     """
     assert run(steps=4, env=hooks(fork)).stdout == "1\n"
+
+
+@slow
+@pytest.mark.posix
+def test_a_gpu_copies_the_early_lane_at_once_and_the_late_one_before_the_snapshot_counts():
+    """Then a copy fails, and so that snapshot does not count."""
+    shutil.copy(BUILD / "tests" / "libfake_copies.so", "libcuda.so.1")
+    copies = """
+        ctypes.CDLL("./libcuda.so.1")
+        weight = ctypes.create_string_buffer(bytes([byte]) * size, size)
+        address = ctypes.addressof(weight) if step == 1 else 0
+        sources = (ctypes.c_uint64 * 8)(address, size, 3, 3, ctypes.addressof(weight), size, 3, 2)
+        arrived = lambda: [ctypes.string_at(library.tg_job_snapshot_storage(at), 1)[0] for at in (0, 1)]
+        if attempt == 1:
+            assert library.tg_job_snapshot_can_use_gpu() and library.tg_job_snapshot_start(1)
+            library.tg_job_snapshot_begin(b"bytes", PICKLE, ctypes.c_uint64(len(PICKLE)), sources, 2)
+            copied = library.tg_job_snapshot_copy()
+            step == 1 and print(arrived(), library.tg_job_snapshot_is_copying())
+            print(library.tg_job_snapshot_end(copied, 1), flush=True)
+            step == 2 and kill()
+    """
+    done = trainguard("run", "--snapshot-every", 9, "--", *bytes_job(2), env=hooks(copies))
+    assert done.stdout.splitlines() == ["[0, 1] 1", "1", "0", "loaded step 1 from memory"], done.stderr
 
 
 SAVES = """
