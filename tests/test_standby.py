@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.wine]
 
 # Stands in for a library that may be preloaded, and does on import all that makes that hard.
 LIBRARY = """
-import os, random
+import os, random, time
 import einops.part
 saw = os.environ.get("BEFORE"), os.environ.get("AFTER")
 os.environ["ITS_OWN"] = "set"
@@ -24,6 +24,10 @@ with open("importer.pid", "w") as file:
     file.write(str(os.getpid()))
 with open("imports.log", "a") as log:
     print("standby" if "TRAINGUARD_CHANNEL" not in os.environ else "attempt", file=log)
+if os.environ.get("STALL") and "TRAINGUARD_CHANNEL" not in os.environ:
+    open("die", "w").close()
+    time.sleep(60)
+    raise ImportError
 """
 
 # Its first attempt steps, and dies when told to. Each attempt prints what it can observe.
@@ -119,17 +123,28 @@ def test_library_that_is_mended_meanwhile_is_imported_again(job):
     assert second["part"] == 22 and not warm
 
 
+def test_standby_that_is_still_importing_does_not_take_over(job):
+    supervisor = job("os.environ['STALL'] = '1'")
+    wait_until(Path("die").exists)
+    first, second, warm = finish(supervisor)
+    assert not warm and second == first and len(status()["attempts"]) == 2
+
+
 @pytest.mark.posix
-@pytest.mark.parametrize("case", ["wrapper", "off", "young"])
-def test_no_standby_for_a_wrapper_or_a_young_job_or_when_off(job, case):
+@pytest.mark.parametrize("case", ["wrapper", "isolated", "off"])
+def test_no_standby_for_a_wrapper_or_when_off(job, case):
+    line = f"echo ran >> ran.log; exec {sys.executable} job.py"
     if case == "wrapper":
-        supervisor = job(command=("sh", "-c", f"echo ran >> ran.log; exec {sys.executable} job.py"))
+        supervisor = job(command=("sh", "-c", line))
+    elif case == "isolated":
+        wrapper = f"import os; os.execlp('sh', 'sh', '-c', {line!r})"
+        supervisor = job(command=(sys.executable, "-X", "utf8", "-uI", "-c", wrapper))
     else:
-        supervisor = job(options=("--standby", "off") if case == "off" else ())
+        supervisor = job(options=("--standby", "off"))
     wait_until(lambda: Path("out.log").read_text() and status()["attempts"][0]["last_step"])
     *_, warm = finish(supervisor)
     assert not warm and importers() == ["attempt", "attempt"]
-    assert case != "wrapper" or Path("ran.log").read_text().split() == ["ran", "ran"]
+    assert case == "off" or Path("ran.log").read_text().split() == ["ran", "ran"]
 
 
 @pytest.mark.posix

@@ -103,7 +103,8 @@ static bool remember(tg_standby *standby, const tg_tree_request *request) {
         if (!starts_with(*word, TG_CHANNEL_VARIABLE "=") && !starts_with(*word, "TRAINGUARD_ATTEMPT="))
             ok = tg_words_add(&variables, "%s", *word);
 
-    bool same = ok && standby->variables && tg_words_count(variables) == tg_words_count(standby->variables) &&
+    bool same = ok && variables && standby->variables &&
+                tg_words_count(variables) == tg_words_count(standby->variables) &&
                 request->avoided_count == standby->avoided_count &&
                 memcmp(cores, standby->avoided_cores, cores_size) == 0;
     for (size_t i = 0; same && variables[i]; i++)
@@ -149,7 +150,9 @@ tg_tree *tg_standby_take_over(tg_standby *standby, const tg_tree_request *reques
     standby->stepped = false;
     standby->block->went_cold = 0;
 
-    bool fits = remember(standby, request) && standby->tree && !standby->lacks_memory && !casts_doubt(cause);
+    /* One that is still importing may yet give up, which would look like a failure of the job. */
+    bool ready = standby->tree && standby->block->preloaded;
+    bool fits = remember(standby, request) && ready && !standby->lacks_memory && !casts_doubt(cause);
     char *const *added = request->arguments + tg_words_count(standby->run->command);
     uint32_t order_size = fits ? write_order(standby, channel, added) : 0;
     listener *heard = listener_of(standby, attempt->number);
@@ -197,6 +200,20 @@ static bool runs_python_directly(const char *program, const char *script) {
     return strncmp(name, script, length) == 0 && (!script[length] || strcmp(script + length, ".exe") == 0);
 }
 
+/* With -I, -E or -S, Python passes our sitecustomize over, and the recipe came from a child of it. */
+static bool skips_start_up(char *const *options) {
+    for (; *options && **options == '-'; options++) {
+        const char *letter = *options + 1 + strcspn(*options + 1, "IEScmWX");
+        if (*letter && strchr("IES", *letter))
+            return true;
+        if (*letter == 'c' || *letter == 'm')
+            break;
+        if (*letter && !letter[1] && options[1])
+            options++; /* the value of -W or -X */
+    }
+    return false;
+}
+
 /* Only our sitecustomize keeps a standby from running the script at once. */
 static bool can_start(const tg_standby *standby) {
     const tg_run *run = standby->run;
@@ -205,7 +222,8 @@ static bool can_start(const tg_standby *standby) {
     TG_FORMAT(script, "%.*s", (int)sizeof script - 1, standby->block->script);
     return standby->variables && standby->block->recipe_size && standby->block->first_unsafe != 1 &&
            run->history->settings.max_restarts > 0 && runs_python_directly(run->command[0], script) &&
-           tg_path_join(hook, run->layer, "sitecustomize.py", NULL) && tg_file_describe(hook, &info, NULL);
+           !skips_start_up(run->command + 1) && tg_path_join(hook, run->layer, "sitecustomize.py", NULL) &&
+           tg_file_describe(hook, &info, NULL);
 }
 
 static void start(tg_standby *standby) {
