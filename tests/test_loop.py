@@ -37,6 +37,7 @@ def survive_kills(count, device):
         "run", "--snapshot-every", 2, "--", *JOB, "out", epochs, device, env=faults, timeout=1500
     )
     assert result.returncode == 0, result.stderr
+    assert "read the script" not in result.stderr and "may not be exact" not in result.stderr
     assert result.stdout == alone(*JOB, "plain", epochs, device)
 
     resumed = status()["attempts"][1:]
@@ -108,7 +109,7 @@ def test_what_would_spoil_a_resume_is_said():
     assert first_steps(".") == [1, 5] and status()["attempts"][1]["resume"] == "approximate"
     for words in (
         "run.enumerate(loader)",
-        "learning-rate scheduler",
+        "was not given `scheduler`",
         "saved a file",
         "only a script's first",
     ):
@@ -178,3 +179,75 @@ def test_run_refuses_what_it_could_not_restore_and_puts_the_rest_back_in_place()
         print("checked")
     """)
     assert alone(*job) == "checked\n"
+
+
+SHAPES = """
+import itertools, random, time, torch, trainguard, types
+from tqdm import tqdm
+from trainguard import _kept, _strays
+
+model, average, teacher = (torch.nn.BatchNorm1d(1) for _ in range(3))
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+scheduler = torch.optim.lr_scheduler.CyclicLR(optimizer, 0.1, 0.2)
+scaler, unused_scaler = torch.amp.GradScaler("cpu"), torch.amp.GradScaler("cpu", enabled=False)
+history, outputs, mixing, data = [], [], random.Random(0), itertools.count()
+real = trainguard.Run(model, optimizer, scheduler, history, step=0)
+real._loop = object()
+kept = _kept.Kept((model, optimizer, scheduler, history), vars(real))
+strays, answers = _strays.Strays(kept), []
+
+def batches():
+    frames = _strays.askers()
+    answers.append(_strays.can_skip(frames))
+    strays.look_at(frames[-1])
+    yield torch.ones(2, 1)
+run = types.SimpleNamespace(batches=batches, enumerate=batches)
+
+def train(self, step=0, best=0, hidden=0, running=0, losses=[], loss=0, size=1, group=None, end=0):
+    for x in tqdm(run.enumerate(), disable=True):
+        for group in optimizer.param_groups:
+            group["lr"] = step / 100
+        hidden = model(x + hidden).detach() * mixing.random() * next(data) * size
+        loss = (model(x) - teacher.eval()(x)).sum()
+        unused_scaler.scale(scaler.scale(loss)).backward()
+        average.load_state_dict(model.state_dict())
+        time.sleep(0 * end)
+        end = time.time()
+        step += 1
+        self.count += 1
+        real.step += 1
+        running += loss.item()
+        losses.append(loss.item()), history.append(1), outputs.append(1)
+        if loss < best:
+            best = loss
+        if step == 5:
+            size = 2
+    mean = running / len(losses)
+    print(mean, file=open("means", "w"))
+    return outputs, self.count
+train(types.SimpleNamespace(count=0))
+print(*sorted(strays.names([])))
+
+bar = enumerate(tqdm(run.batches(), disable=True))
+for _ in bar: pass
+for _ in zip(run.enumerate(), data): pass
+for _ in itertools.islice(run.batches(), 5): pass
+[x for x in run.batches()]
+loader = run.batches()
+for _ in loader: pass
+print(*answers)
+
+state = torch.load((torch.save(kept.get(), "state.pt"), "state.pt")[1], weights_only=False)
+gradient = model.bias.grad.clone()
+kept.set(state), model.zero_grad(set_to_none=False), kept.set(state)
+print(gradient.item() != 0 and model.bias.grad.equal(gradient))
+"""
+
+
+def test_what_a_loop_carries_outside_run_is_found_and_a_state_can_be_restored_twice():
+    Path("shapes.py").write_text(SHAPES)
+    assert alone(sys.executable, "shapes.py").splitlines() == [
+        "average best data hidden mixing outputs scaler self.count size step",
+        "True False False False False True",
+        "True",
+    ]

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import ast
 import functools
-import linecache
 import os
 import sys
 from collections.abc import Iterator
 from typing import Any
 
-from trainguard import _library
+from trainguard import _carried, _library
 
 # Whatever has one of these called on it has state.
 _STATEFUL = ("parameters", "train", "step", "zero_grad", "state_dict", "update_parameters")
@@ -19,7 +18,6 @@ _FRAMEWORKS = (
     "trainguard.adapters.transformers",
     "trainguard.adapters.ultralytics",
 )
-_LARGEST_SOURCE = 300_000
 
 
 def _loops(frame: Any) -> Iterator[tuple[str, ast.AST, ast.For | ast.While]]:
@@ -29,8 +27,7 @@ def _loops(frame: Any) -> Iterator[tuple[str, ast.AST, ast.For | ast.While]]:
         is_library = "-packages" in path or path.startswith(
             (os.path.dirname(__file__), os.path.dirname(os.__file__))
         )
-        source = "" if is_library else "".join(linecache.getlines(path))
-        tree = ast.parse(source if len(source) < _LARGEST_SOURCE else "")
+        tree = ast.parse("") if is_library else _carried.parse(path)
         around = [
             node
             for node in ast.walk(tree)

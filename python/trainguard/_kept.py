@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import collections
+import copy
+import inspect
 import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,14 +22,14 @@ _DEEPEST = 4
 _SEQUENCES = (list, collections.deque)
 
 
-def _has_state_dict(value: object) -> bool:
+def has_state_dict(value: object) -> bool:
     return hasattr(type(value), "state_dict") and hasattr(type(value), "load_state_dict")
 
 
 def _is_leaf(value: object) -> bool:
     is_array = type(value).__module__ == "numpy" and type(value).__name__ == "ndarray"
     kinds = (torch.Tensor, io.IOBase, set)
-    return is_array or isinstance(value, kinds) or _has_state_dict(value) or _randomness.is_generator(value)
+    return is_array or isinstance(value, kinds) or has_state_dict(value) or _randomness.is_generator(value)
 
 
 def _members(value: Any) -> Iterable[tuple[Any, Any]]:
@@ -72,6 +74,12 @@ class Kept:
             if any(inner) or not isinstance(value, tuple):
                 self.held[id(value)] = value
         return id(value) in self.held
+
+    def keeps(self, value: object) -> bool:
+        """True of the `Run` itself too."""
+        return id(value) in self.held or inspect.getattr_static(value, "_loop", self) is self.variables.get(
+            "_loop"
+        )
 
     def of_type(self, kind: Any) -> Iterator[Any]:
         return (value for value in self.held.values() if isinstance(value, kind))
@@ -120,7 +128,7 @@ class Kept:
         if isinstance(value, torch.nn.Module):
             gradients, modes = _state.get_gradients(value), _state.get_modes(value)
             return {"state_dict": value.state_dict(), "gradients": gradients, "modes": modes}
-        if _has_state_dict(value):
+        if has_state_dict(value):
             return {"state_dict": value.state_dict()}
         if isinstance(value, torch.Tensor):
             return {"value": value.detach(), "gradient": value.grad if value.is_leaf else None}
@@ -137,15 +145,17 @@ class Kept:
         return {"members": {name: self.get_one(member) for name, member in _members(value)}}
 
     def write(self, value: Any, saved: State) -> None:
+        """`saved` may be written a second time, so the script must get nothing of it to change."""
         if "state_dict" in saved:
-            value.load_state_dict(saved["state_dict"])
+            is_large = isinstance(value, (torch.nn.Module, torch.optim.Optimizer))
+            value.load_state_dict(saved["state_dict"] if is_large else copy.deepcopy(saved["state_dict"]))
             if "modes" in saved:
                 value.zero_grad()
-                _state.set_gradients(value, saved["gradients"])
+                _state.set_gradients(value, copy.deepcopy(saved["gradients"]))
                 _state.set_modes(value, saved["modes"])
         elif isinstance(value, torch.Tensor):
             value.detach().copy_(saved["value"])
-            value.grad = saved["gradient"]
+            value.grad = copy.deepcopy(saved["gradient"])
         elif _randomness.is_generator(value):
             _randomness.set_one(value, saved["value"])
         elif "size" in saved:

@@ -7,19 +7,15 @@ before that code, so that it sees the right values, and again after it, so that 
 from __future__ import annotations
 
 import copy
-import inspect
 import io
-import linecache
 import multiprocessing
-import re
-import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, NoReturn
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from trainguard import _library, _randomness, _snapshot, remedies
+from trainguard import _library, _randomness, _snapshot, _strays, remedies
 from trainguard._kept import Kept, State
 from trainguard._position import Position
 
@@ -29,9 +25,9 @@ ONLY_THE_FIRST = (
     "only a script's first loop through trainguard.Run takes snapshots, so a failure from here on goes back "
     "to that one. A single `for ... in run.epochs(...)` around all the passes or stages covers them all"
 )
-ENUMERATE = (
-    "enumerate() would count from 0 again after a resume in mid-epoch, so snapshots are taken only as an "
-    "epoch begins. Write `run.enumerate(loader)` to have them at any batch"
+COUNTED = (
+    "enumerate, zip, islice or a comprehension would start afresh after a resume in mid-epoch, so snapshots "
+    "are taken only as an epoch begins. Write `for ... in run.enumerate(loader)` to have them at any batch"
 )
 OTHER_WORKERS = (
     "the job has other worker processes. If a loader with persistent workers owns them, put it through "
@@ -39,18 +35,6 @@ OTHER_WORKERS = (
 )
 
 _count_saves = _library.quick["tg_job_saves"]
-
-
-def _is_being_enumerated() -> bool:
-    """Whether the `for` statement that asks for batches, or that of a progress bar around it, says so."""
-    frame: Any = sys._getframe(3)
-    for _ in range(2):
-        line = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
-        if re.search(r"(?<![\w.])enumerate\(", line):
-            return True
-        if not frame.f_code.co_flags & inspect.CO_GENERATOR or not (frame := frame.f_back):
-            break
-    return False
 
 
 class Loop:
@@ -69,14 +53,20 @@ class Loop:
         self.must_take = False
         self.hook: Any = None
         self.doubts: dict[str, None] = {}
+        self.strays = _strays.Strays(kept)
+        self.told: set[str] = set()  # the strays that are in a doubt
+        self.can_skip: dict[object, bool] = {}  # by the place in the script that asks for batches
 
     def epochs(self, items: Iterable[Any]) -> Iterator[Any]:
         if not self.begin():
             yield from items
             return
         try:
+            with _library.guarded("read the script's loops"):
+                self.strays.look_at(_strays.askers()[-1])
+            may_repeat = isinstance(items, (list, tuple))  # such as each stage's size of image
             for index, item in enumerate(items):
-                self.epoch, self.passes = (index, item if type(item) is int else None), 0
+                self.epoch, self.passes = (index, item if type(item) is int and not may_repeat else None), 0
                 if self.saved:
                     if not self.is_saved_epoch():
                         continue
@@ -117,9 +107,7 @@ class Loop:
                 self.end()
 
     def first_pass(self, position: Position, start: int | None) -> Iterator[Any]:
-        anywhere = start is not None or not _is_being_enumerated()
-        if not anywhere:
-            _library.notice(ENUMERATE)
+        anywhere = self.read_batch_loop()
         if self.saved:
             self.restore(last_time=True, position=position)
         else:
@@ -138,6 +126,20 @@ class Loop:
             # After the last batch, a resume would skip the body, and leave the script's variables unset.
             if anywhere and used != length:
                 self.rest(in_pass=True)
+
+    def read_batch_loop(self) -> bool:
+        """Returns whether it can be resumed at any batch."""
+        frames = _strays.askers()
+        place = tuple((frame.f_code, frame.f_lasti) for frame in frames)
+        if place not in self.can_skip:
+            self.can_skip[place] = False
+            with _library.guarded("read the script's loops"):
+                if _strays.can_skip(frames):
+                    self.can_skip[place] = True
+                    self.strays.look_at(frames[-1])
+                else:
+                    _library.notice(COUNTED)
+        return self.can_skip[place]
 
     def other_pass(self, position: Position, start: int | None) -> Iterator[Any]:
         number = next(number for number, known in self.positions.items() if known is position)
@@ -190,7 +192,22 @@ class Loop:
     def doubt(self, text: str) -> None:
         if text not in self.doubts:
             self.doubts[text] = None
-            _library.notice(f"a resume will not be exact: {text}")
+            _library.notice(f"a resume may not be exact: {text}")
+
+    def doubt_what_is_missing(self) -> None:
+        with _library.guarded("read the script's loops"):
+            if names := [
+                name for name in self.strays.names(self.positions.values()) if name not in self.told
+            ]:
+                self.told.update(names)
+                self.doubt(f"trainguard.Run was not given {', '.join(f'`{name}`' for name in names)}")
+        groups = (group for each in self.kept.of_type(torch.optim.Optimizer) for group in each.param_groups)
+        has_scheduler = any(
+            hasattr(value, "step") and not hasattr(value, "param_groups") and not hasattr(value, "unscale_")
+            for value in self.kept.held.values()
+        )
+        if not self.doubts and not has_scheduler and any("initial_lr" in group for group in groups):
+            self.doubt("trainguard.Run was not given the job's learning-rate scheduler")
 
     def count_if_untrained(self, step_before: int) -> None:
         """In a loop with no optimizer, each turn is a step."""
@@ -203,12 +220,7 @@ class Loop:
             self.must_take = False
 
     def state(self, in_pass: bool) -> State:
-        groups = (group for each in self.kept.of_type(torch.optim.Optimizer) for group in each.param_groups)
-        has_scheduler = any(
-            hasattr(value, "step") and not hasattr(value, "param_groups") for value in self.kept.held.values()
-        )
-        if not has_scheduler and any("initial_lr" in group for group in groups):
-            self.doubt("trainguard.Run was not given the job's learning-rate scheduler")
+        self.doubt_what_is_missing()
         workers = sum(position.workers for position in set(self.positions.values()))
         strangers = [OTHER_WORKERS] if len(multiprocessing.active_children()) > workers else []
         return {
