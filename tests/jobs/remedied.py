@@ -11,13 +11,14 @@ import os
 import pickle
 import sys
 import zipfile
+from unittest import mock
 
 import torch
 from stubborn import CUDNN_ERROR, intercept_convolutions
 from torch import nn
 from torch.utils import checkpoint, data
 
-from trainguard.remedies import failing_convolution
+from trainguard.remedies import failing_convolution, saving
 
 cudnn = torch.backends.cudnn
 DEVICE = os.environ.get("DEVICE", "cpu")
@@ -149,6 +150,10 @@ def a_staged_save_is_the_same_file():
     torch.serialization._save = staging
     with zipfile.ZipFile("staged.pt") as one, zipfile.ZipFile(plain) as other:
         assert [one.read(name) for name in one.namelist()] == [other.read(name) for name in other.namelist()]
+
+    archive = mock.Mock()
+    saving._Staging(archive).write_record("data/0", whole.data_ptr(), 96)  # as PyTorch 2.2 does
+    archive.write_record.assert_called_once()
 
     with contextlib.suppress(pickle.PicklingError, AttributeError):
         torch.save(lambda: 0, "unpicklable.pt")

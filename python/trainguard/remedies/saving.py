@@ -59,11 +59,22 @@ def prepare() -> contextlib.AbstractContextManager[None]:
 class _Staging:
     """Stands in for torch.save's archive, and holds on to what it is told to write."""
 
-    def __init__(self) -> None:
+    def __init__(self, archive: Any) -> None:
+        self.archive = archive
         self.calls: list[tuple[str, tuple[Any, ...]]] = []
 
     def __getattr__(self, name: str) -> Any:
         return lambda *arguments: self.calls.append((name, arguments))
+
+    def write_record(self, name: str, data: Any, size: int) -> None:
+        self.calls.append(("write_record", (name, data, size)))
+        if isinstance(data, int):  # PyTorch 2.2 and older give only the address of a copy that they then free
+            self.flush()
+
+    def flush(self) -> None:
+        calls, self.calls = self.calls, []
+        for name, arguments in calls:
+            getattr(self.archive, name)(*arguments)
 
 
 def hook_serialization(serialization: Any) -> None:
@@ -77,9 +88,8 @@ def hook_serialization(serialization: Any) -> None:
 
     @functools.wraps(original)
     def _save(obj: Any, archive: Any, *arguments: Any, **keywords: Any) -> None:
-        staging = _Staging()
+        staging = _Staging(archive)
         original(obj, staging, *arguments, **keywords)
-        for name, given in staging.calls:
-            getattr(archive, name)(*given)
+        staging.flush()
 
     serialization._save = _save
