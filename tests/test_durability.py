@@ -213,6 +213,7 @@ def spare_generations_give_way():
     run = Run()
     run.job(job)
     assert [step_in(path) for path in run.held()] == [3, 4]
+    assert any("dropped our spare generations" in text for text in run.said("notice"))
 
 
 def no_copy_without_room():

@@ -79,10 +79,17 @@ void tg_job_save_make_room(const char *folder, uint64_t size) {
         there.device != here.device || !tg_saves_load(&saves, tg_job_save_store(), NULL))
         return;
     char spare[TG_PATH_MAX];
-    for (size_t at = 0; at < saves.count; at++)
-        if (tg_save_path(spare, &saves.saves[at], TG_SAVE_SPARE) && tg_file_describe(spare, &here, NULL))
-            tg_save_drop(&saves.saves[at]);
+    bool dropped = false;
+    for (size_t at = 0; at < saves.count; at++) {
+        if (!tg_save_path(spare, &saves.saves[at], TG_SAVE_SPARE) || !tg_file_describe(spare, &here, NULL))
+            continue;
+        tg_save_drop(&saves.saves[at]);
+        dropped = true;
+    }
     tg_saves_free(&saves);
+    if (dropped)
+        tg_job_notice("the disk is nearly full, so we dropped our spare generations to make room for a save; "
+                      "the last good one stays");
 }
 
 /* The files that this process has lately staged. Only those are linked: any other may be written in place. */
