@@ -123,7 +123,9 @@ bool tg_ladder_choose(const tg_history *history, tg_offer *choice) {
     for (const tg_remedy *remedy = book->all; remedy < book->all + book->count; remedy++) {
         const tg_offer *offer = tg_attempt_find_offer(failure, remedy->name);
         const char *argument = offer ? offer->argument : "";
-        if (is_forbidden(settings, remedy->name) || changes_nothing(settings, remedy) ||
+        /* What an action would wait for was seen when that attempt ended. */
+        bool is_stale = remedy->by == TG_BY_ACTION && failure != tg_history_last(history);
+        if (is_stale || is_forbidden(settings, remedy->name) || changes_nothing(settings, remedy) ||
             tg_ladder_is_spent(history, remedy, argument) ||
             !tg_conditions_hold(remedy->when, remedy, failure, is_repeated(history, remedy, failure)))
             continue;
@@ -220,13 +222,16 @@ tg_trial_state tg_ladder_judge(const tg_history *history, const tg_trial *trial,
     if (!remedy || !tg_trial_in_force(trial) || !trial->against || !last || last->number < trial->first)
         return trial->state;
     bool recurs = tg_ladder_recurs(history, trial, last), trying = trial->state == TG_TRIAL_TRYING;
-    bool proven = !trying || is_proven(history, trial, silence);
+    /* Steps that are made on a NaN loss do not get past a NaN. */
+    bool is_still_nan = answered_by(history, trial)->verdict.cause == TG_CAUSE_CODE_NUMERICS &&
+                        last->outcome.readings.loss_is_nan;
+    bool proven = !trying || (!is_still_nan && is_proven(history, trial, silence));
     /* Undoing what got the job past a failure that stays put could bring that failure back. */
     if (proven && !trial->moves)
         return !remedy->once && is_alike(answered_by(history, trial), last) ? TG_TRIAL_HELPED
                : trying                                                     ? TG_TRIAL_CURED
                                                                             : trial->state;
-    if (recurs)
+    if (recurs || (is_still_nan && last->outcome.ended == TG_ENDED_FINISHED))
         return trial->effect == TG_EFFECT_TAKEN ? TG_TRIAL_FAILED : TG_TRIAL_INEFFECTIVE;
     if (proven)
         return trying ? TG_TRIAL_CURED : trial->state;
@@ -239,18 +244,22 @@ tg_trial_state tg_ladder_judge(const tg_history *history, const tg_trial *trial,
 
 void tg_ladder_describe_proof(tg_text *text, const tg_history *history, const tg_trial *trial) {
     const tg_attempt *failure = answered_by(history, trial);
-    work since = work_of(history, trial->first, history->attempt_count);
-    if (!failure)
+    const tg_remedy *remedy = tg_remedy_find(trial->name);
+    if (!failure || !remedy) {
         tg_text_add(text, "the save went through");
-    else if (!trial->moves && failure->outcome.last_step == TG_NO_STEP)
+        return;
+    }
+    const char *often = is_repeated(history, remedy, failure) ? "about every" : "once, after";
+    work since = work_of(history, trial->first, history->attempt_count);
+    if (!trial->moves && failure->outcome.last_step == TG_NO_STEP)
         tg_text_add(text, "the job got past the point where it had failed");
     else if (!trial->moves)
         tg_text_add(text, "the job got past step %s, where it had failed",
                     tg_text_count(failure->outcome.last_step).text);
     else if (trial->gap_steps)
-        tg_text_add(text, "the failure stayed away for %s steps, where it had come about every %s",
-                    tg_text_count(since.steps).text, tg_text_count(trial->gap_steps).text);
+        tg_text_add(text, "the failure stayed away for %s steps, where it had come %s %s",
+                    tg_text_count(since.steps).text, often, tg_text_count(trial->gap_steps).text);
     else
-        tg_text_add(text, "the failure stayed away for %s, where it had come about every %s",
-                    tg_text_duration(since.seconds).text, tg_text_duration(trial->gap_seconds).text);
+        tg_text_add(text, "the failure stayed away for %s, where it had come %s %s",
+                    tg_text_duration(since.seconds).text, often, tg_text_duration(trial->gap_seconds).text);
 }

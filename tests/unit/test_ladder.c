@@ -305,6 +305,37 @@ static void test_a_remedy_that_brings_a_new_error_is_undone(void) {
     CHECK(state_of(2) == TG_TRIAL_CURED);
 }
 
+static void test_a_backfire_brings_no_wait_for_what_an_older_attempt_saw(void) {
+    begin();
+    expect(&full_gpu, 40, 50, "wait-for-gpu-memory");
+    move(history.trials, TG_TRIAL_INEFFECTIVE);
+    CHECK(tg_ladder_begin(&history, &(tg_offer){.name = "expandable-segments"}));
+    run_to(0, 45)->outcome.ended = TG_ENDED_INTERRUPTED;
+    CHECK(strcmp(fail(&typo, 0, 41), "retry") == 0 && state_of(2) == TG_TRIAL_BACKFIRED);
+    tg_history_last(&history)->automatic = false;
+    CHECK(!tg_ladder_choose(&history, &(tg_offer){0}));
+}
+
+static void test_a_replay_has_not_worked_while_the_loss_is_nan(void) {
+    const failure diverged = {{RAISED("ValueError")}, TG_CAUSE_CODE_NUMERICS, TG_LIKELY, "replay=40-50"};
+    begin();
+    expect(&diverged, 30, 50, "replay");
+    tg_outcome *outcome = &run_to(0, 900)->outcome;
+    outcome->readings.loss_is_nan = true;
+    judge();
+    CHECK(state_of(1) == TG_TRIAL_TRYING);
+    outcome->ended = TG_ENDED_FINISHED;
+    judge();
+    CHECK(state_of(1) == TG_TRIAL_FAILED);
+}
+
+static void test_one_failure_is_not_told_as_a_rate(void) {
+    begin();
+    expect(&no_memory, 40, 50, "fewer-workers");
+    finish(190);
+    CHECK_CONTAINS(summary(), "stayed away for 150 steps, where it had come once, after 50");
+}
+
 static void test_the_user_can_forbid_preset_or_switch_off(void) {
     begin();
     CHECK(tg_words_add(&history.settings.without_remedies, "conv-no-benchmark"));
@@ -383,6 +414,9 @@ int main(void) {
     RUN(test_fencing_a_core_comes_before_what_would_hide_it);
     RUN(test_a_remedy_is_tried_again_only_with_a_new_argument);
     RUN(test_a_remedy_that_brings_a_new_error_is_undone);
+    RUN(test_a_backfire_brings_no_wait_for_what_an_older_attempt_saw);
+    RUN(test_a_replay_has_not_worked_while_the_loss_is_nan);
+    RUN(test_one_failure_is_not_told_as_a_rate);
     RUN(test_the_user_can_forbid_preset_or_switch_off);
     RUN(test_a_variable_that_the_user_has_set_is_no_change);
     RUN(test_any_failures_without_gain_end_after_one_change_at_a_time);
