@@ -30,6 +30,7 @@ def test_a_nan_that_recurs_stops_the_run_and_names_its_step_and_module(kind, sou
     assert "The last healthy checkpoint, of step 40" in done.stderr
     last = status("run")["attempts"][-1]
     assert (last["remedy"], last["verdict"]["cause"]) == ("replay", "code.numerics")
+    assert "set_detect_anomaly" not in str(last["verdict"]["next_steps"])
     assert trainguard("verify", "--fail-on-nan", "last.pt").returncode == 0
 
 
@@ -42,7 +43,7 @@ def test_a_nan_that_does_not_recur_costs_one_replay_and_changes_nothing():
     assert math.isfinite(float(final_weights(done.stdout)))
 
 
-def test_a_loop_that_skips_nan_batches_or_goes_back_by_itself_is_left_alone():
+def test_a_loop_that_skips_nan_batches_goes_back_by_itself_or_sweeps_is_left_alone():
     done = run("survives")
     assert done.returncode == 0, done.stderr
     assert "the loss has been NaN" in done.stderr

@@ -6,7 +6,7 @@ import ctypes
 import sys
 from typing import Any, Iterator  # noqa: UP035
 
-from trainguard import _library
+from trainguard import _library, _progress
 
 _diverged = _library.declare(_library.blocking, "tg_job_diverged", None, ctypes.c_int64, ctypes.c_int64)
 _origin = _library.declare(_library.blocking, "tg_job_nan_origin", None, ctypes.c_char_p)
@@ -55,7 +55,8 @@ def _after_each_step(torch: Any, purpose: str, call: Any) -> None:
 class WeightWatch:
     """While the loss stays NaN, tells the supervisor now and then if the weights are NaN too.
 
-    A loss scaler, or a loop that skips such batches, keeps them sound, and so is never reported.
+    A loss scaler, or a loop that skips such batches, keeps them sound, and so is never reported. Nor is a
+    later optimizer than the process's first: that may be a sweep, which goes on to its next model.
     """
 
     def __init__(self, torch: Any) -> None:
@@ -64,8 +65,8 @@ class WeightWatch:
         _after_each_step(torch, "check the weights for NaN", self.on_step)
 
     def on_step(self, optimizer: Any) -> None:
-        step = _library.get_step()
-        if not self.nan_since or step < self.due:
+        step, first = _library.get_step(), _progress.first_optimizer
+        if not self.nan_since or step < self.due or not first or optimizer is not first():
             return
         if _has_nan_weights(self.torch, optimizer):
             _diverged(self.nan_since, self.last_sound)  # the supervisor may end the job here

@@ -16,6 +16,9 @@ has_compiled_steps = False
 takes_snapshots = False
 joining: Callable[[bool], None] | None = None  # ends a copy that is under way; if asked to, by waiting for it
 
+# The one that made this process's first step.
+first_optimizer: Callable[[], Any] | None = None
+
 _counting = True
 
 
@@ -48,11 +51,13 @@ class _Progress:
         self.compiling = getattr(getattr(self.torch, "compiler", None), "is_compiling", bool)
 
     def on_step(self, optimizer: Any, arguments: object = None, keywords: object = None) -> None:
+        global first_optimizer
         if self.compiling():
             self.compiled_step = optimizer  # Dynamo repeats this store after each run of the compiled step
             return
         if id(optimizer) != self.last_optimizer:
             with contextlib.suppress(TypeError):  # it has an __eq__ of its own
+                first_optimizer = first_optimizer or weakref.ref(optimizer)
                 optimizers.add(optimizer)
             # Several optimizers that share one backward pass, or wrap each other, make one step.
             if not self.worked_since_step:

@@ -57,12 +57,27 @@ static void judge_divergence(tg_attempt *attempt) {
     tg_amend_evidence(verdict, words, "no later step can undo that");
 }
 
+static void name_nan_origin(tg_history *history) {
+    tg_attempt *last = tg_history_last(history);
+    tg_verdict *verdict = &last->verdict;
+    const tg_trial *replay = tg_history_remedy(history, "replay");
+    /* What it saw in steps that the job then got past was harmless. */
+    if (replay && replay->state == TG_TRIAL_CURED)
+        return;
+    tg_amend_evidence(verdict, last->outcome.nan_origin, "a replay watched every module");
+    for (int i = 0; i < verdict->next_step_count; i++)
+        if (strstr(verdict->next_steps[i], "set_detect_anomaly"))
+            TG_FORMAT(verdict->next_steps[i],
+                      "Look where the NaN came from for a bad input, an overflow, a division by 0, "
+                      "or a root or logarithm of 0 or less");
+}
+
 void tg_feedback_failure(tg_history *history) {
     tg_attempt *last = tg_history_last(history);
     if (last->outcome.diverged)
         judge_divergence(last);
     if (last->verdict.cause == TG_CAUSE_CODE_NUMERICS && last->outcome.nan_origin[0])
-        tg_amend_evidence(&last->verdict, last->outcome.nan_origin, "a replay watched every module");
+        name_nan_origin(history);
     for (const tg_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++) {
         const tg_remedy *remedy = tg_remedy_find(trial->name);
         if (remedy && remedy->outlasts[0] && trial->effect == TG_EFFECT_TAKEN &&

@@ -11,8 +11,8 @@ static const char replay[] = "replay";
 enum { STEPS_APART = 16 };
 /* A script may save its broken state for a look, and then go back to a good one. */
 enum { STEPS_TO_GO_BACK = 4 };
-/* For a job that has only our snapshots. */
-enum { GAP_WITHOUT_SAVES = 250 };
+/* The saves that we have seen may be none, or only a few at the start. */
+enum { LEAST_SAVE_GAP = 250 };
 
 static const tg_trial *open_replay(const tg_history *history) {
     const tg_trial *trial = tg_history_remedy(history, replay);
@@ -30,8 +30,8 @@ static bool recurs_in_replay(const tg_history *history, int64_t nan_since) {
 /* Some loops go back to a good checkpoint by themselves, at the latest when they would save. One that has
  * saved these weights and trained on, or has passed two turns to save, will not. */
 static bool is_beyond_recovery(const tg_live_attempt *attempt, int64_t step, int64_t nan_since) {
-    int64_t gap = attempt->run->longest_save_gap ? attempt->run->longest_save_gap : GAP_WITHOUT_SAVES;
-    int64_t saved = attempt->nans.poisoned_step;
+    int64_t longest = attempt->run->longest_save_gap, saved = attempt->nans.poisoned_step;
+    int64_t gap = longest > LEAST_SAVE_GAP ? longest : LEAST_SAVE_GAP;
     return (saved && step >= saved + STEPS_TO_GO_BACK) || step - nan_since > 2 * gap;
 }
 
@@ -80,6 +80,8 @@ void tg_nans_event(tg_live_attempt *attempt, const tg_event *event) {
         take_save(attempt, event->step);
     } else if (event->kind == TG_EVENT_LOSS) {
         attempt->nans.is_nan = event->number >= 0;
+        /* The other readings come when the attempt ends, but a replay is judged as it runs. */
+        attempt->record->outcome.readings.loss_is_nan = attempt->nans.is_nan;
         bool saved_since = attempt->nans.is_nan && attempt->nans.saved_step > event->number;
         attempt->nans.poisoned_step = saved_since ? attempt->nans.saved_step : 0;
     } else if (event->kind == TG_EVENT_NAN_ORIGIN) {
