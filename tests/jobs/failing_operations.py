@@ -155,4 +155,6 @@ for kernels, work in CASES:
 error = fail("mm", lambda: secret_model.through_property(secret_rows))
 assert find.operation(error) is None
 assert len(looked_up) == 1, "the job's code was run again"
+error = fail("lift_fresh _to_copy", lambda: secret_rows.new_tensor([0.4242, 42.0]))
+assert find.operation(error) is None, "the job's values would be in the script"
 sys.exit(wrong)

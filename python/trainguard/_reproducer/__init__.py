@@ -16,7 +16,10 @@ from trainguard import _library
 
 _AUTOCAST = "_trainguard_autocast"
 # What chooses the devices and the libraries, and may have been set by a launcher or by the script itself.
-_VARIABLES = ("CU", "NVIDIA_", "HIP_", "ROCR_", "MIOPEN_", "TORCH", "PYTORCH_", "LD_", "PYTHON", "PATH")
+_VARIABLES = (
+    *("CUDA", "CUDNN", "CUBLAS", "CUFFT", "CUSOLVER", "CUSPARSE", "NVIDIA_", "HIP_", "ROCR_", "MIOPEN_"),
+    *("TORCH", "PYTORCH_", "LD_", "PYTHON", "PATH"),
+)
 
 
 def _mark(autocast: Any, error: BaseException) -> None:

@@ -29,6 +29,8 @@ _OPERATORS: dict[type, tuple[Any, str]] = {
     ast.Pow: (operator.pow, "torch.pow"),
 }
 _NAMESPACES = ("", ".nn.functional", ".linalg", ".fft", ".special", "._VF", "._C._nn")
+# Their lists are values, where those of other functions are sizes or dimensions.
+_FROM_VALUES = ("new", "new_tensor", "tensor", "as_tensor", "asarray")
 _HELPERS = ("torch.nn.functional", "torch.nn.modules.utils", "torch.nn._reduction", "math")
 
 
@@ -163,6 +165,8 @@ class _Evaluator:
             name = name_of(function)
         if name is None:
             return None
+        if name.rpartition(".")[2] in _FROM_VALUES:
+            raise Unrecoverable
         described = {key: describe(each, self.device) for key, each in keywords.items()}
         found = Operation(name, [describe(each, self.device) for each in arguments], described)
         return found if any(found.tensors()) else None
