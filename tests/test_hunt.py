@@ -34,22 +34,30 @@ def log(result, number):
 
 @pytest.mark.slow
 @pytest.mark.wine
-def test_failures_are_grouped_and_a_hang_is_ended_by_what_a_finished_trial_showed():
-    result, done = hunt(5, "--", *FLAKY, "error@2", "abort@3", "hang@4", "error@5")
+def test_failures_are_grouped_and_each_trial_is_a_run_folder():
+    result, done = hunt(4, "--", *FLAKY, "error@2", "abort@3", "error@4")
 
-    assert (done.returncode, result["state"], counts(result)) == (1, "finished", [(4, 5)])
-    error, abort, hang = result["failures"]
-    assert (error["trials"], error["verdict"]["cause"]) == ([2, 5], "code.error")
-    assert (abort["trials"], hang["trials"], hang["summary"]) == ([3], [4], "hung")
+    assert (done.returncode, result["state"], counts(result)) == (1, "finished", [(3, 4)])
+    error, abort = result["failures"]
+    assert (error["trials"], error["verdict"]["cause"]) == ([2, 4], "code.error")
+    assert abort["trials"] == [3]
     assert [line[12:17] for line in done.stderr.splitlines() if "] trial" in line] == [
-        f"[{number}/5]" for number in range(1, 6)
+        f"[{number}/4]" for number in range(1, 5)
     ]
     assert "at work" in log(result, 1)
     assert "at work" not in done.stderr
-    for number, ended in enumerate(["finished", "crash", "crash", "hang"], 1):
+    for number, ended in enumerate(["finished", "crash", "crash"], 1):
         (attempt,) = status(Path(result["folder"], f"trial-{number}"))["attempts"]
         assert attempt["ended"] == ended
     assert "ValueError: bad batch" in trainguard("explain", Path(result["folder"], "trial-2")).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.wine
+def test_hung_trial_is_ended_and_counts():
+    result, done = hunt(1, "--hang-after", 1, "--", *FLAKY, "hang@1")
+
+    assert (done.returncode, counts(result), result["trials"][0]["ended"]) == (1, [(1, 1)], "hang")
 
 
 @pytest.mark.posix
@@ -159,6 +167,69 @@ def test_going_on_after_a_kill_puts_the_checkpoint_back_and_keeps_the_count(star
     assert [trial["number"] for trial in result["trials"]] == [1, 2, 4, 5]
     assert counts(result) == [(1, 4)]
     assert (Path("last.pt").read_text(), Path("h/saved/last.pt").read_text()) == ("old", "new\n")
+
+
+@pytest.mark.posix
+def test_going_on_after_a_kill_leaves_what_was_trained_since(start):
+    Path("best.pt").write_text("old")
+    job = python("""
+        import pathlib, sys, time
+        if sys.argv[1] == "1":
+            pathlib.Path("last.pt").write_text("the trial's")
+            pathlib.Path("ready").touch()
+            time.sleep(600)
+    """)
+    process = start("hunt", "--runs", 1, "--dir", "h", "--", *job, "{run}")
+    wait_until(Path("ready").exists)
+    process.kill()
+    process.communicate(timeout=120)
+    for file in Path("h/trial-1").rglob("*"):
+        os.utime(file, (1e9, 1e9))
+    for name in ("best.pt", "last.pt"):
+        Path(name).write_text("a week of training")
+
+    _, done = hunt(1, "--dir", "h", "--", *job, "{run}")
+
+    assert done.returncode == 0, done.stderr
+    assert Path("best.pt").read_text() == Path("last.pt").read_text() == "a week of training"
+    assert Path("h/saved/original.best.pt").read_text() == "old"
+    assert "original.best.pt" in done.stderr
+
+
+def test_another_jobs_save_is_not_undone_where_the_trials_own_would_have_been_seen():
+    Path("theirs.pt").write_text("old")
+    job = python("""
+        import subprocess, sys
+        from trainguard import _library
+        _library.declare(_library.quick, "tg_train_step", None, _library._int64)(1)
+        subprocess.run([sys.executable, "-I", "-c", "open('theirs.pt', 'w').write('newer')"], check=True)
+    """)
+
+    result, done = hunt(2, "--", *job, "theirs.pt")
+
+    assert (done.returncode, counts(result), Path("theirs.pt").read_text()) == (125, [(0, 1)], "newer")
+    assert Path(result["folder"], "trial-1/saved/original.theirs.pt").read_text() == "old"
+
+
+def test_original_whose_record_is_damaged_is_not_deleted():
+    shutil.copytree(ROOT / "tests/fixtures/hunt-1", "h")
+    Path("h/hunt.json").write_text('{"version": 1, "trials": []}')
+    (record,) = Path("h/originals").glob("*/record")
+    record.write_bytes(record.read_bytes().replace(b"\n", b"\r\n"))
+
+    done = trainguard("hunt", "--runs", 1, "--dir", "h", "--", sys.executable, "-V")
+
+    assert (done.returncode, record.with_name("content").exists()) == (125, True)
+    assert "cannot read" in done.stderr
+
+
+def test_working_folder_that_starts_with_a_trials_number_is_not_its_own(monkeypatch):
+    Path("1-project").mkdir()
+    monkeypatch.chdir("1-project")
+
+    hunt(1, "--", *python("open('last.pt', 'w')"), "--seed", "{run}")
+
+    assert os.listdir() == [".trainguard"]
 
 
 def test_stored_hunt_of_version_1_is_read_and_its_original_put_back():

@@ -14,6 +14,7 @@
 /* A record is this line, one of five numbers, and the path. */
 #define HEADING "trainguard original 1\n"
 #define STARTED "started"
+#define WATCHED "watched"
 
 bool tg_originals_start_trial(const char *folder, tg_error *error) {
     char path[TG_PATH_MAX];
@@ -27,6 +28,18 @@ bool tg_originals_is_new(const char *folder, const tg_file_info *info) {
     tg_file_info started;
     return tg_path_join(path, folder, STARTED, NULL) && tg_file_describe(path, &started, NULL) &&
            info->modified_ns > started.modified_ns && (double)info->modified_ns / 1e9 < tg_clock_wall() + 5;
+}
+
+void tg_originals_watch(const char *folder) {
+    char path[TG_PATH_MAX];
+    if (tg_path_join(path, folder, WATCHED, NULL))
+        tg_folder_make(path, NULL);
+}
+
+bool tg_originals_are_watched(const char *folder) {
+    char path[TG_PATH_MAX];
+    tg_file_info info;
+    return tg_path_join(path, folder, WATCHED, NULL) && tg_file_describe(path, &info, NULL);
 }
 
 bool tg_originals_read(const char *folder, const char *name, tg_original *original) {

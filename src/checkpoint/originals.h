@@ -27,6 +27,9 @@ enum { TG_ORIGINAL_COPY = 1, TG_ORIGINAL_CLAIM = 2 };
 /* Makes the folder if need be. A file that changes after this call is a trial's work. */
 bool tg_originals_start_trial(const char *folder, tg_error *error);
 bool tg_originals_is_new(const char *folder, const tg_file_info *info);
+/* A job says that it will tell of all that Python writes, and the hunt asks whether one has. */
+void tg_originals_watch(const char *folder);
+bool tg_originals_are_watched(const char *folder);
 /* Records what is at `path`, unless that is known already. Several processes may call it at once. When it
  * fails to make a copy, it may still have made a link. */
 bool tg_originals_keep(const char *folder, const char *path, int flags, tg_error *error);

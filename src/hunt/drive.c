@@ -207,7 +207,7 @@ static bool make_trial(driver *self) {
     if (!tg_guard_before_trial(&self->guard, &error))
         return end(self, TG_RUN_FAILED, TG_EXIT_OWN_FAILURE, error.text);
     bool ran = tg_hunt_run_trial(&order, &result, &error);
-    bool guarded = tg_guard_after_trial(&self->guard, self->number, &guard_error);
+    bool guarded = tg_guard_after_trial(&self->guard, self->number, result.trained, &guard_error);
     note_shared(self);
     if (!ran)
         tg_error_context(&error, "trial %d came to no end of its own", self->number);

@@ -10,9 +10,13 @@
 #include "checkpoint/save.h"
 #include "hunt/command.h"
 #include "hunt/search.h"
+#include "journal/run_folder.h"
 
 /* Of the files that we only suspect, the newest are copied up to this size, and linked up to this number. */
 enum { COPIED_BYTES = 1000 * 1000 * 1000, MOST_SUSPECTS = 200 };
+enum { MOST_NOTICES = 3 }; /* after one trial */
+/* A trial that was killed with its hunt may have saved for so long after the last that we heard of it. */
+static const int64_t unheard_ns = INT64_C(60) * 1000 * 1000 * 1000;
 
 /* One pass over the originals. */
 typedef struct {
@@ -20,6 +24,9 @@ typedef struct {
     char originals[TG_PATH_MAX];
     char saved[TG_PATH_MAX]; /* where the trial's files go */
     int number;              /* 0 after a hunt that was killed */
+    int64_t last_heard_ns;   /* of that hunt's trials */
+    bool seen;               /* we would have seen the trial write a checkpoint */
+    int notices;
     tg_error *error;
     bool failed, any_left;
 } pass;
@@ -34,12 +41,13 @@ static pass begin_pass(tg_guard *guard, int number, tg_error *error) {
     return self;
 }
 
-static bool rename_to_free_name(const char *path, const char *folder, const char *start, const char *end,
-                                char *to, tg_error *error) {
+/* Into `folder`, as `start`, a serial if need be, the name of `like`, and `end`. */
+static bool rename_to_free_name(const char *path, const char *folder, const char *start, const char *like,
+                                const char *end, char *to, tg_error *error) {
     char name[TG_PATH_MAX], serial[16] = "";
     tg_file_info info;
     for (int number = 2;; number++) {
-        TG_FORMAT(name, "%s%s%s%s", start, serial, tg_path_name(path), end);
+        TG_FORMAT(name, "%s%s%s%s", start, serial, tg_path_name(like), end);
         if (!tg_path_join(to, folder, name, error))
             return false;
         if (!tg_file_describe(to, &info, NULL))
@@ -54,17 +62,36 @@ static bool move_away(const pass *self, const char *path, char *to, tg_error *er
     tg_path_parent(folder, path);
     TG_FORMAT(start, "trial-%d.", self->number);
     return (tg_folder_ensure(self->saved, NULL) &&
-            rename_to_free_name(path, self->saved, "", "", to, NULL)) ||
-           rename_to_free_name(path, folder, start, ".aside", to, error);
+            rename_to_free_name(path, self->saved, "", path, "", to, NULL)) ||
+           rename_to_free_name(path, folder, start, path, ".aside", to, error);
 }
 
-static void tell_once(const pass *self, const char *path, const char *moved, const char *also) {
+/* Once for each path: one that turns up late in a hunt may be an editor's work in a folder that was named. */
+static void tell_once(pass *self, const char *path, const char *moved, const char *also) {
     char text[3 * TG_PATH_MAX];
+    for (char **told = self->guard->told; told && *told; told++)
+        if (strcmp(*told, path) == 0)
+            return;
+    tg_words_add(&self->guard->told, "%s", path);
     TG_FORMAT(text, "moved what a trial saved as %s to %s%s. Each trial starts as the first did", path, moved,
               also);
-    if (!self->guard->told || !self->number)
+    if (!self->number || ++self->notices <= MOST_NOTICES)
         self->guard->notice(text);
-    self->guard->told = self->number != 0;
+    else if (self->notices == MOST_NOTICES + 1)
+        self->guard->notice("and moved more in the same way");
+}
+
+/* The user may have trained on between the kill of a hunt and its sequel. */
+static bool is_since_kill(const pass *self, const tg_file_info *info) {
+    return !self->number && info->modified_ns > self->last_heard_ns + unheard_ns;
+}
+
+/* The working folder, which may be /data/3-runs, is no trial's own. */
+static bool is_trials_own(const pass *self, const char *path) {
+    char here[TG_PATH_MAX];
+    if (tg_path_resolve(here, ".", NULL) && tg_save_path_within(path, here))
+        path += strlen(here);
+    return tg_hunt_is_own_path(self->guard->paths, self->number, path);
 }
 
 typedef struct {
@@ -84,7 +111,7 @@ static bool inspect_entry(void *context, const char *name) {
 static bool clear_new_file(pass *self, const char *path, tg_error *error) {
     char folder[TG_PATH_MAX], moved[TG_PATH_MAX];
     tg_file_info info;
-    if (!tg_file_describe(path, &info, NULL) || tg_hunt_is_own_path(self->guard->paths, self->number, path))
+    if (!tg_file_describe(path, &info, NULL) || is_trials_own(self, path) || is_since_kill(self, &info))
         return true;
     /* What is left of a folder such as checkpoint-500 would still look like a checkpoint. */
     tg_path_parent(folder, path);
@@ -94,6 +121,35 @@ static bool clear_new_file(pass *self, const char *path, tg_error *error) {
     if (!move_away(self, path, moved, error))
         return false;
     tell_once(self, path, moved, "");
+    return true;
+}
+
+static bool is_in_command(const tg_guard *guard, const char *path) {
+    char resolved[TG_PATH_MAX];
+    for (char *const *word = guard->paths; word && *word; word++)
+        if (tg_path_resolve(resolved, *word, NULL) && strcmp(resolved, path) == 0)
+            return true;
+    return false;
+}
+
+/* The trial's processes have all ended, so a writer is someone else. */
+static bool is_anothers_change(const pass *self, const tg_original *original, const tg_file_info *info) {
+    return is_since_kill(self, info) ||
+           (!original->claimed && (self->seen || tg_file_writers(original->path) == TG_WRITERS_SOME));
+}
+
+/* In case it was the trial's after all, the original is kept. */
+static bool leave_changed(const pass *self, const tg_original *original, tg_error *error) {
+    char kept[TG_PATH_MAX], text[3 * TG_PATH_MAX];
+    if (!tg_folder_ensure(self->saved, error) ||
+        !rename_to_free_name(original->content, self->saved, "original.", original->path, "", kept, error) ||
+        !tg_file_remove(original->entry, error))
+        return false;
+    TG_FORMAT(text, "%s has changed, and it seems not by a trial, so we left it. What it was before is in %s",
+              original->path, kept);
+    if (self->number)
+        return tg_fail(error, TG_ERROR_OTHER, "%s. If it is the job's, name it with --checkpoint", text);
+    self->guard->notice(text);
     return true;
 }
 
@@ -107,9 +163,12 @@ static bool put_back(pass *self, const tg_original *original, tg_error *error) {
                        "%s was written over, and we had no copy of it. Name such a file with --checkpoint",
                        path);
     }
+    bool exists = tg_file_describe(path, &info, NULL);
+    if (exists && is_anothers_change(self, original, &info))
+        return leave_changed(self, original, error);
     tg_path_parent(folder, path);
-    if ((tg_file_describe(path, &info, NULL) && !move_away(self, path, moved, error)) ||
-        !tg_folder_ensure(folder, error) || !tg_durable_copy(original->content, path, error))
+    if ((exists && !move_away(self, path, moved, error)) || !tg_folder_ensure(folder, error) ||
+        !tg_durable_copy(original->content, path, error))
         return tg_error_context(error, "cannot put %s back from %s", path, original->content);
     /* A job may take the newer of two files, as dlib does. */
     uv_fs_t request;
@@ -118,7 +177,7 @@ static bool put_back(pass *self, const tg_original *original, tg_error *error) {
     uv_fs_req_cleanup(&request);
     tg_save_carry_checksum(original->content, path);
     /* It may be another job's, whose work we would undo after every trial. */
-    if (!original->claimed && self->number)
+    if (!original->claimed && self->number && !is_in_command(self->guard, path))
         return tg_fail(
             error, TG_ERROR_OTHER,
             "%s was %s during trial %d, and we did not see by whom. It is as it was again%s%s. If it "
@@ -134,6 +193,18 @@ static bool add_name(void *names, const char *name) {
     return tg_words_add(names, "%s", name);
 }
 
+/* Beside a record that we cannot read may lie the only copy of a checkpoint. */
+static bool has_no_record(pass *self, const tg_original *original, tg_error *error) {
+    char record[TG_PATH_MAX];
+    tg_file_info info;
+    if (!tg_path_join(record, original->entry, "record", NULL) || !tg_file_describe(record, &info, NULL))
+        return true;
+    self->any_left = true;
+    return tg_fail(error, TG_ERROR_OTHER,
+                   "cannot read %s. The content beside it may be your checkpoint: move that folder away",
+                   record);
+}
+
 /* One failure must not keep the other files out of place. */
 static void for_each_original(pass *self, bool (*treat)(pass *, const tg_original *, tg_error *)) {
     static tg_original original;
@@ -141,7 +212,8 @@ static void for_each_original(pass *self, bool (*treat)(pass *, const tg_origina
     tg_folder_list(self->originals, add_name, &names, NULL);
     for (char **name = names; name && *name; name++) {
         tg_error error;
-        if (!tg_originals_read(self->originals, *name, &original) || treat(self, &original, &error))
+        if (tg_originals_read(self->originals, *name, &original) ? treat(self, &original, &error)
+                                                                 : has_no_record(self, &original, &error))
             continue;
         if (self->failed)
             self->guard->notice(error.text);
@@ -167,14 +239,6 @@ static bool drop_copy(pass *self, const tg_original *original, tg_error *error) 
     return needed || tg_file_remove(original->entry, error);
 }
 
-static bool is_in_command(const tg_guard *guard, const char *path) {
-    char resolved[TG_PATH_MAX];
-    for (char *const *word = guard->paths; word && *word; word++)
-        if (tg_path_resolve(resolved, *word, NULL) && strcmp(resolved, path) == 0)
-            return true;
-    return false;
-}
-
 static bool keep_found(const pass *self, const tg_search *search, tg_error *error) {
     uint64_t room = 0;
     tg_folder_free_space(self->originals, &room, NULL);
@@ -188,9 +252,9 @@ static bool keep_found(const pass *self, const tg_search *search, tg_error *erro
                 return tg_error_context(error, "cannot keep a copy of %s", file->path);
             continue;
         }
-        bool claimed = is_in_command(self->guard, file->path), wanted = claimed || suspects++ < MOST_SUSPECTS;
+        bool wanted = is_in_command(self->guard, file->path) || suspects++ < MOST_SUSPECTS;
         bool copy = wanted && file->info.size <= room;
-        int flags = (copy ? TG_ORIGINAL_COPY : 0) | (claimed ? TG_ORIGINAL_CLAIM : 0);
+        int flags = copy ? TG_ORIGINAL_COPY : 0;
         room -= copy ? file->info.size : 0;
         if (!(wanted && tg_originals_keep(self->originals, file->path, flags, NULL) && copy) && !uncopied++)
             example = file->path;
@@ -205,8 +269,21 @@ static bool keep_found(const pass *self, const tg_search *search, tg_error *erro
     return true;
 }
 
+static bool hear_of_trial(void *context, const char *name) {
+    static const char *const signs[] = {TG_RUN_FOLDER_JOURNAL, "attempt-1/output.log"};
+    pass *self = context;
+    char path[TG_PATH_MAX];
+    tg_file_info info;
+    for (size_t i = 0; i < TG_COUNT(signs); i++)
+        if (TG_FORMAT(path, "%s/%s/%s", self->guard->hunt_folder, name, signs[i]) &&
+            tg_file_describe(path, &info, NULL) && info.modified_ns > self->last_heard_ns)
+            self->last_heard_ns = info.modified_ns;
+    return true;
+}
+
 bool tg_guard_start(tg_guard *guard, tg_error *error) {
     pass self = begin_pass(guard, 0, error);
+    tg_folder_list(guard->hunt_folder, hear_of_trial, &self, NULL);
     for_each_original(&self, restore_old);
     for_each_original(&self, clear_new);
     if (self.failed || !tg_file_remove(self.originals, error) || !tg_folder_ensure(self.originals, error))
@@ -235,15 +312,15 @@ static void find_new(pass *self) {
     for (size_t i = 0; i < search.count && !guard->shared[0]; i++) {
         const tg_found_file *file = &search.files[i];
         if (tg_originals_is_new(self->originals, &file->info) &&
-            !tg_originals_know(self->originals, file->path) &&
-            !tg_hunt_is_own_path(guard->paths, self->number, file->path))
+            !tg_originals_know(self->originals, file->path) && !is_trials_own(self, file->path))
             TG_FORMAT(guard->shared, "%s", file->path);
     }
     tg_search_free(&search);
 }
 
-bool tg_guard_after_trial(tg_guard *guard, int number, tg_error *error) {
+bool tg_guard_after_trial(tg_guard *guard, int number, bool trained, tg_error *error) {
     pass self = begin_pass(guard, number, error);
+    self.seen = trained && tg_originals_are_watched(self.originals);
     find_new(&self);
     /* In this order, so that a folder with an original in it is not taken for a new one. */
     for_each_original(&self, restore_old);
@@ -253,6 +330,7 @@ bool tg_guard_after_trial(tg_guard *guard, int number, tg_error *error) {
 
 void tg_guard_finish(tg_guard *guard) {
     pass self = begin_pass(guard, 0, NULL);
+    tg_words_free(&guard->told);
     for_each_original(&self, drop_copy);
     if (!self.any_left)
         tg_file_remove(self.originals, NULL);

@@ -154,6 +154,7 @@ static bool judge(const tg_trial_order *order, const tg_history *history, tg_tri
                   tg_error *error) {
     const tg_attempt *attempt = history->attempts;
     const tg_outcome *outcome = attempt ? &attempt->outcome : NULL;
+    result->trained = attempt && attempt->is_pytorch;
     /* Whatever a job does once it is asked to stop is no failure, and no success either. */
     if (result->stopped && (!outcome || history->state == TG_RUN_INTERRUPTED))
         return true;

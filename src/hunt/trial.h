@@ -28,6 +28,7 @@ typedef struct {
     bool stopped; /* the hunt was asked to stop, and then the trial counts only if it came to its own end */
     tg_signal stop;
     bool counts;
+    bool trained;          /* it showed batches, passes or steps */
     int start_code;        /* 126 or 127 if it looks as if the command cannot start; else 0 */
     bool surely_unstarted; /* no process came of it */
 } tg_trial_result;

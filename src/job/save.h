@@ -87,5 +87,7 @@ typedef enum {
     TG_TRIAL_WRITE_REPLACE, /* the same, by a rename, as a download ends too */
 } tg_trial_write;
 
+/* In a trial of a hunt, says that we hear of the files that Python writes. */
+void tg_job_trial_watching(void);
 /* In a trial of a hunt, keeps what is at this normal path before the job writes there. */
 void tg_job_trial_writing(const char *path, tg_trial_write write);

@@ -22,6 +22,7 @@ void tg_job_audit_prepare(void (*const *functions)(void), int writes, int anew) 
     write_flags = writes;
     anew_flags = anew;
     memcpy(&python, functions, sizeof python);
+    tg_job_trial_watching();
 }
 
 static void *path_argument(void *arguments, ptrdiff_t at) {

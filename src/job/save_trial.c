@@ -8,12 +8,25 @@
 /* Each costs a flush, and more than these are a cache. */
 enum { MOST_NEW_FILES = 1000 };
 
+/* False outside a trial. */
+static bool find_folders(char *hunt, char *originals) {
+    if (!getenv(TG_HUNT_TRIAL_VARIABLE) || !tg_job_progress())
+        return false;
+    tg_path_parent(hunt, tg_job_run_folder());
+    return tg_path_join(originals, hunt, TG_ORIGINALS_FOLDER, NULL);
+}
+
+void tg_job_trial_watching(void) {
+    char folder[TG_PATH_MAX], hunt[TG_PATH_MAX];
+    if (find_folders(hunt, folder))
+        tg_originals_watch(folder);
+}
+
 void tg_job_trial_writing(const char *path, tg_trial_write write) {
     static atomic_int new_files;
     char folder[TG_PATH_MAX], hunt[TG_PATH_MAX];
-    if (!getenv(TG_HUNT_TRIAL_VARIABLE))
+    if (!find_folders(hunt, folder))
         return;
-    tg_path_parent(hunt, tg_job_run_folder());
     tg_file_info info;
     if (write >= TG_TRIAL_WRITE_OPEN && !tg_original_is_likely(path))
         return;
@@ -21,7 +34,6 @@ void tg_job_trial_writing(const char *path, tg_trial_write write) {
     bool wanted = exists || write == TG_TRIAL_WRITE_SAVE || write == TG_TRIAL_WRITE_OPEN;
     tg_error error;
     if (!wanted || tg_save_path_within(path, hunt) || (!exists && new_files++ >= MOST_NEW_FILES) ||
-        !tg_path_join(folder, hunt, TG_ORIGINALS_FOLDER, NULL) ||
         tg_originals_keep(folder, path, TG_ORIGINAL_COPY | TG_ORIGINAL_CLAIM, &error))
         return;
     char text[TG_PATH_MAX];

@@ -10,7 +10,6 @@
 
 #define RUNS ".trainguard"
 /* The 0 is the node: each node of a run has a lock and a journal of its own. */
-#define JOURNAL "journal.0.jsonl"
 #define LOCK "supervisor.0.lock"
 #define TREE_LOCK "job.0.lock"
 
@@ -86,11 +85,12 @@ static void settle(tg_history *history, bool supervised) {
 bool tg_run_folder_read(const char *path, tg_history *history, tg_error *error) {
     char journal[TG_PATH_MAX], lock[TG_PATH_MAX];
     tg_file_info info;
-    if (!tg_path_join(journal, path, JOURNAL, error) || !tg_path_join(lock, path, LOCK, error) ||
-        !tg_file_describe(path, &info, error))
+    if (!tg_path_join(journal, path, TG_RUN_FOLDER_JOURNAL, error) ||
+        !tg_path_join(lock, path, LOCK, error) || !tg_file_describe(path, &info, error))
         return false;
     if (!tg_file_describe(journal, &info, NULL))
-        return tg_fail(error, TG_ERROR_NOT_FOUND, "%s is not a run folder: it has no " JOURNAL, path);
+        return tg_fail(error, TG_ERROR_NOT_FOUND, "%s is not a run folder: it has no " TG_RUN_FOLDER_JOURNAL,
+                       path);
     /* The lock first: a supervisor that ends in between has by then journaled its end. */
     bool supervised = tg_lock_is_held(lock);
     if (!tg_journal_replay(journal, history, error))
@@ -130,7 +130,7 @@ static bool check_unused(const char *path, tg_error *error) {
     static const char *const ours[] = {"generations", "adapters", "attempt-1"};
     if (!path[0])
         return tg_fail(error, TG_ERROR_OTHER, "the run folder's name is empty");
-    for (size_t i = 0; i < TG_COUNT(ours) && !holds(path, JOURNAL); i++)
+    for (size_t i = 0; i < TG_COUNT(ours) && !holds(path, TG_RUN_FOLDER_JOURNAL); i++)
         if (holds(path, ours[i]))
             return tg_fail(error, TG_ERROR_EXISTS,
                            "%s cannot be a run folder: it has a '%s' of its own, and we need that name", path,
@@ -142,7 +142,7 @@ bool tg_run_folder_take(tg_run_folder *folder, const char *path, tg_history *his
     char journal[TG_PATH_MAX], parent[TG_PATH_MAX];
     if (!check_unused(path, error) || !tg_folder_ensure(path, error) ||
         !tg_path_resolve(folder->path, path, error) || !take_locks(folder, path, error) ||
-        !tg_path_join(journal, folder->path, JOURNAL, error) ||
+        !tg_path_join(journal, folder->path, TG_RUN_FOLDER_JOURNAL, error) ||
         !tg_journal_open(&folder->journal, journal, error))
         return false;
     tg_path_parent(parent, folder->path);
