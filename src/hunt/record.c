@@ -1,5 +1,6 @@
 #include "hunt/record.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -142,7 +143,7 @@ static bool read_trial(tg_hunt *hunt, const json_t *stored) {
 
 static bool read_failure(tg_hunt *hunt, const json_t *stored) {
     tg_hunt_failure failure = {.fingerprint = strtoull(read_text(stored, "fingerprint"), NULL, 16),
-                               .trial = (int)json_integer_value(json_object_get(stored, "verdict_of"))};
+                               .trial = (int)fmin(fmax(read_number(stored, "verdict_of"), 0), 1e9)};
     TG_FORMAT(failure.summary, "%s", read_text(stored, "summary"));
     return tg_verdict_from_json(json_object_get(stored, "verdict"), &failure.verdict) &&
            tg_hunt_add_failure(hunt, &failure);
