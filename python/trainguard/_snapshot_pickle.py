@@ -63,6 +63,13 @@ class Pickled:
             Pickled.meets_storages = True
             self.bytes = self._dump(state)
 
+    def is_unchanged(self) -> bool:
+        """Whether the late lanes are as they were. Offloading frees a storage, and counts no version."""
+        places = zip(self.storages, self.sources[::4], self.sources[3::4])
+        return all(tensor._version == version for tensor, version in self.versions) and all(
+            storage.data_ptr() == address for storage, address, lane in places if lane > GPU and lane & 1
+        )
+
     def _dump(self, state: object) -> bytes:
         self.storages: list[torch.UntypedStorage] = []
         self.sources: list[int] = []  # four numbers for each: a tg_snapshot_source

@@ -6,6 +6,7 @@ import array
 import ctypes
 import gc
 import os
+import threading
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -30,7 +31,10 @@ _end = declare(blocking, "tg_job_snapshot_end", _int, _int, _int)
 
 
 def _is_capturing() -> bool:
-    return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+    try:
+        return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+    except RuntimeError:  # a fault of the job's, for its own next call to raise; our copy fails of it too
+        return False
 
 
 class Turn:
@@ -44,6 +48,7 @@ class Turn:
         self.pid = os.getpid()
         self.pickled: _snapshot_pickle.Pickled | None = None  # it keeps the storages alive
         self.on_gpu = False
+        self.ending = threading.RLock()  # optimizers that step inside backward do so on a thread for each GPU
 
     def take(self, label: str, state: Callable[[], object], wait: bool) -> bool:
         """If `_progress.joining` is set afterwards, the copy is still under way."""
@@ -104,18 +109,21 @@ class Turn:
         return {id(value) for state in states if isinstance(state, dict) for value in state.values()}
 
     def join(self, wait: bool = True) -> None:
-        if self.pid == os.getpid() and (_is_capturing() or (not wait and _is_copying())):
-            return
+        if self.pid == os.getpid():
+            if _is_capturing() or (not wait and _is_copying()):
+                return
+            with self.ending:
+                if self.pickled:
+                    unchanged = self.pickled.is_unchanged()
+                    Turn.copies_late &= unchanged  # this script changes its optimizer's state between steps
+                    self.end(unchanged)
         _progress.joining = None
-        if self.pid == os.getpid() and self.pickled:
-            unchanged = all(tensor._version == version for tensor, version in self.pickled.versions)
-            Turn.copies_late &= unchanged  # this script changes its optimizer's state between steps
-            self.end(unchanged)
 
     def end(self, complete: bool) -> bool:
-        counts = _end(complete, 1 if self.on_gpu else torch.get_num_threads())
-        self.pickled = None
-        return bool(counts)
+        try:
+            return bool(_end(complete, 1 if self.on_gpu else torch.get_num_threads()))
+        finally:  # a signal's handler may raise as the call returns
+            self.pickled = None
 
 
 def _join_before_step(optimizer: object, arguments: object, keywords: object) -> None:

@@ -1,9 +1,12 @@
 #include "job/snapshot_gpu.h"
 
+#include "base/text.h"
+#include "job/job.h"
 #include "os/gpu_code.h"
 #include "os/library.h"
 
-enum { NOT_READY = 600, STREAM_NON_BLOCKING = 1, EVENT_WITHOUT_TIMING = 2, PINNED_FOR_ALL_CONTEXTS = 1 };
+enum { INVALID_DEVICE = 101, NOT_READY = 600 };
+enum { STREAM_NON_BLOCKING = 1, EVENT_WITHOUT_TIMING = 2, PINNED_FOR_ALL_CONTEXTS = 1 };
 
 /* Each returns 0, or an error's number. */
 static struct {
@@ -30,11 +33,12 @@ typedef struct {
 
 static gpu gpus[TG_SNAPSHOT_GPUS];
 static void *pinning_context;
+static bool has_failed;
 
 bool tg_snapshot_gpu_load(void) {
     char path[TG_PATH_MAX];
     if (driver.copy)
-        return true;
+        return !has_failed;
     void *library = tg_library_find_loaded(path, tg_gpu_code_driver) ? tg_library_open(path) : NULL;
     return tg_library_find(library, "cuDeviceGet", &driver.get_device) &&
            tg_library_find(library, "cuDevicePrimaryCtxRetain", &driver.retain_context) &&
@@ -57,26 +61,39 @@ typedef struct {
     const tg_snapshot_source *sources;
 } snapshot;
 
-static bool on_each(int (*work)(gpu *one, const snapshot *taken), const snapshot *taken) {
+static bool succeeds(int error) {
+    if (error && !has_failed) {
+        char text[200];
+        TG_FORMAT(text,
+                  "could not copy a snapshot from the GPU (CUDA driver error %d); later ones use PyTorch's "
+                  "slower copies",
+                  error);
+        tg_job_notice(text);
+        has_failed = true;
+    }
+    return !error;
+}
+
+static bool on_each(bool (*work)(gpu *one, const snapshot *taken), const snapshot *taken) {
     bool ok = true;
     for (gpu *one = gpus; one < gpus + TG_SNAPSHOT_GPUS; one++) {
         void *ours;
         if (!one->in_use)
             continue;
-        if (driver.push_context(one->context) != 0)
-            return false;
-        ok = work(one, taken) == 0 && ok;
-        driver.pop_context(&ours);
+        bool pushed = succeeds(driver.push_context(one->context));
+        ok = pushed && work(one, taken) && ok;
+        if (pushed)
+            driver.pop_context(&ours);
     }
     return ok;
 }
 
-static int drain(gpu *one, const snapshot *unused) {
+static bool drain(gpu *one, const snapshot *unused) {
     (void)unused;
     pinning_context = one->context;
-    return (!one->stream && driver.create_stream(&one->stream, STREAM_NON_BLOCKING)) ||
-           (!one->early_done && driver.create_event(&one->early_done, EVENT_WITHOUT_TIMING)) ||
-           driver.await_context();
+    return (one->stream || succeeds(driver.create_stream(&one->stream, STREAM_NON_BLOCKING))) &&
+           (one->early_done || succeeds(driver.create_event(&one->early_done, EVENT_WITHOUT_TIMING))) &&
+           succeeds(driver.await_context());
 }
 
 bool tg_snapshot_gpu_drain(const tg_snapshot_source *sources, uint32_t count) {
@@ -85,9 +102,10 @@ bool tg_snapshot_gpu_drain(const tg_snapshot_source *sources, uint32_t count) {
             continue;
         uint64_t ordinal = (sources[at].lane - TG_LANE_GPU) / 2;
         int device;
-        if (ordinal >= TG_SNAPSHOT_GPUS ||
-            (!gpus[ordinal].context && (driver.get_device(&device, (int)ordinal) ||
-                                        driver.retain_context(&gpus[ordinal].context, device))))
+        if (ordinal >= TG_SNAPSHOT_GPUS)
+            return succeeds(INVALID_DEVICE);
+        if (!gpus[ordinal].context && !(succeeds(driver.get_device(&device, (int)ordinal)) &&
+                                        succeeds(driver.retain_context(&gpus[ordinal].context, device))))
             return false;
         gpus[ordinal].in_use = true;
     }
@@ -114,7 +132,7 @@ void tg_snapshot_gpu_pin(tg_snapshot_mapping *mapping) {
     mapping->unpin = unpin;
 }
 
-static int enqueue_lane(const gpu *one, const snapshot *taken, bool late) {
+static bool enqueue_lane(const gpu *one, const snapshot *taken, bool late) {
     uint64_t lane = TG_LANE_GPU + 2 * (uint64_t)(one - gpus) + late;
     int failure = 0;
     for (uint32_t at = 0; !failure && at < taken->image->header.count; at++) {
@@ -123,11 +141,11 @@ static int enqueue_lane(const gpu *one, const snapshot *taken, bool late) {
             failure = driver.copy(taken->image->bytes + taken->image->storages[at].offset, source->address,
                                   (size_t)source->size, one->stream);
     }
-    return failure;
+    return succeeds(failure);
 }
 
-static int enqueue(gpu *one, const snapshot *taken) {
-    return enqueue_lane(one, taken, false) || driver.record_event(one->early_done, one->stream) ||
+static bool enqueue(gpu *one, const snapshot *taken) {
+    return enqueue_lane(one, taken, false) && succeeds(driver.record_event(one->early_done, one->stream)) &&
            enqueue_lane(one, taken, true);
 }
 
@@ -135,30 +153,32 @@ bool tg_snapshot_gpu_enqueue(const tg_snapshot_image *image, const tg_snapshot_s
     return on_each(enqueue, &(snapshot){image, sources});
 }
 
-static int await_early(gpu *one, const snapshot *unused) {
+static bool await_early(gpu *one, const snapshot *unused) {
     (void)unused;
-    return driver.await_event(one->early_done);
+    return succeeds(driver.await_event(one->early_done));
 }
 
 bool tg_snapshot_gpu_await_early(void) {
     return on_each(await_early, NULL);
 }
 
-static int query(gpu *one, const snapshot *unused) {
+static bool is_idle(gpu *one, const snapshot *unused) {
     (void)unused;
-    return driver.query_stream(one->stream) == NOT_READY;
+    return driver.query_stream(one->stream) != NOT_READY;
 }
 
 bool tg_snapshot_gpu_is_copying(void) {
-    return !on_each(query, NULL);
+    return !on_each(is_idle, NULL);
 }
 
-static int await_all(gpu *one, const snapshot *unused) {
+static bool await_all(gpu *one, const snapshot *unused) {
     (void)unused;
-    one->in_use = false;
-    return one->stream ? driver.await_stream(one->stream) : 0;
+    return !one->stream || succeeds(driver.await_stream(one->stream));
 }
 
 bool tg_snapshot_gpu_await_all(void) {
-    return on_each(await_all, NULL);
+    bool ok = on_each(await_all, NULL);
+    for (gpu *one = gpus; one < gpus + TG_SNAPSHOT_GPUS; one++)
+        one->in_use = false;
+    return ok;
 }

@@ -13,8 +13,9 @@
  */
 enum { TG_LANE_HOST, TG_LANE_OTHER, TG_LANE_GPU, TG_SNAPSHOT_GPUS = 64 };
 
+/* False for good once a call has failed, which the user is told of. */
 bool tg_snapshot_gpu_load(void);
-/* In this order. Each is false after an error, which the job is bound to meet too. */
+/* In this order. Each is false after an error. */
 
 /* Waits for the job's own work on each GPU that has a source. */
 bool tg_snapshot_gpu_drain(const tg_snapshot_source *sources, uint32_t count);
