@@ -80,6 +80,18 @@ def test_a_job_that_makes_no_next_step_still_gets_its_signal_and_its_last_snapsh
     assert (process.returncode, max(stored())) == (128 + signal.SIGTERM, 2), errors
 
 
+def test_what_a_handler_raises_in_the_middle_of_a_snapshot_is_not_taken_for_our_failure():
+    raises = """
+        def stop(number, frame):
+            raise RuntimeError("preempted")
+        signal.signal(signal.SIGTERM, stop)
+        with _library.guarded("take a snapshot"):
+            signal.raise_signal(signal.SIGTERM)
+    """
+    done = trainguard("run", *NEVER, "--", *bytes_job(1), env=hooks(raises))
+    assert (done.returncode, "could not take" in done.stderr) == (1, False), done.stderr
+
+
 def test_once_the_loop_has_ended_a_signal_waits_for_nothing():
     ends = hooks(at_the_end="os.kill(os.getpid(), signal.SIGTERM); print('survived')")
     done = trainguard("run", *NEVER, "--", *bytes_job(2), env=ends)

@@ -127,6 +127,16 @@ def remedied(name: str, took_effect: bool = True, detail: str = "") -> None:
     declare(blocking, "tg_job_remedied", None, _text, _int, _text)(encode(name), took_effect, encode(detail))
 
 
+def _is_from_a_handler(traceback: Any) -> bool:
+    """The job's handler of a signal runs wherever the signal finds it, and may stop the job by raising."""
+    signal: Any = sys.modules.get("signal")
+    numbers = signal.valid_signals() if hasattr(signal, "valid_signals") else ()
+    handlers = {getattr(signal.getsignal(number), "__code__", None) for number in numbers}
+    while traceback and traceback.tb_frame.f_code not in handlers:
+        traceback = traceback.tb_next
+    return traceback is not None
+
+
 class guarded:
     """`with guarded("count steps"):` turns an exception of ours into one warning, and the job goes on."""
 
@@ -139,7 +149,7 @@ class guarded:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if not isinstance(error, Exception):
+        if not isinstance(error, Exception) or _is_from_a_handler(traceback):
             return False
         if self.purpose not in self.warned:
             self.warned.add(self.purpose)

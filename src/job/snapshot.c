@@ -174,10 +174,12 @@ static bool take_offer(tg_snapshot_board *board, uint64_t size) {
 }
 
 static bool find_buffer(tg_snapshot_board *board, uint64_t size) {
-    for (double until = tg_clock_now() + longest_wait; !board->to_disk;) {
+    for (double since = tg_clock_now(); !board->to_disk;) {
         if (tg_snapshot_board_move(board, TG_TURN_OPEN, TG_TURN_FILLING) && take_offer(board, size))
             return true;
-        if (!turn.waits || tg_clock_now() > until)
+        /* A handler that the job has in Python cannot run until we return. */
+        double waited = tg_clock_now() - since;
+        if (!turn.waits || waited > longest_wait || (board->noticed && waited > board->longest_reprieve))
             break;
         tg_job_beat();
         pause_clock(true);
@@ -228,7 +230,9 @@ int tg_job_snapshot_copy(void) {
     pause_clock(false);
     if (!ok)
         return false;
+    tg_job_beat();
     tg_snapshot_gpu_pin(turn.mapping);
+    tg_job_beat();
     count_setup(tg_clock_now() - turn.since);
     ok = tg_snapshot_gpu_enqueue(&turn.image, turn.sources);
     tg_snapshot_image_fill(&turn.image, turn.sources, tg_parallel_cores());
