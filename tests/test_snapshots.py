@@ -216,7 +216,7 @@ def test_a_fork_neither_takes_snapshots_nor_has_their_memory():
 @slow
 @pytest.mark.posix
 def test_a_gpu_copies_the_early_lane_at_once_and_the_late_one_before_the_snapshot_counts():
-    """Then a copy fails, and so that snapshot does not count."""
+    """Then a copy fails: that snapshot does not count, and the driver is not used again."""
     shutil.copy(BUILD / "tests" / "libfake_copies.so", "libcuda.so.1")
     copies = """
         ctypes.CDLL("./libcuda.so.1")
@@ -230,10 +230,11 @@ def test_a_gpu_copies_the_early_lane_at_once_and_the_late_one_before_the_snapsho
             copied = library.tg_job_snapshot_copy()
             step == 1 and print(arrived(), library.tg_job_snapshot_is_copying())
             print(library.tg_job_snapshot_end(copied, 1), flush=True)
-            step == 2 and kill()
+            step == 2 and not library.tg_job_snapshot_can_use_gpu() and kill()
     """
     done = trainguard("run", "--snapshot-every", 9, "--", *bytes_job(2), env=hooks(copies))
     assert done.stdout.splitlines() == ["[0, 1] 1", "1", "0", "loaded step 1 from memory"], done.stderr
+    assert done.stderr.count("could not copy a snapshot from the GPU (CUDA driver error 1)") == 1
 
 
 SAVES = """
@@ -271,15 +272,25 @@ def test_of_a_snapshot_and_an_adapters_generation_the_later_is_chosen():
 
 
 @slow
-def test_the_default_pace_takes_a_snapshot_unasked_and_so_a_hang_may_be_ended(start):
-    """The warning comes after half of the least limit, 45 s, and says whether there is a resume point."""
-    hang = """
-        if step > 5 and on_disk():
-            import faults; faults.deadlock()
-        time.sleep(0.05)
+def test_a_snapshot_that_cannot_be_restored_has_a_way_around_it():
+    commit = """
+        if (attempt, step) == (1, 3):
+            with _saves.generation("adapter") as generation:
+                save("state.pt", "state"), generation.keep("state.pt")
+        if (attempt, step) == (1, 7):
+            kill()
     """
-    process = start("run", "--", *bytes_job(100_000), env=hooks(hang))
-    assert "we will end it if nothing has moved" in process.stderr.readline()
+    refuse = 'if _snapshot.resumes(): _library.resumed(_library.FAILED, "no"), sys.exit(1)'
+    assert run(env=hooks(commit, refuse)).returncode != 0
+    done = trainguard("resume", "--no-snapshots", env=hooks(commit, refuse))
+    assert (done.returncode, first_steps(".")[-1]) == (0, 4), done.stderr
+
+
+@slow
+def test_the_default_pace_takes_a_snapshot_unasked():
+    die = "attempt == 1 and on_disk() and kill()\nattempt == 2 and sys.exit()\ntime.sleep(0.05)"
+    done = trainguard("run", "--", *bytes_job(100_000), env=hooks(die))
+    assert (done.returncode, len(loads(done.stdout))) == (0, 1), done.stderr
 
 
 @pytest.mark.parametrize("ranks", [1, 2])

@@ -29,6 +29,7 @@ typedef struct {
     /* With `restore`: if a snapshot is the resume point, make the job's files what they were when it was
      * taken. */
     bool rewind;
+    bool no_snapshots; /* an adapter's generation ranks above them, however old */
 } tg_store_request;
 
 typedef struct {

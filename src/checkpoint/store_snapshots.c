@@ -37,8 +37,9 @@ bool tg_store_is_later(const tg_save *save, const tg_resume_point *snapshot) {
 
 bool tg_store_resumes_snapshot(const tg_tending *self) {
     const tg_generation *chosen = self->generations.chosen;
-    return self->snapshot.exists && !(chosen && chosen->checkpoint->save->label[0] &&
-                                      tg_store_is_later(chosen->checkpoint->save, &self->snapshot));
+    return self->snapshot.exists &&
+           !(chosen && chosen->checkpoint->save->label[0] &&
+             (self->request->no_snapshots || tg_store_is_later(chosen->checkpoint->save, &self->snapshot)));
 }
 
 static void say_what_is_passed_over(tg_tending *self) {

@@ -18,6 +18,7 @@ static void fill_request(tg_run *run) {
     for (int i = 0; i < TG_STORE_PATTERNS && settings->checkpoints && settings->checkpoints[i]; i++)
         TG_FORMAT(request->patterns[i], "%s", settings->checkpoints[i]);
     request->keep = settings->keep;
+    request->no_snapshots = settings->snapshots.off;
     request->budget = (uint64_t)(settings->keep_gigabytes * 1e9);
     request->attempt = run->history->attempt_count;
     request->step = last ? last->outcome.last_step : TG_NO_STEP;
