@@ -11,16 +11,30 @@ import pytest
 
 from support import EXAMPLES, ROOT, endings, status, trainguard, wait_until
 
-pytestmark = [pytest.mark.slow, pytest.mark.posix]
+pytestmark = [pytest.mark.slow, pytest.mark.posix, pytest.mark.xdist_group("dlib")]
 
 
-def build(name, *flags):
-    """Takes 13 s, so each trainer has one test."""
+@pytest.fixture(scope="module")
+def trainers(tmp_path_factory):
+    """dlib's templates take 13 s, so both are compiled as one, and each link drops the other trainer."""
     if subprocess.run([ROOT / "scripts/require.sh", "dlib"], capture_output=True).returncode != 0:
         pytest.skip("needs dlib; scripts/require.sh dlib says how to install it")
+    folder = tmp_path_factory.mktemp("dlib")
     dlib = subprocess.check_output(["pkg-config", "--cflags", "--libs", "dlib-1"], text=True).split()
-    source = EXAMPLES / "dlib" / f"{name}.cpp"
-    subprocess.run(["c++", "-Wall", "-Werror", source, "-o", name, *dlib, *flags], check=True)
+    flags = {"train": [], "train_guarded": trainguard("flags").stdout.split()}
+    source = '#include "network.h"\n'
+    for name in flags:
+        source += f'extern "C" int {name}(int, char **);\n'
+        source += f'#define main {name}\n#include "{name}.cpp"\n#undef main\n'
+    (folder / "both.cpp").write_text(source)
+    options = ["-Wall", "-Werror", "-ffunction-sections", "-fdata-sections", "-I", EXAMPLES / "dlib"]
+    subprocess.run(
+        ["c++", "-c", "both.cpp", *options, *dlib, *flags["train_guarded"]], cwd=folder, check=True
+    )
+    for name, ours in flags.items():
+        link = ["c++", "both.o", "-o", name, f"-Wl,--gc-sections,--defsym=main={name}", *dlib, *ours]
+        subprocess.run(link, cwd=folder, check=True)
+    return folder
 
 
 class Follower:
@@ -50,7 +64,7 @@ class Follower:
 
 
 def follow(start, *options, program, steps):
-    command = ["sh", "-c", f"echo process $$; exec ./{program} {steps}"]
+    command = ["sh", "-c", f"echo process $$; exec {program} {steps}"]
     return Follower(start("run", *options, "--", *command, pipesize=4096))
 
 
@@ -69,9 +83,10 @@ def stop_between_saves(pid):
         time.sleep(0.05)
 
 
-def test_unmodified_trainer_goes_on_from_its_synchronisation_file_after_a_hang_and_a_kill(start):
-    build("train")
-    job = follow(start, "--checkpoint", "circle.sync*", "--hang-after", 3, program="train", steps=50_000)
+def test_unmodified_trainer_goes_on_from_its_synchronisation_file_after_a_hang_and_a_kill(start, trainers):
+    job = follow(
+        start, "--checkpoint", "circle.sync*", "--hang-after", 3, program=trainers / "train", steps=50_000
+    )
 
     job.until(lambda attempts: attempts and attempts[0].count("Saved state") >= 2)
     stop_between_saves(job.pid())
@@ -95,12 +110,11 @@ def test_unmodified_trainer_goes_on_from_its_synchronisation_file_after_a_hang_a
     assert Path("circle.dat").exists()
 
 
-def test_trainer_with_the_calls_resumes_at_a_known_step_and_ends_with_the_same_weights(start):
-    build("train_guarded", *trainguard("flags").stdout.split())
-    subprocess.run(["./train_guarded", "16000"], stdout=subprocess.DEVNULL, check=True)
+def test_trainer_with_the_calls_resumes_at_a_known_step_and_ends_with_the_same_weights(start, trainers):
+    subprocess.run([trainers / "train_guarded", "16000"], stdout=subprocess.DEVNULL, check=True)
     undisturbed = Path("circle.dat").read_bytes()
     Path("circle.dat").unlink()
-    job = follow(start, program="train_guarded", steps=16_000)
+    job = follow(start, program=trainers / "train_guarded", steps=16_000)
 
     job.until(lambda attempts: attempts and "finished step 2001\n" in attempts[0])
     os.kill(job.pid(), signal.SIGKILL)

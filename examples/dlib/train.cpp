@@ -23,4 +23,5 @@ int main(int count, char **arguments) {
         std::cout << "finished step " << trainer.get_train_one_step_calls() << std::endl;
     }
     dlib::serialize("circle.dat") << trainer.get_net();
+    return 0;
 }

@@ -52,4 +52,5 @@ int main(int count, char **arguments) {
         }
     }
     save("circle.dat", trainer.get_net());
+    return 0;
 }
