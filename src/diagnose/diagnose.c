@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "diagnose/findings.h"
+#include "rules/amend.h"
 
 /* Shares of the belief. */
 static const double CERTAIN = 0.93, LIKELY = 0.75, WORTH_NAMING = 0.05;
@@ -116,6 +117,18 @@ static bool may_have_gone_on(const tg_findings *findings) {
     return true;
 }
 
+/* Whether nothing speaks for the CPU or the RAM but the ways in which jobs have crashed. */
+static bool rests_on_jobs_crashes(const tg_findings *findings, const tg_rule *initiating, tg_cause cause) {
+    if ((cause != TG_CAUSE_HARDWARE_CPU && cause != TG_CAUSE_HARDWARE_RAM) ||
+        (initiating->role != TG_ROLE_PATTERN && !tg_rule_has_tag(initiating, "crash")))
+        return false;
+    for (const tg_finding *finding = findings->all; finding < findings->all + findings->count; finding++)
+        if (tg_rule_has_tag(finding->rule, "bystander") ||
+            (finding->holds && finding->rule->role == TG_ROLE_FAULT && finding->rule->weights[cause] > 0))
+            return false;
+    return true;
+}
+
 static void judge_failure(tg_verdict *verdict, const tg_findings *findings, const tg_finding *initiating) {
     double shares[TG_CAUSE_COUNT], share;
     tg_weigh_causes(findings, initiating, shares);
@@ -127,8 +140,11 @@ static void judge_failure(tg_verdict *verdict, const tg_findings *findings, cons
     else if (share >= LIKELY && rule->role > TG_ROLE_CASCADE && verdict->cause != TG_CAUSE_UNKNOWN)
         verdict->confidence = TG_LIKELY;
     bool in_doubt = may_have_gone_on(findings);
-    if (in_doubt)
+    bool may_be_a_bug = rests_on_jobs_crashes(findings, rule, verdict->cause);
+    if (in_doubt || may_be_a_bug)
         verdict->confidence = TG_POSSIBLE;
+    if (may_be_a_bug)
+        add_alternative(verdict, findings, TG_CAUSE_LIBRARY_RUNTIME);
     for (int i = 0; i <= TG_VERDICT_ALTERNATIVES && verdict->confidence != TG_CERTAIN; i++) {
         tg_cause cause = take_best(shares, &share);
         if (share >= WORTH_NAMING || (share > 0 && verdict->alternative_count < 2))
@@ -137,6 +153,9 @@ static void judge_failure(tg_verdict *verdict, const tg_findings *findings, cons
             add_alternative(verdict, findings, TG_CAUSE_NONE);
     }
     cite_all(verdict, findings, initiating);
+    if (may_be_a_bug)
+        tg_amend_evidence_at(verdict, TG_VERDICT_EVIDENCE, "nothing but training is known to have crashed",
+                             "a bug that corrupts memory also crashes in a new way each time");
 
     if (verdict->cause == tg_weigh_favourite(rule))
         add_steps(verdict, rule);

@@ -58,6 +58,22 @@ static void test_crashes_that_move_point_to_a_suspect_cpu_for_a_month(void) {
     CHECK_CAUSE(fail_on(40, "", segfault(TORCH, 3, "c.py:3 in h")), "library.runtime");
 }
 
+static void test_a_corrupt_heap_makes_the_hardware_no_more_than_possible(void) {
+    past_count = 0;
+    static const char *const logs[] = {"", "free(): invalid pointer\n", "SystemError: unknown opcode\n"};
+    for (int i = 0; i < 9; i++) {
+        char place[32];
+        TG_FORMAT(place, "train.py:%d in f", i);
+        const tg_verdict *verdict = fail_on(0, logs[i % 3], segfault(TORCH, (uint64_t)i, place));
+        CHECK(verdict->confidence == TG_POSSIBLE);
+        if (i < 4)
+            continue;
+        CHECK_CAUSE(verdict, "hardware.cpu");
+        CHECK(verdict->alternatives[0].cause == TG_CAUSE_LIBRARY_RUNTIME);
+        CHECK_CONTAINS(verdict->evidence[verdict->evidence_count - 1].meaning, "a bug that corrupts memory");
+    }
+}
+
 static void test_scripts_that_crash_at_once_never_add_up(void) {
     past_count = 0;
     static const char *const logs[] = {"", "free(): invalid pointer\n", "Illegal instruction\n"};
@@ -142,6 +158,7 @@ static void test_a_neighbours_full_gpu_is_not_taken_for_the_jobs(void) {
 int main(void) {
     RUN(test_one_bug_is_not_blamed_on_a_suspect_cpu_however_it_shows);
     RUN(test_crashes_that_move_point_to_a_suspect_cpu_for_a_month);
+    RUN(test_a_corrupt_heap_makes_the_hardware_no_more_than_possible);
     RUN(test_scripts_that_crash_at_once_never_add_up);
     RUN(test_a_fault_in_the_jobs_own_extension_is_its_own_error);
     RUN(test_a_kill_with_memory_nearly_gone_is_not_cleared_by_the_count);
