@@ -57,9 +57,10 @@ static void add_heading(tg_text *text, const tg_checkup *checkup, int cpu, doubl
         const tg_check *check = &checkup->checks[i];
         bool is_named = check->cpu_count > 0 && cpu >= 0 &&
                         machine->cores.cpus[check->cpus[0]].core == machine->cores.cpus[cpu].core;
+        /* Not "at fault": a driver can fail a GPU's test, and the CPU and the RAM each other's. */
         if (is_faulty_part(check) && !is_named)
-            tg_text_add(text, "At fault   the %s%s%s (the test \"%s\")\n", tg_part_title(check->part),
-                        check->subject[0] ? ": " : "", check->subject, check->name);
+            tg_text_add(text, "Failed     the test \"%s\" of the %s%s%s\n", check->name,
+                        tg_part_title(check->part), check->subject[0] ? ": " : "", check->subject);
     }
 }
 
