@@ -1,5 +1,6 @@
 """Calling `trainguard doctor`, on this machine's hardware or on a fake GPU."""
 
+import ctypes
 import json
 import os
 from pathlib import Path
@@ -8,7 +9,20 @@ import pytest
 
 from support import BUILD, trainguard
 
-FIRST_CPU = min(os.sched_getaffinity(0)) if os.name == "posix" else 0
+
+def can_run_on(cpu):
+    """Wine lists all of the host's CPUs, though a container may have only some."""
+    system, thread = ctypes.WinDLL("kernel32"), ctypes.c_void_p(-2)
+    system.SetThreadAffinityMask.restype = ctypes.c_size_t
+    before = system.SetThreadAffinityMask(thread, ctypes.c_size_t(1 << cpu))
+    if not before:
+        return False
+    arrived = system.GetCurrentProcessorNumber() == cpu
+    system.SetThreadAffinityMask(thread, ctypes.c_size_t(before))
+    return arrived
+
+
+FIRST_CPU = min(os.sched_getaffinity(0)) if os.name == "posix" else next(filter(can_run_on, range(64)), 0)
 IDLE = "used=300 load=0 traffic=0 lanes=16 slowdown=0 celsius=60 ecc=0"
 
 

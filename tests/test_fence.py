@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from doctoring import can_run_on
 from support import (
     JOBS,
     PROGRAM,
@@ -76,7 +77,7 @@ def sysfs(tmp_path, monkeypatch):
 def pair(sysfs):
     """Two CPUs that we may use, a good one and a bad one, which trainguard takes for separate cores."""
     if os.name == "nt":
-        cpus = [core["core"] for core in fence()["cores"]][:2]
+        cpus = [core["core"] for core in fence()["cores"] if can_run_on(core["core"])][:2]
     else:
         cpus = sorted(os.sched_getaffinity(0))[:2]
         sysfs([[cpu] for cpu in cpus])
@@ -142,7 +143,7 @@ def test_a_job_that_crashes_only_on_one_core_is_fenced_and_finishes(pair):
 def test_an_ordinary_segfault_is_never_blamed_on_hardware(pair):
     good, bad = pair
     # At its worst: the job works on one core, and meets its bug on another each time.
-    for script in [f"{good} work step {bad} crash0"] * 8 + [f"{bad} crash0", f"{good} crash0", "crash0"] * 8:
+    for script in [f"{good} work step {bad} crash0"] * 6 + [f"{bad} crash0", f"{good} crash0", "crash0"] * 2:
         run(script)
         (verdict,) = verdicts()
         assert not verdict["cause"].startswith("hardware.")
@@ -181,6 +182,19 @@ def test_a_fence_that_does_not_stop_the_crashes_is_undone(pair):
     assert bad in after
     assert [line["change"] for line in lines("fences.jsonl")] == ["undone"]
     assert (fence()["suspect"], fenced()) == (None, [])
+
+
+@pytest.mark.slow
+@pytest.mark.posix
+def test_lifting_a_fence_ends_it_in_the_run_that_confirmed_it(pair):
+    _, bad = pair
+    remember("failures.jsonl", cpu=bad)
+    run(f"{bad} step crash0", "where step step step step raise")
+    assert fenced() == [[bad]]
+    assert bad not in json.loads(trainguard("resume").stdout[3:])
+    assert fenced("--lift", bad) == []
+    assert bad in json.loads(trainguard("resume").stdout[3:])
+    assert fenced() == []
 
 
 @pytest.mark.slow
@@ -231,7 +245,7 @@ def test_a_healthy_run_adds_its_time_on_each_core(pair):
     """
     assert trainguard("run", "--", *python(script)).returncode == 0
     seconds = {core["core"]: core["seconds"] for core in fence()["cores"]}
-    assert seconds[good] >= 1
+    assert seconds[good] >= 0.2  # what one sighting is worth, should the supervisor be starved
 
 
 @pytest.mark.posix

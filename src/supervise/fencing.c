@@ -83,6 +83,19 @@ static tg_cpus cpus_of(const tg_trial *trial) {
     return whole;
 }
 
+void tg_fencing_prepare(tg_run *run) {
+    tg_trial *trial = tg_history_remedy(run->history, TG_FENCE_REMEDY);
+    bool was_remembered = trial && trial->against && trial->state == TG_TRIAL_CURED && !run->hardware.unkept;
+    tg_fences *fences = was_remembered ? malloc(sizeof *fences) : NULL;
+    if (!fences)
+        return;
+    tg_fences_read(fences);
+    tg_cpus fenced = tg_fences_cpus(fences), cpus = cpus_of(trial);
+    free(fences);
+    if (!tg_cpus_has(&fenced, tg_cpus_next(&cpus, -1)))
+        tg_remedies_move(run, trial, TG_TRIAL_WITHDRAWN);
+}
+
 void tg_fencing_apply(tg_run *run, tg_tree_request *request) {
     tg_cpus avoided = {{0}};
     apply_remembered(run, &avoided);
@@ -166,7 +179,8 @@ static void confirm(tg_run *run, const tg_trial *trial, const tg_cpus *cpus) {
                 trial->state == TG_TRIAL_CURED ? "the crashes stopped" : "the job finished");
     tg_cpus_add(&run->hardware.told, cpu);
     tg_error error;
-    if (tg_fences_change(TG_FENCE_CONFIRMED, cpus, reason, &error))
+    run->hardware.unkept = !tg_fences_change(TG_FENCE_CONFIRMED, cpus, reason, &error);
+    if (!run->hardware.unkept)
         tg_run_notice(
             run, "later runs on this machine will keep off %s too; `trainguard fence --lift %d` ends that",
             core, cpu);

@@ -8,6 +8,8 @@
 
 #define TG_FENCE_REMEDY "fence-core"
 
+/* Before an attempt: withdraws a confirmed trial whose fence has since been lifted or forgotten. */
+void tg_fencing_prepare(tg_run *run);
 /* Fills in the request's avoided cores, which the run owns. */
 void tg_fencing_apply(tg_run *run, tg_tree_request *request);
 /* For the attempt that has just failed: gives its failure's fault a core and a chance. */

@@ -102,6 +102,7 @@ static void offer_file_limit(tg_attempt *attempt) {
 }
 
 void tg_remedies_prepare(tg_run *run) {
+    tg_fencing_prepare(run);
     const tg_trial *trial = tg_history_remedy(run->history, raise_file_limit);
     int64_t most;
     if (!trial && run->first_file_limit)

@@ -36,6 +36,7 @@ typedef struct {
         int avoided_list[TG_CPUS_MAX];
         tg_cpus told;               /* the first CPU of each remembered fence that the user has heard of */
         tg_cpus convicted;          /* by a test */
+        bool unkept;                /* the machine's history could not take the fence that was confirmed */
         int suspect;                /* the core that the newest failure points to, or -1 */
         char cluster[300];          /* the evidence against the last suspect */
         struct tg_run_tests *tests; /* their results; NULL before the first */

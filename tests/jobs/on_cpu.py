@@ -1,7 +1,8 @@
 """A quick job that moves among CPUs and crashes as its arguments say, with one argument for each attempt.
 
 Each is words to carry out in turn: a CPU's number moves there, `work` stays a while, `step` makes 20 steps,
-`sent` has another process send SIGSEGV, `where` prints a child's CPUs, and `crashN` faults in the Nth place.
+`sent` has another process send SIGSEGV, `where` prints a child's CPUs, `raise` raises, and `crashN` faults in
+the Nth place.
 """
 
 import ctypes
@@ -59,6 +60,8 @@ if __name__ == "__main__":
                 _library.step()
         elif word == "sent":
             subprocess.run(["sh", "-c", f"kill -SEGV {os.getpid()}"], check=False)
+        elif word == "raise":
+            raise ValueError
         elif word == "where":
             show = "import on_cpu; print('on', sorted(on_cpu.allowed()))"
             subprocess.run([sys.executable, "-c", show], cwd=os.path.dirname(__file__), check=True)
