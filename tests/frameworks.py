@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import EXAMPLES, ROOT, status, trainguard
+from support import EXAMPLES, ROOT, status, trainguard, wait_until
 
 JOBS = ROOT / "tests" / "jobs"
 SEARCH_PATH = filter(None, [str(EXAMPLES), str(JOBS), os.environ.get("PYTHONPATH")])
@@ -46,11 +46,32 @@ def undisturbed(folder, command, **variables):
 
 def supervised(command, *options, expect=0, **variables):
     done = trainguard(
-        "run", "--dir", "run", *options, "--", *command, env={**ENVIRONMENT, **variables}, timeout=1500
+        "run",
+        "--dir",
+        "run",
+        "--standby",
+        "off",
+        *options,
+        "--",
+        *command,
+        env={**ENVIRONMENT, **variables},
+        timeout=1500,
     )
     assert (done.returncode == 0) == (expect == 0), done.stderr
     assert "goes on without that" not in done.stderr, done.stderr
     return done.stderr
+
+
+def until_notice(start, command, step, **variables):
+    """Run with no snapshot due, up to a SIGTERM during `step`. Then `supervised` goes on with the run."""
+    variables = {**ENVIRONMENT, **variables, "NOTICE_AT": str(step)}
+    with open("first-leg.log", "w+") as log:
+        options = ("--dir", "run", "--standby", "off", "--snapshot-every", "1000")
+        run = start("run", *options, "--", *command, env=variables, stdout=log, stderr=log)
+        wait_until(lambda: Path("awaits-notice").exists() or run.poll() is not None, 1500)
+        run.terminate()
+        run.wait(1500)
+    assert status("run")["state"] == "interrupted", Path("first-leg.log").read_text()
 
 
 def results(folder="."):

@@ -56,7 +56,7 @@ def test_ultralytics_without_memory_for_its_buffer_streams_the_save(tmp_path):
     arguments, bare = ("1", json.dumps({"epochs": 3, "close_mosaic": 0})), tmp_path / "bare"
     for folder in (tmp_path, bare):
         yolo_data.make(folder)
-    done = carry(job("yolo_starved.py", *arguments), **yolo_data.environment(tmp_path))
+    done = carry(job("yolo_starved.py", *arguments), "--no-snapshots", **yolo_data.environment(tmp_path))
     assert "I/O operation on closed file" in done.stderr
     assert status("run")["attempts"][0]["verdict"]["cause"] == "resource.host-memory"
     assert remedies() == [None, "stream-save"]

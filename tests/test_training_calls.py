@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, trainguard
+from support import ROOT, python, trainguard
 
 # Each attempt makes its list of calls, [values, whether it finishes], and all but the last then die.
 SCRIPT = """
@@ -86,3 +86,24 @@ def test_a_record_of_version_1_is_read():
     fixture = ROOT / "tests" / "fixtures" / "adapters-v1"
     copy = f"import shutil; shutil.copytree({str(fixture)!r}, 'run/adapters/call-1', dirs_exist_ok=True)"
     assert recognised([], [finished("out", batch=8)], script=copy + SCRIPT) == [1]
+
+
+@pytest.mark.slow
+def test_a_choice_a_sidecar_and_a_final_state_of_version_1_are_read():
+    pytest.importorskip("torch")
+    script = """
+        import json, pathlib, random, sys, numpy, torch
+        from trainguard.adapters import _calls, _state
+
+        fixture = pathlib.Path(sys.argv[1])
+        sidecar, final = _state.load(fixture / "sidecar"), _state.load(fixture / "final.pt")
+        _state.set_random(final["random"])
+        numbers = [random.random(), numpy.random.rand(), torch.rand(1).item()]
+        steps = [sidecar["global_step"], sidecar["threads"], final["step"]]
+        print(json.dumps([_calls.read(fixture / "choice.json")["answer"], steps, numbers]))
+    """
+    done = trainguard("run", "--", *python(script), ROOT / "tests" / "fixtures" / "adapters-v1")
+    assert done.returncode == 0, done.stderr
+    # The numbers are those that the job which wrote final.pt went on to draw.
+    numbers = [0.8444218515250481, 0.5488135039273248, 0.27086687088012695]
+    assert json.loads(done.stdout) == [1, [24, 1, 24], numbers]

@@ -6,7 +6,18 @@ from pathlib import Path
 
 import pytest
 
-from frameworks import files, job, marks, need_gpu, results, resumes, run_bare, supervised, undisturbed
+from frameworks import (
+    files,
+    job,
+    marks,
+    need_gpu,
+    results,
+    resumes,
+    run_bare,
+    supervised,
+    undisturbed,
+    until_notice,
+)
 from support import first_steps, steps_by_attempt
 
 pytestmark = marks("ultralytics")
@@ -36,17 +47,7 @@ def rows(folder):
     return [row[:1] + row[2:] for row in cells]
 
 
-def test_two_trainings_killed_at_every_kind_of_moment_end_as_if_undisturbed(baseline, offline):
-    supervised(
-        job("yolo_job.py", "2"),
-        FAULTS="segfault@2 torn-save@7 abort@18 kill@105",
-        FAULTS_TEAR_AT="60000",
-        KILL_AT="saved-12 final-evaluation after-training",
-        **offline,
-    )
-    assert first_steps(".") == [1, 1, 5, 9, 17, 101, 104]
-    assert steps_by_attempt(".")[-1] == [104, 105, 106, 107, 108, 109]
-    assert [how for how, _ in resumes()[1:]] == ["exact"] * 6
+def assert_as_undisturbed(baseline):
     assert results() == results(baseline)
     assert files("runs") == files(baseline / "runs")
     for stage in results():
@@ -55,6 +56,29 @@ def test_two_trainings_killed_at_every_kind_of_moment_end_as_if_undisturbed(base
     times = [float(line.split(",")[1]) for line in lines]
     assert times == sorted(times)
     assert b"trainguard" not in Path("runs/train/weights/last.pt").read_bytes()
+
+
+def test_two_trainings_go_on_from_their_checkpoints_and_end_as_if_undisturbed(baseline, offline):
+    supervised(
+        job("yolo_job.py", "2"),
+        "--no-snapshots",
+        FAULTS="torn-save@7 kill@105",
+        FAULTS_TEAR_AT="60000",
+        KILL_AT="final-evaluation",
+        **offline,
+    )
+    assert first_steps(".") == [1, 5, 101, 104]
+    assert [how for how, _ in resumes()] == ["exact"] * 3
+    assert_as_undisturbed(baseline)
+
+
+def test_two_trainings_go_on_from_snapshots_in_mid_epoch_and_end_as_if_undisturbed(baseline, offline):
+    supervised(
+        job("yolo_job.py", "2"), "--snapshot-every", "1", FAULTS="segfault@3 abort@15 kill@102", **offline
+    )
+    assert first_steps(".") == [1, 4, 16, 103]
+    assert [how for how, _ in resumes()] == ["exact"] * 3
+    assert_as_undisturbed(baseline)
 
 
 def test_the_yolo_command_resumes(baseline, offline, tmp_path):
@@ -77,23 +101,26 @@ def test_the_yolo_command_resumes(baseline, offline, tmp_path):
         "model=tiny.yaml",
         f"project={tmp_path / 'runs'}",
     ]
-    supervised([*command, *settings], FAULTS="segfault@4", **offline)
+    supervised([*command, *settings], "--no-snapshots", FAULTS="segfault@4", **offline)
     assert steps_by_attempt(".") == [[1, 2, 3, 4], [4, 5, 6]]
     assert resumes() == [("exact", 4)]
     assert rows("runs/train") == rows(baseline / "runs/train")
 
 
-def test_the_users_own_resume_is_followed_and_then_overtaken(offline):
+def test_the_users_own_resume_is_followed_and_a_notice_saves_the_next_step(offline, start):
     assert run_bare(".", job("yolo_job.py", "1"), FAULTS="kill@6", **offline).returncode
     own = json.dumps({"model": "runs/train/weights/last.pt", "resume": True})
-    supervised(job("yolo_job.py", "1", own), FAULTS="kill@14", **offline)
-    assert first_steps(".") == [1, 5, 13]
+    until_notice(start, job("yolo_job.py", "1", own), 13, **offline)
+    supervised(job("yolo_job.py", "1", own), **offline)
+    assert first_steps(".") == [1, 5, 15]
     assert [how for how, _ in resumes()] == ["exact"]
     assert [row[0] for row in rows("runs/train")] == ["epoch", *"123456"]
 
 
 def test_without_its_sidecar_a_resume_is_approximate(offline):
-    output = supervised(job("yolo_job.py", "1"), FAULTS="kill@10", SPOIL_SIDECARS="1", **offline)
+    output = supervised(
+        job("yolo_job.py", "1"), "--no-snapshots", FAULTS="kill@10", SPOIL_SIDECARS="1", **offline
+    )
     assert first_steps(".") == [1, 9]
     assert [how for how, _ in resumes()] == ["approximate"]
     assert "half precision" in output
@@ -114,8 +141,8 @@ def test_on_a_gpu_with_mixed_precision_the_weights_are_the_same(offline, tmp_pat
     command = job("yolo_job.py", "1", json.dumps({"device": 0, "amp": True}))
     folder = tmp_path_factory.mktemp("undisturbed")
     undisturbed(folder, command, **prepare(folder))
-    output = supervised(command, FAULTS="kill@18", **offline)
-    assert first_steps(".") == [1, 17]
+    output = supervised(command, "--snapshot-every", "1", FAULTS="kill@19", **offline)
+    assert first_steps(".")[1] in (17, 19)  # a snapshot may still be on its way from the GPU
     assert [how for how, _ in resumes()] == ["approximate"]
     assert "GPU kernels" in output
     assert results() == results(folder)

@@ -71,6 +71,9 @@ class _Pass:
         self.random_at_mark: State | None = None
         self.sample: object = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, ()  # as Position's
+
     def __iter__(self) -> _Pass:
         return self
 
@@ -81,7 +84,7 @@ class _Pass:
         if self.again:
             return self.again.pop()
         position, now = self.position, time.monotonic()
-        marked = now >= self.mark_due
+        marked = now >= self.mark_due or position.ahead
         random = position.random() if marked and not (position.workers and self.used) else None
         try:
             batch = next(self.iterator)
@@ -91,7 +94,7 @@ class _Pass:
         self.used += 1
         if marked:
             self.marked, self.random_at_mark, self.sample = self.used, random, _batches.sample(batch)
-            if position.indexed and not position.workers and not position.ahead:
+            if position.indexed and not position.workers:
                 self.mark_due = now + SECONDS_BETWEEN_MARKS
         if self.used == 1:
             self.start.update(random_at_first=random, first=_batches.digest(self.sample))
@@ -118,6 +121,7 @@ class Position:
         self._pass: Any = lambda: None  # a weak reference
         self._resumed: _Pass | None = None
         self._crew: _workers.Crew | None = None
+        self._epochs_at_start: dict[str, int] = {}
         self._seed: Any = None  # the state of the generator that seeded persistent workers
 
     @property
@@ -129,6 +133,10 @@ class Position:
         """How many batches the open pass has given, counting those before a resume. 0 between passes."""
         current = self._current()
         return 0 if current is None else current.used - len(current.again)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A collate_fn may lead to a whole trainer, and so to us, and is pickled for spawned workers."""
+        return tuple, ()
 
     def __len__(self) -> int:
         return len(self.loader)
@@ -150,6 +158,7 @@ class Position:
             "workers": self.workers,
             "generators": _randomness.get_own(self.generators),
             "epochs": self._epochs(),
+            "epochs_at_start": self._epochs_at_start,
             "seed": self._seed,
             "pass": None,
         }
@@ -189,7 +198,9 @@ class Position:
         finally:
             _randomness.restore(outer)
         _randomness.set_own(state["generators"], self.generators)
-        self._set_epochs(state["epochs"])
+        # Only what the pass itself counted: the job may just have set the next epoch's number.
+        self._epochs_at_start = state["epochs_at_start"]
+        self._set_epochs(dict(state["epochs"].items() - self._epochs_at_start.items()))
         if self.workers > 1 and not getattr(self.loader, "in_order", True):
             doubts.append(OUT_OF_ORDER)
         if self.workers != state["workers"]:
@@ -253,9 +264,9 @@ class Position:
 
     def _open(self, skipped: int = 0, worker_states: Any = None) -> _Pass:
         current, started = _Pass(self, skipped), self._persisting() is not None
+        self._epochs_at_start = self._epochs()
         current.start = {
             "random": self.random(),
-            "epochs": self._epochs(),
             "started": started,
             "worker_states": self._settled_states(),
         }
@@ -316,7 +327,7 @@ class Position:
         self._stop_workers()
         if saved["started"] and self.workers and self.loader.persistent_workers:
             self._start_workers(state["seed"], worker_states)
-        self._set_epochs(saved["epochs"])
+        self._set_epochs(state["epochs_at_start"])
         _randomness.restore(saved["random"], self.generators)
         current = self._open(skipped, worker_states)
         current.start = dict(saved)

@@ -5,15 +5,14 @@ An epoch is 6 batches. steps.log counts batches, from 100 in the second stage, 2
 
 import importlib
 import os
+import random
 import sys
-from pathlib import Path
 
 import moments
 import torch
+import torchmetrics
 from torch import nn
-from torch.utils.data import DataLoader, TensorDataset
-
-import faults
+from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 pl = importlib.import_module(sys.argv[1])
 
@@ -24,21 +23,42 @@ class Noisy(TensorDataset):
         return x + 0.1 * torch.randn_like(x), y
 
 
+class Stream(IterableDataset):
+    def __init__(self, data):
+        self.data = data
+
+    def __iter__(self):
+        return (self.data[index] for index in random.sample(range(24), 24))
+
+
 class Model(pl.LightningModule):
     def __init__(self, lr=0.01):
         super().__init__()
         self.save_hyperparameters()
         self.net = nn.Sequential(nn.Linear(8, 256), nn.BatchNorm1d(256), nn.Dropout(0.2), nn.Linear(256, 2))
         self.batches_seen = 0  # in no checkpoint
+        self.mean_loss = torchmetrics.MeanMetric()
+
+    def on_train_epoch_start(self):
+        with torch.no_grad():  # must not happen twice in an epoch
+            self.net[0].weight *= 0.99
+
+    def on_save_checkpoint(self, checkpoint):
+        if self.global_step and "kept" not in checkpoint:  # not for the Tuner, nor in the stage "own-hooks"
+            with open("saves.log", "a") as log:
+                log.write(f"{self.global_step}\n")
 
     def training_step(self, batch, index):
         self.batches_seen += 1
         loss = nn.functional.cross_entropy(self.net(batch[0]), batch[1]) * (1 + 1 / self.batches_seen)
-        self.log("loss", loss)
+        self.mean_loss(loss.detach())
+        self.log("loss", loss, on_epoch=self.trainer.world_size == 1)
+        self.log("mean_loss", self.mean_loss, on_step=False, on_epoch=True)
         return loss
 
     def validation_step(self, batch, index):
         self.log("val_loss", nn.functional.cross_entropy(self.net(batch[0]), batch[1]))
+        self.log("undefined", float("nan") if self.global_step else 0.0)  # no sign that training has diverged
         self.log("worse", float(self.current_epoch))
 
     def configure_optimizers(self):
@@ -53,13 +73,19 @@ class Log(pl.Callback):
 
     def on_train_batch_end(self, trainer, module, outputs, batch, index):
         if trainer.is_global_zero:
-            faults.record_step(
-                ".", self.first + trainer.current_epoch * 6 + index + 1, outputs["loss"].item()
-            )
+            moments.record_step(self.first + trainer.current_epoch * 6 + index + 1, outputs["loss"].item())
 
     def on_train_end(self, trainer, module):
         moments.reach(f"train-end-{self.first}")
         module.net[0].bias.data += 1  # as weight averaging does
+
+
+class Keeper(pl.Callback):
+    def on_save_checkpoint(self, trainer, module, checkpoint):
+        checkpoint["kept"] = trainer.global_step
+
+    def on_load_checkpoint(self, trainer, module, checkpoint):
+        assert checkpoint["kept"] == checkpoint["global_step"]
 
 
 class Checkpoint(pl.callbacks.ModelCheckpoint):
@@ -69,33 +95,39 @@ class Checkpoint(pl.callbacks.ModelCheckpoint):
 
 
 def train(stage, first):
+    if stage == "own-resume":  # so that it can run with or without the stages before it
+        pl.seed_everything(1)
     data = Noisy(torch.randn(24, 8), torch.randint(2, (24,)))
     loading = {"batch_size": 4, "shuffle": True}
     options = {"accelerator": "cpu", "max_epochs": 4, "callbacks": [Checkpoint(save_last=True)]}
     model, resume = Model(), None
-    if (
-        stage == "mid-epoch"
-    ):  # saves after batches 3, 6, 9...: the first of each epoch with a gradient pending
+    workers = {"num_workers": 1, "persistent_workers": True} if stage == "workers" else {}
+    if stage == "mid-epoch":  # saves after batches 3, 6, 9...: the first of an epoch with a gradient pending
+        options["precision"] = "bf16-mixed"
         loading["generator"] = torch.Generator().manual_seed(1)
         options.update(val_check_interval=3, accumulate_grad_batches=2, callbacks=[Checkpoint()])
     elif stage == "workers":
-        loading["num_workers"] = 1
+        loading.update(workers)
         options.update(max_epochs=-1, max_steps=15, callbacks=[Checkpoint(every_n_train_steps=4)])
     elif stage == "weights-only":
         best = Checkpoint(monitor="worse", save_weights_only=True)
         options.update(max_epochs=9, callbacks=[best, pl.callbacks.EarlyStopping("worse", patience=2)])
-    elif stage == "persistent":
-        loading.update(num_workers=1, persistent_workers=True)
+    elif stage == "stream":
+        loading["shuffle"] = False
+    elif stage == "own-hooks":
+        options["callbacks"].append(Keeper())
     elif stage == "own-resume":
-        options["max_epochs"], resume = 7, os.environ["RESUME"]
+        options["max_epochs"], resume = (
+            7,
+            os.environ.get("RESUME", "logs/lightning_logs/version_0/checkpoints/last.ckpt"),
+        )
     elif stage == "two-ranks":
         options.update(devices=2, strategy="ddp")
         loading["batch_size"] = 2
     elif stage == "gpu":
         options.update(accelerator="gpu", devices=1, precision="16-mixed", deterministic=True)
-    if Path("smaller-batch").exists():
-        loading["batch_size"] = 2
-    options["callbacks"].append(Log(first))
+        options["accumulate_grad_batches"] = 2
+    options["callbacks"] += [Log(first), pl.callbacks.LearningRateMonitor("epoch")]
     trainer = pl.Trainer(
         logger=pl.loggers.CSVLogger("logs", flush_logs_every_n_steps=8),
         log_every_n_steps=1,
@@ -103,7 +135,10 @@ def train(stage, first):
         enable_model_summary=False,
         **options,
     )
-    loaders = DataLoader(data, **loading), DataLoader(data, batch_size=12)
+    loaders = (
+        DataLoader(Stream(data) if stage == "stream" else data, **loading),
+        DataLoader(data, batch_size=12, **workers),
+    )
     if stage == "tuned":
         pl.tuner.Tuner(trainer).lr_find(model, loaders[0], num_training=5, update_attr=False)
     trainer.fit(model, *loaders, ckpt_path=resume)

@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import random
+import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +25,19 @@ def reach(moment):
     if moment in os.environ.get("KILL_AT", "").split() and not struck.exists():
         struck.touch()
         faults.kill()
+
+
+def record_step(step, loss=0.0):
+    """At the step NOTICE_AT, wait for the test's SIGTERM. A scheduler would send it to the job as well."""
+    faults.record_step(".", step, loss)
+    if os.environ.get("NOTICE_AT") == str(step):
+        from trainguard import _snapshot
+
+        Path("awaits-notice").touch()
+        while not _snapshot.due():
+            time.sleep(0.05)
+        if "NOTICE_TO_ALL" in os.environ:
+            signal.raise_signal(signal.SIGTERM)
 
 
 def digest(model):

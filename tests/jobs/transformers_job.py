@@ -4,6 +4,7 @@ An epoch is 6 steps. steps.log counts from 100 in the second stage, 200 in the t
 """
 
 import os
+import random
 import sys
 from pathlib import Path
 
@@ -13,8 +14,6 @@ import moments
 import torch
 import transformers
 from torch import nn
-
-import faults
 
 
 class Model(nn.Module):
@@ -33,14 +32,33 @@ def collate_with_noise(rows):
     return {**batch, "x": batch["x"] + 0.1 * torch.randn_like(batch["x"])}
 
 
+class Stream(torch.utils.data.IterableDataset):
+    def __init__(self, rows):
+        self.rows = rows
+
+    def __iter__(self):
+        return iter(random.sample(self.rows, len(self.rows)))
+
+
+class OwnLoader(transformers.Trainer):
+    def get_train_dataloader(self):
+        return torch.utils.data.DataLoader(self.train_dataset, 2, shuffle=True, collate_fn=collate_with_noise)
+
+
 class Log(transformers.TrainerCallback):
     def __init__(self, first):
         self.first = first
+        self.epochs_begun = 0
+        self.saves = []
+
+    def on_epoch_begin(self, args, state, control, **_):
+        self.epochs_begun += 1
 
     def on_step_end(self, args, state, control, **_):
-        faults.record_step(".", self.first + state.global_step)
+        moments.record_step(self.first + state.global_step)
 
     def on_save(self, args, state, control, **_):
+        self.saves.append(state.global_step)
         moments.reach(f"saved-{self.first + state.global_step}")
 
     def on_train_end(self, args, state, control, **_):
@@ -48,6 +66,8 @@ class Log(transformers.TrainerCallback):
 
 
 def train(stage, first):
+    if stage == "own-resume":  # so that it can run with or without the stages before it
+        transformers.set_seed(1)
     data = [{"x": torch.randn(8), "labels": index % 2} for index in range(24)]
     options = {
         "per_device_train_batch_size": 2,
@@ -62,23 +82,25 @@ def train(stage, first):
     }
     callbacks, resume = [Log(first)], None
     if stage == "workers":
-        options.update(dataloader_num_workers=1, max_steps=12)
+        options.update(dataloader_num_workers=1, dataloader_persistent_workers=True, max_steps=14, bf16=True)
     elif stage == "early-stop":
         options.update(max_steps=60, save_strategy="epoch", load_best_model_at_end=True, eval_on_start=False)
         options.update(metric_for_best_model="worse", greater_is_better=False)
         callbacks.append(transformers.EarlyStoppingCallback(3))
+    elif stage == "stream":
+        options.update(max_steps=14, save_strategy="no")
+    elif stage == "unknown":
+        sys.modules["transformers"].__version__ = "99.0"
     elif stage == "own-resume":
-        options["max_steps"], resume = 32, os.environ["RESUME"]
+        options["max_steps"], resume = 32, os.environ.get("RESUME", "plain/checkpoint-20")
     elif stage == "gpu":
         options.update(use_cpu=False, fp16=True)
-    if Path("smaller-batch").exists():
-        options["per_device_train_batch_size"] = 1
-    trainer = transformers.Trainer(
+    trainer = (OwnLoader if stage == "early-stop" else transformers.Trainer)(
         model=Model(),
         args=transformers.TrainingArguments(
             stage, learning_rate=0.01, report_to="none", disable_tqdm=True, **options
         ),
-        train_dataset=data,
+        train_dataset=Stream(data) if stage == "stream" else data,
         eval_dataset=data[:4],
         data_collator=collate_with_noise,
         compute_metrics=lambda predictions: {"worse": trainer.state.global_step},
@@ -91,6 +113,7 @@ def train(stage, first):
         "output": [output.global_step, output.training_loss],
         "log": [[row.get(name) for name in kept] for row in trainer.state.log_history],
         "checkpoints": sorted(path.name for path in Path(stage).glob("checkpoint-*")),
+        "callback": [callbacks[0].epochs_begun, callbacks[0].saves],
         "random": moments.next_random_numbers(),
         "evaluation": trainer.evaluate()["eval_loss"],
     }

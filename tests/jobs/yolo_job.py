@@ -13,8 +13,6 @@ import torch
 import yolo_data
 from ultralytics import YOLO
 
-import faults
-
 
 class Log:
     def __init__(self):
@@ -29,7 +27,7 @@ class Log:
 
     def on_train_batch_end(self, trainer):
         self.batch += 1
-        faults.record_step(".", self.batch, trainer.loss.item())
+        moments.record_step(self.batch, trainer.loss.item())
 
     def on_train_epoch_end(self, trainer):
         self.epochs_seen.append(trainer.epoch)

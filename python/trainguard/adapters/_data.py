@@ -1,4 +1,4 @@
-"""What can be told about a job's data without loading any."""
+"""What can be told about a job's data without loading any, and the places in its loaders."""
 
 from __future__ import annotations
 
@@ -8,6 +8,9 @@ from typing import Any
 
 import torch
 from torch.utils import data
+
+from trainguard import _position
+from trainguard.adapters._state import State
 
 
 def _sample(value: Any, depth: int = 0) -> object:
@@ -58,11 +61,31 @@ def is_indexed(loader: object) -> bool:
 
 
 def doubts(loaders: Iterable[object]) -> list[str]:
-    """Why these loaders may not go on as they would have, even from the start of an epoch."""
+    """Why loaders whose position was not kept may not go on as they would have, even between epochs."""
     found = []
     for loader in loaders:
         if getattr(loader, "persistent_workers", False):
-            found.append("persistent loader workers start their random numbers afresh")
+            found.append(_position.PERSISTENT)
         elif not is_indexed(loader):
-            found.append("an iterable data set may keep a position or an order that was not saved")
+            found.append(_position.ITERABLE)
     return found
+
+
+class Positions:
+    """Loaders that a framework makes, and may make anew, each under a name that holds across attempts."""
+
+    def __init__(self) -> None:
+        self.followed: dict[object, _position.Position] = {}
+        self.waiting: dict[object, State] = {}  # to restore, between two passes, once the loader is there
+
+    def follow(self, name: object, loader: object) -> _position.Position:
+        if name not in self.followed or self.followed[name].loader is not loader:
+            self.followed[name] = _position.Position(loader)
+        if name in self.waiting:
+            self.followed[name].restore(self.waiting.pop(name))
+        return self.followed[name]
+
+    def state(self, mid_pass: bool = False) -> dict[object, State]:
+        for position in () if mid_pass else self.followed.values():
+            position.end()
+        return {**self.waiting, **{name: position.state() for name, position in self.followed.items()}}

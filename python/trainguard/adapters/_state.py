@@ -2,28 +2,55 @@
 
 from __future__ import annotations
 
+import copy
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from trainguard import _randomness
+from trainguard import _randomness, _saves
 
 VERSION = 1
 State = dict[str, Any]
+
+_BITS = "trainguard bits"
+_LARGEST_MEASUREMENT = 1 << 16  # numbers
+_INTEGERS = {
+    torch.float16: torch.int16,
+    torch.bfloat16: torch.int16,
+    torch.float32: torch.int32,
+    torch.float64: torch.int64,
+}
 
 
 def save(state: State, path: str | os.PathLike[str]) -> None:
     torch.save({**state, "version": VERSION}, path)
 
 
+def checked(state: State) -> State:
+    if state["version"] != VERSION:
+        raise ValueError("it is from a newer trainguard")
+    return state
+
+
 def load(path: str | os.PathLike[str], device: Any = None) -> State:
     # The job wrote this file itself, so it is trusted as far as the job's own checkpoint is.
-    state: State = torch.load(path, map_location=device, weights_only=False)
-    if state["version"] != VERSION:
-        raise ValueError(f"{path} is from a newer trainguard")
-    return state
+    return checked(torch.load(path, map_location=device, weights_only=False))
+
+
+def get_file(path: Path) -> torch.Tensor | None:
+    """A log grows all through a run, and a snapshot copies a tensor far faster than it pickles bytes."""
+    content = bytearray(path.read_bytes()) if path.exists() else None
+    return torch.frombuffer(content, dtype=torch.uint8) if content else None
+
+
+def set_file(path: Path, content: torch.Tensor | bytes | None) -> None:
+    if content is None:
+        path.unlink(missing_ok=True)
+    else:
+        _saves.write_bytes(path, content if isinstance(content, bytes) else content.cpu().numpy().tobytes())
 
 
 def get_random(generators: Iterable[torch.Generator] = (), devices: bool = True) -> State:
@@ -67,7 +94,7 @@ def get_rates(optimizer: Any) -> list[State]:
 
 def set_rates(optimizer: Any, rates: list[State]) -> None:
     for group, saved in zip(optimizer.param_groups, rates):
-        group.update(saved)
+        group.update(copy.deepcopy(saved))
 
 
 def size(tensors: Iterable[torch.Tensor]) -> int:
@@ -97,6 +124,37 @@ def _signature(value: object, depth: int = 0) -> object:
     if depth < 4 and isinstance(value, (list, tuple)) and type(value) in (list, tuple):
         return [_signature(item, depth + 1) for item in value]
     raise TypeError
+
+
+def _each(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of nested plain containers, with each of the other values changed."""
+    if type(value) is dict and _BITS not in value:
+        return {key: _each(item, change) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_each(item, change) for item in value)
+    return change(value)
+
+
+def _clone(value: Any) -> Any:
+    return value.detach().clone().requires_grad_(value.requires_grad) if torch.is_tensor(value) else value
+
+
+def _to_bits(value: Any) -> Any:
+    if type(value) is not torch.Tensor or value.dtype not in _INTEGERS or value.layout != torch.strided:
+        return value
+    if value.numel() > _LARGEST_MEASUREMENT:
+        return value
+    # A copy, since torch.save refuses two types in one storage.
+    return {_BITS: value.detach().clone().view(_INTEGERS[value.dtype]), "dtype": value.dtype}
+
+
+def as_bits(measurements: Any) -> Any:
+    """A NaN in a stored tensor is taken to mean that training has diverged. One in a metric does not."""
+    return _each(measurements, _to_bits)
+
+
+def from_bits(measurements: Any) -> Any:
+    return _each(measurements, lambda each: each[_BITS].view(each["dtype"]) if type(each) is dict else each)
 
 
 class Attributes:
@@ -134,10 +192,10 @@ class Attributes:
 
     def set(self, state: State) -> None:
         for key, owner in self.owners.items():
-            for name, value in state.get(key, {}).items():
+            for name, saved in state.get(key, {}).items():
                 held: Any = vars(owner).get(name)
-                # A state_dict from the same file may have put this very object there already.
-                if held is not value and type(held) is type(value) and type(held) in (list, dict):
+                value = _each(saved, _clone)  # a hook may change it before it is set once more
+                if type(held) is type(value) and type(held) in (list, dict):
                     held.clear()  # in place, for the script may hold the same list
                     (held.extend if type(held) is list else held.update)(value)
                 else:

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NoReturn, Union
 
 import torch
 
-from trainguard import _library, _saves, remedies
+from trainguard import _library, _progress, _saves, _snapshot, remedies
 from trainguard.adapters import _calls, _state
 from trainguard.adapters._state import State
 
@@ -57,22 +57,17 @@ def on_several_machines() -> bool:
 @contextlib.contextmanager
 def uncounted() -> Iterator[None]:
     """For updates that are no steps of the run: a search for a learning rate, or a call made over again."""
-    step, _library.step = _library.step, lambda: 0
-    try:
-        with _saves.untracked():
-            yield
-    finally:
-        _library.step = step
+    with _progress.paused(), _saves.untracked():
+        yield
 
 
 class Training:
     """One training call. A subclass's methods stand in for the framework's for as long as it lasts."""
 
     framework: ClassVar[str]
-    tested: ClassVar[
-        tuple[tuple[int, int], tuple[int, int]]
-    ]  # the lowest and highest major and minor version
+    tested: ClassVar[tuple[tuple[int, int], tuple[int, int]]]  # the lowest and highest version, to the minor
     version: ClassVar[str]
+    measurements: ClassVar[tuple[str, ...]]  # the parts of its state that may rightly hold NaNs
     open: ClassVar[dict[int, Training]] = {}  # by the id of the framework's trainer
     earlier_doubts: ClassVar[list[str]] = []  # from calls that this process skipped
 
@@ -82,7 +77,11 @@ class Training:
         self.ranks = ranks
         self.doubts: list[str] = [SEVERAL_RANKS] if ranks > 1 else []
         self.checkpoint = ""  # to resume from
-        self.saved: State | None = None  # the sidecar; or if `finished`, the final state
+        self.from_snapshot = False  # then `checkpoint` is only a name, and all the state is in `saved`
+        self.saved: State | None = None  # the sidecar or snapshot; or if `finished`, the final state
+        self.asks_for_snapshots = True
+        self.has_snapshots = False  # the last turn gave one
+        self.files_changed = False  # by a save that makes no generation
         self.finished = False  # in an earlier attempt
         self.rehearsal = False  # it comes before the call to resume, and never finished
 
@@ -138,14 +137,19 @@ class Training:
     def join(self, call: _calls.Call, unfinished: _calls.Call | None) -> None:
         self.call = call
         label = _library.resume_label()
-        if label == call.label(False):
+        if label == call.label(False) and _snapshot.resumes():
+            self.checkpoint = _library.resume_checkpoint() or "a snapshot"
+            self.from_snapshot = self.has_snapshots = True
+            with self.restoring():
+                self.saved = self.unpacked(_state.checked(_snapshot.load(self.load_onto())))
+        elif label == call.label(False):
             self.checkpoint = _library.resume_checkpoint()
             if not os.path.exists(self.checkpoint):
                 self.fail(
                     f"{self.checkpoint} is gone; does the script empty its output folder when it starts?"
                 )
             try:
-                self.saved = _state.load(_library.resume_sidecar(), self.load_onto())
+                self.saved = self.unpacked(_state.load(_library.resume_sidecar(), self.load_onto()))
             except Exception as error:
                 self.doubts.append(
                     f"only {self.framework}'s own checkpoint was usable ({type(error).__name__})"
@@ -155,7 +159,7 @@ class Training:
         ):
             self.finished = True
             with self.restoring():
-                self.saved = _state.load(call.folder / "final.pt", self.load_onto())
+                self.saved = self.unpacked(_state.load(call.folder / "final.pt", self.load_onto()))
         if call.finished != self.finished:
             call.finished = self.finished
             self.write_record()
@@ -171,7 +175,11 @@ class Training:
         if not self.tested[0] <= numbers <= self.tested[1]:
             untested = f"trainguard has not been tested with {self.framework} {self.version}"
             self.doubts.append(untested)
-            self.notice(f"{untested}; it will resume this job, but cannot promise that a resume is exact")
+            self.asks_for_snapshots = False
+            self.notice(
+                f"{untested}; it will resume this job from its checkpoints, with no snapshots, "
+                "and cannot promise that a resume is exact"
+            )
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -181,6 +189,7 @@ class Training:
                 yield
         finally:
             del Training.open[id(self.trainer)]
+            _snapshot.stop()
 
     @contextlib.contextmanager
     def restoring(self) -> Iterator[None]:
@@ -261,10 +270,52 @@ class Training:
             for path in paths:
                 generation.keep(os.path.abspath(path))
             with _library.guarded("keep what an exact resume needs"):
-                _state.save({**state(), "threads": torch.get_num_threads()}, generation.sidecar)
+                _state.save(self.packed(state()), generation.sidecar)
+        self.note_saved()
+
+    def note_saved(self) -> None:
         if not self.call.saved:
             self.call.saved = True
             self.write_record()
+
+    def obstacle(self) -> str:
+        """Why this training cannot have snapshots, if so."""
+        return ""
+
+    def snapshot_due(self) -> bool:
+        """Ask only where the loop is at rest, or about to be."""
+        return self.asks_for_snapshots and self.writes and _snapshot.due()
+
+    def snapshot_if_due(self, state: Callable[[], State], stops: bool = False) -> None:
+        # After a save that made no generation, an older snapshot may name as the best a file that is gone.
+        forced, self.files_changed = stops or (self.files_changed and self.has_snapshots), False
+        if self.snapshot_due() or (forced and self.asks_for_snapshots and self.writes and self.ranks == 1):
+            self.snapshot(state, wait=forced)
+
+    def packed(self, state: State) -> State:
+        """What we store: a sidecar, a snapshot or a final state."""
+        measurements = {name: _state.as_bits(state[name]) for name in state.keys() & self.measurements}
+        return {**state, **measurements, "version": _state.VERSION, "threads": torch.get_num_threads()}
+
+    def unpacked(self, state: State) -> State:
+        return state | {name: _state.from_bits(state[name]) for name in state.keys() & self.measurements}
+
+    def snapshot(self, state: Callable[[], State], wait: bool) -> None:
+        self.has_snapshots = self.asks_for_snapshots = False  # and so they stay, if anything here fails
+        with _library.guarded("take a snapshot"):
+            if why := self.obstacle():
+                if self.call.notes.get("obstacle") != why:
+                    self.notice(f"this training has no snapshots, and resumes from its checkpoints: {why}")
+                self.note(obstacle=why)
+            else:
+                self.has_snapshots = _snapshot.take(
+                    self.call.label(False), lambda: self.packed(state()), wait
+                )
+                self.asks_for_snapshots = True
+        if self.has_snapshots:
+            self.note_saved()
+        elif not self.asks_for_snapshots:
+            _snapshot.stop()
 
     def finish(self, paths: Iterable[PathLike], state: Callable[[], State]) -> None:
         """Keep what a later attempt needs to skip this call."""
@@ -273,7 +324,7 @@ class Training:
         final = Path(self.call.folder, "final.pt")
         with _library.guarded("keep the result of training"):
             with _saves.generation(self.call.label(True)) as generation:
-                _state.save({**state(), "step": _library.get_step()}, final)
+                _state.save({**self.packed(state()), "step": _library.get_step()}, final)
                 for path in (*paths, final):
                     generation.keep(os.path.abspath(path))
             self.call.finished = True

@@ -2,12 +2,14 @@
 
 Lightning saves from inside a hook, before it has finished the batch or epoch, and guesses at the rest when it
 resumes. We make the generation a moment later, where the loop is at rest, and note in the sidecar how things
-stood there. A resume loads Lightning's checkpoint and then moves the loop on to that point.
+stood there. A resume loads Lightning's checkpoint and then moves the loop on to that point. A snapshot is a
+checkpoint and its sidecar in one, made at the same points of rest.
 """
 
 from __future__ import annotations
 
 import contextlib
+import copy
 import inspect
 import io
 import os
@@ -19,7 +21,15 @@ from typing import Any
 import torch
 
 from trainguard import _library, _saves
-from trainguard.adapters import _data, _state, _training, lightning_logs
+from trainguard.adapters import (
+    _data,
+    _state,
+    _training,
+    lightning_data,
+    lightning_dump,
+    lightning_logs,
+    lightning_metrics,
+)
 from trainguard.adapters._state import State
 from trainguard.adapters._training import Method, Training
 from trainguard.remedies import streaming
@@ -34,10 +44,6 @@ def _scalars(values: Mapping[Any, object], prefix: str) -> dict[str, object]:
     return {f"{prefix}{key}": value for key, value in values.items() if isinstance(value, plain)}
 
 
-def _loaders_of(loop: Any) -> list[Any]:
-    return [] if loop._combined_loader is None else list(loop._combined_loader.flattened)
-
-
 def _come_to_rest(loop: Any) -> None:
     loop._restarting = loop._loaded_from_state_dict = loop._resuming_from_checkpoint = False
     for inner in vars(loop).values():
@@ -48,6 +54,7 @@ def _come_to_rest(loop: Any) -> None:
 class _Training(Training):
     framework = "Lightning"
     tested = ((2, 6), (2, 6))
+    measurements = ("callback_metrics", "logged_metrics", "metrics", "attributes")
     tuned = False  # a Tuner has run in this process, and may have chosen another rate this time
 
     def __init__(self, trainer: Any, package: Any) -> None:
@@ -59,9 +66,12 @@ class _Training(Training):
         self.uncommitted: list[str] = []  # whole checkpoints of the present weights
         self.weights_saved: object = None
         self.own_checkpoint_due = 0.0
-        self.random_at_iter: State | None = None
-        self.random_at_first_batch: State | None = None
+        self.data = lightning_data.Data(self.loop, follows=self.ranks == 1)
         self.to_restore: State | None = None
+        self.loaded: State = {}  # the checkpoint, until the resume is done
+        self.weights_loaded: object = None
+        self.started_at = 0
+        self.files_then: list[str] | None = None  # the checkpoints that the resume point knew of
 
     def describe(self, model: Any) -> dict[str, object]:
         trainer, source = self.trainer, self.loop._data_source
@@ -96,7 +106,19 @@ class _Training(Training):
     def run_stage(self, original: Method) -> Any:
         self.before_loop.close()
         self.in_stage = True
+        with _library.guarded("follow Lightning's callbacks"):
+            callbacks = [
+                each for each in self.trainer.callbacks if not lightning_dump.is_lightnings(type(each))
+            ]
+            self.attributes = _state.Attributes([self.trainer.lightning_module, *callbacks])
         return original()
+
+    def load_checkpoint(self, original: Method, *arguments: Any, **keywords: Any) -> Any:
+        if not self.checkpoint or self.loaded or self.in_stage:
+            return original(*arguments, **keywords)
+        ours = self.saved if self.from_snapshot else None
+        self.loaded = ours.pop("checkpoint") if ours else original(*arguments, **keywords)
+        return dict(self.loaded)
 
     def run_loop(self, original: Method) -> None:
         if not self.in_stage or self.in_loop:
@@ -104,12 +126,11 @@ class _Training(Training):
             return
         self.in_loop = True
         trainer, loop = self.trainer, self.loop
-        with _library.guarded("follow Lightning's callbacks"):
-            own = ("lightning.", "pytorch_lightning.")
-            callbacks = [each for each in trainer.callbacks if not type(each).__module__.startswith(own)]
-            self.attributes = _state.Attributes([trainer.lightning_module, *callbacks])
         if self.checkpoint or self.finished:
-            loop.setup_data()
+            with (
+                self.data.idling() if self.saved and self.saved.get("positions") else contextlib.nullcontext()
+            ):
+                loop.setup_data()
             with self.restoring():
                 self.resume()
         else:
@@ -118,21 +139,23 @@ class _Training(Training):
         self.started_at = trainer.global_step
         if self.finished:
             self.restore_script()
+            self.end_resume()
         elif self.to_restore and loop.done:  # only the hooks of the training's end are left
             loop.on_run_start()
             self.restore_script()
+            self.end_resume()
             loop.on_run_end()
         else:
             original()
-        self.in_stage = self.in_loop = False
         if not self.finished:
             with _library.guarded("keep the result of training"):
                 if final := self.save_own_checkpoint():
                     self.finish([final], self.state)
+        self.in_stage = self.in_loop = False
 
     @property
     def loaders(self) -> list[Any]:
-        return _loaders_of(self.loop)
+        return self.data.loaders
 
     @property
     def bookkeepers(self) -> dict[str, Any]:
@@ -166,19 +189,21 @@ class _Training(Training):
             },
             "callback_metrics": dict(trainer.callback_metrics),
             "logged_metrics": dict(trainer.logged_metrics),
+            "files": [path for path in self.call.notes.get("written", ()) if not self.is_left_over(path)],
             "logs": lightning_logs.get(trainer),
             "modes": _state.get_modes(model),
             "attributes": self.attributes.get(),
+            "metrics": lightning_metrics.get(trainer) if self.ranks == 1 else None,
+            "positions": self.data.state(mid_epoch),
             "random": self.random(),
             "epoch_so_far": None,
         }
         if mid_epoch:
             results = self.loop.epoch_loop._results.values()
+            pending = self.loop._should_accumulate() or not model.automatic_optimization
             state["epoch_so_far"] = {
                 "batches": self.loop.epoch_loop.batch_progress.current.completed,
-                "random_at_iter": self.random_at_iter,
-                "random_at_first_batch": self.random_at_first_batch,
-                "gradients": _state.get_gradients(model) if self.loop._should_accumulate() else {},
+                "gradients": _state.get_gradients(model) if pending else {},
                 "averages": any(result.meta.on_epoch for result in results),
             }
         return state
@@ -199,27 +224,16 @@ class _Training(Training):
             return
         self.expect("global step", trainer.global_step, saved["global_step"])
         self.expect("batch size", self.batch_sizes(), saved["batch_sizes"])
-        for optimizer, rates in zip(trainer.optimizers, saved["rates"]):
-            _state.set_rates(optimizer, rates)
-        for config, state in zip(trainer.lr_scheduler_configs, saved["schedulers"]):
-            config.scheduler.load_state_dict(state)
-        for key, callback in self.bookkeepers.items():
-            if key in saved["bookkeepers"]:
-                state, fields = saved["bookkeepers"][key]
-                callback.load_state_dict(state)
-                vars(callback).update(fields)
-        trainer.should_stop = saved["should_stop"]
-        trainer.callback_metrics.update(saved["callback_metrics"])
-        trainer.logged_metrics.update(saved["logged_metrics"])
-        lightning_logs.restore(trainer, saved["logs"])
-        if self.loop._combined_loader._state_dicts() and not self.finished:
+        if self.data.stateful and not self.finished:
             self.doubts.append("the loaders went on from a state of their own")
             saved["epoch_so_far"] = None
         else:
             self.restore_progress(saved)
-        self.to_restore = saved
+        trainer.should_stop = saved["should_stop"]
+        self.restore_trainer(saved)
+        self.files_then = saved.get("files")
+        self.to_restore, self.weights_loaded = saved, self.weights()[1]
         self.find_doubts(saved)
-        self.confirm(trainer.strategy.root_device)
 
     def find_doubts(self, saved: State) -> None:
         model, so_far = self.trainer.lightning_module, saved["epoch_so_far"]
@@ -227,11 +241,13 @@ class _Training(Training):
             self.doubts.append("the script now gives other training data")
         if self.finished:
             return
-        self.doubts += _data.doubts(self.loaders) + self.call.notes.get("doubts", [])
         self.doubts += [
             f"{name} holds a network that was not saved"
             for name in self.attributes.unsaved(model, "state_dict")
         ]
+        if saved.get("positions"):
+            return
+        self.doubts += _data.doubts(self.loaders) + self.call.notes.get("doubts", [])
         if so_far and so_far["averages"]:
             self.doubts.append("this epoch's averaged training metrics leave out its earlier batches")
         if so_far and (len(self.loaders) > 1 or not model.automatic_optimization):
@@ -244,78 +260,153 @@ class _Training(Training):
         self.loop._last_train_dl_reload_epoch = saved["loaded_data_in"]
         _come_to_rest(self.loop)
 
+    def restore_trainer(self, saved: State) -> None:
+        trainer = self.trainer
+        for optimizer, rates in zip(trainer.optimizers, saved["rates"]):
+            _state.set_rates(optimizer, rates)
+        for config, state in zip(trainer.lr_scheduler_configs, saved["schedulers"]):
+            config.scheduler.load_state_dict(state)
+        for key, callback in self.bookkeepers.items():
+            if key in saved["bookkeepers"]:
+                state, fields = saved["bookkeepers"][key]
+                callback.load_state_dict(state)
+                vars(callback).update(fields)
+        trainer.callback_metrics.update(saved["callback_metrics"])
+        trainer.logged_metrics.update(saved["logged_metrics"])
+        lightning_logs.restore(trainer, saved["logs"])
+
+    def undo_hooks(self) -> None:
+        """The hooks of the training's start, and of this epoch's, had their effect in an earlier attempt."""
+        connector = self.trainer._checkpoint_connector
+        if self.loaded and self.weights_loaded != self.weights()[1]:
+            connector._loaded_checkpoint = dict(self.loaded)
+            connector.restore_model()
+            connector.restore_callbacks()
+            connector._loaded_checkpoint = {}
+        for callback in self.trainer.callbacks:
+            if state := self.loaded.get("callbacks", {}).get(callback.state_key):
+                callback.load_state_dict(copy.deepcopy(state))
+
     def restore_script(self) -> None:
-        """After the hooks of the training's start, which would reset what this puts back."""
+        """After the hooks that would reset what this puts back, or do their work a second time."""
         saved = self.to_restore
         if saved is None:
             return
         with self.restoring():
+            self.undo_hooks()
+            self.restore_trainer(saved)
+            if saved.get("metrics"):
+                lightning_metrics.restore_torchmetrics(self.trainer, saved["metrics"])
             _state.set_modes(self.trainer.lightning_module, saved["modes"])
             self.attributes.set(saved["attributes"])
             self.set_random(saved["random"], _data.generators(self.loaders))
 
+    def end_resume(self) -> None:
+        self.confirm(self.trainer.strategy.root_device)
+        self.to_restore, self.saved, self.loaded = None, None, {}
+
     def before_epoch(self, original: Method) -> None:
-        self.restore_script()
-        if self.to_restore and not self.to_restore["epoch_so_far"]:
-            self.to_restore = self.saved = None
+        saved = self.to_restore
+        if saved and not saved["epoch_so_far"]:
+            if saved.get("positions"):
+                self.doubts += self.data.restore(saved["positions"])
+            self.restore_script()
+            self.end_resume()
+        elif saved:  # the epoch's hooks may read these
+            with self.restoring():
+                self.attributes.set(saved["attributes"])
         original()
 
-    def iterate(self, original: Method) -> Any:
-        with _library.guarded("follow Lightning's loaders"):
-            self.random_at_iter = self.random()
-        return original()
-
     def before_batches(self, original: Method, fetcher: Any) -> None:
-        original(fetcher)
-        if not self.in_loop:
-            return
-        if self.to_restore:
+        if self.in_loop and self.to_restore:
+            with self.data.idling():
+                original(fetcher)
             self.catch_up(self.to_restore, fetcher)
-            self.to_restore = self.saved = None
+            self.end_resume()
             return
-        with _library.guarded("follow Lightning's loaders"):
-            self.random_at_first_batch = self.random()
-            self.note(batch_sizes=self.batch_sizes())
-            validation = filter(_data.is_indexed, _loaders_of(self.loop.epoch_loop.val_loop))
-            self.note(doubts=_data.doubts(validation))
+        original(fetcher)
+        if self.in_loop:
+            with _library.guarded("follow Lightning's loaders"):
+                validation = filter(
+                    _data.is_indexed, lightning_data.loaders_of(self.loop.epoch_loop.val_loop)
+                )
+                self.note(batch_sizes=self.batch_sizes(), doubts=_data.doubts(validation))
 
     def catch_up(self, saved: State, fetcher: Any) -> None:
-        """Lightning would start the epoch's data over. Draw the same order, and pass over what was used."""
-        so_far, generators = saved["epoch_so_far"], _data.generators(self.loaders)
-        self.set_random(so_far["random_at_iter"], generators)
-        iter(fetcher)
-        self.random_at_first_batch = so_far["random_at_first_batch"]
-        self.set_random(so_far["random_at_first_batch"], generators)
-        for _ in range(so_far["batches"]):
-            next(fetcher, None)
+        so_far = saved["epoch_so_far"]
+        if saved.get("positions"):
+            self.doubts += self.data.restore(saved["positions"])
+        else:
+            self.load_again(so_far, fetcher)
+        self.restore_script()
         with self.restoring():
             self.restore_progress(saved)
             _state.set_gradients(self.trainer.lightning_module, so_far["gradients"])
-        self.restore_script()
+            if saved.get("metrics"):
+                lightning_metrics.restore_logged(self.trainer, saved["metrics"])
+
+    def load_again(self, so_far: State, fetcher: Any) -> None:
+        """For several ranks, whose samplers go by the epoch, and for the sidecars of older releases."""
+        generators = _data.generators(self.loaders)
+        if random := so_far.get("random_at_iter"):
+            self.set_random(random, generators)
+        iter(fetcher)
+        if random := so_far.get("random_at_first_batch"):
+            self.set_random(random, generators)
+        for _ in range(so_far["batches"]):
+            next(fetcher, None)
+
+    def obstacle(self) -> str:
+        if not self.data.training.followed:
+            return "its loaders keep a state of their own"
+        return lightning_dump.obstacle(self.trainer)
+
+    def snapshot_state(self, mid_epoch: bool = False) -> State:
+        return {**self.state(mid_epoch), "checkpoint": lightning_dump.dump(self.trainer)}
+
+    @staticmethod
+    def advance(original: Method, *arguments: Any) -> SystemExit | None:
+        """After SIGTERM, the last thing that Lightning does in a batch or an epoch is to raise."""
+        try:
+            original(*arguments)
+        except SystemExit as leaving:
+            if type(leaving).__name__ != "SIGTERMException":
+                raise
+            return leaving
+        return None
 
     def after_batch(self, original: Method, *arguments: Any) -> None:
-        original(*arguments)
-        if self.uncommitted and not self.loop.epoch_loop.done:
+        leaving, loop = self.advance(original, *arguments), self.loop.epoch_loop
+        wanted = self.uncommitted or self.files_changed or leaving or self.snapshot_due()
+        if self.in_loop and wanted and not loop.done:
             with _library.guarded("keep a generation"):
                 if paths := self.take_uncommitted():
                     self.commit(paths, lambda: self.state(mid_epoch=True))
+            if leaving or self.files_changed or not loop._should_accumulate():
+                self.snapshot_if_due(lambda: self.snapshot_state(mid_epoch=True), stops=leaving is not None)
+        if leaving:
+            raise leaving
 
     def after_epoch(self, original: Method) -> None:
-        original()
-        if not self.in_loop:
-            return
-        with _library.guarded("keep a generation"):
-            began = time.monotonic()
-            if paths := self.take_uncommitted():
-                self.commit(paths, self.state)
-            elif (
-                self.ranks == 1 and began >= self.own_checkpoint_due and (path := self.save_own_checkpoint())
-            ):
-                # The script saves only its best weights, or none.
-                self.commit([path], self.state)
-                self.own_checkpoint_due = began + _PATIENCE * (time.monotonic() - began)
+        leaving = self.advance(original)
+        if self.in_loop:
+            with _library.guarded("keep a generation"):
+                self.keep_epoch(stops=leaving is not None)
+        if leaving:
+            raise leaving
 
-    def weights(self) -> object:
+    def keep_epoch(self, stops: bool) -> None:
+        if paths := self.take_uncommitted():
+            self.commit(paths, self.state)
+        self.snapshot_if_due(self.snapshot_state, stops)
+        began = time.monotonic()
+        if paths or self.has_snapshots or self.ranks > 1 or began < self.own_checkpoint_due:
+            return
+        if path := self.save_own_checkpoint():  # the script saves only its best weights, or none
+            self.commit([path], self.state)
+            self.own_checkpoint_due = began + _PATIENCE * (time.monotonic() - began)
+
+    def weights(self) -> tuple[int, object]:
         model = self.trainer.lightning_module
         return self.trainer.global_step, [
             _state.revision(each) for each in (*model.parameters(), *model.buffers())
@@ -343,19 +434,21 @@ class _Training(Training):
             if not weights_only and "Async" not in type(self.trainer.strategy.checkpoint_io).__name__:
                 self.uncommitted = [*self.take_uncommitted(), path]
                 self.weights_saved = self.weights()
+            else:
+                self.files_changed = True
 
     def is_left_over(self, path: Any) -> bool:
         """A checkpoint written after the resume point is written over, and gets no twin named "-v1"."""
-        attempt, step = self.call.notes.get("written", {}).get(os.path.abspath(path), (0, 0))
-        return bool(self.in_loop and 0 < attempt < _library.attempt() and step > self.started_at)
+        path = os.path.abspath(path)
+        attempt, step = self.call.notes.get("written", {}).get(path, (0, 0))
+        later = step > self.started_at or (self.files_then is not None and path not in self.files_then)
+        return bool(self.in_loop and 0 < attempt < _library.attempt() and later)
 
     def save_own_checkpoint(self) -> str | None:
         trainer = self.trainer
         if type(trainer.strategy).__name__ not in ("SingleDeviceStrategy", "DDPStrategy") or self.rehearsal:
             return None
-        random = _state.get_random()
-        checkpoint = trainer._checkpoint_connector.dump_checkpoint(False)  # on every rank: hooks may gather
-        _state.set_random(random)
+        checkpoint = lightning_dump.dump(trainer)  # on every rank: hooks may gather
         size = _state.size(trainer.lightning_module.parameters()) + sum(
             map(_state.optimizer_size, trainer.optimizers)
         )
@@ -399,9 +492,15 @@ def _run(package: Any, original: Method, trainer: Any, model: Any, *arguments: A
     return training.run(original, bound)
 
 
-def _fetcher_owner(fetcher: Any) -> object:
-    trainers = (training.trainer for training in Training.open.values() if isinstance(training, _Training))
-    return next((trainer for trainer in trainers if trainer.fit_loop._data_fetcher is fetcher), None)
+def _strategy_owner(strategy: Any) -> object:
+    return getattr(strategy.lightning_module, "_trainer", None)
+
+
+def _iterate(original: Method, fetcher: Any) -> Any:
+    for training in Training.open.values():
+        if isinstance(training, _Training) and training.data.owns(fetcher):
+            return training.data.iterate(lambda: original(fetcher), fetcher)
+    return original(fetcher)
 
 
 def hook(module: Any) -> None:
@@ -413,7 +512,9 @@ def hook(module: Any) -> None:
     epoch_loop = getattr(module, "_TrainingEpochLoop", None)
     checkpoint = modules[f"{name}.callbacks.model_checkpoint"].ModelCheckpoint
     fetcher = getattr(modules.get(f"{name}.loops.fetchers"), "_DataFetcher", None)
+    strategy = package.strategies.Strategy
     needs = {
+        strategy: "load_checkpoint",
         module.Trainer: "_run _run_stage save_checkpoint",
         fit_loop: "run setup_data on_run_start on_advance_start on_advance_end on_run_end",
         epoch_loop: "on_run_start on_advance_end",
@@ -439,7 +540,8 @@ def hook(module: Any) -> None:
     _Training.route(fit_loop, "on_advance_end", _Training.after_epoch, of_loop)
     _Training.route(epoch_loop, "on_run_start", _Training.before_batches, of_loop)
     _Training.route(epoch_loop, "on_advance_end", _Training.after_batch, of_loop)
-    _Training.route(fetcher, "__iter__", _Training.iterate, _fetcher_owner)
+    _Training.route(strategy, "load_checkpoint", _Training.load_checkpoint, _strategy_owner)
+    _training.around(fetcher, "__iter__", _iterate)
     _training.around(checkpoint, "file_exists", file_exists)
     _training.around(
         module.Trainer, "_run", lambda *arguments, **keywords: _run(package, *arguments, **keywords)

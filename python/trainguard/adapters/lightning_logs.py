@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from trainguard import _library, _saves
-from trainguard.adapters import _calls, _training
+from trainguard import _library
+from trainguard.adapters import _calls, _state, _training
 from trainguard.adapters._state import State
 from trainguard.adapters._training import Method
 
@@ -47,7 +47,7 @@ def get(trainer: Any) -> dict[int, State]:
     """Rows wait in memory for up to 100 steps, and a new column rewrites the file in place: keep both."""
     return {
         at: {
-            "file": path.read_bytes() if (path := Path(writer.metrics_file_path)).exists() else None,
+            "file": _state.get_file(Path(writer.metrics_file_path)),
             "columns": list(writer.metrics_keys),
             "waiting": list(writer.metrics),
         }
@@ -60,11 +60,8 @@ def restore(trainer: Any, logs: dict[int, State]) -> None:
         if at not in logs:
             continue
         _inherited.discard(writer)
-        writer.metrics_keys, writer.metrics = logs[at]["columns"], logs[at]["waiting"]
-        if logs[at]["file"] is None:
-            Path(writer.metrics_file_path).unlink(missing_ok=True)
-        else:
-            _saves.write_bytes(writer.metrics_file_path, logs[at]["file"])
+        writer.metrics_keys, writer.metrics = list(logs[at]["columns"]), list(logs[at]["waiting"])
+        _state.set_file(Path(writer.metrics_file_path), logs[at]["file"])
 
 
 def start_over(trainer: Any) -> None:

@@ -1,22 +1,27 @@
 """The Hugging Face Trainer.
 
-Its own resume does most of the work. We choose the folder, and add what it misses: random numbers drawn while
-loading data, whatever follows the last save of an epoch, the callbacks' counters, and a stop already decided.
+Its own resume does much of the work. We choose the folder, and add what it misses: the place in the data with
+its random numbers, whatever follows the last save of an epoch, the callbacks' counters, and a stop already
+decided. For a snapshot it starts as if afresh, and we put in what it would have loaded.
 """
 
 from __future__ import annotations
 
+import collections
+import contextlib
+import copy
 import dataclasses
 import inspect
+import json
 import os
 import sys
-from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from trainguard import _library
-from trainguard.adapters import _data, _state, _training
+from trainguard.adapters import _data, _state, _training, transformers_data
 from trainguard.adapters._state import State
 from trainguard.adapters._training import Method, Training
 
@@ -32,30 +37,32 @@ _SETTINGS = (
     "seed",
     "world_size",
 )
-_TRAINER_FIELDS = ("_total_loss_scalar", "_globalstep_last_logged", "_initial_global_step")
-# Workers draw the same random numbers only if they load the epoch's used batches again. Past this many, no.
-_MOST_BATCHES_TO_RELOAD = 2000
+_TRAINER_FIELDS = ("_total_loss_scalar", "_globalstep_last_logged", "_initial_global_step", "current_flos")
+# A subclass that has its own may keep state that only its checkpoints hold, or run another loop.
+_NOT_TO_OVERRIDE = (
+    "_load_from_checkpoint",
+    "_load_optimizer_and_scheduler",
+    "_init_training_state",
+    "_run_epoch",
+)
 _LARGEST_FINAL_OPTIMIZER = 1 << 30
 
 
 class _Training(Training):
     framework = "Transformers"
     tested = ((5, 17), (5, 27))
+    measurements = ("loss", "attributes")
     module: Any  # transformers.trainer
 
     def __init__(self, trainer: Any) -> None:
         super().__init__(trainer, trainer.args.process_index, trainer.args.world_size)
         self.uncommitted: str | None = None
         self.stopped = False
+        self.data = transformers_data.Data()
+        self.place_in_data: State | None = None  # to go back to; None leaves that to the Trainer
+        self.catching_up = False
         self.restores_random = False
-        self.catching_up: State | None = None
-        self.caught_up: Iterator[Any] | None = None  # stands in for the Trainer's, for the rest of the epoch
-        self.eval_on_start = trainer.args.eval_on_start
-        self.epoch = 0
-        # The loader runs one batch ahead, so the next batch was drawn for during the last fetch.
-        self.batches = self.last_fetched = 0
-        self.random_at_epoch: State | None = None
-        self.random_at_fetch: State | None = None
+        self.arguments = {name: getattr(trainer.args, name) for name in ("eval_on_start", "ignore_data_skip")}
 
     def describe(self) -> dict[str, object]:
         trainer = self.trainer
@@ -72,12 +79,15 @@ class _Training(Training):
             asked = self.module.get_last_checkpoint(trainer.args.output_dir) or True
         if asked is not True:  # then there is nothing to resume, and the Trainer will say so
             asked = self.first_resume(asked)
-        arguments.arguments["resume_from_checkpoint"] = None if self.finished else self.checkpoint or asked
+        afresh = self.finished or self.from_snapshot
+        arguments.arguments["resume_from_checkpoint"] = None if afresh else self.checkpoint or asked
         if trainer.args.save_only_model:
             self.notice(
-                "with save_only_model, the Trainer's checkpoints have no optimizer and cannot be resumed"
+                "with save_only_model, the Trainer's checkpoints cannot be resumed; only snapshots can"
             )
-        with self.running():
+        with self.running(), contextlib.ExitStack() as ending:
+            ending.callback(self.data.close)
+            ending.callback(self.put_arguments_back)
             output = original(*arguments.args, **arguments.kwargs)
             if self.writes and not (trainer.is_deepspeed_enabled or trainer.is_fsdp_enabled):
                 with _library.guarded("keep the result of training"):
@@ -101,36 +111,63 @@ class _Training(Training):
         self.confirm(self.trainer.args.device)
         return self.module.TrainOutput(*self.saved["output"])
 
+    def exportable(self) -> dict[str, Any]:
+        """By name, since the Trainer's own resume may replace these callbacks."""
+        callbacks = self.trainer.callback_handler.callbacks
+        names = collections.Counter(type(each).__name__ for each in callbacks)
+        exportable = (each for each in callbacks if isinstance(each, self.module.ExportableState))
+        return {type(each).__name__: each for each in exportable if names[type(each).__name__] == 1}
+
     def common_state(self) -> State:
+        state = self.trainer.state
         return {
-            "trainer_state": dataclasses.asdict(self.trainer.state),
+            "trainer_state": {field.name: getattr(state, field.name) for field in dataclasses.fields(state)},
             "modes": _state.get_modes(self.trainer.model),
             "attributes": self.attributes.get(),
+            "exported": {
+                name: each.state().get("attributes", {}) for name, each in self.exportable().items()
+            },
             "random": _state.get_random(),
         }
 
+    def restore_trainer_state(self, saved: State) -> None:
+        state = self.trainer.state
+        vars(state).update(copy.deepcopy(saved["trainer_state"]))
+        if not self.finished and not os.path.isdir(state.best_model_checkpoint or "."):
+            state.best_model_checkpoint = None  # a later save, which will be made again, has removed it
+
     def restore_common(self, saved: State) -> None:
-        vars(self.trainer.state).update(saved["trainer_state"])
+        self.restore_trainer_state(saved)
         _state.set_modes(self.trainer.model, saved["modes"])
+        for name, callback in self.exportable().items():
+            for attribute, value in saved.get("exported", {}).get(name, {}).items():
+                setattr(callback, attribute, copy.deepcopy(value))
         self.attributes.set(saved["attributes"])
         self.set_random(saved["random"])
 
-    def keep_result(self, output: Any) -> None:
-        """The script may delete the Trainer's checkpoints, so this is a copy. It leaves out weights that
-        training never changed, which are most of a model that is tuned with LoRA."""
+    def weights(self) -> State:
+        """Like the Trainer's checkpoints, this leaves out the frozen base of a model that PEFT tunes."""
         model, optimizer = self.trainer.model, self.trainer.optimizer
-        frozen = {
-            name
-            for name, weight in model.named_parameters(remove_duplicate=False)
-            if not weight.requires_grad and weight not in optimizer.state
-        }
-        if self.call.notes.get("resume"):
-            frozen.clear()  # they came from the user's checkpoint, which a skipped call does not load
-        weights = {name: value for name, value in model.state_dict().items() if name not in frozen}
+        if not self.module._is_peft_model(model):
+            return dict(model.state_dict())
+        parameters = model.named_parameters(remove_duplicate=False)
+        kept = {name for name, weight in parameters if weight.requires_grad or weight in optimizer.state}
+        kept |= {name for name, _ in model.named_buffers(remove_duplicate=False)}
+        return {name: value for name, value in model.state_dict().items() if name in kept}
+
+    def restore_weights(self, weights: State) -> None:
+        unexpected = self.trainer.model.load_state_dict(weights, strict=False).unexpected_keys
+        if unexpected:
+            self.fail(f"the model has no {unexpected[0]}, which the trained one had")
+
+    def keep_result(self, output: Any) -> None:
+        """The script may delete the Trainer's checkpoints, so this is a copy."""
+        weights, optimizer = self.weights(), self.trainer.optimizer
         optimizer_size = _state.optimizer_size(optimizer)
         small = optimizer_size <= _LARGEST_FINAL_OPTIMIZER
         if self.has_room(_state.size(filter(torch.is_tensor, weights.values())) + small * optimizer_size):
             result = {"weights": weights, "optimizer": optimizer.state_dict() if small else None}
+            result["evaluation"] = self.data.evaluation.state()
             self.finish([], lambda: {**self.common_state(), **result, "output": tuple(output)})
 
     def load_onto(self) -> str | None:
@@ -138,9 +175,7 @@ class _Training(Training):
 
     def restore_result(self, saved: State) -> None:
         trainer = self.trainer
-        unexpected = trainer.model.load_state_dict(saved["weights"], strict=False).unexpected_keys
-        if unexpected:
-            self.fail(f"the model has no {unexpected[0]}, which the trained one had")
+        self.restore_weights(saved["weights"])
         if saved["optimizer"]:
             trainer.create_optimizer()
             trainer.optimizer.load_state_dict(saved["optimizer"])
@@ -149,6 +184,10 @@ class _Training(Training):
         if trainer.neftune_noise_alpha is not None:
             trainer.neftune_hook_handle.remove()
         trainer.is_in_train = False
+        # Training had started these persistent workers. A later evaluation must not draw a seed for them.
+        self.data.evaluation.waiting = dict(saved.get("evaluation", {}))
+        for name in saved.get("evaluation", ()) if trainer.eval_dataset is not None else ():
+            trainer.get_eval_dataloader(name if isinstance(trainer.eval_dataset, dict) else None)
         self.restore_common(saved)
 
     def state(self) -> State:
@@ -160,33 +199,78 @@ class _Training(Training):
             "stop": trainer.control.should_training_stop,
             "rates": _state.get_rates(trainer.optimizer),
             "scheduler": None if trainer.is_deepspeed_enabled else trainer.lr_scheduler.state_dict(),
-            "epoch_so_far": {
-                "batches": self.batches,
-                "last_fetched": self.last_fetched,
-                "random_at_epoch": self.random_at_epoch,
-                "random_at_fetch": self.random_at_fetch,
-            },
+            "place": self.data.state(),
         }
 
+    def snapshot_state(self) -> State:
+        trainer, scaler = self.trainer, self.trainer.accelerator.scaler
+        return {
+            **self.state(),
+            "weights": self.weights(),
+            "optimizer": trainer.optimizer.state_dict(),
+            "scaler": None if scaler is None else scaler.state_dict(),
+        }
+
+    def obstacle(self) -> str:
+        trainer, kind = self.trainer, type(self.trainer)
+        if trainer.is_deepspeed_enabled or trainer.is_fsdp_enabled:
+            return "it uses DeepSpeed or FSDP"
+        if trainer.args.auto_find_batch_size:
+            return "auto_find_batch_size may start it over"
+        for name in _NOT_TO_OVERRIDE:
+            if getattr(kind, name) is not getattr(self.module.Trainer, name):
+                return f"{kind.__name__} has its own {name}"
+        return "" if self.data.position is not None else "its loader is of a kind that we cannot follow"
+
+    def init_state(self, original: Method, *arguments: Any, **keywords: Any) -> Any:
+        """Returns the epochs, and the batches of the next, that are done. The Trainer would reckon them from
+        the step, which goes wrong once an epoch has been cut short or an iterable data set has run out."""
+        done, saved = original(*arguments, **keywords), self.saved
+        if not saved or not saved.get("place"):
+            return done
+        self.place_in_data = place = saved["place"]
+        if self.from_snapshot:
+            with self.restoring():
+                self.restore_trainer_state(saved)
+        return (
+            (self.trainer.state.num_train_epochs, 0) if saved["stop"] else (place["epoch"], place["batches"])
+        )
+
     def train_begin(self, original: Method, *arguments: Any, **keywords: Any) -> Any:
+        trainer, saved = self.trainer, self.saved
+        if saved and self.from_snapshot:
+            with self.restoring():
+                self.restore_weights(saved.pop("weights"))
+                trainer.optimizer.load_state_dict(saved.pop("optimizer"))
+                if saved["scaler"]:
+                    trainer.accelerator.scaler.load_state_dict(saved["scaler"])
         control = original(*arguments, **keywords)
         if not self.checkpoint:
             return control
-        trainer, saved = self.trainer, self.saved
         with self.restoring():
-            on_disk = type(trainer.state).load_from_json(os.path.join(self.checkpoint, "trainer_state.json"))
-            self.expect("global step", trainer.state.global_step, on_disk.global_step)
-            self.expect("batch size", trainer._train_batch_size, on_disk.train_batch_size)
+            if saved:
+                then = saved["trainer_state"]
+            else:
+                then = json.loads(Path(self.checkpoint, "trainer_state.json").read_bytes())
+            self.expect("global step", trainer.state.global_step, then["global_step"])
+            self.expect("batch size", trainer._train_batch_size, then["train_batch_size"])
             trainer.args.eval_on_start = False  # it is in the log already
             if saved:
                 self.restore(saved)
+                self.find_doubts()
             else:
                 self.doubts.append("random numbers drawn for data, and callbacks' counters, start afresh")
+        if saved and self.place_in_data and not self.stopped:
+            self.restores_random, self.catching_up = True, self.place_in_data["batches"] > 0
+            if self.catching_up:
+                trainer.args.ignore_data_skip = False
+                return control
+            self.doubts += self.data.restore(self.place_in_data, trainer.callback_handler.train_dataloader)
         self.confirm(trainer.args.device)
         return control
 
     def restore(self, saved: State) -> None:
-        trainer, loader = self.trainer, self.trainer.callback_handler.train_dataloader
+        trainer = self.trainer
         self.restore_common(saved)
         vars(trainer).update(saved["trainer"])
         if saved["loss"] is not None:
@@ -195,93 +279,89 @@ class _Training(Training):
         if saved["scheduler"]:
             trainer.lr_scheduler.load_state_dict(saved["scheduler"])
         self.stopped = saved["stop"]
+
+    def find_doubts(self) -> None:
         if self.stopped:
             return
-        self.doubts += _data.doubts([loader])
         self.doubts += [
             f"{name} holds a network that was not saved"
-            for name in self.attributes.unsaved(trainer.model, "")
+            for name in self.attributes.unsaved(self.trainer.model, "")
         ]
-        if self.ranks > 1 or not _data.is_indexed(loader) or not hasattr(trainer, "_run_epoch"):
-            return
-        steps_in_epoch = -(-len(loader) // trainer.args.gradient_accumulation_steps)
-        will_skip = trainer.state.global_step % steps_in_epoch * trainer.args.gradient_accumulation_steps
-        so_far = saved["epoch_so_far"]
-        if so_far["batches"] != will_skip or (will_skip and trainer.args.ignore_data_skip):
-            self.doubts.append("the Trainer goes on at another place in the epoch's data")
-            return
-        if loader.num_workers and will_skip > _MOST_BATCHES_TO_RELOAD:
-            self.doubts.append(
-                "if loader workers augment at random, they do so differently until the epoch ends"
-            )
-        self.restores_random = True
-        self.catching_up = saved if will_skip else None
+        if not self.place_in_data and self.ranks == 1:
+            self.doubts.append("the Trainer finds its own place in the data, with other random numbers")
 
     def load_random(self, original: Method, *arguments: Any) -> None:
         if not self.restores_random:
             original(*arguments)
 
+    def put_arguments_back(self) -> None:
+        for name, value in self.arguments.items():
+            setattr(self.trainer.args, name, value)
+
     def run_epoch(self, original: Method, *arguments: Any, **keywords: Any) -> None:
-        self.trainer.args.eval_on_start = self.eval_on_start
         if self.stopped:  # the Trainer would make one more step before it looked
             self.trainer.control.should_training_stop = True
             return
-        self.epoch = keywords["epoch"] if "epoch" in keywords else arguments[1]
-        self.batches, self.random_at_epoch = 0, None
+        if self.catching_up:  # a snapshot gave it none, and without one it would not skip
+            keywords["resume_from_checkpoint"] = self.checkpoint
+        if self.ranks == 1 and "train_dataloader" in keywords:
+            with _library.guarded("follow the Trainer's loader"):
+                keywords["train_dataloader"] = self.data.begin(
+                    keywords["epoch"], keywords["train_dataloader"]
+                )
         original(*arguments, **keywords)
-        self.batches, self.caught_up = 0, None
-        self.commit_saved()
+        self.data.end()
+        self.rest()
 
-    def get_batches(
-        self, original: Method, iterator: Iterator[Any], count: int, *arguments: Any, **keywords: Any
-    ) -> Any:
-        self.trainer.args.eval_on_start = self.eval_on_start
-        self.commit_saved()
+    def skip_batches(self, original: Method, loader: Any, count: int) -> Any:
+        """The Trainer wants a loader for the rest of an epoch."""
+        if not (self.catching_up and self.saved and self.place_in_data):
+            return self.data.skip(original, loader, count)
+        self.catching_up = False
+        loader, doubts = self.data.catch_up(original, self.place_in_data)
+        self.doubts += doubts
+        with self.restoring():
+            self.restore(self.saved)  # the callbacks have begun this epoch for a second time
+        self.confirm(self.trainer.args.device)
+        return loader
+
+    def make_loader(self, original: Method, *arguments: Any, **keywords: Any) -> Any:
+        loader = original(*arguments, **keywords)
+        if self.ranks == 1 and keywords.get("dataloader_key"):
+            with _library.guarded("follow the Trainer's loader"):
+                self.data.follow_evaluation(keywords["dataloader_key"], loader)
+        return loader
+
+    def get_batches(self, original: Method, *arguments: Any, **keywords: Any) -> Any:
         if self.catching_up:
-            self.caught_up, self.catching_up = self.catch_up(self.catching_up), None
-        self.random_at_fetch = _state.get_random(devices=False)
-        self.random_at_epoch = self.random_at_epoch or self.random_at_fetch
-        self.batches, self.last_fetched = self.batches + count, count
-        return original(self.caught_up or iterator, count, *arguments, **keywords)
-
-    def catch_up(self, saved: State) -> Iterator[Any]:
-        """An iterator that stands where the epoch's did, with the batch that it had loaded ahead."""
-        skip_first_batches = sys.modules["accelerate"].skip_first_batches
-        so_far, loader = saved["epoch_so_far"], self.trainer.callback_handler.train_dataloader
-        before_last_fetch = so_far["batches"] - so_far["last_fetched"]
-        reload = loader.num_workers and so_far["batches"] <= _MOST_BATCHES_TO_RELOAD
-        skipped = 0 if reload else max(before_last_fetch - 1, 0)
-        if hasattr(loader, "set_epoch"):
-            loader.set_epoch(self.epoch)
-        if skipped:
-            loader = skip_first_batches(loader, skipped)
-            if hasattr(loader, "set_epoch"):
-                loader.set_epoch(self.epoch)
-        self.set_random(so_far["random_at_epoch"])
-        iterator: Iterator[Any] = iter(loader)
-        for at in range(skipped, so_far["batches"]):
-            if at == before_last_fetch and at > 0:
-                self.set_random(so_far["random_at_fetch"])
-            next(iterator)
-        self.set_random(saved["random"])
-        self.batches, self.random_at_epoch = so_far["batches"], so_far["random_at_epoch"]
-        return iterator
+            self.fail("the Trainer did not go on in the middle of its epoch")
+        if self.data.fetched:
+            if not self.data.exhausted:
+                self.rest()
+        else:
+            self.put_arguments_back()
+        batches = original(*arguments, **keywords)
+        self.data.count(len(batches[0]))
+        return batches
 
     def save_checkpoint(self, original: Method, *arguments: Any, **keywords: Any) -> None:
         original(*arguments, **keywords)
         trainer = self.trainer
         if self.ranks > 1:
             trainer.accelerator.wait_for_everyone()  # each rank has files of its own in the folder
-        if not trainer.args.save_only_model:
+        if trainer.args.save_only_model:
+            self.files_changed = True
+        else:
             self.uncommitted = os.path.join(
                 trainer.args.output_dir, f"checkpoint-{trainer.state.global_step}"
             )
 
-    def commit_saved(self) -> None:
-        """Where the loop is at rest: before a step, or after an epoch's evaluation."""
+    def rest(self) -> None:
+        """Where the loop is at rest: between two steps, or after an epoch's evaluation."""
         folder, self.uncommitted = self.uncommitted, None
         if folder and os.path.isdir(folder):
             self.commit([folder], self.state)
+        self.snapshot_if_due(self.snapshot_state)
 
 
 def _train(original: Method, trainer: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -292,6 +372,7 @@ def _train(original: Method, trainer: Any, *arguments: Any, **keywords: Any) -> 
         _library.notice("a hyperparameter search, or a Trainer on several machines, is not resumed unaided")
         return original(trainer, *arguments, **keywords)
     with _library.guarded("prepare to resume the Trainer"):
+        _Training.version = sys.modules["transformers"].__version__
         training = _Training(trainer)
         training.place(training.describe())
     if id(trainer) not in Training.open:
@@ -304,6 +385,13 @@ def _handler_owner(handler: Any) -> object:
     return next((trainer for trainer in trainers if trainer.callback_handler is handler), None)
 
 
+def _skip_first_batches(original: Method, loader: Any, count: int = 0) -> Any:
+    for training in Training.open.values():
+        if isinstance(training, _Training):
+            return training.skip_batches(original, loader, count)
+    return original(loader, count)
+
+
 def hook(module: Any) -> None:
     trainer, version = module.Trainer, sys.modules["transformers"].__version__
     routes: dict[str, Method] = {
@@ -312,12 +400,21 @@ def hook(module: Any) -> None:
         "_load_rng_state": _Training.load_random,
         "_save_checkpoint": _Training.save_checkpoint,
     }
-    needs = {trainer: " ".join(["train", *routes]), module: "CallbackHandler TrainOutput"}
+    needs = {
+        trainer: " ".join(["train", *routes]),
+        module: "CallbackHandler ExportableState TrainOutput _is_peft_model",
+    }
     if not _training.can_hook(_Training.framework, version, needs):
         return
-    if hasattr(trainer, "_run_epoch"):  # from version 5
-        routes["_run_epoch"] = _Training.run_epoch
-    _Training.module, _Training.version = module, version
+    later: dict[str, Method] = {
+        "_run_epoch": _Training.run_epoch,
+        "_init_training_state": _Training.init_state,
+        "_get_dataloader": _Training.make_loader,
+    }
+    if all(hasattr(trainer, name) for name in later):  # from version 5
+        routes.update(later)
+        _training.around(module, "skip_first_batches", _skip_first_batches)
+    _Training.module = module
     for name, method in routes.items():
         _Training.route(trainer, name, method)
     _Training.route(module.CallbackHandler, "on_train_begin", _Training.train_begin, _handler_owner)

@@ -2,12 +2,13 @@
 
 Its own resume rebuilds the model from last.pt, which holds only half-precision averaged weights. So we let it
 set the training up just as it did the first time, and then put the whole state in from the sidecar. Its own
-resume is the fallback for when there is no usable sidecar.
+resume is the fallback for when there is no usable sidecar. A snapshot is such a sidecar, from any step.
 """
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import pathlib
 import sys
@@ -16,7 +17,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from trainguard import _library, _saves
+from trainguard import _library, _saves, _snapshot
 from trainguard.adapters import _calls, _state, _training, ultralytics_loader
 from trainguard.adapters._state import State
 from trainguard.adapters._training import Method, Training
@@ -66,6 +67,7 @@ def _atomic_writes(folder: Path) -> Iterator[None]:
 class _Training(Training):
     framework = "Ultralytics"
     tested = ((8, 4), (8, 4))
+    measurements = ("trainer", "attributes")
     engine: Any  # ultralytics.engine.trainer
 
     def __init__(self, trainer: Any) -> None:
@@ -76,7 +78,7 @@ class _Training(Training):
         self.no_epochs_left = False
         self.started = False
         self.torn_down = False
-        self.saved_this_epoch = False
+        self.in_epoch = self.saved_this_epoch = False
         # Gradients add up over batches, across the end of an epoch too. Batches count from the run's start.
         self.batch = -1
         self.stepped_at = -1
@@ -150,7 +152,7 @@ class _Training(Training):
         trainer = self.trainer
         if self.saved:
             fields = self.saved["trainer"]
-            trainer.start_epoch = fields["epoch"] + 1
+            trainer.start_epoch = fields["epoch"] + (not self.saved.get("batches_done"))
             trainer.epochs = fields["epochs"]
             self.no_epochs_left = self.finished or fields["stop"]
         elif self.checkpoint:
@@ -205,16 +207,38 @@ class _Training(Training):
             raise _NoEpochsLeft
         if event == "on_train_epoch_start" and not self.started:
             self.start()
+        if event == "on_train_batch_start" and self.saved:
+            self.fail("Ultralytics did not go on in the middle of its epoch")
         with _library.guarded("follow Ultralytics' training"):
             self.before_callbacks(event)
         original(event)
         if event == "on_train_start" and self.no_epochs_left:
             self.start()
             raise _NoEpochsLeft
-        if event == "on_fit_epoch_end" and self.saved_this_epoch:
-            # Only now is the epoch over: callbacks have logged it, and may have stopped the training.
-            self.saved_this_epoch = False
+        # An epoch's end needs what only a batch sets up, so a resume must have one left to make.
+        if event == "on_train_batch_end" and self.stepped_at == self.batch and self.batches_done():
+            self.snapshot_if_due(lambda: self.state(mid_epoch=True))
+        if event == "on_fit_epoch_end" and self.in_epoch:  # the final evaluation sends this event too
+            self.end_epoch()
+
+    def batches_done(self) -> int:
+        """In this epoch; 0 once it has had its last."""
+        return 0 if self.trainer.stop else (self.batch + 1) % len(self.trainer.train_loader)
+
+    def end_epoch(self) -> None:
+        """Only now is the epoch over: callbacks have logged it, and may have stopped the training."""
+        saved, self.saved_this_epoch, self.in_epoch = self.saved_this_epoch, False, False
+        if saved:
             self.commit(self.weights(), self.state)
+        self.snapshot_if_due(self.state)
+        if self.trainer.stop:
+            _snapshot.stop()
+
+    def obstacle(self) -> str:
+        kind = type(self.trainer)
+        if kind._do_train is not self.engine.BaseTrainer._do_train:
+            return f"{kind.__name__} has a training loop of its own"
+        return "" if self.loader.followed else "its loader is of a kind that we cannot follow"
 
     def before_callbacks(self, event: str) -> None:
         trainer = self.trainer
@@ -231,7 +255,7 @@ class _Training(Training):
             self.first_epoch = self.saved["first_epoch"] if self.saved else trainer.start_epoch
         elif event == "on_train_epoch_start":
             self.batch = trainer.epoch * len(trainer.train_loader) - 1
-            self.updates = trainer.ema.updates
+            self.updates, self.in_epoch = trainer.ema.updates, True
         elif event == "on_train_batch_start":
             self.batch += 1
             self.loader.batch_came()
@@ -280,10 +304,12 @@ class _Training(Training):
             if not os.path.exists(path):
                 _saves.write_bytes(path, content)
 
-    def state(self) -> State:
+    def state(self, mid_epoch: bool = False) -> State:
         trainer, model = self.trainer, self.model
+        fields = {name: getattr(trainer, name) for name in _TRAINER_FIELDS if hasattr(trainer, name)}
         return {
-            "trainer": {name: getattr(trainer, name) for name in _TRAINER_FIELDS if hasattr(trainer, name)},
+            "trainer": {**fields, "loss": None if trainer.loss is None else trainer.loss.detach()},
+            "batches_done": self.batches_done() if mid_epoch else 0,
             "first_epoch": self.first_epoch,
             "batch_size": trainer.batch_size,
             "batches": len(trainer.train_loader),
@@ -299,7 +325,7 @@ class _Training(Training):
             "scaler": trainer.scaler.state_dict(),
             "stopper": vars(trainer.stopper),
             "seconds": time.time() - trainer.train_time_start,
-            "results": trainer.csv.read_bytes() if trainer.csv.exists() else None,
+            "results": _state.get_file(trainer.csv),
             "attributes": self.attributes.get(),
             "loader": self.loader.state(),
             "random": _state.get_random(),
@@ -315,8 +341,9 @@ class _Training(Training):
         if not self.saved:
             return
         trainer, saved = self.trainer, self.saved
+        done = saved.get("batches_done", 0)
         if not self.no_epochs_left:
-            self.expect("number of finished epochs", trainer.epoch, saved["trainer"]["epoch"] + 1)
+            self.expect("number of finished epochs", trainer.epoch, saved["trainer"]["epoch"] + (not done))
         self.expect("batch size", trainer.batch_size, saved["batch_size"])
         self.expect("number of batches in an epoch", len(trainer.train_loader), saved["batches"])
         with self.restoring():
@@ -326,13 +353,38 @@ class _Training(Training):
                 self.put_weights_back()
             if not self.no_epochs_left:
                 trainer.epoch = trainer.start_epoch
-                self.doubts += self.loader.restore(saved["loader"])
+                self.doubts += self.loader.restore(saved["loader"], done)
                 self.keep_rhythm()
                 self.find_doubts(saved)
             self.set_random(saved["random"])
-        self.confirm(trainer.device)
+        if done:
+            self.engine.enumerate = self.enumerate_rest
+        else:
+            self.end_resume()
+
+    def end_resume(self) -> None:
+        self.confirm(self.trainer.device)
         if not self.finished:
             self.saved = None
+
+    def enumerate_rest(self, items: Any, start: int = 0) -> Iterator[tuple[int, Any]]:
+        """Stands in for `enumerate` in Ultralytics' module. The loop's warm-up, steps and mean loss all go by
+        the batch's number in `enumerate(self.train_loader)`, which is the only way to set it."""
+        return self.rest_of_epoch() if items is self.trainer.train_loader else enumerate(items, start)
+
+    def rest_of_epoch(self) -> Iterator[tuple[int, Any]]:
+        del self.engine.enumerate
+        trainer, saved = self.trainer, self.saved
+        assert saved is not None
+        with self.restoring():  # the scheduler and the callbacks have begun this epoch for a second time
+            self.restore(saved)
+            self.set_random(saved["random"])
+        done = saved["batches_done"]
+        self.batch += done
+        self.end_resume()
+        del saved
+        loader = trainer.train_loader
+        yield from enumerate(itertools.islice(loader, len(loader) - done), done)
 
     def restore(self, saved: State) -> None:
         trainer, model = self.trainer, self.model
@@ -352,8 +404,8 @@ class _Training(Training):
             trainer.scaler.load_state_dict(saved["scaler"])
         vars(trainer.stopper).update(saved["stopper"])
         trainer.train_time_start = time.time() - saved["seconds"]
-        if saved["results"] and self.rank == 0:
-            _saves.write_bytes(trainer.csv, saved["results"])
+        if self.rank == 0:
+            _state.set_file(trainer.csv, saved["results"])
         self.attributes.set(saved["attributes"])
 
     def find_doubts(self, saved: State) -> None:
@@ -395,6 +447,7 @@ def hook(engine: Any) -> None:
     if not _training.can_hook(_Training.framework, version, needs):
         return
     _Training.engine, _Training.version = engine, version
+    ultralytics_loader.hook(sys.modules.get("ultralytics.data.build"))
     _training.around(trainer, "check_resume", _check_resume)
     for name, method in routes.items():
         _Training.route(trainer, name, method)
