@@ -68,13 +68,14 @@ def test_inference_goes_on_where_it_was_and_writes_each_line_once():
         model = torch.nn.Linear(1, 1)
         with open("answers.txt", "a") as answers, torch.no_grad():
             print("heading", file=answers)
-            run = trainguard.Run(answers, total=0.0)
+            run = trainguard.Run(answers, total=0.0, scores=[])
             for index, batch in run.enumerate(torch.utils.data.DataLoader(torch.arange(20.0)), 1):
                 answer = model(batch).item() + torch.rand(1).item()
                 print(index, answer, file=answers, flush=True)
                 run.total += answer
+                run.scores.append((7 - batch).sqrt())  # a metric's NaNs poison no snapshot
                 record_step(".", index)
-        print(run.total)
+        print(run.total, run.scores)
     """)
     result = trainguard("run", "--snapshot-every", 5, "--", *job, env={"FAULTS": "kill@3:now kill@13:now"})
     assert result.returncode == 0, result.stderr

@@ -18,6 +18,7 @@ from trainguard.adapters import _state
 State = dict[str, Any]
 
 _IN_PLACE = "state of"  # the key that tells an object's state from a value
+_MEASURED = "measured as"  # and a small tensor that is kept by value, and may rightly hold NaNs
 _DEEPEST = 4
 _SEQUENCES = (list, collections.deque)
 
@@ -113,10 +114,16 @@ class Kept:
             self.write(weight, saved)
 
     def get_one(self, value: Any) -> Any:
-        return {_IN_PLACE: type(value).__name__, **self.read(value)} if id(value) in self.held else value
+        if id(value) in self.held:
+            return {_IN_PLACE: type(value).__name__, **self.read(value)}
+        if type(value) is torch.Tensor and not (value.is_leaf and value.requires_grad):
+            return {_MEASURED: _state.as_bits(value)}
+        return value
 
     def set_one(self, current: Any, saved: Any) -> Any:
         """Returns what the script should now hold."""
+        if type(saved) is dict and _MEASURED in saved:
+            return _state.from_bits(saved[_MEASURED])
         if type(saved) is not dict or _IN_PLACE not in saved:
             return saved
         if saved[_IN_PLACE] != type(current).__name__:
@@ -139,9 +146,10 @@ class Kept:
             return {"size": os.fstat(value.fileno()).st_size}
         if _is_leaf(value):
             return {"value": value}
-        held = self.held  # a history may be long, so this loop is kept tight
+        held, tensor = self.held, torch.Tensor  # a history may be long, so this loop is kept tight
         if isinstance(value, (tuple, *_SEQUENCES)):
-            return {"members": [self.get_one(member) if id(member) in held else member for member in value]}
+            members = [self.get_one(one) if id(one) in held or type(one) is tensor else one for one in value]
+            return {"members": members}
         return {"members": {name: self.get_one(member) for name, member in _members(value)}}
 
     def write(self, value: Any, saved: State) -> None:
