@@ -197,7 +197,9 @@ class Training:
         try:
             yield
         except Exception as error:
-            self.fail(f"its saved state could not be restored ({type(error).__name__}: {error})")
+            cause = f"{type(error).__name__}: {error}"[:350]
+            way_around = "; `trainguard resume --no-snapshots` prefers a checkpoint" * self.from_snapshot
+            self.fail(f"its saved state could not be restored ({cause}){way_around}")
 
     def fail(self, why: str) -> NoReturn:
         _library.resumed(_library.FAILED, why[:500])
