@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from trainguard import _randomness, _saves
+from trainguard import _randomness
 
 VERSION = 1
 State = dict[str, Any]
@@ -47,6 +47,8 @@ def get_file(path: Path) -> torch.Tensor | None:
 
 
 def set_file(path: Path, content: torch.Tensor | bytes | None) -> None:
+    from trainguard import _saves  # which needs a supervisor, as `Run` and so this module do not
+
     if content is None:
         path.unlink(missing_ok=True)
     else:
