@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_LINE = 16 << 20, MOST_WAITING = 64, RESERVE = 64 << 10 };
+enum { LONGEST_LINE = 16 << 20, READ_SIZE = 64 << 10, MOST_WAITING = 64, RESERVE = 64 << 10 };
 
 static bool apply_line(tg_history *history, const char *line, size_t size, const char *path,
                        tg_error *error) {
@@ -18,16 +18,24 @@ static bool apply_line(tg_history *history, const char *line, size_t size, const
     return ok;
 }
 
+/* For one more read after the `held` bytes of a line. */
+static bool make_room(char **buffer, size_t held, const char *path, tg_error *error) {
+    if (held >= LONGEST_LINE)
+        return tg_fail(error, TG_ERROR_OTHER, "%s is no journal: it has a line of over 16 MiB", path);
+    char *larger = realloc(*buffer, held + READ_SIZE);
+    if (!larger)
+        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    *buffer = larger;
+    return true;
+}
+
 bool tg_journal_replay(const char *path, tg_history *history, tg_error *error) {
     tg_file file = TG_NO_FILE;
-    char *buffer = malloc(LONGEST_LINE); /* only the pages that a line needs are ever touched */
-    bool ok = buffer ? tg_file_open(&file, path, TG_OPEN_READ, error)
-                     : tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
-    for (size_t held = 0, got = 1; ok && buffer && got;) {
-        size_t room = LONGEST_LINE - held, start = 0;
-        ok = room ? tg_file_read(file, buffer + held, room < 65536 ? room : 65536, &got, error) ||
-                        tg_error_context(error, "%s", path)
-                  : tg_fail(error, TG_ERROR_OTHER, "%s is no journal: it has a line of over 16 MiB", path);
+    char *buffer = NULL;
+    bool ok = tg_file_open(&file, path, TG_OPEN_READ, error);
+    for (size_t held = 0, got = 1; ok && got && (ok = make_room(&buffer, held, path, error)) && buffer;) {
+        size_t start = 0;
+        ok = tg_file_read(file, buffer + held, READ_SIZE, &got, error) || tg_error_context(error, "%s", path);
         for (char *end, *from = buffer + held;
              ok && (end = memchr(from, '\n', (size_t)(buffer + held + got - from)));) {
             ok = apply_line(history, buffer + start, (size_t)(end - buffer) - start, path, error);
