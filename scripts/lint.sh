@@ -25,8 +25,11 @@ fi
 # PyPI's clang-tidy 14 comes without the compiler's own headers, such as stddef.h.
 headers=$("${CLANG:-clang}" -print-resource-dir) || exit
 
+# With its default of 225,000 steps for a function, the analyzer takes four times as long.
+options=(-resource-dir="$headers" -Xclang -analyzer-config -Xclang max-nodes=50000)
+
 tidy() {
-    xargs -0 -r -P "$(nproc)" -I FILE clang-tidy --quiet --extra-arg=-resource-dir="$headers" FILE "$@" 2>&1 |
+    xargs -0 -r -P "$(nproc)" -I FILE clang-tidy --quiet "${options[@]/#/--extra-arg=}" FILE "$@" 2>&1 |
         sed '/ warnings\? generated\.$/d'
 }
 

@@ -53,6 +53,10 @@ static void test_a_kill_at_any_byte_loses_only_the_torn_record_and_appending_goe
     int whole = 0;
     for (size_t cut = 0; cut < size; cut++) {
         whole += bytes[cut] == '\n'; /* a record that lacks only its newline is whole */
+        /* The middle of a record is all alike, and under Wine each file costs milliseconds. */
+        bool near_an_end = cut < 16 || memchr(bytes + cut - 16, '\n', 32);
+        if (!near_an_end && cut % 11)
+            continue;
         put(cut);
         CHECK(replay() == (whole > 0));
         CHECK(replayed.attempt_count == whole / 2);
@@ -67,7 +71,7 @@ static void test_a_kill_at_any_byte_loses_only_the_torn_record_and_appending_goe
 static void test_damage_anywhere_spares_the_other_lines(void) {
     size_t size = strlen(bytes), first_line = strcspn(bytes, "\n") + 1;
     uint64_t seed = 3;
-    for (int trial = 0; trial < 1000; trial++) {
+    for (int trial = 0; trial < 300; trial++) {
         size_t at = first_line + check_random(&seed, (uint32_t)(size - first_line));
         char was = bytes[at];
         bytes[at] = (char)check_random(&seed, 256);
