@@ -26,6 +26,9 @@ TG_DOWNLOADS ?= $(CURDIR)/build/downloads
 export TG_WINE ?= $(CURDIR)/build/wine
 MINGW = -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/mingw.cmake
 
+# Builds that only tests run compile sooner without full debug information.
+LINES_ONLY = "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O2 -g1 -DNDEBUG"
+
 # Names from scripts/require.sh.
 BUILD_NEEDS = compiler cmake ninja
 TEST_NEEDS = $(BUILD_NEEDS) python git c++ clang sanitizers libdw
@@ -77,7 +80,7 @@ test-c: dev ## run the C tests
 
 test-sanitized: ## run the C tests under ASan and UBSan
 	@scripts/require.sh sanitizers
-	$(call build,asan,-DTG_TESTS=ON -DTG_WERROR=ON -DTG_SANITIZE=ON)
+	$(call build,asan,-DTG_TESTS=ON -DTG_WERROR=ON -DTG_SANITIZE=ON $(LINES_ONLY))
 	cd build/asan && ctest -j 2 --output-on-failure --no-tests=error
 
 test-python: dev $(call environment,test) ## run the end-to-end tests
@@ -95,7 +98,7 @@ test-windows: test-windows-c ## run the C tests and end-to-end tests for Windows
 
 windows-dev:
 	@scripts/require.sh mingw
-	$(call build,windows,$(MINGW) -DTG_TESTS=ON -DTG_WERROR=ON)
+	$(call build,windows,$(MINGW) -DTG_TESTS=ON -DTG_WERROR=ON $(LINES_ONLY))
 
 # The wheel comes last, so that two builds do not download the same archives at once.
 test-windows-c: windows-dev $(TG_WINE)/installed
