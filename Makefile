@@ -46,7 +46,7 @@ define build
 @cmake --build build/$(1)
 endef
 
-.PHONY: all help demo install test test-quick test-c test-sanitized test-python fuzz lint format bench clean
+.PHONY: all help demo install test test-quick test-c test-sanitized test-python test-thorough fuzz lint format bench clean
 .PHONY: windows windows-dev test-windows test-windows-c test-windows-python dev demo-needs test-needs system-packages
 
 all: ## build build/release/bin/trainguard
@@ -84,7 +84,10 @@ test-sanitized: ## run the C tests under ASan and UBSan
 	cd build/asan && ctest -j 2 --output-on-failure --no-tests=error
 
 test-python: dev $(call environment,test) ## run the end-to-end tests
-	$(PYTEST) --durations=10 $(ARGS)
+	$(PYTEST) -m 'not thorough' --durations=10 $(ARGS)
+
+test-thorough: dev $(call environment,test) ## run the long end-to-end tests that `make test` leaves out
+	$(PYTEST) -m thorough --durations=10 $(ARGS)
 
 windows: $(call environment,lint) ## build a wheel and a zip for Windows, in dist/
 	@scripts/require.sh $(BUILD_NEEDS) mingw

@@ -49,8 +49,9 @@ def survive_kills(count, device):
 
 
 @pytest.mark.posix
-def test_loop_killed_at_fifty_random_moments_ends_as_if_undisturbed():
-    survive_kills(int(os.environ.get("TG_KILLS", "50")), "cpu")
+@pytest.mark.parametrize("kills", [5, pytest.param(50, marks=pytest.mark.thorough)])
+def test_loop_killed_at_random_moments_ends_as_if_undisturbed(kills):
+    survive_kills(kills, "cpu")
 
 
 @pytest.mark.gpu
@@ -59,7 +60,6 @@ def test_loop_on_a_gpu_ends_as_if_undisturbed(monkeypatch):
     survive_kills(3, "cuda")
 
 
-@pytest.mark.wine
 def test_inference_goes_on_where_it_was_and_writes_each_line_once():
     job = python("""
         import torch, trainguard

@@ -73,7 +73,6 @@ def test_each_script_reaches_the_same_kernel_and_gives_nothing_of_the_job_away()
 
 
 @pytest.mark.slow
-@pytest.mark.wine
 def test_an_operation_that_fails_alone_is_a_library_bug(monkeypatch):
     Path("site").mkdir()
     Path("site/sitecustomize.py").write_text(BUGGY_LIBRARY)

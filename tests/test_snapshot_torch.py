@@ -24,7 +24,6 @@ def test_any_state_comes_back_from_memory_and_from_a_file_that_torch_load_opens(
     assert [attempt["resumed_from_step"] for attempt in status()["attempts"]] == [None, 4, 5]
 
 
-@pytest.mark.wine
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_job_killed_in_the_middle_of_a_snapshot_resumes_from_the_one_before_and_repeats_its_steps(device):
     """The first attempt goes on to the end before it dies, and so gives the undisturbed weights."""

@@ -11,7 +11,7 @@ import pytest
 
 from support import PROGRAM, RESUME_WITH, TRAIN, final_weights, first_steps, status, trainguard, wait_until
 
-pytestmark = [pytest.mark.slow, pytest.mark.wine]
+pytestmark = pytest.mark.slow
 
 # Stands in for a library that may be preloaded, and does on import all that makes that hard.
 LIBRARY = """
@@ -90,6 +90,7 @@ def importers():
     return Path("imports.log").read_text().split()
 
 
+@pytest.mark.wine
 def test_script_cannot_tell_a_standby_from_a_fresh_start(job):
     supervisor = job()
     wait_until(standby_is_ready)
@@ -115,6 +116,7 @@ def test_python_starts_again_when_an_import_would_differ(job, before_import, nam
     assert f"without the warm standby: {name}" in supervisor.stderr.read()
 
 
+@pytest.mark.wine
 def test_library_that_is_mended_meanwhile_is_imported_again(job):
     supervisor = job()
     wait_until(standby_is_ready)

@@ -13,7 +13,7 @@ jobs:
     name: Linux, and Windows under Wine
     runs-on: ubuntu-latest
     container: debian:12 # the compilers and the Wine that the tests are known to pass with
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - run: apt-get update && apt-get install -y --no-install-recommends bzip2 ca-certificates git
       - uses: actions/checkout@v4
@@ -22,6 +22,7 @@ jobs:
           init-shell: none
       - run: git config --global --add safe.directory "$PWD"
       - run: .ci/run
+      - run: make test-thorough
       - uses: actions/upload-artifact@v4
         with:
           name: windows
