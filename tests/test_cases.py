@@ -80,6 +80,7 @@ def test_a_cudnn_error_ends_once_that_convolution_alone_is_not_benchmarked(direc
 
 
 @stubborn
+@pytest.mark.thorough
 def test_a_compiler_crash_outlasts_a_fresh_cache_and_ends_once_that_graph_alone_is_eager(weights, tmp_path):
     shared = tmp_path / "cache"
     shared.mkdir()

@@ -27,6 +27,7 @@ def assert_as_undisturbed(baseline):
     assert metrics(".") == metrics(baseline)
 
 
+@pytest.mark.thorough
 def test_fits_go_on_from_their_checkpoints_and_end_as_if_undisturbed(baseline):
     supervised(
         COMMAND,
@@ -65,6 +66,7 @@ def test_the_other_package_follows_the_users_own_resume_and_saves_on_notice(base
     assert own.exists()
 
 
+@pytest.mark.thorough
 def test_two_ranks_resume_together_and_are_not_called_exact():
     output = supervised(job("lightning_job.py", "lightning.pytorch", "two-ranks"), FAULTS="kill@14")
     assert first_steps(".") == [1, 13]

@@ -73,6 +73,7 @@ def test_crashes_are_resumed_exactly_and_each_restart_is_told(undisturbed):
     ]
 
 
+@pytest.mark.thorough
 def test_a_resume_that_drops_the_random_state_is_called_approximate():
     job = edited(('torch.set_rng_state(state["random"])', "pass"))
     done = trainguard("run", *RESUME_WITH, *job, env={"FAULTS": "segfault@50"})
@@ -80,6 +81,7 @@ def test_a_resume_that_drops_the_random_state_is_called_approximate():
     assert "resumed approximately from step 40" in done.stderr
 
 
+@pytest.mark.thorough
 def test_a_changed_batch_size_is_told():
     job = edited(("batch_size=32", "batch_size=64 if arguments.resume else 32"))
     assert "from 32 to 64" in trainguard("run", *RESUME_WITH, *job, env={"FAULTS": "segfault@50"}).stderr
@@ -102,6 +104,7 @@ def test_a_job_with_no_way_to_resume_is_not_started_over_its_checkpoint():
     assert trainguard("resume").returncode == 125
 
 
+@pytest.mark.thorough
 def test_a_resume_option_can_be_named_after_the_failure(undisturbed):
     assert "--resume-with" in trainguard("run", *JOB, env={"FAULTS": "segfault@90"}).stderr
     done = trainguard("resume", *RESUME_WITH)

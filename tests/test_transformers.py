@@ -14,6 +14,7 @@ def baseline(tmp_path_factory):
     return undisturbed(tmp_path_factory.mktemp("undisturbed"), job("transformers_job.py", *STAGES))
 
 
+@pytest.mark.thorough
 def test_trainings_go_on_from_their_checkpoints_and_end_as_if_undisturbed(baseline):
     supervised(
         job("transformers_job.py", *STAGES[:3]),

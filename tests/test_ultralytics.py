@@ -58,6 +58,7 @@ def assert_as_undisturbed(baseline):
     assert b"trainguard" not in Path("runs/train/weights/last.pt").read_bytes()
 
 
+@pytest.mark.thorough
 def test_two_trainings_go_on_from_their_checkpoints_and_end_as_if_undisturbed(baseline, offline):
     supervised(
         job("yolo_job.py", "2"),
@@ -107,6 +108,7 @@ def test_the_yolo_command_resumes(baseline, offline, tmp_path):
     assert rows("runs/train") == rows(baseline / "runs/train")
 
 
+@pytest.mark.thorough
 def test_the_users_own_resume_is_followed_and_a_notice_saves_the_next_step(offline, start):
     assert run_bare(".", job("yolo_job.py", "1"), FAULTS="kill@6", **offline).returncode
     own = json.dumps({"model": "runs/train/weights/last.pt", "resume": True})
@@ -117,6 +119,7 @@ def test_the_users_own_resume_is_followed_and_a_notice_saves_the_next_step(offli
     assert [row[0] for row in rows("runs/train")] == ["epoch", *"123456"]
 
 
+@pytest.mark.thorough
 def test_without_its_sidecar_a_resume_is_approximate(offline):
     output = supervised(
         job("yolo_job.py", "1"), "--no-snapshots", FAULTS="kill@10", SPOIL_SIDECARS="1", **offline
