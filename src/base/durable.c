@@ -144,7 +144,7 @@ static bool sweep_entry(void *folder, const char *name) {
     char prefix[32], path[TG_PATH_MAX];
     TG_FORMAT(prefix, STAGING_PREFIX, tg_process_machine_id());
     tg_process owner;
-    if (strncmp(name, prefix, strlen(prefix)) == 0 &&
+    if (tg_text_starts_with(name, prefix) &&
         !tg_process_identify(strtoll(name + strlen(prefix), NULL, 10), &owner) &&
         tg_path_join(path, folder, name, NULL))
         tg_file_remove(path, NULL);

@@ -9,6 +9,9 @@
 #include "base/reproduction.h"
 #include "base/verdict.h"
 
+/* In `resume_with`, what stands for the checkpoint's path. */
+#define TG_CHECKPOINT_MARK "{checkpoint}"
+
 /* For a run that is a trial of a hunt: it has one attempt and no checkpoint to lose. Not journaled. */
 typedef struct {
     bool is_trial;

@@ -4,14 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "base/words.h"
 
 /* `--pad-token` and `--sort-key` are no secrets, and their values are short words. */
 enum { SHORTEST_TOKEN = 16 };
-
-static bool ends_with(const char *text, const char *ending) {
-    return strlen(text) >= strlen(ending) && strcmp(text + strlen(text) - strlen(ending), ending) == 0;
-}
 
 static bool looks_random(const char *value, size_t length) {
     for (size_t at = 0, unbroken = 0; at < length; at++)
@@ -29,9 +26,10 @@ static bool is_secret(const char *name, size_t name_length, const char *value, s
         if (isalpha((unsigned char)name[at]))
             letters[used++] = (char)tolower((unsigned char)name[at]);
     for (size_t i = 0; i < TG_COUNT(always); i++)
-        if (ends_with(letters, always[i]))
+        if (tg_text_ends_with(letters, always[i]))
             return value_length > 0;
-    return (ends_with(letters, "token") || ends_with(letters, "key")) && looks_random(value, value_length);
+    return (tg_text_ends_with(letters, "token") || tg_text_ends_with(letters, "key")) &&
+           looks_random(value, value_length);
 }
 
 /* Where the user:password of a URL starts within the first `length` bytes, or NULL. */

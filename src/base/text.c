@@ -105,6 +105,14 @@ void tg_text_add_clean(tg_text *text, const char *bytes, size_t size) {
     }
 }
 
+bool tg_text_starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+bool tg_text_ends_with(const char *text, const char *end) {
+    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
 tg_figure tg_text_count(int64_t count) {
     tg_figure plain, figure;
     TG_FORMAT(plain.text, "%lld", (long long)count);

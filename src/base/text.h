@@ -28,6 +28,9 @@ void tg_text_add_bytes(tg_text *text, const char *bytes, size_t size);
  * control characters other than newline and tab become '?'. */
 void tg_text_add_clean(tg_text *text, const char *bytes, size_t size);
 
+bool tg_text_starts_with(const char *text, const char *start);
+bool tg_text_ends_with(const char *text, const char *end);
+
 /* Figures as people read them, returned by value: printf("%s", tg_text_count(4210).text). */
 typedef struct {
     char text[32];

@@ -147,12 +147,9 @@ static bool is_record(const uint8_t *record) {
 
 static bool read_sidecar(const char *path, uint8_t *record) {
     tg_file_info info;
-    tg_file file = TG_NO_FILE;
     size_t got;
     bool ok = tg_file_describe(path, &info, NULL) && info.kind == TG_FILE_REGULAR &&
-              tg_file_open(&file, path, TG_OPEN_READ, NULL) &&
-              tg_file_read_at(file, 0, record, RECORD_SIZE, &got, NULL) && got == RECORD_SIZE;
-    tg_file_close(&file);
+              tg_file_read_part(path, 0, record, RECORD_SIZE, &got, NULL) && got == RECORD_SIZE;
     return ok && is_record(record);
 }
 

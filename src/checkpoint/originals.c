@@ -44,16 +44,13 @@ bool tg_originals_are_watched(const char *folder) {
 
 bool tg_originals_read(const char *folder, const char *name, tg_original *original) {
     char path[TG_PATH_MAX], text[TG_PATH_MAX + 128], *at = text + strlen(HEADING);
-    tg_file file = TG_NO_FILE;
     size_t size = 0;
     bool ok = tg_path_join(original->entry, folder, name, NULL) &&
               tg_path_join(original->content, original->entry, "content", NULL) &&
               tg_path_join(path, original->entry, "record", NULL) &&
-              tg_file_open(&file, path, TG_OPEN_READ, NULL) &&
-              tg_file_read_at(file, 0, text, sizeof text - 1, &size, NULL);
-    tg_file_close(&file);
+              tg_file_read_part(path, 0, text, sizeof text - 1, &size, NULL);
     text[size] = '\0';
-    if (!ok || strncmp(text, HEADING, strlen(HEADING)) != 0)
+    if (!ok || !tg_text_starts_with(text, HEADING))
         return false;
     original->existed = strtol(at, &at, 10);
     original->linked = strtol(at, &at, 10);

@@ -31,10 +31,7 @@ bool tg_save_path_within(const char *path, const char *folder) {
 bool tg_save_hash_tail(const char *path, uint64_t size, uint64_t *hash) {
     char tail[TG_SAVE_TAIL];
     size_t wanted = size < sizeof tail ? (size_t)size : sizeof tail, got = 0;
-    tg_file opened = TG_NO_FILE;
-    bool ok = tg_file_open(&opened, path, TG_OPEN_READ, NULL) &&
-              tg_file_read_at(opened, size - wanted, tail, wanted, &got, NULL);
-    tg_file_close(&opened);
+    bool ok = tg_file_read_part(path, size - wanted, tail, wanted, &got, NULL);
     *hash = ok ? tg_text_hash(TG_HASH_START, tail, got) : 0;
     return ok;
 }

@@ -114,7 +114,7 @@ static bool parse_line(tg_save *save, const char *key, const char *value) {
 bool tg_save_parse(tg_save *save, char *text) {
     char last[sizeof "end 01234567\n"];
     size_t length = strlen(text);
-    if (length < sizeof FIRST_LINE + sizeof last || strncmp(text, FIRST_LINE, strlen(FIRST_LINE)) != 0)
+    if (length < sizeof FIRST_LINE + sizeof last || !tg_text_starts_with(text, FIRST_LINE))
         return false;
     length -= sizeof last - 1;
     TG_FORMAT(last, "end %08x\n", (unsigned)libdeflate_crc32(0, text, length));

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "checkpoint/bytes.h"
 #include "checkpoint/zip.h"
 
@@ -39,7 +40,7 @@ bool tg_sniff_is_checkpoint_name(const char *name) {
         if (tg_sniff_ends_with(name, suffixes[at]))
             return true;
     for (size_t at = 0; at < TG_COUNT(stems); at++)
-        if (tg_sniff_ends_with(name, ".bin") && strncmp(name, stems[at], strlen(stems[at])) == 0)
+        if (tg_sniff_ends_with(name, ".bin") && tg_text_starts_with(name, stems[at]))
             return true;
     return false;
 }

@@ -23,14 +23,12 @@ static uint64_t offset_of(const tg_member *member) {
 
 static void recall_check(tg_member *member) {
     char path[TG_PATH_MAX];
-    tg_file file = TG_NO_FILE;
     entry cached;
     size_t got;
-    if (tg_save_path(path, member->save, CHECKS) && tg_file_open(&file, path, TG_OPEN_READ, NULL) &&
-        tg_file_read_at(file, offset_of(member), &cached, sizeof cached, &got, NULL) &&
+    if (tg_save_path(path, member->save, CHECKS) &&
+        tg_file_read_part(path, offset_of(member), &cached, sizeof cached, &got, NULL) &&
         got == sizeof cached && cached.crc == crc_of(&cached.check))
         memcpy(&member->check, &cached.check, sizeof cached.check);
-    tg_file_close(&file);
 }
 
 /* `first` is the first member of its save. */

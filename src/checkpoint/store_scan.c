@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "checkpoint/store_tending.h"
 #include "os/clock.h"
 
@@ -23,16 +24,12 @@ typedef struct {
     size_t count, visited;
 } listing;
 
-static bool ends_with(const char *name, const char *end) {
-    return strlen(name) >= strlen(end) && strcmp(name + strlen(name) - strlen(end), end) == 0;
-}
-
 /* What a folder or a wildcard takes in, but nobody means. */
 static bool is_clutter(const char *name) {
     static const char *const endings[] = {TG_ASIDE_SUFFIX, ".log", ".csv", ".jsonl",
                                           ".lock",         ".tmp", ".part"};
     for (size_t at = 0; at < TG_COUNT(endings); at++)
-        if (ends_with(name, endings[at]))
+        if (tg_text_ends_with(name, endings[at]))
             return true;
     return name[0] == '.' || strstr(name, ".tfevents.");
 }

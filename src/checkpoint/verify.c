@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "checkpoint/checksum.h"
 #include "checkpoint/examine.h"
 #include "checkpoint/folder.h"
@@ -18,7 +19,7 @@ static int by_name(const void *one, const void *other) {
 
 const char *tg_folder_find(const tg_folder *folder, const char *prefix, const char *suffix) {
     for (size_t at = 0; at < folder->names.count; at++)
-        if (strncmp(folder->names.items[at], prefix, strlen(prefix)) == 0 &&
+        if (tg_text_starts_with(folder->names.items[at], prefix) &&
             tg_sniff_ends_with(folder->names.items[at], suffix))
             return folder->names.items[at];
     return NULL;
@@ -61,11 +62,9 @@ static void verify_file(const char *path, const tg_verify_options *options, tg_v
 static bool holds_checkpoint(const char *path, const tg_file_info *info) {
     uint8_t head[TG_SNIFF_BYTES];
     size_t size = 0;
-    tg_file file;
-    if (tg_sniff_ends_with(path, ".distcp") || !info->size || !tg_file_open(&file, path, TG_OPEN_READ, NULL))
+    if (tg_sniff_ends_with(path, ".distcp") || !info->size ||
+        !tg_file_read_part(path, 0, head, sizeof head, &size, NULL))
         return false;
-    tg_file_read_at(file, 0, head, sizeof head, &size, NULL);
-    tg_file_close(&file);
     tg_format format = tg_sniff("", head, size);
     return format == TG_FORMAT_PYTORCH || format == TG_FORMAT_LEGACY || format == TG_FORMAT_SAFETENSORS;
 }

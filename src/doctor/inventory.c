@@ -34,7 +34,7 @@ static void read_fact(tg_inventory *inventory, const char *line) {
 }
 
 void tg_inventory_read_line(tg_inventory *inventory, const char *line) {
-    if (strncmp(line, fact_mark, strlen(fact_mark)) == 0)
+    if (tg_text_starts_with(line, fact_mark))
         read_fact(inventory, line + strlen(fact_mark));
     else if (strstr(line, "rror") || !strstr(inventory->last_line, "rror"))
         TG_FORMAT(inventory->last_line, "%s", line);

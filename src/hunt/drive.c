@@ -47,18 +47,15 @@ static bool store(const driver *self, tg_error *error) {
 
 static bool load(driver *self, uint64_t size, tg_error *error) {
     char *text = size <= LARGEST_RECORD ? malloc((size_t)size + 1) : NULL;
-    tg_file file = TG_NO_FILE;
     size_t got = 0;
     json_error_t syntax;
     json_t *json = NULL;
     bool ok = (text || tg_fail(error, TG_ERROR_NO_MEMORY, "it is too large")) &&
-              tg_file_open(&file, self->record, TG_OPEN_READ, error) &&
-              tg_file_read_at(file, 0, text, (size_t)size, &got, error) &&
+              tg_file_read_part(self->record, 0, text, (size_t)size, &got, error) &&
               ((json = json_loadb(text, got, 0, &syntax)) ||
                tg_fail(error, TG_ERROR_OTHER, "it is damaged at line %d: %s", syntax.line, syntax.text)) &&
               tg_hunt_from_json(self->hunt, json, error);
     json_decref(json);
-    tg_file_close(&file);
     free(text);
     return ok || tg_error_context(error, "cannot go on with %s", self->record);
 }

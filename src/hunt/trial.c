@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "base/words.h"
 #include "checkpoint/originals.h"
 #include "hunt/command.h"
@@ -137,7 +138,7 @@ static int start_code(const tg_outcome *outcome) {
         return (int)outcome->exit.code;
     bool unstarted = outcome->exit.code == 2;
     for (size_t i = 0; i < TG_COUNT(exceptions); i++)
-        unstarted |= strncmp(outcome->exception, exceptions[i], strlen(exceptions[i])) == 0;
+        unstarted |= tg_text_starts_with(outcome->exception, exceptions[i]);
     return unstarted ? 126 : 0;
 }
 

@@ -1,6 +1,5 @@
 /* Finds CUPTI, which comes with the CUDA toolkit and with PyTorch, but not with the driver. */
-#include <string.h>
-
+#include "base/text.h"
 #include "inject/inject.h"
 #include "os/file.h"
 #include "os/gpu_code.h"
@@ -20,8 +19,8 @@ static bool try_library(search *self, const char *name) {
 static bool try_name(void *context, const char *name) {
     search *self = context;
     char path[TG_PATH_MAX];
-    return strncmp(name, tg_gpu_code_cupti, strlen(tg_gpu_code_cupti)) != 0 ||
-           !tg_path_join(path, self->folder, name, NULL) || !try_library(self, path);
+    return !tg_text_starts_with(name, tg_gpu_code_cupti) || !tg_path_join(path, self->folder, name, NULL) ||
+           !try_library(self, path);
 }
 
 /* `root` is a toolkit, an environment, or the folder above the one that holds the CUDA runtime. */

@@ -41,13 +41,11 @@ const tg_machine_identity *tg_machine_identify(void) {
 
 /* The last `most` bytes as text, which the caller frees; or NULL. */
 static char *read_end(const char *path, size_t most) {
-    tg_file file = TG_NO_FILE;
     tg_file_info info;
     size_t got = 0;
     char *text = tg_file_describe(path, &info, NULL) ? malloc(most + 1) : NULL;
-    bool ok = text && tg_file_open(&file, path, TG_OPEN_READ, NULL) &&
-              tg_file_read_at(file, info.size > most ? info.size - most : 0, text, most, &got, NULL);
-    tg_file_close(&file);
+    bool ok =
+        text && tg_file_read_part(path, info.size > most ? info.size - most : 0, text, most, &got, NULL);
     if (!ok) {
         free(text);
         return NULL;

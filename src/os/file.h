@@ -41,6 +41,9 @@ void tg_file_close(tg_file *file);
 bool tg_file_read(tg_file file, void *buffer, size_t size, size_t *got, tg_error *error);
 /* Short only at the end of the file. Threads may share `file`. */
 bool tg_file_read_at(tg_file file, uint64_t offset, void *buffer, size_t size, size_t *got, tg_error *error);
+/* Opens, reads as tg_file_read_at does, and closes. `*got` is 0 after a failure. */
+bool tg_file_read_part(const char *path, uint64_t offset, void *buffer, size_t size, size_t *got,
+                       tg_error *error);
 bool tg_file_write(tg_file file, const void *bytes, size_t size, tg_error *error);
 bool tg_file_write_at(tg_file file, uint64_t offset, const void *bytes, size_t size, tg_error *error);
 bool tg_file_truncate(tg_file file, uint64_t size, tg_error *error);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
+
 typedef enum { NO, YES, MEANINGLESS } truth;
 
 typedef struct {
@@ -11,7 +13,7 @@ typedef struct {
 } subject;
 
 static const char *after(const char *word, const char *prefix) {
-    return strncmp(word, prefix, strlen(prefix)) == 0 ? word + strlen(prefix) : NULL;
+    return tg_text_starts_with(word, prefix) ? word + strlen(prefix) : NULL;
 }
 
 /* "library.cudnn", or "library." for any of those. */

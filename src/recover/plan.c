@@ -39,7 +39,7 @@ static bool is_ours(const tg_resume_point *point) {
 
 static bool names_checkpoint(char *const *words) {
     for (; words && *words; words++)
-        if (strstr(*words, "{checkpoint}"))
+        if (strstr(*words, TG_CHECKPOINT_MARK))
             return true;
     return false;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <uv.h>
 
+#include "base/text.h"
 #include "base/words.h"
 
 enum { USUAL_TRIES = 4 };
@@ -147,10 +148,10 @@ void tg_remedy_fill(tg_text *text, const char *words, const char *name, const ch
     char whole[sizeof(tg_offer)];
     TG_FORMAT(whole, "%s%s%s", name, argument[0] ? "=" : "", argument);
     while (*words) {
-        if (strncmp(words, argument_mark, strlen(argument_mark)) == 0) {
+        if (tg_text_starts_with(words, argument_mark)) {
             tg_text_add(text, "%s", argument);
             words += strlen(argument_mark);
-        } else if (strncmp(words, remedy_mark, strlen(remedy_mark)) == 0) {
+        } else if (tg_text_starts_with(words, remedy_mark)) {
             tg_words_quote_one(text, whole);
             words += strlen(remedy_mark);
         } else {

@@ -135,7 +135,6 @@ bool tg_environment_variables(char ***variables, const char *layer, const char *
 
 bool tg_environment_arguments(char ***arguments, char *const *command, const tg_settings *settings,
                               const tg_plan *plan) {
-    static const char mark[] = "{checkpoint}";
     bool ok = true;
     for (; ok && *command; command++)
         ok = tg_words_add(arguments, "%s", *command);
@@ -143,7 +142,7 @@ bool tg_environment_arguments(char ***arguments, char *const *command, const tg_
         char buffer[4 * TG_PATH_MAX];
         tg_text text = TG_TEXT(buffer);
         const char *rest = *word;
-        for (const char *at; (at = strstr(rest, mark)); rest = at + strlen(mark))
+        for (const char *at; (at = strstr(rest, TG_CHECKPOINT_MARK)); rest = at + strlen(TG_CHECKPOINT_MARK))
             tg_text_add(&text, "%.*s%s", (int)(at - rest), rest, plan->from.checkpoint);
         ok = tg_words_add(arguments, "%s%s", buffer, rest);
     }

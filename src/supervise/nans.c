@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "recover/ladder.h"
 #include "recover/plan.h"
 
@@ -76,7 +77,7 @@ static void take_save(tg_live_attempt *attempt, int64_t step) {
 
 void tg_nans_event(tg_live_attempt *attempt, const tg_event *event) {
     const char *ours = attempt->run->folder->path;
-    if (event->kind == TG_EVENT_SAVED && strncmp(event->text, ours, strlen(ours)) != 0) {
+    if (event->kind == TG_EVENT_SAVED && !tg_text_starts_with(event->text, ours)) {
         take_save(attempt, event->step);
     } else if (event->kind == TG_EVENT_LOSS) {
         attempt->nans.is_nan = event->number >= 0;

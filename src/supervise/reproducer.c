@@ -92,19 +92,10 @@ static bool run_trial(tg_run *run, char *const *arguments, tg_alone_findings *fi
     return tree != NULL;
 }
 
-/* Returns how many bytes it got: 0 for a file that cannot be read. */
-static size_t read_start(const char *path, char *text, size_t room) {
-    size_t size = 0;
-    tg_file file = TG_NO_FILE;
-    if (tg_file_open(&file, path, TG_OPEN_READ, NULL))
-        tg_file_read_at(file, 0, text, room, &size, NULL);
-    tg_file_close(&file);
-    return size;
-}
-
 static json_t *take_findings(const char *path) {
     char text[8192];
-    size_t size = read_start(path, text, sizeof text);
+    size_t size;
+    tg_file_read_part(path, 0, text, sizeof text, &size, NULL);
     tg_file_remove(path, NULL);
     return json_loadb(text, size, 0, NULL);
 }
@@ -159,7 +150,8 @@ static bool recall(tg_history *history) {
 
 static uint64_t hash_file(const char *path) {
     char text[16384];
-    size_t size = read_start(path, text, sizeof text);
+    size_t size;
+    tg_file_read_part(path, 0, text, sizeof text, &size, NULL);
     return tg_text_hash(TG_HASH_START, text, size);
 }
 

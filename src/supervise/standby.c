@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "base/words.h"
 #include "channel/channel.h"
 #include "os/usage.h"
@@ -87,10 +88,6 @@ bool tg_standby_variables(const tg_standby *standby, char ***variables) {
     return !standby || tg_words_add(variables, TG_STANDBY_VARIABLE "=%s", standby->memory.name);
 }
 
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* Remembers how an attempt is started, and returns whether the one before was started the same way. */
 static bool remember(tg_standby *standby, const tg_tree_request *request) {
     char **variables = NULL;
@@ -100,7 +97,8 @@ static bool remember(tg_standby *standby, const tg_tree_request *request) {
     if (ok && cores_size)
         memcpy(cores, request->avoided_cores, cores_size);
     for (char *const *word = request->variables; ok && *word; word++)
-        if (!starts_with(*word, TG_CHANNEL_VARIABLE "=") && !starts_with(*word, "TRAINGUARD_ATTEMPT="))
+        if (!tg_text_starts_with(*word, TG_CHANNEL_VARIABLE "=") &&
+            !tg_text_starts_with(*word, "TRAINGUARD_ATTEMPT="))
             ok = tg_words_add(&variables, "%s", *word);
 
     bool same = ok && variables && standby->variables &&
@@ -195,7 +193,7 @@ static bool runs_python_directly(const char *program, const char *script) {
     size_t length = strlen(name);
     if (length > 4 && strcmp(name + length - 4, ".exe") == 0)
         length -= 4;
-    if (starts_with(name, "python") && 6 + strspn(name + 6, "0123456789.") >= length)
+    if (tg_text_starts_with(name, "python") && 6 + strspn(name + 6, "0123456789.") >= length)
         return true;
     return strncmp(name, script, length) == 0 && (!script[length] || strcmp(script + length, ".exe") == 0);
 }

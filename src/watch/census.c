@@ -2,12 +2,13 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "os/inspect.h"
 #include "watch/pulse.h"
 #include "watch/survey.h"
 
 bool tg_census_is_python(const char *program) {
-    return strncmp(tg_path_name(program), "python", strlen("python")) == 0;
+    return tg_text_starts_with(tg_path_name(program), "python");
 }
 
 bool tg_census_is_client(const char *program) {

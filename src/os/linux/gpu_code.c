@@ -1,7 +1,6 @@
 #include "os/gpu_code.h"
 
-#include <string.h>
-
+#include "base/text.h"
 #include "os/path.h"
 
 const char tg_gpu_code_injected[] = "libtrainguard_cuda.so";
@@ -29,7 +28,7 @@ tg_code_kind tg_gpu_code_kind(const char *module) {
     };
     const char *name = tg_path_name(module);
     for (size_t i = 0; i < TG_COUNT(known); i++)
-        if (strncmp(name, known[i].prefix, strlen(known[i].prefix)) == 0)
+        if (tg_text_starts_with(name, known[i].prefix))
             return known[i].kind;
     return TG_CODE_OTHER;
 }

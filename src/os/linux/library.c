@@ -27,7 +27,7 @@ typedef struct {
 static int match_library(struct dl_phdr_info *library, size_t size, void *context) {
     (void)size;
     const search *wanted = context;
-    return strncmp(tg_path_name(library->dlpi_name), wanted->prefix, strlen(wanted->prefix)) == 0 &&
+    return tg_text_starts_with(tg_path_name(library->dlpi_name), wanted->prefix) &&
            tg_text_format(wanted->out, TG_PATH_MAX, "%s", library->dlpi_name);
 }
 
