@@ -85,6 +85,8 @@ void tg_settings_free(tg_settings *settings) {
 
 void tg_history_free(tg_history *history) {
     tg_settings_free(&history->settings);
+    free(history->nodes);
+    history->nodes = NULL;
     free(history->attempts);
     history->attempts = NULL;
     history->attempt_count = 0;

@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 
+#include "base/node.h"
 #include "base/plan.h"
 #include "base/remedy.h"
 #include "base/reproduction.h"
@@ -46,6 +47,7 @@ typedef struct {
     tg_remedy_mode remedies;
     char **with_remedies, **without_remedies; /* "name" or, in the first, "name=argument" */
     tg_standby_mode standby;
+    int32_t node_count, node; /* of a run on several machines, and this one's number; else 0 and 0 */
 } tg_settings;
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped by meaning, and a run has few */
@@ -63,6 +65,11 @@ typedef struct {
     double patience;
     tg_resume resume;
     char resume_detail[400];
+
+    /* With several nodes: the one whose outcome this is, and so the one blamed for a failure. */
+    int32_t node;
+    char host[TG_HOST_MAX]; /* empty on one machine, and until the nodes have agreed */
+    bool node_lost;         /* it went down, so the outcome is only what another saw */
 
     tg_outcome outcome;
     bool has_verdict;
@@ -105,7 +112,8 @@ typedef struct {
     double started, updated;
     tg_attempt *attempts;
     int attempt_count;
-    tg_probe first_probe;               /* after step 1 */
+    tg_node *nodes;       /* `settings.node_count` of them after tg_run_folder_read; else NULL */
+    tg_probe first_probe; /* after step 1 */
     tg_probe probes[TG_HISTORY_PROBES]; /* the newest, oldest first */
     int probe_count;
     tg_trial trials[TG_TRIALS_MAX]; /* of remedies, oldest first */

@@ -5,6 +5,7 @@
 
 #include "base/durable.h"
 #include "base/text.h"
+#include "journal/claim.h"
 #include "os/clock.h"
 #include "os/lock.h"
 
@@ -141,7 +142,9 @@ static bool check_unused(const char *path, tg_error *error) {
 bool tg_run_folder_take(tg_run_folder *folder, const char *path, tg_history *history, tg_error *error) {
     char journal[TG_PATH_MAX], parent[TG_PATH_MAX];
     if (!check_unused(path, error) || !tg_folder_ensure(path, error) ||
-        !tg_path_resolve(folder->path, path, error) || !take_locks(folder, path, error) ||
+        !tg_path_resolve(folder->path, path, error) ||
+        !tg_run_folder_node_path(folder->own, folder->path, folder->node, error) ||
+        !take_locks(folder, path, error) ||
         !tg_path_join(journal, folder->path, TG_RUN_FOLDER_JOURNAL, error) ||
         !tg_journal_open(&folder->journal, journal, error))
         return false;
@@ -158,6 +161,21 @@ void tg_run_folder_release(tg_run_folder *folder) {
     tg_journal_close(&folder->journal);
     tg_file_close(&folder->tree_lock);
     tg_file_close(&folder->lock);
+}
+
+bool tg_run_folder_claim(const tg_run_folder *folder, const char *name) {
+    if (!folder->node_count)
+        return true;
+    json_t *note = json_pack("{s:i}", "node", folder->node);
+    bool ours = tg_claim_make(folder->path, name, note, NULL);
+    json_decref(note);
+    return ours;
+}
+
+bool tg_run_folder_node_path(char *out, const char *path, int node, tg_error *error) {
+    tg_figure name;
+    TG_FORMAT(name.text, "node-%d", node);
+    return node ? tg_path_join(out, path, name.text, error) : tg_path_join(out, "", path, error);
 }
 
 bool tg_run_folder_attempt_path(char *out, const char *path, int attempt, const char *name, tg_error *error) {

@@ -6,6 +6,8 @@
 /* A run folder that this process alone may write to. */
 typedef struct {
     char path[TG_PATH_MAX]; /* from the root */
+    char own[TG_PATH_MAX];  /* where this node's attempts have their folders: `path` itself for node 0 */
+    int node_count, node;   /* as in the settings */
     tg_file lock;           /* held while the supervisor lives */
     tg_file tree_lock;      /* held while any process of its job does */
     tg_journal journal;
@@ -28,5 +30,11 @@ bool tg_run_folder_read(const char *path, tg_history *history, tg_error *error);
 bool tg_run_folder_take(tg_run_folder *folder, const char *path, tg_history *history, tg_error *error);
 void tg_run_folder_release(tg_run_folder *folder);
 
-/* A file of one attempt, such as "output.log"; with "" its folder. */
+/* True for exactly one of the nodes that ask by this name, which is a plain file name; on one machine,
+ * always. It can block. */
+bool tg_run_folder_claim(const tg_run_folder *folder, const char *name);
+
+/* The folder that holds a node's attempts. */
+bool tg_run_folder_node_path(char *out, const char *path, int node, tg_error *error);
+/* A file of one attempt in such a folder, such as "output.log"; with "" the attempt's folder. */
 bool tg_run_folder_attempt_path(char *out, const char *path, int attempt, const char *name, tg_error *error);

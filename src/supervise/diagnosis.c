@@ -146,15 +146,15 @@ void tg_diagnosis_conclude(tg_run *run) {
     run->hardware.suspect = -1;
     recollection *memory = malloc(sizeof *memory);
     if (!memory) {
-        judge(run->folder->path, attempt, NULL, 0, &attempt->verdict);
+        judge(run->folder->own, attempt, NULL, 0, &attempt->verdict);
         return;
     }
     tg_past_failure *failure = memory->failures, *past = failure + 1;
     *failure = tg_recall_describe(outcome, attempt->fingerprint, attempt->started + outcome->seconds);
     int count = tg_machine_history_read(past);
     outcome->readings.repeats = tg_recall_repeats(failure, past, count);
-    judge(run->folder->path, attempt, memory->earlier,
-          tg_recall_choose(failure, past, count, memory->earlier), &attempt->verdict);
+    judge(run->folder->own, attempt, memory->earlier, tg_recall_choose(failure, past, count, memory->earlier),
+          &attempt->verdict);
     if (tg_recall_complete(failure, outcome, &attempt->verdict)) {
         name_program(failure, run->history->settings.command);
         tg_fencing_place(run, failure);

@@ -7,7 +7,7 @@ static const double deadline = 20; /* shorter than the faulting thread's wait, i
 
 static bool take(tg_live_attempt *attempt, tg_dump_order *order, const char *name) {
     bool written = false;
-    if (!tg_run_folder_attempt_path(order->path, attempt->run->folder->path, attempt->record->number, name,
+    if (!tg_run_folder_attempt_path(order->path, attempt->run->folder->own, attempt->record->number, name,
                                     NULL))
         return false;
     if (!tg_helper_call(TG_HELPER_DUMP, order, &written, deadline, &attempt->run->mailbox.stops, NULL)) {

@@ -68,7 +68,7 @@ static void keep_crash_text(const tg_live_attempt *attempt, const tg_event *even
     char path[TG_PATH_MAX], heading[512];
     tg_file file;
     tg_file_info info;
-    if (!tg_run_folder_attempt_path(path, attempt->run->folder->path, attempt->record->number, "crash.txt",
+    if (!tg_run_folder_attempt_path(path, attempt->run->folder->own, attempt->record->number, "crash.txt",
                                     NULL) ||
         (tg_file_describe(path, &info, NULL) && info.size > LARGEST_CRASH_FILE) ||
         !tg_file_open(&file, path, TG_OPEN_APPEND, NULL))

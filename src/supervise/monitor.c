@@ -158,7 +158,7 @@ static void take_stacks(void *context) {
 
 static void start_stacks(tg_live_attempt *attempt, bool before_kill) {
     tg_monitor *monitor = &attempt->monitor;
-    const char *folder = attempt->run->folder->path;
+    const char *folder = attempt->run->folder->own;
     int number = attempt->record->number;
     monitor->stacks.before_kill = before_kill;
     monitor->stacks.silence = monitor->silences;

@@ -37,7 +37,7 @@ static double allowed_seconds(void) {
 }
 
 static bool find_file(char *out, const tg_run *run, const char *name, tg_error *error) {
-    return tg_run_folder_attempt_path(out, run->folder->path, run->history->attempt_count, name, error);
+    return tg_run_folder_attempt_path(out, run->folder->own, run->history->attempt_count, name, error);
 }
 
 typedef struct {

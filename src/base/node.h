@@ -1,0 +1,29 @@
+/* A node: one machine of a run that has several, with a supervisor of its own (docs/nodes.md). Plain data of
+ * a fixed size; text is clean. */
+#pragma once
+
+#include "base/outcome.h"
+
+enum { TG_NODES_MAX = 256, TG_ANY_NODE = -1, TG_HOST_MAX = 72 };
+
+typedef enum {
+    TG_NODE_ABSENT,  /* it has never joined */
+    TG_NODE_WAITING, /* for the others; no process of its job is alive */
+    TG_NODE_RUNNING,
+    TG_NODE_LEFT, /* its supervisor has ended, and its job before that */
+    TG_NODE_DOWN, /* it went silent without leaving */
+} tg_node_state;
+
+/* As `status` shows it. */
+typedef struct {
+    int32_t number;
+    char host[TG_HOST_MAX];
+    tg_node_state state;
+    int32_t attempt; /* its newest, or 0 */
+    int64_t step;    /* or TG_NO_STEP */
+    tg_phase phase;
+    double heard; /* by the wall clock: its last sign of life, or 0 */
+} tg_node;
+
+/* As `status --json` spells them. NULL past the last. */
+const char *tg_node_state_name(int state);

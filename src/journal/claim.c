@@ -1,0 +1,101 @@
+#include "journal/claim.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <uv.h>
+
+#include "base/text.h"
+#include "os/file.h"
+
+#define NOTE "note.json"
+
+enum { LARGEST_FILE = 1 << 20 };
+
+typedef struct {
+    tg_file file;
+    uint64_t offset;
+} reading;
+
+static size_t read_more(void *buffer, size_t size, void *context) {
+    reading *self = context;
+    size_t got;
+    if (!tg_file_read_at(self->file, self->offset, buffer, size, &got, NULL))
+        return (size_t)-1;
+    self->offset += got;
+    return got;
+}
+
+json_t *tg_claim_read_file(const char *path, tg_error *error) {
+    tg_file file;
+    size_t beyond = 0;
+    /* Opened anew each time, and never asked for its size: only an open makes NFS drop what it has cached. */
+    if (!tg_file_open(&file, path, TG_OPEN_READ, error))
+        return NULL;
+    tg_file_read_at(file, LARGEST_FILE, &(char){0}, 1, &beyond, NULL);
+    json_t *object = beyond ? NULL : json_load_callback(read_more, &(reading){file, 0}, 0, NULL);
+    tg_file_close(&file);
+    json_int_t version = json_integer_value(json_object_get(object, "version"));
+    if (version == TG_NODES_VERSION)
+        return object;
+    json_decref(object);
+    if (version > TG_NODES_VERSION)
+        tg_fail(error, TG_ERROR_OTHER, "%s has format %lld, from a later trainguard: upgrade to read it",
+                path, (long long)version);
+    else
+        tg_fail(error, TG_ERROR_OTHER, "%s is damaged", path);
+    return NULL;
+}
+
+bool tg_claim_write_file(const char *path, json_t *object, bool durably, tg_error *error) {
+    json_object_set_new(object, "version", json_integer(TG_NODES_VERSION));
+    char *text = json_dumps(object, JSON_COMPACT);
+    if (!text)
+        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    size_t size = strlen(text);
+    text[size] = '\n';
+    tg_file file = TG_NO_FILE;
+    bool ok = tg_file_open(&file, path, TG_OPEN_CREATE, error) &&
+              ((tg_file_write(file, text, size + 1, error) && (!durably || tg_file_sync(file, error))) ||
+               tg_error_context(error, "%s", path));
+    tg_file_close(&file);
+    free(text);
+    return ok;
+}
+
+json_t *tg_claim_read(const char *folder, const char *name, tg_error *error) {
+    char path[TG_PATH_MAX];
+    if (TG_FORMAT(path, "%s/" TG_NODES_FOLDER "/%s/" NOTE, folder, name))
+        return tg_claim_read_file(path, error);
+    tg_fail(error, TG_ERROR_OTHER, "the run folder's path is too long");
+    return NULL;
+}
+
+/* A folder with a file in it is renamed into place. That cannot replace another such folder, and shows the
+ * name and its note in one step. */
+bool tg_claim_make(const char *folder, const char *name, json_t *note, tg_error *error) {
+    char nodes[TG_PATH_MAX], staged[TG_PATH_MAX], target[TG_PATH_MAX], path[TG_PATH_MAX];
+    uint64_t random;
+    tg_figure token;
+    if (uv_random(NULL, NULL, &random, sizeof random, 0, NULL) != 0)
+        return tg_fail(error, TG_ERROR_OTHER, "the system gives no random numbers");
+    TG_FORMAT(token.text, ".%016llx", (unsigned long long)random);
+    json_object_set_new(note, "token", json_string(token.text + 1));
+    if (!tg_path_join(nodes, folder, TG_NODES_FOLDER, error) || !tg_path_join(target, nodes, name, error) ||
+        !tg_path_join(staged, nodes, token.text, error) || !tg_path_join(path, staged, NOTE, error) ||
+        !tg_folder_ensure(staged, error))
+        return false;
+    bool moved = tg_claim_write_file(path, note, true, error) && tg_file_sync_path(staged, error) &&
+                 tg_file_rename(staged, target, error);
+    if (moved) {
+        tg_file_sync_path(nodes, NULL);
+        return true;
+    }
+    tg_file_remove(staged, NULL);
+    /* NFS reports a rename that worked as failed when its answer was lost and it was sent again. */
+    json_t *standing = tg_claim_read(folder, name, NULL);
+    bool ours = json_equal(json_object_get(standing, "token"), json_object_get(note, "token"));
+    if (standing && !ours)
+        tg_fail(error, TG_ERROR_EXISTS, "%s is another node's", target);
+    json_decref(standing);
+    return ours;
+}
