@@ -1,26 +1,35 @@
-/* Every subcommand, in the order of `trainguard --help`. NAME.c defines tg_command_NAME. */
+/* Every subcommand, in the order of `trainguard --help`, with the heading of the group that it starts. NAME.c
+ * defines tg_command_NAME. */
 #pragma once
 
 #include "cli/cli.h"
 
 // clang-format off
 #define TG_COMMANDS(X) \
-    X(run) \
-    X(resume) \
-    X(status) \
-    X(explain) \
-    X(remedies) \
-    X(verify) \
-    X(salvage) \
-    X(hunt) \
-    X(flags) \
-    X(doctor) \
-    X(fence) \
+    X(run, "Run a job") \
+    X(resume, NULL) \
+    X(status, "Follow your runs") \
+    X(explain, "Find a cause") \
+    X(remedies, NULL) \
+    X(hunt, NULL) \
+    X(doctor, NULL) \
+    X(fence, NULL) \
+    X(verify, "Check a checkpoint") \
+    X(salvage, NULL) \
+    X(flags, "Set up") \
     /* end */
 // clang-format on
 
-#define TG_DECLARE_COMMAND(name) extern const tg_command tg_command_##name;
+#define TG_DECLARE_COMMAND(name, heading) extern const tg_command tg_command_##name;
 TG_COMMANDS(TG_DECLARE_COMMAND)
+
+typedef struct {
+    const tg_command *command;
+    const char *heading;
+} tg_command_entry;
+
+/* Ends with an empty entry. */
+extern const tg_command_entry tg_commands[];
 
 /* A trial of a hunt, in a process of its own (hunt/trial.h). */
 int tg_command_trial(char **arguments);

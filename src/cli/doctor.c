@@ -55,6 +55,10 @@ static void clear_progress(progress *self) {
     self->width = 0;
 }
 
+static const char *part_name(int part) {
+    return part < TG_PART_COUNT ? tg_part_name((tg_part)part) : NULL;
+}
+
 static void read_parts(char **words, bool wanted[TG_PART_COUNT]) {
     for (tg_part part = 0; part < TG_PART_COUNT; part++)
         wanted[part] = !words[0];
@@ -114,36 +118,59 @@ static void test_parts(const bool *wanted, tg_doctor_request request, bool json,
     }
 }
 
+static struct {
+    bool json, deep, even_if_busy, fail_on_warning;
+    double seconds, megabytes;
+    const char *python, *cpu_list;
+} given;
+
+static const tg_option options[] = {
+    {.name = "--deep", .flag = &given.deep, .help = "take 20 minutes"},
+    {.name = "--seconds", .value = "N", .positive = &given.seconds, .help = "take about N seconds"},
+    {.name = "--python",
+     .value = "PATH",
+     .text = &given.python,
+     .help = "the Python that you train with",
+     .usual = "python or python3"},
+    {.name = "--cpus",
+     .value = "LIST",
+     .text = &given.cpu_list,
+     .help = "test only the cores of these CPUs, such as 0-3,8"},
+    {.name = "--memory-mb",
+     .value = "N",
+     .positive = &given.megabytes,
+     .help = "test no more than N MB of the RAM, and of each GPU's memory"},
+    {.name = "--even-if-busy",
+     .flag = &given.even_if_busy,
+     .help = "test a GPU that another job seems to be using"},
+    {.name = "--fail-on-warning", .flag = &given.fail_on_warning, .help = "exit 1 for a warning too"},
+    {.name = "--json", .flag = &given.json, .help = "print the results as JSON"},
+    {0},
+};
+
 static int doctor_main(char **arguments) {
     static tg_checkup checkup;
-    bool json = false, deep = false, fail_on_warning = false, wanted[TG_PART_COUNT];
-    double megabytes = 0;
-    const char *cpu_list = NULL;
+    bool wanted[TG_PART_COUNT];
     int cpus[TG_CPUS_MAX];
     char layer[TG_PATH_MAX];
-    tg_doctor_request request = {.stops = &stops, .cpus = cpus};
-    const tg_option options[] = {{.name = "--json", .flag = &json},
-                                 {.name = "--deep", .flag = &deep},
-                                 {.name = "--seconds", .positive = &request.seconds},
-                                 {.name = "--python", .text = &request.python},
-                                 {.name = "--cpus", .text = &cpu_list},
-                                 {.name = "--memory-mb", .positive = &megabytes},
-                                 {.name = "--even-if-busy", .flag = &request.even_if_busy},
-                                 {.name = "--fail-on-warning", .flag = &fail_on_warning},
-                                 {0}};
-    tg_cli_parse(&tg_command_doctor, arguments, options, false);
+    tg_cli_parse(&tg_command_doctor, arguments);
+    tg_doctor_request request = {.stops = &stops,
+                                 .cpus = cpus,
+                                 .seconds = given.seconds,
+                                 .python = given.python,
+                                 .even_if_busy = given.even_if_busy};
     read_parts(arguments, wanted);
-    if (deep && request.seconds > 0)
+    if (given.deep && request.seconds > 0)
         tg_cli_usage_error(&tg_command_doctor, "--deep and --seconds both set the time: give one");
     if (request.seconds > longest_seconds)
         tg_cli_usage_error(&tg_command_doctor, "--seconds takes a week at most");
-    if (megabytes > 0 && (megabytes < 10 || megabytes > 1e9))
+    if (given.megabytes > 0 && (given.megabytes < 10 || given.megabytes > 1e9))
         tg_cli_usage_error(&tg_command_doctor, "--memory-mb takes from 10 to 1e9");
     if (request.python && !request.python[0])
         tg_cli_usage_error(&tg_command_doctor, "--python takes a program, not an empty word");
-    request.seconds = request.seconds > 0 ? request.seconds : deep ? deep_seconds : default_seconds;
-    request.most_bytes = (uint64_t)(megabytes * 1e6);
-    request.cpu_count = cpu_list ? read_cpus(cpu_list, cpus) : 0;
+    request.seconds = request.seconds > 0 ? request.seconds : given.deep ? deep_seconds : default_seconds;
+    request.most_bytes = (uint64_t)(given.megabytes * 1e6);
+    request.cpu_count = given.cpu_list ? read_cpus(given.cpu_list, cpus) : 0;
     request.layer = tg_environment_find_layer(layer, NULL) ? layer : NULL;
     tg_error error;
     if (!tg_signals_watch(on_signal, NULL, &error)) {
@@ -152,13 +179,13 @@ static int doctor_main(char **arguments) {
     }
 
     double start = tg_clock_now();
-    test_parts(wanted, request, json, &checkup);
+    test_parts(wanted, request, given.json, &checkup);
     double seconds = tg_clock_now() - start;
     tg_check_result result = tg_report_checkup_result(&checkup, stops > 0);
     char sheet[TG_PATH_MAX];
     if (!tg_sheet_keep(sheet, &checkup, &error))
         tg_cli_say("the evidence sheet could not be written: %s", error.text);
-    if (json) {
+    if (given.json) {
         json_t *report = tg_report_checkup_json(&checkup, result, seconds);
         json_object_set_new(report, "fences", tg_report_fences_json());
         json_object_set_new(report, "sheet", json_pack("s?", sheet[0] ? sheet : NULL));
@@ -174,7 +201,7 @@ static int doctor_main(char **arguments) {
     }
     if (stops)
         return stop_exit_code;
-    if (result == TG_CHECK_FAILED || (result == TG_CHECK_WARNING && fail_on_warning))
+    if (result == TG_CHECK_FAILED || (result == TG_CHECK_WARNING && given.fail_on_warning))
         return EXIT_FAILED;
     return result == TG_CHECK_NOT_RUN ? EXIT_COULD_NOT_TELL : 0;
 }
@@ -182,21 +209,14 @@ static int doctor_main(char **arguments) {
 const tg_command tg_command_doctor = {
     .name = "doctor",
     .summary = "test the install, the CPU, the RAM and the GPUs",
-    .help = "Usage: trainguard doctor [OPTIONS] [install] [cpu] [ram] [gpu]\n\n"
-            "Tests the parts that are named, or all four, in about a minute. It changes no setting.\n\n"
-            "  --deep             take 20 minutes\n"
-            "  --seconds N        take about N seconds\n"
-            "  --python PATH      the Python that you train with (default: python or python3)\n"
-            "  --cpus LIST        test only the cores of these CPUs, such as 0-3,8\n"
-            "  --memory-mb N      test no more than N MB of the RAM, and of each GPU's memory\n"
-            "  --even-if-busy     test a GPU that another job seems to be using\n"
-            "  --fail-on-warning  exit 1 for a warning too\n"
-            "  --json             print the results as JSON\n\n"
-            "Exits 1 if a test failed, else 2 if one could not run, else 0. A pass does not prove health.\n\n"
-            "Examples:\n"
-            "  trainguard doctor\n"
-            "  trainguard doctor install --python .venv/bin/python\n"
-            "  trainguard doctor --deep cpu ram\n",
+    .usage = "[OPTIONS] [install] [cpu] [ram] [gpu]",
+    .about = "Tests the parts that are named, or all four, in about a minute. It changes no setting.",
+    .options = options,
+    .exits = "Exits 1 if a test failed, else 2 if one could not run, else 0. A pass does not prove health.",
+    .examples = "trainguard doctor\n"
+                "trainguard doctor install --python .venv/bin/python\n"
+                "trainguard doctor --deep cpu ram\n",
+    .operand_names = part_name,
     .usage_exit = EXIT_COULD_NOT_TELL,
     .main = doctor_main,
 };

@@ -145,10 +145,15 @@ static void print_text(const explanation *result) {
     tg_cli_print(TG_STANDARD_OUTPUT, &text);
 }
 
+static struct { bool json; } given;
+
+static const tg_option options[] = {
+    {.name = "--json", .flag = &given.json, .help = "print the verdict as JSON"},
+    {0},
+};
+
 static int explain(char **arguments) {
-    bool json = false;
-    const tg_option options[] = {{.name = "--json", .flag = &json}, {0}};
-    if (tg_cli_parse(&tg_command_explain, arguments, options, false) > 1)
+    if (tg_cli_parse(&tg_command_explain, arguments) > 1)
         tg_cli_usage_error(&tg_command_explain,
                            "explain takes one log file or run folder, or - for standard input");
     static explanation result;
@@ -166,7 +171,7 @@ static int explain(char **arguments) {
         tg_cli_say("%s%s", error.text, path ? "" : "\nFor a log, name its file, or - for standard input");
         return EXIT_NO_VERDICT;
     }
-    if (json)
+    if (given.json)
         print_json(&result);
     else
         print_text(&result);
@@ -176,19 +181,18 @@ static int explain(char **arguments) {
 const tg_command tg_command_explain = {
     .name = "explain",
     .summary = "name the cause of a failure from its log or its run",
-    .help =
-        "Usage: trainguard explain [--json] [FILE | - | RUN]\n\n"
-        "Reads a training log and names the cause of its failure: how sure that is, the lines that show\n"
-        "it, what else it could be, and what to try next. Works offline. Adding the output of\n"
-        "`python -m torch.utils.collect_env`, `nvidia-smi` or `dmesg` to the log sharpens the verdict.\n\n"
-        "Given a run folder (default: the latest under .trainguard/), shows the verdict on its last failed\n"
-        "attempt.\n\n"
-        "  --json   print the verdict as JSON\n\n"
-        "Exits with 0 when it gives a verdict, and with 2 when it cannot read the log or the run.\n\n"
-        "Examples:\n"
-        "  trainguard explain\n"
-        "  trainguard explain slurm-4210.out\n"
-        "  (cat train.log; nvidia-smi; sudo dmesg) | trainguard explain -\n",
+    .usage = "[--json] [FILE | - | RUN]",
+    .about =
+        "Reads a training log and names the cause of its failure: how sure that is, the lines that show it, "
+        "what else it could be, and what to try next. Works offline. Adding the output of `python -m "
+        "torch.utils.collect_env`, `nvidia-smi` or `dmesg` to the log sharpens the verdict.\n\nGiven a run "
+        "folder (default: the latest under .trainguard/), shows the verdict on its last failed attempt.",
+    .options = options,
+    .exits = "Exits with 0 when it gives a verdict, and with 2 when it cannot read the log or the run.",
+    .examples = "trainguard explain\n"
+                "trainguard explain slurm-4210.out\n"
+                "(cat train.log; nvidia-smi; sudo dmesg) | trainguard explain -\n",
+    .operands = TG_OPERANDS_FILES,
     .usage_exit = EXIT_NO_VERDICT,
     .main = explain,
 };

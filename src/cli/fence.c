@@ -135,49 +135,56 @@ static void show(const tg_machine_identity *machine, bool json) {
     (json ? print_json : print_text)(machine, count, &cluster, now);
 }
 
+static struct {
+    bool json, forget;
+    const char *added, *lifted;
+} given;
+
+static const tg_option options[] = {
+    {.name = "--add", .value = "CPUS", .text = &given.added, .help = "fence these cores: 4, or 4,8-9"},
+    {.name = "--lift",
+     .value = "CPUS",
+     .text = &given.lifted,
+     .help = "use them again, and stop counting their earlier crashes; or `all`"},
+    {.name = "--forget",
+     .flag = &given.forget,
+     .help = "drop this machine's crashes and fences, after replacing its hardware"},
+    {.name = "--json", .flag = &given.json, .help = "print it as JSON"},
+    {0},
+};
+
 static int fence(char **arguments) {
-    bool json = false, forget = false;
-    const char *added = NULL, *lifted = NULL;
-    const tg_option options[] = {{.name = "--json", .flag = &json},
-                                 {.name = "--add", .text = &added},
-                                 {.name = "--lift", .text = &lifted},
-                                 {.name = "--forget", .flag = &forget},
-                                 {0}};
-    if (tg_cli_parse(&tg_command_fence, arguments, options, false) > 0)
+    if (tg_cli_parse(&tg_command_fence, arguments) > 0)
         tg_cli_usage_error(&tg_command_fence,
                            "fence takes only options: --add CPUS, --lift CPUS or --forget");
-    if ((added != NULL) + (lifted != NULL) + forget > 1)
+    if ((given.added != NULL) + (given.lifted != NULL) + given.forget > 1)
         tg_cli_usage_error(&tg_command_fence, "give one of --add, --lift and --forget at a time");
     const tg_machine_identity *machine = tg_machine_identify();
     tg_error error;
     tg_fences_read(&fences);
-    if ((added && !add(&machine->cores, added, &error)) ||
-        (lifted && !lift(&machine->cores, lifted, &error)) ||
-        (forget && !tg_machine_history_forget(&error))) {
+    if ((given.added && !add(&machine->cores, given.added, &error)) ||
+        (given.lifted && !lift(&machine->cores, given.lifted, &error)) ||
+        (given.forget && !tg_machine_history_forget(&error))) {
         tg_cli_say("%s", error.text);
         return TG_EXIT_OWN_FAILURE;
     }
-    show(machine, json);
+    show(machine, given.json);
     return 0;
 }
 
 const tg_command tg_command_fence = {
     .name = "fence",
     .summary = "show the crashes on each CPU core, and keep jobs off a bad one",
-    .help =
-        "Usage: trainguard fence [--json] [--add CPUS | --lift CPUS | --forget]\n\n"
-        "Shows this machine's cores, how long jobs ran and how often they crashed on each, and which are\n"
-        "fenced. `run` keeps your jobs off a fenced core, from their next attempt on. No other program, and\n"
-        "no setting of the system, is touched. A CPU stands for its whole core, hyperthreads included.\n\n"
-        "  --add CPUS    fence these cores: 4, or 4,8-9\n"
-        "  --lift CPUS   use them again, and stop counting their earlier crashes; or `all`\n"
-        "  --forget      drop this machine's crashes and fences, after replacing its hardware\n"
-        "  --json        print it as JSON\n\n"
-        "Exits with 0, and with 125 when it cannot do what was asked.\n\n"
-        "Examples:\n"
-        "  trainguard fence\n"
-        "  trainguard fence --add 8\n"
-        "  trainguard fence --lift all\n",
+    .usage = "[--json] [--add CPUS | --lift CPUS | --forget]",
+    .about =
+        "Shows this machine's cores, how long jobs ran and how often they crashed on each, and which are "
+        "fenced. `run` keeps your jobs off a fenced core, from their next attempt on. No other program, and "
+        "no setting of the system, is touched. A CPU stands for its whole core, hyperthreads included.",
+    .options = options,
+    .exits = "Exits with 0, and with 125 when it cannot do what was asked.",
+    .examples = "trainguard fence\n"
+                "trainguard fence --add 8\n"
+                "trainguard fence --lift all\n",
     .usage_exit = TG_EXIT_OWN_FAILURE,
     .main = fence,
 };

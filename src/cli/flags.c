@@ -2,7 +2,7 @@
 #include "supervise/environment.h"
 
 static int flags(char **arguments) {
-    if (tg_cli_parse(&tg_command_flags, arguments, (const tg_option[]){{0}}, false))
+    if (tg_cli_parse(&tg_command_flags, arguments))
         tg_cli_usage_error(&tg_command_flags, "flags takes no arguments");
     char layer[TG_PATH_MAX], libraries[TG_PATH_MAX], prefix[TG_PATH_MAX], line[4 * TG_PATH_MAX];
     tg_error error;
@@ -21,11 +21,10 @@ static int flags(char **arguments) {
 const tg_command tg_command_flags = {
     .name = "flags",
     .summary = "print the compiler's flags for a trainer that includes trainguard.h",
-    .help = "Usage: trainguard flags\n\n"
-            "Prints what GCC or Clang needs to compile and link a C or C++ program that includes\n"
-            "trainguard.h. With CMake, use find_package(trainguard) and trainguard::trainguard instead.\n\n"
-            "Example:\n"
-            "  cc train.c $(trainguard flags)\n",
+    .usage = "",
+    .about = "Prints what GCC or Clang needs to compile and link a C or C++ program that includes "
+             "trainguard.h. With CMake, use find_package(trainguard) and trainguard::trainguard instead.",
+    .examples = "cc train.c $(trainguard flags)\n",
     .usage_exit = TG_EXIT_OWN_FAILURE,
     .main = flags,
 };

@@ -43,32 +43,60 @@ static tg_count parse_count(const char *text) {
     return (tg_count){(int)failed, (int)runs};
 }
 
-static void parse(char **arguments, tg_hunt *hunt, tg_supervision_options *shared, bool *json) {
-    const char *variants[TG_CLI_LIST_MAX] = {0}, *earlier = NULL;
-    const tg_option options[] = {
-        {.name = "--runs", .count = &hunt->runs},
-        {.name = "--variant", .list = variants},
-        {.name = "--earlier", .text = &earlier},
-        {.name = "--hang-after", .positive = &shared->hang_after},
-        {.name = "--watch", .list = shared->watches},
-        {.name = "--checkpoint", .list = shared->checkpoints},
-        {.name = "--dir", .text = &shared->folder},
-        {.name = "--json", .flag = json},
-        {0},
-    };
-    if (!tg_cli_parse(&tg_command_hunt, arguments, options, true))
+static struct {
+    int runs;
+    const char *variants[TG_CLI_LIST_MAX], *earlier;
+    bool json;
+} given;
+
+static const tg_option options[] = {
+    {.name = "--runs", .value = "N", .count = &given.runs, .help = "of the baseline, and of each variant"},
+    {.name = "--variant",
+     .value = "SETTINGS",
+     .list = given.variants,
+     .help = "NAME=VALUE variables and remedies to compare with the baseline, in turns"},
+    {.name = "--earlier",
+     .value = "FAILED/RUNS",
+     .text = &given.earlier,
+     .help = "compare with a count from before you changed something"},
+    {.name = "--hang-after",
+     .value = "SECONDS",
+     .positive = &tg_supervision.hang_after,
+     .help = "a trial without progress for this long is hung",
+     .usual = "learn it from the job's steps and from the trials that finished"},
+    {.name = "--watch",
+     .value = "PATH",
+     .list = tg_supervision.watches,
+     .help = "a file or folder whose change is progress"},
+    {.name = "--checkpoint",
+     .value = "PATH",
+     .list = tg_supervision.checkpoints,
+     .help = "a file, folder or wildcard to put back as it was after each trial, where we cannot see the job "
+             "save"},
+    {.name = "--dir",
+     .value = "FOLDER",
+     .text = &tg_supervision.folder,
+     .help = "for the trials. A hunt of the same command in it goes on",
+     .usual = "a new one under .trainguard/"},
+    {.name = "--json", .flag = &given.json, .help = "print the result as JSON"},
+    {0},
+};
+
+static void parse(char **arguments, tg_hunt *hunt) {
+    if (!tg_cli_parse(&tg_command_hunt, arguments))
         tg_cli_usage_error(&tg_command_hunt,
                            "hunt needs a command, as in: trainguard hunt --runs 20 -- python train.py");
+    hunt->runs = given.runs;
     if (hunt->runs < 1 || hunt->runs > TG_STATISTICS_MOST_RUNS)
         tg_cli_usage_error(&tg_command_hunt, "hunt needs --runs N, from 1 to %d", TG_STATISTICS_MOST_RUNS);
-    if (shared->folder && !*shared->folder)
+    if (tg_supervision.folder && !*tg_supervision.folder)
         tg_cli_usage_error(&tg_command_hunt, "--dir is empty");
-    if (earlier)
-        hunt->earlier = parse_count(earlier);
+    if (given.earlier)
+        hunt->earlier = parse_count(given.earlier);
     TG_FORMAT(hunt->variants[hunt->variant_count].name, "baseline");
     hunt->variant_count++;
     tg_error error;
-    for (const char **variant = variants; *variant; variant++)
+    for (const char **variant = given.variants; *variant; variant++)
         if (!tg_hunt_add_variant(hunt, *variant, &error))
             tg_cli_usage_error(&tg_command_hunt, "--variant: %s", error.text);
     for (int i = 1; i < hunt->variant_count; i++)
@@ -78,21 +106,19 @@ static void parse(char **arguments, tg_hunt *hunt, tg_supervision_options *share
 
 static int run_hunt(char **arguments) {
     static tg_hunt hunt;
-    tg_supervision_options options = {0};
-    bool json = false;
-    parse(arguments, &hunt, &options, &json);
+    parse(arguments, &hunt);
 
     char made[TG_PATH_MAX];
-    const char *folder = options.folder ? options.folder : made;
+    const char *folder = tg_supervision.folder ? tg_supervision.folder : made;
     tg_error error;
     int code = TG_EXIT_OWN_FAILURE;
     if (tg_environment_record(&hunt.settings, arguments, NULL, &error) &&
-        tg_supervision_apply(&options, &hunt.settings, &error) &&
-        (options.folder || tg_run_folder_make(made, &error)) &&
+        tg_supervision_apply(&tg_supervision, &hunt.settings, &error) &&
+        (tg_supervision.folder || tg_run_folder_make(made, &error)) &&
         tg_hunt_drive(&hunt, folder, arguments, &(tg_hunt_listener){say, say_progress}, &error)) {
         if (hunt.reason[0])
             say(hunt.reason);
-        if (json)
+        if (given.json)
             tg_cli_print_json(tg_hunt_to_json(&hunt, folder));
         else if (hunt.trial_count)
             print_text(&hunt, folder);
@@ -107,29 +133,18 @@ static int run_hunt(char **arguments) {
 const tg_command tg_command_hunt = {
     .name = "hunt",
     .summary = "run a job many times to measure a rare failure, and to test a fix",
-    .help =
-        "Usage: trainguard hunt [OPTIONS] --runs N -- COMMAND...\n\n"
-        "Runs the command N times under hang detection, with no resume and no remedy. Groups the failures,\n"
-        "and gives their rate with an exact interval. {run} in the command becomes each trial's number:\n"
-        "use it to give each its own output.\n\n"
-        "  --runs N              of the baseline, and of each variant\n"
-        "  --variant SETTINGS    NAME=VALUE variables and remedies to compare with the baseline,\n"
-        "                        in turns; may repeat\n"
-        "  --earlier FAILED/RUNS compare with a count from before you changed something\n"
-        "  --hang-after SECONDS  a trial without progress for this long is hung (default: learn\n"
-        "                        it from the job's steps and from the trials that finished)\n"
-        "  --watch PATH          a file or folder whose change is progress; may repeat\n"
-        "  --checkpoint PATH     a file, folder or wildcard to put back as it was after each\n"
-        "                        trial, where we cannot see the job save; may repeat\n"
-        "  --dir FOLDER          for the trials (default: a new one under .trainguard/). A hunt\n"
-        "                        of the same command in it goes on\n"
-        "  --json                print the result as JSON\n\n"
-        "Exits with 0 if no trial failed, 1 if any did, 2 if we could not tell, 125 for a failure of our\n"
-        "own, and 126 or 127 when the command cannot start. Ctrl-C prints the result so far.\n\n"
-        "Examples:\n"
-        "  trainguard hunt --runs 60 -- python train.py --out 'runs/{run}'\n"
-        "  trainguard hunt --runs 60 --variant polling-wait --variant CUDA_LAUNCH_BLOCKING=1 -- ./trainer\n"
-        "  trainguard hunt --runs 100 --earlier 3/57 -- ./mended_trainer\n",
+    .usage = "[OPTIONS] --runs N -- COMMAND...",
+    .about = "Runs the command N times under hang detection, with no resume and no remedy. Groups the "
+             "failures, and gives their rate with an exact interval. {run} in the command becomes each "
+             "trial's number: use it to give each its own output.",
+    .options = options,
+    .exits = "Exits with 0 if no trial failed, 1 if any did, 2 if we could not tell, 125 for a failure of "
+             "our own, and 126 or 127 when the command cannot start. Ctrl-C prints the result so far.",
+    .examples =
+        "trainguard hunt --runs 60 -- python train.py --out 'runs/{run}'\n"
+        "trainguard hunt --runs 60 --variant polling-wait --variant CUDA_LAUNCH_BLOCKING=1 -- ./trainer\n"
+        "trainguard hunt --runs 100 --earlier 3/57 -- ./mended_trainer\n",
+    .operands = TG_OPERANDS_COMMAND,
     .usage_exit = TG_EXIT_OWN_FAILURE,
     .main = run_hunt,
 };

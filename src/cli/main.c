@@ -2,27 +2,14 @@
 #include <string.h>
 
 #include "cli/commands.h"
+#include "cli/help.h"
 #include "doctor/child.h"
 #include "hunt/trial.h"
 #include "os/startup.h"
 #include "supervise/helper.h"
 
-#define ADDRESS(name) &tg_command_##name,
-static const tg_command *const commands[] = {TG_COMMANDS(ADDRESS) NULL};
-
-static void print_help(FILE *to) {
-    fputs("trainguard carries a training job through crashes and hangs.\n\n"
-          "Usage: trainguard COMMAND [OPTIONS]\n\n",
-          to);
-    for (const tg_command *const *command = commands; *command; command++)
-        fprintf(to, "  %-9s %s\n", (*command)->name, (*command)->summary);
-    fputs("\nExamples:\n"
-          "  trainguard run -- yolo train data=coco8.yaml model=yolo11n.pt\n"
-          "  trainguard run --resume-with '--resume {checkpoint}' -- python train.py\n"
-          "  trainguard status\n\n"
-          "`trainguard COMMAND --help` says more; `trainguard --version` prints the version.\n",
-          to);
-}
+#define ENTRY(name, heading) {&tg_command_##name, heading},
+const tg_command_entry tg_commands[] = {TG_COMMANDS(ENTRY){0}};
 
 int main(int count, char **arguments) {
     arguments = tg_startup(&count, arguments);
@@ -33,17 +20,17 @@ int main(int count, char **arguments) {
     if (count > 2 && strcmp(arguments[1], TG_TRIAL_COMMAND) == 0)
         return tg_command_trial(arguments + 2);
     if (count < 2) {
-        print_help(stderr);
+        tg_help_print_program(stderr);
         return TG_EXIT_OWN_FAILURE;
     }
     const char *name = arguments[1];
-    for (const tg_command *const *command = commands; *command; command++)
-        if (strcmp(name, (*command)->name) == 0)
-            return (*command)->main(arguments + 2);
+    for (const tg_command_entry *entry = tg_commands; entry->command; entry++)
+        if (strcmp(name, entry->command->name) == 0)
+            return entry->command->main(arguments + 2);
     if (strcmp(name, "--version") == 0) {
         puts("trainguard " TG_VERSION);
     } else if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
-        print_help(stdout);
+        tg_help_print_program(stdout);
     } else {
         tg_cli_say("there is no command '%s'. To supervise a job: trainguard run -- COMMAND...\n"
                    "See `trainguard --help`.",

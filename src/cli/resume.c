@@ -3,8 +3,7 @@
 #include "supervise/environment.h"
 
 static int resume(char **arguments) {
-    tg_supervision_options options;
-    if (tg_supervision_parse(&tg_command_resume, arguments, false, &options) > 1)
+    if (tg_supervision_parse(&tg_command_resume, arguments) > 1)
         tg_cli_usage_error(&tg_command_resume, "resume takes one run folder at most");
 
     static tg_history seen, history;
@@ -22,7 +21,7 @@ static int resume(char **arguments) {
         tg_cli_say("this run's command holds a password or a token, which we do not store. Give it again:\n"
                    "  trainguard run --dir %s -- COMMAND...",
                    path);
-    } else if (ok && tg_supervision_apply(&options, &history.settings, &error) &&
+    } else if (ok && tg_supervision_apply(&tg_supervision, &history.settings, &error) &&
                tg_environment_restore(&history.settings, &error)) {
         code = tg_supervision_run(&folder, path, &history, history.settings.command);
     } else {
@@ -37,16 +36,16 @@ static int resume(char **arguments) {
 const tg_command tg_command_resume = {
     .name = "resume",
     .summary = "go on with an unfinished run, after a power cut for example",
-    .help =
-        "Usage: trainguard resume [OPTIONS] [RUN]\n\n"
-        "Goes on with the run in the folder RUN (default: the latest under .trainguard/) from its newest\n"
-        "whole checkpoint, with the command, options, working folder and variables that it had. Secrets\n"
-        "are never stored, so set those again first. An option given here replaces the stored "
-        "one:\n\n" TG_SUPERVISION_HELP "\n"
-        "Exits as `run` does, and with 0 when the run has already finished.\n\n"
-        "Examples:\n"
-        "  trainguard resume\n"
-        "  trainguard resume --resume-with '--resume {checkpoint}' .trainguard/20260301-221500\n",
+    .usage = "[OPTIONS] [RUN]",
+    .about =
+        "Goes on with the run in the folder RUN (default: the latest under .trainguard/) from its newest "
+        "whole checkpoint, with the command, options, working folder and variables that it had. Secrets are "
+        "never stored, so set those again first. An option given here replaces the stored one.",
+    .options = tg_supervision_table + TG_SUPERVISION_RUN_ONLY,
+    .exits = "Exits as `run` does, and with 0 when the run has already finished.",
+    .examples = "trainguard resume\n"
+                "trainguard resume --resume-with '--resume {checkpoint}' .trainguard/20260301-221500\n",
+    .operands = TG_OPERANDS_FOLDERS,
     .usage_exit = TG_EXIT_OWN_FAILURE,
     .main = resume,
 };

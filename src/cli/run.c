@@ -52,23 +52,22 @@ static void mention_unfinished(const tg_settings *now) {
 }
 
 static int run(char **arguments) {
-    tg_supervision_options options;
-    if (!tg_supervision_parse(&tg_command_run, arguments, true, &options))
+    if (!tg_supervision_parse(&tg_command_run, arguments))
         tg_cli_usage_error(&tg_command_run, "run needs a command, as in: trainguard run -- python train.py");
 
     static tg_history history;
     tg_settings now = {0};
     tg_run_folder folder = TG_NO_RUN_FOLDER;
     char made[TG_PATH_MAX];
-    const char *path = options.folder ? options.folder : made;
+    const char *path = tg_supervision.folder ? tg_supervision.folder : made;
     tg_error error;
     int code = TG_EXIT_OWN_FAILURE;
-    bool ok = tg_environment_record(&now, arguments, options.variables, &error);
-    if (ok && !options.folder)
+    bool ok = tg_environment_record(&now, arguments, tg_supervision.variables, &error);
+    if (ok && !tg_supervision.folder)
         mention_unfinished(&now);
-    if (ok && (options.folder || tg_run_folder_make(made, &error)) &&
+    if (ok && (tg_supervision.folder || tg_run_folder_make(made, &error)) &&
         tg_run_folder_take(&folder, path, &history, &error) && adopt(&history, &now, path, &error) &&
-        tg_supervision_apply(&options, &history.settings, &error))
+        tg_supervision_apply(&tg_supervision, &history.settings, &error))
         code = tg_supervision_run(&folder, path, &history, arguments);
     else
         tg_cli_say("%s", error.text);
@@ -81,20 +80,18 @@ static int run(char **arguments) {
 const tg_command tg_command_run = {
     .name = "run",
     .summary = "run a job, and carry it through crashes and hangs",
-    .help =
-        "Usage: trainguard run [OPTIONS] -- COMMAND...\n\n"
-        "Runs the command as it is. Its saves become atomic; when it crashes or hangs, we say why and\n"
-        "resume it from its newest whole checkpoint. Ultralytics, Lightning and the Hugging Face Trainer\n"
-        "need no options; for a script with a resume option of its own, name that with --resume-with.\n\n"
-        "  --dir RUN             the run folder (default: a new one under .trainguard/). An\n"
-        "                        unfinished run of the same command in it goes on\n" TG_SUPERVISION_HELP
-        "  --keep-env NAME       another variable for `resume` to restore; may repeat\n\n"
-        "Exits with the job's last exit code (128 + signal), 125 for a failure of our own, and 126 or 127\n"
-        "when the command cannot be run or found.\n\n"
-        "Examples:\n"
-        "  trainguard run -- yolo train data=coco8.yaml model=yolo11n.pt\n"
-        "  trainguard run --resume-with '--resume {checkpoint}' -- python train.py --epochs 90\n"
-        "  trainguard run --hang-after 300 --checkpoint sync.dat -- ./dlib_trainer\n",
+    .usage = "[OPTIONS] -- COMMAND...",
+    .about =
+        "Runs the command as it is. Its saves become atomic; when it crashes or hangs, we say why and resume "
+        "it from its newest whole checkpoint. Ultralytics, Lightning and the Hugging Face Trainer need no "
+        "options; for a script with a resume option of its own, name that with --resume-with.",
+    .options = tg_supervision_table,
+    .exits = "Exits with the job's last exit code (128 + signal), 125 for a failure of our own, and 126 or "
+             "127 when the command cannot be run or found.",
+    .examples = "trainguard run -- yolo train data=coco8.yaml model=yolo11n.pt\n"
+                "trainguard run --resume-with '--resume {checkpoint}' -- python train.py --epochs 90\n"
+                "trainguard run --hang-after 300 --checkpoint sync.dat -- ./dlib_trainer\n",
+    .operands = TG_OPERANDS_COMMAND,
     .usage_exit = TG_EXIT_OWN_FAILURE,
     .main = run,
 };

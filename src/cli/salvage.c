@@ -48,32 +48,39 @@ static void print_report(const char *input, const char *output, const tg_salvage
                tg_text_count(result->input.nan.count).text, result->input.nan.first);
 }
 
+static struct {
+    bool json;
+    const char *target;
+} given;
+
+static const tg_option options[] = {
+    {.name = "--output", .letter = "-o", .value = "OUT", .text = &given.target, .help = "where to write"},
+    {.name = "--json", .flag = &given.json, .help = "print the outcome as JSON"},
+    {0},
+};
+
 static int salvage_main(char **arguments) {
     static const char *const extents[] = {[TG_SALVAGE_NOTHING] = "nothing",
                                           [TG_SALVAGE_PART] = "part",
                                           [TG_SALVAGE_WEIGHTS] = "weights",
                                           [TG_SALVAGE_EVERYTHING] = "everything"};
-    bool json = false;
-    const char *target = NULL;
-    const tg_option options[] = {
-        {.name = "--output", .letter = "-o", .text = &target}, {.name = "--json", .flag = &json}, {0}};
-    if (tg_cli_parse(&tg_command_salvage, arguments, options, false) != 1)
+    if (tg_cli_parse(&tg_command_salvage, arguments) != 1)
         tg_cli_usage_error(&tg_command_salvage, "name one damaged file");
-    if (!target)
+    if (!given.target)
         tg_cli_usage_error(&tg_command_salvage, "say where to write, with -o OUT");
 
     json_t *report = json_pack("{s:[], s:[]}", "missing", "doubtful");
     tg_salvage_result result;
     tg_error error;
-    if (!tg_salvage(arguments[0], target, add_tensor, report, &result, &error)) {
-        tg_cli_say("%s was not written: %s", target, error.text);
+    if (!tg_salvage(arguments[0], given.target, add_tensor, report, &result, &error)) {
+        tg_cli_say("%s was not written: %s", given.target, error.text);
         json_decref(report);
         return 2;
     }
     char input[TG_PATH_MAX], output[TG_PATH_MAX];
     tg_contents_clean(input, sizeof input, arguments[0]);
-    tg_contents_clean(output, sizeof output, target);
-    if (json)
+    tg_contents_clean(output, sizeof output, given.target);
+    if (given.json)
         tg_cli_print_json(json_pack("{s:s, s:s?, s:s?, s:I, s:I, s:b, s:O, s:O}", "rescued",
                                     extents[result.extent], "output", result.extent ? output : NULL, "reason",
                                     result.input.state ? result.input.reason : NULL, "tensors",
@@ -91,16 +98,14 @@ static int salvage_main(char **arguments) {
 const tg_command tg_command_salvage = {
     .name = "salvage",
     .summary = "rescue the intact tensors of a damaged checkpoint",
-    .help =
-        "Usage: trainguard salvage [--json] FILE -o OUT\n\n"
-        "Writes a loadable file with every intact tensor of a truncated or damaged PyTorch or safetensors\n"
-        "file, and lists the tensors that are missing from it. FILE is never changed.\n\n"
-        "  -o, --output OUT  where to write\n"
-        "  --json            print the outcome as JSON\n\n"
-        "Exits 0 if it wrote OUT, 1 if the damage left nothing to rescue, and 2 if it could not do the "
-        "work.\n\n"
-        "Example:\n"
-        "  trainguard salvage last.pt -o rescued.pt\n",
+    .usage = "[--json] FILE -o OUT",
+    .about = "Writes a loadable file with every intact tensor of a truncated or damaged PyTorch or "
+             "safetensors file, and lists the tensors that are missing from it. FILE is never changed.",
+    .options = options,
+    .exits =
+        "Exits 0 if it wrote OUT, 1 if the damage left nothing to rescue, and 2 if it could not do the work.",
+    .examples = "trainguard salvage last.pt -o rescued.pt\n",
+    .operands = TG_OPERANDS_FILES,
     .usage_exit = 2,
     .main = salvage_main,
 };

@@ -45,10 +45,15 @@ static void print_json(const tg_history *history, const char *path) {
     tg_cli_print_json(json);
 }
 
+static struct { bool json; } given;
+
+static const tg_option options[] = {
+    {.name = "--json", .flag = &given.json, .help = "print it as JSON"},
+    {0},
+};
+
 static int status(char **arguments) {
-    bool json = false;
-    const tg_option options[] = {{.name = "--json", .flag = &json}, {0}};
-    if (tg_cli_parse(&tg_command_status, arguments, options, false) > 1)
+    if (tg_cli_parse(&tg_command_status, arguments) > 1)
         tg_cli_usage_error(&tg_command_status, "status takes one run folder at most");
 
     static tg_history history;
@@ -62,7 +67,7 @@ static int status(char **arguments) {
     }
     if (!ok)
         tg_cli_say("%s", error.text);
-    else if (json)
+    else if (given.json)
         print_json(&history, path);
     else
         print_text(&history, path);
@@ -73,15 +78,14 @@ static int status(char **arguments) {
 const tg_command tg_command_status = {
     .name = "status",
     .summary = "show a run's state and its attempts",
-    .help =
-        "Usage: trainguard status [--json] [RUN]\n\n"
-        "Shows the run in the folder RUN (default: the latest under .trainguard/): whether it is running,\n"
-        "finished, failed or interrupted, and how each attempt began and ended.\n\n"
-        "  --json   print it as JSON\n\n"
-        "Exits with 0 whatever the run's state, and with 125 when it cannot read the run.\n\n"
-        "Examples:\n"
-        "  trainguard status\n"
-        "  trainguard status --json runs/guard | jq '.attempts[-1].last_step'\n",
+    .usage = "[--json] [RUN]",
+    .about = "Shows the run in the folder RUN (default: the latest under .trainguard/): whether it is "
+             "running, finished, failed or interrupted, and how each attempt began and ended.",
+    .options = options,
+    .exits = "Exits with 0 whatever the run's state, and with 125 when it cannot read the run.",
+    .examples = "trainguard status\n"
+                "trainguard status --json runs/guard | jq '.attempts[-1].last_step'\n",
+    .operands = TG_OPERANDS_FOLDERS,
     .usage_exit = TG_EXIT_OWN_FAILURE,
     .main = status,
 };

@@ -72,37 +72,9 @@ static bool merge_remedies(char ***list, const char *const *given, const char *c
     return ok || tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
 }
 
-int tg_supervision_parse(const tg_command *command, char **arguments, bool is_run,
-                         tg_supervision_options *options) {
-    *options = (tg_supervision_options){
-        .max_restarts = -1, .remedies = -1, .standby = -1, .keep = -1, .snapshot_every = -1};
-    const tg_option table[] = {
-        {.name = "--dir", .text = &options->folder},
-        {.name = "--keep-env", .list = options->variables},
-        {.name = "--resume-with", .text = &options->resume_with},
-        {.name = "--checkpoint", .list = options->checkpoints},
-        {.name = "--hang-after", .positive = &options->hang_after},
-        {.name = "--watch", .list = options->watches},
-        {.name = "--max-restarts", .count = &options->max_restarts},
-        {.name = "--grace", .positive = &options->grace},
-        {.name = "--standby", .choice = &options->standby, .names = tg_standby_mode_name},
-        {.name = "--no-checks", .flag = &options->no_checks},
-        {.name = "--test-for", .positive = &options->test_seconds},
-        {.name = "--snapshot-budget", .positive = &options->snapshot_percent},
-        {.name = "--snapshot-every", .count = &options->snapshot_every},
-        {.name = "--snapshot-write", .positive = &options->snapshot_write},
-        {.name = "--snapshot-gb", .positive = &options->snapshot_gigabytes},
-        {.name = "--no-snapshots", .flag = &options->no_snapshots},
-        {.name = "--keep", .count = &options->keep},
-        {.name = "--keep-gb", .positive = &options->keep_gigabytes},
-        {.name = "--log-mb", .positive = &options->log_megabytes},
-        {.name = "--remedies", .choice = &options->remedies, .names = tg_remedy_mode_name},
-        {.name = "--with-remedy", .list = options->with_remedies},
-        {.name = "--without-remedy", .list = options->without_remedies},
-        {.name = "--wait-limit", .positive = &options->wait_limit},
-        {0},
-    };
-    int operands = tg_cli_parse(command, arguments, is_run ? table : table + 2, is_run);
+int tg_supervision_parse(const tg_command *command, char **arguments) {
+    const tg_supervision_options *options = &tg_supervision;
+    int operands = tg_cli_parse(command, arguments);
     check_snapshot_options(command, options);
     check_remedies(command, options);
     if (options->keep == 0)

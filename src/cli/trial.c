@@ -29,21 +29,21 @@ static void announce(void *context, const tg_history *history, tg_record_kind ki
 int tg_command_trial(char **arguments) {
     static tg_history history;
     tg_settings *settings = &history.settings;
-    tg_supervision_options options;
     if (!(arguments = tg_hunt_read_settings(arguments, &settings->hunt)) ||
-        !tg_supervision_parse(&tg_command_hunt, arguments, true, &options) || !options.folder)
+        !tg_supervision_parse(&tg_command_run, arguments) || !tg_supervision.folder)
         return TG_EXIT_OWN_FAILURE;
-    options.max_restarts = 0;
-    options.keep = 1;
-    options.remedies = TG_REMEDIES_OFF;
-    options.standby = TG_STANDBY_OFF;
+    tg_supervision.max_restarts = 0;
+    tg_supervision.keep = 1;
+    tg_supervision.remedies = TG_REMEDIES_OFF;
+    tg_supervision.standby = TG_STANDBY_OFF;
 
     tg_run_folder folder = TG_NO_RUN_FOLDER;
-    voice self = {tg_file_standard(TG_STANDARD_ERROR), tg_path_name(options.folder)};
+    voice self = {tg_file_standard(TG_STANDARD_ERROR), tg_path_name(tg_supervision.folder)};
     tg_error error;
-    bool ok = tg_run_folder_take(&folder, options.folder, &history, &error) &&
+    bool ok = tg_run_folder_take(&folder, tg_supervision.folder, &history, &error) &&
               tg_environment_record(settings, arguments, NULL, &error) &&
-              tg_supervision_apply(&options, settings, &error) && tg_stream_detach(&self.errors, &error) &&
+              tg_supervision_apply(&tg_supervision, settings, &error) &&
+              tg_stream_detach(&self.errors, &error) &&
               tg_supervise(&folder, &history, arguments, announce, &self, &error);
 
     if (!ok)

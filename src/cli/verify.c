@@ -84,17 +84,31 @@ static void take_result(void *context, const char *raw_path, const tg_verify_res
         print_result(path, result);
 }
 
+static struct {
+    bool json, fail_on_nan;
+    int threads;
+} given;
+
+static const tg_option flags[] = {
+    {.name = "--json", .flag = &given.json, .help = "print the findings as JSON"},
+    {.name = "--fail-on-nan",
+     .flag = &given.fail_on_nan,
+     .help = "exit 1 if a tensor holds NaN; by default that is a warning"},
+    {.name = "--threads",
+     .value = "N",
+     .count = &given.threads,
+     .help = "use at most N threads",
+     .usual = "one a core"},
+    {0},
+};
+
 static int verify_main(char **arguments) {
-    bool json = false, fail_on_nan = false;
     report self = {.next_progress = tg_clock_now() + 0.2};
     tg_verify_options options = {.found = take_result, .context = &self};
-    const tg_option flags[] = {{.name = "--json", .flag = &json},
-                               {.name = "--fail-on-nan", .flag = &fail_on_nan},
-                               {.name = "--threads", .count = &options.threads},
-                               {0}};
-    if (!tg_cli_parse(&tg_command_verify, arguments, flags, false))
+    if (!tg_cli_parse(&tg_command_verify, arguments))
         tg_cli_usage_error(&tg_command_verify, "name a checkpoint, or a folder to search");
-    self.list = json ? json_array() : NULL;
+    options.threads = given.threads;
+    self.list = given.json ? json_array() : NULL;
     if (tg_file_is_terminal(tg_file_standard(TG_STANDARD_ERROR)))
         options.progress = show_progress;
 
@@ -106,7 +120,7 @@ static int verify_main(char **arguments) {
     }
     clear_progress(&self);
     const int64_t *counts = self.counts;
-    if (json) {
+    if (given.json) {
         tg_cli_print_json(
             json_pack("{s:s, s:o}", "state", tg_verify_state_name(worst), "checkpoints", self.list));
     } else if (counts[TG_VERIFY_WHOLE] + counts[TG_VERIFY_UNCHECKED] + counts[TG_VERIFY_DAMAGED] > 1) {
@@ -120,7 +134,7 @@ static int verify_main(char **arguments) {
             printf("; %s with NaN", tg_text_count(self.with_nan).text);
         putchar('\n');
     }
-    if (worst == TG_VERIFY_DAMAGED || (fail_on_nan && self.with_nan))
+    if (worst == TG_VERIFY_DAMAGED || (given.fail_on_nan && self.with_nan))
         return 1;
     return worst == TG_VERIFY_WHOLE ? 0 : 2;
 }
@@ -128,17 +142,15 @@ static int verify_main(char **arguments) {
 const tg_command tg_command_verify = {
     .name = "verify",
     .summary = "check that checkpoints are whole, without loading them",
-    .help =
-        "Usage: trainguard verify [--json] [--fail-on-nan] [--threads N] PATH...\n\n"
-        "Checks PyTorch, TorchScript, Lightning and safetensors files, and the folders of the Hugging Face\n"
-        "Trainer and torch.distributed.checkpoint. Other folders are searched. No code in a file is run.\n\n"
-        "  --json         print the findings as JSON\n"
-        "  --fail-on-nan  exit 1 if a tensor holds NaN; by default that is a warning\n"
-        "  --threads N    use at most N threads (default: one a core)\n\n"
-        "Exits 0 if all is whole, 1 if anything is damaged, and otherwise 2: it could not tell.\n\n"
-        "Examples:\n"
-        "  trainguard verify runs/detect/train/weights/last.pt\n"
-        "  trainguard verify --json outputs/\n",
+    .usage = "[--json] [--fail-on-nan] [--threads N] PATH...",
+    .about =
+        "Checks PyTorch, TorchScript, Lightning and safetensors files, and the folders of the Hugging Face "
+        "Trainer and torch.distributed.checkpoint. Other folders are searched. No code in a file is run.",
+    .options = flags,
+    .exits = "Exits 0 if all is whole, 1 if anything is damaged, and otherwise 2: it could not tell.",
+    .examples = "trainguard verify runs/detect/train/weights/last.pt\n"
+                "trainguard verify --json outputs/\n",
+    .operands = TG_OPERANDS_FILES,
     .usage_exit = 2,
     .main = verify_main,
 };
