@@ -101,6 +101,9 @@ typedef struct {
 
 typedef enum { TG_RUN_RUNNING, TG_RUN_FINISHED, TG_RUN_FAILED, TG_RUN_INTERRUPTED } tg_run_state;
 
+/* What a notice is about, where that makes it an event for --on-event. */
+typedef enum { TG_TOPIC_OTHER, TG_TOPIC_HANG, TG_TOPIC_REQUEUE } tg_topic;
+
 enum { TG_HISTORY_PROBES = 64 };
 
 typedef struct {
@@ -109,6 +112,7 @@ typedef struct {
     int64_t exit_code;
     char reason[600];  /* why it failed or was interrupted */
     char notice[4096]; /* the newest */
+    tg_topic topic;    /* of that; not journaled */
     double started, updated;
     tg_attempt *attempts;
     int attempt_count;

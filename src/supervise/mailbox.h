@@ -14,7 +14,8 @@ typedef struct {
     tg_input inputs[TG_MAILBOX_INPUTS];
     int count;
     bool woken;
-    atomic_int stops; /* how many stop signals have ever been posted */
+    atomic_int stops;           /* how many stop signals have ever been posted */
+    atomic_bool stop_requested; /* by `trainguard stop`; set before its SIGTERM is posted */
 } tg_mailbox;
 
 /* Work that may block, on a thread of its own. Zero it to start. */

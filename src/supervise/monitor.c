@@ -193,10 +193,10 @@ static void warn(tg_live_attempt *attempt) {
     else
         TG_FORMAT(action, "we will end it if nothing has moved after %s",
                   tg_text_duration(tg_hang_limit(hang)).text);
-    tg_run_notice(attempt->run, "no progress for %s%s%s; %s. Stacks: %s",
-                  tg_text_duration(hang->silence).text, attempt->monitor.pulse.training ? " " : "",
-                  attempt->monitor.pulse.training ? tg_phase_words(hang->phase) : "", action,
-                  attempt->monitor.stacks.order.path);
+    tg_run_notice_of(attempt->run, TG_TOPIC_HANG, "no progress for %s%s%s; %s. Stacks: %s",
+                     tg_text_duration(hang->silence).text, attempt->monitor.pulse.training ? " " : "",
+                     attempt->monitor.pulse.training ? tg_phase_words(hang->phase) : "", action,
+                     attempt->monitor.stacks.order.path);
 }
 
 /* A job that has finished and hangs on its way out has finished: it gets the exit code that it meant. */

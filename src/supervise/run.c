@@ -21,13 +21,12 @@ void tg_run_record(tg_run *run, tg_record_kind kind) {
     }
 }
 
-void tg_run_notice(tg_run *run, const char *format, ...) {
+static void notify(tg_run *run, const char *format, va_list arguments) TG_PRINTF(2, 0);
+
+static void notify(tg_run *run, const char *format, va_list arguments) {
     char raw[sizeof run->history->notice];
     tg_text text = TG_TEXT(raw), clean = TG_TEXT(run->history->notice);
-    va_list arguments;
-    va_start(arguments, format);
     tg_text_add_list(&text, format, arguments);
-    va_end(arguments);
 
     uint64_t hash = tg_text_hash(TG_HASH_START, raw, text.length);
     for (size_t i = 0; i < TG_COUNT(run->notices); i++)
@@ -36,6 +35,22 @@ void tg_run_notice(tg_run *run, const char *format, ...) {
     run->notices[(size_t)run->notice_count++ % TG_COUNT(run->notices)] = hash;
     tg_text_add_clean(&clean, raw, text.length);
     tg_run_record(run, TG_RECORD_NOTICE);
+}
+
+void tg_run_notice(tg_run *run, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    run->history->topic = TG_TOPIC_OTHER;
+    notify(run, format, arguments);
+    va_end(arguments);
+}
+
+void tg_run_notice_of(tg_run *run, tg_topic topic, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    run->history->topic = topic;
+    notify(run, format, arguments);
+    va_end(arguments);
 }
 
 bool tg_run_pause(tg_run *run, double seconds, tg_signal *stop) {

@@ -60,6 +60,7 @@ typedef struct {
 void tg_run_record(tg_run *run, tg_record_kind kind);
 /* The same text only once an attempt. */
 void tg_run_notice(tg_run *run, const char *format, ...) TG_PRINTF(2, 3);
+void tg_run_notice_of(tg_run *run, tg_topic topic, const char *format, ...) TG_PRINTF(3, 4);
 /* Waits between attempts. False when the user has asked to stop. */
 bool tg_run_pause(tg_run *run, double seconds, tg_signal *stop);
 /* Call after a failure. Once a run, tells a hand-written loop which lines would make it resume. */
