@@ -6,6 +6,13 @@
 
 enum { TG_NODES_MAX = 256, TG_ANY_NODE = -1, TG_HOST_MAX = 72 };
 
+/* Where a supervisor stands in its run. */
+typedef struct {
+    int count;         /* of nodes; 0 on one machine */
+    int number;        /* or TG_ANY_NODE, for the first that is free */
+    bool by_scheduler; /* only srun's tasks say that there are several */
+} tg_placement;
+
 typedef enum {
     TG_NODE_ABSENT,  /* it has never joined */
     TG_NODE_WAITING, /* for the others; no process of its job is alive */

@@ -1,0 +1,93 @@
+#include "base/words.h"
+#include "check.h"
+#include "supervise/placement.h"
+
+static char **variables;
+static tg_error error;
+
+static const char *lookup(const char *name) {
+    for (char **variable = variables; variable && *variable; variable++)
+        if (tg_text_starts_with(*variable, name) && (*variable)[strlen(name)] == '=')
+            return *variable + strlen(name) + 1;
+    return NULL;
+}
+
+/* "1 of 2", "any of 2", "alone", or the error. */
+static const char *place_as(tg_placement given, const char *environment, const char *line) {
+    static char answer[32];
+    char **command = NULL;
+    CHECK(tg_words_split(&variables, environment, NULL) && tg_words_split(&command, line, NULL));
+    bool ok = tg_placement_find(&given, command, lookup, &error);
+    tg_words_free(&variables);
+    tg_words_free(&command);
+    TG_FORMAT(answer, "%s of %d", given.number == TG_ANY_NODE ? "any" : tg_text_count(given.number).text,
+              given.count);
+    return !ok ? error.text : given.count ? answer : "alone";
+}
+
+static const char *place(const char *environment, const char *line) {
+    return place_as((tg_placement){.number = TG_ANY_NODE}, environment, line);
+}
+
+static void test_launchers_say_which_node_this_is(void) {
+    CHECK_TEXT(place("", "torchrun --nnodes 2 --node-rank 1 --master-addr a train.py"), "1 of 2");
+    CHECK_TEXT(place("", "/env/bin/torchrun --nnodes=4 --node_rank=3 train.py"), "3 of 4");
+    CHECK_TEXT(place("", "python -m torch.distributed.run --nnodes 2:2 --node-rank 0 train.py"), "0 of 2");
+    CHECK_TEXT(place("", "uv run accelerate launch --num_machines 3 --machine_rank 2 train.py"), "2 of 3");
+    CHECK_TEXT(place("PET_NNODES=2 PET_NODE_RANK=1", "torchrun train.py"), "1 of 2");
+    CHECK_TEXT(place("", "torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint a:1 train.py"), "any of 2");
+    CHECK_TEXT(place("", "torchrun --nnodes 2 --rdzv_backend=c10d --node-rank 0 train.py"), "any of 2");
+}
+
+static void test_one_machine_is_not_taken_for_several(void) {
+    CHECK_TEXT(place("", "python train.py --nnodes 2 --node-rank 1"), "alone");
+    CHECK_TEXT(place("", "torchrun --nproc-per-node 8 train.py --nnodes 2"), "alone");
+    CHECK_TEXT(place("", "torchrun --nnodes 1:4 train.py"), "alone");
+    CHECK_TEXT(place("", "torchrun --nnodes"), "alone");
+    CHECK_TEXT(place("SLURM_NNODES=2 SLURM_NTASKS=2 SLURM_PROCID=0", "srun torchrun --nnodes 2 a.py"),
+               "alone");
+    CHECK_TEXT(place("SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1", "torchrun --nnodes 1 train.py"), "alone");
+    CHECK_TEXT(place_as((tg_placement){1, TG_ANY_NODE, false}, "", "torchrun --nnodes 2 --node-rank 1 a.py"),
+               "alone");
+}
+
+static void test_sruns_tasks_are_nodes_and_options_come_first(void) {
+    const char *task = "SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=2";
+    CHECK_TEXT(place(task, "python train.py"), "2 of 4");
+    CHECK_TEXT(place(task, "torchrun --nnodes 4 --rdzv-backend c10d train.py"), "2 of 4");
+    CHECK_TEXT(place_as((tg_placement){3, 1, false}, task, "./train.sh"), "1 of 3");
+}
+
+static void test_a_place_that_cannot_be_is_refused(void) {
+    CHECK_CONTAINS(place("", "torchrun --nnodes 2 --node-rank 2 train.py"), "there is no node 2");
+    CHECK_CONTAINS(place("", "torchrun --nnodes 2:4 train.py"), "we need it fixed");
+    CHECK_CONTAINS(place("", "torchrun --nnodes 1000 train.py"), "256 nodes at most");
+    CHECK_CONTAINS(place("", "accelerate launch --machine_rank 1 train.py"), "Add --nodes N");
+}
+
+static void check_alike(const char *first, const char *second, bool same, bool same_digest) {
+    char **one = NULL, **other = NULL;
+    CHECK(tg_words_split(&one, first, NULL) && tg_words_split(&other, second, NULL));
+    CHECK(tg_placement_same_command(one, other) == same && tg_placement_same_command(other, one) == same);
+    CHECK((tg_placement_digest(one) == tg_placement_digest(other)) == same_digest);
+    tg_words_free(&one);
+    tg_words_free(&other);
+}
+
+static void test_commands_that_differ_only_in_their_place_are_one_run(void) {
+    check_alike("torchrun --node-rank 0 --master-addr localhost a.py",
+                "torchrun --master_addr=n1 --node_rank=1 a.py", true, true);
+    check_alike("torchrun a.py --node-rank 1", "torchrun a.py", true, true);
+    check_alike("./train.sh 0", "./train.sh 11", false, true);
+    check_alike("torchrun a.py", "torchrun b.py", false, false);
+    check_alike("torchrun a.py", "torchrun a.py --fast", false, false);
+}
+
+int main(void) {
+    RUN(test_launchers_say_which_node_this_is);
+    RUN(test_one_machine_is_not_taken_for_several);
+    RUN(test_sruns_tasks_are_nodes_and_options_come_first);
+    RUN(test_a_place_that_cannot_be_is_refused);
+    RUN(test_commands_that_differ_only_in_their_place_are_one_run);
+    return 0;
+}
