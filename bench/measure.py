@@ -13,6 +13,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("TG_BUILD", ROOT / "build" / "dev")).resolve()
 PROGRAM = str(BUILD / "bin" / "trainguard")
+# Or each start would compile the layer again, as it does for no user.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def describe_machine() -> str:

@@ -122,7 +122,6 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=15, help="of each run, for the slowdown")
     parser.add_argument("--mebibytes", type=int, default=100, help="of state, for the slowdown")
     options = parser.parse_args()
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ["TRAINGUARD_NO_CHECKS"] = "1"
     print(describe_machine())
     for device in CASES:

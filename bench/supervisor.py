@@ -22,7 +22,6 @@ from measure import PROGRAM, ROOT, describe_machine, median_interval, print_tabl
 JOBS = ROOT / "bench" / "jobs"
 # Without the first of these, torchrun's restarts often fail to meet again.
 ENVIRONMENT = {**os.environ, "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1", "OMP_NUM_THREADS": "1"}
-ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)
 ENVIRONMENT["PYTHONHASHSEED"] = "0"
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
 PREFIXES = {

@@ -104,8 +104,7 @@ def load(device: Any = None) -> Any:
     try:
         pickled = declare(quick, "tg_job_snapshot_open", ctypes.c_void_p, ctypes.c_void_p)(ctypes.byref(size))
         if pickled:
-            address_of = declare(quick, "tg_job_snapshot_read", ctypes.c_void_p, ctypes.c_int)
-            return _snapshot_pickle.unpickle(ctypes.string_at(pickled, size.value), address_of, device)
+            return _snapshot_pickle.unpickle(ctypes.string_at(pickled, size.value), device)
     finally:
         declare(quick, "tg_job_snapshot_close", None)()
     # The job made this state itself, so it is trusted as far as the job's own checkpoint is.

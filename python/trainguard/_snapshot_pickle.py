@@ -199,8 +199,14 @@ def _rebuild(storage: Any, offset: int, shape: Any, stride: Any, learns: bool, h
     return torch._utils._rebuild_tensor(storage, offset, shape, stride).requires_grad_(learns)
 
 
-def unpickle(pickled: bytes, address_of: Callable[[int], int], device: Any) -> Any:
-    """As torch.load, for storages that lie in memory."""
+def unpickle(pickled: bytes, device: Any) -> Any:
+    """As torch.load, for the snapshot that is open in memory."""
+    from trainguard._library import blocking, declare, quick
+
+    address_of = declare(quick, "tg_job_snapshot_read", ctypes.c_void_p, ctypes.c_int)
+    read_into = declare(
+        blocking, "tg_job_snapshot_read_into", ctypes.c_int, ctypes.c_int, ctypes.c_void_p, ctypes.c_uint64
+    )
     restore_location = torch.serialization._get_restore_location(device)
     loaded: dict[str, Any] = {}
 
@@ -217,12 +223,13 @@ def unpickle(pickled: bytes, address_of: Callable[[int], int], device: Any) -> A
             _, kind, key, location, count = reference
             if key not in loaded:
                 dtype = _DTYPES.get(kind, torch.uint8)
-                address, size = address_of(int(key)), count * dtype.itemsize
+                size = count * dtype.itemsize
                 if goes_to_host(location):
                     storage = torch.UntypedStorage(size)
-                    ctypes.memmove(storage.data_ptr(), address, size)
+                    if not read_into(int(key), storage.data_ptr(), size):
+                        raise pickle.UnpicklingError(f"storage {key} does not have {size} bytes")
                 else:
-                    storage = restore_location(storage_at(address, size), location)
+                    storage = restore_location(storage_at(address_of(int(key)), size), location)
                 loaded[key] = torch.TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)
             return loaded[key]
 

@@ -29,10 +29,17 @@ typedef struct {
     char label[128];
 } tg_snapshot_tag;
 
+/* Of the run's earlier attempts. */
+typedef struct {
+    int32_t count;
+    double seconds;
+} tg_failure_rate;
+
 typedef struct {
     /* Set before the job starts. With neither a budget nor a pace, snapshots are off. */
-    double budget; /* a share of the time */
-    int64_t every; /* steps; or 0 to go by the budget */
+    double budget;            /* a share of the time */
+    int64_t every;            /* steps; or 0 to go by the budget */
+    tg_failure_rate failures; /* left at zero when the user has set the budget */
     double longest_reprieve;
     tg_snapshot_place resume; /* that holds the resume point, if memory does */
 

@@ -4,9 +4,10 @@
 
 #include "checkpoint/bytes.h"
 #include "checkpoint/values.h"
+#include "os/copy.h"
 #include "os/parallel.h"
 
-enum { ALIGNMENT = 64, SHARE = 1 << 20, BYTES_PER_THREAD = 2 << 20 };
+enum { ALIGNMENT = 64, SHARE = 1 << 20, BYTES_PER_THREAD = 2 << 20, FRESH_SHARE = 256 << 10 };
 
 static uint64_t aligned(uint64_t offset) {
     return (offset + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
@@ -58,9 +59,10 @@ static void fill_shares(void *context) {
             uint64_t from = storage->offset > start ? storage->offset : start;
             uint64_t to = tg_bytes_least(storage->offset + storage->size, start + SHARE);
             if (!self->sources[at].lane && from < to)
-                memcpy(image->bytes + from,
-                       (const char *)(uintptr_t)self->sources[at].address + (from - storage->offset),
-                       (size_t)(to - from));
+                tg_copy_past_caches(image->bytes + from,
+                                    (const char *)(uintptr_t)self->sources[at].address +
+                                        (from - storage->offset),
+                                    (size_t)(to - from));
         }
     }
 }
@@ -71,6 +73,29 @@ void tg_snapshot_image_fill(const tg_snapshot_image *image, const tg_snapshot_so
         size += sources[at].lane ? 0 : sources[at].size;
     filling self = {.image = image, .sources = sources};
     tg_parallel_run((int)tg_bytes_least((uint64_t)threads, size / BYTES_PER_THREAD), fill_shares, &self);
+}
+
+typedef struct {
+    char *target;
+    const uint8_t *source;
+    uint64_t size;
+    _Atomic uint64_t next;
+} emptying;
+
+/* Page faults take most of the time, and a share stays in the cache from them until the copy. */
+static void empty_shares(void *context) {
+    emptying *self = context;
+    for (uint64_t start; (start = atomic_fetch_add(&self->next, FRESH_SHARE)) < self->size;) {
+        size_t size = (size_t)tg_bytes_least(FRESH_SHARE, self->size - start);
+        tg_copy_prepare(self->target + start, size);
+        memcpy(self->target + start, self->source + start, size);
+    }
+}
+
+void tg_snapshot_image_read(const tg_snapshot_image *image, uint32_t index, void *target, int threads) {
+    const tg_snapshot_storage *storage = &image->storages[index];
+    emptying self = {.target = target, .source = image->bytes + storage->offset, .size = storage->size};
+    tg_parallel_run((int)tg_bytes_least((uint64_t)threads, self.size / FRESH_SHARE / 2), empty_shares, &self);
 }
 
 bool tg_snapshot_image_open(tg_snapshot_image *image, void *buffer, uint64_t size) {

@@ -7,18 +7,45 @@
 
 /* The rest of the budget is for what we cannot time: cold caches, a GPU's drained queue, supervision. */
 static const double share_spent = 0.7;
+static const double most_spent = 0.1; /* of the time, however often the job fails */
 /* Bytes a second: of touching and registering new memory, and of wear on the disk. */
 static const double preparing_speed = 2e9, wearing_speed = 2e6;
 static const double longest_unwritten = 600;
 
-tg_snapshot_pace tg_snapshot_pace_start(double budget, double now) {
-    return (tg_snapshot_pace){.budget = budget, .started = now, .last = now, .least_interval = 1};
+/* The first turn runs cold code, and takes this many times as long as the rest. */
+static const double first_turn = 4;
+
+tg_failure_rate tg_snapshot_failure_rate(const tg_history *history) {
+    tg_failure_rate rate = {0};
+    for (int at = 0; at < history->attempt_count; at++) {
+        const tg_attempt *attempt = &history->attempts[at];
+        const tg_outcome *outcome = &attempt->outcome;
+        bool failed = outcome->ended == TG_ENDED_CRASH || outcome->ended == TG_ENDED_HANG;
+        rate.count += failed && outcome->last_step > 0 && outcome->last_step > attempt->from_step;
+        rate.seconds += fmax(0, outcome->seconds - outcome->silent_seconds);
+    }
+    return rate;
+}
+
+tg_snapshot_pace tg_snapshot_pace_start(double budget, tg_failure_rate failures, double now) {
+    return (tg_snapshot_pace){
+        .budget = budget, .failures = failures, .started = now, .last = now, .least_interval = 1};
+}
+
+/* Young's rule: snapshots and lost work together cost least at this interval. The time between failures
+ * grows while the job stays up, so the budget soon holds again. */
+static double interval_for_failures(const tg_snapshot_pace *pace, double cost) {
+    if (!pace->failures.count)
+        return INFINITY;
+    double between = (pace->failures.seconds + pace->last - pace->started) / pace->failures.count;
+    return fmax(sqrt(2 * cost * between), cost / most_spent);
 }
 
 /* One slow turn, on a busy machine, goes into the debt and not into the pace. */
 static double interval(const tg_snapshot_pace *pace) {
     double cost = fmin(pace->cost, pace->cost_before);
-    return fmax(pace->least_interval, (cost + fmin(cost, pace->debt)) / (share_spent * pace->budget));
+    double for_budget = (cost + fmin(cost, pace->debt)) / (share_spent * pace->budget);
+    return fmax(pace->least_interval, fmin(for_budget, interval_for_failures(pace, cost)));
 }
 
 bool tg_snapshot_pace_is_due(const tg_snapshot_pace *pace, double now, bool saved) {
@@ -28,13 +55,15 @@ bool tg_snapshot_pace_is_due(const tg_snapshot_pace *pace, double now, bool save
 void tg_snapshot_pace_charge(tg_snapshot_pace *pace, double now, double cost, double once) {
     pace->borrowed = now - pace->last < interval(pace);
     pace->debt = fmax(0, pace->debt + cost + once - share_spent * pace->budget * (now - pace->last));
-    pace->cost_before = pace->cost > 0 ? pace->cost : cost;
+    pace->cost_before = pace->cost > 0 ? pace->cost : cost / first_turn;
     pace->cost = cost;
     pace->last = now;
 }
 
 /* Waiting until the budget had paid for it would leave a large job with no snapshot for minutes. */
 double tg_snapshot_pace_affords_at(const tg_snapshot_pace *pace, uint64_t size) {
+    if (pace->failures.count)
+        return pace->started;
     return pace->started + (pace->prepared + (double)size / preparing_speed) / (10 * pace->budget);
 }
 

@@ -2,10 +2,12 @@
  * clock. docs/snapshots.md gives the rules in words. */
 #pragma once
 
-#include "base/readings.h"
+#include "base/history.h"
+#include "channel/snapshot_board.h"
 
 typedef struct {
-    double budget;         /* a share of the time */
+    double budget; /* a share of the time */
+    tg_failure_rate failures;
     double started, last;  /* when the loop began, and when the last turn ended */
     double least_interval; /* the caller may raise it */
     double cost, cost_before;
@@ -14,7 +16,9 @@ typedef struct {
     bool borrowed;   /* the last turn came early */
 } tg_snapshot_pace;
 
-tg_snapshot_pace tg_snapshot_pace_start(double budget, double now);
+/* Counts the failures that cost work: those after an attempt's first step. */
+tg_failure_rate tg_snapshot_failure_rate(const tg_history *history);
+tg_snapshot_pace tg_snapshot_pace_start(double budget, tg_failure_rate failures, double now);
 /* `saved` says that the job has saved a file since the last snapshot. A resume from before a save has to undo
  * it, so the next turn may then be borrowed. */
 bool tg_snapshot_pace_is_due(const tg_snapshot_pace *pace, double now, bool saved);

@@ -79,7 +79,7 @@ static bool become_taker(tg_snapshot_board *board, double now) {
         tg_snapshot_mappings_disown();
         memset(&loop, 0, sizeof loop);
         loop.pid = pid;
-        loop.pace = tg_snapshot_pace_start(board->budget, now);
+        loop.pace = tg_snapshot_pace_start(board->budget, board->failures, now);
         loop.step = progress->step - (int64_t)progress->steps;
         loop.saves = progress->saves;
         loop.chore_time = board->chore_time;

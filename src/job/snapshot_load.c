@@ -1,5 +1,6 @@
 /* The snapshot that this attempt resumes from, where the supervisor still has it in memory. */
 #include "job/snapshot.h"
+#include "os/parallel.h"
 
 static tg_shared_memory memory;
 static tg_snapshot_image image;
@@ -23,6 +24,13 @@ const void *tg_job_snapshot_open(uint64_t *pickle_size) {
 
 const void *tg_job_snapshot_read(uint32_t index) {
     return index < image.header.count ? image.bytes + image.storages[index].offset : NULL;
+}
+
+int tg_job_snapshot_read_into(uint32_t index, void *target, uint64_t size) {
+    if (index >= image.header.count || size != image.storages[index].size)
+        return false;
+    tg_snapshot_image_read(&image, index, target, tg_parallel_cores());
+    return true;
 }
 
 void tg_job_snapshot_close(void) {

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "checkpoint/snapshot_file.h"
+#include "checkpoint/snapshot_pace.h"
 #include "os/clock.h"
 #include "supervise/snapshot_state.h"
 
@@ -116,6 +117,8 @@ void tg_snapshots_attach(tg_run *run, tg_snapshot_board *board, const tg_resume_
         board->budget =
             (settings->snapshots.percent > 0 ? settings->snapshots.percent : default_percent) / 100;
         board->every = settings->snapshots.every;
+        if (!(settings->snapshots.percent > 0))
+            board->failures = tg_snapshot_failure_rate(run->history);
     }
     board->longest_reprieve = settings->grace / 2;
     if (is_healthy_one(self, from))

@@ -104,6 +104,10 @@ static void test_an_image_has_every_byte_of_any_layout_on_any_number_of_threads(
         CHECK(memcmp(image.pickle, "pickle", 6) == 0);
         for (size_t at = 0; at < COUNT; at++) {
             const uint8_t *copy = buffer + image.storages[at].offset;
+            uint8_t *back = malloc((size_t)sources[at].size + 1);
+            tg_snapshot_image_read(&image, (uint32_t)at, back, threads);
+            CHECK(!memcmp(back, copy, (size_t)sources[at].size));
+            free(back);
             CHECK(sources[at].lane
                       ? !sources[at].size || !*copy
                       : !memcmp(copy, (void *)(uintptr_t)sources[at].address, (size_t)sources[at].size));
@@ -115,9 +119,11 @@ static void test_an_image_has_every_byte_of_any_layout_on_any_number_of_threads(
     free(pool);
 }
 
+static const tg_failure_rate no_failures = {0};
+
 /* An hour of 10 ms steps. Returns the share of it that snapshots took. */
 static double simulate(double cost, double once, int steps_per_save, double *longest_gap) {
-    tg_snapshot_pace pace = tg_snapshot_pace_start(0.01, 0);
+    tg_snapshot_pace pace = tg_snapshot_pace_start(0.01, no_failures, 0);
     double now = 0, spent = 0;
     bool saved = false;
     *longest_gap = 0;
@@ -149,7 +155,10 @@ static void test_the_pace_keeps_to_its_budget_and_uses_most_of_it(void) {
 }
 
 static void test_one_slow_turn_at_most_doubles_the_wait_and_a_save_brings_one_turn_forward(void) {
-    tg_snapshot_pace pace = tg_snapshot_pace_start(0.01, 0);
+    tg_snapshot_pace pace = tg_snapshot_pace_start(0.01, no_failures, 0);
+    tg_snapshot_pace_charge(&pace, 50, 0.28, 0); /* the first, which is expected to be slow */
+    CHECK(tg_snapshot_pace_is_due(&pace, 60.1, false));
+    tg_snapshot_pace_charge(&pace, 80, 0.07, 0);
     tg_snapshot_pace_charge(&pace, 100, 0.07, 0);
     CHECK(!tg_snapshot_pace_is_due(&pace, 109.9, false) && tg_snapshot_pace_is_due(&pace, 110.1, false));
     tg_snapshot_pace_charge(&pace, 115, 5, 0);
@@ -159,8 +168,34 @@ static void test_one_slow_turn_at_most_doubles_the_wait_and_a_save_brings_one_tu
     CHECK(!tg_snapshot_pace_is_due(&pace, 117, true));
 }
 
+static double pace_after(tg_failure_rate failures, double cost, double up_for) {
+    tg_snapshot_pace pace = tg_snapshot_pace_start(0.01, failures, 0);
+    for (int turn = 0; turn < 3; turn++)
+        tg_snapshot_pace_charge(&pace, up_for, cost, 0);
+    double wait = 0;
+    while (!tg_snapshot_pace_is_due(&pace, up_for + wait, false))
+        wait += 0.125;
+    return wait;
+}
+
+static void test_frequent_failures_quicken_the_pace_until_the_job_stays_up(void) {
+    tg_attempt attempts[] = {
+        {.from_step = TG_NO_STEP, .outcome = {TG_ENDED_CRASH, .last_step = TG_NO_STEP, .seconds = 4}},
+        {.from_step = TG_NO_STEP, .outcome = {TG_ENDED_CRASH, .last_step = 50, .seconds = 60}},
+        {.from_step = 45, .outcome = {TG_ENDED_INTERRUPTED, .last_step = 60, .seconds = 14}},
+        {.from_step = 60, .outcome = {TG_ENDED_HANG, .last_step = 99, .seconds = 95, .silent_seconds = 45}},
+    };
+    tg_failure_rate often = tg_snapshot_failure_rate(&(tg_history){.attempts = attempts, .attempt_count = 4});
+    CHECK(often.count == 2 && often.seconds == 128);
+    CHECK(pace_after(often, 0.125, 0) == 4);
+    CHECK(pace_after(often, 8, 0) == 80); /* a tenth of the time at most */
+    CHECK(pace_after(often, 0.125, 86400) == pace_after(no_failures, 0.125, 86400));
+    tg_snapshot_pace pace = tg_snapshot_pace_start(0.01, often, 100);
+    CHECK(tg_snapshot_pace_affords_at(&pace, UINT64_C(4) << 30) == 100);
+}
+
 static void test_a_large_state_waits_for_its_buffer_and_is_written_out_less_often(void) {
-    tg_snapshot_pace pace = tg_snapshot_pace_start(0.01, 100);
+    tg_snapshot_pace pace = tg_snapshot_pace_start(0.01, no_failures, 100);
     CHECK(tg_snapshot_pace_affords_at(&pace, 100000000) < 101);
     CHECK(tg_snapshot_pace_affords_at(&pace, UINT64_C(4) << 30) > 120);
     CHECK(tg_snapshot_write_interval(1000, 0) == 60 && tg_snapshot_write_interval(400000000, 0) == 200);
@@ -202,6 +237,7 @@ int main(void) {
     RUN(test_an_image_has_every_byte_of_any_layout_on_any_number_of_threads);
     RUN(test_the_pace_keeps_to_its_budget_and_uses_most_of_it);
     RUN(test_one_slow_turn_at_most_doubles_the_wait_and_a_save_brings_one_turn_forward);
+    RUN(test_frequent_failures_quicken_the_pace_until_the_job_stays_up);
     RUN(test_a_large_state_waits_for_its_buffer_and_is_written_out_less_often);
     RUN(test_the_tightest_limit_on_memory_counts);
     RUN(test_a_signal_waits_only_for_a_running_loop_and_only_once);
