@@ -9,6 +9,8 @@ import sys
 HOOKS = {
     "torch": ["_progress:hook_torch", "remedies:hook_torch", "remedies.loaders:hook_torch",
               "remedies.compiling:hook_torch", "_reproducer:hook_torch"],
+    "torch.distributed.distributed_c10d": ["_ranks:hook_process_groups"],
+    "torch.distributed.launcher.api": ["_launchers:hook_elastic_launch"],
     "torch.cuda.graphs": ["_progress:hook_cuda_graphs"],
     "torch._inductor.compile_fx": ["remedies.compiling:hook_inductor"],
     "torch._inductor.output_code": ["_progress:hook_inductor"],

@@ -71,6 +71,7 @@ typedef struct {
     char host[TG_HOST_MAX]; /* empty on one machine, and until the nodes have agreed */
     bool node_lost;         /* it went down, so the outcome is only what another saw */
 
+    tg_ranks ranks;
     tg_outcome outcome;
     bool has_verdict;
     tg_verdict verdict;

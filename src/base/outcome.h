@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/ranks.h"
 #include "base/readings.h"
 
 #define TG_NO_STEP INT64_C(-1)
@@ -79,6 +80,8 @@ typedef struct {
     bool diverged;         /* we ended it, since its weights had become NaN */
     char nan_origin[300];  /* where a replay saw the first NaN */
     tg_readings readings;
+    /* Where it names a rank, all the rest is that rank's, but for `exit.code`, which is the command's. */
+    tg_blame blame;
 } tg_outcome;
 
 static inline bool tg_outcome_was_saving(const tg_outcome *outcome) {

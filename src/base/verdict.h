@@ -41,6 +41,8 @@ enum { TG_VERDICT_EVIDENCE = 8, TG_VERDICT_ALTERNATIVES = 4, TG_VERDICT_NEXT_STE
 typedef struct {
     tg_cause cause;
     tg_confidence confidence;
+    bool has_rank;
+    int32_t rank; /* that is to blame */
     int evidence_count, alternative_count, next_step_count;
     struct {
         int64_t line;                /* in the log, from 1; 0 for what was observed outside it */

@@ -18,9 +18,10 @@ json_t *tg_verdict_to_json(const tg_verdict *verdict) {
                                         "experiment", verdict->alternatives[i].experiment));
     for (int i = 0; i < verdict->next_step_count; i++)
         json_array_append_new(steps, json_string(verdict->next_steps[i]));
-    return json_pack("{ss ss so so so}", "cause", tg_cause_name(verdict->cause), "confidence",
-                     tg_confidence_name(verdict->confidence), "evidence", evidence, "alternatives",
-                     alternatives, "next_steps", steps);
+    return json_pack("{ss ss so? so so so}", "cause", tg_cause_name(verdict->cause), "confidence",
+                     tg_confidence_name(verdict->confidence), "rank",
+                     verdict->has_rank ? json_integer(verdict->rank) : NULL, "evidence", evidence,
+                     "alternatives", alternatives, "next_steps", steps);
 }
 
 static void read_text(const json_t *json, tg_text text) {
@@ -48,6 +49,8 @@ bool tg_verdict_from_json(const json_t *json, tg_verdict *verdict) {
     for (int level = TG_POSSIBLE; level <= TG_CERTAIN; level++)
         if (strcmp(confidence, tg_confidence_name((tg_confidence)level)) == 0)
             verdict->confidence = (tg_confidence)level;
+    verdict->has_rank = json_is_integer(json_object_get(json, "rank"));
+    verdict->rank = (int32_t)json_integer_value(json_object_get(json, "rank"));
 
     const json_t *list = json_object_get(json, "evidence");
     verdict->evidence_count = count_up_to(list, TG_VERDICT_EVIDENCE);

@@ -23,7 +23,9 @@ typedef enum { TG_ROLE_PROCESS, TG_ROLE_LOADER_WORKER } tg_role;
 /* One process's progress. Only that process writes it. */
 typedef struct {
     tg_process process;
-    int32_t rank; /* or -1 */
+    int32_t rank; /* among those of all machines, or TG_NO_RANK; a rank's children have it too */
+    int32_t local_rank, world_size; /* TG_NO_RANK and 0 when unknown */
+    int32_t joined;                 /* this very process has called init_process_group */
     int32_t role;
     int32_t phase;
     int32_t exit_code; /* in TG_PHASE_EXIT: the one that the script ended with */
@@ -58,7 +60,8 @@ typedef enum {
 
 typedef struct {
     int32_t kind;
-    int32_t role, phase;
+    int32_t role, phase, rank;
+    double time; /* by the wall clock */
     int64_t pid, step, number;
     uint64_t digest;
     int64_t batch_size;

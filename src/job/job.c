@@ -3,7 +3,9 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "job/ranks.h"
 #include "job/snapshot.h"
+#include "os/clock.h"
 #include "os/cores.h"
 #include "os/fault.h"
 #include "os/inspect.h"
@@ -32,8 +34,9 @@ void tg_job_open(const char *name) {
 
 const char *tg_job_attach(void) {
     static tg_error error;
-    const char *name = getenv(TG_CHANNEL_VARIABLE), *rank = getenv("RANK");
+    const char *name = getenv(TG_CHANNEL_VARIABLE);
     tg_progress initial = {.role = progress ? progress->role : TG_ROLE_PROCESS};
+    tg_job_find_rank(&initial, progress);
     progress = NULL;
     this_thread = 0;
     if (!name && !channel.block)
@@ -43,7 +46,6 @@ const char *tg_job_attach(void) {
 
     tg_process_identify(tg_process_id(), &initial.process);
     tg_python_find_root(&initial.python);
-    initial.rank = rank ? (int32_t)strtol(rank, NULL, 10) : -1;
     /* Ranks start together, and so from one step; the second stage of a shell script goes on from the first.
      */
     initial.step = channel.block->step;
@@ -147,6 +149,8 @@ tg_event *tg_job_begin_event(tg_event_kind kind) {
         event->role = progress->role;
         event->phase = progress->phase;
         event->step = progress->step;
+        event->rank = progress->rank;
+        event->time = tg_clock_wall();
     }
     return event;
 }

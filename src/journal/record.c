@@ -6,6 +6,7 @@
 
 #include "base/verdict_json.h"
 #include "base/words.h"
+#include "journal/ranks.h"
 
 typedef enum { FLAG, INT32, INT64, STEP, HEX, REAL, TEXT, WORDS, CHOICE } field_type;
 
@@ -152,6 +153,11 @@ static const record_field outcome_fields[] = {
     FIELD(tg_attempt, "dump", TEXT, outcome.dump),
     FIELD(tg_attempt, "diverged", FLAG, outcome.diverged),
     FIELD(tg_attempt, "nan_origin", TEXT, outcome.nan_origin),
+    CHOOSE(tg_attempt, "blame", outcome.blame.kind, tg_blame_kind_name),
+    FIELD(tg_attempt, "blame_rank", INT32, outcome.blame.rank),
+    FIELD(tg_attempt, "blame_time", REAL, outcome.blame.time),
+    FIELD(tg_attempt, "blame_exit_code", INT64, outcome.blame.exit_code),
+    FIELD(tg_attempt, "blame_words", TEXT, outcome.blame.words),
     GAUGE("memory", TG_GAUGE_MEMORY),
     GAUGE("commit", TG_GAUGE_COMMIT),
     GAUGE("group_memory", TG_GAUGE_GROUP_MEMORY),
@@ -379,6 +385,8 @@ json_t *tg_record_write(const tg_history *history, tg_record_kind kind) {
     for (const record_field *field = kinds[kind].fields; field->name; field++)
         if (field->type != TEXT || ((const char *)owner)[field->offset])
             json_object_set_new(record, field->name, write_field(field, (const char *)owner + field->offset));
+    if (kind == TG_RECORD_PROGRESS || kind == TG_RECORD_OUTCOME)
+        tg_journal_write_ranks(record, &attempt->ranks, kind == TG_RECORD_OUTCOME);
     if (kind == TG_RECORD_OUTCOME && attempt->has_verdict)
         json_object_set_new(record, "verdict", tg_verdict_to_json(&attempt->verdict));
     if (kind == TG_RECORD_OUTCOME && attempt->offer_count)
@@ -424,6 +432,8 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
         if ((value || field->type == TEXT) && !read_field(field, (char *)owner + field->offset, value))
             return false;
     }
+    if (kinds[kind].owner == OF_ATTEMPT)
+        tg_journal_read_ranks(record, &attempt->ranks);
     if (kind == TG_RECORD_RUN) {
         history->state = TG_RUN_RUNNING;
         history->reason[0] = '\0';

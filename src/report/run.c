@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/words.h"
+#include "report/ranks.h"
 #include "report/remedies.h"
 #include "report/verdict.h"
 
@@ -20,6 +21,8 @@ static void add_ending(tg_text *text, const tg_history *history, const tg_attemp
     static const char *const verbs[] = {"is running", "finished", "failed", "hung", "was interrupted"};
     tg_text_add(text, "attempt %d %s", attempt->number,
                 outcome->ended == TG_ENDED_CRASH && faulted ? "crashed" : verbs[outcome->ended]);
+    if (tg_blame_rank(&outcome->blame) != TG_NO_RANK && attempt->ranks.world_size > 1)
+        tg_text_add(text, " on rank %d", outcome->blame.rank);
     if (outcome->last_step != TG_NO_STEP)
         tg_text_add(text, " at step %s", tg_text_count(outcome->last_step).text);
     else if (outcome->seconds > 0 && outcome->ended != TG_ENDED_NOT_YET)
@@ -168,6 +171,7 @@ void tg_report_attempt(tg_text *text, const tg_history *history, int index, cons
         tg_text_add(text, "\n");
     }
     tg_report_remedies_begun(text, history, attempt->number);
+    tg_report_ranks(text, attempt);
     if (attempt->has_verdict)
         add_failure(text, attempt, folder);
     if (index + 1 < history->attempt_count) {

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/verdict_json.h"
+#include "report/ranks.h"
 #include "report/remedies.h"
 #include "report/run.h"
 
@@ -64,6 +65,7 @@ static json_t *attempt_json(const tg_history *history, const tg_attempt *attempt
     json_t *json = json_object();
     for (size_t i = 0; i < TG_COUNT(fields); i++)
         json_object_set_new(json, fields[i].name, fields[i].value);
+    tg_report_ranks_json(json, attempt);
     return json;
 }
 

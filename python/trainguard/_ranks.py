@@ -1,0 +1,27 @@
+"""Tell the supervisor which rank this process is."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from typing import Any
+
+from trainguard._library import guarded, quick
+
+
+def hook_process_groups(c10d: Any) -> None:
+    """Under mp.spawn, and in Lightning's first process, nothing else gives the rank away."""
+    original_init = c10d.init_process_group
+
+    @functools.wraps(original_init)
+    def init_process_group(*arguments: Any, **keywords: Any) -> Any:
+        with guarded("tell this process's rank"):  # already now, since the others may never come
+            given = {**dict(zip(inspect.signature(original_init).parameters, arguments)), **keywords}
+            numbers = (given.get(name) for name in ("rank", "world_size"))
+            quick["tg_job_join"](*(number if isinstance(number, int) else -1 for number in numbers))
+        result = original_init(*arguments, **keywords)
+        with guarded("tell this process's rank"):
+            quick["tg_job_join"](c10d.get_rank(), c10d.get_world_size())
+        return result
+
+    c10d.init_process_group = init_process_group

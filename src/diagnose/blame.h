@@ -1,0 +1,11 @@
+/* Which rank is to blame? Pure. */
+#pragma once
+
+#include "base/ranks.h"
+
+/* Compares ranks, given in rising order: one machine's, or those of several put together. `world_size` tells
+ * whether that is all of them. It leaves the blame's exit code 0. */
+void tg_blame_compare(const tg_rank *ranks, int count, int world_size, tg_blame *blame);
+
+/* What an uncaught exception, "RuntimeError: ...", makes of its rank: failed, lost a peer, or timed out. */
+tg_rank_state tg_blame_read_exception(const char *title);
