@@ -19,6 +19,8 @@
 
 #define PATIENCE_SECONDS 0.5
 
+enum { EVENT_STOP = 128 }; /* PTRACE_EVENT_STOP, which glibc 2.17 does not name */
+
 typedef struct {
     pid_t thread;
     void (*look)(void *context, const tg_registers *registers);
@@ -65,7 +67,7 @@ static bool read_registers(pid_t thread, tg_registers *registers) {
 
     uint64_t floats[66] = {0};
     into = (struct iovec){floats, sizeof floats};
-    ptrace(PTRACE_GETREGSET, thread, (void *)NT_PRFPREG, &into);
+    ptrace(PTRACE_GETREGSET, thread, (void *)NT_FPREGSET, &into);
     registers->hash = tg_text_hash(TG_HASH_START, registers->value, sizeof registers->value);
     registers->hash = tg_text_hash(registers->hash, floats, sizeof floats);
     return true;
@@ -100,7 +102,7 @@ static void *trace(void *argument) {
         asked->look(asked->context, &registers);
     else
         tg_fail(asked->error, TG_ERROR_OTHER, "cannot read its registers");
-    intptr_t its_signal = reason.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : reason.si_signo;
+    intptr_t its_signal = reason.si_code >> 8 == EVENT_STOP ? 0 : reason.si_signo;
     ptrace(PTRACE_DETACH, asked->thread, NULL, (void *)its_signal);
     return NULL;
 }
