@@ -106,7 +106,6 @@ def exception(title: str, place: str, traceback: str) -> None:
 
 
 _offer = declare(quick, "tg_job_offer", None, _text, _text)
-_withdraw = declare(quick, "tg_job_withdraw", None, _text)
 
 
 def remedies() -> dict[str, str]:
@@ -117,10 +116,6 @@ def remedies() -> dict[str, str]:
 
 def offer(name: str, argument: object = "") -> None:
     _offer(encode(name), encode(str(argument)))
-
-
-def withdraw(name: str) -> None:
-    _withdraw(encode(name))
 
 
 def remedied(name: str, took_effect: bool = True, detail: str = "") -> None:

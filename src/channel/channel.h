@@ -124,9 +124,7 @@ bool tg_channel_read_offer(const tg_channel *channel, int place, tg_offer *offer
 bool tg_channel_open(tg_channel *channel, const char *name, tg_error *error);
 /* A slot for this process, filled from `initial`; NULL when all are taken. */
 tg_progress *tg_channel_claim_slot(tg_channel *channel, const tg_progress *initial);
-/* A process can withdraw only its own offer. */
 void tg_channel_offer(tg_channel *channel, int64_t pid, const char *name, const char *argument);
-void tg_channel_withdraw(tg_channel *channel, int64_t pid, const char *name);
 /* An empty event to fill in and send; NULL when the supervisor has stopped taking them. Both are safe in a
  * signal handler. With `wait`, sending returns once the supervisor has acted on it, or after some seconds. */
 tg_event *tg_channel_begin_event(tg_channel *channel);

@@ -4,14 +4,14 @@
 #include "base/text.h"
 #include "channel/channel.h"
 
-enum { WITHDRAWN = 0, FILLING = -1 };
+enum { EMPTY = 0, FILLING = -1 };
 
-/* A name keeps the first place that it was given. -1 when it has none, and can or may not have one. */
-static int find_place(tg_channel_block *block, const char *name, bool claim) {
+/* A name keeps the first place that it was given. -1 when all are taken. */
+static int find_place(tg_channel_block *block, const char *name) {
     uint64_t key = tg_text_hash(TG_HASH_START, name, strlen(name)) | 1;
     for (int place = 0; place < TG_OFFERS_MAX; place++) {
         uint64_t found = block->offers[place].key;
-        if (!found && claim && atomic_compare_exchange_strong(&block->offers[place].key, &found, key))
+        if (!found && atomic_compare_exchange_strong(&block->offers[place].key, &found, key))
             return place;
         if (found == key)
             return place;
@@ -20,7 +20,7 @@ static int find_place(tg_channel_block *block, const char *name, bool claim) {
 }
 
 void tg_channel_offer(tg_channel *channel, int64_t pid, const char *name, const char *argument) {
-    int place = strlen(argument) < TG_REMEDY_ARGUMENT ? find_place(channel->block, name, true) : -1;
+    int place = strlen(argument) < TG_REMEDY_ARGUMENT ? find_place(channel->block, name) : -1;
     /* Of two processes that offer one name at the same instant, either will do. */
     if (place < 0 || atomic_exchange(&channel->block->offers[place].owner, FILLING) == FILLING)
         return;
@@ -30,14 +30,8 @@ void tg_channel_offer(tg_channel *channel, int64_t pid, const char *name, const 
     channel->block->offers[place].owner = pid;
 }
 
-void tg_channel_withdraw(tg_channel *channel, int64_t pid, const char *name) {
-    int place = find_place(channel->block, name, false);
-    if (place >= 0)
-        atomic_compare_exchange_strong(&channel->block->offers[place].owner, &pid, WITHDRAWN);
-}
-
 bool tg_channel_read_offer(const tg_channel *channel, int place, tg_offer *offer) {
-    if (channel->block->offers[place].owner <= WITHDRAWN)
+    if (channel->block->offers[place].owner <= EMPTY)
         return false;
     *offer = channel->block->offers[place].offer;
     offer->name[sizeof offer->name - 1] = offer->argument[sizeof offer->argument - 1] = '\0';

@@ -48,7 +48,6 @@ TG_EXPORT void tg_job_exiting(int code);
  * earlier offer of that name. It never waits, and outlives a crash. Its argument has no spaces and under
  * TG_REMEDY_ARGUMENT bytes, and may be NULL. */
 TG_EXPORT void tg_job_offer(const char *name, const char *argument);
-TG_EXPORT void tg_job_withdraw(const char *name);
 /* Confirms that a remedy in force took effect, or says why it could not. Once is enough. */
 TG_EXPORT void tg_job_remedied(const char *name, int took_effect, const char *detail);
 

@@ -7,11 +7,6 @@ void tg_job_offer(const char *name, const char *argument) {
         tg_channel_offer(tg_job_channel(), tg_job_progress()->process.pid, name, argument ? argument : "");
 }
 
-void tg_job_withdraw(const char *name) {
-    if (tg_job_channel())
-        tg_channel_withdraw(tg_job_channel(), tg_job_progress()->process.pid, name);
-}
-
 void tg_job_remedied(const char *name, int took_effect, const char *detail) {
     tg_event *event = tg_job_begin_event(TG_EVENT_REMEDIED);
     if (!event)
