@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import PROGRAM, describe_machine, print_table
+from measure import PROGRAM, cpu_seconds, describe_machine, print_table
 
 SECONDS = 20
 # It prints, because a silent job is also searched for a hang.
@@ -33,10 +33,6 @@ with open("failed", "w") as file:
     file.write(str(time.monotonic()))
 os._exit(1)
 """
-
-
-def cpu_seconds(pid: int) -> float:
-    return time.clock_gettime(~pid << 3 | 2)  # as clock_getcpuclockid numbers it
 
 
 def resident(pid: int) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from measure import PROGRAM, describe_machine, print_table
+from measure import PROGRAM, cpu_seconds, describe_machine, print_table
 
 SECONDS = 12
 # Its threads wake often and use little CPU, so that they leave room for the supervisor on a small machine.
@@ -49,11 +49,6 @@ def checks(folder: str) -> None:
     print_table("A whole run; the checks may add 200 ms", ["", "Median of 30", "Slowest"], rows)
 
 
-def cpu_seconds(process: psutil.Process) -> float:
-    """To the nanosecond, with the threads that have ended: the clock that clock_getcpuclockid(3) names."""
-    return time.clock_gettime(~process.pid << 3 | 2)
-
-
 def supervise(folder: str, threads: int) -> list[str]:
     job = [sys.executable, "-c", JOB, str(threads)]
     with subprocess.Popen(
@@ -63,9 +58,9 @@ def supervise(folder: str, threads: int) -> list[str]:
         time.sleep(2)
         top = psutil.Process(run.pid)
         ours = [each for each in (top, *top.children(recursive=True)) if each.cmdline() != job]
-        before = sum(map(cpu_seconds, ours))
+        before = sum(cpu_seconds(each.pid) for each in ours)
         time.sleep(SECONDS)
-        share = (sum(map(cpu_seconds, ours)) - before) / SECONDS
+        share = (sum(cpu_seconds(each.pid) for each in ours) - before) / SECONDS
         memory = sum(each.memory_info().rss for each in ours)
         run.kill()
     return [str(threads), f"{share:.2%}", f"{memory / 1e6:.1f} MB"]

@@ -6,6 +6,7 @@ import os
 import platform
 import random
 import statistics
+import time
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
@@ -24,6 +25,11 @@ def describe_machine() -> str:
         f"{name}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, "
         f"Python {platform.python_version()}, torch {metadata.version('torch')}"
     )
+
+
+def cpu_seconds(pid: int) -> float:
+    """To the nanosecond, with the threads that have ended: the clock that clock_getcpuclockid(3) names."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def median_interval(samples: Sequence[float]) -> tuple[float, float, float]:

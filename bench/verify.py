@@ -20,7 +20,8 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
-BUILD = Path(os.environ.get("TG_BUILD", Path(__file__).resolve().parent.parent / "build" / "dev"))
+from measure import PROGRAM
+
 TENSOR_BYTES = 8_000_000
 
 
@@ -38,7 +39,7 @@ def write_checkpoint(path: Path, gigabytes: float) -> None:
 
 
 def command(path: Path, *options: str) -> list[str]:
-    return [str(BUILD / "bin" / "trainguard"), "verify", *options, str(path)]
+    return [PROGRAM, "verify", *options, str(path)]
 
 
 def testzip(path: Path) -> None:
