@@ -388,6 +388,16 @@ def test_a_stop_signal_ends_the_test_and_the_run(suspect, start):
     process.send_signal(signal.SIGTERM)
     process.communicate(timeout=120)
     assert (status()["state"], len(verdicts())) == ("interrupted", 1)
+    assert json.loads(state("tests.jsonl").read_text().splitlines()[-1])["not_run"]
+
+
+@pytest.mark.posix
+def test_a_test_that_could_not_run_is_tried_again_sooner(suspect):
+    options = ["--test-for", 0.1, "--remedies", "off"]
+    remember("tests.jsonl", cpu=suspect, time=time.time() - 3600)
+    assert "so we test" not in run(f"{suspect} crash0", options=options).stderr
+    remember("tests.jsonl", cpu=suspect, time=time.time() - 3600, not_run=True)
+    assert "so we test" in run(f"{suspect} crash1", options=options).stderr
 
 
 @pytest.mark.slow

@@ -4,25 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "base/verdict_json.h"
-
-static json_t *write_text(const char *text) {
-    size_t capacity = strlen(text) + 1;
-    char *buffer = malloc(capacity);
-    if (!buffer)
-        return NULL;
-    tg_text clean = tg_text_over(buffer, capacity);
-    tg_text_add_clean(&clean, text, capacity - 1);
-    json_t *value = json_string(buffer);
-    free(buffer);
-    return value;
-}
 
 static json_t *write_words(char *const *words) {
     json_t *list = json_array();
     for (; words && *words; words++)
-        json_array_append_new(list, write_text(*words));
+        json_array_append_new(list, tg_json_text(*words));
     return list;
 }
 
@@ -73,7 +62,7 @@ static json_t *write_failures(const tg_hunt *hunt, const tg_hunt_pace *pace) {
         json_array_append_new(list,
                               json_pack("{s:o, s:o, s:o, s:i, s:o}", "fingerprint",
                                         write_fingerprint(failure->fingerprint), "summary",
-                                        write_text(failure->summary), "trials", numbers, "verdict_of",
+                                        tg_json_text(failure->summary), "trials", numbers, "verdict_of",
                                         failure->trial, "verdict", tg_verdict_to_json(&failure->verdict)));
     }
     return list;
@@ -100,11 +89,11 @@ json_t *tg_hunt_to_json(const tg_hunt *hunt, const char *folder) {
         json_array_append_new(trials, write_trial(&hunt->trials[i], &pace));
     return json_pack("{s:i, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "version", TG_HUNT_VERSION,
                      "state", tg_run_state_name(hunt->state), "reason",
-                     hunt->reason[0] ? write_text(hunt->reason) : json_null(), "folder", write_text(folder),
-                     "command", write_words(hunt->settings.command), "working_folder",
-                     write_text(hunt->settings.working_folder), "earlier",
+                     hunt->reason[0] ? tg_json_text(hunt->reason) : json_null(), "folder",
+                     tg_json_text(folder), "command", write_words(hunt->settings.command), "working_folder",
+                     tg_json_text(hunt->settings.working_folder), "earlier",
                      hunt->earlier.runs ? write_count(hunt->earlier) : json_null(), "shared_checkpoint",
-                     hunt->shared[0] ? write_text(hunt->shared) : json_null(), "variants",
+                     hunt->shared[0] ? tg_json_text(hunt->shared) : json_null(), "variants",
                      write_variants(hunt), "failures", write_failures(hunt, &pace), "trials", trials);
 }
 
@@ -165,7 +154,7 @@ bool tg_hunt_from_json(tg_hunt *hunt, const json_t *stored, tg_error *error) {
         return true;
     if (!is_same(stored, "command", write_words(hunt->settings.command)))
         return tg_fail(error, TG_ERROR_EXISTS, "it is a hunt of another command; name a new folder");
-    if (!is_same(stored, "working_folder", write_text(hunt->settings.working_folder)))
+    if (!is_same(stored, "working_folder", tg_json_text(hunt->settings.working_folder)))
         return tg_fail(error, TG_ERROR_EXISTS, "that hunt was started in %s",
                        read_text(stored, "working_folder"));
     bool ok = json_array_size(variants) == (size_t)hunt->variant_count;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "journal/machine_file.h"
 
 static const tg_machine_file failures_file = {.name = "failures.jsonl", .largest = 192 << 10},
@@ -17,14 +18,6 @@ static uint64_t read_hex(const json_t *line, const char *name) {
 
 static json_t *hex_json(uint64_t number) {
     return json_sprintf("0x%llx", (unsigned long long)number);
-}
-
-/* Text that was cut to fit may end inside a character, which JSON cannot hold. */
-static json_t *text_json(const char *raw) {
-    char buffer[512];
-    tg_text text = TG_TEXT(buffer);
-    tg_text_add_clean(&text, raw, strlen(raw));
-    return json_string(buffer);
 }
 
 static double time_of(const json_t *line) {
@@ -70,13 +63,13 @@ int tg_machine_history_read(tg_past_failure failures[TG_MACHINE_HISTORY_FAILURES
 void tg_machine_history_add(const tg_past_failure *failure) {
     json_t *line = json_pack("{s:I, s:s, s:o, s:o, s:o, s:b, s:o}", "time", (json_int_t)failure->time,
                              "cause", tg_cause_name(failure->cause), "site", hex_json(failure->site), "place",
-                             hex_json(failure->place), "text", text_json(failure->text), "at_once",
-                             failure->at_once, "program", text_json(failure->program));
+                             hex_json(failure->place), "text", tg_json_text(failure->text), "at_once",
+                             failure->at_once, "program", tg_json_text(failure->program));
     if (failure->has_core) {
         json_t *fault =
             json_pack("{s:i, s:i, s:f, s:o, s:o, s:o}", "cpu", failure->cpu, "core", failure->core, "chance",
                       ceil(failure->chance * 1000) / 1000, "address", hex_json(failure->address), "module",
-                      text_json(failure->module), "offset", hex_json(failure->offset));
+                      tg_json_text(failure->module), "offset", hex_json(failure->offset));
         json_object_update(line, fault);
         json_decref(fault);
     }
@@ -130,26 +123,27 @@ void tg_machine_exposure_add(const tg_exposure *exposure, double now) {
 
 typedef struct {
     const char *name;
-    double time;
+    tg_past_test found;
 } test_search;
 
 static bool find_test(void *context, json_t *line) {
     test_search *search = context;
     const char *name = json_string_value(json_object_get(line, "test"));
     if (name && strcmp(name, search->name) == 0)
-        search->time = time_of(line);
-    return search->time == 0;
+        search->found = (tg_past_test){time_of(line), json_is_true(json_object_get(line, "not_run"))};
+    return search->found.time == 0;
 }
 
-double tg_machine_test_time(const char *name) {
+tg_past_test tg_machine_test_read(const char *name) {
     test_search search = {.name = name};
     tg_machine_file_read(&tests_file, find_test, &search);
-    return search.time;
+    return search.found;
 }
 
-bool tg_machine_test_add(const char *name, double now) {
-    return tg_machine_file_add(&tests_file, json_pack("{s:I, s:s}", "time", (json_int_t)now, "test", name),
-                               NULL);
+bool tg_machine_test_add(const char *name, tg_past_test test) {
+    json_t *line =
+        json_pack("{s:I, s:s, s:b}", "time", (json_int_t)test.time, "test", name, "not_run", test.not_run);
+    return tg_machine_file_add(&tests_file, line, NULL);
 }
 
 bool tg_machine_history_forget(tg_error *error) {

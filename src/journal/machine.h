@@ -23,9 +23,14 @@ void tg_machine_history_add(const tg_past_failure *failure);
 void tg_machine_exposure_read(tg_exposure *exposure, double since);
 void tg_machine_exposure_add(const tg_exposure *exposure, double now);
 
-/* When the hardware test of this name ("ram", "cpu 4") was last begun under `run`, or 0. */
-double tg_machine_test_time(const char *name);
-bool tg_machine_test_add(const char *name, double now);
+typedef struct {
+    double time; /* 0 if there was none */
+    bool not_run;
+} tg_past_test;
+
+/* The newest word on the hardware test of this name ("ram", "cpu 4") under `run`. */
+tg_past_test tg_machine_test_read(const char *name);
+bool tg_machine_test_add(const char *name, tg_past_test test);
 
 /* All of the above, and the fences: for a machine whose hardware has been replaced. */
 bool tg_machine_history_forget(tg_error *error);

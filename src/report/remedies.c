@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/json.h"
 #include "recover/ladder.h"
 
 static void add_change(tg_text *text, const tg_trial *trial, const tg_remedy *remedy) {
@@ -144,11 +145,10 @@ void tg_report_remedy(tg_text *text, const tg_remedy *remedy) {
 
 /* Null when it is empty. */
 static json_t *words_json(const char *words, const char *name, const char *argument) {
-    char filled[2048], clean[sizeof filled];
-    tg_text text = TG_TEXT(filled), cleaned = TG_TEXT(clean);
+    char filled[2048];
+    tg_text text = TG_TEXT(filled);
     tg_remedy_fill(&text, words, name, argument);
-    tg_text_add_clean(&cleaned, filled, text.length);
-    return cleaned.length ? json_string(clean) : json_null();
+    return text.length ? tg_json_text(filled) : json_null();
 }
 
 static json_t *remedy_json(const tg_remedy *remedy, const char *argument) {

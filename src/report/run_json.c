@@ -1,6 +1,7 @@
 /* `status --json`. Fields may be added, but never renamed or removed. */
 #include <string.h>
 
+#include "base/json.h"
 #include "base/verdict_json.h"
 #include "report/ranks.h"
 #include "report/remedies.h"
@@ -12,10 +13,7 @@ static json_t *step_json(int64_t step) {
 
 /* Null when empty. */
 static json_t *text_json(const char *raw) {
-    char buffer[2 * TG_PATH_MAX];
-    tg_text text = TG_TEXT(buffer);
-    tg_text_add_clean(&text, raw, strlen(raw));
-    return raw[0] ? json_string(buffer) : json_null();
+    return raw[0] ? tg_json_text(raw) : json_null();
 }
 
 static json_t *address_json(uint64_t address) {

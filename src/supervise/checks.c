@@ -10,8 +10,9 @@
 #include "supervise/fencing.h"
 
 static const double usual_test_seconds = 20;
-/* A job that keeps crashing is held up for a part no more often than this. */
-static const double retest_seconds = 12 * 3600;
+/* A job that keeps crashing is held up for a part no more often than this. Even a test that cannot
+ * run takes some seconds to find that out. */
+static const double retest_seconds = 12 * 3600, retry_seconds = 10 * 60;
 
 struct tg_run_tests {
     tg_checkup checkup;
@@ -93,9 +94,10 @@ static bool test(tg_run *run, tg_part part, int cpu, double seconds) {
     } else {
         tg_text_add(&words, "%s", parts[part].words);
     }
+    tg_past_test last = tg_machine_test_read(name);
     /* Noted first: without a history that can be written, every crash would bring another test. */
-    if (tg_clock_wall() - tg_machine_test_time(name) < retest_seconds ||
-        !tg_machine_test_add(name, tg_clock_wall()))
+    if (tg_clock_wall() - last.time < (last.not_run ? retry_seconds : retest_seconds) ||
+        !tg_machine_test_add(name, (tg_past_test){.time = tg_clock_wall()}))
         return false;
     tg_checkup *checkup = &run->hardware.tests->checkup;
     tg_attempt *attempt = tg_history_last(run->history);
@@ -113,6 +115,8 @@ static bool test(tg_run *run, tg_part part, int cpu, double seconds) {
         take_failure(run, worst);
         return false;
     }
+    if (worst && worst->result == TG_CHECK_NOT_RUN)
+        tg_machine_test_add(name, (tg_past_test){.time = tg_clock_wall(), .not_run = true});
     bool passed = worst && worst->result == TG_CHECK_PASSED;
     char text[sizeof worst->summary + 160];
     if (passed)
