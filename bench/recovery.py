@@ -46,6 +46,8 @@ def read_steps(folder):
 def train(command, epoch_steps, crashes, seconds):
     """Returns the steps of `seconds` from the first one, and the times of the crashes."""
     variables = {"EPOCH_STEPS": str(epoch_steps), "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
+    # Or some processes give their gradients' memory back at each step, by chance, and are a tenth slower.
+    variables |= {"MALLOC_TRIM_THRESHOLD_": str(4 << 30), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
     with tempfile.TemporaryDirectory() as folder:
         environment = {**os.environ, **variables, "TRAINGUARD_STATE": folder}
         job = subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL)
@@ -132,7 +134,8 @@ def main():
             first, new = map(statistics.median, zip(*(delays(steps, fault) for fault in faults)))
             print(
                 f"  {name:11} fault to first step {first:5.2f} s, to first new step {new:5.2f} s, "
-                f"useful {useful_share(steps, seconds):.1%}",
+                f"useful {useful_share(steps, seconds):.1%}, {steps[-1].number} steps kept, "
+                f"of {1000 * statistics.median(step.cpu for step in steps):.0f} ms each",
                 flush=True,
             )
         if arguments.picture and size == 0:

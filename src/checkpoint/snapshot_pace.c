@@ -6,8 +6,9 @@
 #include "os/compiler.h"
 
 /* The rest of the budget is for what we cannot time: cold caches, a GPU's drained queue, supervision. */
-static const double share_spent = 0.7;
-static const double most_spent = 0.1; /* of the time, however often the job fails */
+static const double share_spent = 0.7, least_spent = 0.25;
+static const double hooks_per_step = 70e-6; /* seconds, as bench/supervisor.py measures them */
+static const double most_spent = 0.1;       /* of the time, however often the job fails */
 /* Bytes a second: of touching and registering new memory, and of wear on the disk. */
 static const double preparing_speed = 2e9, wearing_speed = 2e6;
 static const double longest_unwritten = 600;
@@ -41,10 +42,16 @@ static double interval_for_failures(const tg_snapshot_pace *pace, double cost) {
     return fmax(sqrt(2 * cost * between), cost / most_spent);
 }
 
+/* Where steps are short, the hooks that watch them take much of the budget. */
+static double share_left(const tg_snapshot_pace *pace) {
+    double after_hooks = 0.9 * pace->budget - hooks_per_step * pace->steps_per_second;
+    return fmin(share_spent * pace->budget, fmax(least_spent * pace->budget, after_hooks));
+}
+
 /* One slow turn, on a busy machine, goes into the debt and not into the pace. */
 static double interval(const tg_snapshot_pace *pace) {
     double cost = fmin(pace->cost, pace->cost_before);
-    double for_budget = (cost + fmin(cost, pace->debt)) / (share_spent * pace->budget);
+    double for_budget = (cost + fmin(cost, pace->debt)) / share_left(pace);
     return fmax(pace->least_interval, fmin(for_budget, interval_for_failures(pace, cost)));
 }
 
@@ -54,7 +61,7 @@ bool tg_snapshot_pace_is_due(const tg_snapshot_pace *pace, double now, bool save
 
 void tg_snapshot_pace_charge(tg_snapshot_pace *pace, double now, double cost, double once) {
     pace->borrowed = now - pace->last < interval(pace);
-    pace->debt = fmax(0, pace->debt + cost + once - share_spent * pace->budget * (now - pace->last));
+    pace->debt = fmax(0, pace->debt + cost + once - share_left(pace) * (now - pace->last));
     pace->cost_before = pace->cost > 0 ? pace->cost : cost / first_turn;
     pace->cost = cost;
     pace->last = now;

@@ -8,8 +8,9 @@
 typedef struct {
     double budget; /* a share of the time */
     tg_failure_rate failures;
-    double started, last;  /* when the loop began, and when the last turn ended */
-    double least_interval; /* the caller may raise it */
+    double started, last;    /* when the loop began, and when the last turn ended */
+    double least_interval;   /* the caller may raise it */
+    double steps_per_second; /* the caller may set it */
     double cost, cost_before;
     double debt;     /* seconds spent past the budget */
     double prepared; /* seconds spent on new buffers */

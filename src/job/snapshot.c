@@ -264,6 +264,7 @@ static void charge(tg_snapshot_board *board, int busy_threads) {
     double felt = busy_threads >= tg_parallel_cores() ? 1 : share_felt;
     int64_t chore_time = board->chore_time;
     double checking = turn.way == TG_SNAPSHOT_TO_MEMORY ? (double)board->check_time / 1e6 : 0;
+    loop.pace.steps_per_second = (double)(turn.tag.step - loop.step) / (tg_clock_now() - loop.pace.last);
     tg_snapshot_pace_charge(&loop.pace, tg_clock_now(), turn.seconds - turn.setup + felt * checking,
                             loop.unpaid + turn.setup + felt * (double)(chore_time - loop.chore_time) / 1e6);
     loop.unpaid = 0;

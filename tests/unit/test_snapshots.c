@@ -168,6 +168,18 @@ static void test_one_slow_turn_at_most_doubles_the_wait_and_a_save_brings_one_tu
     CHECK(!tg_snapshot_pace_is_due(&pace, 117, true));
 }
 
+static void test_short_steps_leave_less_of_the_budget_but_never_none(void) {
+    static const double rates[] = {10, 50, 1e5}, waits[] = {10, 12.7, 28};
+    for (size_t at = 0; at < TG_COUNT(rates); at++) {
+        tg_snapshot_pace pace = tg_snapshot_pace_start(0.01, no_failures, 0);
+        pace.steps_per_second = rates[at];
+        tg_snapshot_pace_charge(&pace, 100, 0.07, 0);
+        tg_snapshot_pace_charge(&pace, 200, 0.07, 0);
+        CHECK(!tg_snapshot_pace_is_due(&pace, 199.9 + waits[at], false));
+        CHECK(tg_snapshot_pace_is_due(&pace, 200.1 + waits[at], false));
+    }
+}
+
 static double pace_after(tg_failure_rate failures, double cost, double up_for) {
     tg_snapshot_pace pace = tg_snapshot_pace_start(0.01, failures, 0);
     for (int turn = 0; turn < 3; turn++)
@@ -237,6 +249,7 @@ int main(void) {
     RUN(test_an_image_has_every_byte_of_any_layout_on_any_number_of_threads);
     RUN(test_the_pace_keeps_to_its_budget_and_uses_most_of_it);
     RUN(test_one_slow_turn_at_most_doubles_the_wait_and_a_save_brings_one_turn_forward);
+    RUN(test_short_steps_leave_less_of_the_budget_but_never_none);
     RUN(test_frequent_failures_quicken_the_pace_until_the_job_stays_up);
     RUN(test_a_large_state_waits_for_its_buffer_and_is_written_out_less_often);
     RUN(test_the_tightest_limit_on_memory_counts);
