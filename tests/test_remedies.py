@@ -243,6 +243,14 @@ def test_ctrl_c_ends_a_wait_for_the_gpu(start, gpu_trouble, remedy):
     assert (status()["state"], trials()) == ("interrupted", [(remedy, "withdrawn")])
 
 
+@pytest.mark.slow
+def test_the_stop_command_ends_a_wait_between_attempts(start, gpu_trouble):
+    process = start("run", *gpu_trouble(WAITS[0]))
+    read_until(process, "waiting up to")
+    assert "stopped by `trainguard stop`" in trainguard("stop").stdout
+    assert (status()["state"], len(status()["attempts"])) == ("interrupted", 1)
+
+
 # It runs on a disk of 40 MB, leaves three generations there, and then fills it.
 FILLS_THE_DISK = """
 import contextlib, glob, os, sys, time

@@ -8,7 +8,10 @@
 #define TG_COMMANDS(X) \
     X(run, "Run a job") \
     X(resume, NULL) \
+    X(stop, NULL) \
     X(status, "Follow your runs") \
+    X(list, NULL) \
+    X(clean, NULL) \
     X(explain, "Find a cause") \
     X(remedies, NULL) \
     X(hunt, NULL) \

@@ -13,7 +13,7 @@ static int resume(char **arguments) {
     int code = TG_EXIT_OWN_FAILURE;
     /* Reading first, since taking would make a run folder of any path. */
     bool ok = tg_run_folder_choose(path, arguments[0], &error) && tg_run_folder_read(path, &seen, &error) &&
-              tg_run_folder_take(&folder, path, &history, &error);
+              tg_supervision_take(&folder, path, &history, &error);
     if (ok && history.state == TG_RUN_FINISHED) {
         tg_cli_say("the run in %s has finished; there is nothing to resume", path);
         code = 0;

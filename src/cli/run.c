@@ -66,7 +66,7 @@ static int run(char **arguments) {
     if (ok && !tg_supervision.folder)
         mention_unfinished(&now);
     if (ok && (tg_supervision.folder || tg_run_folder_make(made, &error)) &&
-        tg_run_folder_take(&folder, path, &history, &error) && adopt(&history, &now, path, &error) &&
+        tg_supervision_take(&folder, path, &history, &error) && adopt(&history, &now, path, &error) &&
         tg_supervision_apply(&tg_supervision, &history.settings, &error))
         code = tg_supervision_run(&folder, path, &history, arguments);
     else

@@ -6,6 +6,7 @@
 #include "base/words.h"
 #include "report/run.h"
 #include "rules/remedies.h"
+#include "supervise/stop.h"
 #include "supervise/supervise.h"
 
 static void check_snapshot_options(const tg_command *command, const tg_supervision_options *options) {
@@ -155,6 +156,11 @@ bool tg_supervision_apply(const tg_supervision_options *options, tg_settings *se
     return (!options->resume_with || tg_words_split(&settings->resume_with, options->resume_with, error)) &&
            set_paths(&settings->checkpoints, options->checkpoints, error) &&
            set_paths(&settings->watches, options->watches, error);
+}
+
+bool tg_supervision_take(tg_run_folder *folder, const char *path, tg_history *history, tg_error *error) {
+    tg_stop_pass_over_earlier(path);
+    return tg_run_folder_take(folder, path, history, error);
 }
 
 static void announce(void *shown, const tg_history *history, tg_record_kind kind) {

@@ -29,5 +29,7 @@ int tg_supervision_parse(const tg_command *command, char **arguments);
 void tg_supervision_check_preset(const tg_command *command, const char *option, const char *word);
 /* Puts the options that were given over a run's settings, and defaults where it has none. */
 bool tg_supervision_apply(const tg_supervision_options *options, tg_settings *settings, tg_error *error);
+/* As tg_run_folder_take, for a run that `trainguard stop` can then reach. */
+bool tg_supervision_take(tg_run_folder *folder, const char *path, tg_history *history, tg_error *error);
 /* `shown` is the run folder as the user would type it. Returns the exit code. */
 int tg_supervision_run(tg_run_folder *folder, const char *shown, tg_history *history, char *const *command);

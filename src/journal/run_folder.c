@@ -9,7 +9,7 @@
 #include "os/clock.h"
 #include "os/lock.h"
 
-#define RUNS ".trainguard"
+#define RUNS TG_RUN_FOLDER_PARENT
 /* The 0 is the node: each node of a run has a lock and a journal of its own. */
 #define LOCK "supervisor.0.lock"
 #define TREE_LOCK "job.0.lock"

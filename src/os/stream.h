@@ -14,6 +14,8 @@ typedef struct {
     int columns, lines;
 } tg_terminal_size;
 
+/* False when it is no terminal, or one that does not know. */
+bool tg_stream_size(tg_file terminal, tg_terminal_size *size);
 /* In the job: whether this is a pipe that we pass on to a terminal, where the system has nothing better. */
 bool tg_stream_poses_as_terminal(tg_file file, tg_terminal_size *size);
 

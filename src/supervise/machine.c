@@ -99,6 +99,7 @@ tg_action tg_machine_feed(tg_machine *machine, const tg_input *input, double now
         machine->resume_failed = true;
         return start_killing(machine, now, TG_ACTION_KILL);
     case TG_INPUT_DIVERGED:
+    case TG_INPUT_KILL:
         return start_killing(machine, now, TG_ACTION_KILL);
     case TG_INPUT_FIRST_ENDED:
         return on_first_ended(machine, &input->exit, now);

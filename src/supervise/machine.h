@@ -24,6 +24,7 @@ typedef enum {
     TG_INPUT_FIRST_ENDED,
     TG_INPUT_TREE_EMPTY,
     TG_INPUT_DIVERGED, /* its weights are NaN for good */
+    TG_INPUT_KILL,     /* the user will not wait for it to stop */
 } tg_input_kind;
 
 typedef struct {

@@ -16,6 +16,7 @@
 #include "supervise/reproducer.h"
 #include "supervise/snapshots.h"
 #include "supervise/standby.h"
+#include "supervise/stop.h"
 #include "supervise/upkeep.h"
 
 static void on_signal(void *mailbox, tg_signal signal, bool shared) {
@@ -52,7 +53,7 @@ static void end_run(tg_run *run, tg_run_state state, int64_t exit_code, const ch
 
 static void end_interrupted(tg_run *run, int64_t exit_code, const char *cause) {
     char reason[200];
-    TG_FORMAT(reason, "stopped by %s", cause);
+    TG_FORMAT(reason, "stopped by %s", run->mailbox.stop_requested ? "`trainguard stop`" : cause);
     end_run(run, TG_RUN_INTERRUPTED, exit_code, reason);
 }
 
@@ -158,6 +159,7 @@ bool tg_supervise(tg_run_folder *folder, tg_history *history, char *const *comma
     tg_mailbox_open(&run->mailbox);
     if (!tg_signals_watch(on_signal, &run->mailbox, error))
         return false;
+    tg_stop_listen(folder->path, &run->mailbox);
 
     history->state = TG_RUN_RUNNING;
     tg_run_record(run, TG_RECORD_RUN);

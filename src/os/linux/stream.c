@@ -48,6 +48,14 @@ bool tg_stream_is_same(tg_file first, tg_file second) {
            one.st_ino == other.st_ino;
 }
 
+bool tg_stream_size(tg_file terminal, tg_terminal_size *size) {
+    struct winsize window;
+    if (ioctl((int)terminal, TIOCGWINSZ, &window) != 0 || !window.ws_col || !window.ws_row)
+        return false;
+    *size = (tg_terminal_size){.columns = window.ws_col, .lines = window.ws_row};
+    return true;
+}
+
 bool tg_stream_poses_as_terminal(tg_file file, tg_terminal_size *size) {
     (void)file, (void)size;
     return false;

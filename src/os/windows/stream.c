@@ -38,16 +38,23 @@ static bool leads_to_console(tg_file file) {
            wcsncmp(pipe.name, mark, TG_COUNT(mark) - 1) == 0;
 }
 
+bool tg_stream_size(tg_file terminal, tg_terminal_size *size) {
+    CONSOLE_SCREEN_BUFFER_INFO screen;
+    if (!GetConsoleScreenBufferInfo((HANDLE)terminal, &screen))
+        return false;
+    *size = (tg_terminal_size){.columns = screen.srWindow.Right - screen.srWindow.Left + 1,
+                               .lines = screen.srWindow.Bottom - screen.srWindow.Top + 1};
+    return true;
+}
+
 bool tg_stream_poses_as_terminal(tg_file file, tg_terminal_size *size) {
     if (!leads_to_console(file))
         return false;
-    CONSOLE_SCREEN_BUFFER_INFO screen = {.srWindow = {.Right = 79, .Bottom = 23}};
     HANDLE console = CreateFileW(L"CONOUT$", GENERIC_READ | GENERIC_WRITE, FILE_SHARE_READ | FILE_SHARE_WRITE,
                                  NULL, OPEN_EXISTING, 0, NULL);
-    GetConsoleScreenBufferInfo(console, &screen);
+    if (!tg_stream_size((tg_file)console, size))
+        *size = (tg_terminal_size){.columns = 80, .lines = 24};
     tg_handle_close(console);
-    *size = (tg_terminal_size){.columns = screen.srWindow.Right - screen.srWindow.Left + 1,
-                               .lines = screen.srWindow.Bottom - screen.srWindow.Top + 1};
     return true;
 }
 

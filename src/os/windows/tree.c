@@ -137,9 +137,12 @@ tg_tree *tg_tree_start(const tg_tree_request *request, tg_tree_callback *callbac
     return tree;
 }
 
-/* The console has told the whole tree of all that we hear, and Windows has no other way to ask a process. */
+/* The console has told the whole tree of all that it tells us. Windows has no other way to ask a process, and
+ * a Ctrl-C of our making would reach strangers on the console too. So a request to stop ends a job that is
+ * still running, as SIGTERM does one that has no handler. */
 void tg_tree_signal(tg_tree *tree, tg_signal signal, bool shared) {
-    (void)tree, (void)signal, (void)shared;
+    if (signal == TG_SIGNAL_TERMINATE && !shared && WaitForSingleObject(tree->first, 0) == WAIT_TIMEOUT)
+        TerminateJobObject(tree->job, STATUS_CONTROL_C_EXIT);
 }
 
 void tg_tree_kill(tg_tree *tree) {

@@ -1,0 +1,72 @@
+#include "cli/runs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/words.h"
+#include "journal/run_folder.h"
+#include "os/clock.h"
+#include "watch/pulse.h"
+
+typedef struct {
+    char ***paths;
+    const char *parent;
+} search;
+
+static bool consider(void *context, const char *name) {
+    const search *self = context;
+    char path[TG_PATH_MAX], journal[TG_PATH_MAX];
+    tg_file_info info;
+    return !TG_FORMAT(path, "%s%s%s", self->parent, tg_text_ends_with(self->parent, "/") ? "" : "/", name) ||
+           !tg_path_join(journal, path, TG_RUN_FOLDER_JOURNAL, NULL) ||
+           !tg_file_describe(journal, &info, NULL) || tg_words_add(self->paths, "%s", path);
+}
+
+static int by_name(const void *one, const void *other) {
+    return strcmp(*(char *const *)one, *(char *const *)other);
+}
+
+bool tg_runs_find(char ***paths, const char *parent, tg_error *error) {
+    search self = {paths, parent ? parent : TG_RUN_FOLDER_PARENT};
+    if (!tg_folder_list(self.parent, consider, &self, error))
+        return !parent && error->kind == TG_ERROR_NOT_FOUND;
+    if (*paths)
+        qsort(*paths, tg_words_count(*paths), sizeof **paths, by_name);
+    return true;
+}
+
+/* The journal has a running job's step only now and then; its channel has it as of this instant. */
+static void read_live_progress(tg_attempt *attempt, const char *path) {
+    static tg_pulse pulse;
+    tg_channel channel = {0};
+    char folder[TG_PATH_MAX];
+    if (!tg_path_resolve(folder, path, NULL) || !tg_channel_open(&channel, attempt->channel, NULL))
+        return;
+    if (channel.block->attempt == attempt->number &&
+        strncmp(channel.block->run_folder, folder, TG_PATH_MAX) == 0 &&
+        tg_pulse_update(&pulse, &channel, false)) {
+        attempt->outcome.phase = pulse.phase;
+        attempt->outcome.last_step = pulse.steps ? pulse.step : attempt->outcome.last_step;
+    }
+    tg_channel_close(&channel);
+}
+
+bool tg_runs_read(const char *path, tg_history *history, tg_error *error) {
+    tg_history_free(history);
+    memset(history, 0, sizeof *history);
+    if (!tg_run_folder_read(path, history, error))
+        return false;
+    tg_attempt *last = tg_history_last(history);
+    if (last && last->outcome.ended == TG_ENDED_NOT_YET) {
+        last->outcome.seconds = tg_clock_wall() - last->started;
+        read_live_progress(last, path);
+    }
+    return true;
+}
+
+int64_t tg_runs_step(const tg_history *history) {
+    for (int i = history->attempt_count - 1; i >= 0; i--)
+        if (history->attempts[i].outcome.last_step != TG_NO_STEP)
+            return history->attempts[i].outcome.last_step;
+    return TG_NO_STEP;
+}

@@ -1,0 +1,13 @@
+/* The files that a run has left in its folder. That may be the job's output folder too, so only the names
+ * that we give are ours. No link is followed. */
+#pragma once
+
+#include "base/history.h"
+
+/* Whether `path` is a folder with a journal of its own, and neither of them is a link. */
+bool tg_run_files_is_run(const char *path, tg_error *error);
+/* The bytes that removing them frees: a file that has another name elsewhere does not count. */
+uint64_t tg_run_files_size(const char *path, const tg_history *history);
+/* Holds the run's locks meanwhile, and fails with TG_ERROR_BUSY if another process has one. The folder goes
+ * too, unless `*others_remain` in it. */
+bool tg_run_files_remove(const char *path, const tg_history *history, bool *others_remain, tg_error *error);
