@@ -8,7 +8,8 @@ import sys
 # fmt: off
 HOOKS = {
     "torch": ["_progress:hook_torch", "remedies:hook_torch", "remedies.loaders:hook_torch",
-              "remedies.compiling:hook_torch", "_reproducer:hook_torch"],
+              "remedies.compiling:hook_torch", "_reproducer:hook_torch", "_versions:send"],
+    "torch.amp.grad_scaler": ["_signs:hook_scaler"],
     "torch.distributed.distributed_c10d": ["_ranks:hook_process_groups"],
     "torch.distributed.launcher.api": ["_launchers:hook_elastic_launch"],
     "torch.cuda.graphs": ["_progress:hook_cuda_graphs"],
@@ -18,10 +19,11 @@ HOOKS = {
     "torch.serialization": ["_savers:hook_serialization", "remedies.saving:hook_serialization"],
     "torch.jit._serialization": ["_savers:hook_torchscript"],
     "safetensors": ["_savers:hook_safetensors"],
-    "ultralytics.engine.trainer": ["remedies.streaming:hook_ultralytics", "adapters.ultralytics:hook"],
-    "lightning.pytorch.trainer.trainer": ["adapters.lightning:hook"],
-    "pytorch_lightning.trainer.trainer": ["adapters.lightning:hook"],
-    "transformers.trainer": ["adapters.transformers:hook"],
+    "ultralytics.engine.trainer": ["remedies.streaming:hook_ultralytics", "adapters.ultralytics:hook",
+                                   "_versions:send"],
+    "lightning.pytorch.trainer.trainer": ["adapters.lightning:hook", "_versions:send"],
+    "pytorch_lightning.trainer.trainer": ["adapters.lightning:hook", "_versions:send"],
+    "transformers.trainer": ["adapters.transformers:hook", "_versions:send"],
     "threading": ["_ending:hook_threading"],
     "multiprocessing.process": ["_ending:hook_multiprocessing"],
 }

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from trainguard import _advice, _forwards, _hooks, _library, _probe, _signs
+from trainguard import _advice, _forwards, _hooks, _library, _probe, _signs, _versions
 
 # What snapshots need to know of the steps, and tell them.
 optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -66,6 +66,7 @@ class _Progress:
         self.worked_since_step = False
         if _counting and _library.step():
             _advice.send()
+            _versions.send_at_first_step()
             with _library.guarded("check the resume"):
                 _probe.send(self.torch, optimizer, self.batch_size)
 

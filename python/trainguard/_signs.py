@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import errno
+import functools
 import math
 import os
+import sys
 import time
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 from trainguard import _library
@@ -14,6 +18,7 @@ from trainguard import _library
 # Declared now: once memory has run out, that may no longer work.
 _refused = _library.declare(_library.quick, "tg_job_refused", None, ctypes.c_char_p)
 _loss = _library.declare(_library.quick, "tg_job_loss", None, ctypes.c_int64)
+_sample_loss = _library.declare(_library.quick, "tg_job_sample_loss", None, ctypes.c_float)
 _hold_save = _library.declare(
     _library.blocking,
     "tg_job_hold_save",
@@ -24,6 +29,7 @@ _hold_save = _library.declare(
     ctypes.c_void_p,
 )
 _GIVE_UP, _WAIT, _TRY = range(3)
+_scaler: Callable[[], Any] | None = None  # the newest to scale a loss
 
 
 def report_refused_memory(error: BaseException | None) -> None:
@@ -45,6 +51,21 @@ def hold_save(path: str | bytes | os.PathLike[str], size: int = 0) -> bool:
     return answer == _TRY
 
 
+def hook_scaler(grad_scaler: Any) -> None:
+    """A scaler makes this call once, for its first loss. Its scale is no part of the loss that we plot."""
+    original = grad_scaler.GradScaler._lazy_init_scale_growth_tracker
+
+    @functools.wraps(original)
+    def begin_scaling(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        global _scaler
+        if not torch.compiler.is_compiling():
+            _scaler = weakref.ref(self)
+        return original(self, *arguments, **keywords)
+
+    torch: Any = sys.modules["torch"]
+    grad_scaler.GradScaler._lazy_init_scale_growth_tracker = begin_scaling
+
+
 class LossWatch:
     """Looks at the loss now and then. A GPU's is copied without waiting, and read at a later pass.
 
@@ -56,7 +77,7 @@ class LossWatch:
     def __init__(self, torch: Any) -> None:
         self.torch = torch
         self.due, self.passes_left = 0.0, 0.0
-        self.pending: tuple[Any, Any, int] | None = None
+        self.pending: tuple[list[Any], Any, int] | None = None
         self.nans = self.nan_since = self.last_sound = 0
         self.weights: Any = None
         self.replay: Any = None
@@ -88,19 +109,26 @@ class LossWatch:
         if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
             return
         if self.pending:
-            copy, copied, step = self.pending
+            copies, copied, step = self.pending
             if not copied.query():
                 return
             self.pending = None
-            self.judge(copy.item(), step)
+            self.take(copies, step)
         if loss.numel() != 1 or not loss.is_floating_point():
             return
+        scale = getattr(_scaler and _scaler(), "_scale", None)
+        tensors = [loss.detach()] + ([scale] if scale is not None and scale.device == loss.device else [])
         if loss.is_cuda:
-            copy, copied = loss.detach().to("cpu", non_blocking=True), torch.cuda.Event()
+            copies, copied = [each.to("cpu", non_blocking=True) for each in tensors], torch.cuda.Event()
             copied.record(torch.cuda.current_stream(loss.device))
-            self.pending = copy, copied, _library.get_step() + 1
+            self.pending = copies, copied, _library.get_step() + 1
         elif loss.device.type == "cpu":
-            self.judge(loss.detach().item(), _library.get_step() + 1)
+            self.take(tensors, _library.get_step() + 1)
+
+    def take(self, tensors: list[Any], step: int) -> None:
+        value, *scale = (each.item() for each in tensors)
+        _sample_loss(value / scale[0] if any(scale) else value)
+        self.judge(value, step)
 
     def judge(self, value: float, step: int) -> None:
         if not math.isnan(value):

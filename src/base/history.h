@@ -6,6 +6,7 @@
 
 #include "base/node.h"
 #include "base/plan.h"
+#include "base/platform.h"
 #include "base/remedy.h"
 #include "base/reproduction.h"
 #include "base/verdict.h"
@@ -89,6 +90,9 @@ typedef struct {
     tg_offer offers[TG_OFFERS_MAX];
     int offer_count;
     tg_reproduction reproduction;
+    tg_platform platform;
+    /* Of the first records that show a step, and its newest resume point; or 0. Only a replay sets them. */
+    double first_step_time, saved_time;
 } tg_attempt;
 
 /* A sample of the training state just after a step. */

@@ -16,7 +16,7 @@
 
 #define TG_CHANNEL_VARIABLE "TRAINGUARD_CHANNEL"
 
-enum { TG_CHANNEL_VERSION = 1, TG_CHANNEL_SLOTS = 1024, TG_CHANNEL_EVENTS = 64 };
+enum { TG_CHANNEL_VERSION = 1, TG_CHANNEL_SLOTS = 1024, TG_CHANNEL_EVENTS = 64, TG_CHANNEL_LOSSES = 128 };
 
 typedef enum { TG_ROLE_PROCESS, TG_ROLE_LOADER_WORKER } tg_role;
 
@@ -56,6 +56,7 @@ typedef enum {
     TG_EVENT_DIVERGED,    /* the weights are NaN; number: as for the loss; digest: its last sound step */
     TG_EVENT_NAN_ORIGIN,  /* text: where a replay saw a step's first NaN */
     TG_EVENT_ADVICE,      /* text: the lines that would make its loop resume */
+    TG_EVENT_SOFTWARE,    /* text: names and versions, as in tg_platform */
 } tg_event_kind;
 
 typedef struct {
@@ -96,6 +97,8 @@ typedef struct {
         tg_offer offer;
     } offers[TG_OFFERS_MAX];
     tg_snapshot_board snapshots;
+    _Atomic uint32_t losses_sent;
+    _Atomic uint64_t losses[TG_CHANNEL_LOSSES]; /* 0, or the bits of a float below a bit that is set */
 } tg_channel_block;
 
 typedef struct {
@@ -119,6 +122,8 @@ int tg_channel_receive(const tg_channel *channel, tg_event *event);
 void tg_channel_acknowledge(tg_channel *channel, int box);
 /* Once the job has ended. Places are numbered below TG_OFFERS_MAX; false where no offer stands. */
 bool tg_channel_read_offer(const tg_channel *channel, int place, tg_offer *offer);
+/* Those sent since the last call, in no order. Returns how many. */
+int tg_channel_take_losses(const tg_channel *channel, float losses[TG_CHANNEL_LOSSES]);
 
 /* The job's end. */
 bool tg_channel_open(tg_channel *channel, const char *name, tg_error *error);
@@ -129,3 +134,5 @@ void tg_channel_offer(tg_channel *channel, int64_t pid, const char *name, const 
  * signal handler. With `wait`, sending returns once the supervisor has acted on it, or after some seconds. */
 tg_event *tg_channel_begin_event(tg_channel *channel);
 void tg_channel_send(tg_channel *channel, tg_event *event, bool wait);
+/* Never waits: it takes the place of the oldest. */
+void tg_channel_send_loss(tg_channel *channel, float loss);

@@ -46,6 +46,7 @@ struct tg_nvml {
     int (*get_device)(unsigned index, void **device);
     int (*get_memory)(void *device, memory_info *memory);
     /* An older or a newer driver may lack the rest. */
+    int (*get_driver)(char *version, unsigned size);
     int (*get_name)(void *device, char *name, unsigned size);
     int (*get_uuid)(void *device, char *uuid, unsigned size);
     int (*get_processes)(void *device, unsigned *count, process_info *processes);
@@ -75,6 +76,7 @@ static bool load(tg_nvml *nvml) {
     const char *other = getenv("TRAINGUARD_NVML");
     if (uv_dlopen(other && other[0] ? other : tg_places_nvml, &nvml->library) != 0)
         return false;
+    (void)FIND(nvml, get_driver, "nvmlSystemGetDriverVersion");
     (void)FIND(nvml, get_name, "nvmlDeviceGetName");
     (void)FIND(nvml, get_uuid, "nvmlDeviceGetUUID");
     (void)FIND(nvml, get_processes, "nvmlDeviceGetComputeRunningProcesses_v3");
@@ -119,6 +121,8 @@ tg_nvml *tg_nvml_open(void) {
         !FIND(nvml, register_events, "nvmlDeviceRegisterEvents") ||
         !FIND(nvml, wait_for_event, "nvmlEventSetWait_v2") || nvml->create_events(&nvml->events) != SUCCESS)
         nvml->events = NULL;
+    if (nvml->get_driver)
+        nvml->get_driver(nvml->sample.driver, sizeof nvml->sample.driver);
     nvml->sample.count = count < TG_GPU_DEVICES ? (int32_t)count : TG_GPU_DEVICES;
     for (int32_t i = 0; i < nvml->sample.count; i++)
         open_device(nvml, (unsigned)i);
@@ -138,7 +142,7 @@ static void read_processes(const tg_nvml *nvml, void *device, tg_gpu *gpu) {
 
 static void read_device(const tg_nvml *nvml, void *device, tg_gpu *gpu) {
     gpu->memory = (tg_gauge){0};
-    gpu->ecc_errors = gpu->celsius = gpu->throttled = gpu->traffic = TG_GPU_UNKNOWN;
+    gpu->ecc_errors = gpu->celsius = gpu->throttled = gpu->traffic = gpu->load = TG_GPU_UNKNOWN;
     gpu->process_count = 0;
     if (!device)
         return;
@@ -158,8 +162,10 @@ static void read_device(const tg_nvml *nvml, void *device, tg_gpu *gpu) {
         gpu->throttled =
             (number & (HARDWARE_SLOWDOWN | SOFTWARE_THERMAL | HARDWARE_THERMAL | POWER_BRAKE)) != 0;
     utilization rates;
-    if (nvml->get_utilization && nvml->get_utilization(device, &rates) == SUCCESS)
+    if (nvml->get_utilization && nvml->get_utilization(device, &rates) == SUCCESS) {
         gpu->traffic = (int32_t)rates.memory;
+        gpu->load = (int32_t)rates.gpu;
+    }
     read_processes(nvml, device, gpu);
 }
 

@@ -13,6 +13,7 @@ typedef struct {
         ecc_errors; /* uncorrected, since the driver was loaded; or TG_GPU_UNKNOWN, as are the next three */
     int32_t celsius, throttled;
     int32_t traffic; /* the percentage of the last second or so in which its memory was read or written */
+    int32_t load;    /* the same, in which a kernel ran; or TG_GPU_UNKNOWN */
     bool lost;
     uint32_t xid_count, last_xid; /* since tg_nvml_open */
     int32_t process_count;
@@ -24,6 +25,7 @@ typedef struct {
 
 typedef struct {
     int32_t count;
+    char driver[80]; /* its version; not cleaned */
     tg_gpu devices[TG_GPU_DEVICES];
 } tg_gpu_sample;
 

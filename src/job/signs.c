@@ -26,6 +26,19 @@ void tg_job_loss(int64_t nan_since) {
     tg_channel_send(tg_job_channel(), event, false);
 }
 
+void tg_job_sample_loss(float loss) {
+    if (tg_job_channel())
+        tg_channel_send_loss(tg_job_channel(), loss);
+}
+
+void tg_job_software(const char *lines) {
+    tg_event *event = tg_job_begin_event(TG_EVENT_SOFTWARE);
+    if (!event)
+        return;
+    TG_FORMAT(event->text, "%s", lines);
+    tg_channel_send(tg_job_channel(), event, false);
+}
+
 void tg_job_operation(const char *error, const char *line, const char *launch, int64_t used, int64_t total) {
     tg_event *event = tg_job_begin_event(TG_EVENT_OPERATION);
     if (!event)

@@ -9,6 +9,10 @@
 TG_EXPORT void tg_job_refused(const char *title);
 /* The step since which the loss has been NaN, or -1 when it is a number again. */
 TG_EXPORT void tg_job_loss(int64_t nan_since);
+/* A value of the loss, for the report's plot. */
+TG_EXPORT void tg_job_sample_loss(float loss);
+/* What the job has imported, as in tg_platform. */
+TG_EXPORT void tg_job_software(const char *lines);
 /* A PyTorch operation ended the job. `line` is the job's own. If a reproducer was written, `launch` has a
  * line each for the operation's name, the job's Python and each of its variables. The sizes are its GPU's, or
  * 0. */

@@ -233,6 +233,20 @@ static const record_field remedy_fields[] = {
     {0},
 };
 
+static const record_field platform_fields[] = {
+    FIELD(tg_attempt, "release", TEXT, platform.release),
+    FIELD(tg_attempt, "system", TEXT, platform.system),
+    FIELD(tg_attempt, "cpu", TEXT, platform.cpu),
+    FIELD(tg_attempt, "memory", INT64, platform.memory),
+    FIELD(tg_attempt, "gpus", TEXT, platform.gpus),
+    FIELD(tg_attempt, "driver", TEXT, platform.driver),
+    FIELD(tg_attempt, "software", TEXT, platform.software),
+    FIELD(tg_attempt, "host", TEXT, platform.host),
+    FIELD(tg_attempt, "user", TEXT, platform.user),
+    FIELD(tg_attempt, "home", TEXT, platform.home),
+    {0},
+};
+
 static const struct {
     const char *name;
     enum { OF_RUN, OF_ATTEMPT, OF_PROBE, OF_TRIAL } owner;
@@ -247,6 +261,7 @@ static const struct {
     [TG_RECORD_OUTCOME] = {"outcome", OF_ATTEMPT, outcome_fields},
     [TG_RECORD_END] = {"end", OF_RUN, end_fields},
     [TG_RECORD_REMEDY] = {"remedy", OF_TRIAL, remedy_fields},
+    [TG_RECORD_PLATFORM] = {"platform", OF_ATTEMPT, platform_fields},
 };
 
 /* A path or an argument need not be UTF-8, and must come back exactly: such a one is a list of bytes. */
@@ -423,6 +438,7 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
     tg_attempt *attempt = tg_history_last(history);
     tg_probe probe = {.attempt = (int32_t)number};
     tg_trial trial = {0};
+    int64_t saved_serial = attempt ? attempt->saved_serial : 0;
     void *owner = kinds[kind].owner == OF_RUN       ? (void *)history
                   : kinds[kind].owner == OF_ATTEMPT ? (void *)attempt
                   : kinds[kind].owner == OF_TRIAL   ? (void *)&trial
@@ -434,6 +450,11 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
     }
     if (kinds[kind].owner == OF_ATTEMPT)
         tg_journal_read_ranks(record, &attempt->ranks);
+    if (attempt && !attempt->first_step_time && !attempt->outcome.ended &&
+        (kind == TG_RECORD_PROBE || attempt->outcome.last_step != TG_NO_STEP))
+        attempt->first_step_time = history->updated;
+    if (attempt && attempt->saved_serial != saved_serial)
+        attempt->saved_time = history->updated;
     if (kind == TG_RECORD_RUN) {
         history->state = TG_RUN_RUNNING;
         history->reason[0] = '\0';

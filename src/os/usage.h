@@ -22,8 +22,9 @@ typedef struct {
 tg_spare_memory tg_usage_spare_memory(void);
 /* Memory, commit, the group's memory and shared memory. The group is ours, which the job inherits. */
 void tg_usage_of_machine(tg_gauge gauges[TG_GAUGE_COUNT], tg_oom_count *oom);
-/* The process's memory and files, each only where it is nearer its limit than the gauge already is. */
-void tg_usage_of_process(int64_t pid, tg_gauge gauges[TG_GAUGE_COUNT]);
+/* The process's memory and files, each only where it is nearer its limit than the gauge already is.
+ * Returns the bytes that are its own: on Linux, resident and not from a file; on Windows, committed. */
+int64_t tg_usage_of_process(int64_t pid, tg_gauge gauges[TG_GAUGE_COUNT]);
 /* Space that this user cannot have counts as used; so does all of it, once no file can be made. */
 void tg_usage_of_disk(const char *folder, tg_gauge *gauge);
 /* Not cleaned; empty when unknown. */

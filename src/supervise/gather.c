@@ -10,6 +10,8 @@
 #include "os/usage.h"
 #include "supervise/exposure.h"
 #include "supervise/gpu_helper.h"
+#include "supervise/platform.h"
+#include "supervise/sampler.h"
 #include "watch/gpus.h"
 
 /* A sample costs more for each process, so a large job gets fewer. */
@@ -33,6 +35,7 @@ struct tg_gather {
     process_list processes;
     tg_gpus gpus;
     tg_exposure_sampler *exposure;
+    tg_sampler *sampler;
 
     /* The task has the rest to itself while it runs. */
     tg_task task;
@@ -64,8 +67,10 @@ static void sample(void *context) {
         listed->count = 0;
     else if ((turn & (turn - 1)) == 0 || turn % SAMPLES_PER_LISTING == 0)
         listed->count = tg_tree_list(gather->tree, listed->pids, MOST_PROCESSES);
+    int64_t job_memory = 0;
     for (int i = 0; i < listed->count; i++)
-        tg_usage_of_process(listed->pids[i], gauges);
+        job_memory += tg_usage_of_process(listed->pids[i], gauges);
+    tg_sampler_look(gather->sampler, gauges, job_memory);
     tg_exposure_look(gather->exposure, listed->pids, listed->count);
     for (int kind = 0; kind < TG_GAUGE_COUNT; kind++)
         if (kind != TG_GAUGE_GPU_MEMORY)
@@ -79,6 +84,7 @@ tg_gather *tg_gather_start(tg_run *run) {
         return NULL;
     gather->run = run;
     gather->exposure = tg_exposure_start(run);
+    gather->sampler = tg_sampler_start(run);
     gather->gpus.visible = getenv("CUDA_VISIBLE_DEVICES");
     gather->due = tg_clock_now() + sample_seconds / 4;
     tg_gauge unused[TG_GAUGE_COUNT] = {0};
@@ -90,16 +96,21 @@ tg_gather *tg_gather_start(tg_run *run) {
 
 static bool take_gpu_sample(tg_gather *gather, double seconds) {
     const tg_gpu_sample *gpus = tg_gpu_helper_take(seconds);
-    if (gpus)
-        tg_gpus_add(&gather->gpus, gpus, gather->processes.pids, gather->processes.count, tg_clock_now(),
-                    &gather->recent);
-    return gpus != NULL;
+    if (!gpus)
+        return false;
+    tg_gpus_add(&gather->gpus, gpus, gather->processes.pids, gather->processes.count, tg_clock_now(),
+                &gather->recent);
+    tg_sampler_take_gpus(gather->sampler, &gather->gpus);
+    tg_platform_take_gpus(gather->run, gpus);
+    return true;
 }
 
 void tg_gather_turn(tg_gather *gather, const tg_tree *tree, const tg_channel *channel, double now) {
     if (!gather)
         return;
     tg_exposure_turn(gather->exposure, channel, now);
+    tg_sampler_turn(gather->sampler, channel, now);
+    tg_platform_turn(gather->run, channel);
     /* Not while the job is being started: on Windows it could inherit the job's pipes, and keep them open. */
     if (!gather->tree) {
         gather->tree = tree;
@@ -109,6 +120,7 @@ void tg_gather_turn(tg_gather *gather, const tg_tree *tree, const tg_channel *ch
     if (tg_task_collect(&gather->task, false)) {
         gather->processes = gather->listed;
         tg_exposure_collect(gather->exposure);
+        tg_sampler_collect(gather->sampler);
     }
     if (gather->task.running)
         return;
@@ -154,6 +166,8 @@ void tg_gather_event(tg_gather *gather, const tg_event *event, double now) {
         readings->gauges[TG_GAUGE_PROCESS_MEMORY] = (tg_gauge){0};
     } else if (event->kind == TG_EVENT_LOSS) {
         take_loss(gather, event);
+    } else if (event->kind == TG_EVENT_SOFTWARE) {
+        tg_platform_take_software(gather->run, event->text);
     }
     /* A process that has raised still holds its memory while Python shuts down. */
     if (event->kind == TG_EVENT_EXCEPTION || event->kind == TG_EVENT_REFUSED)
@@ -191,6 +205,8 @@ void tg_gather_finish(tg_gather *gather, tg_outcome *outcome) {
     if (!gather)
         return;
     tg_task_collect(&gather->task, true);
+    tg_sampler_finish(gather->sampler);
+    gather->sampler = NULL; /* what follows is of the machine without the job */
     outcome->readings = gather->readings;
     if (outcome->ended == TG_ENDED_CRASH || outcome->ended == TG_ENDED_HANG)
         take_last_readings(gather, outcome, &outcome->readings);

@@ -10,7 +10,7 @@ void tg_run_record(tg_run *run, tg_record_kind kind) {
     tg_error error;
     bool written = tg_journal_append(&run->folder->journal, history, kind, &error);
     run->journal_dirty = true;
-    if (kind != TG_RECORD_PROGRESS && kind != TG_RECORD_PROBE) {
+    if (kind != TG_RECORD_PROGRESS && kind != TG_RECORD_PROBE && kind != TG_RECORD_PLATFORM) {
         if (run->output)
             tg_output_end_line(run->output);
         run->announce(run->context, history, kind);

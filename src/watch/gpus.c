@@ -27,7 +27,7 @@ static bool any_is_ours(const tg_gpus *gpus) {
 }
 
 /* In a container NVML's process numbers are not ours, and a job can fail before it gets on a GPU. */
-static bool may_be_ours(const tg_gpus *gpus, int index) {
+bool tg_gpus_may_be_ours(const tg_gpus *gpus, int index) {
     if (any_is_ours(gpus))
         return gpus->known[index].is_ours;
     return gpus->last.count == 1 ? !gpus->visible || (gpus->visible[0] && gpus->visible[0] != '-')
@@ -40,8 +40,8 @@ static int choose(const tg_gpus *gpus) {
     double sign = any_is_ours(gpus) ? 1 : -1;
     const tg_gpu *devices = gpus->last.devices;
     for (int i = 0; i < gpus->last.count; i++)
-        if (may_be_ours(gpus, i) && (chosen < 0 || sign * tg_gauge_share(devices[i].memory) >
-                                                       sign * tg_gauge_share(devices[chosen].memory)))
+        if (tg_gpus_may_be_ours(gpus, i) && (chosen < 0 || sign * tg_gauge_share(devices[i].memory) >
+                                                               sign * tg_gauge_share(devices[chosen].memory)))
             chosen = i;
     return chosen;
 }
@@ -64,7 +64,7 @@ void tg_gpus_add(tg_gpus *gpus, const tg_gpu_sample *sample, const int64_t *pids
         if (!gpus->begun) {
             gpus->known[i].was_lost = gpu->lost;
             gpus->known[i].first_ecc_errors = gpu->ecc_errors;
-        } else if (gpu->xid_count != gpus->known[i].xid_count && may_be_ours(gpus, i)) {
+        } else if (gpu->xid_count != gpus->known[i].xid_count && tg_gpus_may_be_ours(gpus, i)) {
             char line[80];
             TG_FORMAT(line, "NVML reported Xid (GPU %d): %u", i, (unsigned)gpu->last_xid);
             tg_recent_add_line(recent, line, now);
@@ -87,7 +87,7 @@ tg_sign tg_gpus_sign(const tg_gpus *gpus, bool awaited) {
     tg_sign sign = TG_SIGN_NONE;
     for (int i = 0; i < gpus->last.count; i++) {
         const tg_gpu *gpu = &gpus->last.devices[i];
-        if (gpu->traffic < LEAST_TRAFFIC || !may_be_ours(gpus, i))
+        if (gpu->traffic < LEAST_TRAFFIC || !tg_gpus_may_be_ours(gpus, i))
             continue;
         if (gpu->process_count == 1 && (awaited || gpus->known[i].is_ours))
             return TG_SIGN_HOLD;
@@ -117,7 +117,7 @@ void tg_gpus_report(const tg_gpus *gpus, bool job_was_gone, double since, tg_rea
         report_what_is_left(chosen, readings);
     for (int i = 0; i < gpus->last.count; i++) {
         const tg_gpu *gpu = &gpus->last.devices[i];
-        if (!may_be_ours(gpus, i))
+        if (!tg_gpus_may_be_ours(gpus, i))
             continue;
         if (gpu->lost && (!gpus->known[i].was_lost || i == gpus->chosen)) {
             readings->gpu_lost = true;

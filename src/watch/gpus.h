@@ -23,6 +23,8 @@ typedef struct {
 /* `pids` are the job's processes. Memory and Xids go to `recent`. */
 void tg_gpus_add(tg_gpus *gpus, const tg_gpu_sample *sample, const int64_t *pids, int pid_count, double now,
                  tg_recent *recent);
+/* `index` is as in the newest sample. */
+bool tg_gpus_may_be_ours(const tg_gpus *gpus, int index);
 /* What the newest sample makes of a silence. `awaited` says that the job is waiting for a GPU. */
 tg_sign tg_gpus_sign(const tg_gpus *gpus, bool awaited);
 /* `job_was_gone` says that the last sample was taken after the job's last process had ended. */

@@ -62,6 +62,11 @@ TG_EXPORT nvmlReturn_t nvmlInit_v2(void) {
     return NVML_SUCCESS;
 }
 
+TG_EXPORT nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned size) {
+    snprintf(version, size, "999.01");
+    return NVML_SUCCESS;
+}
+
 TG_EXPORT nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) {
     *count = 1;
     return NVML_SUCCESS;

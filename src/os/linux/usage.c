@@ -152,10 +152,10 @@ static int64_t soft_limit(int64_t pid, int resource) {
     return known && limit.rlim_cur != RLIM_INFINITY ? (int64_t)limit.rlim_cur : 0;
 }
 
-void tg_usage_of_process(int64_t pid, tg_gauge gauges[TG_GAUGE_COUNT]) {
+int64_t tg_usage_of_process(int64_t pid, tg_gauge gauges[TG_GAUGE_COUNT]) {
     char status[4096];
     if (!tg_procfs_read(status, sizeof status, "/proc/%lld/status", (long long)pid))
-        return;
+        return 0;
     tg_gauge *memory = &gauges[TG_GAUGE_PROCESS_MEMORY];
     tg_gauge_keep_fuller(memory, (tg_gauge){field(status, "VmSize:") * 1024, soft_limit(pid, RLIMIT_AS)});
     tg_gauge_keep_fuller(memory, (tg_gauge){field(status, "VmData:") * 1024, soft_limit(pid, RLIMIT_DATA)});
@@ -163,6 +163,7 @@ void tg_usage_of_process(int64_t pid, tg_gauge gauges[TG_GAUGE_COUNT]) {
     int64_t most_files = soft_limit(pid, RLIMIT_NOFILE);
     if (most_files && field(status, "FDSize:") > most_files / 2)
         tg_gauge_keep_fuller(&gauges[TG_GAUGE_FILES], (tg_gauge){count_files(pid), most_files});
+    return field(status, "RssAnon:") * 1024;
 }
 
 void tg_usage_of_disk(const char *folder, tg_gauge *gauge) {

@@ -20,22 +20,22 @@ void tg_usage_of_machine(tg_gauge gauges[TG_GAUGE_COUNT], tg_oom_count *oom) {
 
 /* The limit is that of the job object which we are in, and so the job too. Handles have none worth watching.
  */
-void tg_usage_of_process(int64_t pid, tg_gauge gauges[TG_GAUGE_COUNT]) {
+int64_t tg_usage_of_process(int64_t pid, tg_gauge gauges[TG_GAUGE_COUNT]) {
     JOBOBJECT_EXTENDED_LIMIT_INFORMATION job = {0};
-    if (!QueryInformationJobObject(NULL, JobObjectExtendedLimitInformation, &job, sizeof job, NULL))
-        return;
+    QueryInformationJobObject(NULL, JobObjectExtendedLimitInformation, &job, sizeof job, NULL);
     DWORD flags = job.BasicLimitInformation.LimitFlags;
     SIZE_T limit = flags & JOB_OBJECT_LIMIT_PROCESS_MEMORY ? job.ProcessMemoryLimit
                    : flags & JOB_OBJECT_LIMIT_JOB_MEMORY   ? job.JobMemoryLimit
                                                            : 0;
-    HANDLE process = limit ? OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION, FALSE, (DWORD)pid) : NULL;
+    HANDLE process = OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION, FALSE, (DWORD)pid);
     if (!process)
-        return;
-    PROCESS_MEMORY_COUNTERS memory;
+        return 0;
+    PROCESS_MEMORY_COUNTERS memory = {0};
     if (K32GetProcessMemoryInfo(process, &memory, sizeof memory))
         tg_gauge_keep_fuller(&gauges[TG_GAUGE_PROCESS_MEMORY],
                              (tg_gauge){(int64_t)memory.PagefileUsage, (int64_t)limit});
     CloseHandle(process);
+    return (int64_t)memory.PagefileUsage;
 }
 
 tg_spare_memory tg_usage_spare_memory(void) {

@@ -1,0 +1,49 @@
+"""Tell the supervisor which software the job has imported, for a bug report (src/base/platform.h)."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from typing import Any
+
+from trainguard import _library
+
+_LIBRARIES = ("torchvision", "triton", "numpy", "flash_attn", "xformers", "bitsandbytes")
+_FRAMEWORKS = ("ultralytics", "lightning", "pytorch_lightning", "transformers", "accelerate", "deepspeed")
+_software = _library.declare(_library.blocking, "tg_job_software", None, _library._text)
+
+
+def _describe_cudnn(torch: Any) -> str | None:
+    """cuDNN itself is not asked: that loads more of it, and in a broken install ends the process."""
+    if not hasattr(torch._C, "_cudnn") or not torch.version.cuda:
+        return None
+    built = ".".join(map(str, torch._C._cudnn.getCompileVersion()))
+    beside = os.listdir(os.path.dirname(os.path.dirname(torch.__file__)))
+    wheels = [name for name in beside if name.startswith("nvidia_cudnn_cu") and name.endswith(".dist-info")]
+    installed = "".join(f"; {name.removesuffix('.dist-info')} is installed" for name in sorted(wheels))
+    return f"{built} (that PyTorch was built with){installed}"
+
+
+def send(_imported: object = None) -> None:
+    torch: Any = sys.modules.get("torch")
+    if os.environ.get("LOCAL_RANK", "0") != "0" or not hasattr(torch, "version"):
+        return
+    versions = {
+        "Python": sys.version.split()[0],
+        "PyTorch": torch.__version__,
+        "CUDA": torch.version.cuda,
+        "ROCm": getattr(torch.version, "hip", None),
+        "cuDNN": _describe_cudnn(torch),
+    }
+    for name in (*_FRAMEWORKS, *_LIBRARIES):  # not by getattr, which makes a lazy module import
+        versions[name] = getattr(sys.modules.get(name), "__dict__", {}).get("__version__")
+    text = "\n".join(f"{name} {version}" for name, version in versions.items() if version)
+    _software(_library.encode(text))
+
+
+@functools.cache
+def send_at_first_step() -> None:
+    """By then a script has imported all that it trains with."""
+    with _library.guarded("list the job's packages"):
+        send()
