@@ -27,7 +27,15 @@ export TG_WINE ?= $(CURDIR)/build/wine
 MINGW = -DCMAKE_TOOLCHAIN_FILE=$(CURDIR)/cmake/mingw.cmake
 
 # Builds that only tests run compile sooner without full debug information.
-LINES_ONLY = "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O2 -g1 -DNDEBUG"
+LINES_ONLY_FLAGS = -O2 -g1 -DNDEBUG
+LINES_ONLY = "-DCMAKE_C_FLAGS_RELWITHDEBINFO=$(LINES_ONLY_FLAGS)"
+
+# The Windows wheel has the flags of the build that is tested, so with ccache it is not compiled a second time.
+windows windows-dev: export CMAKE_C_COMPILER_LAUNCHER = $(shell command -v ccache)
+windows windows-dev: export CCACHE_DIR = $(CURDIR)/build/ccache
+windows windows-dev: export CCACHE_BASEDIR = $(CURDIR)
+windows windows-dev: export CCACHE_NOHASHDIR = 1
+windows windows-dev: export CCACHE_DEPEND = 1
 
 # Names from scripts/require.sh.
 BUILD_NEEDS = compiler cmake ninja
@@ -47,7 +55,7 @@ define build
 endef
 
 .PHONY: all help demo install test test-quick test-c test-sanitized test-python test-thorough fuzz lint format bench clean
-.PHONY: windows windows-dev test-windows test-windows-c test-windows-python dev demo-needs test-needs system-packages
+.PHONY: dist windows windows-dev test-windows test-windows-c test-windows-python dev demo-needs test-needs system-packages
 
 all: ## build build/release/bin/trainguard
 	$(call build,release)
@@ -86,15 +94,20 @@ test-sanitized: ## run the C tests under ASan and UBSan
 test-python: dev $(call environment,test) ## run the end-to-end tests
 	$(PYTEST) -m 'not thorough' --durations=10 $(ARGS)
 
-test-thorough: dev $(call environment,test) ## run the long end-to-end tests that `make test` leaves out
+test-thorough: dev $(call environment,test) $(call environment,dist) ## run the long end-to-end tests that `make test` leaves out
 	$(PYTEST) -m thorough --durations=10 $(ARGS)
+
+dist: $(call environment,dist) ## build a portable Linux wheel, a tarball and a source archive, in dist/
+	@scripts/require.sh cmake ninja
+	@$(IN_VENV) TG_DOWNLOADS="$(TG_DOWNLOADS)" scripts/dist.sh
 
 windows: $(call environment,lint) ## build a wheel and a zip for Windows, in dist/
 	@scripts/require.sh $(BUILD_NEEDS) mingw
 	@rm -f dist/trainguard-*win*
 	$(IN_VENV) TG_DOWNLOADS="$(TG_DOWNLOADS)" python -m pip wheel --quiet --disable-pip-version-check --wheel-dir dist . \
-		-C build-dir=build/windows-wheel -C cmake.args=$(MINGW) -C wheel.tags=py3-none-win_amd64
-	@$(IN_VENV) python scripts/zip_wheel.py dist
+		-C build-dir=build/windows-wheel -C cmake.args=$(MINGW) -C wheel.tags=py3-none-win_amd64 \
+		-C cmake.define.CMAKE_C_FLAGS_RELEASE="$(LINES_ONLY_FLAGS)" -C cmake.define.TG_WERROR=ON
+	@$(IN_VENV) python scripts/repack_wheel.py dist/trainguard-*-win_amd64.whl
 
 test-windows: test-windows-c ## run the C tests and end-to-end tests for Windows, under Wine
 	@$(MAKE) --no-print-directory test-windows-python
@@ -128,10 +141,10 @@ bench: dev $(call environment,test) ## run BENCHMARKS (all of bench/)
 		$(IN_VENV) TG_BUILD=build/dev python $$benchmark || exit; done
 
 system-packages: ## as root, install the system packages that `make test` can use
-	scripts/require.sh --install $(TEST_NEEDS) $(EXTRA_NEEDS) libraries gdb
+	scripts/require.sh --install $(TEST_NEEDS) $(EXTRA_NEEDS) libraries gdb ccache
 
-clean: ## remove build/, but for the virtual environment, Wine and the downloads
-	rm -rf $(filter-out build/venv build/wine build/downloads,$(wildcard build/*))
+clean: ## remove build/, but for the virtual environment, Wine, the toolchain and the downloads
+	rm -rf $(filter-out build/venv build/wine build/toolchain build/downloads,$(wildcard build/*))
 
 dev:
 	$(call build,dev,-DTG_TESTS=ON -DTG_WERROR=ON)

@@ -13,6 +13,7 @@ cmake         cmake                    cmake                    cmake
 ninja         ninja-build              ninja-build              ninja
 git           git                      git                      git
 gdb           gdb                      gdb                      gdb
+ccache        ccache                   ccache                   ccache
 python        python3,python3-venv     python3                  python
 libraries     pkg-config,libuv1-dev,libjansson-dev,libdeflate-dev,libpcre2-dev pkgconf,libuv-devel,jansson-devel,libdeflate-devel,pcre2-devel pkgconf,libuv,jansson,libdeflate,pcre2
 libdw         libdw1                   elfutils-libs            libelf

@@ -41,6 +41,16 @@ def trainguard(*arguments, env=None, timeout=300, **options):
     return subprocess.run(command, env={**os.environ, **(env or {})}, timeout=timeout, check=False, **options)
 
 
+def call(*command, env=None, check=True, timeout=300):
+    """Run any other program to its end. `env` adds to the environment."""
+    environment = {**os.environ, **(env or {})}
+    done = subprocess.run(
+        list(map(str, command)), env=environment, capture_output=True, text=True, timeout=timeout
+    )
+    assert done.returncode == 0 or not check, done.stdout + done.stderr
+    return done
+
+
 def status(*run):
     return json.loads(trainguard("status", "--json", *run).stdout)
 

@@ -2,14 +2,13 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
 
-from support import BUILD, ROOT
+from support import BUILD, ROOT, call
 
 # In one worker, so that the wheel is built once.
 pytestmark = pytest.mark.xdist_group("install")
@@ -19,10 +18,8 @@ JOB = "import os, sys; print(os.path.dirname(sys.modules['trainguard._library'].
 
 
 def run(*command, env=None, check=True):
-    environment = {"TG_DOWNLOADS": str(BUILD / "downloads"), **os.environ, **(env or {})}
-    done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
-    assert done.returncode == 0 or not check, done.stdout + done.stderr
-    return done
+    downloads = os.environ.get("TG_DOWNLOADS", str(BUILD / "downloads"))
+    return call(*command, env={"TG_DOWNLOADS": downloads, **(env or {})}, check=check, timeout=None)
 
 
 def pip(*arguments, python=sys.executable, env=None):
@@ -50,7 +47,8 @@ def wheel(tmp_path_factory):
     run("git", "init", "--bare", folder / "trainguard.git")
     run(*git, "add", "--all")
     run(*git, "-c", "user.name=test", "-c", "user.email=", "commit", "--no-gpg-sign", "-m", "test")
-    pip("wheel", "--wheel-dir", folder, f"git+{(folder / 'trainguard.git').as_uri()}")
+    unoptimised = "--config-settings=cmake.define.CMAKE_C_FLAGS_RELEASE=-O0"  # which builds much sooner
+    pip("wheel", unoptimised, "--wheel-dir", folder, f"git+{(folder / 'trainguard.git').as_uri()}")
     (path,) = folder.glob("*.whl")
     return path
 

@@ -23,9 +23,10 @@ jobs:
       - run: git config --global --add safe.directory "$PWD"
       - run: .ci/run
       - run: make test-thorough
+      - run: make dist
       - uses: actions/upload-artifact@v4
         with:
-          name: windows
+          name: packages
           path: dist/
 
   windows:
@@ -56,5 +57,5 @@ jobs:
       - run: python -m pip install --constraint requirements/constraints.txt --requirement requirements/wine.txt
       - run: cmake -B build/windows -DTG_TESTS=ON && cmake --build build/windows --config RelWithDebInfo
       - run: ctest --test-dir build/windows --build-config RelWithDebInfo --output-on-failure --no-tests=error
-      - run: python -m pip wheel --wheel-dir dist . && python scripts/zip_wheel.py dist
+      - run: python -m pip wheel --wheel-dir dist . && python scripts/repack_wheel.py dist/*.whl
       - run: python -m pytest -n 2 --dist loadgroup --durations=10
