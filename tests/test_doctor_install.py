@@ -88,3 +88,4 @@ def test_by_default_it_takes_python3_where_python_is_not_one_and_needs_neither()
         Path("bin", name).chmod(0o755)
     checkup = doctor("install", env=env)
     assert checkup.code == 0 and "has no PyTorch" in checkup["python"]["summary"]
+    assert not {"pytorch", "openmp"} & {check["name"] for check in checkup.checks}

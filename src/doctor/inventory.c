@@ -205,7 +205,7 @@ static void judge_pins(const tg_exam *exam, const tg_inventory *inventory) {
 }
 
 void tg_inventory_judge(const tg_exam *exam, const tg_inventory *inventory, const tg_gpu_survey *survey) {
-    bool works = !inventory->error[0] && strcmp(inventory->doing, "nothing") == 0;
+    bool works = inventory->torch[0] && !inventory->error[0] && strcmp(inventory->doing, "nothing") == 0;
     if (works)
         judge_build(exam, inventory, survey);
     if (inventory->cuda[0] && survey->driver_cuda)
