@@ -78,7 +78,7 @@ def main() -> None:
     if actual != expected:
         sys.exit("\nThe demo failed: the weights differ.")
     print("\nThey are identical, bit for bit. Now try a job of your own:\n")
-    print("  pip install .\n  trainguard run -- python your_script.py\n")
+    print("  make install PREFIX=~/.local\n  trainguard run -- python your_script.py\n")
 
 
 if __name__ == "__main__":
