@@ -106,7 +106,7 @@ windows: $(call environment,lint) ## build a wheel and a zip for Windows, in dis
 	@rm -f dist/trainguard-*win*
 	$(IN_VENV) TG_DOWNLOADS="$(TG_DOWNLOADS)" python -m pip wheel --quiet --disable-pip-version-check --wheel-dir dist . \
 		-C build-dir=build/windows-wheel -C cmake.args=$(MINGW) -C wheel.tags=py3-none-win_amd64 \
-		-C cmake.define.CMAKE_C_FLAGS_RELEASE="$(LINES_ONLY_FLAGS)" -C cmake.define.TG_WERROR=ON
+		-C cmake.define.CMAKE_C_FLAGS_RELEASE="$(LINES_ONLY_FLAGS)" -C cmake.define.TG_WERROR=$(or $(WERROR),OFF)
 	@$(IN_VENV) python scripts/repack_wheel.py dist/trainguard-*-win_amd64.whl
 
 test-windows: test-windows-c ## run the C tests and end-to-end tests for Windows, under Wine
@@ -119,7 +119,7 @@ windows-dev:
 # The wheel comes last, so that two builds do not download the same archives at once.
 test-windows-c: windows-dev $(TG_WINE)/installed
 	cd build/windows && ctest -j 2 --output-on-failure --no-tests=error
-	@$(MAKE) --no-print-directory windows
+	@$(MAKE) --no-print-directory windows WERROR=ON
 
 test-windows-python:
 	rm -rf build/windows/pytest

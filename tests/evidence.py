@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
-from support import PROGRAM, trainguard
+from support import PROGRAM, journal, trainguard
 
 
 def attempt(script, *, inside=(), restarts=0):
@@ -19,12 +19,11 @@ def attempt(script, *, inside=(), restarts=0):
         [*inside, *command, folder + ".py"], capture_output=True, text=True, timeout=300, check=False
     )
     verdict = json.loads(trainguard("explain", "--json", folder).stdout)
-    records = map(json.loads, Path(folder, "journal.0.jsonl").read_text().splitlines())
     print(done.stderr[-3000:], json.dumps(verdict, indent=1))
     return SimpleNamespace(
         done=done,
         cause=verdict["cause"],
         confidence=verdict["confidence"],
         evidence="\n".join(item["text"] for item in verdict["evidence"]),
-        outcome=[record for record in records if record["record"] == "outcome"][-1],
+        outcome=journal("outcome", folder)[-1],
     )

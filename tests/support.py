@@ -55,6 +55,12 @@ def status(*run):
     return json.loads(trainguard("status", "--json", *run).stdout)
 
 
+def journal(kind, folder=None):
+    """The records of one kind in the first node's journal, by default of the latest run."""
+    lines = Path(folder or status()["folder"], "journal.0.jsonl").read_text().splitlines()
+    return [record for record in map(json.loads, lines) if record["record"] == kind]
+
+
 def steps_by_attempt(folder):
     """The steps that faults.record_step logged in `folder`: one list for each process that made any."""
     steps = {}

@@ -1,6 +1,5 @@
 """Case C: a CUDA program that is not rebuilt hangs, or crashes, in its wait for the GPU."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, JOBS, endings, python, status, trainguard
+from support import BUILD, JOBS, endings, journal, python, trainguard
 
 WINDOWS = os.name == "nt"
 WAITER = BUILD / "tests" / ("gpu_waiter.exe" if WINDOWS else "gpu_waiter")
@@ -42,8 +41,7 @@ def waiter(tmp_path, monkeypatch):
 
 def trials():
     """The last word on each remedy, in the order of their first."""
-    records = map(json.loads, Path(status()["folder"], "journal.0.jsonl").read_text().splitlines())
-    return {record["name"]: record for record in records if record["record"] == "remedy"}
+    return {record["name"]: record for record in journal("remedy")}
 
 
 def starts(done):

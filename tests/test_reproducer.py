@@ -1,6 +1,5 @@
 """A failed operation is written out as a script, which is run alone to tell the causes apart."""
 
-import json
 import os
 import re
 import signal
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, JOBS, UNDER_WINE, attempt_file, python, status, trainguard, wait_until
+from support import BUILD, JOBS, UNDER_WINE, attempt_file, journal, python, status, trainguard, wait_until
 from test_gpu_evidence import FILL
 
 CUDNN = "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR"
@@ -56,8 +55,7 @@ def verdict(number=1):
 
 
 def outcomes():
-    records = map(json.loads, Path(status()["folder"], "journal.0.jsonl").read_text().splitlines())
-    return [record for record in records if record["record"] == "outcome"]
+    return journal("outcome")
 
 
 def check_each_operation(device):

@@ -105,6 +105,11 @@ void tg_text_add_clean(tg_text *text, const char *bytes, size_t size) {
     }
 }
 
+void tg_text_join_lines(char *text) {
+    while ((text = strchr(text, '\n')))
+        *text = ' ';
+}
+
 bool tg_text_starts_with(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
 }

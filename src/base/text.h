@@ -28,6 +28,8 @@ void tg_text_add_bytes(tg_text *text, const char *bytes, size_t size);
  * control characters other than newline and tab become '?'. */
 void tg_text_add_clean(tg_text *text, const char *bytes, size_t size);
 
+/* Turns each newline into a blank. */
+void tg_text_join_lines(char *text);
 bool tg_text_starts_with(const char *text, const char *start);
 bool tg_text_ends_with(const char *text, const char *end);
 

@@ -26,8 +26,7 @@ json_t *tg_verdict_to_json(const tg_verdict *verdict) {
 
 static void read_text(const json_t *json, tg_text text) {
     tg_text_add_clean(&text, json_string_value(json), json_string_length(json));
-    for (char *at = text.data; (at = strchr(at, '\n'));)
-        *at = ' ';
+    tg_text_join_lines(text.data);
 }
 
 static bool read_cause(const json_t *object, tg_cause *cause) {

@@ -42,8 +42,7 @@ TG_PRINTF(3, 0) static void write_line(char *line, size_t size, const char *form
     tg_text raw = TG_TEXT(buffer), clean = tg_text_over(line, size);
     tg_text_add_list(&raw, format, arguments);
     tg_text_add_clean(&clean, raw.data, raw.length);
-    for (char *at = line; (at = strchr(at, '\n'));)
-        *at = ' ';
+    tg_text_join_lines(line);
 }
 
 #define WRITE_LINE(array, format)                                                                            \

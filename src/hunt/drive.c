@@ -31,10 +31,6 @@ typedef struct {
     bool told_of_skipping;
 } driver;
 
-static void on_signal(void *mailbox, tg_signal signal, bool shared) {
-    tg_mailbox_post(mailbox, &(tg_input){.kind = TG_INPUT_SIGNAL, .signal = signal, .shared = shared});
-}
-
 static bool store(const driver *self, tg_error *error) {
     json_t *json = tg_hunt_to_json(self->hunt, self->folder);
     char *text = json_dumps(json, JSON_INDENT(1) | JSON_REAL_PRECISION(13));
@@ -235,7 +231,7 @@ bool tg_hunt_drive(tg_hunt *hunt, const char *folder, char *const *command, cons
     tg_mailbox_open(&self->mailbox);
     bool ok = find_paths(self, error) && open_folder(self, error);
     if (ok) {
-        ok = tg_guard_start(&self->guard, error) && tg_signals_watch(on_signal, &self->mailbox, error);
+        ok = tg_guard_start(&self->guard, error) && tg_mailbox_watch_signals(&self->mailbox, error);
         self->number = hunt->trial_count ? hunt->trials[hunt->trial_count - 1].number : 0;
         while (ok && make_trial(self))
             continue;

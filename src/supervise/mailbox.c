@@ -21,6 +21,14 @@ void tg_mailbox_post(tg_mailbox *mailbox, const tg_input *input) {
     uv_mutex_unlock(&mailbox->mutex);
 }
 
+static void on_signal(void *mailbox, tg_signal signal, bool shared) {
+    tg_mailbox_post(mailbox, &(tg_input){.kind = TG_INPUT_SIGNAL, .signal = signal, .shared = shared});
+}
+
+bool tg_mailbox_watch_signals(tg_mailbox *mailbox, tg_error *error) {
+    return tg_signals_watch(on_signal, mailbox, error);
+}
+
 bool tg_mailbox_take(tg_mailbox *mailbox, tg_input *input) {
     uv_mutex_lock(&mailbox->mutex);
     bool found = mailbox->count > 0;

@@ -31,6 +31,8 @@ typedef struct {
 /* It lives as long as the process: the thread that waits for signals never ends. */
 void tg_mailbox_open(tg_mailbox *mailbox);
 void tg_mailbox_post(tg_mailbox *mailbox, const tg_input *input);
+/* From now on, each signal to this process is posted. */
+bool tg_mailbox_watch_signals(tg_mailbox *mailbox, tg_error *error);
 /* False when there is none. */
 bool tg_mailbox_take(tg_mailbox *mailbox, tg_input *input);
 void tg_mailbox_wait(tg_mailbox *mailbox, double seconds);

@@ -19,10 +19,6 @@
 #include "supervise/stop.h"
 #include "supervise/upkeep.h"
 
-static void on_signal(void *mailbox, tg_signal signal, bool shared) {
-    tg_mailbox_post(mailbox, &(tg_input){.kind = TG_INPUT_SIGNAL, .signal = signal, .shared = shared});
-}
-
 /* From the newest checkpoint, or from when this attempt got to work, to its last progress. */
 static double lost_seconds(const tg_run *run, const tg_attempt *attempt, const tg_attempt_result *result) {
     bool ran_to_its_end = attempt->outcome.last_step == TG_NO_STEP && attempt->outcome.ended != TG_ENDED_HANG;
@@ -157,7 +153,7 @@ bool tg_supervise(tg_run_folder *folder, tg_history *history, char *const *comma
     run->hang.hang_after = history->settings.hang_after;
     memcpy(run->hang.usual_quiet, history->settings.hunt.silences, sizeof run->hang.usual_quiet);
     tg_mailbox_open(&run->mailbox);
-    if (!tg_signals_watch(on_signal, &run->mailbox, error))
+    if (!tg_mailbox_watch_signals(&run->mailbox, error))
         return false;
     tg_stop_listen(folder->path, &run->mailbox);
 

@@ -54,8 +54,7 @@ void tg_stack_summary_write(const tg_stacks_process *processes, const tg_whereab
         if (later)
             tg_text_add(&line, " and %zu more", later);
         tg_text_add(&line, ": %s%s", where[i].text, where[i].in_gpu_driver ? TG_STUCK_IN_GPU_DRIVER : "");
-        for (char *at = buffer; (at = strchr(at, '\n')) != NULL;)
-            *at = ' ';
+        tg_text_join_lines(buffer);
         if (summary->length && summary->length + 1 + line.length >= summary->capacity)
             return; /* whole lines only */
         tg_text_add(summary, "%s", summary->length ? "\n" : "");

@@ -21,8 +21,7 @@ static bool write_heading(tg_listing *listing, const tg_stacks_process *process)
     tg_process identity;
     bool alive = tg_process_identify(process->pid, &identity);
     tg_inspect_command(process->pid, command, sizeof command);
-    for (char *at = command; (at = strchr(at, '\n')) != NULL;)
-        *at = ' ';
+    tg_text_join_lines(command);
     tg_listing_line(listing, "\n%s %lld: %s", process->label, (long long)process->pid,
                     alive ? command : "it has ended");
     return alive;
