@@ -33,6 +33,8 @@ static role role_of(const char *name, const tg_history *history) {
         return FIRST_JOURNAL;
     if (number_in(name, "supervisor.", ".lock") >= 0 || number_in(name, "job.", ".lock") >= 0)
         return LOCK;
+    if (number_in(name, "samples.", ".jsonl") >= 0)
+        return CONTENT;
     long long attempt = number_in(name, "attempt-", ""), node = number_in(name, "node-", "");
     int nodes = history->settings.node_count;
     return (attempt > 0 && attempt <= history->attempt_count) || (node > 0 && node < nodes) ||
