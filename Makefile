@@ -141,7 +141,7 @@ bench: dev $(call environment,test) ## run BENCHMARKS (all of bench/)
 		$(IN_VENV) TG_BUILD=build/dev python $$benchmark || exit; done
 
 system-packages: ## as root, install the system packages that `make test` can use
-	scripts/require.sh --install $(TEST_NEEDS) $(EXTRA_NEEDS) libraries gdb ccache
+	scripts/require.sh --install $(TEST_NEEDS) $(EXTRA_NEEDS) libraries gdb ccache slurm
 
 clean: ## remove build/, but for the virtual environment, Wine, the toolchain and the downloads
 	rm -rf $(filter-out build/venv build/wine build/toolchain build/downloads,$(wildcard build/*))

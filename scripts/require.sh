@@ -23,6 +23,7 @@ clang         clang                    clang                    clang
 c++           g++                      gcc-c++                  gcc
 dlib          libdlib-dev,libblas-dev,liblapack-dev,libjpeg-dev,pkg-config dlib-devel,pkgconf pkgconf
 mingw         gcc-mingw-w64-x86-64     mingw64-gcc              mingw-w64-gcc
+slurm         slurmd,slurmctld,slurm-client,munge,iproute2 slurm-slurmd,slurm-slurmctld,munge,iproute slurm-llnl,munge,iproute2
 wine          wine,wine64              wine                     wine
 '
 
@@ -45,6 +46,7 @@ is_met() {
     libraries) pkg-config --exists libuv jansson libdeflate libpcre2-8 ;;
     libdw) links 'int main(void) {}' "${CC:-cc}" -l:libdw.so.1 ;;
     dlib) pkg-config --exists dlib-1 ;;
+    slurm) PATH=$PATH:/usr/sbin; for name in slurmd slurmctld sbatch munged ip; do command -v $name || return; done ;;
     mingw) command -v x86_64-w64-mingw32-gcc ;;
     *) command -v "$1" ;;
     esac >/dev/null 2>&1

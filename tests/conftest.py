@@ -71,4 +71,6 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def _own_machine_history(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TRAINGUARD_STATE", str(tmp_path_factory.mktemp("state")))
+    for name in [name for name in os.environ if name.startswith("SLURM")]:
+        monkeypatch.delenv(name)  # or a test's signal could requeue the job that runs the tests
     monkeypatch.setenv("TRAINGUARD_NO_CHECKS", "1")  # what they find depends on the machine

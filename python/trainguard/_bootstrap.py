@@ -16,6 +16,7 @@ HOOKS = {
     "torch._inductor.compile_fx": ["remedies.compiling:hook_inductor"],
     "torch._inductor.output_code": ["_progress:hook_inductor"],
     "torch.utils.data._utils.signal_handling": ["_progress:hook_worker_start"],
+    "torch.distributed.elastic.multiprocessing.api": ["_slurm:hook_launcher"],
     "torch.serialization": ["_savers:hook_serialization", "remedies.saving:hook_serialization"],
     "torch.jit._serialization": ["_savers:hook_torchscript"],
     "safetensors": ["_savers:hook_safetensors"],

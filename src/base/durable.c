@@ -5,10 +5,12 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "os/clock.h"
 #include "os/file.h"
 #include "os/process.h"
 
-#define STAGING_PREFIX ".trainguard-%08x-"
+#define STAGING ".trainguard-"
+#define STAGING_PREFIX STAGING "%08x-"
 
 bool tg_durable_begin(tg_durable *write, const char *path, tg_error *error) {
     tg_file_info info;
@@ -140,13 +142,23 @@ bool tg_durable_copy(const char *from, const char *to, tg_error *error) {
     return ok;
 }
 
+/* A requeued job or a new container has another host name, and we cannot ask after the owner there. */
+static bool is_abandoned(const char *name, const char *path) {
+    const char *rest = name + strlen(STAGING);
+    tg_file_info info;
+    return strspn(rest, "0123456789abcdef") == 8 && rest[8] == '-' &&
+           !rest[8 + strspn(rest + 8, "0123456789-")] && tg_file_describe(path, &info, NULL) &&
+           tg_clock_wall() - (double)info.modified_ns / 1e9 > 86400;
+}
+
 static bool sweep_entry(void *folder, const char *name) {
     char prefix[32], path[TG_PATH_MAX];
     TG_FORMAT(prefix, STAGING_PREFIX, tg_process_machine_id());
     tg_process owner;
-    if (tg_text_starts_with(name, prefix) &&
-        !tg_process_identify(strtoll(name + strlen(prefix), NULL, 10), &owner) &&
-        tg_path_join(path, folder, name, NULL))
+    if (tg_text_starts_with(name, STAGING) && tg_path_join(path, folder, name, NULL) &&
+        (tg_text_starts_with(name, prefix)
+             ? !tg_process_identify(strtoll(name + strlen(prefix), NULL, 10), &owner)
+             : is_abandoned(name, path)))
         tg_file_remove(path, NULL);
     return true;
 }

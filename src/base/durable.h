@@ -41,5 +41,5 @@ void tg_durable_abandon(tg_durable *write);
 bool tg_durable_write(const char *path, const void *bytes, size_t size, tg_error *error);
 /* All three steps, for the content of another file. */
 bool tg_durable_copy(const char *from, const char *to, tg_error *error);
-/* Removes what this machine's dead processes left staged in `folder`. */
+/* Removes what this machine's dead processes left staged in `folder`, and any other's after a day. */
 void tg_durable_sweep(const char *folder);

@@ -9,6 +9,7 @@
 #include "base/platform.h"
 #include "base/remedy.h"
 #include "base/reproduction.h"
+#include "base/slurm.h"
 #include "base/verdict.h"
 
 /* In `resume_with`, what stands for the checkpoint's path. */
@@ -127,6 +128,7 @@ typedef struct {
     int probe_count;
     tg_trial trials[TG_TRIALS_MAX]; /* of remedies, oldest first */
     int trial_count, changed_trial; /* the number of the one that changed last */
+    tg_slurm slurm;
 } tg_history;
 
 /* Moves the earlier attempts. NULL when memory has run out. */

@@ -37,6 +37,9 @@ typedef enum { TG_POSSIBLE, TG_LIKELY, TG_CERTAIN } tg_confidence;
 
 enum { TG_VERDICT_EVIDENCE = 8, TG_VERDICT_ALTERNATIVES = 4, TG_VERDICT_NEXT_STEPS = 6 };
 
+/* Starts the next step that keeps later jobs off a suspect node, which even a brief verdict shows. */
+#define TG_VERDICT_EXCLUDE "Keep off node "
+
 /* All text is clean (base/text.h), and on one line. */
 typedef struct {
     tg_cause cause;

@@ -4,6 +4,9 @@
 #include "cli/commands.h"
 #include "cli/supervision.h"
 #include "supervise/environment.h"
+#include "supervise/placement.h"
+#include "supervise/scontrol.h"
+#include "supervise/slurm_folder.h"
 
 static bool same_words(char *const *one, char *const *other) {
     for (; *one && *other; one++, other++)
@@ -51,23 +54,47 @@ static void mention_unfinished(const tg_settings *now) {
     tg_history_free(&latest);
 }
 
+/* A service manager or Slurm starts the same command again, whatever became of the run. */
+static bool is_over(const tg_history *history, const tg_settings *now, const char *path) {
+    static tg_slurm slurm;
+    bool requeued =
+        tg_scontrol_identify(&slurm) && slurm.restarts && strcmp(slurm.job, history->slurm.job) == 0;
+    if (!history->settings.command || !tg_placement_same_command(history->settings.command, now->command))
+        return false;
+    if (history->state == TG_RUN_FINISHED && (tg_supervision.unattended || requeued))
+        tg_cli_say("the run in %s has finished; there is nothing to do", path);
+    else if (history->state == TG_RUN_FAILED && tg_supervision.unattended)
+        tg_cli_say("the run in %s has failed, and is left as it is: %s\n  to go on trainguard resume %s",
+                   path, history->reason, path);
+    else
+        return false;
+    return true;
+}
+
 static int run(char **arguments) {
     if (!tg_supervision_parse(&tg_command_run, arguments))
         tg_cli_usage_error(&tg_command_run, "run needs a command, as in: trainguard run -- python train.py");
+    if (tg_supervision.unattended && !tg_supervision.folder)
+        tg_cli_usage_error(&tg_command_run, "--unattended needs --dir, so that the next start finds the run");
 
     static tg_history history;
     tg_settings now = {0};
     tg_run_folder folder = TG_NO_RUN_FOLDER;
-    char made[TG_PATH_MAX];
+    char made[TG_PATH_MAX] = "";
     const char *path = tg_supervision.folder ? tg_supervision.folder : made;
     tg_error error;
     int code = TG_EXIT_OWN_FAILURE;
     bool ok = tg_environment_record(&now, arguments, tg_supervision.variables, &error);
-    if (ok && !tg_supervision.folder)
+    ok = ok &&
+         (tg_supervision.folder || tg_slurm_folder_choose(made, now.command, &(tg_placement){0}, &error));
+    if (ok && !tg_supervision.folder && !made[0])
         mention_unfinished(&now);
-    if (ok && (tg_supervision.folder || tg_run_folder_make(made, &error)) &&
-        tg_supervision_take(&folder, path, &history, &error) && adopt(&history, &now, path, &error) &&
-        tg_supervision_apply(&tg_supervision, &history.settings, &error))
+    ok = ok && (tg_supervision.folder || made[0] || tg_run_folder_make(made, &error)) &&
+         tg_supervision_take(&folder, path, &history, &error);
+    if (ok && is_over(&history, &now, path))
+        code = history.state == TG_RUN_FINISHED ? 0 : (int)history.exit_code;
+    else if (ok && adopt(&history, &now, path, &error) &&
+             tg_supervision_apply(&tg_supervision, &history.settings, &error))
         code = tg_supervision_run(&folder, path, &history, arguments);
     else
         tg_cli_say("%s", error.text);

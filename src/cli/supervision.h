@@ -12,7 +12,7 @@ typedef struct {
     double hang_after, wait_limit, grace, keep_gigabytes, log_megabytes;
     int max_restarts, remedies, standby, keep;
     double test_seconds;
-    bool no_checks;
+    bool no_checks, unattended;
     double snapshot_percent, snapshot_gigabytes, snapshot_write;
     int snapshot_every;
     bool no_snapshots;
@@ -21,7 +21,7 @@ typedef struct {
 extern tg_supervision_options tg_supervision;
 /* The options that fill it (supervision_options.c). `resume` has all but the first few. */
 extern const tg_option tg_supervision_table[];
-enum { TG_SUPERVISION_RUN_ONLY = 2 };
+enum { TG_SUPERVISION_RUN_ONLY = 3 };
 
 /* Parses as tg_cli_parse does, and checks the options against each other. */
 int tg_supervision_parse(const tg_command *command, char **arguments);

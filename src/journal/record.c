@@ -75,6 +75,9 @@ static const record_field run_fields[] = {
     FIELD(tg_history, "wait_limit", REAL, settings.wait_limit),
     FIELD(tg_history, "with_remedies", WORDS, settings.with_remedies),
     FIELD(tg_history, "without_remedies", WORDS, settings.without_remedies),
+    FIELD(tg_history, "slurm_job", TEXT, slurm.job),
+    FIELD(tg_history, "slurm_cluster", TEXT, slurm.cluster),
+    FIELD(tg_history, "slurm_restarts", INT32, slurm.restarts),
     {0},
 };
 
@@ -247,9 +250,18 @@ static const record_field platform_fields[] = {
     {0},
 };
 
+static const record_field requeue_fields[] = {
+    FIELD(tg_requeue, "job", TEXT, job),
+    CHOOSE(tg_requeue, "cause", cause, tg_requeue_cause_name),
+    FIELD(tg_requeue, "ours", FLAG, ours),
+    FIELD(tg_requeue, "saved_step", STEP, saved_step),
+    FIELD(tg_requeue, "saved_generation", INT64, saved_serial),
+    {0},
+};
+
 static const struct {
     const char *name;
-    enum { OF_RUN, OF_ATTEMPT, OF_PROBE, OF_TRIAL } owner;
+    enum { OF_RUN, OF_ATTEMPT, OF_PROBE, OF_TRIAL, OF_REQUEUE } owner;
     const record_field *fields;
 } kinds[TG_RECORD_COUNT] = {
     [TG_RECORD_RUN] = {"run", OF_RUN, run_fields},
@@ -262,6 +274,7 @@ static const struct {
     [TG_RECORD_END] = {"end", OF_RUN, end_fields},
     [TG_RECORD_REMEDY] = {"remedy", OF_TRIAL, remedy_fields},
     [TG_RECORD_PLATFORM] = {"platform", OF_ATTEMPT, platform_fields},
+    [TG_RECORD_REQUEUE] = {"requeue", OF_REQUEUE, requeue_fields},
 };
 
 /* A path or an argument need not be UTF-8, and must come back exactly: such a one is a list of bytes. */
@@ -388,6 +401,8 @@ json_t *tg_record_write(const tg_history *history, tg_record_kind kind) {
     const tg_attempt *attempt = tg_history_last(history);
     const void *owner = kinds[kind].owner == OF_RUN       ? (const void *)history
                         : kinds[kind].owner == OF_ATTEMPT ? (const void *)attempt
+                        : kinds[kind].owner == OF_REQUEUE
+                            ? (const void *)&history->slurm.requeues[history->slurm.requeue_count - 1]
                         : kinds[kind].owner == OF_TRIAL
                             ? (const void *)&history->trials[history->changed_trial - 1]
                             : &history->probes[history->probe_count - 1];
@@ -427,7 +442,7 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
      */
     json_int_t number = json_integer_value(json_object_get(record, "attempt"));
     if (number < history->attempt_count || number > history->attempt_count + 1000 ||
-        (number == 0 && kinds[kind].owner != OF_RUN && kinds[kind].owner != OF_TRIAL))
+        (number == 0 && (kinds[kind].owner == OF_ATTEMPT || kinds[kind].owner == OF_PROBE)))
         return true;
     while (history->attempt_count < number) {
         if (!tg_history_add_attempt(history))
@@ -439,9 +454,11 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
     tg_probe probe = {.attempt = (int32_t)number};
     tg_trial trial = {0};
     int64_t saved_serial = attempt ? attempt->saved_serial : 0;
+    tg_requeue requeue = {.time = history->updated, .attempt = (int32_t)number};
     void *owner = kinds[kind].owner == OF_RUN       ? (void *)history
                   : kinds[kind].owner == OF_ATTEMPT ? (void *)attempt
                   : kinds[kind].owner == OF_TRIAL   ? (void *)&trial
+                  : kinds[kind].owner == OF_REQUEUE ? (void *)&requeue
                                                     : &probe;
     for (const record_field *field = kinds[kind].fields; field->name; field++) {
         const json_t *value = json_object_get(record, field->name);
@@ -458,6 +475,9 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
     if (kind == TG_RECORD_RUN) {
         history->state = TG_RUN_RUNNING;
         history->reason[0] = '\0';
+        history->slurm.queued = false;
+    } else if (kind == TG_RECORD_REQUEUE) {
+        tg_slurm_add_requeue(&history->slurm, &requeue);
     } else if (kind == TG_RECORD_PROBE) {
         tg_history_add_probe(history, &probe);
     } else if (kind == TG_RECORD_OUTCOME) {

@@ -25,7 +25,8 @@ static long long number_in(const char *name, const char *start, const char *end)
 }
 
 static role role_of(const char *name, const tg_history *history) {
-    static const char *const plain[] = {"generations", "adapters", "hardware-evidence.txt", TG_STOP_REQUESTS};
+    static const char *const plain[] = {"generations", "adapters", "hardware-evidence.txt", TG_STOP_REQUESTS,
+                                        TG_RUN_FOLDER_ALLOCATIONS};
     for (size_t i = 0; i < TG_COUNT(plain); i++)
         if (strcmp(name, plain[i]) == 0)
             return CONTENT;

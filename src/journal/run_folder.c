@@ -16,12 +16,18 @@
 
 static const double tree_patience = 30;
 
-bool tg_run_folder_make(char *out, tg_error *error) {
+bool tg_run_folder_make_parent(tg_error *error) {
     tg_file_info info;
     if (!tg_folder_ensure(RUNS, error))
         return false;
     if (!tg_file_describe(RUNS "/.gitignore", &info, NULL))
         tg_durable_write(RUNS "/.gitignore", "*\n", 2, NULL);
+    return true;
+}
+
+bool tg_run_folder_make(char *out, tg_error *error) {
+    if (!tg_run_folder_make_parent(error))
+        return false;
     char stamp[32];
     time_t now = time(NULL);
     strftime(stamp, sizeof stamp, "%Y%m%d-%H%M%S", localtime(&now));

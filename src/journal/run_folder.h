@@ -14,11 +14,14 @@ typedef struct {
 } tg_run_folder;
 
 #define TG_RUN_FOLDER_PARENT ".trainguard"
+#define TG_RUN_FOLDER_ALLOCATIONS "slurm-allocations"
 #define TG_RUN_FOLDER_JOURNAL "journal.0.jsonl"
 #define TG_NO_RUN_FOLDER                                                                                     \
     { .lock = TG_NO_FILE, .tree_lock = TG_NO_FILE, .journal.file = TG_NO_FILE }
 
-/* Makes a new folder under .trainguard/ in the working folder. */
+/* Makes sure of .trainguard/ in the working folder. */
+bool tg_run_folder_make_parent(tg_error *error);
+/* Makes a new folder there. */
 bool tg_run_folder_make(char *out, tg_error *error);
 /* `given`, or with NULL the one under .trainguard/ that was started last. */
 bool tg_run_folder_choose(char *out, const char *given, tg_error *error);

@@ -30,6 +30,8 @@ tg_tree *tg_tree_start(const tg_tree_request *request, tg_tree_callback *callbac
 /* Passes a signal to the first process, unless `shared` shows that it has it already. Once that has ended,
  * passes it to the processes that it left behind. */
 void tg_tree_signal(tg_tree *tree, tg_signal signal, bool shared);
+/* Whether any of its processes has a handler for the signal. */
+bool tg_tree_catches(const tg_tree *tree, tg_signal signal);
 /* Starts to end every process at once. */
 void tg_tree_kill(tg_tree *tree);
 /* Fills in the living processes, parents first, and returns how many. Any thread may call it. */

@@ -5,6 +5,7 @@
 #include "base/words.h"
 #include "report/ranks.h"
 #include "report/remedies.h"
+#include "report/slurm.h"
 #include "report/verdict.h"
 
 /* Relative to the run's working folder, where it is inside that. */
@@ -91,7 +92,7 @@ static void add_resume(tg_text *text, const tg_attempt *attempt) {
 }
 
 static void add_way_on(tg_text *text, const tg_history *history, const char *folder) {
-    if (!history->attempt_count || !tg_history_last(history)->saved_serial)
+    if (!history->attempt_count || !tg_history_last(history)->saved_serial || history->slurm.queued)
         return;
     tg_text_add(text, "  to go on trainguard %s ",
                 history->settings.command_has_secret ? "run --dir" : "resume");
@@ -135,6 +136,8 @@ void tg_report_record(tg_text *text, const tg_history *history, tg_record_kind k
         tg_text_add(text, attempt->automatic ? "  action   " : "trainguard: ");
         add_start(text, history, attempt);
         tg_text_add(text, "\n");
+    } else if (kind == TG_RECORD_REQUEUE) {
+        tg_report_requeue(text, history);
     } else if (kind == TG_RECORD_REMEDY) {
         tg_report_remedy_change(text, history);
     } else if (kind == TG_RECORD_RESUME) {
@@ -158,6 +161,7 @@ void tg_report_heading(tg_text *text, const tg_history *history, const char *fol
                     tg_text_duration(history->updated - history->started).text);
     tg_text_add(text, "\n  command  ");
     tg_words_quote(text, history->settings.command);
+    tg_report_slurm(text, history);
 }
 
 void tg_report_attempt(tg_text *text, const tg_history *history, int index, const char *folder) {

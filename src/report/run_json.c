@@ -6,6 +6,7 @@
 #include "report/ranks.h"
 #include "report/remedies.h"
 #include "report/run.h"
+#include "report/slurm.h"
 
 static json_t *step_json(int64_t step) {
     return step == TG_NO_STEP ? json_null() : json_integer(step);
@@ -73,7 +74,8 @@ json_t *tg_report_json(const tg_history *history, const char *folder) {
         json_array_append_new(attempts, attempt_json(history, &history->attempts[i]));
     for (char **word = history->settings.command; *word; word++)
         json_array_append_new(command, **word ? text_json(*word) : json_string(""));
-    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:o}", "state", tg_run_state_name(history->state), "folder",
-                     text_json(folder), "command", command, "reason", text_json(history->reason), "attempts",
-                     attempts, "remedies", tg_report_trials_json(history));
+    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:o}", "state", tg_run_state_name(history->state),
+                     "folder", text_json(folder), "command", command, "reason", text_json(history->reason),
+                     "attempts", attempts, "remedies", tg_report_trials_json(history), "slurm",
+                     tg_report_slurm_json(history));
 }

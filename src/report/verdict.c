@@ -30,6 +30,9 @@ void tg_report_verdict_brief(tg_text *text, const tg_verdict *verdict) {
         start_row(text, "because", i);
         tg_text_add(text, "%s\n", verdict->evidence[i].text);
     }
+    for (int i = 0; i < verdict->next_step_count; i++)
+        if (tg_text_starts_with(verdict->next_steps[i], TG_VERDICT_EXCLUDE))
+            tg_text_add(text, "  next     %s\n", verdict->next_steps[i]);
     if (verdict->alternative_count == 0)
         return;
     start_row(text, verdict->cause == TG_CAUSE_UNKNOWN ? "maybe" : "or", 0);

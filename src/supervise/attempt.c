@@ -5,6 +5,7 @@
 
 #include "base/words.h"
 #include "os/clock.h"
+#include "supervise/allocation.h"
 #include "supervise/environment.h"
 #include "supervise/fencing.h"
 #include "supervise/injection.h"
@@ -37,7 +38,8 @@ void tg_attempt_feed(tg_live_attempt *attempt, tg_input input) {
     case TG_ACTION_PASS_SIGNAL:
         if (input.signal == TG_SIGNAL_RESIZE)
             tg_output_resize(run->output);
-        if (!tg_snapshots_hold_signal(run, &input, tg_clock_now()))
+        if (!tg_snapshots_hold_signal(run, &input, tg_clock_now()) &&
+            !tg_allocation_withholds(attempt, &input))
             tg_tree_signal(attempt->tree, input.signal, input.shared);
         break;
     case TG_ACTION_PASS_STOP:
@@ -131,6 +133,7 @@ static void watch(tg_live_attempt *attempt) {
             tg_attempt_feed(attempt, held);
             tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_ACTIVITY}); /* its grace starts now */
         }
+        tg_allocation_turn(attempt);
         tg_standby_turn(run->standby,
                         attempt->monitor.pulse.stepping && attempt->machine.state == TG_STATE_RUNNING, now);
         if (!attempt->machine.first_ended)
@@ -174,6 +177,7 @@ bool tg_attempt_run(tg_run *run, const tg_plan *plan, bool automatic, tg_attempt
     bool started = start(attempt, &result->shell_code, error);
     if (started) {
         watch(attempt);
+        tg_allocation_settle(attempt);
         tg_outcome *outcome = &attempt->record->outcome;
         outcome->ended = tg_machine_ended(&attempt->machine);
         outcome->exit = attempt->machine.exit;

@@ -84,6 +84,11 @@ bool tg_environment_record(tg_settings *settings, char *const *command, const ch
     return ok || tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
 }
 
+/* Each allocation has devices of its own. */
+static bool is_slurms(const char *name) {
+    return getenv("SLURM_JOB_ID") && getenv(name) && tg_text_ends_with(name, "_VISIBLE_DEVICES");
+}
+
 bool tg_environment_restore(const tg_settings *settings, tg_error *error) {
     int failure = uv_chdir(settings->working_folder);
     if (failure)
@@ -93,7 +98,7 @@ bool tg_environment_restore(const tg_settings *settings, tg_error *error) {
     for (char **variable = settings->variables; variable && *variable; variable++) {
         char name[256];
         int length = (int)strcspn(*variable, "=");
-        if ((*variable)[length] && TG_FORMAT(name, "%.*s", length, *variable))
+        if ((*variable)[length] && TG_FORMAT(name, "%.*s", length, *variable) && !is_slurms(name))
             uv_os_setenv(name, *variable + length + 1);
     }
     return true;

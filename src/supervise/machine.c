@@ -21,6 +21,8 @@ static tg_action start_killing(tg_machine *machine, double now, tg_action action
 static tg_action on_signal(tg_machine *machine, const tg_input *input, double now) {
     if (input->signal == TG_SIGNAL_USER1 || input->signal == TG_SIGNAL_USER2) {
         machine->warned = true;
+        machine->warned_in_time |= !machine->first_ended;
+        machine->stop = machine->stop_asked ? machine->stop : input->signal;
         machine->warning_time = now;
         machine->steps_at_warning = machine->steps;
     }
@@ -40,6 +42,17 @@ static tg_action on_signal(tg_machine *machine, const tg_input *input, double no
                                                     : start_killing(machine, now, TG_ACTION_KILL);
 }
 
+/* However the job ends now, it was cut short: one that leaves at the end of its epoch also exits with 0. */
+static tg_action on_warning(tg_machine *machine, tg_signal signal, double now) {
+    if (!machine->stop_asked)
+        machine->stop = signal;
+    machine->stop_asked = true;
+    machine->interrupted |= !machine->first_ended || machine->warned_in_time;
+    if (machine->state == TG_STATE_RUNNING)
+        enter(machine, TG_STATE_STOPPING, now + machine->grace, TG_ACTION_NONE);
+    return TG_ACTION_NONE;
+}
+
 static tg_action on_first_ended(tg_machine *machine, const tg_exit *exit, double now) {
     machine->first_ended = true;
     machine->exit = *exit;
@@ -48,6 +61,10 @@ static tg_action on_first_ended(tg_machine *machine, const tg_exit *exit, double
         return TG_ACTION_NONE;
     if (exit->kind == TG_EXIT_FAULT || exit->kind == TG_EXIT_KILLED)
         return start_killing(machine, now, TG_ACTION_KILL);
+    /* A warning has ended a shell script, and the trainer under it is saving. */
+    if (machine->scheduled && machine->warned && exit->kind == TG_EXIT_STOPPED &&
+        !tg_machine_is_stop(machine->stop))
+        return enter(machine, TG_STATE_STOPPING, now + machine->grace, TG_ACTION_NONE);
     /* SIGTERM ends a shell script at once, and the trainer under it has yet to hear and to save. */
     if (machine->state == TG_STATE_STOPPING && exit->kind == TG_EXIT_STOPPED &&
         (machine->stop != TG_SIGNAL_INTERRUPT || !machine->stop_shared))
@@ -101,6 +118,8 @@ tg_action tg_machine_feed(tg_machine *machine, const tg_input *input, double now
     case TG_INPUT_DIVERGED:
     case TG_INPUT_KILL:
         return start_killing(machine, now, TG_ACTION_KILL);
+    case TG_INPUT_WARNING:
+        return on_warning(machine, input->signal, now);
     case TG_INPUT_FIRST_ENDED:
         return on_first_ended(machine, &input->exit, now);
     case TG_INPUT_TREE_EMPTY:

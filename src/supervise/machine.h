@@ -24,7 +24,8 @@ typedef enum {
     TG_INPUT_FIRST_ENDED,
     TG_INPUT_TREE_EMPTY,
     TG_INPUT_DIVERGED, /* its weights are NaN for good */
-    TG_INPUT_KILL,     /* the user will not wait for it to stop */
+    TG_INPUT_KILL,     /* the user or Slurm will not wait for it to stop */
+    TG_INPUT_WARNING,  /* Slurm has confirmed that an earlier `signal` was its warning */
 } tg_input_kind;
 
 typedef struct {
@@ -46,9 +47,10 @@ typedef enum {
     TG_ACTION_GIVE_UP,      /* some process cannot be killed */
 } tg_action;
 
-/* Zero it, then set `grace`. */
+/* Zero it, then set `grace` and `scheduled`. */
 typedef struct {
     double grace;
+    bool scheduled; /* in a batch job, where SIGUSR1 and SIGUSR2 reach every process */
     tg_state state;
     double deadline;
     tg_exit exit;
@@ -59,7 +61,8 @@ typedef struct {
     bool stop_shared;
     double stop_time;
     int interrupts;
-    bool warned; /* by SIGUSR1 or SIGUSR2, of which a job may make a stop */
+    bool warned;         /* by SIGUSR1 or SIGUSR2, of which a job may make a stop */
+    bool warned_in_time; /* while its first process lived */
     int steps, steps_at_warning;
     double warning_time;
 } tg_machine;

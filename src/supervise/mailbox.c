@@ -1,5 +1,7 @@
 #include "supervise/mailbox.h"
 
+#include "os/clock.h"
+
 #include <string.h>
 
 enum { ROOM_FOR_THE_TREE = 2 };
@@ -21,7 +23,13 @@ void tg_mailbox_post(tg_mailbox *mailbox, const tg_input *input) {
     uv_mutex_unlock(&mailbox->mutex);
 }
 
-static void on_signal(void *mailbox, tg_signal signal, bool shared) {
+static void on_signal(void *context, tg_signal signal, bool shared) {
+    tg_mailbox *mailbox = context;
+    if (signal != TG_SIGNAL_RESIZE) {
+        mailbox->signals.newest = (int)signal;
+        mailbox->signals.time = tg_clock_wall();
+        mailbox->signals.count++;
+    }
     tg_mailbox_post(mailbox, &(tg_input){.kind = TG_INPUT_SIGNAL, .signal = signal, .shared = shared});
 }
 

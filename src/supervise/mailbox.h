@@ -16,6 +16,10 @@ typedef struct {
     bool woken;
     atomic_int stops;           /* how many stop signals have ever been posted */
     atomic_bool stop_requested; /* by `trainguard stop`; set before its SIGTERM is posted */
+    struct {
+        atomic_int count, newest;
+        _Atomic double time; /* by the wall clock */
+    } signals;               /* that came from outside, but for a terminal's resizing */
 } tg_mailbox;
 
 /* Work that may block, on a thread of its own. Zero it to start. */

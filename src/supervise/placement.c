@@ -123,6 +123,13 @@ bool tg_placement_same_command(char *const *one, char *const *other) {
     return !*one && !*pass_placement(other);
 }
 
+uint64_t tg_placement_hash(char *const *command) {
+    uint64_t hash = TG_HASH_START;
+    for (; *(command = pass_placement(command)); command++)
+        hash = tg_text_hash(hash, *command, strlen(*command) + 1);
+    return hash;
+}
+
 uint64_t tg_placement_digest(char *const *command) {
     uint64_t hash = TG_HASH_START;
     for (; *(command = pass_placement(command)); command++)

@@ -15,6 +15,8 @@ bool tg_placement_find(tg_placement *placement, char *const *command, tg_variabl
                        tg_error *error);
 /* Whether two commands differ only in the launcher's options that place a node and find the others. */
 bool tg_placement_same_command(char *const *one, char *const *other);
+/* The same for commands that are the same in that way. */
+uint64_t tg_placement_hash(char *const *command);
 /* The same on nodes that belong together. It passes over digits, since a script may take the node's number in
  * any way. */
 uint64_t tg_placement_digest(char *const *command);

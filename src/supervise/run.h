@@ -8,6 +8,7 @@
 #include "supervise/supervise.h"
 #include "watch/hang.h"
 
+typedef struct tg_allocation tg_allocation;
 typedef struct tg_snapshots tg_snapshots;
 typedef struct tg_standby tg_standby;
 
@@ -25,6 +26,7 @@ typedef struct {
     tg_standby *standby;
     char **reproducer_launch; /* the job's Python, then its variables; never stored */
     tg_snapshots *snapshots;
+    tg_allocation *allocation;
     bool journal_dirty, journal_failed;
     uint64_t notices[64]; /* hashes of this attempt's */
     int notice_count;

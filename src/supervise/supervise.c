@@ -7,6 +7,7 @@
 #include "os/clock.h"
 #include "recover/feedback.h"
 #include "recover/plan.h"
+#include "supervise/allocation.h"
 #include "supervise/attempt.h"
 #include "supervise/checks.h"
 #include "supervise/diagnosis.h"
@@ -43,8 +44,10 @@ static void end_run(tg_run *run, tg_run_state state, int64_t exit_code, const ch
     run->history->state = state;
     run->history->exit_code = exit_code;
     TG_FORMAT(run->history->reason, "%s", reason);
+    tg_allocation_end(run);
     tg_run_record(run, TG_RECORD_END);
     tg_journal_sync(&run->folder->journal);
+    tg_allocation_leave(run);
 }
 
 static void end_interrupted(tg_run *run, int64_t exit_code, const char *cause) {
@@ -95,6 +98,8 @@ static bool conclude(tg_run *run, const tg_attempt_result *result, tg_plan *plan
         tg_remedies_review(run);
     if (failed && !result->left_running)
         tg_checks_after(run);
+    if (failed)
+        tg_allocation_advise(run);
     tg_run_record(run, TG_RECORD_OUTCOME);
     tg_remedies_judge(run);
     tg_upkeep_announce(run);
@@ -153,6 +158,7 @@ bool tg_supervise(tg_run_folder *folder, tg_history *history, char *const *comma
     run->hang.hang_after = history->settings.hang_after;
     memcpy(run->hang.usual_quiet, history->settings.hunt.silences, sizeof run->hang.usual_quiet);
     tg_mailbox_open(&run->mailbox);
+    tg_allocation_open(run);
     if (!tg_mailbox_watch_signals(&run->mailbox, error))
         return false;
     tg_stop_listen(folder->path, &run->mailbox);

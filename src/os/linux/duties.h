@@ -17,6 +17,9 @@
 _Noreturn void tg_keeper_main(pid_t job);
 _Noreturn void tg_witness_main(void);
 
+/* For process 1, which stays behind to reap and to relay signals. Returns in its child. */
+void tg_init_start(void);
+
 /* Every living descendant of `root`, parents first, but for PyTorch's sweeper of /dev/shm, which ends by
  * itself. `parents` may be NULL. */
 int tg_keeper_descendants(pid_t root, int64_t *pids, int64_t *parents, int capacity);

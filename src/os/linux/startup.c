@@ -24,6 +24,8 @@ char **tg_startup(int *count, char **arguments) {
         tg_keeper_main((pid_t)strtol(arguments[1], NULL, 10));
     if (*count == 1 && strcmp(arguments[0], TG_WITNESS_NAME) == 0)
         tg_witness_main();
+    if (getpid() == 1)
+        tg_init_start();
     /* After `>&-`, the next file that we opened would be taken for the standard output. */
     for (int stream = 0; stream <= STDERR_FILENO; stream++)
         if (fcntl(stream, F_GETFD) < 0)

@@ -207,6 +207,14 @@ void tg_tree_signal(tg_tree *tree, tg_signal signal, bool shared) {
     }
 }
 
+bool tg_tree_catches(const tg_tree *tree, tg_signal signal) {
+    int64_t pids[MOST_SIGNALLED];
+    for (int i = 0, count = tg_tree_list(tree, pids, MOST_SIGNALLED); i < count; i++)
+        if (catches(pids[i], tg_signal_number(signal)))
+            return true;
+    return false;
+}
+
 void tg_tree_kill(tg_tree *tree) {
     shutdown(tree->socket, SHUT_WR);
 }

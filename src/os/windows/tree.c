@@ -145,6 +145,11 @@ void tg_tree_signal(tg_tree *tree, tg_signal signal, bool shared) {
         TerminateJobObject(tree->job, STATUS_CONTROL_C_EXIT);
 }
 
+bool tg_tree_catches(const tg_tree *tree, tg_signal signal) {
+    (void)tree, (void)signal;
+    return false;
+}
+
 void tg_tree_kill(tg_tree *tree) {
     TerminateJobObject(tree->job, TG_WINDOWS_KILLED);
 }
