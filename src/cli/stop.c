@@ -99,7 +99,9 @@ static bool await_end(const char *path, tg_error *error) {
 
 static int stop_run(const char *path, tg_error *error) {
     if (history.state != TG_RUN_RUNNING) {
-        tg_cli_say("the run in %s is not running", path);
+        tg_cli_say("the run in %s is not running%s%s", path,
+                   history.slurm.queued ? ", but Slurm will start it again. To prevent that: scancel " : "",
+                   history.slurm.queued ? history.slurm.job : "");
     } else if (!ask(path, error)) {
         return TG_EXIT_OWN_FAILURE;
     } else {
