@@ -16,12 +16,7 @@ _exit_code = 0
 _reported: int | None = None
 
 
-def report(error: BaseException) -> None:
-    global _exit_code, _reported
-    _exit_code = 130 if isinstance(error, KeyboardInterrupt) else 1
-    if isinstance(error, KeyboardInterrupt) or _reported == id(error):
-        return
-    _reported = id(error)
+def send(error: BaseException) -> None:
     with _library.guarded("record an exception"):
         import traceback
 
@@ -30,6 +25,15 @@ def report(error: BaseException) -> None:
         title = f"{type(error).__name__}: {error}".strip().splitlines()[0]
         text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
         _library.exception(title, place, text[-12000:])
+
+
+def report(error: BaseException) -> None:
+    global _exit_code, _reported
+    _exit_code = 130 if isinstance(error, KeyboardInterrupt) else 1
+    if isinstance(error, KeyboardInterrupt) or _reported == id(error):
+        return
+    _reported = id(error)
+    send(error)
     if "torch" in sys.modules and isinstance(error, Exception):
         with _library.guarded("write a reproducer"):
             from trainguard import _reproducer

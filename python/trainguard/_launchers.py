@@ -1,11 +1,11 @@
-"""Keep launchers from restarting their ranks."""
+"""Keep launchers from restarting their ranks, and pass on what only they know: how a rank ended."""
 
 from __future__ import annotations
 
 import functools
 from typing import Any
 
-from trainguard import _library
+from trainguard import _ending, _library
 
 
 def hook_elastic_launch(api: Any) -> None:
@@ -25,3 +25,73 @@ def hook_elastic_launch(api: Any) -> None:
         return original(config, *arguments, **keywords)
 
     api.launch_agent = launch_agent
+
+
+_has_waited = False
+
+
+def _report(pid: int, code: int | None, local_rank: int = -1) -> None:
+    """The first report waits, so that the supervisor sees who is alive before the launcher ends them."""
+    global _has_waited
+    if code:
+        types = (_library._int64, _library._int, _library._int64, _library._int)
+        ended = _library.declare(_library.blocking, "tg_job_rank_ended", None, *types)
+        ended(pid, local_rank, code, not _has_waited)
+        _has_waited = True
+
+
+def hook_elastic_failures(errors: Any) -> None:
+    original = errors.ProcessFailure.__post_init__
+
+    @functools.wraps(original)
+    def __post_init__(self: Any) -> None:
+        with _library.guarded("tell how a rank ended"):
+            _report(self.pid, self.exitcode, self.local_rank)
+        original(self)
+
+    errors.ProcessFailure.__post_init__ = __post_init__
+
+
+def hook_spawn(spawn: Any) -> None:
+    """mp.spawn, and Lightning's ddp_spawn. A child's exception goes to its parent, through a file."""
+    original_wrap, original_join = spawn._wrap, spawn.ProcessContext.join
+
+    @functools.wraps(original_wrap)
+    def _wrap(function: Any, *rest: Any) -> None:
+        def run(*arguments: Any) -> None:
+            try:
+                function(*arguments)
+            except Exception as error:
+                _ending.report(error)
+                raise
+
+        original_wrap(run, *rest)
+
+    @functools.wraps(original_join)
+    def join(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return original_join(self, *arguments, **keywords)
+        except Exception:
+            with _library.guarded("tell how a rank ended"):
+                for process in self.processes:
+                    _report(process.pid, process.exitcode)
+            raise
+
+    spawn._wrap, spawn.ProcessContext.join = _wrap, join
+
+
+def hook_lightning(subprocess_script: Any) -> None:
+    """Rank 0 starts the others. When one of them fails, it kills them all, and itself."""
+    observer = getattr(subprocess_script, "_ChildProcessObserver", None)  # older releases have none
+    if observer is None:
+        return
+    original = observer._terminate_all
+
+    @functools.wraps(original)
+    def _terminate_all(self: Any) -> None:
+        with _library.guarded("tell how a rank ended"):
+            for process in self._child_processes:
+                _report(process.pid, process.returncode)
+        original(self)
+
+    observer._terminate_all = _terminate_all

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from typing import Any
 
+from trainguard import _ending
 from trainguard._library import guarded, quick
 
 
 def hook_process_groups(c10d: Any) -> None:
     """Under mp.spawn, and in Lightning's first process, nothing else gives the rank away."""
-    original_init = c10d.init_process_group
+    original_init, original_destroy = c10d.init_process_group, c10d.destroy_process_group
 
     @functools.wraps(original_init)
     def init_process_group(*arguments: Any, **keywords: Any) -> Any:
@@ -22,6 +24,18 @@ def hook_process_groups(c10d: Any) -> None:
         result = original_init(*arguments, **keywords)
         with guarded("tell this process's rank"):
             quick["tg_job_join"](c10d.get_rank(), c10d.get_world_size())
+            if c10d.get_world_size() > 1:
+                from trainguard import _recorder
+
+                _recorder.listen(c10d.torch._C._distributed_c10d)
         return result
 
-    c10d.init_process_group = init_process_group
+    @functools.wraps(original_destroy)
+    def destroy_process_group(*arguments: Any, **keywords: Any) -> Any:
+        # In a `finally`, this makes the peers fail, or blocks, before the exception has ended the script.
+        error = sys.exc_info()[1]
+        if isinstance(error, Exception):
+            _ending.send(error)
+        return original_destroy(*arguments, **keywords)
+
+    c10d.init_process_group, c10d.destroy_process_group = init_process_group, destroy_process_group

@@ -84,6 +84,11 @@ typedef struct {
     tg_blame blame;
 } tg_outcome;
 
+/* The exit code of the rank that is to blame, or else the command's. */
+static inline int64_t tg_outcome_own_code(const tg_outcome *outcome) {
+    return outcome->blame.exit_code ? outcome->blame.exit_code : outcome->exit.code;
+}
+
 static inline bool tg_outcome_was_saving(const tg_outcome *outcome) {
     return outcome->phase == TG_PHASE_SAVE || outcome->saving[0];
 }

@@ -20,6 +20,12 @@ enum { TG_CHANNEL_VERSION = 1, TG_CHANNEL_SLOTS = 1024, TG_CHANNEL_EVENTS = 64, 
 
 typedef enum { TG_ROLE_PROCESS, TG_ROLE_LOADER_WORKER } tg_role;
 
+/* When a rank began the first forward pass and the last backward pass of a step, by tg_clock_now; or 0. */
+typedef struct {
+    int64_t step;
+    double forward, backward;
+} tg_arrival;
+
 /* One process's progress. Only that process writes it. */
 typedef struct {
     tg_process process;
@@ -34,7 +40,14 @@ typedef struct {
     uint64_t steps, forwards, batches, saves;
     uint64_t beats; /* all of those, and any other sign of progress */
     tg_python_root python;
-    int32_t cpu; /* where `thread` was at the last beat */
+    int32_t cpu;        /* where `thread` was at the last beat */
+    tg_arrival arrival; /* in its newest step */
+    struct {
+        int64_t thread;    /* that answers for its flight recorder, or 0 */
+        uint32_t answered; /* the newest question */
+        int32_t pending;   /* some collective has not completed */
+        tg_collective collective;
+    } recorder;
 } tg_progress;
 
 /* Adapters use the first two numbers too. */
@@ -57,6 +70,7 @@ typedef enum {
     TG_EVENT_NAN_ORIGIN,  /* text: where a replay saw a step's first NaN */
     TG_EVENT_ADVICE,      /* text: the lines that would make its loop resume */
     TG_EVENT_SOFTWARE,    /* text: names and versions, as in tg_platform */
+    TG_EVENT_RANK_ENDED,  /* from a launcher; see tg_job_rank_ended */
 } tg_event_kind;
 
 typedef struct {
@@ -79,8 +93,9 @@ typedef struct {
     char run_folder[TG_PATH_MAX];
     tg_resume_point resume; /* does not exist when the attempt starts from zero */
 
-    _Atomic int64_t step;          /* the highest that any process reached */
-    _Atomic uint32_t hold_refused; /* no save may wait for room any longer */
+    _Atomic int64_t step;               /* the highest that any process reached */
+    _Atomic uint32_t hold_refused;      /* no save may wait for room any longer */
+    _Atomic uint32_t recorder_question; /* rises with each; odd if it asks for details */
     _Atomic uint32_t slots_used;
     _Atomic uint64_t events_sent;
     struct {

@@ -47,7 +47,7 @@ static bool find_own_failure(comparison *self) {
     if (failed.count > 1)
         tg_text_add(&self->words, "%s failed, rank %d first", tg_rank_list_text(&failed), first->rank);
     else if (first && echoes.count)
-        tg_text_add(&self->words, "rank %d failed first; %s only lost it", first->rank,
+        tg_text_add(&self->words, "rank %d failed first, which left %s without it", first->rank,
                     tg_rank_list_text(&echoes));
     return first && accuse(self, TG_BLAME_OWN, first);
 }

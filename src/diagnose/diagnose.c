@@ -292,6 +292,9 @@ void tg_diagnose_with_history(const tg_evidence *evidence, const tg_outcome *out
         if (tg_rule_has_tag(initiating->rule, "unexplained"))
             tg_observe_wording(findings, initiating);
         judge_failure(verdict, findings, initiating);
+        int rank = tg_observe_rank(findings, outcome, initiating);
+        verdict->has_rank = rank != TG_NO_RANK;
+        verdict->rank = verdict->has_rank ? rank : 0;
     } else {
         judge_health(verdict, findings, finished || (evidence && evidence->lines > 0));
         if (finished)

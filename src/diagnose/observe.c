@@ -103,14 +103,16 @@ static void observe_death(tg_findings *findings, const tg_outcome *outcome) {
     const tg_fault *fault = &outcome->fault;
     char words[320];
     tg_text text = TG_TEXT(words);
-    tg_text_add(&text, "the job ended with %s %s", outcome->exit.words, tg_phase_words(outcome->phase));
+    bool is_ranks = outcome->blame.kind == TG_BLAME_OWN;
+    tg_text_add(&text, is_ranks ? "rank %d" : "the job", (int)outcome->blame.rank);
+    tg_text_add(&text, " ended with %s %s", outcome->exit.words, tg_phase_words(outcome->phase));
     if (outcome->exit.kind == TG_EXIT_STOPPED || (fault->pid && fault->sent)) {
         tg_observe(findings, "observed-signal", "%s%s", words,
                    fault->sent ? "; another process sent it" : "");
         return;
     }
     if (fault->pid) {
-        if (fault->code != outcome->exit.code)
+        if (fault->code != tg_outcome_own_code(outcome))
             tg_text_add(&text, "; process %lld had a native fault (exit code %lld)", (long long)fault->pid,
                         (long long)fault->code);
         tg_text_add(&text, ": address 0x%llx", (unsigned long long)fault->address);
@@ -132,6 +134,7 @@ static void observe_hang(tg_findings *findings, const tg_outcome *outcome) {
     tg_observe(findings, in_driver ? "observed-gpu-hang" : "observed-hang", "nothing advanced for %s %s%s%s",
                tg_text_duration(outcome->silent_seconds).text, tg_phase_words(outcome->phase),
                outcome->place[0] ? ", at " : "", outcome->place);
+    tg_observe_ranks(findings, &outcome->blame);
     for (const char *line = outcome->stuck; *line;) {
         size_t length = strcspn(line, "\n");
         if (length > 0)
@@ -143,6 +146,7 @@ static void observe_hang(tg_findings *findings, const tg_outcome *outcome) {
 void tg_observe_outcome(tg_findings *findings, const tg_outcome *outcome) {
     if (outcome->ended == TG_ENDED_FINISHED || outcome->ended == TG_ENDED_NOT_YET)
         return;
+    tg_observe_set_aside_echoes(findings, outcome);
     if (outcome->disk_full)
         tg_observe(findings, "observed-disk-full", "a save failed: %s",
                    outcome->save_error[0] ? outcome->save_error : "the disk is full");
@@ -158,6 +162,8 @@ void tg_observe_outcome(tg_findings *findings, const tg_outcome *outcome) {
                    tg_phase_words(outcome->phase));
     else
         observe_death(findings, outcome);
+    if (outcome->ended == TG_ENDED_CRASH)
+        tg_observe_ranks(findings, &outcome->blame);
 }
 
 static void observe_earlier(tg_findings *findings, const tg_verdict *verdict) {

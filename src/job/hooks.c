@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "job/ranks.h"
 #include "job/snapshot.h"
 
 enum { METH_NOARGS = 4, CALLS_PER_REPORT = 256, NO_PASS = -1 };
@@ -51,6 +52,7 @@ static void *no_more_batches(void *held, void *unused) {
 
 static void *backward(void *held, void *unused) {
     (void)held, (void)unused;
+    tg_job_arrive(true);
     tg_job_enter(TG_PHASE_STEP);
     return expect_pass(false);
 }

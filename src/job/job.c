@@ -94,6 +94,8 @@ void tg_job_forward(int training) {
     if (!progress)
         return;
     progress->forwards++;
+    if (training)
+        tg_job_arrive(false);
     /* A teacher or a target network runs without gradients in every step. That is no evaluation, until it has
      * taken more batches than a step does. */
     frozen.seen |= !training;
@@ -124,6 +126,7 @@ int tg_job_step(void) {
     frozen.batches_per_step = progress->batches - frozen.batches_at_step;
     frozen.batches_at_step = progress->batches;
     tg_job_set_step(progress->step + 1);
+    tg_job_publish_arrival();
     tg_job_enter(TG_PHASE_BETWEEN);
     bool wanted = probe_wanted && progress->rank <= 0;
     probe_wanted = false;
@@ -218,7 +221,8 @@ void tg_job_exception(const char *title, const char *place, const char *tracebac
     TG_FORMAT(event->title, "%s", title);
     TG_FORMAT(event->place, "%s", place);
     TG_FORMAT(event->text, "%s", traceback);
-    tg_channel_send(&channel, event, false);
+    /* A rank waits, so that the supervisor can look at the others before the launcher ends them. */
+    tg_channel_send(&channel, event, progress->world_size > 1);
 }
 
 void tg_job_exiting(int code) {

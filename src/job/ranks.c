@@ -3,6 +3,11 @@
 #include <stdlib.h>
 
 #include "job/job.h"
+#include "os/clock.h"
+
+static const double question_poll_seconds = 0.2;
+static uint32_t question;
+static tg_arrival arrival; /* in the step under way */
 
 static int32_t read_variable(const char *name) {
     const char *text = getenv(name);
@@ -43,4 +48,56 @@ void tg_job_become_launcher(void) {
         return;
     progress->rank = progress->local_rank = TG_NO_RANK;
     progress->world_size = 0;
+}
+
+void tg_job_rank_ended(int64_t pid, int local_rank, int64_t code, int wait) {
+    tg_event *event = tg_job_begin_event(TG_EVENT_RANK_ENDED);
+    if (!event)
+        return;
+    event->digest = (uint64_t)pid;
+    event->batch_size = local_rank;
+    event->number = code;
+    tg_channel_send(tg_job_channel(), event, wait);
+}
+
+int tg_job_recorder_await(void) {
+    for (;; tg_clock_sleep(question_poll_seconds)) {
+        tg_progress *progress = tg_job_progress();
+        if (!progress)
+            continue;
+        if (!progress->recorder.thread)
+            progress->recorder.thread = tg_process_thread_id();
+        uint32_t asked = tg_job_channel()->block->recorder_question;
+        /* PyTorch is not safe to call while Python shuts down. */
+        if (asked != question && progress->phase != TG_PHASE_EXIT)
+            return (int)((question = asked) & 1);
+    }
+}
+
+void tg_job_recorder_answer(int pending, int64_t number, const char *operation, const char *group,
+                            const char *sizes) {
+    tg_progress *progress = tg_job_progress();
+    if (!progress)
+        return;
+    tg_collective *collective = &progress->recorder.collective;
+    collective->number = number;
+    TG_FORMAT(collective->operation, "%s", operation);
+    TG_FORMAT(collective->group, "%s", group);
+    TG_FORMAT(collective->sizes, "%s", sizes);
+    progress->recorder.pending = pending;
+    atomic_thread_fence(memory_order_release);
+    progress->recorder.answered = question;
+}
+
+void tg_job_arrive(bool backward) {
+    const tg_progress *progress = tg_job_progress();
+    if (progress && progress->world_size > 1 && (backward || !arrival.forward))
+        *(backward ? &arrival.backward : &arrival.forward) = tg_clock_now();
+}
+
+void tg_job_publish_arrival(void) {
+    tg_progress *progress = tg_job_progress();
+    arrival.step = progress->step;
+    progress->arrival = arrival;
+    arrival = (tg_arrival){0};
 }

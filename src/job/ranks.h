@@ -9,3 +9,16 @@ void tg_job_find_rank(tg_progress *initial, const tg_progress *parent);
 TG_EXPORT void tg_job_join(int rank, int world_size);
 /* This process launches ranks, so a RANK in its environment is its machine's number. */
 TG_EXPORT void tg_job_become_launcher(void);
+/* A launcher has found that one of its processes ended with this `returncode` of Python's. The local rank is
+ * -1 if unknown. With `wait`, returns once the supervisor has noted which others are still alive. */
+TG_EXPORT void tg_job_rank_ended(int64_t pid, int local_rank, int64_t code, int wait);
+
+/* For the thread that reads the flight recorder. The first blocks until the supervisor has a new question,
+ * and returns whether that asks for details. The texts of an answer may be empty. */
+TG_EXPORT int tg_job_recorder_await(void);
+TG_EXPORT void tg_job_recorder_answer(int pending, int64_t number, const char *operation, const char *group,
+                                      const char *sizes);
+
+/* A pass begins; a step has ended. */
+void tg_job_arrive(bool backward);
+void tg_job_publish_arrival(void);

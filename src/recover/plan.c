@@ -25,7 +25,8 @@ uint64_t tg_recover_fingerprint(const tg_outcome *outcome) {
     /* A spin is caught at another line each time. */
     if (outcome->ended == TG_ENDED_HANG)
         return tg_text_hash(hash, &outcome->phase, sizeof outcome->phase);
-    hash = tg_text_hash(hash, &outcome->exit.code, sizeof outcome->exit.code);
+    int64_t code = tg_outcome_own_code(outcome);
+    hash = tg_text_hash(hash, &code, sizeof code);
     if (outcome->fault.pid)
         return tg_text_hash(hash, outcome->fault.module, strlen(outcome->fault.module));
     /* Messages hold sizes and process numbers that change from one attempt to the next. */

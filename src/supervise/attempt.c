@@ -9,6 +9,7 @@
 #include "supervise/environment.h"
 #include "supervise/fencing.h"
 #include "supervise/injection.h"
+#include "supervise/ranks.h"
 #include "supervise/remedies.h"
 #include "supervise/snapshots.h"
 #include "supervise/standby.h"
@@ -28,7 +29,11 @@ static void on_tree(void *mailbox, const tg_exit *first) {
 void tg_attempt_feed(tg_live_attempt *attempt, tg_input input) {
     tg_run *run = attempt->run;
     const tg_machine *machine = &attempt->machine;
-    switch (tg_machine_feed(&attempt->machine, &input, tg_clock_now())) {
+    if (input.kind == TG_INPUT_FIRST_ENDED) /* Lightning's first process is itself a rank */
+        tg_monitor_reap(attempt);
+    tg_action action = tg_machine_feed(&attempt->machine, &input, tg_clock_now());
+    attempt->monitor.pulse.roster.closed = machine->state >= TG_STATE_CLEARING;
+    switch (action) {
     case TG_ACTION_NONE:
         break;
     case TG_ACTION_PASS_AND_OFFER:
@@ -190,6 +195,7 @@ bool tg_attempt_run(tg_run *run, const tg_plan *plan, bool automatic, tg_attempt
         if ((result->left_running = attempt->gave_up))
             return true; // NOLINT(clang-analyzer-unix.Malloc)
         tg_monitor_finish(attempt);
+        tg_ranks_finish(attempt);
         tg_gather_finish(attempt->gather, outcome);
         tg_tree_free(attempt->tree);
         result->first_step_time = attempt->monitor.first_step_time;

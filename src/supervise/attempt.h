@@ -9,6 +9,7 @@
 #include "supervise/run.h"
 #include "watch/census.h"
 #include "watch/pulse.h"
+#include "watch/straggler.h"
 #include "watch/survey.h"
 
 /* What the job has told us (inbox.c). */
@@ -16,6 +17,7 @@ typedef struct {
     tg_event event;
     tg_read_watch read_watch;
     bool awaits_resume;
+    int held_box; /* 1 + that of an event which is acknowledged once the stacks have been taken, or 0 */
     tg_phase failure_phase;
     double failure_time; /* of the fault or exception on record */
     char saving_folders[8][TG_PATH_MAX];
@@ -39,6 +41,7 @@ typedef struct {
         tg_survey_request request;
         uint64_t silence, watch_stamp;
         tg_finding finding;
+        tg_rank_sight sights[TG_RANKS_MAX];
     } survey;
     struct {
         tg_task task;
@@ -46,6 +49,9 @@ typedef struct {
         tg_stacks_summary summary;
         uint64_t silence;
         bool before_kill, dumped;
+        bool wanted; /* at once, by an event whose sender waits */
+        tg_rank_sight sights[TG_RANKS_MAX];
+        int sight_count;
     } stacks;
 } tg_monitor;
 
@@ -75,6 +81,13 @@ typedef struct {
         int64_t saved_step;    /* of the job's own newest save */
         int64_t poisoned_step; /* of one since the loss became NaN, or 0 */
     } nans;                    /* nans.c */
+    struct {
+        tg_straggling straggling;
+        int told_of_straggler; /* 1 + its rank */
+        double timed_out_after;
+        int stranded_surveys; /* in a row */
+        bool stranded;        /* so we ended the job */
+    } ranks;                  /* ranks.c */
     tg_gather *gather;
     bool gave_up;
 } tg_live_attempt;
@@ -109,5 +122,7 @@ bool tg_dump_is_pending(tg_live_attempt *attempt);
 bool tg_dump_take_hang(tg_live_attempt *attempt, const int64_t *pids, int count);
 
 void tg_monitor_turn(tg_live_attempt *attempt, double now);
+/* Finds out at once which processes have gone. */
+void tg_monitor_reap(tg_live_attempt *attempt);
 /* Waits for its tasks. */
 void tg_monitor_finish(tg_live_attempt *attempt);

@@ -7,6 +7,7 @@
 #include "supervise/attempt.h"
 #include "supervise/disk.h"
 #include "supervise/nans.h"
+#include "supervise/ranks.h"
 #include "supervise/remedies.h"
 #include "supervise/reproducer.h"
 
@@ -74,6 +75,8 @@ static void keep_crash_text(const tg_live_attempt *attempt, const tg_event *even
         !tg_file_open(&file, path, TG_OPEN_APPEND, NULL))
         return;
     tg_text text = TG_TEXT(heading);
+    if (event->rank >= 0)
+        tg_text_add(&text, "rank %d, ", (int)event->rank);
     tg_text_add(&text,
                 "%s %lld, at step %lld: ", event->role == TG_ROLE_LOADER_WORKER ? "loader worker" : "process",
                 (long long)event->pid, (long long)event->step);
@@ -192,14 +195,30 @@ static bool is_being_ended(const tg_live_attempt *attempt) {
     return attempt->machine.resume_failed || attempt->record->outcome.diverged;
 }
 
+static bool awaits_stacks(tg_live_attempt *attempt) {
+    tg_inbox *inbox = &attempt->inbox;
+    const tg_monitor *monitor = &attempt->monitor;
+    if (inbox->held_box && (attempt->machine.state != TG_STATE_RUNNING ||
+                            !(monitor->stacks.wanted || monitor->stacks.task.running))) {
+        tg_channel_acknowledge(&attempt->channel, inbox->held_box - 1);
+        inbox->held_box = 0;
+    }
+    return inbox->held_box > 0;
+}
+
 bool tg_inbox_turn(tg_live_attempt *attempt, double now) {
     int taken = 0;
-    for (int box; !tg_dump_is_pending(attempt) && !is_being_ended(attempt) && taken < TG_CHANNEL_EVENTS &&
+    for (int box; !tg_dump_is_pending(attempt) && !awaits_stacks(attempt) && !is_being_ended(attempt) &&
+                  taken < TG_CHANNEL_EVENTS &&
                   (box = tg_channel_receive(&attempt->channel, &attempt->inbox.event)) >= 0;
          taken++) {
         take_event(attempt, &attempt->inbox.event, now);
-        if (!is_being_ended(attempt) && !tg_dump_start_crash(attempt, &attempt->inbox.event, box))
+        if (tg_ranks_event(attempt, &attempt->inbox.event)) {
+            attempt->monitor.stacks.wanted = true;
+            attempt->inbox.held_box = box + 1;
+        } else if (!is_being_ended(attempt) && !tg_dump_start_crash(attempt, &attempt->inbox.event, box)) {
             tg_channel_acknowledge(&attempt->channel, box);
+        }
     }
     confirm_without_steps(attempt);
     forget_survived_failure(attempt, now);

@@ -115,6 +115,7 @@ tg_action tg_machine_feed(tg_machine *machine, const tg_input *input, double now
     case TG_INPUT_RESUME_FAILED:
         machine->resume_failed = true;
         return start_killing(machine, now, TG_ACTION_KILL);
+    case TG_INPUT_STRANDED:
     case TG_INPUT_DIVERGED:
     case TG_INPUT_KILL:
         return start_killing(machine, now, TG_ACTION_KILL);

@@ -26,6 +26,7 @@ typedef enum {
     TG_INPUT_DIVERGED, /* its weights are NaN for good */
     TG_INPUT_KILL,     /* the user or Slurm will not wait for it to stop */
     TG_INPUT_WARNING,  /* Slurm has confirmed that an earlier `signal` was its warning */
+    TG_INPUT_STRANDED, /* a rank has failed, and the others would wait for it in vain */
 } tg_input_kind;
 
 typedef struct {

@@ -7,10 +7,14 @@
 #include "os/clock.h"
 #include "os/fault.h"
 #include "recover/plan.h"
-#include "supervise/attempt.h"
+#include "supervise/ranks.h"
+#include "watch/collectives.h"
 #include "watch/files.h"
 
 static const double stacks_deadline = 20, slowest_attach = 10;
+/* Once a rank has failed, surveys come this often, and this many must find the others stranded. */
+static const double stranded_seconds = 1;
+enum { STRANDED_SURVEYS = 3 };
 
 static void note_progress(tg_live_attempt *attempt, int steps) {
     tg_monitor *monitor = &attempt->monitor;
@@ -21,7 +25,8 @@ static void note_progress(tg_live_attempt *attempt, int steps) {
                                       : TG_PHASE_START,
                      steps);
     monitor->silences++;
-    monitor->progress_time = tg_clock_wall();
+    if (!tg_roster_has_failure(&pulse->roster)) /* the other ranks' exits are no work that is lost */
+        monitor->progress_time = tg_clock_wall();
     if (steps && !monitor->first_step_time)
         monitor->first_step_time = monitor->progress_time;
 }
@@ -44,6 +49,11 @@ static void read_pulse(tg_live_attempt *attempt, bool reap) {
     if (!pulse->failing)
         outcome->phase = pulse->phase;
     outcome->last_step = pulse->steps ? pulse->step : TG_NO_STEP;
+    tg_ranks_turn(attempt);
+}
+
+void tg_monitor_reap(tg_live_attempt *attempt) {
+    read_pulse(attempt, true);
 }
 
 static void record_progress(tg_live_attempt *attempt, double now) {
@@ -96,13 +106,31 @@ static void start_survey(tg_live_attempt *attempt) {
     if (!monitor->survey.state && !(monitor->survey.state = tg_survey_new()))
         return;
     monitor->survey.silence = monitor->silences;
-    monitor->survey.request = (tg_survey_request){.tree = attempt->tree,
-                                                  .channel = &attempt->channel,
-                                                  .phase = hang->phase,
-                                                  .limit_given = hang->hang_after,
-                                                  .new_silence = hang->surveys == 0,
-                                                  .closely = hang->silence >= tg_hang_limit(hang) / 8};
+    monitor->survey.request = (tg_survey_request){
+        .tree = attempt->tree,
+        .channel = &attempt->channel,
+        .phase = hang->phase,
+        .limit_given = hang->hang_after,
+        .new_silence = hang->surveys == 0,
+        .closely = hang->silence >= tg_hang_limit(hang) / 8,
+        .sights = monitor->survey.sights,
+        .sight_count = tg_ranks_to_look_at(attempt, monitor->survey.sights),
+        .known_ranks = monitor->pulse.roster.count,
+        .world_size = attempt->run->folder->node_count ? monitor->pulse.roster.count
+                                                       : monitor->pulse.roster.world_size};
     tg_task_start(&monitor->survey.task, &attempt->run->mailbox, survey, attempt);
+}
+
+static void end_if_stranded(tg_live_attempt *attempt) {
+    bool stranded = attempt->machine.state == TG_STATE_RUNNING &&
+                    attempt->monitor.finding.sign == TG_SIGN_NONE &&
+                    tg_roster_is_stranded(&attempt->monitor.pulse.roster) && !attempt->inbox.held_box;
+    int before = attempt->monitor.survey.request.new_silence ? 0 : attempt->ranks.stranded_surveys;
+    if ((attempt->ranks.stranded_surveys = stranded ? before + 1 : 0) < STRANDED_SURVEYS)
+        return;
+    tg_run_notice(attempt->run, "a rank has failed, and the others are waiting for it in vain; ending them");
+    attempt->ranks.stranded = true;
+    tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_STRANDED});
 }
 
 static void take_survey(tg_live_attempt *attempt) {
@@ -120,40 +148,64 @@ static void take_survey(tg_live_attempt *attempt) {
         note_progress(attempt, 0);
         finding.sign = TG_SIGN_ADVANCE;
     }
-    if (monitor->survey.silence == monitor->silences)
+    if (monitor->survey.silence == monitor->silences) {
         tg_hang_surveyed(&attempt->run->hang, (monitor->finding = finding).sign);
+        tg_ranks_take_sights(attempt, monitor->survey.sights, monitor->survey.request.sight_count);
+        end_if_stranded(attempt);
+    }
     if (finding.sign >= TG_SIGN_HOLD)
         tg_attempt_feed(attempt,
                         (tg_input){.kind = finding.interactive ? TG_INPUT_PROMPT : TG_INPUT_ACTIVITY});
 }
 
+static int by_rank(const void *one, const void *other) {
+    return ((const tg_rank_sight *)one)->rank - ((const tg_rank_sight *)other)->rank;
+}
+
+/* `rank` is NULL for a process that is none. */
+static void add_to_order(tg_live_attempt *attempt, int64_t pid, const tg_rank_sight *rank) {
+    tg_stacks_order *order = &attempt->monitor.stacks.order;
+    for (int i = 0; i < order->count; i++)
+        if (order->processes[i].pid == pid)
+            return;
+    if (order->count == TG_STACKS_PROCESSES)
+        return;
+    tg_progress progress;
+    if (!tg_pulse_find(&attempt->channel, pid, &progress))
+        progress = (tg_progress){0};
+    TG_FORMAT(order->labels[order->count], "%s",
+              rank                                     ? "rank"
+              : tg_pulse_is_trainer(&progress)         ? "trainer"
+              : progress.role == TG_ROLE_LOADER_WORKER ? "loader worker"
+                                                       : "process");
+    order->processes[order->count] = (tg_stacks_process){.pid = pid,
+                                                         .label = order->labels[order->count],
+                                                         .python = progress.python,
+                                                         .is_rank = rank != NULL,
+                                                         .rank = rank ? rank->rank : 0};
+    order->count++;
+}
+
 static void take_stacks(void *context) {
     tg_live_attempt *attempt = context;
     tg_stacks_order *order = &attempt->monitor.stacks.order;
+    tg_rank_sight *ranks = attempt->monitor.stacks.sights;
     int64_t pids[TG_STACKS_PROCESSES];
-    order->count = tg_tree_list(attempt->tree, pids, TG_STACKS_PROCESSES);
-    for (int i = 0; i < order->count; i++) {
-        tg_progress progress = {0};
-        bool known = tg_pulse_find(&attempt->channel, pids[i], &progress);
-        tg_text label = TG_TEXT(order->labels[i]);
-        if (known && tg_pulse_is_trainer(&progress) && progress.rank >= 0)
-            tg_text_add(&label, "rank %d", progress.rank);
-        else
-            tg_text_add(&label, "%s",
-                        !known                                   ? "process"
-                        : tg_pulse_is_trainer(&progress)         ? "trainer"
-                        : progress.role == TG_ROLE_LOADER_WORKER ? "loader worker"
-                                                                 : "process");
-        order->processes[i] = (tg_stacks_process){.pid = pids[i], .label = order->labels[i]};
-        if (known)
-            order->processes[i].python = progress.python;
-    }
+    int count = tg_tree_list(attempt->tree, pids, TG_STACKS_PROCESSES),
+        rank_count = attempt->monitor.stacks.sight_count;
+    tg_collectives_look(&attempt->channel, ranks, rank_count);
+    qsort(ranks, (size_t)rank_count, sizeof *ranks, by_rank);
+    order->count = 0;
+    for (int i = 0; i < rank_count; i++)
+        add_to_order(attempt, ranks[i].pid, &ranks[i]);
+    for (int i = 0; i < count; i++)
+        add_to_order(attempt, pids[i], NULL);
     tg_stacks_capture(order->processes, (size_t)order->count, order->capture, NULL);
     tg_helper_call(TG_HELPER_STACKS, order, &attempt->monitor.stacks.summary, stacks_deadline,
                    &attempt->run->mailbox.stops, NULL);
     tg_file_remove(order->capture, NULL);
     attempt->monitor.stacks.dumped =
-        attempt->monitor.stacks.before_kill && tg_dump_take_hang(attempt, pids, order->count);
+        attempt->monitor.stacks.before_kill && tg_dump_take_hang(attempt, pids, count);
 }
 
 static void start_stacks(tg_live_attempt *attempt, bool before_kill) {
@@ -162,9 +214,23 @@ static void start_stacks(tg_live_attempt *attempt, bool before_kill) {
     int number = attempt->record->number;
     monitor->stacks.before_kill = before_kill;
     monitor->stacks.silence = monitor->silences;
+    monitor->stacks.sight_count = tg_ranks_to_look_at(attempt, monitor->stacks.sights);
     tg_run_folder_attempt_path(monitor->stacks.order.capture, folder, number, "stacks.raw", NULL);
     tg_run_folder_attempt_path(monitor->stacks.order.path, folder, number, "stacks.txt", NULL);
     tg_task_start(&monitor->stacks.task, &attempt->run->mailbox, take_stacks, attempt);
+}
+
+static void collect_stacks(tg_live_attempt *attempt, bool wait) {
+    tg_monitor *monitor = &attempt->monitor;
+    if (!tg_task_collect(&monitor->stacks.task, wait))
+        return;
+    /* Ranks that time out go on to end their scripts, which counts as progress. */
+    bool timed_out = attempt->ranks.timed_out_after > 0,
+         is_current = monitor->stacks.silence == monitor->silences;
+    if (is_current || timed_out)
+        tg_ranks_take_sights(attempt, monitor->stacks.sights, monitor->stacks.sight_count);
+    if (is_current && !timed_out && !monitor->stacks.before_kill)
+        tg_ranks_tell(attempt);
 }
 
 /* NULL when a kill is allowed. */
@@ -234,7 +300,7 @@ static void judge_silence(tg_live_attempt *attempt, double now) {
     tg_monitor *monitor = &attempt->monitor;
     tg_hang *hang = &attempt->run->hang;
     tg_hang_verdict verdict = tg_hang_tick(hang, now);
-    tg_task_collect(&monitor->stacks.task, false);
+    collect_stacks(attempt, false);
     if (tg_task_collect(&monitor->survey.task, false)) {
         take_survey(attempt);
         if (verdict == TG_HANG_OVERDUE)
@@ -258,13 +324,17 @@ static void judge_silence(tg_live_attempt *attempt, double now) {
     bool wedged = hang->silence - hang->surveyed > tg_hang_limit(hang) + stacks_deadline;
     if (doomed && ((stacks_are_final && idle) || wedged)) {
         end_hang(attempt);
+    } else if (idle && monitor->stacks.wanted) {
+        monitor->stacks.wanted = false;
+        start_stacks(attempt, false);
     } else if (idle && monitor->warn_silence == monitor->silences) {
         monitor->warn_silence = 0;
         start_stacks(attempt, false);
         warn(attempt);
     } else if (idle && doomed) {
         start_stacks(attempt, true);
-    } else if (idle && tg_hang_wants_survey(hang)) {
+    } else if (idle && (tg_hang_wants_survey(hang) || (hang->silence - hang->surveyed >= stranded_seconds &&
+                                                       tg_roster_has_failure(&monitor->pulse.roster)))) {
         start_survey(attempt);
     }
 }
@@ -285,7 +355,7 @@ void tg_monitor_turn(tg_live_attempt *attempt, double now) {
 void tg_monitor_finish(tg_live_attempt *attempt) {
     tg_monitor *monitor = &attempt->monitor;
     tg_task_collect(&monitor->survey.task, true);
-    tg_task_collect(&monitor->stacks.task, true);
+    collect_stacks(attempt, true);
     free(monitor->survey.state);
     read_pulse(attempt, false);
     memcpy(attempt->record->silences, attempt->run->hang.longest_silence, sizeof attempt->record->silences);

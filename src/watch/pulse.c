@@ -1,12 +1,23 @@
 #include "watch/pulse.h"
 
+#include "os/clock.h"
+#include "os/ending.h"
+
 bool tg_pulse_is_trainer(const tg_progress *progress) {
     return progress->role == TG_ROLE_PROCESS &&
            (progress->steps || progress->batches || progress->forwards || progress->phase == TG_PHASE_DATA);
 }
 
+static void note_end(tg_roster *roster, tg_process process, double now) {
+    tg_member *member = tg_roster_find(roster, process.pid);
+    tg_exit exit;
+    if (member)
+        tg_roster_end(roster, member, tg_ending_find(process, &exit) ? &exit : NULL, now);
+}
+
 bool tg_pulse_update(tg_pulse *pulse, tg_channel *channel, bool reap) {
     bool progressed = false;
+    double now = tg_clock_wall();
     pulse->training = pulse->stepping = pulse->exiting = false;
     for (int slot = 0, count = tg_channel_slot_count(channel); slot < count; slot++) {
         /* In this order, so that a process's last progress is read before its slot goes. */
@@ -32,7 +43,9 @@ bool tg_pulse_update(tg_pulse *pulse, tg_channel *channel, bool reap) {
         }
         pulse->seen[slot].pid = progress.process.pid;
         pulse->seen[slot].beats = progress.beats;
+        tg_roster_see(&pulse->roster, &progress, now);
         if (ended) {
+            note_end(&pulse->roster, progress.process, now);
             tg_channel_free_slot(channel, slot);
             continue;
         }
@@ -41,6 +54,10 @@ bool tg_pulse_update(tg_pulse *pulse, tg_channel *channel, bool reap) {
         pulse->exiting |= progress.phase == TG_PHASE_EXIT;
     }
     pulse->exiting &= !pulse->training;
+    if (progressed && pulse->roster.world_size > 1) {
+        pulse->phase = tg_roster_phase(&pulse->roster, pulse->phase);
+        pulse->failing &= pulse->phase == TG_PHASE_EXIT;
+    }
     return progressed;
 }
 

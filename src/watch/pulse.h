@@ -1,7 +1,7 @@
 /* The job's progress as a whole, from its processes' slots. */
 #pragma once
 
-#include "channel/channel.h"
+#include "watch/roster.h"
 
 /* Zero it to start. */
 typedef struct {
@@ -18,6 +18,7 @@ typedef struct {
         int64_t pid;
         uint64_t beats;
     } seen[TG_CHANNEL_SLOTS];
+    tg_roster roster;
 } tg_pulse;
 
 /* A process that trains or evaluates. A loader worker's activity alone is not progress. */

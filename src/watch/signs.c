@@ -12,6 +12,8 @@ typedef struct {
     tg_finding finding;
     tg_phase phase;
     double limit_given;
+    const tg_observation *rank; /* the one to read, with what it has started; NULL for the whole job */
+    bool ignores_work, ignores_waits;
 } reading;
 
 static void note(reading *state, tg_sign sign, const char *why) {
@@ -74,6 +76,8 @@ static void read_wait(reading *state, const tg_thread_activity *thread) {
 static void read_work(reading *state, const tg_observation *process) {
     if (process->stack_advanced || process->io_advanced)
         note(state, TG_SIGN_ADVANCE, NULL);
+    if (state->ignores_work)
+        return;
     /* Between steps a script may compute anything for any time. Inside one, or against a limit that the user
      * set, a loop that counts as it spins is as likely. */
     if (process->busy == TG_BUSY_COMPUTING)
@@ -83,10 +87,17 @@ static void read_work(reading *state, const tg_observation *process) {
         note(state, TG_SIGN_DOUBT, "it is using the CPU");
 }
 
-tg_finding tg_signs_read(const tg_observation *processes, int count, tg_phase phase, double limit_given) {
-    reading state = {.phase = phase, .limit_given = limit_given};
+static bool is_read(const reading *state, const tg_observation *process) {
+    return !state->rank || process == state->rank ||
+           (process->rank == state->rank->rank && process->part != TG_PART_TRAINER);
+}
+
+static tg_finding read_processes(reading state, const tg_observation *processes, int count) {
+    tg_phase phase = state.phase;
     bool compiling = false, awaits_child = false, anyone_busy = false, trainer_waits = false;
     for (const tg_observation *process = processes; process < processes + count; process++) {
+        if (!is_read(&state, process))
+            continue;
         state.finding.awaits_gpu |= process->busy == TG_BUSY_GPU_WAIT;
         anyone_busy |= process->busy != TG_BUSY_NO;
         state.finding.interactive |=
@@ -109,7 +120,7 @@ tg_finding tg_signs_read(const tg_observation *processes, int count, tg_phase ph
     /* Loggers and monitors sleep, poll and write all day, so a process other than the trainer counts only
      * while the trainer could be waiting for it. */
     for (const tg_observation *process = processes; process < processes + count; process++) {
-        if (process->stopped)
+        if (process->stopped || !is_read(&state, process) || (state.ignores_work && process != state.rank))
             continue;
         bool awaited = process->part == TG_PART_TRAINER ||
                        (process->part == TG_PART_WORKER && phase == TG_PHASE_DATA && trainer_waits) ||
@@ -118,12 +129,46 @@ tg_finding tg_signs_read(const tg_observation *processes, int count, tg_phase ph
             (process->busy == TG_BUSY_COMPUTING || process->busy == TG_BUSY_UNKNOWN))
             note(&state, awaited || !is_inside_step(&state) ? TG_SIGN_HOLD : TG_SIGN_DOUBT,
                  "a process that it started is busy");
-        if (awaited) {
+        if (awaited)
             read_work(&state, process);
+        if (awaited && !state.ignores_waits) {
             read_wait(&state, &process->thread);
             if (process->thread_awaits_world)
                 note(&state, TG_SIGN_DOUBT, "it is waiting for one of its threads");
         }
     }
     return state.finding;
+}
+
+tg_finding tg_signs_read(const tg_observation *processes, int count, tg_phase phase, double limit_given) {
+    return read_processes((reading){.phase = phase, .limit_given = limit_given}, processes, count);
+}
+
+tg_finding tg_signs_read_ranks(const tg_observation *processes, int count, int known, int world_size,
+                               double limit_given) {
+    int waiting = 0;
+    for (const tg_observation *process = processes; process < processes + count; process++)
+        waiting += process->awaits_ranks;
+    /* If all of them wait, it may be for a collective that is simply large. */
+    bool one_is_absent = waiting < known;
+    reading all = {0};
+    for (const tg_observation *process = processes; process < processes + count; process++) {
+        if (process->traced)
+            note(&all, TG_SIGN_HOLD, "a debugger or tracer is attached");
+        if (process->part != TG_PART_TRAINER)
+            continue;
+        bool is_idle = process->awaits_ranks && one_is_absent;
+        tg_finding finding = read_processes((reading){.phase = process->phase,
+                                                      .limit_given = limit_given,
+                                                      .rank = process,
+                                                      .ignores_work = is_idle,
+                                                      .ignores_waits = is_idle || process->in_collective},
+                                            processes, count);
+        note(&all, finding.sign, finding.why);
+        all.finding.awaits_gpu |= finding.awaits_gpu && !is_idle;
+        all.finding.interactive |= finding.interactive;
+    }
+    if (!one_is_absent && known < world_size)
+        note(&all, TG_SIGN_DOUBT, "it is waiting for ranks that we cannot see");
+    return all.finding;
 }

@@ -31,6 +31,11 @@ typedef struct {
     /* It waits for its own threads, and one of those for a child or a pipe; or for a network, a disk or time.
      */
     bool thread_awaits_child, thread_awaits_world;
+    /* Only in a job with several ranks. What a rank has started has its number too. */
+    int32_t rank;
+    tg_phase phase;
+    bool awaits_ranks;  /* as far as we can tell */
+    bool in_collective; /* and is inside the very call, so that it can do nothing else */
 } tg_observation;
 
 typedef struct {
@@ -42,3 +47,7 @@ typedef struct {
 
 /* `limit_given` is the user's --hang-after, or 0. */
 tg_finding tg_signs_read(const tg_observation *processes, int count, tg_phase phase, double limit_given);
+/* Reads each rank by its own phase. One that waits for the others may spin or poll, and that is no sign of
+ * health. `known` is how many ranks this machine has or had. */
+tg_finding tg_signs_read_ranks(const tg_observation *processes, int count, int known, int world_size,
+                               double limit_given);

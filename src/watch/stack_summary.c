@@ -8,7 +8,7 @@
 
 static bool is_installed(const char *file) {
     static const char *const marks[] = {"site-packages", "dist-packages", "/lib/python3", "/lib64/python3",
-                                        "\\Lib\\",       "\\lib\\",       "<frozen "};
+                                        "\\Lib\\",       "\\lib\\",       "<frozen ",     "/lib/trainguard/"};
     for (size_t i = 0; i < TG_COUNT(marks); i++)
         if (strstr(file, marks[i]))
             return true;
@@ -43,15 +43,23 @@ void tg_stack_summary_write(const tg_stacks_process *processes, const tg_whereab
                             tg_text *summary) {
     for (size_t i = 0; i < count; i++) {
         size_t earlier = 0, later = 0;
-        for (size_t other = 0; other < count; other++)
-            if (other != i && are_alike(processes, where, i, other))
-                ++*(other < i ? &earlier : &later);
+        tg_rank_list ranks = {0};
+        for (size_t other = 0; other < count && !earlier; other++) {
+            if (!are_alike(processes, where, i, other))
+                continue;
+            earlier += other < i;
+            later += other > i;
+            tg_rank_list_add(&ranks, processes[other].rank);
+        }
         if (earlier)
             continue;
         char buffer[512];
         tg_text line = TG_TEXT(buffer);
-        tg_text_add(&line, "%s %lld", processes[i].label, (long long)processes[i].pid);
-        if (later)
+        if (processes[i].is_rank)
+            tg_text_add(&line, "%s", tg_rank_list_text(&ranks));
+        else
+            tg_text_add(&line, "%s %lld", processes[i].label, (long long)processes[i].pid);
+        if (later && !processes[i].is_rank)
             tg_text_add(&line, " and %zu more", later);
         tg_text_add(&line, ": %s%s", where[i].text, where[i].in_gpu_driver ? TG_STUCK_IN_GPU_DRIVER : "");
         tg_text_join_lines(buffer);

@@ -1,4 +1,4 @@
-/* One line on where each process's main thread is. For stacks.c alone. */
+/* One line on where each process's main thread is. For this folder alone. */
 #pragma once
 
 #include "base/text.h"
@@ -7,6 +7,7 @@
 typedef struct {
     char text[400]; /* "waiting for a lock at queue.py:171 in get, from train.py:41 in main"; not cleaned */
     bool has_place, in_gpu_driver;
+    uint64_t threads; /* of a rank: a hash of all its Python stacks */
 } tg_whereabouts;
 
 void tg_stack_summary_find(const tg_stacks_process *process, tg_whereabouts *where);

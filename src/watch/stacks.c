@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/ranks.h"
 #include "os/gpu_code.h"
 #include "os/memory.h"
 #include "watch/stack_capture.h"
@@ -22,7 +23,10 @@ static bool write_heading(tg_listing *listing, const tg_stacks_process *process)
     bool alive = tg_process_identify(process->pid, &identity);
     tg_inspect_command(process->pid, command, sizeof command);
     tg_text_join_lines(command);
-    tg_listing_line(listing, "\n%s %lld: %s", process->label, (long long)process->pid,
+    tg_figure rank = {""};
+    if (process->is_rank)
+        TG_FORMAT(rank.text, " %d, process", (int)process->rank);
+    tg_listing_line(listing, "\n%s%s %lld: %s", process->label, rank.text, (long long)process->pid,
                     alive ? command : "it has ended");
     return alive;
 }
@@ -73,6 +77,33 @@ static void write_python(tg_listing *listing, const tg_stacks_process *process) 
         tg_listing_line(listing, "  none: no thread is in Python code");
     end_python_thread(&pass);
     tg_listing_write_threads(listing);
+}
+
+static bool hash_frame(void *context, const tg_python_frame *frame) {
+    uint64_t *hash = context;
+    *hash = tg_text_hash(hash_text(*hash, frame->file), &frame->line, sizeof frame->line);
+    return true;
+}
+
+/* Ranks whose threads are all in the same places are written once. */
+static void write_all_python(tg_listing *listing, const tg_stacks_process *processes, tg_whereabouts *where,
+                             size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (processes[i].is_rank && where[i].has_place)
+            tg_python_walk(processes[i].pid, &processes[i].python, hash_frame, &where[i].threads);
+    for (size_t i = 0; i < count; i++) {
+        tg_rank_list group = {0};
+        bool is_written = false;
+        for (size_t other = 0; where[i].threads && other < count; other++)
+            if (where[other].threads == where[i].threads) {
+                is_written |= other < i;
+                tg_rank_list_add(&group, processes[other].rank);
+            }
+        if (group.count > 1 && !is_written)
+            tg_listing_line(listing, "\n%s are alike. The first of them:", tg_rank_list_text(&group));
+        if (!is_written)
+            write_python(listing, &processes[i]);
+    }
 }
 
 /* Native stacks. */
@@ -195,8 +226,7 @@ bool tg_stacks_write(const tg_stacks_process *processes, size_t count, const cha
     tg_listing_line(listing, "== Summary ==\n\n%s", summary);
 
     tg_listing_line(listing, "\n== Python stacks, innermost call first ==");
-    for (size_t i = 0; i < count; i++)
-        write_python(listing, &processes[i]);
+    write_all_python(listing, processes, where, count);
     tg_listing_line(listing, "\n== Native stacks, innermost call first ==");
     for (size_t i = 0; i < count; i++)
         write_native(listing, &processes[i], capture, &where[i]);

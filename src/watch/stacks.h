@@ -20,6 +20,8 @@ typedef struct {
     int64_t pid;
     const char *label; /* "trainer", "loader worker" */
     tg_python_root python;
+    bool is_rank; /* list those first, in rising order */
+    int32_t rank;
 } tg_stacks_process;
 
 /* Saves each thread's registers and raw stack in the file `capture`, for this build's tg_stacks_write alone.

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "os/clock.h"
+#include "watch/collectives.h"
 #include "watch/pulse.h"
 
 enum {
@@ -21,12 +22,14 @@ static const double bulk_rate = 128 << 10; /* bytes a second: more than a logger
 typedef struct {
     tg_process_activity activity;
     uint64_t thread_io;
+    int64_t our_thread;
     bool was_busy, was_bulky;
     uint64_t states[WINDOW]; /* from the newest glimpses */
 } record;
 
 struct tg_survey {
     double time;
+    uint32_t questions[2]; /* to the flight recorders, by the last two surveys of this silence */
     int count;
     record records[TG_SURVEY_PROCESSES], earlier[TG_SURVEY_PROCESSES];
     tg_observation observations[TG_SURVEY_PROCESSES];
@@ -71,6 +74,7 @@ typedef struct {
     tg_observation *observation;
     int64_t thread;
     uint64_t hash;
+    tg_call call;
     bool joins; /* that thread waits in Python's threading module */
     int other_count;
     int64_t others[OTHER_THREADS];
@@ -89,6 +93,8 @@ static bool read_frame(void *context, const tg_python_frame *frame) {
             strstr(file, prompts[i].file) && strcmp(frame->function, prompts[i].function) == 0;
     tg_wait *wait = &walk->observation->thread.wait;
     bool is_observed = walk->thread ? frame->thread == walk->thread : frame->is_main;
+    if (is_observed && frame->depth == 0)
+        walk->call = tg_collectives_read_frame(frame);
     for (size_t i = 0; is_observed && i < TG_COUNT(indirect_waits); i++)
         if ((*wait == TG_WAIT_LOCK || *wait == TG_WAIT_TIMED_LOCK) && strstr(file, indirect_waits[i].file) &&
             strcmp(frame->function, indirect_waits[i].function) == 0)
@@ -143,37 +149,47 @@ static const record *find_earlier(const tg_survey *survey, int count, tg_process
     return NULL;
 }
 
+static tg_rank_sight *find_sight(const tg_survey_request *request, int64_t pid) {
+    for (int i = 0; i < request->sight_count; i++)
+        if (request->sights[i].pid == pid)
+            return &request->sights[i];
+    return NULL;
+}
+
 /* The tree lists parents first. */
-static tg_part find_part(const tg_survey *survey, int index, const tg_progress *progress, bool has_trainer) {
-    if (progress->role == TG_ROLE_LOADER_WORKER)
-        return TG_PART_WORKER;
-    if (!has_trainer || tg_pulse_is_trainer(progress))
-        return TG_PART_TRAINER;
-    for (int i = 0; i < index; i++) {
-        if (survey->records[i].activity.process.pid != survey->records[index].activity.parent)
-            continue;
-        tg_part parent = survey->observations[i].part;
-        return parent == TG_PART_TRAINER ? TG_PART_CHILD : parent;
-    }
-    return TG_PART_OTHER;
+static void find_part(tg_survey *survey, int index, const tg_progress *progress, bool is_trainer) {
+    tg_observation *seen = &survey->observations[index];
+    const tg_observation *parent = NULL;
+    for (int i = 0; i < index; i++)
+        if (survey->records[i].activity.process.pid == survey->records[index].activity.parent)
+            parent = &survey->observations[i];
+    seen->part = progress->role == TG_ROLE_LOADER_WORKER ? TG_PART_WORKER
+                 : is_trainer                            ? TG_PART_TRAINER
+                 : !parent                               ? TG_PART_OTHER
+                 : parent->part == TG_PART_TRAINER       ? TG_PART_CHILD
+                                                         : parent->part;
+    seen->rank = is_trainer ? progress->rank : parent ? parent->rank : TG_NO_RANK;
+    seen->phase = (tg_phase)progress->phase;
 }
 
 typedef struct {
     int64_t pid;
     bool found;
+    int64_t ours; /* it wakes 200 times a second while it waits for the GIL */
 } thread_search;
 
 static bool find_running(void *context, int64_t thread) {
     thread_search *search = context;
     tg_thread_activity activity;
-    search->found = tg_inspect_thread(search->pid, thread, &activity) && activity.wait == TG_WAIT_RUNNING;
+    search->found = thread != search->ours && tg_inspect_thread(search->pid, thread, &activity) &&
+                    activity.wait == TG_WAIT_RUNNING;
     return !search->found;
 }
 
 /* On a swamped machine a busy process gets little of the CPU, but it is always ready to run. */
 static bool is_busy(const record *now, const record *old, double elapsed) {
     double used = now->activity.cpu_seconds - old->activity.cpu_seconds;
-    thread_search search = {now->activity.process.pid, used >= busy_share * elapsed};
+    thread_search search = {now->activity.process.pid, used >= busy_share * elapsed, now->our_thread};
     if (!search.found && (used > 0 || old->was_busy))
         tg_inspect_threads(search.pid, find_running, &search);
     return search.found;
@@ -205,15 +221,18 @@ static void compare(record *now, const record *old, double elapsed, tg_observati
 tg_finding tg_survey_take(tg_survey *survey, const tg_survey_request *request) {
     int earlier_count = request->new_silence ? 0 : survey->count;
     memcpy(survey->earlier, survey->records, (size_t)earlier_count * sizeof(record));
-    if (request->new_silence)
+    if (request->new_silence) {
         memset(survey->stacks, 0, sizeof survey->stacks);
+        memset(survey->questions, 0, sizeof survey->questions);
+    }
     double now = tg_clock_now(), elapsed = now - survey->time;
     survey->time = now;
 
     int64_t pids[TG_SURVEY_PROCESSES];
     int listed = tg_tree_list(request->tree, pids, TG_SURVEY_PROCESSES), glimpsed = 0;
     tg_progress progress;
-    bool has_trainer = false;
+    /* Once all the ranks are known, their launcher's idling counts for nothing. */
+    bool has_trainer = request->sight_count > 0 && request->known_ranks >= request->world_size;
     for (int i = 0; i < listed && !has_trainer; i++)
         has_trainer = tg_pulse_find(request->channel, pids[i], &progress) && tg_pulse_is_trainer(&progress);
 
@@ -225,7 +244,9 @@ tg_finding tg_survey_take(tg_survey *survey, const tg_survey_request *request) {
             continue;
         if (!tg_pulse_find(request->channel, pids[i], &progress))
             memset(&progress, 0, sizeof progress);
-        seen->part = find_part(survey, survey->count++, &progress, has_trainer);
+        tg_rank_sight *sight = find_sight(request, pids[i]);
+        find_part(survey, survey->count++, &progress,
+                  !has_trainer || sight || tg_pulse_is_trainer(&progress));
         seen->stopped = process->activity.stopped;
         seen->traced = process->activity.traced;
         if (seen->part == TG_PART_OTHER)
@@ -233,6 +254,7 @@ tg_finding tg_survey_take(tg_survey *survey, const tg_survey_request *request) {
         if (!tg_inspect_thread(pids[i], progress.thread, &seen->thread))
             tg_inspect_thread(pids[i], progress.thread = 0, &seen->thread);
         process->thread_io = seen->thread.io_bytes;
+        process->our_thread = progress.recorder.thread;
 
         const record *old = find_earlier(survey, earlier_count, process->activity.process);
         if (old)
@@ -251,6 +273,19 @@ tg_finding tg_survey_take(tg_survey *survey, const tg_survey_request *request) {
             if (walk.joins)
                 look_at_other_threads(pids[i], &walk);
         }
+        if (sight) {
+            sight->waiting = seen->awaits_ranks =
+                tg_collectives_is_waiting(&progress, survey->questions[0], walk.call, seen->thread.wait,
+                                          seen->busy == TG_BUSY_GPU_WAIT);
+            seen->in_collective = sight->waiting && walk.call == TG_CALL_COLLECTIVE;
+        }
     }
-    return tg_signs_read(survey->observations, survey->count, request->phase, request->limit_given);
+    if (!request->sight_count)
+        return tg_signs_read(survey->observations, survey->count, request->phase, request->limit_given);
+    /* The next survey reads the answers. */
+    uint32_t question = tg_collectives_ask(request->channel->block, false);
+    survey->questions[0] = survey->questions[1] ? survey->questions[1] : question;
+    survey->questions[1] = question;
+    return tg_signs_read_ranks(survey->observations, survey->count, request->known_ranks, request->world_size,
+                               request->limit_given);
 }

@@ -2,8 +2,8 @@
  * driver, so run it off the event loop; one thread at a time. */
 #pragma once
 
-#include "channel/channel.h"
 #include "os/tree.h"
+#include "watch/roster.h"
 #include "watch/signs.h"
 
 enum { TG_SURVEY_PROCESSES = 512 };
@@ -17,6 +17,10 @@ typedef struct {
     double limit_given;
     bool new_silence; /* forget the earlier looks */
     bool closely;     /* pause busy threads for an instant, to tell a spin from work */
+    /* The living ranks of a job with several. The survey fills in whether each is waiting. */
+    tg_rank_sight *sights;
+    int sight_count, known_ranks;
+    int world_size; /* less those that another supervisor watches */
 } tg_survey_request;
 
 /* NULL when memory has run out. Release it with free. */

@@ -1,7 +1,7 @@
 """A tiny DDP job on gloo, with its own checkpoint. It knows nothing of trainguard.
 
     torchrun --nproc-per-node 2 ranked.py OUT [--steps 40] [--pause SECONDS] [--resume PATH]
-    python ranked.py OUT --spawn 2
+    python ranked.py OUT --spawn 2 [--fork]
 
 Rank 0 saves OUT/last.pt every 10 steps, and prints the final weights. Each rank logs its steps in
 OUT/rank-N/steps.log. FAULTS_N gives rank N's faults, as FAULTS does in faults.py: FAULTS_1="segfault@15".
@@ -11,6 +11,7 @@ import argparse
 import datetime
 import hashlib
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -22,6 +23,7 @@ import faults
 
 faults.KINDS["exit"] = lambda: os._exit(3)
 faults.KINDS["barrier"] = dist.barrier  # that no other rank enters
+faults.KINDS["leave"] = sys.exit
 
 
 def train(spawned_rank, arguments):
@@ -79,10 +81,14 @@ if __name__ == "__main__":
     parser.add_argument("--pause", type=float, default=0, help="seconds after each step")
     parser.add_argument("--timeout", type=float, help="of a collective, in seconds")
     parser.add_argument("--spawn", type=int, help="start this many ranks with torch.multiprocessing")
+    parser.add_argument("--fork", action="store_true", help="fork them, which imports PyTorch only once")
     parser.add_argument("--resume", type=Path)
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
-    if arguments.spawn:
+    if arguments.fork:
+        torch.optim.SGD([torch.zeros(1)])  # for what it imports
+        torch.multiprocessing.start_processes(train, (arguments,), arguments.spawn, start_method="fork")
+    elif arguments.spawn:
         torch.multiprocessing.spawn(train, (arguments,), arguments.spawn)
     else:
         train(None, arguments)

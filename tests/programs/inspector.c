@@ -85,7 +85,7 @@ static bool run(const char *mode, int64_t pid, const tg_python_root *root, int n
 }
 
 static bool take_stacks(const char *capture, const char *path, int count, char **names) {
-    tg_stacks_process processes[32];
+    tg_stacks_process processes[32] = {0};
     if (count > (int)TG_COUNT(processes))
         return false;
     for (int i = 0; i < count; i++) {

@@ -38,14 +38,15 @@ bool tg_procfs_read_status(int64_t pid, int64_t thread, tg_procfs_status *status
     TG_FORMAT(status->name, "%.*s", (int)(at - name - 1), name + 1);
     status->state = at[2];
     at += 3;
-    uint64_t field[40] = {0};
-    for (size_t i = 4; i < TG_COUNT(field); i++)
+    uint64_t field[53] = {0};
+    for (size_t i = 4; i < (status->state == 'Z' ? TG_COUNT(field) : 40); i++)
         field[i] = strtoull(at, &at, 10);
     status->parent = (int64_t)field[4];
     status->cpu_ticks = field[14] + field[15] + field[16] + field[17];
     status->threads = (int)field[20];
     status->start = field[22];
     status->core = (int)field[39];
+    status->wait_status = (int)field[52];
     return true;
 }
 

@@ -14,7 +14,8 @@ typedef struct {
     int threads;
     uint64_t cpu_ticks; /* its own and its reaped children's */
     uint64_t start;
-    int core; /* where it last ran */
+    int core;        /* where it last ran */
+    int wait_status; /* of a zombie */
 } tg_procfs_status;
 
 /* Reads a small file whole, as text. */
