@@ -68,9 +68,10 @@ typedef struct {
     tg_resume resume;
     char resume_detail[400];
 
-    /* With several nodes: the one whose outcome this is, and so the one blamed for a failure. */
+    /* With several nodes: the one whose outcome this is, and whose folder has its evidence. */
     int32_t node;
     char host[TG_HOST_MAX]; /* empty on one machine, and until the nodes have agreed */
+    bool node_blamed;       /* the failure began there; else no node stands out */
     bool node_lost;         /* it went down, so the outcome is only what another saw */
 
     tg_ranks ranks;

@@ -11,6 +11,8 @@ typedef struct {
     int count;         /* of nodes; 0 on one machine */
     int number;        /* or TG_ANY_NODE, for the first that is free */
     bool by_scheduler; /* only srun's tasks say that there are several */
+    bool own_seat;     /* without a number, be only a node that this machine has been */
+    bool take_over;    /* the user knows that the machine which was this node is gone */
 } tg_placement;
 
 typedef enum {

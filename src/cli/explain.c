@@ -98,6 +98,14 @@ static void explain_attempt(const tg_history *history, const tg_attempt *attempt
 
     if (attempt->has_verdict) {
         result->verdict = attempt->verdict;
+    } else if (attempt->node_lost) {
+        char words[160];
+        TG_FORMAT(words, "node %d (%s) went silent in mid-attempt", attempt->node, attempt->host);
+        add_unrecorded(&result->verdict, words,
+                       "trainguard went down with the job there: a power cut, a reboot, or a kill of both");
+        TG_FORMAT(result->verdict.next_steps[result->verdict.next_step_count], "%s",
+                  "On that machine: `sudo journalctl --since yesterday | trainguard explain -`");
+        result->verdict.next_step_count++;
     } else if (outcome->ended == TG_ENDED_CRASH) {
         add_unrecorded(&result->verdict, attempt == tg_history_last(history) ? history->reason : "no output",
                        "the command could not be started");
@@ -108,7 +116,9 @@ static void explain_attempt(const tg_history *history, const tg_attempt *attempt
                   "Look for a kill or a reboot: `sudo journalctl --since yesterday | trainguard explain -`");
         result->verdict.next_step_count++;
     } else {
-        tg_diagnosis_review(result->run, attempt, &result->verdict);
+        char folder[TG_PATH_MAX] = "";
+        tg_run_folder_node_path(folder, result->run, attempt->node, NULL);
+        tg_diagnosis_review(folder, attempt, &result->verdict);
     }
 }
 

@@ -10,13 +10,21 @@ static int resume(char **arguments) {
     tg_run_folder folder = TG_NO_RUN_FOLDER;
     char path[TG_PATH_MAX];
     tg_error error;
+    tg_placement placement;
     int code = TG_EXIT_OWN_FAILURE;
     /* Reading first, since taking would make a run folder of any path. */
-    bool ok = tg_run_folder_choose(path, arguments[0], &error) && tg_run_folder_read(path, &seen, &error) &&
-              tg_supervision_take(&folder, path, &history, &error);
-    if (ok && history.state == TG_RUN_FINISHED) {
+    bool ok = tg_run_folder_choose(path, arguments[0], &error) && tg_run_folder_read(path, &seen, &error);
+    int nodes = seen.settings.node_count;
+    ok = ok && (seen.state == TG_RUN_FINISHED ||
+                (tg_supervision_place(&placement, NULL, nodes ? nodes : 1, &error) &&
+                 tg_supervision_take(&folder, path, &placement, &history, &error)));
+    if (ok && (seen.state == TG_RUN_FINISHED || history.state == TG_RUN_FINISHED)) {
         tg_cli_say("the run in %s has finished; there is nothing to resume", path);
         code = 0;
+    } else if (ok && !history.settings.command) {
+        tg_cli_say("node %d has never run, so we do not know its command. Give it:\n"
+                   "  trainguard run --dir %s -- COMMAND...",
+                   folder.node, path);
     } else if (ok && history.settings.command_has_secret) {
         tg_cli_say("this run's command holds a password or a token, which we do not store. Give it again:\n"
                    "  trainguard run --dir %s -- COMMAND...",

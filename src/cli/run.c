@@ -18,7 +18,12 @@ static bool same_words(char *const *one, char *const *other) {
 /* Takes over the command, the working folder and the variables of `now`, if the folder's run may go on. */
 static bool adopt(tg_history *history, tg_settings *now, const char *path, tg_error *error) {
     tg_settings *stored = &history->settings;
-    if (stored->command && !same_words(stored->command, now->command)) {
+    /* A node that came with the wrong command has made no attempt, and may come again with the right one. */
+    bool is_same = !stored->command ||
+                   (stored->node_count
+                        ? !history->attempt_count || tg_placement_same_command(stored->command, now->command)
+                        : same_words(stored->command, now->command));
+    if (!is_same) {
         char command[600];
         tg_text text = TG_TEXT(command);
         tg_words_quote(&text, stored->command);
@@ -71,6 +76,21 @@ static bool is_over(const tg_history *history, const tg_settings *now, const cha
     return true;
 }
 
+static bool choose_folder(char *out, const tg_settings *now, const tg_placement *placement, tg_error *error) {
+    if (!tg_slurm_folder_choose(out, now->command, placement, error))
+        return false;
+    if (out[0])
+        return true;
+    if (placement->count)
+        return tg_fail(
+            error, TG_ERROR_OTHER,
+            "this job runs on %d nodes, which meet in one run folder. Give every node the same --dir, on "
+            "a file system that they share; or --nodes 1, to supervise this machine alone",
+            placement->count);
+    mention_unfinished(now);
+    return tg_run_folder_make(out, error);
+}
+
 static int run(char **arguments) {
     if (!tg_supervision_parse(&tg_command_run, arguments))
         tg_cli_usage_error(&tg_command_run, "run needs a command, as in: trainguard run -- python train.py");
@@ -84,13 +104,11 @@ static int run(char **arguments) {
     const char *path = tg_supervision.folder ? tg_supervision.folder : made;
     tg_error error;
     int code = TG_EXIT_OWN_FAILURE;
-    bool ok = tg_environment_record(&now, arguments, tg_supervision.variables, &error);
-    ok = ok &&
-         (tg_supervision.folder || tg_slurm_folder_choose(made, now.command, &(tg_placement){0}, &error));
-    if (ok && !tg_supervision.folder && !made[0])
-        mention_unfinished(&now);
-    ok = ok && (tg_supervision.folder || made[0] || tg_run_folder_make(made, &error)) &&
-         tg_supervision_take(&folder, path, &history, &error);
+    tg_placement placement;
+    bool ok = tg_environment_record(&now, arguments, tg_supervision.variables, &error) &&
+              tg_supervision_place(&placement, arguments, 0, &error) &&
+              (tg_supervision.folder || choose_folder(made, &now, &placement, &error)) &&
+              tg_supervision_take(&folder, path, &placement, &history, &error);
     if (ok && is_over(&history, &now, path))
         code = history.state == TG_RUN_FINISHED ? 0 : (int)history.exit_code;
     else if (ok && adopt(&history, &now, path, &error) &&

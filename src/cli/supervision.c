@@ -1,11 +1,13 @@
 #include "cli/supervision.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/secrets.h"
 #include "base/words.h"
 #include "report/run.h"
 #include "rules/remedies.h"
+#include "supervise/placement.h"
 #include "supervise/stop.h"
 #include "supervise/supervise.h"
 
@@ -78,6 +80,8 @@ int tg_supervision_parse(const tg_command *command, char **arguments) {
     int operands = tg_cli_parse(command, arguments);
     check_snapshot_options(command, options);
     check_remedies(command, options);
+    if (options->nodes == 0)
+        tg_cli_usage_error(command, "--nodes takes 1 or more");
     if (options->keep == 0)
         tg_cli_usage_error(command, "--keep takes 1 or more");
     if (options->keep_gigabytes > 1e9 || options->log_megabytes > 1e9)
@@ -158,9 +162,22 @@ bool tg_supervision_apply(const tg_supervision_options *options, tg_settings *se
            set_paths(&settings->watches, options->watches, error);
 }
 
-bool tg_supervision_take(tg_run_folder *folder, const char *path, tg_history *history, tg_error *error) {
+static const char *look_up(const char *name) {
+    return getenv(name);
+}
+
+bool tg_supervision_place(tg_placement *placement, char *const *command, int count, tg_error *error) {
+    *placement = (tg_placement){.count = tg_supervision.nodes > 0 ? tg_supervision.nodes : count,
+                                .number = tg_supervision.node,
+                                .own_seat = !command,
+                                .take_over = tg_supervision.take_over};
+    return tg_placement_find(placement, command, look_up, error);
+}
+
+bool tg_supervision_take(tg_run_folder *folder, const char *path, const tg_placement *placement,
+                         tg_history *history, tg_error *error) {
     tg_stop_pass_over_earlier(path);
-    return tg_run_folder_take(folder, path, history, error);
+    return tg_run_folder_join(folder, path, placement, history, error);
 }
 
 static void announce(void *shown, const tg_history *history, tg_record_kind kind) {

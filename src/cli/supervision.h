@@ -16,6 +16,8 @@ typedef struct {
     double snapshot_percent, snapshot_gigabytes, snapshot_write;
     int snapshot_every;
     bool no_snapshots;
+    int nodes, node;
+    bool take_over;
 } tg_supervision_options;
 
 extern tg_supervision_options tg_supervision;
@@ -29,7 +31,11 @@ int tg_supervision_parse(const tg_command *command, char **arguments);
 void tg_supervision_check_preset(const tg_command *command, const char *option, const char *word);
 /* Puts the options that were given over a run's settings, and defaults where it has none. */
 bool tg_supervision_apply(const tg_supervision_options *options, tg_settings *settings, tg_error *error);
-/* As tg_run_folder_take, for a run that `trainguard stop` can then reach. */
-bool tg_supervision_take(tg_run_folder *folder, const char *path, tg_history *history, tg_error *error);
+/* Which node this is, by the options, the scheduler, and the command if that is not NULL. A `count` above 0
+ * is that of the run's nodes. */
+bool tg_supervision_place(tg_placement *placement, char *const *command, int count, tg_error *error);
+/* As tg_run_folder_join, for a run that `trainguard stop` can then reach. */
+bool tg_supervision_take(tg_run_folder *folder, const char *path, const tg_placement *placement,
+                         tg_history *history, tg_error *error);
 /* `shown` is the run folder as the user would type it. Returns the exit code. */
 int tg_supervision_run(tg_run_folder *folder, const char *shown, tg_history *history, char *const *command);

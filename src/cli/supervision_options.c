@@ -4,8 +4,13 @@
 
 enum { SNAPSHOT_PACE = 1 };
 
-tg_supervision_options tg_supervision = {
-    .max_restarts = -1, .remedies = -1, .standby = -1, .keep = -1, .snapshot_every = -1};
+tg_supervision_options tg_supervision = {.max_restarts = -1,
+                                         .remedies = -1,
+                                         .standby = -1,
+                                         .keep = -1,
+                                         .snapshot_every = -1,
+                                         .nodes = -1,
+                                         .node = TG_ANY_NODE};
 
 static const char *remedy_name(int number) {
     const tg_remedy_book *book = tg_remedy_all();
@@ -91,7 +96,7 @@ const tg_option tg_supervision_table[] = {
     {.name = "--wait-limit",
      .value = "SECONDS",
      .positive = &tg_supervision.wait_limit,
-     .help = "how long a remedy may wait for a GPU or for room on the disk"},
+     .help = "how long to wait for a GPU, for room on the disk, or for a node"},
     {.name = "--no-checks",
      .flag = &tg_supervision.no_checks,
      .help = "no look at the machine first, and no test of a suspect part"},
@@ -127,6 +132,22 @@ const tg_option tg_supervision_table[] = {
      .positive = &tg_supervision.snapshot_gigabytes,
      .help = "the memory that they may use",
      .usual = "half of what is left"},
+
+    {.heading = "Several machines",
+     .name = "--nodes",
+     .value = "N",
+     .count = &tg_supervision.nodes,
+     .help = "how many nodes share the run folder, each with a trainguard of its own; 1 runs alone",
+     .usual = "as torchrun, accelerate or srun is told"},
+    {.name = "--node",
+     .value = "N",
+     .count = &tg_supervision.node,
+     .help = "which of them this is, from 0",
+     .usual = "the same, or the first that is free"},
+    {.name = "--take-over",
+     .flag = &tg_supervision.take_over,
+     .help = "replace a node whose machine went silent. Only if you know that its job is gone",
+     .flag_only = true},
 
     {.heading = "Disk",
      .name = "--keep",

@@ -1,38 +1,11 @@
 /* One table per record says which fields it carries, and serves both for writing and for reading. */
 #include "journal/record.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/verdict_json.h"
-#include "base/words.h"
+#include "journal/fields.h"
 #include "journal/ranks.h"
-
-typedef enum { FLAG, INT32, INT64, STEP, HEX, REAL, TEXT, WORDS, CHOICE } field_type;
-
-typedef struct {
-    const char *name;
-    field_type type;
-    size_t offset, size;
-    const char *(*choice)(int value); /* a CHOICE's names; NULL past the last */
-} record_field;
-
-#define FIELD(owner, name, type, member)                                                                     \
-    { name, type, offsetof(owner, member), sizeof(((owner *)0)->member), NULL }
-#define CHOOSE(owner, name, member, names)                                                                   \
-    { name, CHOICE, offsetof(owner, member), sizeof(int), names }
-
-static const char *route_names(int value) {
-    return value <= TG_ROUTE_TRIAL ? tg_route_name((tg_route)value) : NULL;
-}
-
-static const char *resume_names(int value) {
-    return value <= TG_RESUME_FAILED ? tg_resume_name((tg_resume)value) : NULL;
-}
-
-static const char *phase_names(int value) {
-    return value < TG_PHASE_COUNT ? tg_phase_name((tg_phase)value) : NULL;
-}
 
 static const char *ended_names(int value) {
     return value == TG_ENDED_NOT_YET       ? ""
@@ -43,10 +16,6 @@ static const char *ended_names(int value) {
 static const char *exit_names(int value) {
     static const char *const names[] = {"code", "fault", "killed", "stopped", NULL};
     return names[value];
-}
-
-static const char *state_names(int value) {
-    return value <= TG_RUN_INTERRUPTED ? tg_run_state_name((tg_run_state)value) : NULL;
 }
 
 static const record_field run_fields[] = {
@@ -72,6 +41,8 @@ static const record_field run_fields[] = {
     FIELD(tg_history, "snapshot_gigabytes", REAL, settings.snapshots.gigabytes),
     FIELD(tg_history, "snapshot_write_seconds", REAL, settings.snapshots.write_seconds),
     CHOOSE(tg_history, "remedies", settings.remedies, tg_remedy_mode_name),
+    FIELD(tg_history, "nodes", INT32, settings.node_count),
+    FIELD(tg_history, "node", INT32, settings.node),
     FIELD(tg_history, "wait_limit", REAL, settings.wait_limit),
     FIELD(tg_history, "with_remedies", WORDS, settings.with_remedies),
     FIELD(tg_history, "without_remedies", WORDS, settings.without_remedies),
@@ -83,7 +54,7 @@ static const record_field run_fields[] = {
 
 static const record_field attempt_fields[] = {
     FIELD(tg_attempt, "automatic", FLAG, automatic),
-    CHOOSE(tg_attempt, "route", route, route_names),
+    CHOOSE(tg_attempt, "route", route, tg_fields_routes),
     FIELD(tg_attempt, "from_step", STEP, from_step),
     FIELD(tg_attempt, "from_generation", INT64, from_serial),
     FIELD(tg_attempt, "checkpoint", TEXT, checkpoint),
@@ -94,7 +65,7 @@ static const record_field attempt_fields[] = {
 
 #define PROGRESS_FIELDS                                                                                      \
     FIELD(tg_attempt, "step", STEP, outcome.last_step),                                                      \
-        CHOOSE(tg_attempt, "phase", outcome.phase, phase_names),                                             \
+        CHOOSE(tg_attempt, "phase", outcome.phase, tg_fields_phases),                                        \
         FIELD(tg_attempt, "seconds", REAL, outcome.seconds),                                                 \
         FIELD(tg_attempt, "asks_resume_point", FLAG, asks_resume_point),                                     \
         FIELD(tg_attempt, "warm", FLAG, warm), FIELD(tg_attempt, "standby_ready", FLAG, standby_ready),      \
@@ -112,7 +83,7 @@ static const record_field probe_fields[] = {
 };
 
 static const record_field resume_fields[] = {
-    CHOOSE(tg_attempt, "resume", resume, resume_names),
+    CHOOSE(tg_attempt, "resume", resume, tg_fields_resumes),
     FIELD(tg_attempt, "detail", TEXT, resume_detail),
     {0},
 };
@@ -205,6 +176,10 @@ static const record_field outcome_fields[] = {
     FIELD(tg_attempt, "reproducer_hash", HEX, reproduction.script),
     ALONE("reproducer", alone),
     ALONE("reproducer_twin", on_twin),
+    FIELD(tg_attempt, "node", INT32, node),
+    FIELD(tg_attempt, "host", TEXT, host),
+    FIELD(tg_attempt, "node_blamed", FLAG, node_blamed),
+    FIELD(tg_attempt, "node_lost", FLAG, node_lost),
     FIELD(tg_attempt, "elsewhere", FLAG, elsewhere),
     FIELD(tg_attempt, "pytorch", FLAG, is_pytorch),
     FIELD(tg_attempt, "unkept", TEXT, unkept),
@@ -214,7 +189,7 @@ static const record_field outcome_fields[] = {
 };
 
 static const record_field end_fields[] = {
-    CHOOSE(tg_history, "state", state, state_names),
+    CHOOSE(tg_history, "state", state, tg_fields_states),
     FIELD(tg_history, "exit_code", INT64, exit_code),
     FIELD(tg_history, "reason", TEXT, reason),
     {0},
@@ -277,101 +252,6 @@ static const struct {
     [TG_RECORD_REQUEUE] = {"requeue", OF_REQUEUE, requeue_fields},
 };
 
-/* A path or an argument need not be UTF-8, and must come back exactly: such a one is a list of bytes. */
-static json_t *write_text(const char *text) {
-    json_t *value = json_string(text);
-    if (!value)
-        for (value = json_array(); *text; text++)
-            json_array_append_new(value, json_integer((unsigned char)*text));
-    return value;
-}
-
-static void read_text(const json_t *value, char *out, size_t size) {
-    tg_text text = tg_text_over(out, size);
-    if (json_is_string(value))
-        tg_text_add(&text, "%s", json_string_value(value));
-    for (size_t i = 0; i < json_array_size(value); i++)
-        tg_text_add(&text, "%c", (char)json_integer_value(json_array_get(value, i)));
-}
-
-static json_t *write_field(const record_field *field, const void *at) {
-    tg_figure hex;
-    json_t *list;
-    switch (field->type) {
-    case FLAG:
-        return json_boolean(*(const bool *)at);
-    case INT32:
-        return json_integer(*(const int32_t *)at);
-    case INT64:
-    case STEP:
-        return field->type == STEP && *(const int64_t *)at < 0 ? json_null()
-                                                               : json_integer(*(const int64_t *)at);
-    case HEX:
-        TG_FORMAT(hex.text, "0x%llx", (unsigned long long)*(const uint64_t *)at);
-        return json_string(hex.text);
-    case REAL:
-        return json_real(*(const double *)at);
-    case TEXT:
-        return write_text(at);
-    case WORDS:
-        list = json_array();
-        for (char **word = *(char **const *)at; word && *word; word++)
-            json_array_append_new(list, write_text(*word));
-        return list;
-    case CHOICE:
-        return json_string(field->choice(*(const int *)at));
-    }
-    return NULL;
-}
-
-static bool read_words(const json_t *list, char ***words) {
-    tg_words_free(words);
-    bool ok = true;
-    for (size_t i = 0; ok && i < json_array_size(list); i++) {
-        const json_t *item = json_array_get(list, i);
-        size_t size = json_string_length(item) + json_array_size(item) + 1;
-        char *word = malloc(size);
-        if (word)
-            read_text(item, word, size);
-        ok = word && tg_words_add(words, "%s", word);
-        free(word);
-    }
-    return ok;
-}
-
-static bool read_field(const record_field *field, void *at, const json_t *value) {
-    const char *text = json_is_string(value) ? json_string_value(value) : "";
-    switch (field->type) {
-    case FLAG:
-        *(bool *)at = json_is_true(value);
-        break;
-    case INT32:
-        *(int32_t *)at = (int32_t)json_integer_value(value);
-        break;
-    case INT64:
-    case STEP:
-        *(int64_t *)at = json_is_null(value) ? TG_NO_STEP : json_integer_value(value);
-        break;
-    case HEX:
-        *(uint64_t *)at = strtoull(text, NULL, 16);
-        break;
-    case REAL:
-        *(double *)at = json_number_value(value);
-        break;
-    case TEXT:
-        read_text(value, at, field->size);
-        break;
-    case WORDS:
-        return read_words(value, at);
-    case CHOICE:
-        for (int choice = 0; field->choice(choice); choice++)
-            if (strcmp(text, field->choice(choice)) == 0)
-                *(int *)at = choice;
-        break;
-    }
-    return true;
-}
-
 static json_t *write_offers(const tg_attempt *attempt) {
     json_t *offers = json_object();
     for (int i = 0; i < attempt->offer_count; i++)
@@ -412,9 +292,7 @@ json_t *tg_record_write(const tg_history *history, tg_record_kind kind) {
         json_object_set_new(record, "version", json_integer(TG_JOURNAL_VERSION));
         json_object_set_new(record, "release", json_string(TG_VERSION));
     }
-    for (const record_field *field = kinds[kind].fields; field->name; field++)
-        if (field->type != TEXT || ((const char *)owner)[field->offset])
-            json_object_set_new(record, field->name, write_field(field, (const char *)owner + field->offset));
+    tg_fields_write(record, kinds[kind].fields, owner);
     if (kind == TG_RECORD_PROGRESS || kind == TG_RECORD_OUTCOME)
         tg_journal_write_ranks(record, &attempt->ranks, kind == TG_RECORD_OUTCOME);
     if (kind == TG_RECORD_OUTCOME && attempt->has_verdict)
@@ -460,11 +338,8 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
                   : kinds[kind].owner == OF_TRIAL   ? (void *)&trial
                   : kinds[kind].owner == OF_REQUEUE ? (void *)&requeue
                                                     : &probe;
-    for (const record_field *field = kinds[kind].fields; field->name; field++) {
-        const json_t *value = json_object_get(record, field->name);
-        if ((value || field->type == TEXT) && !read_field(field, (char *)owner + field->offset, value))
-            return false;
-    }
+    if (!tg_fields_read(record, kinds[kind].fields, owner))
+        return false;
     if (kinds[kind].owner == OF_ATTEMPT)
         tg_journal_read_ranks(record, &attempt->ranks);
     if (attempt && !attempt->first_step_time && !attempt->outcome.ended &&

@@ -1,20 +1,27 @@
 #include "journal/run_folder.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 #include "base/durable.h"
 #include "base/text.h"
 #include "journal/claim.h"
+#include "journal/merge.h"
+#include "journal/seat.h"
 #include "os/clock.h"
 #include "os/lock.h"
 
 #define RUNS TG_RUN_FOLDER_PARENT
-/* The 0 is the node: each node of a run has a lock and a journal of its own. */
-#define LOCK "supervisor.0.lock"
-#define TREE_LOCK "job.0.lock"
 
 static const double tree_patience = 30;
+
+bool tg_run_folder_node_file(char *out, const char *path, tg_node_file file, int node, tg_error *error) {
+    static const char *const stems[] = {"journal", "supervisor", "job"};
+    tg_figure name;
+    TG_FORMAT(name.text, "%s.%d.%s", stems[file], node, file == TG_NODE_JOURNAL ? "jsonl" : "lock");
+    return tg_path_join(out, path, name.text, error);
+}
 
 bool tg_run_folder_make_parent(tg_error *error) {
     tg_file_info info;
@@ -54,7 +61,8 @@ static bool consider(void *context, const char *name) {
     latest_run *latest = context;
     char lock[TG_PATH_MAX];
     tg_file_info info;
-    if (TG_FORMAT(lock, RUNS "/%s/" LOCK, name) && tg_file_describe(lock, &info, NULL) &&
+    if (tg_path_join(lock, RUNS, name, NULL) && tg_run_folder_node_file(lock, lock, TG_NODE_LOCK, 0, NULL) &&
+        tg_file_describe(lock, &info, NULL) &&
         (info.modified_ns > latest->started ||
          (info.modified_ns == latest->started && strcmp(name, tg_path_name(latest->path)) > 0))) {
         latest->started = info.modified_ns;
@@ -78,6 +86,9 @@ bool tg_run_folder_choose(char *out, const char *given, tg_error *error) {
 static void settle(tg_history *history, bool supervised) {
     if (supervised)
         history->state = history->state == TG_RUN_FINISHED ? TG_RUN_FINISHED : TG_RUN_RUNNING;
+    for (int i = 0; history->settings.node_count && i < history->attempt_count; i++)
+        if (!history->attempts[i].host[0]) /* one node's own outcome is not the attempt's */
+            history->attempts[i].outcome.ended = TG_ENDED_NOT_YET;
     for (int i = 0; i < history->attempt_count - supervised; i++)
         if (history->attempts[i].outcome.ended == TG_ENDED_NOT_YET)
             history->attempts[i].outcome.ended = TG_ENDED_INTERRUPTED;
@@ -89,35 +100,50 @@ static void settle(tg_history *history, bool supervised) {
         TG_FORMAT(history->reason, "the supervisor was killed, or the machine went down");
 }
 
+/* Node 0 need not be the first to arrive. */
+static bool find_journal(char *out, const char *path, tg_error *error) {
+    tg_file_info info;
+    bool has_nodes = tg_path_join(out, path, TG_NODES_FOLDER, NULL) && tg_file_describe(out, &info, NULL);
+    for (int node = 0; node < (has_nodes ? TG_NODES_MAX : 1); node++) {
+        if (!tg_run_folder_node_file(out, path, TG_NODE_JOURNAL, node, error))
+            return false;
+        if (tg_file_describe(out, &info, NULL) && (info.size || !has_nodes))
+            return true;
+    }
+    return tg_fail(error, TG_ERROR_NOT_FOUND, "%s is not a run folder: it has no " TG_RUN_FOLDER_JOURNAL,
+                   path);
+}
+
 bool tg_run_folder_read(const char *path, tg_history *history, tg_error *error) {
     char journal[TG_PATH_MAX], lock[TG_PATH_MAX];
     tg_file_info info;
-    if (!tg_path_join(journal, path, TG_RUN_FOLDER_JOURNAL, error) ||
-        !tg_path_join(lock, path, LOCK, error) || !tg_file_describe(path, &info, error))
+    if (!tg_run_folder_node_file(lock, path, TG_NODE_LOCK, 0, error) ||
+        !tg_file_describe(path, &info, error) || !find_journal(journal, path, error))
         return false;
-    if (!tg_file_describe(journal, &info, NULL))
-        return tg_fail(error, TG_ERROR_NOT_FOUND, "%s is not a run folder: it has no " TG_RUN_FOLDER_JOURNAL,
-                       path);
     /* The lock first: a supervisor that ends in between has by then journaled its end. */
     bool supervised = tg_lock_is_held(lock);
-    if (!tg_journal_replay(journal, history, error))
+    if (!tg_journal_replay(journal, history, error) ||
+        (history->settings.node_count && !tg_merge_nodes(path, history, &supervised, error)))
         return false;
     settle(history, supervised);
     return true;
 }
 
-static bool take_locks(tg_run_folder *folder, const char *shown, tg_error *error) {
+static bool take_lock(tg_run_folder *folder, const char *shown, tg_error *error) {
     char path[TG_PATH_MAX];
-    if (!tg_path_join(path, folder->path, LOCK, error))
-        return false;
-    if (!tg_lock_take(&folder->lock, path, error))
-        return error->kind == TG_ERROR_BUSY &&
-               tg_fail(error, TG_ERROR_BUSY, "another trainguard is running in %s", shown);
-    if (!tg_path_join(path, folder->path, TREE_LOCK, error))
+    return tg_run_folder_node_file(path, folder->path, TG_NODE_LOCK, 0, error) &&
+           (tg_lock_take(&folder->lock, path, error) ||
+            (error->kind == TG_ERROR_BUSY &&
+             tg_fail(error, TG_ERROR_BUSY, "another trainguard is running in %s", shown)));
+}
+
+static bool take_tree_lock(tg_run_folder *folder, const char *shown, tg_error *error) {
+    char path[TG_PATH_MAX];
+    if (!tg_run_folder_node_file(path, folder->path, TG_NODE_JOB_LOCK, folder->node, error))
         return false;
     for (double until = tg_clock_now() + tree_patience; !tg_lock_take(&folder->tree_lock, path, error);) {
-        if (error->kind != TG_ERROR_BUSY)
-            return false;
+        if (error->kind != TG_ERROR_BUSY) /* a node's seat does without locks, but the keeper wants a file */
+            return folder->node_count && tg_file_open(&folder->tree_lock, path, TG_OPEN_APPEND, error);
         if (tg_clock_now() > until)
             return tg_fail(error, TG_ERROR_BUSY, "processes of the last attempt in %s have not ended yet",
                            shown);
@@ -145,25 +171,61 @@ static bool check_unused(const char *path, tg_error *error) {
     return true;
 }
 
-bool tg_run_folder_take(tg_run_folder *folder, const char *path, tg_history *history, tg_error *error) {
+static bool check_count(const tg_history *history, int count, const char *path, tg_error *error) {
+    int stored = history->settings.node_count;
+    return !history->attempt_count || stored == count ||
+           tg_fail(error, TG_ERROR_EXISTS,
+                   "%s holds a run on %d node%s, and this is one on %d; name a new folder", path,
+                   stored ? stored : 1, stored ? "s" : "", count ? count : 1);
+}
+
+/* Before a stranger has a seat, from which it could end the run. */
+static bool check_nodes(const char *path, int count, tg_error *error) {
+    char journal[TG_PATH_MAX];
+    tg_history *first = calloc(1, sizeof *first);
+    if (!first)
+        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    bool ok = !find_journal(journal, path, NULL) || !tg_journal_replay(journal, first, NULL) ||
+              check_count(first, count, path, error);
+    tg_history_free(first);
+    free(first);
+    return ok;
+}
+
+bool tg_run_folder_join(tg_run_folder *folder, const char *path, const tg_placement *placement,
+                        tg_history *history, tg_error *error) {
     char journal[TG_PATH_MAX], parent[TG_PATH_MAX];
     if (!check_unused(path, error) || !tg_folder_ensure(path, error) ||
-        !tg_path_resolve(folder->path, path, error) ||
+        !tg_path_resolve(folder->path, path, error))
+        return false;
+    bool seated = placement->count ? check_nodes(path, placement->count, error) &&
+                                         tg_seat_take(folder, placement, path, error)
+                                   : take_lock(folder, path, error);
+    if (!seated || !take_tree_lock(folder, path, error) ||
         !tg_run_folder_node_path(folder->own, folder->path, folder->node, error) ||
-        !take_locks(folder, path, error) ||
-        !tg_path_join(journal, folder->path, TG_RUN_FOLDER_JOURNAL, error) ||
+        !tg_run_folder_node_file(journal, folder->path, TG_NODE_JOURNAL, folder->node, error) ||
         !tg_journal_open(&folder->journal, journal, error))
         return false;
     tg_path_parent(parent, folder->path);
     tg_file_sync_path(folder->path, NULL);
     tg_file_sync_path(parent, NULL);
-    if (!tg_journal_replay(journal, history, error))
-        return error->kind == TG_ERROR_NOT_FOUND;
-    settle(history, false);
+    if (tg_journal_replay(journal, history, error))
+        settle(history, false);
+    else if (error->kind != TG_ERROR_NOT_FOUND)
+        return false;
+    if (!check_count(history, folder->node_count, path, error))
+        return false;
+    history->settings.node_count = folder->node_count;
+    history->settings.node = folder->node;
     return true;
 }
 
+bool tg_run_folder_take(tg_run_folder *folder, const char *path, tg_history *history, tg_error *error) {
+    return tg_run_folder_join(folder, path, &(tg_placement){0}, history, error);
+}
+
 void tg_run_folder_release(tg_run_folder *folder) {
+    tg_seat_leave(folder);
     tg_journal_close(&folder->journal);
     tg_file_close(&folder->tree_lock);
     tg_file_close(&folder->lock);

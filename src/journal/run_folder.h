@@ -1,6 +1,7 @@
 /* Where a run keeps its files (docs/run-folder.md). Every `out` holds TG_PATH_MAX bytes. */
 #pragma once
 
+#include "base/post.h"
 #include "journal/journal.h"
 
 /* A run folder that this process alone may write to. */
@@ -11,6 +12,7 @@ typedef struct {
     tg_file lock;           /* held while the supervisor lives */
     tg_file tree_lock;      /* held while any process of its job does */
     tg_journal journal;
+    tg_post *post; /* this node's; NULL on one machine */
 } tg_run_folder;
 
 #define TG_RUN_FOLDER_PARENT ".trainguard"
@@ -32,12 +34,18 @@ bool tg_run_folder_read(const char *path, tg_history *history, tg_error *error);
 /* Makes the folder if need be, locks it, and reads the run that it may hold. `folder` starts as
  * TG_NO_RUN_FOLDER; release it either way. */
 bool tg_run_folder_take(tg_run_folder *folder, const char *path, tg_history *history, tg_error *error);
+/* The same, as one of the nodes that `placement` speaks of, if it has any. The history is that node's. */
+bool tg_run_folder_join(tg_run_folder *folder, const char *path, const tg_placement *placement,
+                        tg_history *history, tg_error *error);
 void tg_run_folder_release(tg_run_folder *folder);
 
 /* True for exactly one of the nodes that ask by this name, which is a plain file name; on one machine,
  * always. It can block. */
 bool tg_run_folder_claim(const tg_run_folder *folder, const char *name);
 
+typedef enum { TG_NODE_JOURNAL, TG_NODE_LOCK, TG_NODE_JOB_LOCK } tg_node_file;
+
+bool tg_run_folder_node_file(char *out, const char *path, tg_node_file file, int node, tg_error *error);
 /* The folder that holds a node's attempts. */
 bool tg_run_folder_node_path(char *out, const char *path, int node, tg_error *error);
 /* A file of one attempt in such a folder, such as "output.log"; with "" the attempt's folder. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/words.h"
+#include "report/nodes.h"
 #include "report/ranks.h"
 #include "report/remedies.h"
 #include "report/slurm.h"
@@ -24,10 +25,15 @@ static void add_ending(tg_text *text, const tg_history *history, const tg_attemp
                 outcome->ended == TG_ENDED_CRASH && faulted ? "crashed" : verbs[outcome->ended]);
     if (tg_blame_rank(&outcome->blame) != TG_NO_RANK && attempt->ranks.world_size > 1)
         tg_text_add(text, " on rank %d", outcome->blame.rank);
+    if (attempt->node_blamed && !attempt->node_lost && outcome->ended != TG_ENDED_INTERRUPTED)
+        tg_text_add(text, " %s node %d (%s)", tg_blame_rank(&outcome->blame) != TG_NO_RANK ? "of" : "on",
+                    attempt->node, attempt->host);
     if (outcome->last_step != TG_NO_STEP)
         tg_text_add(text, " at step %s", tg_text_count(outcome->last_step).text);
     else if (outcome->seconds > 0 && outcome->ended != TG_ENDED_NOT_YET)
         tg_text_add(text, " after %s", tg_text_duration(outcome->seconds).text);
+    if (attempt->node_lost)
+        tg_text_add(text, ": node %d (%s) went down", attempt->node, attempt->host);
     if (outcome->ended == TG_ENDED_FINISHED || outcome->ended == TG_ENDED_INTERRUPTED)
         return;
     if (outcome->saving[0])
@@ -38,7 +44,9 @@ static void add_ending(tg_text *text, const tg_history *history, const tg_attemp
         tg_text_add(text, ": %s", outcome->exit.words);
 }
 
-static void add_failure(tg_text *text, const tg_attempt *attempt, const char *folder) {
+static void add_failure(tg_text *text, const tg_attempt *attempt, const char *run_folder) {
+    char folder[TG_PATH_MAX];
+    TG_FORMAT(folder, attempt->node ? "%s/node-%d" : "%s", run_folder, attempt->node);
     tg_report_verdict_brief(text, &attempt->verdict);
     const char *file = attempt->outcome.ended == TG_ENDED_HANG ? "stacks.txt"
                        : attempt->outcome.fault.pid            ? "crash.txt"
@@ -99,7 +107,8 @@ static void add_way_on(tg_text *text, const tg_history *history, const char *fol
     tg_words_quote_one(text, folder);
     if (!history->settings.resume_with && strstr(history->reason, "--resume-with"))
         tg_text_add(text, " --resume-with ARGS");
-    tg_text_add(text, "%s\n", history->settings.command_has_secret ? " -- COMMAND..." : "");
+    tg_text_add(text, "%s%s\n", history->settings.command_has_secret ? " -- COMMAND..." : "",
+                history->settings.node_count ? "   # on every node" : "");
 }
 
 static void add_end(tg_text *text, const tg_history *history, const char *folder) {
@@ -144,11 +153,12 @@ void tg_report_record(tg_text *text, const tg_history *history, tg_record_kind k
         tg_text_add(text, "trainguard: attempt %d ", attempt->number);
         add_resume(text, attempt);
         tg_text_add(text, "\n");
-    } else if (kind == TG_RECORD_OUTCOME && attempt->has_verdict) {
+    } else if (kind == TG_RECORD_OUTCOME && (attempt->has_verdict || attempt->node_lost)) {
         tg_text_add(text, "trainguard: ");
         add_ending(text, history, attempt);
         tg_text_add(text, "\n");
-        add_failure(text, attempt, folder);
+        if (attempt->has_verdict)
+            add_failure(text, attempt, folder);
     }
 }
 
@@ -162,6 +172,7 @@ void tg_report_heading(tg_text *text, const tg_history *history, const char *fol
     tg_text_add(text, "\n  command  ");
     tg_words_quote(text, history->settings.command);
     tg_report_slurm(text, history);
+    tg_report_nodes(text, history, now);
 }
 
 void tg_report_attempt(tg_text *text, const tg_history *history, int index, const char *folder) {

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "base/verdict_json.h"
+#include "report/nodes.h"
 #include "report/ranks.h"
 #include "report/remedies.h"
 #include "report/run.h"
@@ -59,6 +60,9 @@ static json_t *attempt_json(const tg_history *history, const tg_attempt *attempt
         {"fault", fault_json(&outcome->fault)},
         {"exception", text_json(outcome->exception)},
         {"place", text_json(outcome->place)},
+        {"node", attempt->node_blamed ? json_integer(attempt->node) : json_null()},
+        {"host", text_json(attempt->node_blamed ? attempt->host : "")},
+        {"node_lost", json_boolean(attempt->node_lost)},
         {"dump", text_json(outcome->dump)},
     };
     json_t *json = json_object();
@@ -74,8 +78,8 @@ json_t *tg_report_json(const tg_history *history, const char *folder) {
         json_array_append_new(attempts, attempt_json(history, &history->attempts[i]));
     for (char **word = history->settings.command; *word; word++)
         json_array_append_new(command, **word ? text_json(*word) : json_string(""));
-    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:o}", "state", tg_run_state_name(history->state),
+    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "state", tg_run_state_name(history->state),
                      "folder", text_json(folder), "command", command, "reason", text_json(history->reason),
                      "attempts", attempts, "remedies", tg_report_trials_json(history), "slurm",
-                     tg_report_slurm_json(history));
+                     tg_report_slurm_json(history), "nodes", tg_report_nodes_json(history));
 }

@@ -9,6 +9,7 @@
 #include "supervise/environment.h"
 #include "supervise/fencing.h"
 #include "supervise/injection.h"
+#include "supervise/nodes.h"
 #include "supervise/ranks.h"
 #include "supervise/remedies.h"
 #include "supervise/snapshots.h"
@@ -105,11 +106,13 @@ static bool start(tg_live_attempt *attempt, int *shell_code, tg_error *error) {
         tg_run_notice(run, "this attempt's output will not be kept: %s", failure.text);
 
     tg_tree_request request = {.lock = run->folder->tree_lock};
-    bool ok = (tg_environment_arguments(&arguments, run->command, settings, plan) &&
-               tg_environment_variables(&variables, run->layer, attempt->channel.memory.name, number) &&
-               tg_standby_variables(run->standby, &variables) &&
-               tg_remedies_variables(&variables, run->history) && tg_injection_variables(&variables, run)) ||
-              tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    bool ok =
+        (tg_environment_arguments(&arguments, run->command, settings, plan) &&
+         tg_environment_variables(&variables, run->layer, attempt->channel.memory.name, number) &&
+         (!run->folder->node || tg_words_add(&variables, "TRAINGUARD_NODE_FOLDER=%s", run->folder->own)) &&
+         tg_standby_variables(run->standby, &variables) && tg_remedies_variables(&variables, run->history) &&
+         tg_injection_variables(&variables, run)) ||
+        tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
     request.arguments = arguments;
     request.variables = variables;
     tg_fencing_apply(run, &request);
@@ -143,6 +146,7 @@ static void watch(tg_live_attempt *attempt) {
                         attempt->monitor.pulse.stepping && attempt->machine.state == TG_STATE_RUNNING, now);
         if (!attempt->machine.first_ended)
             tg_upkeep_turn(run, now);
+        tg_nodes_turn(attempt, now);
         tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_TICK});
     }
 }
@@ -163,7 +167,8 @@ static void describe_plan(tg_attempt *record, const tg_plan *plan, bool automati
 bool tg_attempt_run(tg_run *run, const tg_plan *plan, bool automatic, tg_attempt_result *result,
                     tg_error *error) {
     *result = (tg_attempt_result){0};
-    tg_upkeep_rewind(run, &plan->from);
+    if (!run->nodes) /* else the node that decided has */
+        tg_upkeep_rewind(run, &plan->from);
     tg_live_attempt *attempt = calloc(1, sizeof *attempt);
     if (!attempt || !(attempt->record = tg_history_add_attempt(run->history))) {
         free(attempt);

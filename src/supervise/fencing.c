@@ -83,8 +83,20 @@ static tg_cpus cpus_of(const tg_trial *trial) {
     return whole;
 }
 
-void tg_fencing_prepare(tg_run *run) {
+bool tg_fencing_is_elsewhere(const tg_history *history, const tg_trial *trial) {
+    const tg_attempt *failure = trial->against ? &history->attempts[trial->against - 1] : NULL;
+    return failure && failure->host[0] && strcmp(trial->name, TG_FENCE_REMEDY) == 0 &&
+           (failure->node != history->settings.node ||
+            strncmp(failure->host, tg_machine_identify()->name, TG_HOST_MAX - 1) != 0);
+}
+
+static tg_trial *own_fence(const tg_run *run) {
     tg_trial *trial = tg_history_remedy(run->history, TG_FENCE_REMEDY);
+    return trial && !tg_fencing_is_elsewhere(run->history, trial) ? trial : NULL;
+}
+
+void tg_fencing_prepare(tg_run *run) {
+    tg_trial *trial = own_fence(run);
     bool was_remembered = trial && trial->against && trial->state == TG_TRIAL_CURED && !run->hardware.unkept;
     tg_fences *fences = was_remembered ? malloc(sizeof *fences) : NULL;
     if (!fences)
@@ -99,7 +111,7 @@ void tg_fencing_prepare(tg_run *run) {
 void tg_fencing_apply(tg_run *run, tg_tree_request *request) {
     tg_cpus avoided = {{0}};
     apply_remembered(run, &avoided);
-    const tg_trial *trial = tg_history_remedy(run->history, TG_FENCE_REMEDY);
+    const tg_trial *trial = own_fence(run);
     if (trial) {
         tg_cpus cpus = cpus_of(trial);
         const char *why_not;
@@ -202,7 +214,7 @@ void tg_fencing_follow(tg_run *run, const tg_trial *trial) {
     tg_cpus cpus = cpus_of(trial);
     int cpu = tg_cpus_next(&cpus, -1);
     if (strcmp(trial->name, TG_FENCE_REMEDY) != 0 || trial->effect != TG_EFFECT_TAKEN || !trial->against ||
-        cpu < 0)
+        cpu < 0 || tg_fencing_is_elsewhere(run->history, trial))
         return;
     if (trial->state == TG_TRIAL_CURED ||
         (trial->state == TG_TRIAL_UNPROVEN && tg_cpus_has(&run->hardware.convicted, cpu)))

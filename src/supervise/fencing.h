@@ -20,3 +20,5 @@ void tg_fencing_weigh(tg_run *run, const tg_past_failure *failure, const tg_past
 void tg_fencing_offer(tg_run *run, int cpu);
 /* Sees each change of any remedy's trial. */
 void tg_fencing_follow(tg_run *run, const tg_trial *trial);
+/* Whether it is a fence around a core of another node. Ours of that number is sound. */
+bool tg_fencing_is_elsewhere(const tg_history *history, const tg_trial *trial);

@@ -33,6 +33,13 @@ static void settle_resume(tg_live_attempt *attempt, tg_resume resume, const char
     tg_read_watch_stop(&attempt->inbox.read_watch);
 }
 
+/* Rank 0 may load the checkpoint and send it to the rest, so on the other nodes no read proves nothing. */
+static bool may_leave_unread(const tg_live_attempt *attempt, int rank) {
+    return attempt->run->nodes && attempt->plan->route != TG_ROUTE_ADAPTER &&
+           (rank < 0 ? attempt->run->folder->node > 0
+                     : rank > 0 && !tg_ranks_find(&attempt->record->ranks, 0));
+}
+
 static void take_probe(tg_live_attempt *attempt, const tg_event *event) {
     tg_history *history = attempt->run->history;
     tg_probe probe = {.attempt = attempt->record->number,
@@ -40,6 +47,8 @@ static void take_probe(tg_live_attempt *attempt, const tg_event *event) {
                       .digest = event->digest,
                       .optimizer_count = event->number,
                       .batch_size = event->batch_size};
+    if (attempt->inbox.awaits_resume && may_leave_unread(attempt, event->rank))
+        attempt->inbox.awaits_resume = tg_read_watch_check(&attempt->inbox.read_watch) == TG_READ_SEEN;
     if (attempt->inbox.awaits_resume) {
         char detail[sizeof attempt->record->resume_detail];
         tg_text text = TG_TEXT(detail);
@@ -61,7 +70,8 @@ static void confirm_without_steps(tg_live_attempt *attempt) {
     tg_read_state read = tg_read_watch_check(&attempt->inbox.read_watch);
     if (read == TG_READ_SEEN)
         settle_resume(attempt, TG_RESUME_CONFIRMED, "it read its checkpoint; we cannot see its steps");
-    else if (read == TG_READ_OVERWRITTEN || (read == TG_READ_NOT_YET && newest->serial > from->serial))
+    else if (read == TG_READ_OVERWRITTEN || (read == TG_READ_NOT_YET && newest->serial > from->serial &&
+                                             !may_leave_unread(attempt, TG_NO_RANK)))
         settle_resume(attempt, TG_RESUME_FAILED, "it wrote a checkpoint without reading the last one");
 }
 

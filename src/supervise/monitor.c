@@ -7,6 +7,7 @@
 #include "os/clock.h"
 #include "os/fault.h"
 #include "recover/plan.h"
+#include "supervise/nodes.h"
 #include "supervise/ranks.h"
 #include "watch/collectives.h"
 #include "watch/files.h"
@@ -149,7 +150,9 @@ static void take_survey(tg_live_attempt *attempt) {
         finding.sign = TG_SIGN_ADVANCE;
     }
     if (monitor->survey.silence == monitor->silences) {
-        tg_hang_surveyed(&attempt->run->hang, (monitor->finding = finding).sign);
+        tg_nodes_weigh(attempt, &finding);
+        if (monitor->survey.silence == monitor->silences)
+            tg_hang_surveyed(&attempt->run->hang, (monitor->finding = finding).sign);
         tg_ranks_take_sights(attempt, monitor->survey.sights, monitor->survey.request.sight_count);
         end_if_stranded(attempt);
     }
@@ -296,6 +299,14 @@ static void end_hang(tg_live_attempt *attempt) {
     tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_HUNG});
 }
 
+/* A node that may only warn still tells the others that its part is overdue. A hung exit is its own affair.
+ */
+static bool may_end_hang(tg_live_attempt *attempt) {
+    bool is_exit = attempt->run->hang.phase == TG_PHASE_EXIT &&
+                   attempt->monitor.forced_silence != attempt->monitor.silences;
+    return (is_exit || tg_nodes_agree_on_hang(attempt)) && !why_only_warn(attempt);
+}
+
 static void judge_silence(tg_live_attempt *attempt, double now) {
     tg_monitor *monitor = &attempt->monitor;
     tg_hang *hang = &attempt->run->hang;
@@ -319,10 +330,10 @@ static void judge_silence(tg_live_attempt *attempt, double now) {
     if (verdict == TG_HANG_WARN)
         monitor->warn_silence = monitor->silences;
 
-    bool doomed = verdict == TG_HANG_OVERDUE && !why_only_warn(attempt);
+    bool doomed = verdict == TG_HANG_OVERDUE && (attempt->run->nodes || !why_only_warn(attempt));
     bool stacks_are_final = monitor->stacks.before_kill && monitor->stacks.silence == monitor->silences;
     bool wedged = hang->silence - hang->surveyed > tg_hang_limit(hang) + stacks_deadline;
-    if (doomed && ((stacks_are_final && idle) || wedged)) {
+    if (doomed && ((stacks_are_final && idle) || wedged) && may_end_hang(attempt)) {
         end_hang(attempt);
     } else if (idle && monitor->stacks.wanted) {
         monitor->stacks.wanted = false;
@@ -331,7 +342,7 @@ static void judge_silence(tg_live_attempt *attempt, double now) {
         monitor->warn_silence = 0;
         start_stacks(attempt, false);
         warn(attempt);
-    } else if (idle && doomed) {
+    } else if (idle && doomed && !stacks_are_final) {
         start_stacks(attempt, true);
     } else if (idle && (tg_hang_wants_survey(hang) || (hang->silence - hang->surveyed >= stranded_seconds &&
                                                        tg_roster_has_failure(&monitor->pulse.roster)))) {

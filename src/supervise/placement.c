@@ -94,7 +94,7 @@ bool tg_placement_find(tg_placement *placement, char *const *command, tg_variabl
     if (placement->number == TG_ANY_NODE && tasks > 1 && tasks == placement->count)
         placement->number = read_number(lookup("SLURM_PROCID"));
 
-    if (!placement->count && placement->number > 0 && command)
+    if (!placement->count && placement->number > 0)
         return tg_fail(error, TG_ERROR_OTHER, "this is node %d, but of how many? Add --nodes N on every node",
                        placement->number);
     if (placement->count > TG_NODES_MAX)

@@ -28,7 +28,8 @@ void tg_remedies_move(tg_run *run, tg_trial *trial, tg_trial_state state) {
     if (state == TG_TRIAL_CURED)
         tg_feedback_cure(run->history, trial);
     record(run, trial);
-    if (remedy && !remedy->once && (tg_trial_is_worth_keeping(trial) || state == TG_TRIAL_FAILED))
+    if (remedy && !remedy->once && !tg_fencing_is_elsewhere(run->history, trial) &&
+        (tg_trial_is_worth_keeping(trial) || state == TG_TRIAL_FAILED))
         tg_cures_update(&run->history->settings, trial, run->history->updated);
 }
 

@@ -13,6 +13,7 @@
 #include "supervise/diagnosis.h"
 #include "supervise/environment.h"
 #include "supervise/nans.h"
+#include "supervise/nodes.h"
 #include "supervise/remedies.h"
 #include "supervise/reproducer.h"
 #include "supervise/snapshots.h"
@@ -39,6 +40,7 @@ static bool lacked_room(const tg_run *run, const char *saved) {
 static void end_run(tg_run *run, tg_run_state state, int64_t exit_code, const char *reason) {
     tg_standby_close(run->standby);
     tg_snapshots_close(run);
+    tg_rounds_end(run, state, exit_code, reason);
     if (state == TG_RUN_FAILED)
         tg_run_advise(run);
     run->history->state = state;
@@ -136,14 +138,83 @@ static bool conclude(tg_run *run, const tg_attempt_result *result, tg_plan *plan
     return false;
 }
 
-static void record_failed_start(tg_run *run, int shell_code, const tg_error *error) {
+/* Fills in the plan for a run that the user starts or resumes, or ends it. */
+static bool take_up(tg_run *run, tg_plan *plan) {
+    tg_error error;
+    bool settled = tg_upkeep_settle(run, TG_UPKEEP_RESTORE, &error);
+    tg_upkeep_announce(run);
+    if (settled)
+        tg_recover_plan_start(run->history, &run->newest, plan);
+    if (!settled || !plan->restart)
+        end_run(run, TG_RUN_FAILED, TG_EXIT_OWN_FAILURE, settled ? plan->reason : error.text);
+    return settled && plan->restart;
+}
+
+/* What came of an attempt on this machine. */
+typedef struct {
+    bool made, started;
+    tg_attempt_result result;
+    tg_error failure; /* why it was not started */
+} turn;
+
+/* One machine's decision, which with several nodes one of them makes for all. */
+static bool decide(tg_run *run, const turn *last, bool concludes, tg_plan *plan) {
+    if (!concludes)
+        return take_up(run, plan);
+    if (!last->made || last->started)
+        return conclude(run, &last->result, plan);
+    if (run->history->attempt_count)
+        tg_run_record(run, TG_RECORD_OUTCOME);
+    end_run(run, TG_RUN_FAILED, last->result.shell_code, last->failure.text);
+    return false;
+}
+
+/* Either fills in the plan for the next attempt, or ends the run. */
+static bool go_on(tg_run *run, turn *last, tg_plan *plan, bool *automatic) {
+    if (!run->nodes)
+        return decide(run, last, *automatic = last->made, plan);
+    if (last->made)
+        tg_nodes_post_ending(run, &last->result);
+    tg_meeting meeting = tg_meeting_hold(run, last->made, &last->result);
+    if (meeting != TG_MEETING_DECIDED) {
+        if (!decide(run, last, meeting == TG_MEETING_CONCLUDE, plan))
+            return false;
+        tg_rounds_start(run, plan, meeting == TG_MEETING_CONCLUDE);
+    }
+    const tg_decision *decision = &run->nodes->decision;
+    *plan = decision->plan;
+    *automatic = decision->automatic;
+    if (!plan->restart)
+        end_run(run, decision->state, decision->exit_code, plan->reason);
+    return plan->restart;
+}
+
+static void note_failed_start(tg_run *run, tg_attempt_result *result) {
     tg_attempt *attempt = tg_history_last(run->history);
+    result->shell_code = result->shell_code ? result->shell_code : TG_EXIT_OWN_FAILURE;
     if (attempt && attempt->outcome.ended == TG_ENDED_NOT_YET) {
         attempt->outcome.ended = TG_ENDED_CRASH;
-        attempt->outcome.exit.code = shell_code;
-        tg_run_record(run, TG_RECORD_OUTCOME);
+        attempt->outcome.exit.code = result->shell_code;
     }
-    end_run(run, TG_RUN_FAILED, shell_code, error->text);
+}
+
+static void make_attempts(tg_run *run) {
+    tg_plan plan;
+    tg_signal stop;
+    turn last = {0};
+    for (bool automatic; go_on(run, &last, &plan, &automatic); last.made = true) {
+        if (!last.made) {
+            tg_checks_before(run);
+            run->standby = tg_standby_open(run);
+        }
+        tg_remedies_prepare(run);
+        if (!tg_run_pause(run, plan.delay, &stop)) {
+            end_interrupted(run, tg_signal_exit_code(stop), tg_signal_name(stop));
+            return;
+        }
+        if (!(last.started = tg_attempt_run(run, &plan, automatic, &last.result, &last.failure)))
+            note_failed_start(run, &last.result);
+    }
 }
 
 bool tg_supervise(tg_run_folder *folder, tg_history *history, char *const *command, tg_announce *announce,
@@ -173,33 +244,11 @@ bool tg_supervise(tg_run_folder *folder, tg_history *history, char *const *comma
                       "Installing trainguard again mends that",
                       failure.text);
     }
+    if (!tg_rounds_open(run, error))
+        return false;
     tg_remedies_start(run);
     run->snapshots = tg_snapshots_open(run);
-    tg_plan plan;
-    if (!tg_upkeep_settle(run, TG_UPKEEP_RESTORE, &failure)) {
-        tg_upkeep_announce(run);
-        end_run(run, TG_RUN_FAILED, TG_EXIT_OWN_FAILURE, failure.text);
-        return true;
-    }
-    tg_upkeep_announce(run);
-    tg_recover_plan_start(history, &run->newest, &plan);
-    if (!plan.restart) {
-        end_run(run, TG_RUN_FAILED, TG_EXIT_OWN_FAILURE, plan.reason);
-        return true;
-    }
-
-    tg_checks_before(run);
-    run->standby = tg_standby_open(run);
-    for (bool automatic = false;; automatic = true) {
-        tg_signal stop;
-        tg_attempt_result result;
-        tg_remedies_prepare(run);
-        if (!tg_run_pause(run, plan.delay, &stop))
-            end_interrupted(run, tg_signal_exit_code(stop), tg_signal_name(stop));
-        else if (!tg_attempt_run(run, &plan, automatic, &result, &failure))
-            record_failed_start(run, result.shell_code ? result.shell_code : TG_EXIT_OWN_FAILURE, &failure);
-        else if (conclude(run, &result, &plan))
-            continue;
-        return true;
-    }
+    make_attempts(run);
+    tg_rounds_close(run);
+    return true;
 }

@@ -38,6 +38,8 @@ static void do_chores(void *context) {
     tg_run *run = context;
     if (run->upkeep.sync)
         tg_journal_sync(&run->folder->journal);
+    if (run->folder->node) /* node 0 tends the store for all */
+        return;
     tg_turn_join(run->upkeep.request.run_folder);
     tg_turn_take(); /* even asking a file's size opens it for a moment */
     uint64_t stamp = tg_store_stamp(&run->upkeep.request);
@@ -85,9 +87,25 @@ void tg_upkeep_turn(tg_run *run, double now) {
     tg_task_start(&run->upkeep.task, &run->mailbox, do_chores, run);
 }
 
-bool tg_upkeep_settle(tg_run *run, tg_upkeep purpose, tg_error *error) {
+void tg_upkeep_pause(tg_run *run) {
     if (tg_task_collect(&run->upkeep.task, true))
         tg_upkeep_announce(run);
+}
+
+static void mark_settled(tg_run *run) {
+    run->upkeep.request.settled = tg_clock_wall();
+    run->upkeep.stamp = tg_store_stamp(&run->upkeep.request);
+}
+
+void tg_upkeep_follow(tg_run *run, const tg_resume_point *from) {
+    run->newest = *from;
+    fill_request(run);
+    if (!run->folder->node)
+        mark_settled(run);
+}
+
+bool tg_upkeep_settle(tg_run *run, tg_upkeep purpose, tg_error *error) {
+    tg_upkeep_pause(run);
     fill_request(run);
     run->upkeep.request.finished = purpose == TG_UPKEEP_FINISH;
     run->upkeep.request.restore = purpose != TG_UPKEEP_FINISH;
@@ -100,8 +118,7 @@ bool tg_upkeep_settle(tg_run *run, tg_upkeep purpose, tg_error *error) {
     take_answer(run);
     if (run->upkeep.ok && !run->upkeep.answer.failed)
         tg_snapshots_settled(run, &run->upkeep.answer);
-    run->upkeep.request.settled = tg_clock_wall();
-    run->upkeep.stamp = tg_store_stamp(&run->upkeep.request);
+    mark_settled(run);
     if (run->upkeep.answer.failed)
         return tg_fail(error, TG_ERROR_OTHER, "the checkpoint could not be put back in its place");
     return run->upkeep.ok ||

@@ -14,6 +14,10 @@ typedef enum {
 void tg_upkeep_turn(tg_run *run, double now);
 /* While none does. It blocks. */
 bool tg_upkeep_settle(tg_run *run, tg_upkeep purpose, tg_error *error);
+/* With several nodes, one settles for all. Before that, each waits for its own chores to end; and afterwards
+ * the rest follow. */
+void tg_upkeep_pause(tg_run *run);
+void tg_upkeep_follow(tg_run *run, const tg_resume_point *from);
 /* Once an attempt is sure to start from a snapshot: undoes the saves that the job made after it. Not sooner,
  * since a run that stops should leave the job's newest files. */
 void tg_upkeep_rewind(tg_run *run, const tg_resume_point *from);

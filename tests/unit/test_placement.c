@@ -47,7 +47,8 @@ static void test_one_machine_is_not_taken_for_several(void) {
     CHECK_TEXT(place("SLURM_NNODES=2 SLURM_NTASKS=2 SLURM_PROCID=0", "srun torchrun --nnodes 2 a.py"),
                "alone");
     CHECK_TEXT(place("SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=1", "torchrun --nnodes 1 train.py"), "alone");
-    CHECK_TEXT(place_as((tg_placement){1, TG_ANY_NODE, false}, "", "torchrun --nnodes 2 --node-rank 1 a.py"),
+    CHECK_TEXT(place_as((tg_placement){.count = 1, .number = TG_ANY_NODE}, "",
+                        "torchrun --nnodes 2 --node-rank 1 a.py"),
                "alone");
 }
 
@@ -55,7 +56,7 @@ static void test_sruns_tasks_are_nodes_and_options_come_first(void) {
     const char *task = "SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=2";
     CHECK_TEXT(place(task, "python train.py"), "2 of 4");
     CHECK_TEXT(place(task, "torchrun --nnodes 4 --rdzv-backend c10d train.py"), "2 of 4");
-    CHECK_TEXT(place_as((tg_placement){3, 1, false}, task, "./train.sh"), "1 of 3");
+    CHECK_TEXT(place_as((tg_placement){.count = 3, .number = 1}, task, "./train.sh"), "1 of 3");
 }
 
 static void test_a_place_that_cannot_be_is_refused(void) {

@@ -56,7 +56,8 @@ def _own_line(error: BaseException) -> str:
 
 def _write(text: str) -> bool:
     """False if another process of the job, which failed sooner, has written its own."""
-    path = os.path.join(_library.run_folder(), f"attempt-{_library.attempt()}", "reproducer.py")
+    folder = os.environ.get("TRAINGUARD_NODE_FOLDER") or _library.run_folder()
+    path = os.path.join(folder, f"attempt-{_library.attempt()}", "reproducer.py")
     with contextlib.suppress(FileExistsError), open(path, "x", encoding="utf-8") as file:
         file.write(text)
         return True

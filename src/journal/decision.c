@@ -1,0 +1,66 @@
+#include "journal/decision.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "journal/claim.h"
+#include "journal/fields.h"
+#include "journal/post.h"
+
+static const record_field decision_fields[] = {
+    CHOOSE(tg_decision, "state", state, tg_fields_states),
+    FIELD(tg_decision, "attempts", INT32, attempts),
+    FIELD(tg_decision, "automatic", FLAG, automatic),
+    CHOOSE(tg_decision, "route", plan.route, tg_fields_routes),
+    FIELD(tg_decision, "delay", REAL, plan.delay),
+    FIELD(tg_decision, "patience", REAL, plan.patience),
+    FIELD(tg_decision, "reason", TEXT, plan.reason),
+    FIELD(tg_decision, "exit_code", INT64, exit_code),
+    FIELD(tg_decision, "stop_requested", FLAG, stop_requested),
+    {0},
+};
+
+static tg_figure name_decision(int round) {
+    tg_figure name;
+    TG_FORMAT(name.text, "decision-%d", round);
+    return name;
+}
+
+static json_t *write_records(tg_history *history) {
+    static const tg_record_kind of_attempt[] = {TG_RECORD_ATTEMPT, TG_RECORD_RESUME, TG_RECORD_OUTCOME};
+    const tg_attempt *last = tg_history_last(history);
+    json_t *records = json_array();
+    for (size_t i = 0; last && last->host[0] && i < TG_COUNT(of_attempt); i++)
+        json_array_append_new(records, tg_record_write(history, of_attempt[i]));
+    for (int trial = 1; trial <= history->trial_count; trial++) {
+        history->changed_trial = trial;
+        json_array_append_new(records, tg_record_write(history, TG_RECORD_REMEDY));
+    }
+    return records;
+}
+
+bool tg_decision_make(const char *folder, int round, const tg_decision *decision, tg_history *history,
+                      tg_error *error) {
+    json_t *json = json_pack("{s:i}", "node", history->settings.node);
+    tg_fields_write(json, decision_fields, decision);
+    json_object_set_new(json, "from", tg_post_point_to_json(&decision->plan.from));
+    json_object_set_new(json, "records", write_records(history));
+    bool ok = tg_claim_make(folder, name_decision(round).text, json, error);
+    json_decref(json);
+    return ok;
+}
+
+json_t *tg_decision_read(const char *folder, int round, tg_error *error) {
+    return tg_claim_read(folder, name_decision(round).text, error);
+}
+
+void tg_decision_from_json(const json_t *json, tg_decision *decision) {
+    memset(decision, 0, sizeof *decision);
+    tg_fields_read(json, decision_fields, decision);
+    tg_post_point_from_json(json_object_get(json, "from"), &decision->plan.from);
+    decision->plan.restart = decision->state == TG_RUN_RUNNING;
+}
+
+json_t *tg_decision_records(const json_t *json) {
+    return json_object_get(json, "records");
+}

@@ -1,0 +1,90 @@
+#include "journal/merge.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "journal/post.h"
+#include "journal/seat.h"
+
+void tg_merge_post(tg_attempt *attempt, const tg_post *post) {
+    for (const tg_rank *theirs = post->ranks.all; theirs < post->ranks.all + post->ranks.count; theirs++) {
+        tg_rank *rank = tg_ranks_add(&attempt->ranks, theirs->rank);
+        if (rank)
+            *rank = *theirs;
+    }
+    if (post->ranks.world_size > attempt->ranks.world_size)
+        attempt->ranks.world_size = post->ranks.world_size;
+    if (attempt->resume == TG_RESUME_UNCONFIRMED)
+        attempt->resume = post->resume;
+}
+
+static tg_node describe(const char *folder, int number, const tg_post *post) {
+    tg_node node = {.number = number,
+                    .state = post->state,
+                    .attempt = post->attempt,
+                    .step = post->step,
+                    .phase = post->phase,
+                    .heard = post->time};
+    tg_text host = TG_TEXT(node.host);
+    tg_text_add_clean(&host, post->host, strlen(post->host));
+    if ((node.state == TG_NODE_WAITING || node.state == TG_NODE_RUNNING) &&
+        !tg_seat_is_held(folder, number, post))
+        node.state = TG_NODE_DOWN;
+    return node;
+}
+
+/* Within a round, a node that went down stopped writing sooner than the rest. */
+static int64_t advance(const tg_node *node, const tg_post *post) {
+    return node->state == TG_NODE_ABSENT ? -1 : 2 * (int64_t)post->round + (node->state != TG_NODE_DOWN);
+}
+
+/* Keeps the history that it has if that node has not journaled yet. */
+static bool replay_node(const char *folder, int node, tg_history *history, tg_error *error) {
+    char path[TG_PATH_MAX];
+    tg_history *other = calloc(1, sizeof *other);
+    if (!other)
+        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    if (tg_run_folder_node_file(path, folder, TG_NODE_JOURNAL, node, NULL) &&
+        tg_journal_replay(path, other, NULL) && other->settings.node_count == history->settings.node_count) {
+        tg_history_free(history);
+        *history = *other;
+    } else {
+        tg_history_free(other);
+    }
+    free(other);
+    return true;
+}
+
+bool tg_merge_nodes(const char *folder, tg_history *history, bool *supervised, tg_error *error) {
+    int count = history->settings.node_count, furthest = 0;
+    if (count < 0 || count > TG_NODES_MAX)
+        return tg_fail(error, TG_ERROR_OTHER, "%s is damaged: its journal speaks of %d nodes", folder, count);
+    tg_node *nodes = calloc((size_t)count, sizeof *nodes);
+    tg_post *posts = calloc((size_t)count, sizeof *posts);
+    bool ok = nodes && posts;
+    if (!ok)
+        tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    *supervised = false;
+    /* The posts first: a supervisor that leaves in between has by then journaled its end. */
+    for (int node = 0; ok && node < count; node++) {
+        posts[node].step = TG_NO_STEP;
+        tg_post_read(folder, node, &posts[node], NULL);
+        nodes[node] = describe(folder, node, &posts[node]);
+        *supervised |= nodes[node].state == TG_NODE_WAITING || nodes[node].state == TG_NODE_RUNNING;
+        if (advance(&nodes[node], &posts[node]) > advance(&nodes[furthest], &posts[furthest]))
+            furthest = node;
+    }
+    ok = ok && replay_node(folder, furthest, history, error);
+    tg_attempt *last = tg_history_last(history);
+    for (int node = 0; ok && last && !last->host[0] && node < count; node++) {
+        if (posts[node].attempt != last->number)
+            continue;
+        tg_merge_post(last, &posts[node]);
+        if (posts[node].step > last->outcome.last_step)
+            last->outcome.last_step = posts[node].step;
+    }
+    history->nodes = nodes;
+    free(posts);
+    return ok;
+}
