@@ -116,7 +116,7 @@ def test_a_warned_job_saves_is_requeued_goes_on_and_once_finished_stays_so(slurm
     [
         ({"state": "COMPLETING"}, "is not requeued: it was cancelled"),
         ({"before_requeue": "state=COMPLETING"}, "could not be requeued: it has just been ended"),
-        ({"left": 86400}, "no signal reached trainguard in its last hour"),
+        ({"left": 86400}, "only a signal to trainguard in its last hour"),
         ({"requeue": 0}, "the job does not allow it"),
         ({"batch": 0}, "stopped by SIGTERM"),
         ({"state": "COMPLETING", "reason": "TimeLimit"}, "ran out with no warning"),

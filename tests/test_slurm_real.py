@@ -192,5 +192,7 @@ def test_a_preempted_job_is_requeued_once_and_resumes(slurm, example):
     slurm.start_again(job)
     slurm.wait_for(job, "COMPLETED")
     (requeue,) = only_run("job")["slurm"]["requeues"]
-    assert (requeue["cause"], requeue["by"]) == ("preemption", "trainguard" if by_srun else "other")
+    assert (requeue["cause"], requeue["by"]) == (
+        ("preemption", "trainguard") if by_srun else ("unknown", "other")
+    )
     assert (slurm.show(job, "Restarts"), first_steps("job")) == ("1", [1, requeue["saved_step"] + 1])

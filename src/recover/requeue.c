@@ -63,9 +63,10 @@ static const char *find_why_unwarned(const tg_slurm_answer *answer) {
     if (!answer->may_requeue)
         return answer->running || answer->timed_out ? "the job does not allow it (sbatch --requeue)" : "";
     if (answer->timed_out)
-        return "its time ran out with no warning. Ask for one with --signal, as docs/schedulers.md shows";
+        return "its time ran out with no warning. Ask for one: --signal=B:USR1@300, or no B: with srun";
     if (answer->running)
-        return "it was not preempted, and no signal reached trainguard in its last hour";
+        return "only a signal to trainguard in its last hour, or in a preemption, is taken for Slurm's "
+               "warning";
     return answer->preempted ? "Slurm has ended it for a preemption" : "it was cancelled";
 }
 

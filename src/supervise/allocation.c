@@ -212,12 +212,12 @@ void tg_allocation_end(tg_run *run) {
     if (!self || history->state != TG_RUN_INTERRUPTED || run->mailbox.stop_requested)
         return;
     tg_journal_sync(&run->folder->journal);
-    tg_signals_settle();
     if (self->question.task.running)
         look_into_signals(run, true);
     tg_slurm_answer answer;
     tg_error error;
     bool answered = tg_scontrol_ask(job, patience, &answer, &error);
+    tg_signals_settle(); /* Slurm signals one process after another, and ours may have come last */
     if (!self->warning.cause && run->mailbox.signals.count)
         self->warning = tg_requeue_read_signal(&answer, run->mailbox.signals.time);
     self->is_ending = answered && !answer.running;
