@@ -41,7 +41,8 @@ typedef struct {
     int32_t max_restarts, keep;
     double test_seconds; /* for a part under suspicion; 0: the usual */
     bool no_checks;
-    struct { /* zero where the default holds */
+    bool had_on_event; /* the command itself is never stored */
+    struct {           /* zero where the default holds */
         bool off;
         int32_t every;
         double percent, gigabytes, write_seconds;
@@ -109,7 +110,7 @@ typedef struct {
 typedef enum { TG_RUN_RUNNING, TG_RUN_FINISHED, TG_RUN_FAILED, TG_RUN_INTERRUPTED } tg_run_state;
 
 /* What a notice is about, where that makes it an event for --on-event. */
-typedef enum { TG_TOPIC_OTHER, TG_TOPIC_HANG, TG_TOPIC_REQUEUE } tg_topic;
+typedef enum { TG_TOPIC_OTHER, TG_TOPIC_HANG } tg_topic;
 
 enum { TG_HISTORY_PROBES = 64 };
 

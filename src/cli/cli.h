@@ -28,10 +28,12 @@ typedef struct {
     int *choice;                      /* receives the number of one of `names` */
     const char *(*names)(int number); /* NULL past the last. Without `choice`, they are only suggestions */
 
-    /* Each option of `run` is a setting too (cli/settings.h), unless it is `flag_only`. */
+    /* Each option of `run` is a setting too (cli/sources.h), unless it is `flag_only`. */
     bool flag_only;
-    bool secret; /* its value is never shown */
-    int rivals;  /* options with the same number above 0 are one setting: a source gives all or none */
+    bool afresh;     /* `resume` reads it from a variable or the file too */
+    bool of_machine; /* its variable stays set for the job */
+    bool secret;     /* its value is never shown */
+    int rivals;      /* options with the same number above 0 are one setting: a source gives all or none */
     const char *variable; /* where TRAINGUARD_ and its name has another use */
 } tg_option;
 
@@ -59,8 +61,10 @@ typedef struct {
 
 enum { TG_CLI_LIST_MAX = 17 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `option` is a name that it declares */
 #define TG_EACH_OPTION(option, command)                                                                      \
     for (const tg_option *option = (command)->options; option && option->name; option++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Takes the options out of `arguments`, leaves the operands there, and returns how many they are. Prints and
  * exits for --help and for a wrong command line. */

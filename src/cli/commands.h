@@ -19,7 +19,8 @@
     X(fence, NULL) \
     X(verify, "Check a checkpoint") \
     X(salvage, NULL) \
-    X(flags, "Set up") \
+    X(settings, "Set up") \
+    X(flags, NULL) \
     /* end */
 // clang-format on
 

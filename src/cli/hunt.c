@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/words.h"
 #include "cli/commands.h"
@@ -79,6 +80,7 @@ static const tg_option options[] = {
      .help = "for the trials. A hunt of the same command in it goes on",
      .usual = "a new one under .trainguard/"},
     {.name = "--json", .flag = &given.json, .help = "print the result as JSON"},
+    TG_SUPERVISION_CONFIG_OPTIONS,
     {0},
 };
 
@@ -101,7 +103,16 @@ static void parse(char **arguments, tg_hunt *hunt) {
             tg_cli_usage_error(&tg_command_hunt, "--variant: %s", error.text);
     for (int i = 1; i < hunt->variant_count; i++)
         for (char **remedy = hunt->variants[i].remedies; remedy && *remedy; remedy++)
-            tg_supervision_check_preset(&tg_command_hunt, "--variant", *remedy);
+            if (!tg_supervision_check_preset("--variant", *remedy, &error))
+                tg_cli_usage_error(&tg_command_hunt, "%s", error.text);
+}
+
+static bool is_hunts_too(const tg_option *setting) {
+    TG_EACH_OPTION (option, &tg_command_hunt) {
+        if (strcmp(option->name, setting->name) == 0)
+            return true;
+    }
+    return false;
 }
 
 static int run_hunt(char **arguments) {
@@ -112,7 +123,8 @@ static int run_hunt(char **arguments) {
     const char *folder = tg_supervision.folder ? tg_supervision.folder : made;
     tg_error error;
     int code = TG_EXIT_OWN_FAILURE;
-    if (tg_environment_record(&hunt.settings, arguments, NULL, &error) &&
+    if (tg_supervision_load((tg_sources_request){.folder = ".", .is_wanted = is_hunts_too}, &error) &&
+        tg_environment_record(&hunt.settings, arguments, NULL, &error) &&
         tg_supervision_apply(&tg_supervision, &hunt.settings, &error) &&
         (tg_supervision.folder || tg_run_folder_make(made, &error)) &&
         tg_hunt_drive(&hunt, folder, arguments, &(tg_hunt_listener){say, say_progress}, &error)) {

@@ -2,6 +2,10 @@
 #include "cli/supervision.h"
 #include "supervise/environment.h"
 
+static bool is_read_afresh(const tg_option *option) {
+    return option->afresh;
+}
+
 static int resume(char **arguments) {
     if (tg_supervision_parse(&tg_command_resume, arguments) > 1)
         tg_cli_usage_error(&tg_command_resume, "resume takes one run folder at most");
@@ -14,9 +18,11 @@ static int resume(char **arguments) {
     int code = TG_EXIT_OWN_FAILURE;
     /* Reading first, since taking would make a run folder of any path. */
     bool ok = tg_run_folder_choose(path, arguments[0], &error) && tg_run_folder_read(path, &seen, &error);
+    tg_sources_request afresh = {.folder = seen.settings.working_folder, .is_wanted = is_read_afresh};
     int nodes = seen.settings.node_count;
     ok = ok && (seen.state == TG_RUN_FINISHED ||
-                (tg_supervision_place(&placement, NULL, nodes ? nodes : 1, &error) &&
+                (tg_supervision_load(afresh, &error) &&
+                 tg_supervision_place(&placement, NULL, nodes ? nodes : 1, &error) &&
                  tg_supervision_take(&folder, path, &placement, &history, &error)));
     if (ok && (seen.state == TG_RUN_FINISHED || history.state == TG_RUN_FINISHED)) {
         tg_cli_say("the run in %s has finished; there is nothing to resume", path);

@@ -105,7 +105,8 @@ static int run(char **arguments) {
     tg_error error;
     int code = TG_EXIT_OWN_FAILURE;
     tg_placement placement;
-    bool ok = tg_environment_record(&now, arguments, tg_supervision.variables, &error) &&
+    bool ok = tg_supervision_load((tg_sources_request){.folder = "."}, &error) &&
+              tg_environment_record(&now, arguments, tg_supervision.variables, &error) &&
               tg_supervision_place(&placement, arguments, 0, &error) &&
               (tg_supervision.folder || choose_folder(made, &now, &placement, &error)) &&
               tg_supervision_take(&folder, path, &placement, &history, &error);

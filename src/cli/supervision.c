@@ -3,62 +3,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/secrets.h"
 #include "base/words.h"
+#include "cli/notify.h"
 #include "report/run.h"
-#include "rules/remedies.h"
 #include "supervise/placement.h"
 #include "supervise/stop.h"
 #include "supervise/supervise.h"
 
-static void check_snapshot_options(const tg_command *command, const tg_supervision_options *options) {
-    if (options->snapshot_every == 0)
-        tg_cli_usage_error(command, "--snapshot-every takes 1 or more; --no-snapshots turns them off");
-    if (options->snapshot_percent > 100)
-        tg_cli_usage_error(command, "--snapshot-budget takes 100 at most");
-    if (options->snapshot_gigabytes > 1e9)
-        tg_cli_usage_error(command, "--snapshot-gb takes 1e9 at most");
-    if (options->no_snapshots + (options->snapshot_every > 0) + (options->snapshot_percent > 0) > 1)
-        tg_cli_usage_error(command,
-                           "give only one of --snapshot-budget, --snapshot-every and --no-snapshots");
-}
-
-static const tg_remedy *find_remedy(const tg_command *command, const char *option, const char *name) {
-    const tg_remedy *remedy = tg_remedy_find(name);
-    if (!remedy)
-        tg_cli_usage_error(command, "%s: there is no remedy '%s'; `trainguard remedies` lists them", option,
-                           name);
-    return remedy;
-}
-
-void tg_supervision_check_preset(const tg_command *command, const char *option, const char *word) {
-    tg_offer preset;
-    if (!tg_offer_parse(&preset, word))
-        tg_cli_usage_error(command,
-                           "%s takes NAME or NAME=ARGUMENT, with no blanks and an argument of under %d bytes",
-                           option, TG_REMEDY_ARGUMENT);
-    const tg_remedy *remedy = find_remedy(command, option, preset.name);
-    if (remedy->by == TG_BY_ACTION)
-        tg_cli_usage_error(command, "%s: %s is done when it is needed, and cannot be preset", option, word);
-    if (tg_remedy_needs_argument(remedy) && !preset.argument[0])
-        tg_cli_usage_error(command, "%s: %s needs an argument, as %s=ARGUMENT; see `trainguard remedies`",
-                           option, preset.name, preset.name);
-}
-
-static bool lists_remedy(const char *const *words, const char *word) {
+bool tg_supervision_lists_remedy(const char *const *words, const char *word) {
     size_t length = strcspn(word, "=");
     for (; *words; words++)
         if (strcspn(*words, "=") == length && strncmp(*words, word, length) == 0)
             return true;
     return false;
-}
-
-static void check_remedies(const tg_command *command, const tg_supervision_options *options) {
-    for (const char *const *word = options->with_remedies; *word; word++)
-        tg_supervision_check_preset(command, "--with-remedy", *word);
-    for (const char *const *word = options->without_remedies; *word; word++)
-        if (lists_remedy(options->with_remedies, find_remedy(command, "--without-remedy", *word)->name))
-            tg_cli_usage_error(command, "%s is given to both --with-remedy and --without-remedy", *word);
 }
 
 /* Adds `given` to a stored list, less what it names again or `opposed` names. */
@@ -67,7 +24,8 @@ static bool merge_remedies(char ***list, const char *const *given, const char *c
     char **merged = NULL;
     bool ok = true;
     for (char **word = *list; ok && word && *word; word++)
-        ok = lists_remedy(given, *word) || lists_remedy(opposed, *word) || tg_words_add(&merged, "%s", *word);
+        ok = tg_supervision_lists_remedy(given, *word) || tg_supervision_lists_remedy(opposed, *word) ||
+             tg_words_add(&merged, "%s", *word);
     for (; ok && *given; given++)
         ok = tg_words_add(&merged, "%s", *given);
     tg_words_free(list);
@@ -76,32 +34,30 @@ static bool merge_remedies(char ***list, const char *const *given, const char *c
 }
 
 int tg_supervision_parse(const tg_command *command, char **arguments) {
-    const tg_supervision_options *options = &tg_supervision;
     int operands = tg_cli_parse(command, arguments);
-    check_snapshot_options(command, options);
-    check_remedies(command, options);
-    if (options->nodes == 0)
-        tg_cli_usage_error(command, "--nodes takes 1 or more");
-    if (options->keep == 0)
-        tg_cli_usage_error(command, "--keep takes 1 or more");
-    if (options->keep_gigabytes > 1e9 || options->log_megabytes > 1e9)
-        tg_cli_usage_error(command, "--keep-gb and --log-mb take 1e9 at most");
-    if (options->test_seconds > 86400)
-        tg_cli_usage_error(command, "--test-for takes 86400 at most");
-    char **words = NULL;
     tg_error error;
-    if (options->resume_with && !tg_words_split(&words, options->resume_with, &error))
-        tg_cli_usage_error(command, "--resume-with: %s", error.text);
-    if (options->resume_with && !words)
-        tg_cli_usage_error(command, "--resume-with is empty");
-    char **masked = NULL;
-    bool has_secret = false;
-    if (words && tg_secrets_mask(&masked, words, &has_secret) && has_secret)
-        tg_cli_usage_error(command, "--resume-with is stored, so it may hold no password or token: put that "
-                                    "in the command or a variable");
-    tg_words_free(&masked);
-    tg_words_free(&words);
+    if (!tg_supervision_check(&error))
+        tg_cli_usage_error(command, "%s", error.text);
     return operands;
+}
+
+/* Where two sources disagree about a remedy, the stronger is right. */
+static bool accept_setting(tg_error *error) {
+    const tg_option *with = tg_sources_option("--with-remedy"),
+                    *without = tg_sources_option("--without-remedy");
+    int lead = (int)tg_sources_of(with, NULL) - (int)tg_sources_of(without, NULL), kept = 0;
+    const char **stronger = lead > 0 ? with->list : without->list,
+               **weaker = lead > 0 ? without->list : with->list;
+    for (const char **word = weaker; *word; word++)
+        if (!lead || !tg_supervision_lists_remedy(stronger, *word))
+            weaker[kept++] = *word;
+    weaker[kept] = NULL;
+    return tg_supervision_check(error);
+}
+
+bool tg_supervision_load(tg_sources_request request, tg_error *error) {
+    request.accept = accept_setting;
+    return tg_sources_load(&request, error);
 }
 
 static bool set_paths(char ***list, const char *const *paths, tg_error *error) {
@@ -184,13 +140,17 @@ static void announce(void *shown, const tg_history *history, tg_record_kind kind
     char buffer[16384];
     tg_text text = TG_TEXT(buffer);
     tg_report_record(&text, history, kind, shown);
+    tg_notify_record(history, kind);
     tg_cli_print(TG_STANDARD_ERROR, &text);
 }
 
 int tg_supervision_run(tg_run_folder *folder, const char *shown, tg_history *history, char *const *command) {
     tg_error error;
-    if (tg_supervise(folder, history, command, announce, (void *)shown, &error))
-        return (int)history->exit_code;
-    tg_cli_say("%s", error.text);
-    return TG_EXIT_OWN_FAILURE;
+    tg_notify_start(folder, &history->settings);
+    bool ok = tg_supervise(folder, history, command, announce, (void *)shown, &error);
+    if (!ok)
+        tg_cli_say("%s", error.text);
+    tg_run_folder_release(folder); /* the run has ended, however long its last event takes */
+    tg_notify_finish();
+    return ok ? (int)history->exit_code : TG_EXIT_OWN_FAILURE;
 }

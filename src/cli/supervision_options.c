@@ -1,5 +1,6 @@
 /* The options of `run` and `resume`. */
 #include "cli/supervision.h"
+#include "report/events.h"
 #include "rules/remedies.h"
 
 enum { SNAPSHOT_PACE = 1 };
@@ -99,6 +100,8 @@ const tg_option tg_supervision_table[] = {
      .help = "how long to wait for a GPU, for room on the disk, or for a node"},
     {.name = "--no-checks",
      .flag = &tg_supervision.no_checks,
+     .afresh = true,
+     .of_machine = true,
      .help = "no look at the machine first, and no test of a suspect part"},
     {.name = "--test-for",
      .value = "SECONDS",
@@ -142,6 +145,7 @@ const tg_option tg_supervision_table[] = {
     {.name = "--node",
      .value = "N",
      .count = &tg_supervision.node,
+     .afresh = true,
      .help = "which of them this is, from 0",
      .usual = "the same, or the first that is free"},
     {.name = "--take-over",
@@ -165,5 +169,28 @@ const tg_option tg_supervision_table[] = {
      .positive = &tg_supervision.log_megabytes,
      .help = "the cap on each attempt's kept output",
      .usual = "8"},
+
+    {.heading = "Events and settings",
+     .name = "--on-event",
+     .value = "COMMAND",
+     .text = &tg_supervision.on_event,
+     .afresh = true,
+     .secret = true,
+     .help = "run this for each event, such as a failure or the finish, with JSON on its input. No shell "
+             "reads it, and it is never stored"},
+    {.name = "--events",
+     .value = "WHICH",
+     .choice = &tg_supervision.events,
+     .names = tg_events_mode_name,
+     .afresh = true,
+     .help = "few: of each kind three, and then one an hour; all; end: only how the run ends",
+     .usual = "few"},
+    {.name = "--event-timeout",
+     .value = "SECONDS",
+     .positive = &tg_supervision.event_seconds,
+     .afresh = true,
+     .help = "how long that command may take",
+     .usual = "20"},
+    TG_SUPERVISION_CONFIG_OPTIONS,
     {0},
 };

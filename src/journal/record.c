@@ -29,6 +29,7 @@ static const record_field run_fields[] = {
     FIELD(tg_history, "hang_after", REAL, settings.hang_after),
     FIELD(tg_history, "grace", REAL, settings.grace),
     FIELD(tg_history, "no_checks", FLAG, settings.no_checks),
+    FIELD(tg_history, "had_on_event", FLAG, settings.had_on_event),
     FIELD(tg_history, "test_seconds", REAL, settings.test_seconds),
     FIELD(tg_history, "max_restarts", INT32, settings.max_restarts),
     CHOOSE(tg_history, "standby", settings.standby, tg_standby_mode_name),

@@ -39,7 +39,8 @@ static role role_of(const char *name, const tg_history *history) {
     long long attempt = number_in(name, "attempt-", ""), node = number_in(name, "node-", "");
     int nodes = history->settings.node_count;
     return (attempt > 0 && attempt <= history->attempt_count) || (node > 0 && node < nodes) ||
-                   (nodes && strcmp(name, "nodes") == 0) || number_in(name, "journal.", ".jsonl") > 0
+                   (nodes && strcmp(name, "nodes") == 0) || number_in(name, "journal.", ".jsonl") > 0 ||
+                   number_in(name, "samples.", ".jsonl") >= 0
                ? CONTENT
                : NOT_OURS;
 }

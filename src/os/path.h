@@ -9,6 +9,8 @@ enum { TG_PATH_MAX = 4096 };
 const char *tg_path_name(const char *path);
 /* The folder that holds `path`: "." for a bare name. */
 void tg_path_parent(char *out, const char *path);
+/* Whether it starts from a root or names a drive, so that no folder can go before it. */
+bool tg_path_is_rooted(const char *path);
 /* `out` may be `folder`. */
 bool tg_path_join(char *out, const char *folder, const char *name, tg_error *error);
 /* From the root, with symbolic links left as they are. */

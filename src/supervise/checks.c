@@ -28,8 +28,7 @@ static const struct {
 };
 
 static bool is_wanted(const tg_settings *settings) {
-    const char *off = getenv("TRAINGUARD_NO_CHECKS");
-    return !settings->no_checks && !settings->hunt.is_trial && !(off && off[0] && strcmp(off, "0") != 0);
+    return !settings->no_checks && !settings->hunt.is_trial;
 }
 
 void tg_checks_before(tg_run *run) {

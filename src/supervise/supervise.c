@@ -21,6 +21,12 @@
 #include "supervise/stop.h"
 #include "supervise/upkeep.h"
 
+static tg_run the_run; /* the thread that waits for signals outlives tg_supervise */
+
+const atomic_int *tg_supervise_stops(void) {
+    return &the_run.mailbox.stops;
+}
+
 /* From the newest checkpoint, or from when this attempt got to work, to its last progress. */
 static double lost_seconds(const tg_run *run, const tg_attempt *attempt, const tg_attempt_result *result) {
     bool ran_to_its_end = attempt->outcome.last_step == TG_NO_STEP && attempt->outcome.ended != TG_ENDED_HANG;
@@ -219,8 +225,7 @@ static void make_attempts(tg_run *run) {
 
 bool tg_supervise(tg_run_folder *folder, tg_history *history, char *const *command, tg_announce *announce,
                   void *context, tg_error *error) {
-    static tg_run state; /* the thread that waits for signals outlives this call */
-    tg_run *run = &state;
+    tg_run *run = &the_run;
     run->folder = folder;
     run->history = history;
     run->command = command;

@@ -1,6 +1,8 @@
 /* Carries a run to its end: attempt after attempt, until it finishes, is stopped, or cannot go on. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "journal/run_folder.h"
 
 /* Told of each record as it is journaled. */
@@ -11,3 +13,5 @@ typedef void tg_announce(void *context, const tg_history *history, tg_record_kin
  * thread is started. False for a failure of our own. */
 bool tg_supervise(tg_run_folder *folder, tg_history *history, char *const *command, tg_announce *announce,
                   void *context, tg_error *error);
+/* Counts the signals to stop, which go on being caught after that has returned. */
+const atomic_int *tg_supervise_stops(void);

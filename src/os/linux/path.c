@@ -21,6 +21,10 @@ void tg_path_parent(char *out, const char *path) {
         tg_text_format(out, TG_PATH_MAX, "%.*s", length > 1 ? length - 1 : 1, path);
 }
 
+bool tg_path_is_rooted(const char *path) {
+    return path[0] == '/';
+}
+
 bool tg_path_join(char *out, const char *folder, const char *name, tg_error *error) {
     char joined[TG_PATH_MAX];
     size_t length = strlen(folder);

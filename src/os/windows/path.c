@@ -45,6 +45,10 @@ void tg_path_parent(char *out, const char *path) {
         tg_text_format(out, TG_PATH_MAX, "%.*s", (int)(length - (length > root_length(path))), path);
 }
 
+bool tg_path_is_rooted(const char *path) {
+    return root_length(path) > 0;
+}
+
 bool tg_path_join(char *out, const char *folder, const char *name, tg_error *error) {
     char joined[TG_PATH_MAX];
     size_t length = strlen(folder);

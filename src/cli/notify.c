@@ -1,0 +1,69 @@
+#include "cli/notify.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <uv.h>
+
+#include "base/words.h"
+#include "cli/sources.h"
+#include "cli/supervision.h"
+#include "os/clock.h"
+#include "report/events.h"
+#include "supervise/notifier.h"
+#include "supervise/supervise.h"
+
+static const double usual_seconds = 20;
+
+static struct {
+    tg_notifier *notifier;
+    tg_events events;
+    char **command;
+    char host[UV_MAXHOSTNAMESIZE], file_folder[TG_PATH_MAX];
+} state;
+
+static void complain(const char *text) {
+    tg_cli_say("%s", text);
+}
+
+void tg_notify_start(const tg_run_folder *folder, tg_settings *settings) {
+    const tg_supervision_options *options = &tg_supervision;
+    if (!options->on_event && settings->had_on_event)
+        tg_cli_say(
+            "this run had --on-event, which may hold a secret and so is not stored. It sends no events "
+            "unless you give that again");
+    settings->had_on_event = !options->on_event && settings->had_on_event;
+    if (!options->on_event || !tg_words_split(&state.command, options->on_event, NULL) || !state.command)
+        return;
+    settings->had_on_event = true;
+    uv_os_gethostname(state.host, &(size_t){sizeof state.host});
+    state.events =
+        (tg_events){.mode = (tg_events_mode)options->events, .folder = folder->path, .host = state.host};
+    bool from_file = tg_sources_of(tg_sources_option("--on-event"), NULL) == TG_FROM_FILE;
+    tg_path_parent(state.file_folder, tg_sources_file());
+    state.notifier = tg_notifier_open(
+        &(tg_notifier_order){.command = state.command,
+                             .working_folder = from_file ? state.file_folder : NULL,
+                             .seconds = options->event_seconds > 0 ? options->event_seconds : usual_seconds,
+                             .folder = folder,
+                             .complain = complain});
+    if (!state.notifier)
+        complain("--on-event: out of memory, so no events are sent");
+}
+
+void tg_notify_record(const tg_history *history, tg_record_kind kind) {
+    json_t *event = state.notifier ? tg_events_make(&state.events, history, kind, tg_clock_now()) : NULL;
+    size_t flags = JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13);
+    size_t size = event ? json_dumpb(event, NULL, 0, flags) : 0;
+    char *line = size ? calloc(1, size + 2) : NULL;
+    if (line) {
+        line[json_dumpb(event, line, size, flags)] = '\n';
+        tg_notifier_send(state.notifier, state.events.name, line);
+    }
+    json_decref(event);
+}
+
+void tg_notify_finish(void) {
+    if (state.notifier)
+        tg_notifier_close(state.notifier, tg_supervise_stops());
+    state.notifier = NULL;
+}

@@ -1,0 +1,30 @@
+/* Where the options of `run` come from besides the command line: variables, and then the project's file
+ * (docs/settings.md). What they give goes where a flag's value would, unless a stronger source has set that.
+ */
+#pragma once
+
+#include "cli/cli.h"
+
+#define TG_SOURCES_FILE "trainguard.toml"
+
+typedef enum { TG_FROM_DEFAULT, TG_FROM_FILE, TG_FROM_VARIABLE, TG_FROM_FLAG } tg_source;
+
+typedef struct {
+    const char *folder;                         /* where the search for a file starts */
+    bool (*is_wanted)(const tg_option *option); /* NULL for all */
+    /* Called after each setting, to refuse one that is out of range or at odds with another. */
+    bool (*accept)(tg_error *error);
+    bool quiet; /* does not say which file is in use */
+} tg_sources_request;
+
+/* Call once, after the command line has been parsed. The error names the variable, or the file and line. The
+ * variables leave our environment, so that they reach neither the job nor a trainguard inside it. */
+bool tg_sources_load(const tg_sources_request *request, tg_error *error);
+
+/* These take a row of tg_supervision_table. `*line` may be NULL. */
+tg_source tg_sources_of(const tg_option *option, int *line);
+void tg_sources_add_variable(tg_text *text, const tg_option *option);
+/* The row with this name, such as "--keep". */
+const tg_option *tg_sources_option(const char *name);
+/* From the root; empty when no file is in use. */
+const char *tg_sources_file(void);
