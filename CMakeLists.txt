@@ -34,6 +34,7 @@ add_library(tg_core STATIC ${sources})
 target_link_libraries(tg_core PUBLIC tg_options tg::uv tg::jansson tg::deflate tg::pcre2)
 include(cmake/rules.cmake)
 include(cmake/advisories.cmake)
+include(cmake/style.cmake)
 
 file(GLOB sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(trainguard ${sources})

@@ -12,6 +12,7 @@
     X(status, "Follow your runs") \
     X(list, NULL) \
     X(clean, NULL) \
+    X(report, NULL) \
     X(explain, "Find a cause") \
     X(remedies, NULL) \
     X(hunt, NULL) \

@@ -101,16 +101,21 @@ void tg_report_remedies_begun(tg_text *text, const tg_history *history, int atte
     }
 }
 
-void tg_report_remedies_summary(tg_text *text, const tg_history *history) {
+static void add_summary(tg_text *text, const tg_history *history, bool in_full) {
     const tg_trial *end = history->trials + history->trial_count;
     int rows = 0, undone = 0;
     bool may_hide = false, any_in_force = false;
     for (const tg_trial *trial = history->trials; trial < end; trial++) {
         const tg_remedy *remedy = tg_remedy_find(trial->name);
-        if (!remedy || (trial->state == TG_TRIAL_PRESET && trial->effect != TG_EFFECT_NONE))
+        if (!remedy || (!in_full && trial->state == TG_TRIAL_PRESET && trial->effect != TG_EFFECT_NONE))
             continue;
-        tg_text_add(text, "  %-8s ", rows++ ? "" : "remedies");
+        tg_text_add(text, "  %-8s ", in_full ? "remedy" : rows++ ? "" : "remedies");
         add_outcome(text, history, trial, remedy);
+        if (in_full && trial->state != TG_TRIAL_ADVISED) {
+            tg_text_add(text, "  change   from attempt %d: ", trial->first);
+            tg_remedy_fill(text, remedy->change, trial->name, trial->argument);
+            tg_text_add(text, "\n  cost     %s; %s\n", remedy->cost, tg_remedy_results(remedy));
+        }
         undone += tg_trial_was_in_vain(trial) && !remedy->inquires;
         any_in_force |= tg_trial_in_force(trial);
         may_hide |= tg_trial_is_worth_keeping(trial) && remedy->hides && trial->moves;
@@ -135,6 +140,14 @@ void tg_report_remedies_summary(tg_text *text, const tg_history *history) {
     for (int i = 0; history->state == TG_RUN_FAILED && undone && last && i < last->verdict.next_step_count;
          i++)
         tg_text_add(text, "  %-8s %s\n", i ? "" : "next", last->verdict.next_steps[i]);
+}
+
+void tg_report_remedies_summary(tg_text *text, const tg_history *history) {
+    add_summary(text, history, false);
+}
+
+void tg_report_remedies_story(tg_text *text, const tg_history *history) {
+    add_summary(text, history, true);
 }
 
 void tg_report_remedy(tg_text *text, const tg_remedy *remedy) {

@@ -12,6 +12,8 @@ void tg_report_remedy_change(tg_text *text, const tg_history *history);
 void tg_report_remedies_begun(tg_text *text, const tg_history *history, int attempt);
 /* What came of each, and what to change for good. Nothing if the run had none. */
 void tg_report_remedies_summary(tg_text *text, const tg_history *history);
+/* For `trainguard report`: the same, with what each one changed. */
+void tg_report_remedies_story(tg_text *text, const tg_history *history);
 /* For `trainguard remedies`. */
 void tg_report_remedy(tg_text *text, const tg_remedy *remedy);
 

@@ -175,11 +175,7 @@ void tg_report_heading(tg_text *text, const tg_history *history, const char *fol
     tg_report_nodes(text, history, now);
 }
 
-void tg_report_attempt(tg_text *text, const tg_history *history, int index, const char *folder) {
-    const tg_attempt *attempt = &history->attempts[index];
-    tg_text_add(text, "\n");
-    add_ending(text, history, attempt);
-    tg_text_add(text, "\n");
+static void add_course(tg_text *text, const tg_history *history, const tg_attempt *attempt) {
     if (attempt->resume != TG_RESUME_UNCONFIRMED || attempt->resume_detail[0]) {
         tg_text_add(text, "  start    ");
         add_resume(text, attempt);
@@ -187,8 +183,10 @@ void tg_report_attempt(tg_text *text, const tg_history *history, int index, cons
     }
     tg_report_remedies_begun(text, history, attempt->number);
     tg_report_ranks(text, attempt);
-    if (attempt->has_verdict)
-        add_failure(text, attempt, folder);
+}
+
+static void add_sequel(tg_text *text, const tg_history *history, int index) {
+    const tg_attempt *attempt = &history->attempts[index];
     if (index + 1 < history->attempt_count) {
         tg_text_add(text, "  action   ");
         add_start(text, history, attempt + 1);
@@ -198,6 +196,17 @@ void tg_report_attempt(tg_text *text, const tg_history *history, int index, cons
     }
 }
 
+void tg_report_attempt(tg_text *text, const tg_history *history, int index, const char *folder) {
+    const tg_attempt *attempt = &history->attempts[index];
+    tg_text_add(text, "\n");
+    add_ending(text, history, attempt);
+    tg_text_add(text, "\n");
+    add_course(text, history, attempt);
+    if (attempt->has_verdict)
+        add_failure(text, attempt, folder);
+    add_sequel(text, history, index);
+}
+
 void tg_report_ending(tg_text *text, const tg_history *history, const char *folder) {
     bool stopped = history->state == TG_RUN_FAILED || history->state == TG_RUN_INTERRUPTED;
     if (stopped)
@@ -205,4 +214,22 @@ void tg_report_ending(tg_text *text, const tg_history *history, const char *fold
     tg_report_remedies_summary(text, history);
     if (stopped)
         add_way_on(text, history, folder);
+}
+
+void tg_report_attempt_ending(tg_text *text, const tg_history *history, const tg_attempt *attempt) {
+    add_ending(text, history, attempt);
+}
+
+void tg_report_attempt_course(tg_text *text, const tg_history *history, int index) {
+    const tg_attempt *attempt = &history->attempts[index];
+    tg_text_add(text, "  outcome  ");
+    add_ending(text, history, attempt);
+    tg_text_add(text, "\n");
+    add_course(text, history, attempt);
+    add_sequel(text, history, index);
+}
+
+void tg_report_stop(tg_text *text, const tg_history *history, const char *folder) {
+    tg_text_add(text, "  stopped  %s\n", history->reason);
+    add_way_on(text, history, folder);
 }

@@ -13,5 +13,11 @@ void tg_report_heading(tg_text *text, const tg_history *history, const char *fol
 void tg_report_attempt(tg_text *text, const tg_history *history, int index, const char *folder);
 void tg_report_ending(tg_text *text, const tg_history *history, const char *folder);
 
+/* For `trainguard report`: how an attempt ended, in a sentence with no full stop; rows for all of it but its
+ * verdict; and rows for why the run stopped and how to go on. */
+void tg_report_attempt_ending(tg_text *text, const tg_history *history, const tg_attempt *attempt);
+void tg_report_attempt_course(tg_text *text, const tg_history *history, int index);
+void tg_report_stop(tg_text *text, const tg_history *history, const char *folder);
+
 /* For `status --json`. The caller releases it. */
 json_t *tg_report_json(const tg_history *history, const char *folder);

@@ -1,0 +1,13 @@
+/* `trainguard report`: a run as one HTML page, or as a bug report in Markdown (docs/report.md). */
+#pragma once
+
+#include "report/story.h"
+
+/* Fills a page that has only its form set. The caller frees its data either way. */
+bool tg_document_write(tg_page *page, const tg_story *story, tg_error *error);
+/* Whether these are the bytes of a document as we wrote it, which nobody has edited. */
+bool tg_document_is_untouched(const char *bytes, size_t size);
+
+/* For document.c. */
+void tg_document_add_html(tg_page *page, const tg_story *story);
+void tg_document_add_markdown(tg_page *page, const tg_story *story);

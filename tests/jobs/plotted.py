@@ -1,0 +1,23 @@
+"""Stands in for a trainer, without PyTorch. Its loss has one spike and one NaN, and then it fails."""
+
+import os
+import time
+from pathlib import Path
+
+from trainguard import _library, _signs
+
+
+def has_samples_of_memory_and_gpu():
+    path = Path(_library.run_folder(), "samples.0.jsonl")
+    return path.exists() and all(name in path.read_text() for name in ("job_memory", "gpu_celsius"))
+
+
+Path(os.environ["FAKE_NVML"]).write_text("used=9000 traffic=40 load=73 celsius=66")
+held = b"x" * 50_000_000
+for step in range(1, 21):
+    _library.step()
+    _signs._sample_loss({7: 50.0, 13: float("nan")}.get(step, 1 / step))
+    time.sleep(0.02)
+while not has_samples_of_memory_and_gpu():
+    time.sleep(0.05)
+raise ValueError("the last batch is empty")
