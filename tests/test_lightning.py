@@ -66,14 +66,17 @@ def test_the_other_package_follows_the_users_own_resume_and_saves_on_notice(base
     assert own.exists()
 
 
-@pytest.mark.thorough
-def test_two_ranks_resume_together_and_are_not_called_exact():
-    output = supervised(job("lightning_job.py", "lightning.pytorch", "two-ranks"), FAULTS="kill@14")
-    assert first_steps(".") == [1, 13]
-    assert resumes() == [("approximate", 12)]
-    assert "several ranks" in output
-    assert results()[0]["steps"] == 24
-    assert len(metrics(".")) == 1
+@pytest.mark.parametrize(
+    ("options", "step"),
+    [(("--snapshot-every", "1"), 14), pytest.param(("--no-snapshots",), 12, marks=pytest.mark.thorough)],
+)
+def test_two_ranks_resume_together_and_end_as_if_undisturbed(options, step, tmp_path_factory):
+    command = job("lightning_job.py", "lightning.pytorch", "two-ranks")
+    folder = undisturbed(tmp_path_factory.mktemp("undisturbed"), command)
+    supervised(command, *options, FAULTS="kill@15:now")
+    assert first_steps(".") == [1, step + 1]
+    assert resumes() == [("exact", step)]
+    assert (results(), metrics(".")) == (results(folder), metrics(folder))
 
 
 def test_on_a_gpu_with_mixed_precision_the_weights_are_the_same(tmp_path_factory):

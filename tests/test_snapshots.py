@@ -293,13 +293,14 @@ def test_the_default_pace_takes_a_snapshot_unasked():
     assert (done.returncode, len(loads(done.stdout))) == (0, 1), done.stderr
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_none_is_taken_when_they_are_off_or_with_several_ranks(ranks):
-    options = ["--no-snapshots"] if ranks == 1 else ["--snapshot-every", 1]
-    check = hooks("assert not _snapshot.due() and not _snapshot.take('x', dict)", WORLD_SIZE=str(ranks))
+@pytest.mark.parametrize("apart", [False, True])
+def test_none_is_taken_when_they_are_off_or_by_machines_that_share_no_folder(apart):
+    options = ["--snapshot-every", 1] if apart else ["--no-snapshots"]
+    sizes = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "1"} if apart else {}
+    check = hooks("assert not _snapshot.due() and not _snapshot.take('x', dict)", **sizes)
     done = trainguard("run", *options, "--", *bytes_job(3), env=check)
     assert done.returncode == 0, done.stderr
-    assert done.stderr.count("several ranks takes no snapshots") == ranks - 1
+    assert done.stderr.count("takes no snapshots") == apart
 
 
 def test_options_that_contradict_each_other_are_refused():

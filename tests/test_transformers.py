@@ -1,5 +1,7 @@
 """A Hugging Face Trainer job with no resume code goes on after a kill at any moment."""
 
+import sys
+
 import pytest
 
 from frameworks import job, marks, need_gpu, results, resumes, supervised, undisturbed, until_notice
@@ -48,6 +50,19 @@ def test_the_users_own_resume_is_followed_and_a_notice_saves_the_step(baseline, 
     assert first_steps(".") == [21, 23]
     assert [how for how, _ in resumes()] == ["exact"]
     assert results() == [results(baseline)[STAGES.index("own-resume")]]
+
+
+@pytest.mark.thorough
+def test_two_ranks_resume_together_and_end_as_if_undisturbed(tmp_path_factory, monkeypatch):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "2"]
+    command = [*launcher, *job("transformers_job.py", "two-ranks")[1:]]
+    folder = undisturbed(tmp_path_factory.mktemp("undisturbed"), command)
+    for options, step in ((("--snapshot-every", "1"), 10), (("--no-snapshots",), 8)):
+        monkeypatch.chdir(tmp_path_factory.mktemp("killed"))
+        supervised(command, *options, FAULTS="kill@11:now")
+        assert first_steps(".") == [1, step + 1]
+        assert resumes() == [("exact", step)]
+        assert results() == results(folder)
 
 
 def test_on_a_gpu_with_mixed_precision_the_weights_are_the_same(tmp_path_factory):

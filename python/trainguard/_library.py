@@ -88,8 +88,9 @@ def resume_checkpoint() -> str:
     return _plan_text("tg_job_resume_checkpoint")
 
 
-def resume_sidecar() -> str:
-    return _plan_text("tg_job_resume_sidecar")
+def resume_part() -> str:
+    """This rank's snapshot file, or its sidecar."""
+    return _plan_text("tg_job_resume_part")
 
 
 def resumed(how: int, detail: str = "") -> None:

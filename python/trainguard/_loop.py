@@ -15,7 +15,7 @@ from typing import Any, ClassVar, NoReturn
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from trainguard import _library, _randomness, _snapshot, _strays, remedies
+from trainguard import _library, _randomness, _snapshot, _strays, _together, remedies
 from trainguard._kept import Kept, State
 from trainguard._position import Position
 
@@ -51,6 +51,7 @@ class Loop:
         self.saved_positions: dict[int, State] = {}
         self.saves_before = 0
         self.must_take = False
+        self.obstacle = ""  # to taking snapshots
         self.hook: Any = None
         self.doubts: dict[str, None] = {}
         self.strays = _strays.Strays(kept)
@@ -162,6 +163,9 @@ class Loop:
             return False
         Loop.first, self.active = self, True
         self.hook = register_optimizer_step_post_hook(self.on_step)
+        self.obstacle = _together.obstacle(self.kept.held.values())
+        if self.obstacle:
+            _library.notice(f"this loop takes no snapshots: {self.obstacle}")
         if _snapshot.resumes() and _library.resume_label() == LABEL:
             try:
                 self.saved = _snapshot.load()
@@ -215,7 +219,7 @@ class Loop:
             _library.step()
 
     def rest(self, in_pass: bool) -> None:
-        if _snapshot.due() or self.must_take:
+        if not self.obstacle and (_snapshot.due() or self.must_take):
             _snapshot.take(LABEL, lambda: self.state(in_pass), wait=self.must_take)
             self.must_take = False
 
@@ -261,7 +265,9 @@ class Loop:
             self.vouch(saved, doubts)
 
     def vouch(self, saved: State, doubts: list[str]) -> None:
-        doubts += saved["doubts"] + remedies.doubts()
+        doubts += (
+            saved["doubts"] + remedies.doubts() + _together.doubts(self.kept.of_type(torch.optim.Optimizer))
+        )
         if _count_saves() != self.saves_before:
             doubts.append("the top of the epoch ran again and saved a file, with the state of mid-epoch")
         if saved["threads"] != torch.get_num_threads():

@@ -14,14 +14,17 @@ def send(torch: Any, optimizer: Any, batch_size: int) -> None:
     # CUDA graph is being captured would break the capture.
     if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
         return
+    learning = (
+        weight for group in optimizer.param_groups for weight in group["params"] if weight.requires_grad
+    )
     weights = [
         weight
-        for group in optimizer.param_groups
-        for weight in group["params"]
+        for weight in (
+            getattr(weight, "_local_tensor", weight) for weight in learning
+        )  # a DTensor's own shard
         if type(weight) in (torch.Tensor, torch.nn.Parameter)
         and weight.device.type in ("cpu", "cuda", "mps", "xpu")
         and weight.layout == torch.strided
-        and weight.requires_grad
         and weight.numel()
     ]
     sample = []

@@ -24,6 +24,7 @@ _pointer, _text, _int = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int
 
 _Save = ctypes.c_char * declare(quick, "tg_job_save_size", ctypes.c_size_t)()
 _begin = declare(blocking, "tg_job_save_begin", _text, _pointer, _text, _int)
+_date = declare(quick, "tg_job_save_date", None, _pointer, ctypes.c_int64)
 _is_bulk = declare(quick, "tg_job_save_is_bulk", _int, _pointer)
 _commit = declare(blocking, "tg_job_save_commit", _text, _pointer)
 _end = declare(blocking, "tg_job_save_end", None, _pointer, _text, _int)
@@ -32,7 +33,7 @@ _write_back = declare(blocking, "tg_job_save_write_back", None, _text)
 _enter = declare(quick, "tg_job_save_enter", None)
 _leave = declare(quick, "tg_job_save_leave", None)
 _buffer = declare(blocking, "tg_job_save_buffer", None, ctypes.c_uint64, _text, _int)
-_open = declare(blocking, "tg_job_generation_open", _pointer, _text)
+_open = declare(blocking, "tg_job_generation_open", _pointer, _text, _int)
 _sidecar = declare(quick, "tg_job_generation_sidecar", _text, _pointer, _pointer)
 _add = declare(blocking, "tg_job_generation_add", _int, _pointer, _text, _int)
 _commit_generation = declare(blocking, "tg_job_generation_commit", _int, _pointer)
@@ -78,18 +79,19 @@ def _from_root(path: str | os.PathLike[str]) -> bytes:
 
 
 @contextlib.contextmanager
-def generation(label: str) -> Iterator[Generation]:
+def generation(label: str, every_rank: bool = False) -> Iterator[Generation]:
     """All that this thread saves in the block is one generation, at the job's step when the block ends.
 
-    It is committed only if the block raises nothing and has named a checkpoint with `keep`.
+    It is committed only if the block raises nothing and has named a checkpoint with `keep`. With
+    `every_rank`, it counts once all have committed theirs, and only rank 0 need name one.
     """
     watch_files()
-    outer, handle, committed = _scope.generation, _open(_library.encode(label)), False
+    outer, handle, committed = _scope.generation, _open(_library.encode(label), every_rank), False
     _enter()
     try:
         _scope.generation = made = Generation(handle)
         yield made
-        if handle and made.named:
+        if handle and (made.named or every_rank):
             committed = (
                 all(_add(handle, path, False) for path in made.saved)
                 and all(_add(handle, path, True) for path in made.named)
@@ -156,7 +158,8 @@ def save_file(path: str, write: Callable[[str], _Result], flags: int = 0) -> _Re
     while True:
         save = _Save()
         try:
-            result = _try_to_save(save, path, write, flags)
+            with _staging(save, path, flags) as to:
+                result = write(to)
             break
         except Exception as error:
             if not (_disk_was_full(save) and _may_wait(save, path, flags)):
@@ -187,7 +190,16 @@ def _close_files_of(error: BaseException | None, jobs_own: BaseException | None)
         error = error.__context__
 
 
-def _try_to_save(save: Any, path: str, write: Callable[[str], _Result], flags: int) -> _Result:
+def staging(path: str, flags: int, step: int | None) -> contextlib.AbstractContextManager[str]:
+    """As `save_file` for a write that cannot be repeated. `step` is for one that runs in the background."""
+    save = _Save()
+    if step is not None:
+        _date(save, step)
+    return contextlib.nullcontext(path) if _scope.saving else _staging(save, path, flags)
+
+
+@contextlib.contextmanager
+def _staging(save: Any, path: str, flags: int) -> Iterator[str]:
     encoded, failure, disk_full = os.fsencode(path), None, False
     try:
         _scope.saving = True
@@ -197,7 +209,7 @@ def _try_to_save(save: Any, path: str, write: Callable[[str], _Result], flags: i
         if staged and not _is_bulk(save):
             with contextlib.suppress(RuntimeError):  # no thread can start while Python exits
                 _thread.start_new_thread(_write_back, (staged,))
-        result = write(_openable(os.fsdecode(staged)) if staged else path)
+        yield _openable(os.fsdecode(staged)) if staged else path
         if refusal := _commit(save):
             raise OSError(errno.ENOSPC if _disk_was_full(save) else errno.EIO, os.fsdecode(refusal))
     except BaseException as error:
@@ -210,7 +222,6 @@ def _try_to_save(save: Any, path: str, write: Callable[[str], _Result], flags: i
     finally:
         _scope.saving = False
         _end(save, failure, disk_full)
-    return result
 
 
 def save_buffer(buffer: Any, write: Callable[[], _Result], flags: int = 0) -> _Result:

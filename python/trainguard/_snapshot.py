@@ -18,36 +18,31 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import os
-import sys
 from collections.abc import Callable
 from typing import Any
 
-from trainguard import _hooks, _library, _progress
+from trainguard import _hooks, _library, _progress, _together
 from trainguard._library import declare, quick
 
 _due = _hooks.make("snapshot_due")
-_progress.takes_snapshots = os.environ.get("WORLD_SIZE", "1") == "1"
+_progress.takes_snapshots = not _together.is_apart()
 
 
 @functools.cache
 def _takes_any() -> bool:
     if not declare(quick, "tg_job_snapshot_is_on", ctypes.c_int)():
         return False
-    distributed = sys.modules.get("torch.distributed")
-    joined = distributed and distributed.is_available() and distributed.is_initialized()
-    if _progress.takes_snapshots and not (distributed and joined and distributed.get_world_size() > 1):
-        return True
-    _progress.takes_snapshots = False
-    _library.notice("a job with several ranks takes no snapshots, so it resumes from its checkpoints")
-    return False
+    if not _progress.takes_snapshots:
+        _library.notice(f"this job takes no snapshots, and resumes from its checkpoints: {_together.APART}")
+    return _progress.takes_snapshots
 
 
 def due() -> bool:
     """Whether to take one now: by the pace, or on notice. Costs under a microsecond.
 
     Ask at every point that the loop could resume from. From the first call until `stop`, a stop signal waits
-    for a snapshot. Always false with snapshots off, with several ranks, and in loader workers.
+    for a snapshot. Always false with snapshots off, and in loader workers. Several ranks must all ask at the
+    same points, and each takes its own part.
     """
     if _progress.joining:
         _progress.joining(False)
@@ -59,7 +54,8 @@ def take(label: str, state: Callable[[], object], wait: bool = False) -> bool:
 
     `state` should return the live tensors, as `state_dict` does, and no copies. They may change as soon as
     this returns, except for an optimizer's own state on a GPU: see `join`. `label` has at most 127 bytes.
-    With `wait`, it is taken whether due or not, and is complete on return.
+    With `wait`, it is taken whether due or not, and is complete on return; by several ranks, one that is not
+    due is taken after the next step instead.
     """
     join()
     turn = None
@@ -94,12 +90,15 @@ def load(device: Any = None) -> Any:
     Call it before the attempt's first `take`. Never open `_library.resume_checkpoint` instead: that file may
     still be on its way to the disk.
     """
+    if not resumes():
+        raise FileNotFoundError("this attempt does not resume from a snapshot")
+    then, now = _together.resume_ranks(), _together.ranks()
+    if then != now:
+        raise ValueError(f"the number of ranks has changed from {then} to {now}, and each has its own part")
     import torch
 
     from trainguard import _snapshot_pickle
 
-    if not resumes():
-        raise FileNotFoundError("this attempt does not resume from a snapshot")
     size = ctypes.c_uint64()
     try:
         pickled = declare(quick, "tg_job_snapshot_open", ctypes.c_void_p, ctypes.c_void_p)(ctypes.byref(size))
@@ -108,4 +107,4 @@ def load(device: Any = None) -> Any:
     finally:
         declare(quick, "tg_job_snapshot_close", None)()
     # The job made this state itself, so it is trusted as far as the job's own checkpoint is.
-    return torch.load(_library.resume_checkpoint(), map_location=device, weights_only=False)
+    return torch.load(_library.resume_part(), map_location=device, weights_only=False)

@@ -15,6 +15,7 @@ typedef struct {
     bool job_can_load;            /* the code that saved it also has a call that loads one */
     bool snapshot;                /* its `checkpoint` is our own file, which may not have been written yet */
     int32_t attempt;              /* that saved it; 0 if it was there before the run */
+    int32_t ranks;                /* above 1 if each of so many has a part or a sidecar of its own */
     int64_t serial;               /* grows with each generation of the run */
     int64_t step;                 /* or TG_NO_STEP */
     double time;                  /* of the save, by the wall clock */

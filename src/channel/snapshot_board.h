@@ -1,11 +1,15 @@
 /* The channel's part for snapshots. The supervisor offers one buffer at a time, and only one whose content it
  * can do without; the job fills it and hands it back. So whatever the job does, and wherever it dies, it
- * cannot harm a snapshot that counts. One process of an attempt takes snapshots: the first that asks. */
+ * cannot harm a snapshot that counts. One process of an attempt takes snapshots: the first that asks. Or
+ * every rank does, each into its part of the buffer: the turn then stays open until all have filled theirs.
+ */
 #pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "channel/snapshot_seats.h"
 
 /* Whose move it is. Only that side writes the board's plain fields. */
 typedef enum {
@@ -25,7 +29,8 @@ typedef struct {
 typedef struct {
     int64_t step, time_ns, pid;
     int32_t attempt;
-    int32_t urgent; /* taken on notice, so to be written out at once */
+    int32_t rank, ranks; /* whose part it is, of how many */
+    int32_t urgent;      /* taken on notice, so to be written out at once */
     char label[128];
 } tg_snapshot_tag;
 
@@ -41,12 +46,16 @@ typedef struct {
     int64_t every;            /* steps; or 0 to go by the budget */
     tg_failure_rate failures; /* left at zero when the user has set the budget */
     double longest_reprieve;
+    bool several_machines;    /* share the run */
     tg_snapshot_place resume; /* that holds the resume point, if memory does */
 
     _Atomic uint32_t turn;
     tg_snapshot_place offered;
     tg_snapshot_tag taken;
     uint64_t wanted;
+
+    tg_snapshot_seats team;
+    _Atomic int64_t stride; /* steps between the ranks' snapshots, or 0 */
 
     _Atomic int64_t taker;           /* the process whose loop is running, or 0 */
     _Atomic uint32_t to_disk;        /* memory is short, so the job writes its snapshots itself */

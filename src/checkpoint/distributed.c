@@ -102,3 +102,30 @@ void tg_distributed_check(const tg_folder *folder, const tg_verify_options *opti
         result->files += is_metadata || tg_sniff_ends_with(name, ".distcp");
     }
 }
+
+/* Without the metadata, each archive is found from the end of the one after it. */
+void tg_distributed_check_data(const char *path, const tg_verify_options *options, tg_verify_result *result) {
+    tg_contents whole;
+    *result = TG_RESULT_START(TG_FORMAT_DISTRIBUTED);
+    if (!tg_examine_open(&whole, path))
+        tg_result_note(result, whole.state, "%s", whole.reason);
+    for (size_t count = 1; whole.size && !whole.state && result->state != TG_VERIFY_DAMAGED; count++) {
+        if (!tg_examine_ends_as_zip(&whole)) {
+            tg_result_note(result, TG_VERIFY_UNCHECKED,
+                           "only its folder's metadata can say what it should hold");
+            break;
+        }
+        uint64_t start = tg_examine_preamble(&whole);
+        tg_contents contents = {.path = path, .file = whole.file, .base = start, .size = whole.size - start};
+        tg_verify_result item;
+        char name[64];
+        TG_FORMAT(name, "number %zu from its end", count);
+        tg_examine(&contents, options, false, false);
+        tg_result_conclude(&item, &contents, name);
+        tg_result_add(result, &item, "");
+        tg_contents_free(&contents);
+        whole.size = start;
+    }
+    result->files = 1;
+    tg_file_close(&whole.file);
+}

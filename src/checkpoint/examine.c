@@ -8,16 +8,15 @@
 #include "checkpoint/sweep.h"
 #include "checkpoint/zip.h"
 
-static bool ends_as_zip(tg_contents *contents) {
+bool tg_examine_ends_as_zip(tg_contents *contents) {
     uint8_t end[4];
     return contents->size >= TG_ZIP_END_SIZE &&
            tg_contents_read(contents, contents->size - TG_ZIP_END_SIZE, end, 4) &&
            memcmp(end, TG_ZIP_END, 4) == 0;
 }
 
-/* A job may write a header of its own to an open file, and then torch.save to it. The archive's offsets count
- * from where it began, so its end tells where that was. 0 when it began at the start, or does not tell. */
-static uint64_t size_of_preamble(tg_contents *contents) {
+/* The archive's offsets count from where it began, so its end tells where that was. */
+uint64_t tg_examine_preamble(tg_contents *contents) {
     uint8_t locator[TG_ZIP_LOCATOR_SIZE], start[4];
     if (contents->size < TG_ZIP_END64_SIZE + sizeof locator + TG_ZIP_END_SIZE)
         return 0;
@@ -33,7 +32,8 @@ static void read_unknown(tg_contents *contents, const uint8_t *head, size_t size
     static const uint8_t zeros[TG_SNIFF_BYTES];
     if (!tg_sniff_is_checkpoint_name(tg_path_name(contents->path)))
         return;
-    uint64_t preamble = ends_as_zip(contents) ? size_of_preamble(contents) : 0;
+    /* A job may write a header of its own to an open file, and then torch.save to it. */
+    uint64_t preamble = tg_examine_ends_as_zip(contents) ? tg_examine_preamble(contents) : 0;
     if (preamble) {
         tg_pytorch_read(contents, true);
         tg_contents_note(contents, TG_VERIFY_UNCHECKED,
@@ -46,7 +46,7 @@ static void read_unknown(tg_contents *contents, const uint8_t *head, size_t size
                          "it starts with zeros, as a file does that never reached the disk");
     if (size == 1 && head[0] == 0x80)
         tg_contents_note(contents, TG_VERIFY_DAMAGED, "its pickle is cut short");
-    if (ends_as_zip(contents))
+    if (tg_examine_ends_as_zip(contents))
         tg_pytorch_read(contents, from_front);
 }
 
@@ -76,6 +76,8 @@ static void read_structure(tg_contents *contents, bool from_front) {
             tg_contents_note(contents, TG_VERIFY_DAMAGED, "its pickle is cut short");
         else if (status != TG_PICKLE_OK || offset != contents->size)
             contents->format = TG_FORMAT_UNKNOWN;
+        else if (tg_pickle_mentions(&contents->pickle, "storage_data")) /* a distributed checkpoint's */
+            contents->has_optimizer = tg_pickle_mentions(&contents->pickle, "param_groups");
         break;
     }
     case TG_FORMAT_EMPTY:

@@ -11,3 +11,6 @@ void tg_examine_path(tg_contents *contents, const char *path, const tg_verify_op
                      bool from_front);
 /* Opens only. */
 bool tg_examine_open(tg_contents *contents, const char *path);
+/* How many bytes come before the archive that `contents` ends with; 0 also when it does not tell. */
+uint64_t tg_examine_preamble(tg_contents *contents);
+bool tg_examine_ends_as_zip(tg_contents *contents);

@@ -23,3 +23,5 @@ void tg_shards_check(const tg_folder *folder, tg_verify_result *result);
 bool tg_distributed_recognise(const tg_folder *folder);
 void tg_distributed_check(const tg_folder *folder, const tg_verify_options *options,
                           tg_verify_result *result);
+/* One .distcp file by itself. */
+void tg_distributed_check_data(const char *path, const tg_verify_options *options, tg_verify_result *result);

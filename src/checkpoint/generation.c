@@ -40,6 +40,11 @@ bool tg_generation_close_in_time(int64_t earlier_ns, int64_t later_ns, uint64_t 
     return ((double)later_ns - (double)earlier_ns) / 1e9 <= pause + (double)later_size / slow_disk;
 }
 
+/* Process numbers repeat from one machine to the next. */
+static bool is_same_saver(const tg_save *save, const tg_save *other) {
+    return save->pid == other->pid && save->rank == other->rank;
+}
+
 /* A save that was begun is superseded by its end. Of ranks that all write one path, the last counts. */
 static bool is_done_again(const tg_member *member, const tg_member *later) {
     const tg_save *save = member->save, *other = later->save;
@@ -47,8 +52,8 @@ static bool is_done_again(const tg_member *member, const tg_member *later) {
         strcmp(later->file->path, member->file->path) != 0)
         return false;
     return member->file->kind == TG_SAVED_BEGUN ||
-           (other->pid != save->pid && !save->early && !save->found && !save->label[0] && !other->label[0] &&
-            later->content <= TG_CONTENT_IN_PLACE);
+           (!is_same_saver(save, other) && !save->early && !save->found && !save->label[0] &&
+            !other->label[0] && later->content <= TG_CONTENT_IN_PLACE);
 }
 
 static bool came_to_nothing(const tg_generations *self, const tg_member *member) {
@@ -66,12 +71,12 @@ static bool belongs(const tg_generation *generation, const tg_member *member) {
     const tg_save *save = member->save;
     bool by_step = !save->found && !save->early;
     for (const tg_member *other = generation->first; other; other = other->next) {
-        if (save->label[0] ? other->save->pid == save->pid
+        if (save->label[0] ? is_same_saver(save, other->save)
                            : strcmp(other->file->path, member->file->path) == 0 ||
                                  (!by_step && other->name.family == member->name.family))
             return false;
     }
-    return by_step || save->label[0] ||
+    return by_step || save->label[0] || member->of_rank ||
            tg_generation_close_in_time(generation->last->save->time_ns, save->time_ns, member->file->size);
 }
 
@@ -91,6 +96,7 @@ static tg_generation *place_for(tg_generations *self, const tg_member *member) {
 
 void tg_generations_group(tg_generations *self) {
     const tg_member *previous = NULL;
+    tg_generations_find_ranks(self);
     for (tg_member *member = self->members; member < self->members + self->member_count; member++) {
         if (came_to_nothing(self, member))
             continue;

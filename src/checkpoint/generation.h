@@ -27,6 +27,7 @@ typedef struct tg_member {
     tg_check check;
     bool fresh, first_seen; /* it was verified just now; and never before */
     bool poisoned;
+    bool of_rank;                     /* each of several ranks saves such a file */
     struct tg_generation *generation; /* NULL for a write that came to nothing, or was done again */
     struct tg_member *next;           /* in its generation */
 } tg_member;
@@ -45,7 +46,8 @@ typedef enum {
 typedef struct tg_generation {
     tg_member *first, *last;
     tg_standing standing;
-    const tg_member *culprit;    /* why it is rejected; if a file is missing, that file of an earlier one */
+    const tg_member *culprit; /* why it is rejected; if a file is missing, that file of an earlier one */
+    bool torn; /* it is incomplete because `culprit` is only a part of what the ranks save together */
     const tg_member *checkpoint; /* the file that a resume wants */
     int tier;                    /* how fit it is to resume from; 0 for not at all */
 } tg_generation;
@@ -80,3 +82,12 @@ bool tg_generation_needs(const tg_generation *generation, const tg_member *membe
 const tg_member *tg_generation_find(const tg_generation *generation, uint64_t family);
 /* Whether two files that were found on the disk may have been written by one save. */
 bool tg_generation_close_in_time(int64_t earlier_ns, int64_t later_ns, uint64_t later_size);
+
+/* generation_ranks.c. The first gives each rank's files a family of their own. */
+void tg_generations_find_ranks(tg_generations *self);
+/* A file whose fellows some rank has not finished, or NULL. `closed` if the job has gone on to another step.
+ */
+const tg_member *tg_generation_find_torn(const tg_generations *self, const tg_generation *generation,
+                                         bool closed);
+/* Whether its files are of use only all together. */
+bool tg_generation_is_shared(const tg_generation *generation);

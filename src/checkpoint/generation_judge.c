@@ -29,12 +29,18 @@ static int merit(const tg_member *member) {
 }
 
 /* Of equals, the first rank's, or else the one written last. */
+static bool takes_place_of(const tg_member *member, const tg_member *best) {
+    if (merit(member) != merit(best))
+        return merit(member) > merit(best);
+    if (member->save->rank != best->save->rank)
+        return member->save->rank < best->save->rank;
+    return !member->name.part || strcmp(member->file->path, best->file->path) < 0;
+}
+
 static const tg_member *choose_checkpoint(const tg_generation *generation) {
     const tg_member *best = generation->first;
     for (const tg_member *member = best->next; member; member = member->next)
-        if (merit(member) > merit(best) ||
-            (merit(member) == merit(best) &&
-             (!member->name.part || strcmp(member->file->path, best->file->path) < 0)))
+        if (takes_place_of(member, best))
             best = member;
     return best;
 }
@@ -90,6 +96,7 @@ static void judge_files(tg_generation *generation) {
     bool unchecked = false;
     generation->standing = TG_STANDING_GOOD;
     generation->culprit = NULL;
+    generation->torn = false;
     for (const tg_member *member = generation->first; member; member = member->next) {
         unchecked |= !member->check.done && member->content <= TG_CONTENT_IN_PLACE;
         if (tg_generation_needs(generation, member) && standing_of(member) > generation->standing) {
@@ -122,13 +129,17 @@ static bool shares_a_file(const tg_generation *generation, const tg_generation *
     return false;
 }
 
+static bool is_closed(const tg_generation *generation, const tg_generation_context *context) {
+    const tg_save *save = generation->first->save;
+    return save->attempt < context->attempt || (!save->found && !save->early && save->step < context->step);
+}
+
 /* What the two generations before this one both had, and it lacks. Once the job has gone on to another step
  * it has saved all that it meant to, but for a rank that lags. `before[1]` may be NULL. */
 static const tg_member *find_missing(const tg_generation *generation, const tg_generation *const before[2],
                                      const tg_generation_context *context) {
     const tg_save *save = generation->first->save;
-    bool closed =
-        save->attempt < context->attempt || (!save->found && !save->early && save->step < context->step);
+    bool closed = is_closed(generation, context);
     if (save->label[0]) {
         int ranks = count_saves(generation);
         bool fewer = strcmp(save->label, before[0]->first->save->label) == 0 &&
@@ -163,6 +174,12 @@ void tg_generations_judge(tg_generations *self, const tg_generation_context *con
         }
         if (generation->standing != TG_STANDING_GOOD)
             continue;
+        if ((generation->culprit =
+                 tg_generation_find_torn(self, generation, is_closed(generation, context)))) {
+            generation->standing = TG_STANDING_INCOMPLETE;
+            generation->torn = true;
+            continue;
+        }
         int top = self->chosen ? self->chosen->tier : 1;
         if (before[0] && generation->tier <= top &&
             (generation->culprit = find_missing(generation, before, context)))

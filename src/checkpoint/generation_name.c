@@ -1,5 +1,6 @@
 #include "checkpoint/generation_name.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -8,6 +9,7 @@
 static const char *const best_words[] = {"best", NULL};
 static const char *const last_words[] = {"last", "latest", "resume", NULL};
 static const char *const part_words[] = {"rank", "shard", "part", "proc", "node", NULL};
+static const char *const rank_words[] = {"rank", "rng", "rng_state", "random_states", NULL};
 static const char *const folder_words[] = {"checkpoint", "ckpt", "step", "epoch", "iter", NULL};
 static const char *const model_words[] = {"model", "weight", "state", "snapshot", "net", "param", NULL};
 static const char *const backup_words[] = {"bak", "backup", "old", "prev", "~", NULL};
@@ -62,6 +64,8 @@ tg_name tg_name_read(const char *path) {
     const char *file = tg_path_name(path), *end = path + strlen(path);
     tg_name name = {
         .family = TG_HASH_START,
+        .shape = TG_HASH_START,
+        .distributed = tg_text_ends_with(file, ".distcp"),
         .best = has_word(file, best_words),
         .last = has_word(file, last_words),
     };
@@ -80,8 +84,21 @@ tg_name tg_name_read(const char *path) {
         name.part |= part && at >= file;
         name.numbered |= series && at >= file;
         name.family = tg_text_hash(name.family, series ? "#" : at, series ? 1 : (size_t)(next - at));
+        name.shape = tg_text_hash(name.shape, is_digit(*at) ? "#" : at, 1);
+        name.rank_word |= is_digit(*at) && at >= file && follows_word(path, at, rank_words);
     }
     return name;
+}
+
+bool tg_name_tells_ranks(const char *one, int32_t rank, const char *other, int32_t other_rank) {
+    static const char digits[] = "0123456789";
+    while (*(one += strcspn(one, digits)) && *(other += strcspn(other, digits))) {
+        if (strtoll(one, NULL, 10) == rank && strtoll(other, NULL, 10) == other_rank)
+            return true;
+        one += strspn(one, digits);
+        other += strspn(other, digits);
+    }
+    return false;
 }
 
 bool tg_name_is_backup(const char *from, const char *to) {

@@ -10,7 +10,7 @@ static void add_name(tg_tensor_set *set, const char *name) {
         set->names[hash >> 60] |= UINT64_C(1) << (hash >> 54 & 63);
 }
 
-static void add_set(tg_tensor_set *sum, const tg_tensor_set *part) {
+void tg_tensor_set_add(tg_tensor_set *sum, const tg_tensor_set *part) {
     if (!sum->count)
         memcpy(sum->first, part->first, sizeof sum->first);
     sum->count += part->count;
@@ -120,9 +120,9 @@ void tg_result_add(tg_verify_result *sum, const tg_verify_result *part, const ch
     sum->files += part->files;
     sum->tensors += part->tensors;
     sum->bytes += part->bytes;
-    add_set(&sum->damaged, &part->damaged);
-    add_set(&sum->nan, &part->nan);
-    add_set(&sum->infinite, &part->infinite);
+    tg_tensor_set_add(&sum->damaged, &part->damaged);
+    tg_tensor_set_add(&sum->nan, &part->nan);
+    tg_tensor_set_add(&sum->infinite, &part->infinite);
 }
 
 void tg_result_note(tg_verify_result *sum, tg_verify_state state, const char *format, ...) {

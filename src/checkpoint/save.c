@@ -243,7 +243,10 @@ static bool sweep_entry(void *context, const char *name) {
 
 void tg_saves_sweep(const char *store, bool alive, const int64_t *spared) {
     sweeping self = {.store = store, .alive = alive, .spared = spared};
+    char ranks[TG_PATH_MAX];
     tg_durable_sweep(store);
+    if (!alive && tg_path_join(ranks, store, TG_STORE_RANKS, NULL))
+        tg_file_remove(ranks, NULL);
     if (tg_folder_list(store, note_highest, &self.highest, NULL))
         tg_folder_list(store, sweep_entry, &self, NULL);
 }

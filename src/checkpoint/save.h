@@ -12,6 +12,8 @@
 #define TG_STORE_FOLDER "generations"
 #define TG_SAVE_RECORD "record"
 #define TG_SAVE_SIDECAR "sidecar"
+/* A folder of the store in which an attempt's ranks leave word for each other. */
+#define TG_STORE_RANKS "ranks"
 /* An empty file by which the supervisor lets a job that needs the room drop a save. */
 #define TG_SAVE_SPARE "spare"
 
@@ -39,6 +41,9 @@ typedef struct {
     int64_t serial;
     int32_t attempt;
     int64_t step, time_ns, pid;
+    /* Whose it is, if `ranks` is above 1. With a label it is then one of that many parts, or a snapshot with
+     * a file for each, and counts only with all the others. */
+    int32_t rank, ranks;
     bool early;    /* made before the attempt's first step */
     bool found;    /* by the supervisor, on the disk; its step is the one at which it was found */
     bool can_load; /* see tg_resume_point */

@@ -7,6 +7,8 @@
 #include "checkpoint/save.h"
 
 #define FIRST_LINE "trainguard save 1\n"
+/* Of one rank's part, which a release that knows only version 1 would take for the whole. */
+#define FIRST_LINE_OF_PART "trainguard save 2\n"
 
 static const char *const kinds[] = {"linked", "written", "promised", "begun"};
 
@@ -39,9 +41,12 @@ char *tg_save_format(const tg_save *save) {
     if (!buffer)
         return NULL;
     tg_text text = tg_text_over(buffer, capacity);
-    tg_text_add(&text, FIRST_LINE "attempt %d\nstep %lld\ntime %lld\npid %lld\n", (int)save->attempt,
+    tg_text_add(&text, "%s", save->ranks > 1 && save->label[0] ? FIRST_LINE_OF_PART : FIRST_LINE);
+    tg_text_add(&text, "attempt %d\nstep %lld\ntime %lld\npid %lld\n", (int)save->attempt,
                 (long long)save->step, (long long)save->time_ns, (long long)save->pid);
     tg_text_add(&text, "early %d\nfound %d\ncan-load %d\n", save->early, save->found, save->can_load);
+    if (save->ranks > 1)
+        tg_text_add(&text, "rank %d\nranks %d\n", (int)save->rank, (int)save->ranks);
     if (save->snapshot)
         tg_text_add(&text, "snapshot 1\n");
     if (save->label[0])
@@ -100,6 +105,10 @@ static bool parse_line(tg_save *save, const char *key, const char *value) {
         save->time_ns = number;
     else if (strcmp(key, "pid") == 0)
         save->pid = number;
+    else if (strcmp(key, "rank") == 0)
+        save->rank = (int32_t)number;
+    else if (strcmp(key, "ranks") == 0)
+        save->ranks = (int32_t)number;
     else if (strcmp(key, "early") == 0)
         save->early = number != 0;
     else if (strcmp(key, "found") == 0)
@@ -114,7 +123,8 @@ static bool parse_line(tg_save *save, const char *key, const char *value) {
 bool tg_save_parse(tg_save *save, char *text) {
     char last[sizeof "end 01234567\n"];
     size_t length = strlen(text);
-    if (length < sizeof FIRST_LINE + sizeof last || !tg_text_starts_with(text, FIRST_LINE))
+    if (length < sizeof FIRST_LINE + sizeof last ||
+        !(tg_text_starts_with(text, FIRST_LINE) || tg_text_starts_with(text, FIRST_LINE_OF_PART)))
         return false;
     length -= sizeof last - 1;
     TG_FORMAT(last, "end %08x\n", (unsigned)libdeflate_crc32(0, text, length));

@@ -4,6 +4,24 @@
 
 enum { ROOM_TO_SPARE = 1 << 20 };
 
+void tg_snapshot_file_name(char *out, size_t size, int rank) {
+    if (rank)
+        tg_text_format(out, size, "snapshot-%d.pt", rank);
+    else
+        tg_text_format(out, size, TG_SNAPSHOT_FILE);
+}
+
+static bool begin_archive(tg_snapshot_file *file, const void *pickle, size_t pickle_size, tg_error *error) {
+    char name[32];
+    tg_snapshot_file_name(name, sizeof name, file->save.rank + (int)file->save.count);
+    file->zip.offset = file->zip.records.count = file->storages = 0;
+    if (!tg_save_path(file->path, &file->save, name))
+        return tg_fail(error, TG_ERROR_OTHER, "the path of %s is too long", file->save.store);
+    return tg_file_open(&file->zip.file, file->path, TG_OPEN_CREATE, error) &&
+           tg_zip_add_record(&file->zip, "data.pkl", pickle, pickle_size, error) &&
+           tg_zip_add_record(&file->zip, "byteorder", "little", 6, error);
+}
+
 bool tg_snapshot_file_begin(tg_snapshot_file *file, const char *store, int64_t serial,
                             const tg_snapshot_tag *tag, uint64_t size, const void *pickle, size_t pickle_size,
                             tg_error *error) {
@@ -13,20 +31,19 @@ bool tg_snapshot_file_begin(tg_snapshot_file *file, const char *store, int64_t s
                                         .step = tag->step,
                                         .time_ns = tag->time_ns,
                                         .pid = tag->pid,
+                                        .rank = tag->rank,
+                                        .ranks = tag->ranks,
                                         .snapshot = true},
                                .zip.file = TG_NO_FILE};
     TG_FORMAT(file->save.label, "%s", tag->label);
     if (!serial && !tg_save_claim(&file->save, error))
         return false;
     uint64_t room;
-    if (tg_folder_free_space(store, &room, NULL) && room < 3 * size + ROOM_TO_SPARE)
+    if (tg_folder_free_space(store, &room, NULL) &&
+        room < 3 * size * (uint64_t)(tag->ranks > 1 ? tag->ranks : 1) + ROOM_TO_SPARE)
         return tg_fail(error, TG_ERROR_NO_SPACE,
                        "it would leave too little room in %s for the job's own saves", store);
-    if (!tg_save_path(file->path, &file->save, TG_SNAPSHOT_FILE))
-        return tg_fail(error, TG_ERROR_OTHER, "the path of %s is too long", store);
-    return tg_file_open(&file->zip.file, file->path, TG_OPEN_CREATE, error) &&
-           tg_zip_add_record(&file->zip, "data.pkl", pickle, pickle_size, error) &&
-           tg_zip_add_record(&file->zip, "byteorder", "little", 6, error);
+    return begin_archive(file, pickle, pickle_size, error);
 }
 
 bool tg_snapshot_file_begin_storage(tg_snapshot_file *file, uint64_t size, uint32_t crc, tg_error *error) {
@@ -35,7 +52,7 @@ bool tg_snapshot_file_begin_storage(tg_snapshot_file *file, uint64_t size, uint3
     return tg_zip_begin_record(&file->zip, name, size, crc, error);
 }
 
-bool tg_snapshot_file_commit(tg_snapshot_file *file, tg_error *error) {
+static bool end_archive(tg_snapshot_file *file, tg_error *error) {
     bool ok = tg_zip_add_record(&file->zip, "version", "3\n", 2, error) && tg_zip_finish(&file->zip, error) &&
               tg_file_sync(file->zip.file, error);
     tg_file_close(&file->zip.file);
@@ -45,8 +62,15 @@ bool tg_snapshot_file_commit(tg_snapshot_file *file, tg_error *error) {
     tg_saved_file *saved = tg_save_add(&file->save, "", TG_SAVED_WRITTEN, &info);
     if (!saved)
         return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
-    TG_FORMAT(saved->name, TG_SNAPSHOT_FILE);
-    return tg_save_commit(&file->save, true, error);
+    return TG_FORMAT(saved->name, "%s", tg_path_name(file->path));
+}
+
+bool tg_snapshot_file_next(tg_snapshot_file *file, const void *pickle, size_t pickle_size, tg_error *error) {
+    return end_archive(file, error) && begin_archive(file, pickle, pickle_size, error);
+}
+
+bool tg_snapshot_file_commit(tg_snapshot_file *file, tg_error *error) {
+    return end_archive(file, error) && tg_save_commit(&file->save, true, error);
 }
 
 void tg_snapshot_file_close(tg_snapshot_file *file, bool committed) {

@@ -17,6 +17,11 @@ static uint64_t pickle_offset(uint32_t count) {
     return sizeof(tg_snapshot_header) + (uint64_t)count * sizeof(tg_snapshot_storage);
 }
 
+uint64_t tg_snapshot_image_part_size(uint64_t buffer_size, int ranks) {
+    return ranks > 1 ? buffer_size / (uint64_t)ranks / TG_SNAPSHOT_PART_GRAIN * TG_SNAPSHOT_PART_GRAIN
+                     : buffer_size;
+}
+
 uint64_t tg_snapshot_image_size(const tg_snapshot_source *sources, uint32_t count, uint64_t pickle_size) {
     uint64_t size = aligned(pickle_offset(count) + pickle_size);
     for (uint32_t at = 0; at < count; at++)
@@ -32,7 +37,7 @@ tg_snapshot_image tg_snapshot_image_begin(void *buffer, const tg_snapshot_source
     for (uint32_t at = 0; at < count; offset += aligned(sources[at++].size))
         storages[at] = (tg_snapshot_storage){offset, sources[at].size, sources[at].element};
     *header = (tg_snapshot_header){.version = TG_SNAPSHOT_IMAGE_VERSION,
-                                   .ranks = 1,
+
                                    .count = count,
                                    .pickle_size = pickle_size,
                                    .size = offset};

@@ -7,12 +7,11 @@
 
 #include "channel/snapshot_board.h"
 
-enum { TG_SNAPSHOT_IMAGE_VERSION = 1 };
+enum { TG_SNAPSHOT_IMAGE_VERSION = 1, TG_SNAPSHOT_PART_GRAIN = 64 << 10 };
 
 typedef struct {
     uint32_t version;
-    uint32_t rank, ranks; /* 0 and 1, for now */
-    uint32_t count;       /* of storages */
+    uint32_t count; /* of storages */
     uint64_t pickle_size;
     uint64_t size; /* of all */
 } tg_snapshot_header;
@@ -36,6 +35,8 @@ typedef struct {
     const uint8_t *pickle;
 } tg_snapshot_image;
 
+/* With several ranks a buffer is in equal parts, each with one rank's image. */
+uint64_t tg_snapshot_image_part_size(uint64_t buffer_size, int ranks);
 uint64_t tg_snapshot_image_size(const tg_snapshot_source *sources, uint32_t count, uint64_t pickle_size);
 /* Writes all but the storages' bytes into `buffer`, which is that large and starts on a page. */
 tg_snapshot_image tg_snapshot_image_begin(void *buffer, const tg_snapshot_source *sources, uint32_t count,

@@ -20,6 +20,7 @@ typedef struct {
 
 typedef struct {
     tg_shared_memory memory;
+    uint64_t base; /* where the image starts in it */
     tg_snapshot_image image;
     finding *findings; /* one for each storage */
     _Atomic uint32_t next;
@@ -46,12 +47,16 @@ bool tg_snapshot_make_buffer(tg_shared_memory *memory, size_t size, tg_error *er
     return true;
 }
 
-static bool begin_reading(reading *self, const tg_snapshot_order *order, tg_snapshot_result *result) {
+static bool begin_reading(reading *self, const tg_snapshot_order *order, int rank,
+                          tg_snapshot_result *result) {
+    uint64_t part_size = tg_snapshot_image_part_size(order->place.size, order->tag.ranks);
+    *self = (reading){.base = (uint64_t)rank * part_size};
     if (!tg_shared_memory_open(&self->memory, order->place.name, (size_t)order->place.size, &result->error))
         return false;
-    if ((result->damaged = !tg_snapshot_image_open(&self->image, self->memory.data, order->place.size)))
+    if ((result->damaged =
+             !tg_snapshot_image_open(&self->image, (char *)self->memory.data + self->base, part_size)))
         return tg_fail(&result->error, TG_ERROR_OTHER, "its header has been overwritten");
-    result->size = self->image.header.size;
+    result->size += self->image.header.size;
     self->findings = calloc((size_t)self->image.header.count + 1, sizeof *self->findings);
     return self->findings || tg_fail(&result->error, TG_ERROR_NO_MEMORY, "out of memory");
 }
@@ -70,7 +75,7 @@ static void read_storage(reading *self, uint32_t index, bool scan) {
         if (scan)
             found.values |= tg_values_scan((tg_element)storage->element, self->image.bytes + at, size);
         if (scan || storage->size > WINDOW) /* else it is written next */
-            forget_behind(&self->memory, at, size);
+            forget_behind(&self->memory, self->base + at, size);
     }
     self->findings[index] = found;
 }
@@ -81,10 +86,10 @@ static void check_storages(void *context) {
         read_storage(self, index, true);
 }
 
-static uint32_t digest_of(const reading *self) {
+static uint32_t digest_of(const reading *self, uint32_t digest) {
     const tg_snapshot_image *image = &self->image;
-    uint32_t digest =
-        libdeflate_crc32(0, image->bytes, (size_t)(image->pickle + image->header.pickle_size - image->bytes));
+    digest = libdeflate_crc32(digest, image->bytes,
+                              (size_t)(image->pickle + image->header.pickle_size - image->bytes));
     for (uint32_t at = 0; at < image->header.count; at++)
         digest = libdeflate_crc32(digest, &self->findings[at].crc, sizeof self->findings[at].crc);
     return digest;
@@ -108,23 +113,33 @@ static bool name_nans(const reading *self, tg_snapshot_result *result) {
          tg_storages_bind(&contents, &contents.pickle, "data");
     tg_verify_result verified;
     tg_result_conclude(&verified, &contents, NULL);
-    result->nan = verified.nan;
-    result->tensors = verified.tensors;
+    tg_tensor_set_add(&result->nan, &verified.nan);
+    result->tensors += verified.tensors;
     tg_contents_free(&contents);
     return ok || tg_fail(&result->error, TG_ERROR_OTHER, "it has NaNs, and %s", verified.reason);
 }
 
-void tg_snapshot_check(const tg_snapshot_order *order, tg_snapshot_result *result) {
-    reading self = {0};
-    if ((result->ok = begin_reading(&self, order, result))) {
-        tg_parallel_run(result->size > 2 * WINDOW ? order->threads : 1, check_storages, &self);
-        result->digest = digest_of(&self);
+static int parts_of(const tg_snapshot_order *order) {
+    return order->tag.ranks > 1 ? order->tag.ranks : 1;
+}
+
+static void check_part(const tg_snapshot_order *order, int rank, tg_snapshot_result *result) {
+    reading self;
+    if ((result->ok = begin_reading(&self, order, rank, result))) {
+        tg_parallel_run(self.image.header.size > 2 * WINDOW ? order->threads : 1, check_storages, &self);
+        result->digest = digest_of(&self, result->digest);
         unsigned values = 0;
         for (uint32_t at = 0; at < self.image.header.count; at++)
             values |= self.findings[at].values;
         result->ok = !(values & TG_VALUES_NAN) || name_nans(&self, result);
     }
     end_reading(&self);
+}
+
+void tg_snapshot_check(const tg_snapshot_order *order, tg_snapshot_result *result) {
+    result->ok = true;
+    for (int rank = 0; result->ok && rank < parts_of(order); rank++)
+        check_part(order, rank, result);
 }
 
 static bool write_storage(reading *self, uint32_t index, tg_snapshot_file *file, tg_error *error) {
@@ -134,7 +149,7 @@ static bool write_storage(reading *self, uint32_t index, tg_snapshot_file *file,
     for (uint64_t at = storage->offset, end = at + storage->size; ok && at < end; at += WINDOW) {
         size_t size = (size_t)tg_bytes_least(WINDOW, end - at);
         ok = tg_file_write(file->zip.file, self->image.bytes + at, size, error);
-        forget_behind(&self->memory, at, size);
+        forget_behind(&self->memory, self->base + at, size);
         /* Gigabytes of unwritten pages would stall the job's own writes, and count against its memory. */
         if ((at + size) / WRITEBACK > at / WRITEBACK)
             tg_file_start_writeback(file->path);
@@ -142,21 +157,33 @@ static bool write_storage(reading *self, uint32_t index, tg_snapshot_file *file,
     return ok;
 }
 
-void tg_snapshot_write(const tg_snapshot_order *order, tg_snapshot_result *result) {
-    reading self = {0};
-    tg_snapshot_file file;
-    double started = tg_clock_now();
-    if (begin_reading(&self, order, result)) {
-        const tg_snapshot_image *image = &self.image;
-        bool ok = tg_snapshot_file_begin(&file, order->store, order->serial, &order->tag, result->size,
-                                         image->pickle, (size_t)image->header.pickle_size, &result->error);
-        for (uint32_t at = 0; ok && at < image->header.count; at++)
-            ok = write_storage(&self, at, &file, &result->error);
-        if (ok && (result->damaged = digest_of(&self) != order->digest))
-            ok = tg_fail(&result->error, TG_ERROR_OTHER, "it has changed in memory since it was taken");
-        result->seconds = tg_clock_now() - started;
-        result->ok = ok && tg_snapshot_file_commit(&file, &result->error);
-        tg_snapshot_file_close(&file, result->ok);
-    }
+static bool write_part(const tg_snapshot_order *order, int rank, tg_snapshot_file *file,
+                       tg_snapshot_result *result) {
+    reading self;
+    const tg_snapshot_image *image = &self.image;
+    bool ok = begin_reading(&self, order, rank, result);
+    if (ok && rank)
+        ok = tg_snapshot_file_next(file, image->pickle, (size_t)image->header.pickle_size, &result->error);
+    else if (ok)
+        ok = tg_snapshot_file_begin(file, order->store, order->serial, &order->tag, result->size,
+                                    image->pickle, (size_t)image->header.pickle_size, &result->error);
+    for (uint32_t at = 0; ok && at < image->header.count; at++)
+        ok = write_storage(&self, at, file, &result->error);
+    if (ok)
+        result->digest = digest_of(&self, result->digest);
     end_reading(&self);
+    return ok;
+}
+
+void tg_snapshot_write(const tg_snapshot_order *order, tg_snapshot_result *result) {
+    tg_snapshot_file file = {.zip.file = TG_NO_FILE};
+    double started = tg_clock_now();
+    bool ok = true;
+    for (int rank = 0; ok && rank < parts_of(order); rank++)
+        ok = write_part(order, rank, &file, result);
+    if (ok && (result->damaged = result->digest != order->digest))
+        ok = tg_fail(&result->error, TG_ERROR_OTHER, "it has changed in memory since it was taken");
+    result->seconds = tg_clock_now() - started;
+    result->ok = ok && tg_snapshot_file_commit(&file, &result->error);
+    tg_snapshot_file_close(&file, result->ok);
 }

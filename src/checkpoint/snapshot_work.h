@@ -9,8 +9,8 @@
 typedef struct {
     tg_snapshot_place place;
     int threads; /* to check it */
-    /* To write it. */
     tg_snapshot_tag tag;
+    /* To write it. */
     uint32_t digest;
     int64_t serial; /* of the folder that has been claimed for it */
     char store[TG_PATH_MAX];

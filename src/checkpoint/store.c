@@ -21,10 +21,13 @@ void tg_store_notice(tg_tending *self, const char *format, ...) {
 
 void tg_store_name(tg_text *text, const tg_member *member) {
     const tg_save *save = member->save;
-    tg_text_add(text, "%s",
-                member->file->path[0] ? tg_path_name(member->file->path)
-                : save->snapshot      ? "the snapshot"
-                                      : "the sidecar");
+    const char *name = tg_path_name(member->file->path);
+    char folder[TG_PATH_MAX];
+    if (strcmp(name, ".metadata") == 0 || (member->name.distributed && tg_member_is_good(member))) {
+        tg_path_parent(folder, member->file->path);
+        name = tg_path_name(folder);
+    }
+    tg_text_add(text, "%s", name[0] ? name : save->snapshot ? "the snapshot" : "the sidecar");
     if (save->step > 0 && !save->found)
         tg_text_add(text, " of step %s", tg_text_count(save->step).text);
 }
@@ -45,6 +48,12 @@ void tg_store_explain_file(tg_text *text, const tg_member *member) {
 void tg_store_explain(tg_text *text, const tg_generation *generation) {
     const tg_member *culprit = generation->culprit;
     bool disowned = generation->standing == TG_STANDING_DISOWNED;
+    if (generation->torn) {
+        tg_store_name(text, culprit);
+        tg_text_add(text, culprit->name.distributed ? " is a distributed checkpoint that was not finished"
+                                                    : " was not saved by every rank");
+        return;
+    }
     if (culprit->generation == generation && !disowned) {
         tg_store_explain_file(text, culprit);
         return;
@@ -58,7 +67,8 @@ void tg_store_explain(tg_text *text, const tg_generation *generation) {
         tg_text_add(text, " has no %s to go with it", tg_path_name(culprit->file->path));
 }
 
-/* A folder is the checkpoint if --checkpoint names it, or if it has a step's number and several files. */
+/* A folder is the checkpoint if --checkpoint names it, if it has a step's number and several files, or if it
+ * is a distributed checkpoint. */
 static void name_checkpoint(char *out, const tg_generation *generation) {
     const tg_member *checkpoint = generation->checkpoint;
     const char *path = checkpoint->file->path;
@@ -69,10 +79,9 @@ static void name_checkpoint(char *out, const tg_generation *generation) {
         return;
     }
     tg_path_parent(out, path);
-    for (const tg_member *member = generation->first; member && checkpoint->name.in_folder;
-         member = member->next)
-        if (member != checkpoint && tg_generation_needs(generation, member) &&
-            tg_save_path_within(member->file->path, out))
+    for (const tg_member *member = generation->first; member; member = member->next)
+        if ((member->name.distributed || (checkpoint->name.in_folder && member != checkpoint)) &&
+            tg_generation_needs(generation, member) && tg_save_path_within(member->file->path, out))
             return;
     tg_text_format(out, TG_PATH_MAX, "%s", path);
 }
@@ -86,6 +95,7 @@ void tg_store_describe(tg_resume_point *point, const tg_generation *generation) 
         .serial = generation->first->save->serial,
         .step = save->step,
         .time = (double)save->time_ns / 1e9,
+        .ranks = save->label[0] ? save->ranks : 0,
     };
     TG_FORMAT(point->label, "%s", save->label);
     if (save->snapshot) {

@@ -190,6 +190,9 @@ static const char *objection(const tg_tending *self, const tg_member *member) {
     if (member->check.damaged || (member->poisoned && (in_series || generation->tier)))
         return word_for(member);
     bool rejected = generation->standing > TG_STANDING_GOOD && tg_generation_needs(generation, member);
+    /* With none to go back to, ranks that found their files would resume, and the others start over. */
+    if (!chosen && rejected && tg_generation_is_shared(generation))
+        return "incomplete";
     return in_series && (rejected || generation->standing == TG_STANDING_DISOWNED) ? "newer" : NULL;
 }
 
@@ -281,14 +284,15 @@ static void remove_obstacle(tg_tending *self, const tg_member *member) {
         tg_path_parent(target, path);
     const tg_generation *chosen = self->generations.chosen;
     const tg_member *counterpart = chosen ? tg_generation_find(chosen, member->name.family) : NULL;
-    bool whole_folder = counterpart &&
-                        (member->name.in_folder || (matched_folder && strlen(target) == member->matched)) &&
-                        !chosen_has_within(self, target) && !tg_save_path_within(self->store, target);
+    bool whole_folder =
+        (counterpart || (!chosen && member->generation && tg_generation_is_shared(member->generation))) &&
+        (member->name.in_folder || (matched_folder && strlen(target) == member->matched)) &&
+        !chosen_has_within(self, target) && !tg_save_path_within(self->store, target);
     /* An older file of the chosen one's series would come back looking like the newest. */
     bool has_stand_in = !whole_folder && (!counterpart || counterpart == member);
     tg_error error;
     bool found = whole_folder || tg_path_resolve(target, path, &error);
-    if (found && !has_stand_in)
+    if (found && !has_stand_in && counterpart)
         redirect_links(self, target, counterpart, whole_folder);
     if (!found || !move_aside(self, target, why, &error))
         tg_store_notice(self, "could not move %s aside: %s", path, error.text);
@@ -302,8 +306,8 @@ static void say_why_not_newest(tg_tending *self) {
     int passed_over = 0;
     for (const tg_generation *other = chosen ? chosen + 1 : generations->all;
          other < generations->all + generations->count; other++)
-        if (other->standing > TG_STANDING_GOOD &&
-            (other->tier || !chosen || tg_generation_find(chosen, other->culprit->name.family))) {
+        if (other->standing > TG_STANDING_GOOD && (other->tier || other->torn || !chosen ||
+                                                   tg_generation_find(chosen, other->culprit->name.family))) {
             newest = other;
             passed_over++;
         }

@@ -30,6 +30,10 @@ bool tg_store_split_snapshots(tg_saves *saves, tg_saves *snapshots) {
 }
 
 bool tg_store_is_later(const tg_save *save, const tg_resume_point *snapshot) {
+    /* Ranks' clocks cannot be compared. Their snapshot comes after the job's own saves of that step. */
+    if (snapshot->ranks > 1 && save->attempt == snapshot->attempt && save->step == snapshot->step &&
+        !save->found)
+        return save->label[0] && !save->snapshot;
     /* A found file has the step at which it was found. */
     return tg_resume_point_is_before(snapshot, save->attempt, save->found ? snapshot->step : save->step,
                                      (double)save->time_ns / 1e9);
@@ -68,10 +72,12 @@ void tg_store_tend_snapshots(tg_tending *self, tg_tending *snapshots, tg_tensor_
     if (!newest ||
         (self->snapshot.exists && !request->disown_attempt && !tg_store_is_later(newest, &self->snapshot)))
         return;
-    /* Another training call has other tensors, with NaNs of their own. */
+    /* Another training call, or rank, has other tensors, with NaNs of their own. */
     for (tg_member *member = generations->members; member < generations->members + generations->member_count;
          member++)
-        member->name.family = tg_text_hash(TG_HASH_START, member->save->label, strlen(member->save->label));
+        member->name.family =
+            tg_text_hash(tg_text_hash(TG_HASH_START, member->save->label, strlen(member->save->label)),
+                         member->file->name, strlen(member->file->name));
     snapshots->notices = self->notices;
     tg_store_check(snapshots);
     if (!self->alive)
@@ -79,7 +85,8 @@ void tg_store_tend_snapshots(tg_tending *self, tg_tending *snapshots, tg_tensor_
     const tg_member *chosen = generations->chosen ? generations->chosen->checkpoint : NULL;
     if (chosen && (!self->snapshot.exists || tg_store_is_later(chosen->save, &self->snapshot))) {
         tg_store_describe(&self->snapshot, generations->chosen);
-        *nan = chosen->check.nan;
+        for (const tg_member *part = generations->chosen->first; part; part = part->next)
+            tg_tensor_set_add(nan, &part->check.nan);
     }
     tg_store_prune(snapshots);
     self->notices = snapshots->notices;

@@ -50,6 +50,11 @@ static void announce(const tg_verify_options *options, const char *path, const t
 }
 
 static void verify_file(const char *path, const tg_verify_options *options, tg_verify_result *result) {
+    if (tg_sniff_ends_with(path, ".distcp")) {
+        tg_distributed_check_data(path, options, result);
+        announce(options, path, result);
+        return;
+    }
     tg_contents contents;
     tg_examine_path(&contents, path, options, false);
     tg_result_conclude(result, &contents, NULL);

@@ -61,6 +61,7 @@ typedef struct {
  */
 void tg_verify(const char *path, const tg_verify_options *options, tg_verify_result *result);
 
+void tg_tensor_set_add(tg_tensor_set *sum, const tg_tensor_set *part);
 /* Whether `now` has a tensor that `earlier` lacks: "are these NaNs new?". A yes is certain. */
 bool tg_tensor_set_adds_to(const tg_tensor_set *now, const tg_tensor_set *earlier);
 /* Whether these NaNs, among so many tensors, poison a checkpoint. `earlier` are those of the last good one;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "job/ranks.h"
 #include "job/snapshot.h"
+#include "job/together.h"
 #include "os/clock.h"
 #include "os/cores.h"
 #include "os/fault.h"
@@ -128,7 +129,7 @@ int tg_job_step(void) {
     tg_job_set_step(progress->step + 1);
     tg_job_publish_arrival();
     tg_job_enter(TG_PHASE_BETWEEN);
-    bool wanted = probe_wanted && progress->rank <= 0;
+    bool wanted = probe_wanted && (progress->rank <= 0 || progress->steps == 1);
     probe_wanted = false;
     return wanted;
 }
@@ -159,7 +160,9 @@ tg_event *tg_job_begin_event(tg_event_kind kind) {
 }
 
 void tg_job_probe(const void *state, size_t size, int64_t optimizer_count, int64_t batch_size) {
-    tg_event *event = tg_job_begin_event(TG_EVENT_PROBE);
+    if (progress && progress->steps == 1)
+        tg_job_compare_first_steps(optimizer_count);
+    tg_event *event = progress && progress->rank <= 0 ? tg_job_begin_event(TG_EVENT_PROBE) : NULL;
     if (!event)
         return;
     event->digest = size ? tg_text_hash(TG_HASH_START, state, size) : 0;

@@ -10,7 +10,8 @@
 #include "os/clock.h"
 
 struct tg_job_save {
-    bool begun, bulk, announced, staged, direct, disk_full;
+    bool begun, bulk, announced, staged, direct, disk_full, dated;
+    int64_t step; /* if dated */
     int flags;
     char path[TG_PATH_MAX];
     tg_durable write;
@@ -21,6 +22,11 @@ struct tg_job_save {
 
 size_t tg_job_save_size(void) {
     return sizeof(tg_job_save);
+}
+
+void tg_job_save_date(tg_job_save *save, int64_t step) {
+    save->dated = true;
+    save->step = step;
 }
 
 int tg_job_save_is_bulk(const tg_job_save *save) {
@@ -148,7 +154,12 @@ const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags) {
         save->bulk || tg_save_path_within(save->path, tg_job_save_store()) ? flags & ~TG_SAVE_TRACKED : flags;
     tg_job_trial_writing(save->path, save->bulk ? TG_TRIAL_WRITE_CACHE : TG_TRIAL_WRITE_SAVE);
     save->record = tg_job_save_describe(flags);
-    date_by_burst(save);
+    if (save->dated) {
+        save->record.step = save->step;
+        save->record.early = save->step <= (tg_job_resume_step() > 0 ? tg_job_resume_step() : 0);
+    } else {
+        date_by_burst(save);
+    }
     save->announced = !save->bulk || is_new_folder(folder);
     tg_job_save_enter();
     save->begun = true;

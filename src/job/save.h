@@ -3,7 +3,7 @@
 #pragma once
 
 #include "checkpoint/save.h"
-#include "job/job.h"
+#include "job/together.h"
 
 /* What the Python layer knows of a save. */
 enum {
@@ -21,6 +21,8 @@ TG_EXPORT size_t tg_job_save_size(void);
 /* Returns the path to write to in place of `path`, or NULL to write to `path` itself, unless the disk was
  * full. */
 TG_EXPORT const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags);
+/* Before begin, for a save in the background: the step whose state it holds. */
+TG_EXPORT void tg_job_save_date(tg_job_save *save, int64_t step);
 /* Whether it is one of a flood, which is atomic but neither flushed nor kept. */
 TG_EXPORT int tg_job_save_is_bulk(const tg_job_save *save);
 /* Returns NULL, or why the file could not be flushed or put in place. */
@@ -37,8 +39,9 @@ TG_EXPORT void tg_job_save_leave(void);
 /* Has us look out for the file that the job writes a buffer to. `tail` is its last TG_SAVE_TAIL bytes. */
 TG_EXPORT void tg_job_save_buffer(uint64_t size, const char *tail, int flags);
 
-/* An adapter's generation. Open returns NULL if the store cannot take one; close it in any other case. */
-TG_EXPORT tg_save *tg_job_generation_open(const char *label);
+/* An adapter's generation. Open returns NULL if the store cannot take one; close it in any other case. With
+ * `every_rank`, it counts only once each has committed its own, which may be just a sidecar. */
+TG_EXPORT tg_save *tg_job_generation_open(const char *label, int every_rank);
 TG_EXPORT const char *tg_job_generation_sidecar(const tg_save *save, char *out);
 /* A file, or all in a folder. The first one `named` is the checkpoint. */
 TG_EXPORT int tg_job_generation_add(tg_save *save, const char *path, int named);

@@ -34,6 +34,8 @@ tg_save tg_job_save_describe(int flags) {
         .step = step,
         .time_ns = (int64_t)(tg_clock_wall() * 1e9),
         .pid = tg_process_id(),
+        .rank = tg_job_rank(),
+        .ranks = tg_job_ranks(),
         .early = !progress->steps && step <= (tg_job_resume_step() > 0 ? tg_job_resume_step() : 0),
         .can_load = (flags & TG_SAVE_CAN_LOAD) != 0,
     };
@@ -146,13 +148,15 @@ bool tg_job_save_record(tg_save *save, const char *path, const char *source) {
     return ok;
 }
 
-tg_save *tg_job_generation_open(const char *label) {
+tg_save *tg_job_generation_open(const char *label, int every_rank) {
     tg_error error;
     tg_save *save = tg_job_progress() ? malloc(sizeof *save) : NULL;
     if (!save)
         return NULL;
     *save = tg_job_save_describe(0);
     TG_FORMAT(save->label, "%s", label);
+    if (!every_rank)
+        save->rank = save->ranks = 0;
     if (tg_save_claim(save, &error))
         return save;
     tg_job_save_complain(&error);
@@ -215,7 +219,7 @@ int tg_job_generation_add(tg_save *save, const char *path, int named) {
 }
 
 int tg_job_generation_commit(tg_save *save) {
-    if (!save->checkpoint || !save->count)
+    if (!save->rank && (!save->checkpoint || !save->count))
         return false;
     char sidecar[TG_PATH_MAX];
     tg_file_info info;
@@ -229,6 +233,8 @@ int tg_job_generation_commit(tg_save *save) {
     save->step = now.step;
     save->time_ns = now.time_ns;
     save->early = now.early;
+    if (ok && !save->count)
+        return false;
     ok = ok && tg_save_commit(save, true, &error);
     if (ok)
         tg_job_count_save();

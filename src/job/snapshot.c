@@ -8,6 +8,7 @@
 #include "checkpoint/snapshot_pace.h"
 #include "job/save.h"
 #include "job/snapshot_gpu.h"
+#include "job/snapshot_team.h"
 #include "os/clock.h"
 #include "os/parallel.h"
 #include "os/reprieve.h"
@@ -19,6 +20,7 @@ static const double share_felt = 0.125;
 /* What lasts from turn to turn, in the process that takes snapshots. */
 static struct {
     int64_t pid;
+    bool running;
     tg_snapshot_pace pace;
     double asked;      /* when `due` was last called */
     double not_before; /* when a new buffer will be worth its cost */
@@ -50,10 +52,20 @@ int tg_job_snapshot_is_on(void) {
     return get_board() != NULL;
 }
 
+static bool in_team(void) {
+    return tg_job_ranks() > 1;
+}
+
+static bool uses_disk(const tg_snapshot_board *board) {
+    return in_team() ? tg_snapshot_team_uses_disk(board) : board->to_disk;
+}
+
+/* A launcher ends the other ranks with SIGTERM when one has failed, and no snapshot can be whole by then. */
 static bool should_live_on(bool first) {
     tg_snapshot_board *board = get_board();
-    return board && (first ? tg_snapshot_board_notify(board, tg_clock_now(), false)
-                           : tg_snapshot_board_reprieves(board, tg_clock_now()));
+    return board && tg_snapshot_team_is_whole(board) &&
+           (first ? tg_snapshot_board_notify(board, tg_clock_now(), false)
+                  : tg_snapshot_board_reprieves(board, tg_clock_now()));
 }
 
 void tg_job_snapshot_serve_trainer(int expected) {
@@ -62,12 +74,9 @@ void tg_job_snapshot_serve_trainer(int expected) {
         tg_reprieve_start(should_live_on, true);
 }
 
-static bool become_taker(tg_snapshot_board *board, double now) {
-    const tg_progress *progress = tg_job_progress();
-    int64_t pid = progress->process.pid, rival = board->taker;
-    if (rival == pid && loop.pid == pid)
-        return true;
-    if (progress->role == TG_ROLE_LOADER_WORKER || (rival && now < loop.rival_due))
+static bool oust_rival(tg_snapshot_board *board, int64_t pid, double now) {
+    int64_t rival = board->taker;
+    if (rival && now < loop.rival_due)
         return false;
     loop.rival_due = now + 1;
     tg_process alive;
@@ -75,6 +84,20 @@ static bool become_taker(tg_snapshot_board *board, double now) {
         !atomic_compare_exchange_strong(&board->taker, &rival, pid))
         return false;
     tg_snapshot_board_move(board, TG_TURN_FILLING, TG_TURN_OPEN); /* that one may have died in a turn */
+    return true;
+}
+
+static bool become_taker(tg_snapshot_board *board, double now) {
+    const tg_progress *progress = tg_job_progress();
+    int64_t pid = progress->process.pid;
+    if (loop.pid == pid && (in_team() ? loop.running : board->taker == pid))
+        return true;
+    if (progress->role == TG_ROLE_LOADER_WORKER || (!in_team() && !oust_rival(board, pid, now)))
+        return false;
+    if (in_team()) {
+        board->taker = pid;
+        tg_snapshot_team_join(board);
+    }
     if (loop.pid != pid) {
         tg_snapshot_mappings_disown();
         memset(&loop, 0, sizeof loop);
@@ -85,6 +108,7 @@ static bool become_taker(tg_snapshot_board *board, double now) {
         loop.chore_time = board->chore_time;
     }
     loop.asked = now;
+    loop.running = true;
     tg_reprieve_start(should_live_on, false);
     return true;
 }
@@ -98,6 +122,10 @@ int tg_job_snapshot_due(void) {
     loop.asked = now;
     if (board->to_disk && turn.way != TG_SNAPSHOT_TO_MEMORY)
         tg_snapshot_mappings_clear();
+    if (in_team())
+        return tg_snapshot_team_due(board, &loop.pace, now,
+                                    uses_disk(board) ||
+                                        (board->turn == TG_TURN_OPEN && now >= loop.not_before));
     const tg_progress *progress = tg_job_progress();
     if (board->noticed || board->every)
         return board->noticed || progress->step / board->every > loop.step / board->every;
@@ -108,7 +136,11 @@ int tg_job_snapshot_due(void) {
 void tg_job_snapshot_stop(void) {
     tg_snapshot_board *board = get_board();
     int64_t pid = board ? tg_job_progress()->process.pid : 0;
-    if (board && atomic_compare_exchange_strong(&board->taker, &pid, 0))
+    if (!board)
+        return;
+    tg_snapshot_team_leave(board);
+    loop.running = false;
+    if (atomic_compare_exchange_strong(&board->taker, &pid, 0) || in_team())
         tg_reprieve_end();
 }
 
@@ -121,7 +153,11 @@ int tg_job_snapshot_start(int wait) {
                                  .time_ns = (int64_t)(tg_clock_wall() * 1e9),
                                  .pid = loop.pid,
                                  .attempt = tg_job_attempt(),
+                                 .rank = tg_job_rank(),
+                                 .ranks = tg_job_ranks(),
                                  .urgent = board->noticed != 0};
+    if (in_team() && !tg_snapshot_team_start(wait, &turn.tag.urgent))
+        return 0;
     turn.waits = wait || turn.tag.urgent || board->every;
     turn.way = TG_SNAPSHOT_SKIPPED;
     turn.begun = turn.paused = false;
@@ -173,9 +209,34 @@ static bool take_offer(tg_snapshot_board *board, uint64_t size) {
     return turn.mapping != NULL;
 }
 
+/* The turn stays open for the other ranks. So the offer is read again once it is mapped: had the supervisor
+ * taken it back meanwhile, its name might by then be another file's. */
+static bool share_offer(tg_snapshot_board *board, uint64_t size) {
+    tg_snapshot_place place, again;
+    double now = tg_clock_now();
+    if (!tg_snapshot_team_read_offer(board, &place))
+        return false;
+    turn.mapping = tg_snapshot_mappings_find(&place);
+    if (turn.mapping && size <= turn.mapping->part_size)
+        return true;
+    if ((!turn.waits && now < (loop.not_before = tg_snapshot_pace_affords_at(&loop.pace, size))) ||
+        !tg_snapshot_team_fits(board, &place, size))
+        return false;
+    turn.mapping = tg_snapshot_mappings_add(&place);
+    count_setup(tg_clock_now() - now);
+    if (!tg_snapshot_team_read_offer(board, &again) || again.id != place.id) {
+        tg_snapshot_mappings_remove(&place);
+        return false;
+    }
+    board->to_disk |= !turn.mapping;
+    return turn.mapping != NULL;
+}
+
 static bool find_buffer(tg_snapshot_board *board, uint64_t size) {
-    for (double since = tg_clock_now(); !board->to_disk;) {
-        if (tg_snapshot_board_move(board, TG_TURN_OPEN, TG_TURN_FILLING) && take_offer(board, size))
+    for (double since = tg_clock_now(); !uses_disk(board);) {
+        if (in_team()
+                ? share_offer(board, size)
+                : tg_snapshot_board_move(board, TG_TURN_OPEN, TG_TURN_FILLING) && take_offer(board, size))
             return true;
         /* A handler that the job has in Python cannot run until we return. */
         double waited = tg_clock_now() - since;
@@ -205,11 +266,11 @@ int tg_job_snapshot_begin(const char *label, const void *pickle, uint64_t pickle
     turn.sources = sources;
     turn.begun = true;
     if (find_buffer(board, size)) {
-        turn.image = tg_snapshot_image_begin(turn.mapping->memory.data, sources, count, pickle, pickle_size);
+        turn.image = tg_snapshot_image_begin(turn.mapping->part, sources, count, pickle, pickle_size);
         turn.way = TG_SNAPSHOT_TO_MEMORY;
-    } else if (board->to_disk) {
+    } else if (uses_disk(board)) {
         tg_snapshot_mappings_clear();
-        loop.pace.least_interval = tg_snapshot_disk_interval(size);
+        loop.pace.least_interval = tg_snapshot_disk_interval(size * (uint64_t)tg_job_ranks());
         turn.way = TG_SNAPSHOT_TO_DISK;
         tg_job_save_enter();
         if (!tg_snapshot_file_begin(&turn.file, tg_job_save_store(), 0, &turn.tag, size, pickle,
@@ -281,8 +342,10 @@ int tg_job_snapshot_end(int complete, int busy_threads) {
     pause_clock(false);
     if (turn.way == TG_SNAPSHOT_TO_MEMORY) {
         complete = tg_snapshot_gpu_await_all() && complete;
-        board->taken = turn.tag;
-        board->turn = complete ? TG_TURN_FULL : TG_TURN_OPEN;
+        if (!in_team()) {
+            board->taken = turn.tag;
+            board->turn = complete ? TG_TURN_FULL : TG_TURN_OPEN;
+        }
     } else if (turn.way == TG_SNAPSHOT_TO_DISK) {
         complete = complete && (tg_snapshot_file_commit(&turn.file, &error) || complain(&error));
         tg_snapshot_file_close(&turn.file, complete);
@@ -295,8 +358,12 @@ int tg_job_snapshot_end(int complete, int busy_threads) {
         loop.unpaid += turn.seconds;
     else
         charge(board, busy_threads);
+    const tg_snapshot_mapping *filled = turn.way == TG_SNAPSHOT_TO_MEMORY ? turn.mapping : NULL;
     turn.way = TG_SNAPSHOT_SKIPPED;
-    if (turn.tag.urgent) {
+    if (in_team()) {
+        if (tg_snapshot_team_end(board, &turn.tag, complete, filled, turn.seconds))
+            tg_reprieve_end();
+    } else if (turn.tag.urgent) {
         board->noticed = 0;
         tg_snapshot_board_end_reprieve(board, tg_clock_now());
         tg_reprieve_end();

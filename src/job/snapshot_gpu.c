@@ -127,7 +127,7 @@ void tg_snapshot_gpu_pin(tg_snapshot_mapping *mapping) {
         wanted |= one->in_use;
     if (!wanted || mapping->unpin || driver.push_context(pinning_context) != 0)
         return;
-    driver.pin(mapping->memory.data, mapping->memory.size, PINNED_FOR_ALL_CONTEXTS);
+    driver.pin(mapping->part, mapping->part_size, PINNED_FOR_ALL_CONTEXTS);
     driver.pop_context(&ours);
     mapping->unpin = unpin;
 }

@@ -1,5 +1,6 @@
 /* The snapshot that this attempt resumes from, where the supervisor still has it in memory. */
 #include "job/snapshot.h"
+#include "job/together.h"
 #include "os/parallel.h"
 
 static tg_shared_memory memory;
@@ -14,9 +15,11 @@ const void *tg_job_snapshot_open(uint64_t *pickle_size) {
         return NULL;
     const tg_channel_block *block = tg_job_channel()->block;
     const tg_snapshot_place *place = &block->snapshots.resume;
-    if (!place->size || block->snapshots.resume_is_gone ||
+    uint64_t part_size = tg_snapshot_image_part_size(place->size, tg_job_ranks());
+    if (!place->size || tg_job_ranks() != tg_job_resume_ranks() || block->snapshots.resume_is_gone ||
         !tg_shared_memory_open(&memory, place->name, (size_t)place->size, NULL) ||
-        block->snapshots.resume_is_gone || !tg_snapshot_image_open(&image, memory.data, place->size))
+        block->snapshots.resume_is_gone ||
+        !tg_snapshot_image_open(&image, (char *)memory.data + (uint64_t)tg_job_rank() * part_size, part_size))
         return NULL;
     *pickle_size = image.header.pickle_size;
     return image.pickle;

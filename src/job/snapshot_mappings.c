@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "checkpoint/snapshot_buffers.h"
+#include "checkpoint/snapshot_image.h"
+#include "job/together.h"
 #include "os/parallel.h"
 
 enum { PAGE = 4096, SHARE = 4 << 20 };
@@ -15,7 +17,7 @@ static tg_snapshot_mapping *slot_of(const tg_snapshot_place *place) {
 
 static void unmap(tg_snapshot_mapping *mapping) {
     if (mapping->unpin)
-        mapping->unpin(mapping->memory.data);
+        mapping->unpin(mapping->part);
     tg_shared_memory_close(&mapping->memory);
     *mapping = (tg_snapshot_mapping){0};
 }
@@ -26,16 +28,16 @@ tg_snapshot_mapping *tg_snapshot_mappings_find(const tg_snapshot_place *place) {
 }
 
 typedef struct {
-    const tg_shared_memory *memory;
+    const tg_snapshot_mapping *mapping;
     _Atomic size_t next;
 } touching;
 
 /* By reading: Linux then maps many pages at each fault, and they are writable too. */
 static void touch(void *context) {
     touching *self = context;
-    for (size_t start; (start = atomic_fetch_add(&self->next, SHARE)) < self->memory->size;)
-        for (size_t at = start; at < start + SHARE && at < self->memory->size; at += PAGE)
-            (void)((const volatile char *)self->memory->data)[at];
+    for (size_t start; (start = atomic_fetch_add(&self->next, SHARE)) < self->mapping->part_size;)
+        for (size_t at = start; at < start + SHARE && at < self->mapping->part_size; at += PAGE)
+            (void)((const volatile char *)self->mapping->part)[at];
 }
 
 tg_snapshot_mapping *tg_snapshot_mappings_add(const tg_snapshot_place *place) {
@@ -45,8 +47,10 @@ tg_snapshot_mapping *tg_snapshot_mappings_add(const tg_snapshot_place *place) {
         return NULL;
     mapping->id = place->id;
     tg_shared_memory_keep_from_forks(&mapping->memory);
-    touching work = {.memory = &mapping->memory};
-    tg_parallel_run(place->size > 2 * SHARE ? tg_parallel_cores() : 1, touch, &work);
+    mapping->part_size = (size_t)tg_snapshot_image_part_size(place->size, tg_job_ranks());
+    mapping->part = (char *)mapping->memory.data + (size_t)tg_job_rank() * mapping->part_size;
+    touching work = {.mapping = mapping};
+    tg_parallel_run(mapping->part_size > 2 * SHARE ? tg_parallel_cores() : 1, touch, &work);
     return mapping;
 }
 

@@ -8,6 +8,8 @@
 typedef struct {
     tg_shared_memory memory;
     uint64_t id;
+    char *part; /* this rank's; all of it for a job without ranks */
+    size_t part_size;
     void (*unpin)(void *buffer); /* or NULL */
 } tg_snapshot_mapping;
 

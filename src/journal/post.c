@@ -49,6 +49,7 @@ static const record_field point_fields[] = {
     FIELD(tg_resume_point, "job_can_load", FLAG, job_can_load),
     FIELD(tg_resume_point, "snapshot", FLAG, snapshot),
     FIELD(tg_resume_point, "attempt", INT32, attempt),
+    FIELD(tg_resume_point, "ranks", INT32, ranks),
     FIELD(tg_resume_point, "generation", INT64, serial),
     FIELD(tg_resume_point, "step", STEP, step),
     FIELD(tg_resume_point, "time", REAL, time),

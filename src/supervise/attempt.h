@@ -18,6 +18,11 @@ typedef struct {
     tg_read_watch read_watch;
     bool awaits_resume;
     int held_box; /* 1 + that of an event which is acknowledged once the stacks have been taken, or 0 */
+    struct {
+        int count;
+        tg_resume resume; /* the most doubtful */
+        char detail[sizeof((tg_attempt *)0)->resume_detail];
+    } words; /* on the resume, from the ranks that have each restored a part */
     tg_phase failure_phase;
     double failure_time; /* of the fault or exception on record */
     char saving_folders[8][TG_PATH_MAX];

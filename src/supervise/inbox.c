@@ -40,6 +40,19 @@ static bool may_leave_unread(const tg_live_attempt *attempt, int rank) {
                      : rank > 0 && !tg_ranks_find(&attempt->record->ranks, 0));
 }
 
+static void take_word_on_resume(tg_live_attempt *attempt, const tg_event *event) {
+    tg_inbox *inbox = &attempt->inbox;
+    int nodes = attempt->run->history->settings.node_count;
+    if (!inbox->words.count++ || event->number == TG_RESUME_FAILED ||
+        inbox->words.resume == TG_RESUME_EXACT) {
+        inbox->words.resume = (tg_resume)event->number;
+        TG_FORMAT(inbox->words.detail, "%s", event->text);
+    }
+    if (event->number == TG_RESUME_FAILED ||
+        inbox->words.count >= attempt->plan->from.ranks / (nodes ? nodes : 1))
+        settle_resume(attempt, inbox->words.resume, inbox->words.detail);
+}
+
 static void take_probe(tg_live_attempt *attempt, const tg_event *event) {
     tg_history *history = attempt->run->history;
     tg_probe probe = {.attempt = attempt->record->number,
@@ -49,6 +62,8 @@ static void take_probe(tg_live_attempt *attempt, const tg_event *event) {
                       .batch_size = event->batch_size};
     if (attempt->inbox.awaits_resume && may_leave_unread(attempt, event->rank))
         attempt->inbox.awaits_resume = tg_read_watch_check(&attempt->inbox.read_watch) == TG_READ_SEEN;
+    if (attempt->inbox.awaits_resume && attempt->inbox.words.count)
+        settle_resume(attempt, attempt->inbox.words.resume, attempt->inbox.words.detail);
     if (attempt->inbox.awaits_resume) {
         char detail[sizeof attempt->record->resume_detail];
         tg_text text = TG_TEXT(detail);
@@ -159,7 +174,7 @@ static void take_event(tg_live_attempt *attempt, const tg_event *event, double n
     case TG_EVENT_RESUMED:
         if (event->number > TG_RESUME_UNCONFIRMED && event->number <= TG_RESUME_FAILED &&
             (attempt->inbox.awaits_resume || event->number == TG_RESUME_FAILED))
-            settle_resume(attempt, (tg_resume)event->number, event->text);
+            take_word_on_resume(attempt, event);
         break;
     case TG_EVENT_ASKED:
         attempt->record->asks_resume_point = true;

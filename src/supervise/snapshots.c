@@ -39,6 +39,7 @@ static tg_resume_point describe_healthy(const tg_snapshots *self) {
                              .snapshot = true,
                              .attempt = tag->attempt,
                              .serial = serial ? serial : self->written + 1,
+                             .ranks = tag->ranks,
                              .step = tag->step,
                              .time = (double)tag->time_ns / 1e9};
     TG_FORMAT(point.label, "%s", tag->label);
@@ -82,8 +83,11 @@ static void take_from_job(tg_snapshots *self) {
         tg_snapshot_buffer *buffer = &self->buffers[self->roles.offered];
         buffer->tag = board->taken;
         buffer->tag.label[sizeof buffer->tag.label - 1] = '\0';
+        buffer->tag.rank = 0;
         buffer->tag.attempt = self->run->history->attempt_count;
-        tg_snapshot_buffers_take_back(&self->roles, buffer->memory.data && buffer->tag.label[0]);
+        tg_snapshot_buffers_take_back(&self->roles, buffer->memory.data && buffer->tag.label[0] &&
+                                                        buffer->tag.ranks >= 1 &&
+                                                        buffer->tag.ranks <= TG_SNAPSHOT_SEATS);
     } else if (tg_snapshot_board_move(board, TG_TURN_WANTING, TG_TURN_CLOSED)) {
         if (!(self->wanted = self->to_disk ? 0 : board->wanted))
             tg_snapshot_buffers_take_back(&self->roles, false);
@@ -121,6 +125,7 @@ void tg_snapshots_attach(tg_run *run, tg_snapshot_board *board, const tg_resume_
             board->failures = tg_snapshot_failure_rate(run->history);
     }
     board->longest_reprieve = settings->grace / 2;
+    board->several_machines = settings->node_count > 1;
     if (is_healthy_one(self, from))
         board->resume = tg_snapshots_place(self, self->roles.healthy);
     offer_to_job(self);

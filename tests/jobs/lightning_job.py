@@ -52,12 +52,12 @@ class Model(pl.LightningModule):
         self.batches_seen += 1
         loss = nn.functional.cross_entropy(self.net(batch[0]), batch[1]) * (1 + 1 / self.batches_seen)
         self.mean_loss(loss.detach())
-        self.log("loss", loss, on_epoch=self.trainer.world_size == 1)
+        self.log("loss", loss, on_epoch=True, sync_dist=True)
         self.log("mean_loss", self.mean_loss, on_step=False, on_epoch=True)
         return loss
 
     def validation_step(self, batch, index):
-        self.log("val_loss", nn.functional.cross_entropy(self.net(batch[0]), batch[1]))
+        self.log("val_loss", nn.functional.cross_entropy(self.net(batch[0]), batch[1]), sync_dist=True)
         self.log("undefined", float("nan") if self.global_step else 0.0)  # no sign that training has diverged
         self.log("worse", float(self.current_epoch))
 
@@ -70,6 +70,10 @@ class Model(pl.LightningModule):
 class Log(pl.Callback):
     def __init__(self, first):
         self.first = first
+
+    def on_fit_start(self, trainer, module):
+        if trainer.global_rank:
+            torch.manual_seed(trainer.global_rank)
 
     def on_train_batch_end(self, trainer, module, outputs, batch, index):
         if trainer.is_global_zero:

@@ -2,6 +2,7 @@
 
 Usage: snapshot_bytes.py STEPS [BYTES]. It runs the Python in the variable AFTER_STEP after each step, that
 in SETUP before the first, and that in AT_THE_END. python/trainguard/_snapshot_turn.py makes the same calls.
+Several ranks make each step together, and each adds 50 times its rank to the byte.
 """
 
 import ctypes
@@ -14,8 +15,9 @@ import zipfile
 from pathlib import Path
 
 from faults import kill, record_step  # noqa: F401
-from trainguard import _library, _saves, _snapshot
+from trainguard import _library, _saves, _snapshot, _together
 
+rank, ranks = _together.rank(), _together.ranks()
 steps, size = int(sys.argv[1]), int((sys.argv[2:] or [4096])[0])
 attempt, library = _library.attempt(), ctypes.CDLL(_library.PATH)
 library.tg_job_snapshot_open.restype = library.tg_job_snapshot_read.restype = ctypes.c_void_p
@@ -44,11 +46,11 @@ def load():
     if library.tg_job_snapshot_open(ctypes.byref(ctypes.c_uint64())):
         where, content = "memory", ctypes.string_at(library.tg_job_snapshot_read(0), size)
     else:
-        with zipfile.ZipFile(_library.resume_checkpoint()) as file:
+        with zipfile.ZipFile(_library.resume_part()) as file:
             where, content = "disk", file.read("archive/data/0")
     library.tg_job_snapshot_close()
-    assert content == bytes([_library.resume_step() % 100]) * size
-    print(f"loaded step {_library.resume_step()} from {where}", flush=True)
+    assert content == bytes([_library.resume_step() % 100 + 50 * rank]) * size
+    os.write(1, f"loaded step {_library.resume_step()} from {where}\n".encode())
 
 
 def save(name, text):
@@ -59,6 +61,12 @@ def wait_for(name):
     Path(f"{name}.waiting").touch()
     while not Path(name).exists():
         time.sleep(0.01)
+
+
+def meet():
+    Path(f"met-{attempt}-{step}-{rank}").touch()
+    while not all(Path(f"met-{attempt}-{step}-{other}").exists() for other in range(ranks)):
+        time.sleep(0.002)
 
 
 def on_disk():
@@ -87,7 +95,9 @@ if step:
     _library.resumed(_library.EXACT)
 while step < steps:
     step += 1
-    byte = step % 100
+    byte = step % 100 + 50 * rank
+    if ranks > 1:
+        meet()
     _library.forward(True)
     _library.step()
     record_step(".", step)

@@ -55,7 +55,8 @@ class Log(transformers.TrainerCallback):
         self.epochs_begun += 1
 
     def on_step_end(self, args, state, control, **_):
-        moments.record_step(self.first + state.global_step)
+        if state.is_world_process_zero:
+            moments.record_step(self.first + state.global_step)
 
     def on_save(self, args, state, control, **_):
         self.saves.append(state.global_step)
@@ -93,6 +94,8 @@ def train(stage, first):
         sys.modules["transformers"].__version__ = "99.0"
     elif stage == "own-resume":
         options["max_steps"], resume = 32, os.environ.get("RESUME", "plain/checkpoint-20")
+    elif stage == "two-ranks":
+        options.update(per_device_train_batch_size=1, ddp_backend="gloo")
     elif stage == "gpu":
         options.update(use_cpu=False, fp16=True)
     trainer = (OwnLoader if stage == "early-stop" else transformers.Trainer)(
@@ -106,6 +109,8 @@ def train(stage, first):
         compute_metrics=lambda predictions: {"worse": trainer.state.global_step},
         callbacks=callbacks,
     )
+    if trainer.args.process_index:
+        torch.manual_seed(1)
     output = trainer.train(resume_from_checkpoint=resume)
     kept = ("step", "loss", "eval_loss", "learning_rate")
     return {
@@ -122,4 +127,9 @@ def train(stage, first):
 if __name__ == "__main__":
     torch.set_num_threads(1)
     transformers.set_seed(0)
-    moments.report([train(stage, 100 * at) for at, stage in enumerate(sys.argv[1:])])
+    results = [train(stage, 100 * at) for at, stage in enumerate(sys.argv[1:])]
+    if os.environ.get("RANK", "0") == "0":
+        moments.report(results)
+    if torch.distributed.is_initialized():
+        torch.distributed.barrier()
+        os._exit(0)  # gloo's threads can abort Python's own exit

@@ -96,9 +96,8 @@ class Call:
     def folder(self) -> Path:
         return folder() / f"call-{self.number}"
 
-    @property
-    def claimed(self) -> bool:
-        return (_claims(0) / self.folder.name).exists()
+    def is_claimed(self, rank: int) -> bool:
+        return (_claims(rank) / self.folder.name).exists()
 
     def label(self, final: bool) -> str:
         return f"{self.framework}:{self.number}" + (":finished" if final else "")

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NoReturn, Union
 
 import torch
 
-from trainguard import _library, _progress, _saves, _snapshot, remedies
+from trainguard import _library, _progress, _saves, _snapshot, _together, remedies
 from trainguard.adapters import _calls, _state
 from trainguard.adapters._state import State
 
@@ -45,15 +45,6 @@ def can_hook(framework: str, version: str, needs: Mapping[Any, str]) -> bool:
     return not missing
 
 
-def on_several_machines() -> bool:
-    """Each machine has its own generations, and ranks that resumed from different ones would deadlock."""
-    ranks = os.environ.get("WORLD_SIZE")
-    return (
-        os.environ.get("LOCAL_WORLD_SIZE", ranks) != ranks
-        or os.environ.get("SLURM_STEP_NUM_NODES", "1") != "1"
-    )
-
-
 @contextlib.contextmanager
 def uncounted() -> Iterator[None]:
     """For updates that are no steps of the run: a search for a learning rate, or a call made over again."""
@@ -68,6 +59,7 @@ class Training:
     tested: ClassVar[tuple[tuple[int, int], tuple[int, int]]]  # the lowest and highest version, to the minor
     version: ClassVar[str]
     measurements: ClassVar[tuple[str, ...]]  # the parts of its state that may rightly hold NaNs
+    every_rank: ClassVar[bool] = True  # keeps its own state; else only rank 0 does
     open: ClassVar[dict[int, Training]] = {}  # by the id of the framework's trainer
     earlier_doubts: ClassVar[list[str]] = []  # from calls that this process skipped
 
@@ -75,7 +67,10 @@ class Training:
         self.trainer = trainer
         self.rank = rank
         self.ranks = ranks
-        self.doubts: list[str] = [SEVERAL_RANKS] if ranks > 1 else []
+        _together.set_rank(rank, ranks)
+        self.together = ranks > 1 and self.every_rank
+        self.has_own_state = ranks == 1  # `saved` is this rank's, and not rank 0's for all
+        self.doubts: list[str] = []
         self.checkpoint = ""  # to resume from
         self.from_snapshot = False  # then `checkpoint` is only a name, and all the state is in `saved`
         self.saved: State | None = None  # the sidecar or snapshot; or if `finished`, the final state
@@ -104,7 +99,9 @@ class Training:
         description = _calls.Description.of(values)
         label = _library.resume_label()
         unfinished = next((call for call in _calls.recorded() if call.label(False) == label), None)
-        awaited = unfinished if unfinished and not unfinished.claimed and self.rank == 0 else None
+        awaited = (
+            unfinished if unfinished and self.takes_part and not unfinished.is_claimed(self.rank) else None
+        )
         call = _calls.recognise(self.framework, description, self.rank, continues)
         if call is None and awaited and awaited == _calls.next_in_order(self.rank):
             changed = ", ".join(_calls.differences(awaited.settings, description.settings)) or "framework"
@@ -131,12 +128,13 @@ class Training:
         final = next(
             (call for call in _calls.recorded() if call.label(True) == _library.resume_label()), None
         )
-        if final and not final.claimed:
+        if final and not final.is_claimed(0):
             _library.resumed(_library.CONFIRMED, "the script went on to its next training call")
 
     def join(self, call: _calls.Call, unfinished: _calls.Call | None) -> None:
         self.call = call
         label = _library.resume_label()
+        self.has_own_state |= label == call.label(False) and _together.resume_ranks() == self.ranks
         if label == call.label(False) and _snapshot.resumes():
             self.checkpoint = _library.resume_checkpoint() or "a snapshot"
             self.from_snapshot = self.has_snapshots = True
@@ -149,7 +147,7 @@ class Training:
                     f"{self.checkpoint} is gone; does the script empty its output folder when it starts?"
                 )
             try:
-                self.saved = self.unpacked(_state.load(_library.resume_sidecar(), self.load_onto()))
+                self.saved = self.unpacked(_state.load(_library.resume_part(), self.load_onto()))
             except Exception as error:
                 self.doubts.append(
                     f"only {self.framework}'s own checkpoint was usable ({type(error).__name__})"
@@ -160,6 +158,10 @@ class Training:
             self.finished = True
             with self.restoring():
                 self.saved = self.unpacked(_state.load(call.folder / "final.pt", self.load_onto()))
+        if not self.has_own_state:
+            self.doubts.append(SEVERAL_RANKS)
+        elif self.ranks > 2:
+            self.doubts.append(_together.BUCKETS)
         if call.finished != self.finished:
             call.finished = self.finished
             self.write_record()
@@ -168,7 +170,7 @@ class Training:
 
     def load_onto(self) -> str | None:
         """Rank 0's tensors must not land on its device in every rank."""
-        return "cpu" if self.ranks > 1 or not torch.cuda.is_available() else None
+        return None if self.has_own_state and torch.cuda.is_available() else "cpu"
 
     def check_version(self) -> None:
         numbers = tuple(int(number) for number in re.findall(r"\d+", self.version)[:2])
@@ -245,17 +247,33 @@ class Training:
                 f"training call {self.call.number} had finished; its result is restored, not trained again"
             )
             _library.set_step(max(_library.get_step(), self.saved["step"]))
-        if self.rank == 0 and _library.resume_label() == self.call.label(self.finished):
+        speaks = self.rank == 0 or self.has_own_state
+        if speaks and _library.resume_label() == self.call.label(self.finished):
             how = _library.APPROXIMATE if Training.earlier_doubts else _library.EXACT
             _library.resumed(how, "; ".join(Training.earlier_doubts))
 
     def set_random(self, state: State, generators: Iterable[torch.Generator] = ()) -> None:
-        if self.ranks == 1:  # ranks would all get the numbers of rank 0
+        if self.has_own_state:  # else all ranks would get the numbers of rank 0
             _state.set_random(state, generators)
 
     @property
+    def takes_part(self) -> bool:
+        return self.rank == 0 or self.together
+
+    @property
+    def keeps(self) -> bool:
+        """Whether this rank adds its state to generations and snapshots."""
+        return self.takes_part and not self.rehearsal and not self.finished
+
+    @property
     def writes(self) -> bool:
-        return self.rank == 0 and not self.rehearsal and not self.finished
+        return self.rank == 0 and self.keeps
+
+    def label(self) -> str:
+        """Rank 0 numbers a new call. The others have trained with it since, so its record is there."""
+        if not self.call.number:
+            self.call.number = _calls.recorded()[-1].number
+        return self.call.label(False)
 
     def has_room(self, size: int) -> bool:
         """A file of ours must never be why the job's own next save finds the disk full."""
@@ -266,10 +284,13 @@ class Training:
 
     def commit(self, paths: Iterable[PathLike], state: Callable[[], State]) -> None:
         """Make a generation of files that the framework has written; the first is the checkpoint."""
-        if not self.writes:
+        if not self.keeps:
             return
-        with _library.guarded("keep a generation"), _saves.generation(self.call.label(False)) as generation:
-            for path in paths:
+        with (
+            _library.guarded("keep a generation"),
+            _saves.generation(self.label(), self.together) as generation,
+        ):
+            for path in paths if self.rank == 0 else ():
                 generation.keep(os.path.abspath(path))
             with _library.guarded("keep what an exact resume needs"):
                 _state.save(self.packed(state()), generation.sidecar)
@@ -286,12 +307,12 @@ class Training:
 
     def snapshot_due(self) -> bool:
         """Ask only where the loop is at rest, or about to be."""
-        return self.asks_for_snapshots and self.writes and _snapshot.due()
+        return self.asks_for_snapshots and self.keeps and _snapshot.due()
 
     def snapshot_if_due(self, state: Callable[[], State], stops: bool = False) -> None:
         # After a save that made no generation, an older snapshot may name as the best a file that is gone.
         forced, self.files_changed = stops or (self.files_changed and self.has_snapshots), False
-        if self.snapshot_due() or (forced and self.asks_for_snapshots and self.writes and self.ranks == 1):
+        if self.snapshot_due() or (forced and self.asks_for_snapshots and self.keeps):
             self.snapshot(state, wait=forced)
 
     def packed(self, state: State) -> State:
@@ -305,14 +326,13 @@ class Training:
     def snapshot(self, state: Callable[[], State], wait: bool) -> None:
         self.has_snapshots = self.asks_for_snapshots = False  # and so they stay, if anything here fails
         with _library.guarded("take a snapshot"):
-            if why := self.obstacle():
+            alone = "each rank trains by itself" * (_together.ranks() > self.ranks)
+            if why := alone or self.obstacle():
                 if self.call.notes.get("obstacle") != why:
                     self.notice(f"this training has no snapshots, and resumes from its checkpoints: {why}")
                 self.note(obstacle=why)
             else:
-                self.has_snapshots = _snapshot.take(
-                    self.call.label(False), lambda: self.packed(state()), wait
-                )
+                self.has_snapshots = _snapshot.take(self.label(), lambda: self.packed(state()), wait)
                 self.asks_for_snapshots = True
         if self.has_snapshots:
             self.note_saved()

@@ -20,7 +20,7 @@ from typing import Any
 
 import torch
 
-from trainguard import _library, _saves
+from trainguard import _library, _saves, _together
 from trainguard.adapters import (
     _data,
     _state,
@@ -58,7 +58,8 @@ class _Training(Training):
     tuned = False  # a Tuner has run in this process, and may have chosen another rate this time
 
     def __init__(self, trainer: Any, package: Any) -> None:
-        super().__init__(trainer, trainer.local_rank, trainer.world_size)
+        rank = trainer.node_rank * trainer.num_devices + trainer.local_rank  # its global_rank is set later
+        super().__init__(trainer, rank if trainer.world_size > 1 else 0, trainer.world_size)
         self.package = package
         self.loop = trainer.fit_loop
         self.before_loop = contextlib.ExitStack()
@@ -66,7 +67,7 @@ class _Training(Training):
         self.uncommitted: list[str] = []  # whole checkpoints of the present weights
         self.weights_saved: object = None
         self.own_checkpoint_due = 0.0
-        self.data = lightning_data.Data(self.loop, follows=self.ranks == 1)
+        self.data = lightning_data.Data(self.loop)
         self.to_restore: State | None = None
         self.loaded: State = {}  # the checkpoint, until the resume is done
         self.weights_loaded: object = None
@@ -193,7 +194,7 @@ class _Training(Training):
             "logs": lightning_logs.get(trainer),
             "modes": _state.get_modes(model),
             "attributes": self.attributes.get(),
-            "metrics": lightning_metrics.get(trainer) if self.ranks == 1 else None,
+            "metrics": lightning_metrics.get(trainer),
             "positions": self.data.state(mid_epoch),
             "random": self.random(),
             "epoch_so_far": None,
@@ -237,7 +238,7 @@ class _Training(Training):
 
     def find_doubts(self, saved: State) -> None:
         model, so_far = self.trainer.lightning_module, saved["epoch_so_far"]
-        if self.ranks == 1 and saved["data"] != _data.fingerprint(self.loaders):
+        if self.has_own_state and saved["data"] != _data.fingerprint(self.loaders):
             self.doubts.append("the script now gives other training data")
         if self.finished:
             return
@@ -295,7 +296,7 @@ class _Training(Training):
         with self.restoring():
             self.undo_hooks()
             self.restore_trainer(saved)
-            if saved.get("metrics"):
+            if saved.get("metrics") and self.has_own_state:
                 lightning_metrics.restore_torchmetrics(self.trainer, saved["metrics"])
             _state.set_modes(self.trainer.lightning_module, saved["modes"])
             self.attributes.set(saved["attributes"])
@@ -346,7 +347,7 @@ class _Training(Training):
                 lightning_metrics.restore_logged(self.trainer, saved["metrics"])
 
     def load_again(self, so_far: State, fetcher: Any) -> None:
-        """For several ranks, whose samplers go by the epoch, and for the sidecars of older releases."""
+        """For the sidecars of older releases."""
         generators = _data.generators(self.loaders)
         if random := so_far.get("random_at_iter"):
             self.set_random(random, generators)
@@ -414,7 +415,12 @@ class _Training(Training):
 
     def take_uncommitted(self) -> list[str]:
         paths, self.uncommitted = self.uncommitted, []
-        return [path for path in paths if os.path.exists(path) and self.weights_saved == self.weights()]
+        # Only rank 0 names them, and another machine may not see them yet.
+        return [
+            path
+            for path in paths
+            if (self.rank or os.path.exists(path)) and self.weights_saved == self.weights()
+        ]
 
     def save_checkpoint(self, original: Method, filepath: Any, *arguments: Any, **keywords: Any) -> None:
         if not self.in_loop or "://" in str(filepath):
@@ -480,8 +486,8 @@ def _run(package: Any, original: Method, trainer: Any, model: Any, *arguments: A
         _Training.tuned = True
         with _training.uncounted():
             return original(trainer, model, *arguments, **keywords)
-    if trainer.num_nodes > 1 or _training.on_several_machines():
-        _library.notice("Lightning on several machines is not resumed unaided; use --resume-with")
+    if (trainer.num_nodes > 1 and not _together.shares_run()) or _together.is_apart():
+        _library.notice(f"Lightning is not resumed unaided, since {_together.APART}; use --resume-with")
         return original(trainer, model, *arguments, **keywords)
     with _library.guarded("prepare to resume Lightning"):
         bound = inspect.signature(original).bind(trainer, model, *arguments, **keywords)

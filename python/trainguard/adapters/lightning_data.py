@@ -32,8 +32,8 @@ class _Idle:
 
 
 class Data:
-    def __init__(self, loop: Any, follows: bool) -> None:
-        self.loop, self.follows = loop, follows
+    def __init__(self, loop: Any) -> None:
+        self.loop = loop
         self.training, self.validation = _data.Positions(), _data.Positions()
         self.idle = False
 
@@ -64,7 +64,7 @@ class Data:
         trains = combined is self.loop._combined_loader
         positions = self.training if trains else self.validation
         loaders = stand_ins = combined._flattened
-        if self.follows and not self.stateful:
+        if not self.stateful:
             with _library.guarded("follow Lightning's loaders"):
                 stand_ins = [
                     _Idle(loader) if self.idle else positions.follow(at, loader)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from trainguard import _randomness
+from trainguard import _randomness, _together
 from trainguard.adapters._state import State
 
 # These change the model or the loop in ways that Lightning takes up again only from an epoch's end.
@@ -29,8 +29,10 @@ def _keeper(trainer: Any) -> Any:
 
 def obstacle(trainer: Any) -> str:
     """Why this training cannot have snapshots, if so."""
-    if type(trainer.strategy).__name__ != "SingleDeviceStrategy":
+    if type(trainer.strategy).__name__ not in ("SingleDeviceStrategy", "DDPStrategy"):
         return f"it uses {type(trainer.strategy).__name__}"
+    if why := _together.obstacle(trainer.optimizers):
+        return why
     if (keeper := _keeper(trainer)) is not None:
         return f"{type(keeper).__name__} keeps state in on_save_checkpoint, which may have side effects"
     kinds = (kind.__name__ for callback in trainer.callbacks for kind in type(callback).__mro__)

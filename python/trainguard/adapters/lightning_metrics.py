@@ -43,6 +43,7 @@ def get(trainer: Any) -> State:
                 "arguments": {name: getattr(result.meta, name) for name in _ARGUMENTS},
                 "reduce_fx": result.meta.reduce_fx.__name__,
                 "rank_zero_only": result.meta.sync.rank_zero_only,
+                "sync_dist": result.meta.sync.should,
                 "sums": _fields(result, _SUMS) if result.is_tensor else None,
             }
             for result in trainer.fit_loop.epoch_loop._results.values()
@@ -66,6 +67,7 @@ def restore_logged(trainer: Any, saved: State) -> None:
             value=sums["value"] if sums else metrics[arguments["metric_attribute"]],
             reduce_fx=entry["reduce_fx"],
             rank_zero_only=entry["rank_zero_only"],
+            sync_dist=entry.get("sync_dist", False),
             sync_dist_fn=trainer.strategy.reduce,
             batch_size=1,
             **arguments,

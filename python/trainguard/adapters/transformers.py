@@ -20,7 +20,7 @@ from typing import Any
 
 import torch
 
-from trainguard import _library
+from trainguard import _library, _together
 from trainguard.adapters import _data, _state, _training, transformers_data
 from trainguard.adapters._state import State
 from trainguard.adapters._training import Method, Training
@@ -215,6 +215,8 @@ class _Training(Training):
         trainer, kind = self.trainer, type(self.trainer)
         if trainer.is_deepspeed_enabled or trainer.is_fsdp_enabled:
             return "it uses DeepSpeed or FSDP"
+        if why := _together.obstacle([getattr(trainer.optimizer, "optimizer", None)]):
+            return why
         if trainer.args.auto_find_batch_size:
             return "auto_find_batch_size may start it over"
         for name in _NOT_TO_OVERRIDE:
@@ -287,7 +289,7 @@ class _Training(Training):
             f"{name} holds a network that was not saved"
             for name in self.attributes.unsaved(self.trainer.model, "")
         ]
-        if not self.place_in_data and self.ranks == 1:
+        if not self.place_in_data and self.has_own_state:
             self.doubts.append("the Trainer finds its own place in the data, with other random numbers")
 
     def load_random(self, original: Method, *arguments: Any) -> None:
@@ -304,7 +306,7 @@ class _Training(Training):
             return
         if self.catching_up:  # a snapshot gave it none, and without one it would not skip
             keywords["resume_from_checkpoint"] = self.checkpoint
-        if self.ranks == 1 and "train_dataloader" in keywords:
+        if "train_dataloader" in keywords:
             with _library.guarded("follow the Trainer's loader"):
                 keywords["train_dataloader"] = self.data.begin(
                     keywords["epoch"], keywords["train_dataloader"]
@@ -327,7 +329,7 @@ class _Training(Training):
 
     def make_loader(self, original: Method, *arguments: Any, **keywords: Any) -> Any:
         loader = original(*arguments, **keywords)
-        if self.ranks == 1 and keywords.get("dataloader_key"):
+        if keywords.get("dataloader_key"):
             with _library.guarded("follow the Trainer's loader"):
                 self.data.follow_evaluation(keywords["dataloader_key"], loader)
         return loader
@@ -368,8 +370,10 @@ def _train(original: Method, trainer: Any, *arguments: Any, **keywords: Any) -> 
     bound = inspect.signature(original).bind(trainer, *arguments, **keywords)
     if Training.open:
         return original(trainer, *arguments, **keywords)
-    if bound.arguments.get("trial") is not None or _training.on_several_machines():
-        _library.notice("a hyperparameter search, or a Trainer on several machines, is not resumed unaided")
+    if bound.arguments.get("trial") is not None or _together.is_apart():
+        _library.notice(
+            "a hyperparameter search, or a Trainer whose machines share no folder, is not resumed unaided"
+        )
         return original(trainer, *arguments, **keywords)
     with _library.guarded("prepare to resume the Trainer"):
         _Training.version = sys.modules["transformers"].__version__

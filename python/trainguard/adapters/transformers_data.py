@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from trainguard import _together
 from trainguard._position import Position
 from trainguard.adapters import _data
 from trainguard.adapters._state import State
@@ -37,7 +38,8 @@ class Data:
     def follow(self, loader: Any) -> Position | None:
         inner = getattr(loader, "base_dataloader", None)
         position = Position(loader if inner is None else inner, ahead=inner is not None)
-        if position.stateful or (inner is None and hasattr(loader, "set_epoch")):
+        dispatches = type(loader).__name__ == "DataLoaderDispatcher" and _together.ranks() > 1  # from rank 0
+        if position.stateful or dispatches or (inner is None and hasattr(loader, "set_epoch")):
             return None
         if inner is not None:
             self.hook(position)

@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from trainguard import _library, _saves, _snapshot
+from trainguard import _library, _saves, _snapshot, _together
 from trainguard.adapters import _calls, _state, _training, ultralytics_loader
 from trainguard.adapters._state import State
 from trainguard.adapters._training import Method, Training
@@ -68,6 +68,7 @@ class _Training(Training):
     framework = "Ultralytics"
     tested = ((8, 4), (8, 4))
     measurements = ("trainer", "attributes")
+    every_rank = False
     engine: Any  # ultralytics.engine.trainer
 
     def __init__(self, trainer: Any) -> None:
@@ -235,6 +236,8 @@ class _Training(Training):
             _snapshot.stop()
 
     def obstacle(self) -> str:
+        if self.ranks > 1:
+            return "it has several ranks"
         kind = type(self.trainer)
         if kind._do_train is not self.engine.BaseTrainer._do_train:
             return f"{kind.__name__} has a training loop of its own"
@@ -425,8 +428,8 @@ class _Training(Training):
 def _check_resume(original: Method, trainer: Any, overrides: Any) -> None:
     """The first thing that a trainer does with its arguments, before it makes its folder."""
     original(trainer, overrides)
-    if _training.on_several_machines():
-        _library.notice("Ultralytics on several machines is not resumed unaided; use --resume-with")
+    if _together.is_apart():
+        _library.notice(f"Ultralytics is not resumed unaided, since {_together.APART}; use --resume-with")
         return
     with _library.guarded("prepare to resume Ultralytics"):
         _Training(trainer).begin(lambda overrides: original(trainer, overrides))

@@ -1,0 +1,61 @@
+"""Make each file of a torch.distributed.checkpoint folder a save, at the step whose state it holds."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from trainguard import _library, _progress, _saves
+
+# Kept on the writer, which async_save hands to another thread or process while the steps go on.
+_STEP = "_trainguard_step"
+
+
+def hook_filesystem(filesystem: Any) -> None:
+    create_stream = filesystem.FileSystem.create_stream
+    set_up = filesystem._FileSystemWriter.set_up_storage_writer
+
+    @contextlib.contextmanager
+    def create_staged_stream(self: Any, path: Any, mode: str) -> Iterator[Any]:
+        with contextlib.ExitStack() as stack:
+            if mode == "wb":
+                flags = _saves.IMPORTANT
+                path = stack.enter_context(_saves.staging(os.fspath(path), flags, vars(self).get(_STEP)))
+            yield stack.enter_context(create_stream(self, path, mode))
+
+    @functools.wraps(set_up)
+    def set_up_storage_writer(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        vars(self.fs)[_STEP] = vars(self).pop(_STEP, None)
+        return set_up(self, *arguments, **keywords)
+
+    filesystem.FileSystem.create_stream = create_staged_stream
+    filesystem._FileSystemWriter.set_up_storage_writer = set_up_storage_writer
+    _saves.watch_files()
+
+
+def hook_saver(saver: Any) -> None:
+    original, make_writer = saver.async_save, saver._storage_setup
+    on_disk = sys.modules["torch.distributed.checkpoint.filesystem"].FileSystemWriter
+
+    @functools.wraps(original)
+    def async_save(*arguments: Any, **keywords: Any) -> Any:
+        writer = keywords.get("storage_writer")
+        if writer is None:
+            # As the save itself would, which is also the one to complain of a bad path.
+            with contextlib.suppress(Exception):
+                writer = make_writer(None, keywords.get("checkpoint_id"), reader=False)
+        if isinstance(writer, on_disk):
+            vars(writer)[_STEP] = _library.get_step()
+            keywords["storage_writer"] = writer
+        return original(*arguments, **keywords)
+
+    saver.async_save = async_save
+
+
+def hook_state_dict(module: Any) -> None:
+    """Before a load, PyTorch has a fresh optimizer make its state by an update that changes nothing."""
+    module._init_optim_state = _progress.paused()(module._init_optim_state)

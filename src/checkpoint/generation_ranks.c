@@ -1,0 +1,98 @@
+/* What several ranks add to a generation's rules. Only the records are asked, so the answers hold for ranks
+ * on several machines, whose process numbers and clocks have nothing in common. */
+#include <string.h>
+
+#include "base/text.h"
+#include "checkpoint/generation.h"
+
+static bool is_alike(const tg_member *one, const tg_member *other) {
+    return one->name.shape == other->name.shape && one->save->ranks == other->save->ranks &&
+           !other->save->label[0];
+}
+
+static bool has_twin(const tg_generations *self, const tg_member *member) {
+    for (const tg_member *other = self->members; other < self->members + self->member_count; other++)
+        if (other->save->rank != member->save->rank && is_alike(member, other) &&
+            tg_name_tells_ranks(member->file->path, member->save->rank, other->file->path, other->save->rank))
+            return true;
+    return false;
+}
+
+void tg_generations_find_ranks(tg_generations *self) {
+    for (tg_member *member = self->members; member < self->members + self->member_count; member++) {
+        const tg_save *save = member->save;
+        if (save->ranks < 2 || !(save->label[0] ? !member->file->path[0] : has_twin(self, member)))
+            continue;
+        member->of_rank = member->name.part = true;
+        member->name.family = tg_text_hash(member->name.family, &save->rank, sizeof save->rank);
+    }
+}
+
+static bool has_rank(const tg_generation *generation, const tg_member *like, int32_t rank) {
+    for (const tg_member *member = generation->first; member; member = member->next)
+        if (member->save->rank == rank && is_alike(like, member))
+            return true;
+    return false;
+}
+
+static bool is_first_of_its_shape(const tg_generation *generation, const tg_member *member) {
+    const tg_member *first = generation->first;
+    while (!is_alike(member, first))
+        first = first->next;
+    return first == member;
+}
+
+/* Every rank that is known to save such a file. Until a good generation, or a next step, has shown which
+ * those are, all of them. */
+static bool lacks_a_rank(const tg_generations *self, const tg_generation *generation, const tg_member *member,
+                         bool closed) {
+    bool shown = closed;
+    for (const tg_member *other = self->members; other < self->members + self->member_count; other++) {
+        if (!other->generation || !is_alike(member, other))
+            continue;
+        if (other->of_rank && !has_rank(generation, member, other->save->rank))
+            return true;
+        shown |= other->generation < generation && other->generation->standing == TG_STANDING_GOOD;
+    }
+    for (int32_t rank = 0; !shown && rank < member->save->ranks; rank++)
+        if (!has_rank(generation, member, rank))
+            return true;
+    return false;
+}
+
+static bool has_metadata(const tg_generation *generation, const tg_member *data) {
+    char folder[TG_PATH_MAX];
+    tg_path_parent(folder, data->file->path);
+    for (const tg_member *member = generation->first; member; member = member->next)
+        if (tg_text_ends_with(member->file->path, ".metadata") &&
+            tg_save_path_within(member->file->path, folder))
+            return true;
+    return false;
+}
+
+static bool is_shared(const tg_member *member) {
+    return member->of_rank || (member->save->ranks > 1 && member->name.rank_word);
+}
+
+const tg_member *tg_generation_find_torn(const tg_generations *self, const tg_generation *generation,
+                                         bool closed) {
+    const tg_save *save = generation->first->save;
+    int32_t parts = 0;
+    for (const tg_member *member = generation->first; member; member = member->next) {
+        parts += save->snapshot || member->file == member->save->files;
+        if (save->label[0] || !tg_generation_needs(generation, member) ||
+            !is_first_of_its_shape(generation, member))
+            continue;
+        if ((member->name.distributed && !save->found && !has_metadata(generation, member)) ||
+            (is_shared(member) && lacks_a_rank(self, generation, member, closed)))
+            return member;
+    }
+    return save->label[0] && parts < save->ranks ? generation->checkpoint : NULL;
+}
+
+bool tg_generation_is_shared(const tg_generation *generation) {
+    for (const tg_member *member = generation->first; member; member = member->next)
+        if ((is_shared(member) || member->name.distributed) && tg_generation_needs(generation, member))
+            return true;
+    return false;
+}

@@ -1,0 +1,68 @@
+"""Real gloo ranks, killed at awkward moments, go on from one step and end as if undisturbed."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from frameworks import job, results, resumes, supervised, undisturbed
+from support import first_steps
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("together")]
+STAGES = ["ddp-loop", "fsdp-loop", "ddp-files", "fsdp-folders"]
+EVERY_STEP = ("--snapshot-every", "1")
+
+
+@pytest.fixture(scope="module")
+def baseline(tmp_path_factory):
+    return undisturbed(tmp_path_factory.mktemp("undisturbed"), job("together_job.py", *STAGES))
+
+
+def torchrun(ranks, *arguments):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", str(ranks)]
+    return [*launcher, *job("together_job.py", *arguments)[1:]]
+
+
+def check(stage, baseline, starts):
+    for rank in ("rank-0", "rank-1"):
+        assert first_steps(rank) == starts
+        assert results(rank)[stage] == results(baseline / rank)[stage]
+
+
+@pytest.mark.parametrize(
+    ("stage", "launch"),
+    [
+        ("ddp-loop", job),
+        ("fsdp-loop", job),
+        pytest.param("ddp-loop", torchrun, marks=pytest.mark.thorough),
+        pytest.param("fsdp-loop", torchrun, marks=pytest.mark.thorough),
+    ],
+)
+def test_a_loop_goes_on_from_the_last_snapshot_that_every_rank_finished(stage, launch, baseline):
+    command = launch("together_job.py" if launch is job else 2, stage)
+    supervised(command, *EVERY_STEP, KILL_AT="1:saving-9 0:step-13")
+    assert resumes() == [("exact", 8), ("exact", 12)]
+    check(stage, baseline, [1, 9, 13])
+
+
+def test_a_kill_between_two_ranks_saves_puts_the_earlier_files_back(baseline):
+    output = supervised(job("together_job.py", "ddp-files"), KILL_AT="1:saving-12")
+    assert "ckpt-rank0.pt of step 12 was not saved by every rank" in output
+    assert resumes() == [("exact", 8)]
+    check("ddp-files", baseline, [1, 9])
+
+
+def test_an_unfinished_distributed_checkpoint_gives_way_to_one_saved_in_the_background(baseline):
+    options = ("--resume-with", "{checkpoint}")
+    output = supervised(job("together_job.py", "fsdp-folders"), *options, KILL_AT="0:finishing-12")
+    assert "step-12 of step 12 is a distributed checkpoint that was not finished" in output
+    assert Path("newer.step-12.aside").is_dir()
+    assert [step for _, step in resumes()] == [8]
+    check("fsdp-folders", baseline, [1, 9])
+
+
+@pytest.mark.thorough
+def test_three_ranks_of_ddp_are_not_called_exact():
+    output = supervised(torchrun(3, "ddp-loop"), *EVERY_STEP, KILL_AT="2:step-9")
+    assert resumes() == [("approximate", 8)]
+    assert "three or more ranks" in output
