@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <uv.h>
 
+#include "base/loop.h"
 #include "os/clock.h"
 #include "os/stress.h"
 
@@ -76,11 +77,6 @@ static void on_tick(uv_timer_t *timer) {
     }
 }
 
-static void close_handle(uv_handle_t *handle, void *unused) {
-    (void)unused;
-    uv_close(handle, NULL);
-}
-
 bool tg_spawn_run(const tg_spawn *spawn, tg_exit *exit, tg_error *error) {
     running self = {.spawn = spawn, .exit = exit, .looked = tg_clock_now(), .drained = !spawn->hear};
     uv_loop_t loop = {0};
@@ -111,9 +107,7 @@ bool tg_spawn_run(const tg_spawn *spawn, tg_exit *exit, tg_error *error) {
     uv_timer_start(&self.timer, on_tick, TICK_MILLISECONDS, TICK_MILLISECONDS);
     while (!failure && !(self.exited && self.drained))
         uv_run(&loop, UV_RUN_ONCE);
-    uv_walk(&loop, close_handle, NULL);
-    uv_run(&loop, UV_RUN_DEFAULT);
-    uv_loop_close(&loop);
+    tg_loop_close(&loop);
     return !failure || tg_fail(error, failure == UV_ENOENT ? TG_ERROR_NOT_FOUND : TG_ERROR_OTHER, "%s",
                                uv_strerror(failure));
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <uv.h>
 
+#include "base/loop.h"
 #include "checkpoint/snapshot_work.h"
 #include "checkpoint/store.h"
 #include "gpu/board.h"
@@ -124,11 +125,6 @@ static void on_timer(uv_timer_t *timer) {
     self->abandoned = true;
 }
 
-static void close_handle(uv_handle_t *handle, void *unused) {
-    (void)unused;
-    uv_close(handle, NULL);
-}
-
 bool tg_helper_call(tg_helper helper, const void *request, void *answer, double seconds,
                     const atomic_int *stops, tg_error *error) {
     call self = {.answer = memset(answer, 0, helpers[helper].answer_size),
@@ -164,9 +160,7 @@ bool tg_helper_call(tg_helper helper, const void *request, void *answer, double 
         while (!self.abandoned && !(self.exited && self.drained))
             uv_run(&loop, UV_RUN_ONCE);
     }
-    uv_walk(&loop, close_handle, NULL);
-    uv_run(&loop, UV_RUN_DEFAULT);
-    uv_loop_close(&loop);
+    tg_loop_close(&loop);
     if (self.held == self.size)
         return true;
     memset(answer, 0, self.size);

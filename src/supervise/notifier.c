@@ -5,6 +5,7 @@
 #include <string.h>
 #include <uv.h>
 
+#include "base/loop.h"
 #include "base/text.h"
 #include "os/clock.h"
 
@@ -72,15 +73,10 @@ static void on_errors(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer
         tg_text_add_clean(&self->saying, buffer->base, (size_t)count);
 }
 
-static void close_handle(uv_handle_t *handle, void *unused) {
-    (void)unused;
-    if (!uv_is_closing(handle))
-        uv_close(handle, NULL);
-}
-
 static void on_written(uv_write_t *write, int status) {
     (void)status; /* a command need not read it */
-    close_handle((uv_handle_t *)write->handle, NULL);
+    if (!uv_is_closing((uv_handle_t *)write->handle))
+        uv_close((uv_handle_t *)write->handle, NULL);
 }
 
 /* It leads a process group of its own, where the system has those. One that is stuck in the kernel is left.
@@ -143,9 +139,7 @@ static void deliver(tg_notifier *notifier, char *line) {
                 uv_run(&loop, UV_RUN_ONCE);
             uv_run(&loop, UV_RUN_NOWAIT); /* for its last words */
         }
-        uv_walk(&loop, close_handle, NULL);
-        uv_run(&loop, UV_RUN_DEFAULT);
-        uv_loop_close(&loop);
+        tg_loop_close(&loop);
     }
     char why[600];
     int said = (int)strcspn(self.said, "\n");
