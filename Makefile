@@ -40,8 +40,8 @@ windows windows-dev: export CCACHE_DEPEND = 1
 # Names from scripts/require.sh.
 BUILD_NEEDS = compiler cmake ninja
 TEST_NEEDS = $(BUILD_NEEDS) python git c++ clang sanitizers libdw
-# Without these, `make test` leaves out fuzzing, Windows or the dlib trainer, and says so. CI leaves out nothing.
-EXTRA_NEEDS = fuzzer mingw wine dlib
+# Without these, `make test` leaves out the checks that use them, and says so. CI leaves out nothing.
+EXTRA_NEEDS = fuzzer mingw wine dlib curl mandoc shells
 
 can_fuzz = $(shell scripts/require.sh fuzzer 2>/dev/null && echo yes)
 can_test_windows = $(CI)$(shell scripts/require.sh mingw wine 2>/dev/null && command -v micromamba)

@@ -40,3 +40,5 @@ if(TG_PYTHON AND NOT SKBUILD)
     COMMAND ${CMAKE_COMMAND} -E touch bytecode.stamp)
   add_custom_target(tg_bytecode ALL DEPENDS bytecode.stamp)
 endif()
+
+include(${CMAKE_CURRENT_LIST_DIR}/manual.cmake)

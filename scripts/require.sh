@@ -25,6 +25,9 @@ dlib          libdlib-dev,libblas-dev,liblapack-dev,libjpeg-dev,pkg-config dlib-
 mingw         gcc-mingw-w64-x86-64     mingw64-gcc              mingw-w64-gcc
 slurm         slurmd,slurmctld,slurm-client,munge,iproute2 slurm-slurmd,slurm-slurmctld,munge,iproute slurm-llnl,munge,iproute2
 wine          wine,wine64              wine                     wine
+curl          curl                     curl                     curl
+mandoc        mandoc                   mandoc                   mandoc
+shells        bash-completion,zsh,fish bash-completion,zsh,fish bash-completion,zsh,fish
 '
 
 # Usage: links PROGRAM COMPILER [FLAG...]
@@ -47,6 +50,7 @@ is_met() {
     libdw) links 'int main(void) {}' "${CC:-cc}" -l:libdw.so.1 ;;
     dlib) pkg-config --exists dlib-1 ;;
     slurm) PATH=$PATH:/usr/sbin; for name in slurmd slurmctld sbatch munged ip; do command -v $name || return; done ;;
+    shells) test -e /usr/share/bash-completion/bash_completion && command -v zsh && command -v fish ;;
     mingw) command -v x86_64-w64-mingw32-gcc ;;
     *) command -v "$1" ;;
     esac >/dev/null 2>&1

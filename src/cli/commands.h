@@ -21,6 +21,8 @@
     X(verify, "Check a checkpoint") \
     X(salvage, NULL) \
     X(settings, "Set up") \
+    X(completions, NULL) \
+    X(manual, NULL) \
     X(flags, NULL) \
     /* end */
 // clang-format on
@@ -35,6 +37,7 @@ typedef struct {
 
 /* Ends with an empty entry. */
 extern const tg_command_entry tg_commands[];
+#define TG_EACH_COMMAND(entry) for (const tg_command_entry *entry = tg_commands; entry->command; entry++)
 
 /* A trial of a hunt, in a process of its own (hunt/trial.h). */
 int tg_command_trial(char **arguments);

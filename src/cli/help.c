@@ -74,7 +74,7 @@ void tg_help_print_command(const tg_command *command) {
 
 void tg_help_print_program(FILE *to) {
     fputs("trainguard " TG_HELP_SUMMARY ".\n\nUsage: trainguard COMMAND [OPTIONS]\n", to);
-    for (const tg_command_entry *entry = tg_commands; entry->command; entry++) {
+    TG_EACH_COMMAND (entry) {
         if (entry->heading)
             fprintf(to, "\n%s:\n", entry->heading);
         fprintf(to, "  %-12s %s\n", entry->command->name, entry->command->summary);

@@ -24,7 +24,7 @@ int main(int count, char **arguments) {
         return TG_EXIT_OWN_FAILURE;
     }
     const char *name = arguments[1];
-    for (const tg_command_entry *entry = tg_commands; entry->command; entry++)
+    TG_EACH_COMMAND (entry)
         if (strcmp(name, entry->command->name) == 0)
             return entry->command->main(arguments + 2);
     if (strcmp(name, "--version") == 0) {

@@ -14,7 +14,6 @@
 #include "os/startup.h"
 
 #define PREFIX "TRAINGUARD_"
-#define CONFIG_VARIABLE PREFIX "CONFIG"
 
 enum { MOST_OPTIONS = 64, LONGEST_NAME = 64 };
 
@@ -274,10 +273,11 @@ static void tell_of_file(void) {
 
 bool tg_sources_load(const tg_sources_request *request, tg_error *error) {
     char buffer[TG_PATH_MAX];
-    const char *named =
-        tg_supervision.config ? tg_supervision.config : read_variable(CONFIG_VARIABLE, buffer, sizeof buffer);
+    const char *named = tg_supervision.config
+                            ? tg_supervision.config
+                            : read_variable(TG_SOURCES_FILE_VARIABLE, buffer, sizeof buffer);
     state.request = request;
-    uv_os_unsetenv(CONFIG_VARIABLE);
+    uv_os_unsetenv(TG_SOURCES_FILE_VARIABLE);
     if (!load_variables(error))
         return false;
     if (tg_supervision.no_config)

@@ -6,6 +6,7 @@
 #include "cli/cli.h"
 
 #define TG_SOURCES_FILE "trainguard.toml"
+#define TG_SOURCES_FILE_VARIABLE "TRAINGUARD_CONFIG"
 
 typedef enum { TG_FROM_DEFAULT, TG_FROM_FILE, TG_FROM_VARIABLE, TG_FROM_FLAG } tg_source;
 

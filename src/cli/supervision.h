@@ -32,6 +32,7 @@ enum { TG_SUPERVISION_RUN_ONLY = 3 };
 // clang-format off
 #define TG_SUPERVISION_CONFIG_OPTIONS \
     {.name = "--config", .value = "FILE", .text = &tg_supervision.config, .flag_only = true, \
+     .variable = TG_SOURCES_FILE_VARIABLE, \
      .help = "read settings from this file", .usual = TG_SOURCES_FILE ", here or in a folder above"}, \
     {.name = "--no-config", .flag = &tg_supervision.no_config, .flag_only = true, .help = "from no file"}
 // clang-format on
