@@ -1,5 +1,6 @@
 """Several supervisors carry one run through a shared folder. The jobs are stand-ins: see test_nodes_torch.py."""
 
+import json
 import os
 import shutil
 import signal
@@ -162,6 +163,18 @@ def test_a_stop_on_one_node_stops_all_and_they_resume_together(node):
     assert endings("run") == ["interrupted", "finished"]
 
 
+def test_the_stop_command_reaches_every_node_and_each_event_is_sent_by_one(node):
+    faults = (
+        "if (rank, step, attempt) == (1, 7, 1): segfault()\nif (step, attempt) == (8, 2): await_file('go')"
+    )
+    nodes = [node(rank, "--on-event", "tee -a events", AFTER_STEP=faults) for rank in range(2)]
+    await_hold()
+    assert "stopped by `trainguard stop`" in trainguard("stop", "run").stdout
+    all_end_with(143, *nodes)
+    kinds = [json.loads(line)["event"] for line in Path("events").read_text().splitlines()]
+    assert sorted(kinds) == ["failure", "interrupt", "resume", "start"]
+
+
 def test_a_node_that_finishes_first_waits_and_restarts_with_the_rest(node):
     late = "if (rank, step, attempt) == (1, 12, 1): await_file('go'); segfault()"
     nodes = [node(rank, job=(*JOB, 12), AFTER_STEP=late) for rank in range(2)]
@@ -296,7 +309,10 @@ def test_the_stored_sample_is_read_and_rejoined(node):
         ("interrupted", 0, True),
         ("finished", None, False),
     ]
-    assert [(each["host"], each["state"]) for each in report["nodes"]] == [("alder", "left"), ("birch", "left")]
+    assert [(each["host"], each["state"]) for each in report["nodes"]] == [
+        ("alder", "left"),
+        ("birch", "left"),
+    ]
     Path("run/journal.1.jsonl").unlink()  # so that it has only the decisions to learn from
     late = node(1)
     late.ends_with(0)

@@ -1,5 +1,6 @@
 """Warnings, requeues and a requeued job's folder, with a stand-in for scontrol."""
 
+import json
 import os
 import shlex
 import signal
@@ -160,6 +161,14 @@ def test_a_job_gets_the_signal_that_it_handles_and_has_not_finished_when_it_leav
     said = slurm.warn("--", *handles(name), then={"preempted": 1700000500})
     assert (Path("saved").read_text(), endings()) == (f"{name}\n", ["interrupted"]), said
     assert [requeue["cause"] for requeue in status()["slurm"]["requeues"]] == ["preemption"]
+
+
+def test_a_requeue_is_an_event_and_its_run_is_not_cleaned_away_while_it_waits(slurm):
+    slurm.warn("--on-event", "tee -a events", "--", *SLEEPS)
+    events = {each["event"]: each for each in map(json.loads, Path("events").read_text().splitlines())}
+    assert sorted(events) == ["interrupt", "requeue", "start"]
+    assert "requeued job 4210" in events["requeue"]["message"]
+    assert "kept 1 that is in Slurm's queue" in trainguard("clean", "--unfinished", "--older-than", 0).stdout
 
 
 def test_a_job_that_requeues_itself_is_not_requeued_again(slurm):

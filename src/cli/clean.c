@@ -24,37 +24,38 @@ static const tg_option options[] = {
     {0},
 };
 
-typedef enum { REMOVED, RUNNING, RECENT, UNFINISHED, PASSED_OVER, FAILED, FATE_COUNT } fate;
+typedef enum { REMOVED, RUNNING, QUEUED, RECENT, UNFINISHED, PASSED_OVER, FAILED, FATE_COUNT } fate;
 
 static const char *const reasons[FATE_COUNT] = {
     [RUNNING] = "running",
+    [QUEUED] = "in Slurm's queue, unless cancelled since (name the run to remove it)",
     [RECENT] = "too recent (--older-than DAYS)",
     [UNFINISHED] = "unfinished, and so may hold the only good checkpoint (--unfinished)",
 };
 
-static fate judge(const tg_history *history) {
+static fate judge(const tg_history *history, bool named) {
     if (history->state == TG_RUN_RUNNING)
         return RUNNING;
+    if (history->slurm.queued && !named)
+        return QUEUED;
     if (history->state != TG_RUN_FINISHED && !given.unfinished)
         return UNFINISHED;
     return given.days && tg_clock_wall() - history->updated < given.days * 86400.0 ? RECENT : REMOVED;
 }
 
-static fate clean_run(const char *path, tg_history *history, uint64_t *freed) {
+static fate clean_run(const char *path, bool named, tg_history *history, uint64_t *freed) {
     tg_error error;
     if (!tg_run_files_is_run(path, &error) || !tg_runs_read(path, history, &error)) {
         tg_cli_say("not removed: %s", error.text);
         return PASSED_OVER;
     }
-    fate judged = judge(history);
+    fate judged = judge(history, named);
     if (judged != REMOVED)
         return judged;
     uint64_t size = tg_run_files_size(path, history);
     bool others_remain = false;
     if (!given.dry_run && !tg_run_files_remove(path, history, &others_remain, &error)) {
-        if (error.kind == TG_ERROR_BUSY && tg_text_starts_with(error.text, "cannot lock"))
-            return RUNNING;
-        tg_cli_say("%s", error.text);
+        tg_cli_say("%s%s", error.text, error.kind == TG_ERROR_BUSY ? "; the run is in use" : "");
         return FAILED;
     }
     *freed += size;
@@ -95,7 +96,7 @@ static int clean(char **arguments) {
     }
     uint64_t freed = 0;
     for (char **path = named ? arguments : found; path && *path; path++)
-        counts[clean_run(*path, &history, &freed)]++;
+        counts[clean_run(*path, named > 0, &history, &freed)]++;
     print_summary(counts, freed);
     tg_history_free(&history);
     tg_words_free(&found);
