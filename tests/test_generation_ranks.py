@@ -105,6 +105,14 @@ def test_ranks_that_never_save_are_not_waited_for(path, rounds):
     assert run.restore().step == rounds[-1][0]
 
 
+def test_ranks_whose_steps_differ_still_make_one_generation():
+    run = Run()
+    rounds = [(10, (0, 2)), (11, (1,)), (21, (1,)), (20, (0, 2)), (30, (0, 2))]
+    run.job(saving(model_and_random, *rounds))
+    assert run.restore().step == 20
+    assert [step_in(name) for name in ("last.pt", "rng_state_1.pth", "rng_state_2.pth")] == [20, 21, 20]
+
+
 def test_an_adapters_generation_needs_every_ranks_sidecar():
     def commit(rank, step):
         with layer().saves.generation("adapter", every_rank=True) as generation:

@@ -115,6 +115,19 @@ def test_stored_parts_are_resumed_from_but_not_by_another_number_of_ranks():
     assert (done.returncode, loads(done.stdout)) == (0, ["step 2 from disk"] * 2), done.stderr
 
 
+@pytest.mark.parametrize("count_of_rank_1", [7, 4])
+def test_ranks_that_load_different_steps_by_themselves_are_stopped(count_of_rank_1):
+    own = f"""
+        if (attempt, step, rank) == (1, 6, 0): save("last.txt", "6")
+        if (attempt, step, rank) == (1, 8, 0): kill()
+        if (attempt, step) == (2, 7): _library.probe(b"", 0, {count_of_rank_1} if rank else 7, 0)
+    """
+    options = ("--no-snapshots", "--checkpoint", "last.txt")
+    done = trainguard("run", *options, "--", *ranks(2, 12), env=hooks(own))
+    assert ("ranks resumed from different steps" in done.stderr) == (count_of_rank_1 != 7), done.stderr
+    assert (done.returncode == 0) == (count_of_rank_1 == 7)
+
+
 def on_two_nodes(start, *options, env):
     def start_node(node):
         place = ("--dir", "run", "--standby", "off", "--nodes", 2, "--node", node)

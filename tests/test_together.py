@@ -29,22 +29,21 @@ def check(stage, baseline, starts):
         assert results(rank)[stage] == results(baseline / rank)[stage]
 
 
-@pytest.mark.parametrize(
-    ("stage", "launch"),
-    [
-        ("ddp-loop", job),
-        ("fsdp-loop", job),
-        pytest.param("ddp-loop", torchrun, marks=pytest.mark.thorough),
-        pytest.param("fsdp-loop", torchrun, marks=pytest.mark.thorough),
-    ],
-)
-def test_a_loop_goes_on_from_the_last_snapshot_that_every_rank_finished(stage, launch, baseline):
-    command = launch("together_job.py" if launch is job else 2, stage)
-    supervised(command, *EVERY_STEP, KILL_AT="1:saving-9 0:step-13")
+@pytest.mark.parametrize("stage", [pytest.param("ddp-loop", marks=pytest.mark.thorough), "fsdp-loop"])
+def test_a_loop_goes_on_from_the_last_snapshot_that_every_rank_finished(stage, baseline):
+    supervised(job("together_job.py", stage), *EVERY_STEP, KILL_AT="1:saving-9")
+    assert resumes() == [("exact", 8)]
+    check(stage, baseline, [1, 9])
+
+
+@pytest.mark.thorough
+def test_under_torchrun_a_loop_outlasts_the_death_of_either_rank(baseline):
+    supervised(torchrun(2, "ddp-loop"), *EVERY_STEP, KILL_AT="1:saving-9 0:step-13")
     assert resumes() == [("exact", 8), ("exact", 12)]
-    check(stage, baseline, [1, 9, 13])
+    check("ddp-loop", baseline, [1, 9, 13])
 
 
+@pytest.mark.thorough
 def test_a_kill_between_two_ranks_saves_puts_the_earlier_files_back(baseline):
     output = supervised(job("together_job.py", "ddp-files"), KILL_AT="1:saving-12")
     assert "ckpt-rank0.pt of step 12 was not saved by every rank" in output

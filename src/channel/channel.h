@@ -93,6 +93,8 @@ typedef struct {
     char run_folder[TG_PATH_MAX];
     tg_resume_point resume; /* does not exist when the attempt starts from zero */
 
+    bool compares_ranks; /* they must all resume from one step, and the job itself loads it */
+
     _Atomic int64_t step;               /* the highest that any process reached */
     _Atomic uint32_t hold_refused;      /* no save may wait for room any longer */
     _Atomic uint32_t recorder_question; /* rises with each; odd if it asks for details */

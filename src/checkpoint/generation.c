@@ -107,4 +107,5 @@ void tg_generations_group(tg_generations *self) {
         member->generation = generation;
         previous = member;
     }
+    tg_generations_join_ranks(self);
 }

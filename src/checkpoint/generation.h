@@ -83,8 +83,10 @@ const tg_member *tg_generation_find(const tg_generation *generation, uint64_t fa
 /* Whether two files that were found on the disk may have been written by one save. */
 bool tg_generation_close_in_time(int64_t earlier_ns, int64_t later_ns, uint64_t later_size);
 
-/* generation_ranks.c. The first gives each rank's files a family of their own. */
+/* generation_ranks.c. Before grouping, gives each rank's files a family of their own. */
 void tg_generations_find_ranks(tg_generations *self);
+/* After it, makes one generation of neighbours in which different ranks saved their files. */
+void tg_generations_join_ranks(tg_generations *self);
 /* A file whose fellows some rank has not finished, or NULL. `closed` if the job has gone on to another step.
  */
 const tg_member *tg_generation_find_torn(const tg_generations *self, const tg_generation *generation,

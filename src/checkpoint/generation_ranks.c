@@ -96,3 +96,35 @@ bool tg_generation_is_shared(const tg_generation *generation) {
             return true;
     return false;
 }
+
+static bool completes(const tg_generation *earlier, const tg_generation *later) {
+    const tg_save *save = earlier->first->save, *other = later->first->save;
+    bool alike = false;
+    if (save->attempt != other->attempt || save->label[0] || other->label[0] || save->early || other->early)
+        return false;
+    for (const tg_member *member = later->first; member; member = member->next)
+        for (const tg_member *fellow = earlier->first; fellow; fellow = fellow->next) {
+            if (fellow->save->rank == member->save->rank)
+                return false;
+            alike |= member->of_rank && !member->name.best && is_alike(member, fellow);
+        }
+    return alike;
+}
+
+/* Ranks' counts differ where their data is uneven, or where each saves from a thread while its steps go on.
+ */
+void tg_generations_join_ranks(tg_generations *self) {
+    size_t count = 0;
+    for (const tg_generation *next = self->all; next < self->all + self->count; next++) {
+        tg_member *first = next->first;
+        if (count && completes(&self->all[count - 1], next)) {
+            self->all[count - 1].last->next = first;
+            self->all[count - 1].last = next->last;
+        } else {
+            self->all[count++] = *next;
+        }
+        for (tg_member *member = first; member; member = member->next)
+            member->generation = &self->all[count - 1];
+    }
+    self->count = count;
+}

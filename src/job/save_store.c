@@ -34,8 +34,9 @@ tg_save tg_job_save_describe(int flags) {
         .step = step,
         .time_ns = (int64_t)(tg_clock_wall() * 1e9),
         .pid = tg_process_id(),
-        .rank = tg_job_rank(),
-        .ranks = tg_job_ranks(),
+        /* Ranks that have joined no group each go their own way, as in a sweep. */
+        .rank = progress->joined ? tg_job_rank() : 0,
+        .ranks = progress->joined ? tg_job_ranks() : 0,
         .early = !progress->steps && step <= (tg_job_resume_step() > 0 ? tg_job_resume_step() : 0),
         .can_load = (flags & TG_SAVE_CAN_LOAD) != 0,
     };
@@ -155,8 +156,8 @@ tg_save *tg_job_generation_open(const char *label, int every_rank) {
         return NULL;
     *save = tg_job_save_describe(0);
     TG_FORMAT(save->label, "%s", label);
-    if (!every_rank)
-        save->rank = save->ranks = 0;
+    save->rank = every_rank ? tg_job_rank() : 0;
+    save->ranks = every_rank ? tg_job_ranks() : 0;
     if (tg_save_claim(save, &error))
         return save;
     tg_job_save_complain(&error);

@@ -63,7 +63,7 @@ static bool uses_disk(const tg_snapshot_board *board) {
 /* A launcher ends the other ranks with SIGTERM when one has failed, and no snapshot can be whole by then. */
 static bool should_live_on(bool first) {
     tg_snapshot_board *board = get_board();
-    return board && tg_snapshot_team_is_whole(board) &&
+    return board && (!in_team() || tg_snapshot_team_is_whole(board)) &&
            (first ? tg_snapshot_board_notify(board, tg_clock_now(), false)
                   : tg_snapshot_board_reprieves(board, tg_clock_now()));
 }

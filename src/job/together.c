@@ -76,7 +76,7 @@ void tg_job_compare_first_steps(int64_t optimizer_count) {
     char name[64], folder[TG_PATH_MAX], own[TG_PATH_MAX], text[200];
     int64_t other = optimizer_count;
     TG_FORMAT(name, "first-step-%d-%lld", tg_job_attempt(), (long long)tg_job_get_step());
-    if (tg_job_ranks() < 2 || optimizer_count <= 0 || tg_job_attempt() < 2 ||
+    if (tg_job_ranks() < 2 || optimizer_count <= 0 || !tg_job_channel()->block->compares_ranks ||
         !tg_path_join(folder, tg_job_save_store(), TG_STORE_RANKS, NULL) ||
         !tg_path_join(folder, folder, name, NULL))
         return;

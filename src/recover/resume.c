@@ -62,3 +62,13 @@ tg_resume tg_recover_judge_resume(const tg_history *history, const tg_resume_poi
             "GPU's rounding differs");
     return answer(detail, TG_RESUME_CONFIRMED, "there is no earlier step to compare, so it may not be exact");
 }
+
+bool tg_recover_compares_ranks(const tg_history *history, const tg_resume_point *from) {
+    if (!from->exists || from->label[0] || from->attempt < 1 || from->attempt > history->attempt_count)
+        return false;
+    const tg_ranks *ranks = &history->attempts[from->attempt - 1].ranks;
+    for (int at = 1; at < ranks->count; at++)
+        if (ranks->all[at].step > ranks->all[0].step + 1 || ranks->all[at].step < ranks->all[0].step - 1)
+            return false;
+    return true;
+}

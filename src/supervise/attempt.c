@@ -5,6 +5,7 @@
 
 #include "base/words.h"
 #include "os/clock.h"
+#include "recover/resume.h"
 #include "supervise/allocation.h"
 #include "supervise/environment.h"
 #include "supervise/fencing.h"
@@ -97,6 +98,7 @@ static bool start(tg_live_attempt *attempt, int *shell_code, tg_error *error) {
     tg_error failure;
     if (!tg_channel_create(&attempt->channel, run->folder->path, number, &plan->from, error))
         return false;
+    attempt->channel.block->compares_ranks = tg_recover_compares_ranks(run->history, &plan->from);
     tg_snapshots_attach(run, &attempt->channel.block->snapshots, &plan->from);
     TG_FORMAT(attempt->record->channel, "%s", attempt->channel.memory.name);
     tg_run_record(run, TG_RECORD_ATTEMPT);
