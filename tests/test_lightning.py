@@ -66,10 +66,8 @@ def test_the_other_package_follows_the_users_own_resume_and_saves_on_notice(base
     assert own.exists()
 
 
-@pytest.mark.parametrize(
-    ("options", "step"),
-    [(("--snapshot-every", "1"), 14), pytest.param(("--no-snapshots",), 12, marks=pytest.mark.thorough)],
-)
+@pytest.mark.thorough
+@pytest.mark.parametrize(("options", "step"), [(("--snapshot-every", "1"), 14), (("--no-snapshots",), 12)])
 def test_two_ranks_resume_together_and_end_as_if_undisturbed(options, step, tmp_path_factory):
     command = job("lightning_job.py", "lightning.pytorch", "two-ranks")
     folder = undisturbed(tmp_path_factory.mktemp("undisturbed"), command)

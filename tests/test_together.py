@@ -29,7 +29,7 @@ def check(stage, baseline, starts):
         assert results(rank)[stage] == results(baseline / rank)[stage]
 
 
-@pytest.mark.parametrize("stage", [pytest.param("ddp-loop", marks=pytest.mark.thorough), "fsdp-loop"])
+@pytest.mark.parametrize("stage", ["ddp-loop", "fsdp-loop"])
 def test_a_loop_goes_on_from_the_last_snapshot_that_every_rank_finished(stage, baseline):
     supervised(job("together_job.py", stage), *EVERY_STEP, KILL_AT="1:saving-9")
     assert resumes() == [("exact", 8)]
