@@ -5,12 +5,14 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 
 from snapshotting import bytes_job, hooks
-from support import ROOT, endings, first_steps, python, status, trainguard, wait_until
+from support import JOBS, ROOT, endings, first_steps, python, status, trainguard, wait_until
 
 pytestmark = [pytest.mark.posix, pytest.mark.slow]
 
@@ -175,6 +177,38 @@ def test_a_job_that_requeues_itself_is_not_requeued_again(slurm):
     said = slurm.warn("--", *handles("SIGUSR1", then="subprocess.call(['scontrol', 'requeue', '4210'])"))
     assert slurm.requeues() == ["4210"], said
     assert [requeue["by"] for requeue in status()["slurm"]["requeues"]] == ["other"]
+
+
+def test_the_tasks_of_a_step_find_one_folder_and_requeue_once_when_all_have_saved(slurm, start):
+    saves_on_the_warning = textwrap.dedent("""
+        import signal
+        if (attempt, step) == (1, 7):
+            signal.signal(signal.SIGUSR1, lambda *_: Path(f"warned-{rank}").touch())
+            await_file(f"warned-{rank}")
+            if rank == 0:
+                time.sleep(3), save()
+            sys.exit(0)
+    """)
+    slurm.export(SLURM_STEP_NUM_TASKS=2, WORLD_SIZE=2, AFTER_STEP=saves_on_the_warning)
+
+    def srun():
+        command = ["run", "--", sys.executable, JOBS / "lockstep.py", 10]
+        places = [{"SLURM_PROCID": task, "RANK": task} for task in "01"]
+        return [start(*command, env=place, stdin=subprocess.DEVNULL) for place in places]
+
+    tasks = srun()
+    (slurm.folder / "tasks").write_text(" ".join(str(task.pid) for task in tasks))
+    wait_until(lambda: len(list(Path().glob("at-warned-*"))) == 2)
+    for task in tasks:
+        task.send_signal(signal.SIGUSR1)
+    said = [task.communicate(timeout=300)[1] for task in tasks]
+    assert slurm.requeues() == ["Incomplete 4210"], said
+    assert all("requeued job 4210; step 7 is saved" in words for words in said), said
+
+    for restarts in 1, 2:
+        slurm.allocate(restarts)
+        assert [task.wait(300) for task in srun()] == [0, 0]
+    assert (len(folders()), first_steps("rank-0"), first_steps("rank-1")) == (1, [1, 8], [1, 8])
 
 
 def test_a_signal_long_before_the_limit_reaches_the_job_as_it_would_outside_slurm(slurm):

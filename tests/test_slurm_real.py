@@ -79,11 +79,13 @@ class Cluster:
         assert not (check and done.returncode), done.stderr
         return done.stdout.strip()
 
-    def submit(self, folder, example, job, *options):
-        """Runs the example as it is, but for its GPUs."""
+    def submit(self, folder, example, job, *options, ours=""):
+        """Runs the example as it is, but for its GPUs. `options` are sbatch's, and `ours` trainguard's."""
         Path(folder).mkdir()
         lines = (EXAMPLES / "slurm" / example).read_text().splitlines(keepends=True)
-        Path(folder, example).write_text("".join(line for line in lines if "--gpus" not in line))
+        script = "".join(line for line in lines if "--gpus" not in line)
+        script = script.replace("trainguard run", f"trainguard run --standby=off {ours}")
+        Path(folder, example).write_text(script.replace("--nproc-per-node auto", "--nproc-per-node 1"))
         Path(folder, "train.py").write_text(job)
         return self.call("sbatch", "--parsable", "--output=log", *options, example, folder=folder)
 
@@ -150,9 +152,10 @@ def only_run(folder):
 
 
 def test_the_time_limit_requeues_a_job_that_then_resumes_and_scancel_ends_one_for_good(slurm):
-    slurm.environment["TRAINGUARD_SNAPSHOT_EVERY"] = "100000"  # so only the warning takes one
-    slurm.environment["TRAINGUARD_STANDBY_MODE"] = "off"
-    limited = slurm.submit("limited", "one-node.sbatch", (JOBS / "queued.py").read_text())
+    only_on_notice = "--snapshot-every=100000"
+    limited = slurm.submit(
+        "limited", "one-node.sbatch", (JOBS / "queued.py").read_text(), ours=only_on_notice
+    )
     one_task = ["--nodes=1", "--ntasks-per-node=1", "--time=30"]
     cancelled = slurm.submit("cancelled", "task-per-gpu.sbatch", STEPS_SLOWLY, *one_task)
     wait_until(lambda: has_stepped("limited") and has_stepped("cancelled"), 300)
@@ -196,3 +199,28 @@ def test_a_preempted_job_is_requeued_once_and_resumes(slurm, example):
         ("preemption", "trainguard") if by_srun else ("unknown", "other")
     )
     assert (slurm.show(job, "Restarts"), first_steps("job")) == ("1", [1, requeue["saved_step"] + 1])
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("example", ["several-nodes.sbatch", "task-per-gpu.sbatch"])
+def test_two_tasks_are_requeued_once_and_resume_together(slurm, example):
+    job = f"""if True:
+        import os, runpy, sys
+        if "RANK" not in os.environ:  # as Lightning does
+            os.environ.update(RANK=os.environ["SLURM_PROCID"], WORLD_SIZE="2")
+            os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="29400")
+        pause = "1" if os.environ["TRAINGUARD_ATTEMPT"] == "1" else "0"
+        sys.argv[1:1] = ["out", "--steps", "300", "--pause", pause]
+        runpy.run_path({str(JOBS / "ranked.py")!r}, run_name="__main__")
+    """
+    options = ["--nodes=1", "--ntasks-per-node=2", "--cpus-per-task=1"]
+    number = slurm.submit("job", example, job, *options, ours="--resume-with '--resume {checkpoint}'")
+    wait_until(Path("job/out/last.pt").exists, 300)
+    slurm.call("scontrol", "update", f"JobId={number}", "EndTime=now+300")
+    slurm.start_again(number)
+    slurm.wait_for(number, "COMPLETED")
+    run = only_run("job")
+    (requeue,) = run["slurm"]["requeues"]
+    assert (slurm.show(number, "Restarts"), len(run["nodes"]), requeue["by"]) == ("1", 2, "trainguard")
+    for rank in 0, 1:
+        assert first_steps(f"job/out/rank-{rank}") == [1, requeue["saved_step"] + 1]

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/words.h"
+#include "journal/claim.h"
 #include "os/clock.h"
 #include "supervise/scontrol.h"
 
@@ -132,6 +133,10 @@ void tg_allocation_turn(tg_live_attempt *attempt) {
     }
 }
 
+bool tg_allocation_is_asking(const tg_run *run) {
+    return run->allocation && run->allocation->question.task.running;
+}
+
 void tg_allocation_settle(tg_live_attempt *attempt) {
     tg_allocation *self = follow(attempt);
     if (!self)
@@ -230,7 +235,9 @@ void tg_allocation_end(tg_run *run) {
     char claim[100];
     TG_FORMAT(claim, "requeue-%s-%d-%d", job, (int)history->slurm.restarts, history->attempt_count);
     if (decision.choice == TG_REQUEUE_ALREADY) {
-        record_requeue(run, cause, false);
+        json_t *another_nodes = tg_claim_read(run->folder->path, claim, NULL);
+        record_requeue(run, cause, another_nodes != NULL);
+        json_decref(another_nodes);
     } else if (decision.choice == TG_REQUEUE_NO) {
         if (decision.reason[0])
             tg_run_notice(run, "job %s is not requeued: %s%s%s%s", job, decision.reason, answered ? "" : " (",

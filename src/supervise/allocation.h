@@ -9,6 +9,8 @@ void tg_allocation_open(tg_run *run);
 /* Call before passing a signal on. True for one that would only kill the job: it waits for Slurm's answer. */
 bool tg_allocation_withholds(tg_live_attempt *attempt, const tg_input *input);
 void tg_allocation_turn(tg_live_attempt *attempt);
+/* Whether a signal has come that may turn out to be the warning, so that the job may be saving. */
+bool tg_allocation_is_asking(const tg_run *run);
 /* Once the attempt's processes are gone, and before its end is read from its machine. It can block. */
 void tg_allocation_settle(tg_live_attempt *attempt);
 /* Before a failed attempt's outcome is recorded. Names this node for exclusion if its verdict suspects it. */

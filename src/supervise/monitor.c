@@ -7,6 +7,7 @@
 #include "os/clock.h"
 #include "os/fault.h"
 #include "recover/plan.h"
+#include "supervise/allocation.h"
 #include "supervise/nodes.h"
 #include "supervise/ranks.h"
 #include "watch/collectives.h"
@@ -123,7 +124,7 @@ static void start_survey(tg_live_attempt *attempt) {
 }
 
 static void end_if_stranded(tg_live_attempt *attempt) {
-    bool stranded = attempt->machine.state == TG_STATE_RUNNING &&
+    bool stranded = attempt->machine.state == TG_STATE_RUNNING && !tg_allocation_is_asking(attempt->run) &&
                     attempt->monitor.finding.sign == TG_SIGN_NONE &&
                     tg_roster_is_stranded(&attempt->monitor.pulse.roster) && !attempt->inbox.held_box;
     int before = attempt->monitor.survey.request.new_silence ? 0 : attempt->ranks.stranded_surveys;

@@ -5,6 +5,7 @@
 
 #include "diagnose/blame.h"
 #include "os/clock.h"
+#include "supervise/allocation.h"
 #include "supervise/upkeep.h"
 
 static const double turn_seconds = 0.1;
@@ -130,7 +131,7 @@ void tg_nodes_turn(tg_live_attempt *attempt, double now) {
         if (node != news->company.self && news->company.peers[node].silence >= news->company.silent_after &&
             !tg_agreement_has_ended(&news->company, node))
             tell_of(run, &news->company, node, "has gone silent; the job goes on for as long as it can");
-    if (machine->state == TG_STATE_RUNNING)
+    if (machine->state == TG_STATE_RUNNING && !tg_allocation_is_asking(run))
         react(attempt, news, now);
 }
 

@@ -90,6 +90,8 @@ void tg_rounds_adopt(tg_run *run, const json_t *json) {
     run->mailbox.stop_requested |= decision->stop_requested;
     if (decision->plan.restart)
         tg_upkeep_follow(run, &decision->plan.from);
+    else if (decision->plan.from.exists)
+        run->newest = decision->plan.from;
     move_on(run);
 }
 
@@ -126,6 +128,7 @@ void tg_rounds_end(tg_run *run, tg_run_state state, int64_t exit_code, const cha
         return;
     tg_decision decision = {
         .state = state, .exit_code = exit_code, .stop_requested = run->mailbox.stop_requested};
+    decision.plan.from = run->newest; /* by which every node judges a requeue */
     TG_FORMAT(decision.plan.reason, "%s", reason);
     tg_error error;
     /* Again, if the others have just decided on an attempt that we will not join. */
