@@ -48,7 +48,7 @@ ON_WINDOWS |= {"snapshots", "snapshot_torch"}
 ON_WINDOWS |= {"cases"}
 ON_WINDOWS |= {"stop", "runs", "events", "settings"}
 ON_WINDOWS |= {"report"}
-ON_WINDOWS |= {"stop", "runs"}
+ON_WINDOWS |= {"ranks"}
 if not UNDER_WINE:  # these start the program too often for it
     ON_WINDOWS |= {"salvage", "verify", "verify_folders", "doctor_fake_gpu"}
 if os.name == "nt":

@@ -35,12 +35,12 @@ typedef struct {
     int32_t role;
     int32_t phase;
     int32_t exit_code; /* in TG_PHASE_EXIT: the one that the script ended with */
+    int32_t cpu;       /* where `thread` was at the last beat */
     int64_t thread;    /* that made progress last */
     int64_t step;      /* counted from the run's start */
     uint64_t steps, forwards, batches, saves;
     uint64_t beats; /* all of those, and any other sign of progress */
     tg_python_root python;
-    int32_t cpu;        /* where `thread` was at the last beat */
     tg_arrival arrival; /* in its newest step */
     struct {
         int64_t thread;    /* that answers for its flight recorder, or 0 */

@@ -163,6 +163,14 @@ static bool find_echo(comparison *self) {
     return first && accuse(self, TG_BLAME_ECHO, first);
 }
 
+static bool find_last_at_work(comparison *self) {
+    const tg_rank *last = first_in(self, STATE(WORKING));
+    if (!last || !last->stack || list_in(self, STATE(WORKING)).count > 1 || !first_in(self, STATE(FINISHED)))
+        return false;
+    tg_text_add(&self->words, "the other ranks had finished, but rank %d was %s", last->rank, last->words);
+    return accuse(self, TG_BLAME_STUCK, last);
+}
+
 /* One rank in one place, and all the others, at least two, in another. */
 static bool find_odd_stack(comparison *self) {
     if (self->end - self->ranks < 3)
@@ -191,7 +199,7 @@ void tg_blame_compare(const tg_rank *ranks, int count, int world_size, tg_blame 
     /* Where a connection broke, a rank that has gone explains it better than one that is still there. */
     bool lost = first_in(&self, STATE(LOST_PEER)) && !first_in(&self, STATE(TIMED_OUT));
     if (find_own_failure(&self) || find_mismatch(&self) || (!lost && find_absent(&self)) ||
-        find_leaver(&self) || find_echo(&self))
+        find_leaver(&self) || find_echo(&self) || find_last_at_work(&self))
         return;
     bool waiting = first_in(&self, AWAITING);
     /* Rank 0 often takes another way to the collective that all are in. */

@@ -5,11 +5,12 @@
 enum { MOST_ROWS = 8 };
 
 static bool are_alike(const tg_rank *one, const tg_rank *other) {
-    return one->state == other->state && one->step == other->step && one->phase == other->phase &&
+    bool shows_words = one->state == TG_RANK_WORKING || one->state == TG_RANK_FAILED;
+    return one->state == other->state && one->step == other->step &&
+           (!shows_words || one->phase == other->phase) &&
            one->collective.number == other->collective.number &&
            strcmp(one->collective.operation, other->collective.operation) == 0 &&
-           (one->state == TG_RANK_LOST_PEER || one->state == TG_RANK_TIMED_OUT ||
-            strcmp(one->words, other->words) == 0);
+           (!shows_words || strcmp(one->words, other->words) == 0);
 }
 
 static void add_state(tg_text *text, const tg_rank *rank) {

@@ -3,6 +3,7 @@
 
 #include "base/durable.h"
 #include "base/text.h"
+#include "diagnose/blame.h"
 #include "recover/resume.h"
 #include "supervise/attempt.h"
 #include "supervise/disk.h"
@@ -208,7 +209,8 @@ static void take_event(tg_live_attempt *attempt, const tg_event *event, double n
         tg_remedies_effect(attempt->run, event->title, event->number == 1, event->text);
         break;
     case TG_EVENT_OPERATION:
-        tg_reproducer_note(attempt->run, event);
+        if (event->rank < 0 || tg_blame_read_exception(event->title) == TG_RANK_FAILED)
+            tg_reproducer_note(attempt->run, event);
         break;
     default:
         break;

@@ -138,6 +138,7 @@ static void end_if_stranded(tg_live_attempt *attempt) {
 static void take_survey(tg_live_attempt *attempt) {
     tg_monitor *monitor = &attempt->monitor;
     tg_finding finding = monitor->survey.finding;
+    attempt->run->hang.processes = tg_survey_count(monitor->survey.state);
     /* Under this remedy a wait for the GPU looks like any other. */
     bool may_await_gpu = finding.awaits_gpu || tg_history_remedy(attempt->run->history, "blocking-wait");
     tg_sign gpu = tg_gather_gpu_sign(attempt->gather, may_await_gpu);

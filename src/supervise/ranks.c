@@ -6,6 +6,7 @@
 
 /* A script that goes on for this long after its ranks have all gone fails for reasons of its own. */
 static const double ranks_lifetime = 30;
+static const double shortest_timeout = 2;
 
 static void watch_for_straggler(tg_live_attempt *attempt) {
     const tg_roster *roster = &attempt->monitor.pulse.roster;
@@ -59,7 +60,10 @@ bool tg_ranks_event(tg_live_attempt *attempt, const tg_event *event) {
     const tg_member *member = tg_roster_fail(
         roster, event,
         event->kind == TG_EVENT_FAULT ? TG_RANK_FAILED : tg_blame_read_exception(event->title));
-    if (!is_first || !member || member->failure != TG_RANK_TIMED_OUT || roster->world_size < 2)
+    if (!is_first || !member || member->failure == TG_RANK_FAILED || roster->world_size < 2)
+        return false;
+    /* A rank that times out closes its connections, and another that waited may report that first. */
+    if (member->failure == TG_RANK_LOST_PEER && event->time - member->moved < shortest_timeout)
         return false;
     attempt->ranks.timed_out_after = event->time - member->moved;
     return true; /* the launcher is about to end the rank that was waited for */

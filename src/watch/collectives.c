@@ -33,7 +33,9 @@ tg_call tg_collectives_read_frame(const tg_python_frame *frame) {
 }
 
 uint32_t tg_collectives_ask(tg_channel_block *block, bool in_detail) {
-    return block->recorder_question = (block->recorder_question | 1) + 1 + in_detail;
+    uint32_t question = (block->recorder_question | 1) + 1 + in_detail;
+    block->recorder_question = question;
+    return question;
 }
 
 static bool has_answered(const tg_progress *progress, uint32_t since) {

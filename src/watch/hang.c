@@ -14,6 +14,8 @@ static const double quiet_to_warn = 0.5, quiet_to_kill = 0.75; /* shares of the 
 /* How many times slower quiet time runs in doubt. It stretches the user's own limit by ten minutes at most.
  */
 static const double doubt_learnt = 40, doubt_given = 15, doubt_given_seconds = 600;
+/* A survey takes up to a millisecond for each process, so this keeps surveys to about 1% of a core. */
+static const double seconds_per_process = 0.08;
 enum { STEPS_TO_LEARN = 3, LEAST_SURVEYS = 3 };
 
 double tg_hang_limit(const tg_hang *hang) {
@@ -62,6 +64,7 @@ void tg_hang_surveyed(tg_hang *hang, tg_sign sign) {
 bool tg_hang_wants_survey(const tg_hang *hang) {
     double limit = tg_hang_limit(hang),
            interval = fmin(limit / 12, fmax(limit / 120, 1 + hang->silence / 60));
+    interval = fmax(interval, fmin(limit / 8, hang->processes * seconds_per_process));
     return hang->silence >= fmin(limit / 8, 5) && hang->silence - hang->surveyed >= fmin(interval, 10);
 }
 

@@ -28,6 +28,7 @@ typedef struct {
     double patience;
     double usual_quiet[TG_PHASE_COUNT]; /* the longest that ended in progress */
     int steps_seen;
+    int processes; /* that the last survey looked at; a large job is surveyed less often */
     double longest_silence[TG_PHASE_COUNT]; /* of this attempt, quiet or not */
 
     tg_phase phase;

@@ -191,6 +191,14 @@ static void describe_failure(const tg_member *member, tg_text words) {
         tg_text_add(&words, "it vanished without an error, as after a kill or os._exit");
 }
 
+static tg_phase find_phase(const tg_member *member, const tg_rank *rank) {
+    if (rank->failed && member->failed)
+        return member->failure_phase;
+    bool reached_end =
+        member->left && !member->script_code && (rank->failed || rank->state == TG_RANK_FINISHED);
+    return reached_end ? TG_PHASE_EXIT : member->phase;
+}
+
 void tg_roster_list(const tg_roster *roster, tg_ranks *ranks) {
     ranks->world_size = roster->world_size;
     ranks->count = 0;
@@ -198,10 +206,7 @@ void tg_roster_list(const tg_roster *roster, tg_ranks *ranks) {
         tg_rank *rank = tg_ranks_add(ranks, member->rank);
         rank->state = find_state(roster, member, &rank->failed);
         rank->step = member->step;
-        rank->phase = (int32_t)(rank->failed && member->failed                         ? member->failure_phase
-                                : member->left && rank->state == TG_RANK_FINISHED      ? TG_PHASE_EXIT
-                                : member->left && rank->failed && !member->script_code ? TG_PHASE_EXIT
-                                                                                       : member->phase);
+        rank->phase = (int32_t)find_phase(member, rank);
         rank->stack = member->sight.stack;
         rank->recorded = member->sight.recorded;
         rank->collective = member->sight.collective;

@@ -61,6 +61,10 @@ tg_survey *tg_survey_new(void) {
     return calloc(1, sizeof(tg_survey));
 }
 
+int tg_survey_count(const tg_survey *survey) {
+    return survey->count;
+}
+
 static bool was_seen(const uint64_t *table, uint64_t hash) {
     return table[hash % SEEN] == hash || table[hash / SEEN % SEEN] == hash;
 }

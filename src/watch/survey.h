@@ -26,3 +26,5 @@ typedef struct {
 /* NULL when memory has run out. Release it with free. */
 tg_survey *tg_survey_new(void);
 tg_finding tg_survey_take(tg_survey *survey, const tg_survey_request *request);
+/* Of the processes that the last look found. */
+int tg_survey_count(const tg_survey *survey);

@@ -1,0 +1,64 @@
+"""Ranks without PyTorch, which drive the layer themselves. Like a shell's `wait`, their launcher ends none.
+
+    python stand_in_ranks.py RANKS STEPS WAY
+
+The way strikes rank 1 after step 5 of the first attempt.
+"""
+
+import os
+import subprocess
+import sys
+import time
+
+import faults
+from trainguard import _hooks, _library
+
+RANKS, STEPS, WAY = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
+
+# It polls, as NCCL's barrier does, in a file of the name that PyTorch's has.
+BARRIER = """
+def barrier(marks, rank):
+    os.close(os.open(marks[rank], os.O_CREAT))
+    for mark in marks:
+        while not os.access(mark, os.F_OK):
+            time.sleep(0.01)
+"""
+c10d = {"os": os, "time": time}
+exec(compile(BARRIER, "site-packages/torch/distributed/distributed_c10d.py", "exec"), c10d)
+
+
+def block_in_exit():
+    import atexit
+
+    atexit.register(faults.deadlock)
+    faults.exception()
+
+
+WAYS = {
+    **faults.KINDS,
+    "exit": lambda: os._exit(3),
+    "block-in-exit": block_in_exit,
+    "validate": lambda: time.sleep(8),
+    "slow": lambda: None,
+}
+
+
+def train(rank):
+    backward = _hooks.make("backward")
+    for step in range(1, STEPS + 1):
+        _library.forward(1)
+        if WAY == "slow":
+            time.sleep(0.3 if rank == 1 else 0.1)
+        backward()
+        c10d["barrier"]([f"{_library.attempt()}-{step}-{other}" for other in range(RANKS)], rank)
+        _library.step()
+        if (rank, step, _library.attempt()) == (1, 5, 1):
+            WAYS[WAY]()
+
+
+if "RANK" in os.environ:
+    train(int(os.environ["RANK"]))
+else:
+    variables = ({**os.environ, "RANK": str(rank), "WORLD_SIZE": str(RANKS)} for rank in range(RANKS))
+    ranks = [subprocess.Popen([sys.executable, *sys.argv], env=each) for each in variables]
+    sys.exit(any([rank.wait() for rank in ranks]))
