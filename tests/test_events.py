@@ -93,13 +93,17 @@ def test_a_hang_is_warned_of_and_ctrl_c_does_not_end_the_command_that_tells_of_i
 
 
 @pytest.mark.slow
-@pytest.mark.wine
 @pytest.mark.parametrize(
     ("command", "timeout", "complaint"),
     [
         ("no-such-program", 600, "no-such-program cannot be started"),
         (f"'{sys.executable}' -S -c \"import sys; print('noise'); sys.exit('refused')\"", 600, "1: refused"),
-        (f"'{sys.executable}' -S -c \"import time; time.sleep(600)\"", 0.3, "took over 0.3 s"),
+        pytest.param(
+            f"'{sys.executable}' -S -c \"import time; time.sleep(600)\"",
+            0.3,
+            "took over 0.3 s",
+            marks=pytest.mark.wine,
+        ),
     ],
     ids=["missing", "failing", "stuck"],
 )

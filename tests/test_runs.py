@@ -38,6 +38,7 @@ def test_list_shows_each_run_and_names_one_that_it_cannot_read():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["status", "status --watch", "list", "stop"])
 def test_the_words_of_an_edited_journal_stay_text(command):
     write_run(".trainguard/edited", "failed", text=HOSTILE + "\nsecond line", attempts=2)

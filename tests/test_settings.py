@@ -60,6 +60,7 @@ def test_a_flag_beats_a_variable_which_beats_the_file_and_resume_keeps_the_resul
     assert (expected | {"grace": 33}).items() <= stored().items()
 
 
+@pytest.mark.slow
 def test_settings_shows_each_value_and_its_source_but_no_secret():
     write("# ours\nkeep = 5\non-event = 'curl https://hook/T0PSECRET'\nno-snapshots = true")
     env = {"TRAINGUARD_WATCH": os.pathsep.join(["my logs", "b"]), "TRAINGUARD_NO_SNAPSHOTS": "0"}
@@ -81,6 +82,7 @@ def test_settings_shows_each_value_and_its_source_but_no_secret():
     assert trainguard("settings", "--config", "missing.toml").returncode == 125
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
@@ -100,6 +102,7 @@ def test_a_wrong_file_is_refused_with_its_line_and_starts_nothing(text, complain
     assert "trainguard.toml" + complaint in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variable", "code", "complaint"),
     [
@@ -113,6 +116,7 @@ def test_a_wrong_variable_is_named(variable, code, complaint):
     assert (done.returncode, complaint in done.stderr) == (code, True)
 
 
+@pytest.mark.slow
 def test_a_trainguard_inside_the_job_inherits_no_setting_and_misreads_none_of_the_jobs_variables():
     env = {"TRAINGUARD_KEEP": "9", "TRAINGUARD_WITH_REMEDY": "no-cudnn"}
     done = trainguard("run", "--", PROGRAM, "settings", "--json", env=env)

@@ -99,6 +99,10 @@ static bool read_list(reader *self, tg_toml_entry *entry) {
 }
 
 static bool read_entry(reader *self, tg_toml_entry *entry) {
+    const char *unbreaking = strstr(self->at, "\xC2\xA0");
+    if (unbreaking && unbreaking < self->at + strcspn(self->at, "#\n"))
+        return tg_fail(self->error, TG_ERROR_OTHER,
+                       "the line has a no-break space, as from a web page: retype it");
     if (*self->at == '[')
         return tg_fail(self->error, TG_ERROR_OTHER, "the file has no [sections]: remove this line");
     size_t length = strspn(self->at, KEY_LETTERS);
