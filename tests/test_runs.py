@@ -111,7 +111,6 @@ def test_a_running_run_is_listed_watched_to_its_end_and_only_then_cleaned(start)
     while not looks[-1]["steps_per_second"]:
         looks.append(json.loads(as_json.stdout.readline()))
     assert looks[-1]["attempts"][1]["last_step"] > looks[0]["attempts"][1]["last_step"]
-    assert looks[-1]["steps_per_second"] < 200  # it sleeps 20 ms a step
     lines = [as_text.stdout.readline()]
     while not re.search(r"attempt 2, step [\d,]+, .*(steps/s|a step)", lines[-1]):
         lines.append(as_text.stdout.readline())

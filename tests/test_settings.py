@@ -32,6 +32,7 @@ def stored(*run):
 
 def write(text, folder="."):
     Path(folder, "trainguard.toml").write_text(text)
+    Path(folder, "trainguard.toml").chmod(0o644)  # whatever the umask
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file_and_resume_keeps_the_result(monkeypatch):

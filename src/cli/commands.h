@@ -37,6 +37,7 @@ typedef struct {
 
 /* Ends with an empty entry. */
 extern const tg_command_entry tg_commands[];
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): `entry` is a name that it declares */
 #define TG_EACH_COMMAND(entry) for (const tg_command_entry *entry = tg_commands; entry->command; entry++)
 
 /* A trial of a hunt, in a process of its own (hunt/trial.h). */

@@ -212,7 +212,7 @@ void tg_notifier_send(tg_notifier *self, const char *name, char *line) {
 }
 
 void tg_notifier_close(tg_notifier *self, const atomic_int *stops) {
-    static const double slack = 2;
+    static const double slack = 10;
     uv_mutex_lock(&self->mutex);
     self->closing = true;
     uv_cond_signal(&self->changed);
