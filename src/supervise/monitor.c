@@ -107,6 +107,10 @@ static void start_survey(tg_live_attempt *attempt) {
     const tg_hang *hang = &attempt->run->hang;
     if (!monitor->survey.state && !(monitor->survey.state = tg_survey_new()))
         return;
+    /* A pause cuts a large write short, and unbuffered Python drops the rest. It takes a moment to know that
+     * the job's output is held up. */
+    bool closely =
+        hang->silence >= fmax(tg_hang_limit(hang) / 8, 0.25) && !tg_output_is_blocked(attempt->run->output);
     monitor->survey.silence = monitor->silences;
     monitor->survey.request = (tg_survey_request){
         .tree = attempt->tree,
@@ -114,7 +118,7 @@ static void start_survey(tg_live_attempt *attempt) {
         .phase = hang->phase,
         .limit_given = hang->hang_after,
         .new_silence = hang->surveys == 0,
-        .closely = hang->silence >= tg_hang_limit(hang) / 8,
+        .closely = closely,
         .sights = monitor->survey.sights,
         .sight_count = tg_ranks_to_look_at(attempt, monitor->survey.sights),
         .known_ranks = monitor->pulse.roster.count,
