@@ -38,7 +38,7 @@ static void post_progress(tg_run *run) {
     post->stop_requested = run->mailbox.stop_requested;
     if (!post->overdue)
         post->ranks = record->ranks;
-    for (int i = 0; i < history->trial_count; i++)
+    for (int i = 0; i < history->trial_count && i < TG_TRIALS_MAX; i++)
         post->effects |= (uint64_t)(history->trials[i].effect == TG_EFFECT_TAKEN) << i;
 }
 
