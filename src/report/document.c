@@ -44,7 +44,7 @@ static bool add_person(tg_scrub_names *names, const char *user, const char *home
 /* Those of the run, and those of whoever reports on it, since an older journal has none. */
 static bool find_people(tg_scrub_names *names, const tg_story *story) {
     const tg_history *history = story->history;
-    bool ok = add_owner(names, history->settings.working_folder);
+    bool ok = add_owner(names, history->settings.working_folder) && add_host(names, history->slurm.cluster);
     for (int i = 0; ok && i < history->attempt_count; i++) {
         const tg_platform *platform = &history->attempts[i].platform;
         ok = add_person(names, platform->user, platform->home) && add_host(names, platform->host) &&

@@ -141,7 +141,7 @@ static void add_nodes(tg_page *page, const tg_story *story) {
         int blamed = 0;
         for (const tg_attempt *attempt = history->attempts;
              attempt < history->attempts + history->attempt_count; attempt++)
-            blamed += attempt->has_verdict && attempt->host[0] && attempt->node == node->number;
+            blamed += attempt->has_verdict && attempt->node_blamed && attempt->node == node->number;
         tg_page_add(page, "<tr><td>%d</td><td>", node->number);
         tg_page_prose(page, node->host);
         tg_page_add(page, "</td><td>%s</td><td>%s</td><td>%d</td></tr>", tg_node_state_name((int)node->state),

@@ -116,6 +116,8 @@ static void add_summary(tg_page *page, const tg_attempt *attempt, const tg_span 
                         attempt->verdict.cause ? tg_cause_words(attempt->verdict.cause) : "cause unknown");
     if (attempt->has_verdict && attempt->verdict.has_rank)
         tg_page_add(page, ", rank %d", attempt->verdict.rank);
+    if (attempt->has_verdict && attempt->node_blamed)
+        tg_page_add(page, ", node %d", attempt->node);
     tg_page_add(page, "</span><small>");
     if (outcome->last_step != TG_NO_STEP)
         tg_page_add(page, "step %s to %s",

@@ -227,6 +227,10 @@ void tg_story_environment(tg_page *page, const tg_story *story, const tg_attempt
     add_fact(page, "Nodes", story->node_count > 1 ? tg_text_count(story->node_count).text : "");
     add_fact(page, "Ranks",
              attempt->ranks.world_size > 1 ? tg_text_count(attempt->ranks.world_size).text : "");
+    const tg_slurm *slurm = &story->history->slurm;
+    char job[100];
+    TG_FORMAT(job, "job %s, requeues: %d", slurm->job, slurm->restarts + slurm->queued);
+    add_fact(page, "Slurm", slurm->job[0] ? job : "");
     add_fact(page, "Folder", story->history->settings.working_folder);
     tg_page_add(page, "%s", is_html ? "</dl>\n" : "\n");
 
