@@ -97,6 +97,11 @@ def test_the_first_failure_is_blamed_and_all_nodes_restart_as_one(node):
         assert "node 2" in told[0]
         assert "run/node-2/attempt-1/crash.txt" in each.said
     assert "segfault" in Path("run/node-2/attempt-1/crash.txt").read_text()
+    assert trainguard("report", "run", "-o", "report.html").returncode == 0
+    page = Path("report.html").read_text()
+    assert "rank 2, node 2" in page
+    assert "in segfault" in page
+    assert page.count("<td>left</td>") == 3
     assert trainguard("clean", "run").returncode == 0
     assert not Path("run").exists()
 

@@ -72,7 +72,8 @@ tg_account tg_account_reckon(const tg_history *history, double now, tg_span *spa
         spent[TG_SPENT_HUNG] += span.hung - span.lost;
         bool restarts = next ? next->automatic : history->state == TG_RUN_RUNNING;
         double until = fmax(next ? next->started : account.end, span.end);
-        spent[restarts ? TG_SPENT_RESTARTING : TG_SPENT_STOPPED] += until - span.hung;
+        if (next || restarts)
+            spent[restarts ? TG_SPENT_RESTARTING : TG_SPENT_STOPPED] += until - span.hung;
         account.end = fmax(account.end, span.end);
         account.unsure += span.is_unsure;
         if (was_carried && !is_blind(attempt + 1))

@@ -37,7 +37,8 @@ static void add_attempt(tg_page *page, const tg_story *story, int index) {
                               TG_SPENT_LOST_WORK, TG_SPENT_HUNG, TG_SPENT_RESTARTING};
     const tg_span *span = &story->spans[index];
     const tg_attempt *attempt = &story->history->attempts[index];
-    const double times[] = {span->start, span->working, span->kept, span->lost, span->hung, span->end};
+    double due = !index ? story->account.start : attempt->automatic ? span[-1].end : span->start;
+    const double times[] = {due, span->working, span->kept, span->lost, span->hung, span->end};
     /* The list of attempts has the same links, so a keyboard need not pass through these. */
     tg_page_add(page, "<a href=\"#attempt-%d\" tabindex=\"-1\"><title>Attempt %d, %s%s%s</title>",
                 attempt->number, attempt->number, tg_story_duration(span->end - span->start).text,
@@ -45,7 +46,7 @@ static void add_attempt(tg_page *page, const tg_story *story, int index) {
                 attempt->has_verdict ? tg_cause_words(attempt->verdict.cause) : "");
     for (size_t i = 0; i < TG_COUNT(parts); i++)
         add_bar(page, parts[i], tg_plot_share(story, times[i]), tg_plot_share(story, times[i + 1]));
-    double from = tg_plot_share(story, span->start), to = tg_plot_share(story, span->end);
+    double from = tg_plot_share(story, due), to = tg_plot_share(story, span->end);
     bool is_crowded = story->history->attempt_count > 30;
     if (to - from >= 3 && !is_crowded)
         tg_page_add(page, "<text%s x=\"%.2f%%\" y=\"-5\">%d</text>", to - from < 8 ? " class=\"minor\"" : "",

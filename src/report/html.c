@@ -154,7 +154,8 @@ static void add_ranks(tg_page *page, const tg_attempt *last) {
     if (last->ranks.world_size < 2)
         return;
     begin_section(page, "ranks", "Ranks");
-    tg_page_add(page, "<p class=\"note\">Of the %d in attempt %d.</p>", last->ranks.world_size, last->number);
+    tg_page_add(page, "<p class=\"note\">Attempt %d has %d in all.</p>", last->number,
+                last->ranks.world_size);
     tg_story_ranks(page, last);
     tg_page_add(page, "</section>\n");
 }

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { LABEL_START = 2, LABEL_WIDTH = 8, INDENT = 11 }; /* of a row */
+
 /* Where `size` more bytes and a NUL may be written, or NULL. */
 static char *make_room(tg_page *page, size_t size) {
     if (!page->failed && page->length + size >= page->capacity) {
@@ -218,25 +220,33 @@ void tg_page_block(tg_page *page, const char *text) {
     free(lines);
 }
 
+/* A row without a label has that of the row above. */
+static void begin_row(tg_page *page, const char *row, size_t indent, char label[LABEL_WIDTH + 1]) {
+    size_t length = indent ? strspn(row + LABEL_START, "abcdefghijklmnopqrstuvwxyz ") : 0;
+    for (length = length < LABEL_WIDTH ? length : LABEL_WIDTH;
+         length > 0 && row[LABEL_START + length - 1] == ' ';)
+        length--;
+    if (length)
+        tg_text_format(label, LABEL_WIDTH + 1, "%c%.*s", toupper(row[LABEL_START]), (int)length - 1,
+                       row + LABEL_START + 1);
+    if (page->form == TG_PAGE_MARKDOWN)
+        tg_page_add(page, "- **%s:** ", label);
+    else if (length)
+        tg_page_add(page, "<dt>%s</dt><dd>", label);
+    else
+        tg_page_add(page, "<dd>");
+}
+
 void tg_page_rows(tg_page *page, const char *text) {
-    enum { LABEL_START = 2, LABEL_WIDTH = 8, INDENT = 11 };
     bool is_html = page->form == TG_PAGE_HTML;
-    char label[LABEL_WIDTH + 1], sentence[4096];
+    char label[LABEL_WIDTH + 1] = "Note", sentence[4096];
     tg_page_add(page, "%s", is_html ? "<dl>" : "");
     for (size_t size; *text; text += size + (text[size] == '\n')) {
         size = strcspn(text, "\n");
-        /* A name with a line break in it makes a row of its own, which has no label. */
+        /* A name with a line break in it makes a row of its own, which is not indented. */
         size_t indent =
             size > INDENT && tg_text_starts_with(text, "  ") && text[INDENT - 1] == ' ' ? INDENT : 0;
-        TG_FORMAT(label, "%.*s", indent ? LABEL_WIDTH : 0, text + (indent ? LABEL_START : 0));
-        size_t length = strspn(label, "abcdefghijklmnopqrstuvwxyz ");
-        while (length > 0 && label[length - 1] == ' ')
-            length--;
-        if (length)
-            tg_page_add(page, is_html ? "<dt>%c%.*s</dt><dd>" : "- **%c%.*s:** ", toupper(label[0]),
-                        (int)length - 1, label + 1);
-        else
-            tg_page_add(page, "%s", is_html ? "<dd>" : "  - … ");
+        begin_row(page, text, indent, label);
         TG_FORMAT(sentence, "%.*s", (int)(size - indent), text + indent);
         tg_page_prose(page, sentence);
         tg_page_add(page, "%s", is_html ? "</dd>" : "\n");

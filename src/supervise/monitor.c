@@ -29,8 +29,10 @@ static void note_progress(tg_live_attempt *attempt, int steps) {
     monitor->silences++;
     if (!tg_roster_has_failure(&pulse->roster)) /* the other ranks' exits are no work that is lost */
         monitor->progress_time = tg_clock_wall();
-    if (steps && !monitor->first_step_time)
+    if (steps && !monitor->first_step_time) {
         monitor->first_step_time = monitor->progress_time;
+        monitor->record_due = 0; /* the report takes the end of the start-up from this record */
+    }
 }
 
 static void read_pulse(tg_live_attempt *attempt, bool reap) {
