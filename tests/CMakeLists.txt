@@ -33,6 +33,8 @@ if(TG_OS STREQUAL linux)
   target_link_libraries(fake_copies PRIVATE tg_options)
   add_library(stalled_disk MODULE libraries/stalled_disk.c)
   target_link_libraries(stalled_disk PRIVATE tg_options)
+  add_library(hung_folder MODULE libraries/hung_folder.c)
+  target_link_libraries(hung_folder PRIVATE tg_options)
 endif()
 
 # Stand in for NVIDIA's driver and CUPTI. The tests copy them to the real ones' names.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import JOBS, PROGRAM, ROOT, endings, first_steps, status, trainguard, wait_until
+from support import BUILD, JOBS, PROGRAM, ROOT, endings, first_steps, status, trainguard, wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.posix]
 
@@ -220,6 +220,27 @@ def test_a_node_that_only_seems_dead_costs_the_job_nothing(node):
     Path("go").touch()
     all_end_with(0, first, second)
     assert endings("run") == ["finished"]
+
+
+def test_a_folder_that_hangs_neither_holds_the_job_up_nor_ends_it(node):
+    script = """
+if step == 7: await_file('go')
+if step == 8: print('.' * 3_000_000, flush=True)
+if step == 9: await_file('on')
+"""
+    hanging = {"LD_PRELOAD": str(BUILD / "tests" / "libhung_folder.so"), "AFTER_STEP": script}
+    nodes = [node(rank, **hanging) for rank in range(2)]
+    await_hold()
+    Path("hung").touch()
+    wait_until(Path("waited").exists)
+    Path("go").touch()
+    wait_until(lambda: len(list(Path().glob("at-on-*"))) == 2)
+    Path("hung").unlink()
+    Path("on").touch()
+    all_end_with(0, *nodes)
+    assert endings("run") == ["finished"]
+    assert "." * 3_000_000 in nodes[1].said
+    assert "while the file system did not answer]" in Path("run/node-1/attempt-1/output.log").read_text()
 
 
 @pytest.mark.usefixtures("_hosts")

@@ -27,7 +27,8 @@ static tg_figure name_decision(int round) {
 }
 
 static json_t *write_records(tg_history *history) {
-    static const tg_record_kind of_attempt[] = {TG_RECORD_ATTEMPT, TG_RECORD_RESUME, TG_RECORD_OUTCOME};
+    static const tg_record_kind of_attempt[] = {TG_RECORD_ATTEMPT, TG_RECORD_PLATFORM, TG_RECORD_RESUME,
+                                                TG_RECORD_OUTCOME};
     const tg_attempt *last = tg_history_last(history);
     json_t *records = json_array();
     for (size_t i = 0; last && last->host[0] && i < TG_COUNT(of_attempt); i++)

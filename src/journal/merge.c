@@ -15,6 +15,8 @@ void tg_merge_post(tg_attempt *attempt, const tg_post *post) {
     }
     if (post->ranks.world_size > attempt->ranks.world_size)
         attempt->ranks.world_size = post->ranks.world_size;
+    if (post->ranks.straggler.share > attempt->ranks.straggler.share)
+        attempt->ranks.straggler = post->ranks.straggler;
     if (attempt->resume == TG_RESUME_UNCONFIRMED)
         attempt->resume = post->resume;
 }

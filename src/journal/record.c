@@ -307,11 +307,16 @@ json_t *tg_record_write(const tg_history *history, tg_record_kind kind) {
     return record;
 }
 
-bool tg_record_apply(tg_history *history, const json_t *record) {
+tg_record_kind tg_record_kind_of(const json_t *record) {
     const char *name = json_string_value(json_object_get(record, "record"));
     tg_record_kind kind = 0;
     while (kind < TG_RECORD_COUNT && (!name || strcmp(name, kinds[kind].name) != 0))
         kind++;
+    return kind;
+}
+
+bool tg_record_apply(tg_history *history, const json_t *record) {
+    tg_record_kind kind = tg_record_kind_of(record);
     if (kind == TG_RECORD_COUNT)
         return true;
     history->updated = json_number_value(json_object_get(record, "time"));

@@ -24,5 +24,7 @@ typedef enum {
 
 /* The caller releases the result. NULL when memory has run out. */
 json_t *tg_record_write(const tg_history *history, tg_record_kind kind);
+/* TG_RECORD_COUNT for one that this release does not know. */
+tg_record_kind tg_record_kind_of(const json_t *record);
 /* Passes over kinds and fields that it does not know. False when memory has run out. */
 bool tg_record_apply(tg_history *history, const json_t *record);

@@ -79,10 +79,10 @@ static bool launch(tg_live_attempt *attempt, tg_tree_request *request, const cha
         tg_standby_take_over(run->standby, request, attempt->channel.memory.name, on_tree, &run->output);
     if ((attempt->record->warm = attempt->tree != NULL)) {
         tg_output_resize(run->output);
-        if (!tg_output_start(run->output, log_path, log_cap, NULL))
+        if (!tg_output_start(run->output, log_path, log_cap, run->nodes != NULL, NULL))
             tg_tree_kill(attempt->tree);
     } else if ((run->output = tg_output_open(&request->output, &request->errors, error)) &&
-               tg_output_start(run->output, log_path, log_cap, error)) {
+               tg_output_start(run->output, log_path, log_cap, run->nodes != NULL, error)) {
         attempt->tree = tg_tree_start(request, on_tree, &run->mailbox, shell_code, error);
         tg_output_handed_over(run->output);
     }

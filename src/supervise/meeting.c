@@ -69,11 +69,15 @@ static void record_loss(meeting *self, int node) {
 
 static void take_blame_of_ranks(meeting *self, tg_outcome *outcome) {
     const tg_accord *accord = &self->accord;
-    if (accord->ending == TG_ENDING_HANG || self->run->nodes->post->ending == TG_ENDING_CUT)
+    if (accord->ending == TG_ENDING_HANG || accord->blame.kind == TG_BLAME_STUCK)
         outcome->ended = TG_ENDED_HANG;
     if (outcome->ended == TG_ENDED_HANG && !outcome->silent_seconds)
         outcome->silent_seconds = self->run->hang.silence;
+    if (outcome->ended != TG_ENDED_HANG)
+        outcome->stuck[0] = '\0';
+    int64_t exit_code = outcome->blame.rank == accord->blame.rank ? outcome->blame.exit_code : 0;
     outcome->blame = accord->blame;
+    outcome->blame.exit_code = exit_code;
 }
 
 static tg_meeting decide(meeting *self, bool ran, tg_attempt_result *result) {

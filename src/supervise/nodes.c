@@ -55,6 +55,8 @@ static void share_newest(tg_live_attempt *attempt, const tg_company *company) {
 }
 
 static void cut(tg_live_attempt *attempt) {
+    if (attempt->run->nodes->attempt.has_stacks && !attempt->monitor.stacks.task.running)
+        TG_FORMAT(attempt->record->outcome.stuck, "%s", attempt->monitor.stacks.summary.text);
     attempt->run->nodes->attempt.cut = !attempt->machine.first_ended;
     tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_KILL});
 }
@@ -78,6 +80,10 @@ static void react(tg_live_attempt *attempt, const tg_news *news, double now) {
     }
     self->attempt.alarmed = self->attempt.alarmed ? self->attempt.alarmed : now;
     if (reaction != TG_REACTION_STOP && !news->decision) {
+        /* Their collective timed out, and ours lives on: it may be the one that they waited for. */
+        if (now - self->attempt.alarmed > dying_patience / 2 && !attempt->inbox.failure_time &&
+            !self->attempt.has_stacks)
+            attempt->monitor.stacks.wanted = self->attempt.has_stacks = true;
         if (now - self->attempt.alarmed >= patience_before_cut(attempt, reaction))
             cut(attempt);
         return;
@@ -178,6 +184,13 @@ bool tg_nodes_agree_on_hang(tg_live_attempt *attempt) {
     return objector < 0;
 }
 
+static bool has_failed_rank(const tg_ranks *ranks) {
+    for (int i = 0; i < ranks->count; i++)
+        if (ranks->all[i].state == TG_RANK_FAILED)
+            return true;
+    return false;
+}
+
 /* Only the first sign of trouble counts, and a hang's is its silence. */
 static void restore_hang(tg_nodes *self, tg_attempt *record) {
     tg_outcome ended = record->outcome;
@@ -208,7 +221,7 @@ void tg_nodes_post_ending(tg_run *run, const tg_attempt_result *result) {
     if (!record) /* memory ran out */
         return;
     tg_outcome *outcome = &record->outcome;
-    if (post->overdue && outcome->ended == TG_ENDED_CRASH)
+    if (post->overdue && outcome->ended == TG_ENDED_CRASH && !has_failed_rank(&post->ranks))
         restore_hang(self, record);
     else if (self->attempt.cut && outcome->ended == TG_ENDED_CRASH && outcome->exit.kind == TG_EXIT_KILLED &&
              !outcome->blame.exit_code) /* that kill was ours, and is no evidence */

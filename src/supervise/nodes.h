@@ -16,6 +16,7 @@ struct tg_nodes {
         double due;
         double alarmed;         /* since when another node has had trouble, or 0 */
         double failed, stopped; /* by the wall clock: when our command ended, and was asked to */
+        bool has_stacks;        /* we have asked for them */
         bool cut;               /* we ended our job for another's sake */
         int64_t holds, moves;   /* surveys that found our job at work; all that the others have posted */
         uint64_t silence;       /* the one that is overdue */

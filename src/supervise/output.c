@@ -6,7 +6,7 @@
 
 #include "os/clock.h"
 #include "os/stream.h"
-#include "supervise/log.h"
+#include "supervise/spool.h"
 
 static const double blocked_after = 0.2, leak_after = 2;
 
@@ -25,6 +25,7 @@ struct tg_output {
     int count;
     uv_mutex_t mutex; /* over the log and each `ours` */
     tg_log log;
+    tg_spool *spool; /* writes that, unless NULL */
     _Atomic uint64_t bytes;
 };
 
@@ -53,7 +54,10 @@ static void pump(void *context) {
         tg_file_write(self->destination, buffer, got, &error);
         self->mid_line = buffer[got - 1] != '\n';
         uv_mutex_lock(&output->mutex);
-        tg_log_write(&output->log, buffer, got);
+        if (output->spool)
+            tg_spool_write(output->spool, buffer, got);
+        else
+            tg_log_write(&output->log, buffer, got);
         uv_mutex_unlock(&output->mutex);
         output->bytes += got;
         self->writing_since = 0;
@@ -90,8 +94,10 @@ tg_output *tg_output_open(tg_file *for_output, tg_file *for_errors, tg_error *er
     return output;
 }
 
-bool tg_output_start(tg_output *output, const char *log_path, uint64_t log_cap, tg_error *error) {
+bool tg_output_start(tg_output *output, const char *log_path, uint64_t log_cap, bool is_shared,
+                     tg_error *error) {
     tg_log_open(&output->log, log_path, log_cap, NULL);
+    output->spool = is_shared ? tg_spool_open(&output->log) : NULL;
     for (stream *self = output->streams; self < output->streams + output->count; self++)
         if (!(self->started = uv_thread_create(&self->thread, pump, self) == 0))
             return tg_fail(error, TG_ERROR_NO_MEMORY, "cannot start a thread");
@@ -149,6 +155,8 @@ void tg_output_finish(tg_output *output, bool end_line) {
     if (end_line)
         tg_output_end_line(output);
     uv_mutex_lock(&output->mutex);
+    tg_spool_close(output->spool);
+    output->spool = NULL;
     tg_log_close(&output->log);
     uv_mutex_unlock(&output->mutex);
     if (all_ended) { /* otherwise its thread is still reading, and keeps it */

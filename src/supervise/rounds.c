@@ -13,11 +13,6 @@ void tg_rounds_journal(tg_run *run, tg_record_kind kind) {
     tg_journal_append(&run->folder->journal, run->history, kind, NULL);
 }
 
-static bool is_record(const json_t *record, const char *kind) {
-    const char *name = json_string_value(json_object_get(record, "record"));
-    return name && strcmp(name, kind) == 0;
-}
-
 static void adopt_trial(tg_run *run, const json_t *record, bool is_news) {
     tg_history *history = run->history;
     json_int_t number = json_integer_value(json_object_get(record, "trial"));
@@ -52,16 +47,18 @@ static void adopt_records(tg_run *run, const json_t *json, bool is_news) {
         const json_t *record = json_array_get(records, i);
         if (json_integer_value(json_object_get(record, "attempt")) != decision->attempts)
             continue;
-        if (is_record(record, "remedy")) {
+        tg_record_kind kind = tg_record_kind_of(record);
+        if (kind == TG_RECORD_REMEDY) {
             adopt_trial(run, record, is_news);
-        } else if (is_open && is_record(record, "outcome")) {
+        } else if (is_open && kind == TG_RECORD_OUTCOME) {
             last->offer_count = 0;
             memset(&last->outcome, 0, sizeof last->outcome);
             tg_record_apply(history, record);
-            (is_news ? tg_run_record : tg_rounds_journal)(run, TG_RECORD_OUTCOME);
-        } else if (is_open && (is_record(record, "resume") || !was_there)) {
+            (is_news ? tg_run_record : tg_rounds_journal)(run, kind);
+        } else if (is_open && (kind == TG_RECORD_RESUME || kind == TG_RECORD_PLATFORM ||
+                               (kind == TG_RECORD_ATTEMPT && !was_there))) {
             tg_record_apply(history, record);
-            tg_rounds_journal(run, is_record(record, "resume") ? TG_RECORD_RESUME : TG_RECORD_ATTEMPT);
+            tg_rounds_journal(run, kind);
         }
     }
 }
