@@ -1,4 +1,4 @@
-"""Several supervisors carry one run through a shared folder. The jobs are stand-ins: see test_nodes_torch.py."""
+"""Several supervisors carry one run through a shared folder. test_nodes_torch.py has the real jobs."""
 
 import json
 import os
@@ -48,7 +48,7 @@ def node():
 
     def node(rank, *options, count=2, numbered=True, job=JOB, resume=False, host=None, **env):
         place = ("--nodes", count, *(("--node", rank) if numbered else ()))
-        command = ("run", "--dir", "run", "--standby", "off", *place, *options, "--", *job)
+        command = ("run", "--dir", "run", *place, *options, "--", *job)
         env = {"RANK": str(rank), "WORLD_SIZE": str(count), **env}
         started.append(Node(rank, ("resume", *options, "run") if resume else command, host, env))
         return started[-1]
@@ -80,7 +80,7 @@ def states():
 
 def test_the_first_failure_is_blamed_and_all_nodes_restart_as_one(node):
     faults = "if (rank, step, attempt) in [(2, 7, 1), (1, 12, 2)]: segfault()"
-    nodes = [node(rank, count=3, AFTER_STEP=faults) for rank in range(3)]
+    nodes = [node(rank, "--standby", "on", count=3, AFTER_STEP=faults) for rank in range(3)]
     all_end_with(0, *nodes)
     assert [first_steps(f"rank-{rank}") for rank in range(3)] == [[1, 6, 11]] * 3
     report = status("run")
@@ -94,7 +94,7 @@ def test_the_first_failure_is_blamed_and_all_nodes_restart_as_one(node):
     for each in nodes:
         told = [line for line in each.said.splitlines() if line.startswith("trainguard: attempt 1 ")]
         assert len(told) == 1
-        assert "node 2" in told[0]
+        assert "crashed on rank 2 of node 2 (" in told[0]
         assert "run/node-2/attempt-1/crash.txt" in each.said
     assert "segfault" in Path("run/node-2/attempt-1/crash.txt").read_text()
     assert trainguard("report", "run", "-o", "report.html").returncode == 0
@@ -317,9 +317,9 @@ def test_a_command_that_one_node_lacks_ends_the_run_on_all(node):
 def test_a_remedy_reaches_every_node(node):
     script = """
 if (rank, step) == (1, 7) and 'expandable_segments' not in os.environ.get('PYTORCH_CUDA_ALLOC_CONF', ''):
-    raise RuntimeError('CUDA out of memory. Tried to allocate 20.00 MiB. GPU 0 has a total capacity of 8.00 GiB '
-        'of which 2.00 MiB is free. Of the allocated memory 4.00 GiB is allocated by PyTorch, and 3.50 GiB is '
-        'reserved by PyTorch but unallocated.')
+    raise RuntimeError('CUDA out of memory. Tried to allocate 20.00 MiB. GPU 0 has a total capacity of '
+        '8.00 GiB of which 2.00 MiB is free. Of the allocated memory 4.00 GiB is allocated by PyTorch, '
+        'and 3.50 GiB is reserved by PyTorch but unallocated.')
 (folder / 'remedies').write_text(os.environ.get('TRAINGUARD_REMEDIES', ''))
 """
     all_end_with(0, *[node(rank, AFTER_STEP=script) for rank in range(2)])

@@ -24,7 +24,7 @@ def inside(holder):
 
 @pytest.fixture
 def machines():
-    """For each of two machines, what to put before a command to run it there. Nothing outside is reachable."""
+    """For each of two machines, what to put before a command to run it there. They reach nothing else."""
     search = os.environ["PATH"] + ":/usr/sbin:/sbin"
     tools = [shutil.which(name, path=search) for name in ("ip", "unshare", "nsenter")]
     if not all(tools):

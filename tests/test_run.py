@@ -199,3 +199,20 @@ def test_a_program_that_never_reads_its_checkpoint_is_not_said_to_resume(load, r
     """
     trainguard("run", "--checkpoint", "state", "--", "sh", "-c", script)
     assert (status()["attempts"][1]["resume"], Path("state").read_text().strip()) == (resume, kept)
+
+
+@pytest.mark.slow
+@pytest.mark.wine
+def test_two_nodes_restart_together_when_the_job_crashes_on_one(start):
+    job = python("""
+        import os, sys, time
+        if os.environ["TRAINGUARD_ATTEMPT"] == "1":
+            os.abort() if sys.argv[1] == "1" else time.sleep(600)
+    """)
+    nodes = [start("run", "--dir", "run", "--nodes", 2, "--node", node, "--", *job, node) for node in (0, 1)]
+    said = [node.communicate(timeout=300)[1] for node in nodes]
+    assert [node.returncode for node in nodes] == [0, 0], said
+    assert [(each["ended"], each["node"]) for each in status("run")["attempts"]] == [
+        ("crash", 1),
+        ("finished", None),
+    ]

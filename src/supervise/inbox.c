@@ -34,11 +34,10 @@ static void settle_resume(tg_live_attempt *attempt, tg_resume resume, const char
     tg_read_watch_stop(&attempt->inbox.read_watch);
 }
 
-/* Rank 0 may load the checkpoint and send it to the rest, so on the other nodes no read proves nothing. */
+/* One process may load the checkpoint and send it to the rest. Where we see no ranks, we take it for node
+ * 0's. */
 static bool may_leave_unread(const tg_live_attempt *attempt, int rank) {
-    return attempt->run->nodes && attempt->plan->route != TG_ROUTE_ADAPTER &&
-           (rank < 0 ? attempt->run->folder->node > 0
-                     : rank > 0 && !tg_ranks_find(&attempt->record->ranks, 0));
+    return attempt->plan->route != TG_ROUTE_ADAPTER && rank < 0 && attempt->run->folder->node > 0;
 }
 
 static void take_word_on_resume(tg_live_attempt *attempt, const tg_event *event) {

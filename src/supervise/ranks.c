@@ -89,7 +89,7 @@ void tg_ranks_tell(tg_live_attempt *attempt) {
     const tg_ranks *ranks = &attempt->record->ranks;
     tg_blame blame;
     tg_blame_compare(ranks->all, ranks->count, ranks->world_size, &blame);
-    if (blame.words[0])
+    if (blame.words[0] && !attempt->run->nodes) /* nodes compare their ranks once all have ended */
         tg_run_notice(attempt->run, "%s", blame.words);
 }
 

@@ -48,6 +48,9 @@ static void adopt_records(tg_run *run, const json_t *json, bool is_news) {
         if (json_integer_value(json_object_get(record, "attempt")) != decision->attempts)
             continue;
         tg_record_kind kind = tg_record_kind_of(record);
+        /* The decider may have had only our word for it, without the reason. */
+        if (kind == TG_RECORD_RESUME && is_open && last->resume && !json_object_get(record, "detail"))
+            continue;
         if (kind == TG_RECORD_REMEDY) {
             adopt_trial(run, record, is_news);
         } else if (is_open && kind == TG_RECORD_OUTCOME) {
