@@ -121,6 +121,8 @@ static void adopt_exit(tg_live_attempt *attempt, const tg_member *member) {
     tg_outcome *outcome = &attempt->record->outcome;
     bool we_killed = attempt->ranks.stranded || outcome->ended == TG_ENDED_HANG;
     tg_exit exit = member->exit;
+    if (!exit.words[0] && member->fault.pid && outcome->exit.code == member->fault.code)
+        exit = outcome->exit; /* it was the command itself, as under srun */
     if (member->fault.pid == member->process.pid && exit.code != member->fault.code) {
         exit = (tg_exit){.kind = TG_EXIT_FAULT, .code = member->fault.code, .words = "a native fault"};
     } else if (member->exception[0] || member->script_code) {
