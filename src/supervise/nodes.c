@@ -88,7 +88,10 @@ static void react(tg_live_attempt *attempt, const tg_news *news, double now) {
             cut(attempt);
         return;
     }
-    if (now - self->attempt.alarmed < stop_patience)
+    /* A job that has had a scheduler's warning of its own may be saving on that. */
+    const tg_machine *machine = &attempt->machine;
+    if (now - self->attempt.alarmed < stop_patience ||
+        (machine->warned && now - machine->warning_time < machine->grace))
         return;
     if (reaction == TG_REACTION_STOP) {
         run->mailbox.stop_requested |= news->company.peers[node].post.stop_requested;
