@@ -71,10 +71,6 @@ static void take_blame_of_ranks(meeting *self, tg_outcome *outcome) {
     const tg_accord *accord = &self->accord;
     if (accord->ending == TG_ENDING_HANG || accord->blame.kind == TG_BLAME_STUCK)
         outcome->ended = TG_ENDED_HANG;
-    if (outcome->ended == TG_ENDED_HANG && !outcome->silent_seconds)
-        outcome->silent_seconds = self->run->hang.silence;
-    if (outcome->ended != TG_ENDED_HANG)
-        outcome->stuck[0] = '\0';
     int64_t exit_code = outcome->blame.rank == accord->blame.rank ? outcome->blame.exit_code : 0;
     outcome->blame = accord->blame;
     outcome->blame.exit_code = exit_code;
@@ -102,6 +98,10 @@ static tg_meeting decide(meeting *self, bool ran, tg_attempt_result *result) {
         outcome->ended = TG_ENDED_FINISHED;
     else if (accord->ending <= TG_ENDING_HANG)
         take_blame_of_ranks(self, outcome);
+    if (outcome->ended != TG_ENDED_HANG) {
+        outcome->silent_seconds = 0;
+        outcome->stuck[0] = '\0';
+    }
     result->resume_failed = accord->ending == TG_ENDING_REFUSED;
     if (accord->stopping && !result->stop_asked && outcome->ended != TG_ENDED_INTERRUPTED) {
         result->stop_asked = true;

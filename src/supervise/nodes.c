@@ -55,6 +55,9 @@ static void share_newest(tg_live_attempt *attempt, const tg_company *company) {
 }
 
 static void cut(tg_live_attempt *attempt) {
+    /* In case it is the one that the others waited for; the decider drops these if not. */
+    if (attempt->machine.state == TG_STATE_RUNNING)
+        attempt->record->outcome.silent_seconds = attempt->run->hang.silence;
     if (attempt->run->nodes->attempt.has_stacks && !attempt->monitor.stacks.task.running)
         TG_FORMAT(attempt->record->outcome.stuck, "%s", attempt->monitor.stacks.summary.text);
     attempt->run->nodes->attempt.cut = !attempt->machine.first_ended;
