@@ -3,6 +3,7 @@
 #include "diagnose/blame.h"
 #include "os/clock.h"
 #include "os/ending.h"
+#include "supervise/nodes.h"
 
 /* A script that goes on for this long after its ranks have all gone fails for reasons of its own. */
 static const double ranks_lifetime = 30;
@@ -61,6 +62,9 @@ bool tg_ranks_event(tg_live_attempt *attempt, const tg_event *event) {
         roster, event,
         event->kind == TG_EVENT_FAULT ? TG_RANK_FAILED : tg_blame_read_exception(event->title));
     if (!is_first || !member || member->failure == TG_RANK_FAILED || roster->world_size < 2)
+        return false;
+    if (attempt->run->nodes &&
+        attempt->run->nodes->post->overdue) /* we have its stacks from the hang itself */
         return false;
     /* A rank that times out closes its connections, and another that waited may report that first. */
     if (member->failure == TG_RANK_LOST_PEER && event->time - member->moved < shortest_timeout)
