@@ -154,8 +154,7 @@ def test_a_notice_to_one_machine_has_the_ranks_of_both_take_their_parts(start):
         if rank == 3 and any(on_disk().count(each) == 4 for each in on_disk()): Path("whole").touch()
         time.sleep(0.02)
     """
-    setup = "signal.signal(signal.SIGUSR1, signal.SIG_IGN)"
-    nodes = on_two_nodes(start, "--snapshot-every", 1_000_000, "--grace", 600, env=hooks(note, setup))
+    nodes = on_two_nodes(start, "--snapshot-every", 1_000_000, "--grace", 600, env=hooks(note))
     wait_until(Path("ready").exists)
     nodes[0].send_signal(signal.SIGUSR1)
     wait_until(Path("whole").exists)

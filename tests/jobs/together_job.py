@@ -12,6 +12,7 @@ import hashlib
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 import torch
@@ -151,7 +152,8 @@ def train(rank=None, store=None):
         own = [getattr(each, "_local_tensor", each).tolist() for each in model.parameters()]
         results[stage] = [hashlib.sha256(repr(own).encode()).hexdigest(), torch.rand(1).item()]
     Path(folder, "results.json").write_text(json.dumps(results))
-    dist.barrier()
+    while len(list(Path().glob("rank-*/results.json"))) < dist.get_world_size():
+        time.sleep(0.01)  # in a barrier, one rank could still be reading when the other has gone
     os._exit(0)  # gloo's threads can abort Python's own exit
 
 
