@@ -235,6 +235,18 @@ def test_a_job_that_always_starts_from_zero_is_requeued_only_twice(slurm):
     assert "3 allocations in a row reached no newer checkpoint" in said
 
 
+def test_two_jobs_take_turns_at_one_run_and_the_requeued_one_accepts_that_it_has_finished(slurm):
+    arguments = ["--dir", "run", "--", "sh", "-c", "touch ready; until [ -e go ]; do sleep 0.1; done"]
+    slurm.warn(*arguments, number=signal.SIGTERM)
+    other = slurm.launch(*arguments, env={"SLURM_JOB_ID": "4211"})
+    slurm.allocate(1)
+    done = run(*arguments)
+    assert (done.returncode, "another trainguard is running" in done.stderr) == (125, True)
+    Path("go").touch()
+    assert (other.wait(300), run(*arguments).returncode) == (0, 0)
+    assert endings("run") == ["interrupted", "finished"]
+
+
 def test_trainguard_stop_is_never_requeued(slurm):
     process = slurm.launch("--", *SLEEPS)
     trainguard("stop")
