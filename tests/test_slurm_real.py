@@ -17,6 +17,7 @@ from support import (
     PROGRAM,
     final_weights,
     first_steps,
+    journal,
     status,
     trainguard,
     wait_until,
@@ -52,7 +53,8 @@ NodeName=localhost NodeAddr=127.0.0.1 CPUs=4
 PartitionName=usual Nodes=ALL Default=YES State=UP GraceTime=600
 PartitionName=urgent Nodes=ALL State=UP PriorityTier=2
 """
-# Without the second address, Slurm's getaddrinfo finds none.
+# Without the second address, Slurm's getaddrinfo finds none. The namespace ends with its input, so also when
+# pytest is killed.
 BOOT = """
 set -e
 hostname localhost
@@ -64,7 +66,8 @@ until munge --no-input --socket="$PWD/munge" >/dev/null 2>&1; do sleep 0.2; done
 slurmctld -D &
 slurmd -D &
 touch booted
-wait
+cat
+exit
 """
 
 
@@ -119,7 +122,12 @@ def slurm():
         Path(home, "slurm.conf").write_text(CONFIGURATION.format(home=home))
         environment = {**os.environ, "PATH": path, "SLURM_CONF": f"{home}/slurm.conf"}
         process = subprocess.Popen(
-            [*prefix, "sh", "-c", BOOT], cwd=home, env=environment, stdout=log, stderr=log
+            [*prefix, "sh", "-c", BOOT],
+            cwd=home,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
         )
         try:
             wait_until(lambda: Path(home, "booted").exists() or process.poll() is not None)
@@ -127,8 +135,7 @@ def slurm():
             cluster = Cluster(first_process(process), environment)
             wait_until(lambda: cluster.call("sinfo", "-h", "-p", "usual", "-o", "%T", check=False) == "idle")
             yield cluster
-            os.kill(cluster.pid, 9)  # unshare then ends once the whole namespace has
-            process.wait(120)
+            process.communicate(timeout=120)
         finally:
             process.kill()
             process.wait()
@@ -166,7 +173,8 @@ def test_the_time_limit_requeues_a_job_that_then_resumes_and_scancel_ends_one_fo
     slurm.call("scancel", cancelled)
     slurm.wait_for(cancelled, "CANCELLED")
     assert slurm.show(cancelled, "Restarts") == "0"
-    assert f"job {cancelled} is not requeued: it was cancelled" in Path("cancelled/log").read_text()
+    notices = journal("notice", only_run("cancelled")["folder"])  # srun may be yet to write the log
+    assert f"job {cancelled} is not requeued: it was cancelled" in str(notices)
     assert only_run("cancelled")["attempts"][0]["saved_step"] >= 3
 
     undisturbed = trainguard("run", "--standby=off", "--", sys.executable, JOBS / "queued.py")
@@ -181,6 +189,23 @@ def test_the_time_limit_requeues_a_job_that_then_resumes_and_scancel_ends_one_fo
     assert first_steps("limited") == [1, requeue["saved_step"] + 1]
     assert requeue["saved_step"] >= step_before_warning
     assert final_weights(Path("limited/log").read_text()) == final_weights(undisturbed.stdout)
+
+
+@pytest.mark.thorough
+def test_jobs_chained_to_a_requeued_one_wait_for_it_and_leave_its_run_alone(slurm):
+    first = slurm.submit("job", "one-node.sbatch", STEPS_SLOWLY, "--signal=B:TERM@300", ours="--dir run")
+    chained = [
+        slurm.call("sbatch", "--parsable", "--output=later", link, "one-node.sbatch", folder="job")
+        for link in (f"--dependency=afterany:{first}", "--dependency=singleton")
+    ]
+    wait_until(lambda: has_stepped("job"))
+    slurm.call("scontrol", "update", f"JobId={first}", "EndTime=now+300")
+    slurm.start_again(first)
+    for job in chained:
+        slurm.wait_for(job, "FAILED")
+    assert "has finished" in Path("job/later").read_text()
+    run = status("job/run")
+    assert (run["state"], run["slurm"]["job"], len(run["attempts"])) == ("finished", first, 2)
 
 
 @pytest.mark.thorough
