@@ -15,8 +15,21 @@ static bool is_confirmed(const tg_attempt *attempt) {
     return attempt->resume != TG_RESUME_UNCONFIRMED && attempt->resume != TG_RESUME_FAILED;
 }
 
-/* `lasting` is the highest step that no later attempt went back on. */
-static void divide_work(tg_span *span, const tg_attempt *attempt, int64_t lasting) {
+/* The furthest that no later attempt went back on. */
+typedef struct {
+    int64_t step, serial;
+} mark;
+
+/* Of the work up to its last checkpoint. Where steps are not seen, checkpoints are the measure. */
+static double lasting_share(const tg_attempt *attempt, mark lasting) {
+    bool by_steps = attempt->saved_step != TG_NO_STEP;
+    double first = fmax((double)(by_steps ? attempt->from_step : attempt->from_serial), 0);
+    double last = (double)(by_steps ? attempt->saved_step : attempt->saved_serial);
+    double reached = (double)(by_steps ? lasting.step : lasting.serial);
+    return last > first ? clamp((reached - first) / (last - first), 0, 1) : reached > 0;
+}
+
+static void divide_work(tg_span *span, const tg_attempt *attempt, mark lasting) {
     const tg_outcome *outcome = &attempt->outcome;
     double hung = outcome->ended == TG_ENDED_HANG ? outcome->silent_seconds : 0;
     double stalled = clamp(span->end - hung, span->working, span->end);
@@ -29,16 +42,11 @@ static void divide_work(tg_span *span, const tg_attempt *attempt, int64_t lastin
     span->kept = clamp(fmin(saved, stalled - lost), span->working, stalled);
     span->lost = clamp(span->kept + lost, span->kept, stalled);
     span->hung = span->lost + (span->end - stalled);
-    if (lasting > attempt->saved_step && lasting > 0)
-        return;
-    double first = fmax((double)attempt->from_step, 0), steps = (double)attempt->saved_step - first;
-    double share = steps > 0 ? clamp(((double)lasting - first) / steps, 0, 1) : 0;
-    if (!lasting || steps > 0)
-        span->kept = span->working + share * (span->kept - span->working);
+    span->kept = span->working + lasting_share(attempt, lasting) * (span->kept - span->working);
 }
 
 static tg_span find_span(const tg_attempt *attempt, const tg_attempt *next, bool run_has_steps, double now,
-                         int64_t lasting) {
+                         mark lasting) {
     const tg_outcome *outcome = &attempt->outcome;
     tg_span span = {.start = attempt->started};
     double end = outcome->ended == TG_ENDED_NOT_YET ? now : attempt->started + outcome->seconds;
@@ -61,7 +69,7 @@ tg_account tg_account_reckon(const tg_history *history, double now, tg_span *spa
     for (int i = 0; i < history->attempt_count; i++)
         has_steps |= history->attempts[i].outcome.last_step != TG_NO_STEP;
     double *spent = account.spent;
-    int64_t lasting = INT64_MAX;
+    mark lasting = {INT64_MAX, INT64_MAX};
     for (int i = history->attempt_count - 1; i >= 0; i--) {
         const tg_attempt *attempt = &history->attempts[i];
         const tg_attempt *next = i + 1 < history->attempt_count ? attempt + 1 : NULL;
@@ -78,11 +86,14 @@ tg_account tg_account_reckon(const tg_history *history, double now, tg_span *spa
         account.unsure += span.is_unsure;
         if (was_carried && !is_blind(attempt + 1))
             account.saved += span.kept - span.working;
-        was_carried |= is_confirmed(attempt);
+        /* A resume vouches for the checkpoint that it loaded, and not for the resume before that. */
+        was_carried = is_confirmed(attempt) || (was_carried && span.kept == span.working);
         if (attempt->route == TG_ROUTE_FROM_ZERO)
-            lasting = 0;
-        else if (attempt->from_step != TG_NO_STEP && attempt->from_step < lasting)
-            lasting = attempt->from_step;
+            lasting = (mark){0};
+        if (attempt->from_step != TG_NO_STEP && attempt->from_step < lasting.step)
+            lasting.step = attempt->from_step;
+        if (attempt->from_serial && attempt->from_serial < lasting.serial)
+            lasting.serial = attempt->from_serial;
     }
     account.lost = spent[TG_SPENT_LOST_WORK] + spent[TG_SPENT_HUNG] + spent[TG_SPENT_RESTARTING];
     return account;

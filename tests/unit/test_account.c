@@ -55,6 +55,26 @@ static void test_a_resume_that_was_not_confirmed_saves_nothing(void) {
     add(0, 100, 130, TG_ENDED_CRASH, 0);
     add(100, 300, 300, TG_ENDED_FINISHED, 0)->resume = TG_RESUME_UNCONFIRMED;
     CHECK(reckon().saved == 0);
+
+    add(0, 100, 130, TG_ENDED_CRASH, 0);
+    add(100, 150, 160, TG_ENDED_CRASH, 0)->resume = TG_RESUME_UNCONFIRMED;
+    add(150, 300, 300, TG_ENDED_FINISHED, 0);
+    CHECK(reckon().saved == 50);
+
+    add(0, 100, 130, TG_ENDED_CRASH, 0);
+    add(100, 100, 100, TG_ENDED_CRASH, 0)->resume = TG_RESUME_UNCONFIRMED;
+    add(100, 300, 300, TG_ENDED_FINISHED, 0);
+    CHECK(reckon().saved == 100);
+}
+
+static void test_going_back_is_no_saving_where_steps_are_not_seen_either(void) {
+    add(0, 100, 100, TG_ENDED_CRASH, 0);
+    add(100, 200, 200, TG_ENDED_CRASH, 0);
+    add(100, 300, 300, TG_ENDED_FINISHED, 0);
+    for (tg_attempt *each = history.attempts; each < history.attempts + history.attempt_count; each++)
+        each->from_step = each->saved_step = each->outcome.last_step = TG_NO_STEP;
+    tg_account account = reckon();
+    CHECK(account.saved == 100 && account.spent[TG_SPENT_LOST_WORK] == 100);
 }
 
 static void test_going_back_loses_the_work_of_earlier_attempts_too(void) {
@@ -91,6 +111,7 @@ static void test_a_restart_with_no_checkpoint_in_sight_is_neither_loss_nor_savin
 int main(void) {
     RUN(test_work_that_two_resumes_carry_over_is_saved_once);
     RUN(test_a_resume_that_was_not_confirmed_saves_nothing);
+    RUN(test_going_back_is_no_saving_where_steps_are_not_seen_either);
     RUN(test_going_back_loses_the_work_of_earlier_attempts_too);
     RUN(test_a_night_without_power_is_no_restart_and_its_loss_is_unsure);
     RUN(test_a_restart_with_no_checkpoint_in_sight_is_neither_loss_nor_saving);
