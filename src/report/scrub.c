@@ -22,13 +22,19 @@ typedef struct {
     "(?:api|access|secret|private|account|wandb)[_-]?key|"                                                   \
     "(?:hf|hub|auth|access|api|session|refresh|bot)[_-]?token)"
 #define QUOTE "(?:\\\\?[\"'])?"
-#define IS QUOTE "\\h*+[:=]\\h*+"
+/* As in `name: `, `environ["name"] = `, `name: str = ` and `name ...... `. */
+#define IS QUOTE "\\]?\\h*+(?>:\\h*+str\\h*+=|[:=]|\\.{4,}+)\\h*+"
 #define FOLLOWED_BY "(?:[\"'],\\h*+|\\h++)"
-#define VALUE "(?!(?:None|True|False|null)\\b)(?:\\\\?\"\\K[^\"\\n]+|'\\K[^'\\n]+|\\K[^\\s\"'=][^\\s\"']*)"
+/* As in `b'...'` and `Secret('...')`. */
+#define OPENING "(?:(?:\\w{1,20}\\(|[bfru])(?=[\"']))?+"
+#define IN_QUOTES "\"\\K(?:[^\"\\\\\\n]++|\\\\.?)++|\\\\\"\\K[^\"\\n]+|'\\K[^'\\n]+"
+#define BARE "\\K[^\\s\"'=][^\\s\"']*+(?:[\"']\\w[^\\s\"']*+)*+"
+#define VALUE "(?!(?:None|True|False|null)\\b)" OPENING "(?:" IN_QUOTES "|" BARE ")"
 /* `pad_token` and a dictionary's key are no secrets, so under such names the value must look like one. */
 #define RANDOM_VALUE                                                                                         \
-    QUOTE "\\K(?=[\\w+/.%-]{0,200}\\d)(?=[\\w+/.%-]{0,200}?[a-z0-9]{16}|[0-9a-f-]{36})[\\w+/.%-]+=*"
-#define WORD_START "(?<![A-Za-z0-9])"
+    OPENING QUOTE "\\K(?=[\\w+/.%-]{0,200}\\d)(?=[\\w+/.%-]{0,200}?[a-z0-9]{16}|[0-9a-f-]{36})[\\w+/.%-]+=*"
+/* Also after the "\n" of a string's repr, and the "%2F" of a URL. */
+#define WORD_START "(?<![A-Za-z0-9](?<!\\\\[nrt])(?<!%[0-9A-F]{2}))"
 #define WORD_END "(?![A-Za-z0-9])"
 #define FOLDER_NAME "[^\\\\/\\s\"':;,<>()`]+(?:'[A-Za-z]+)?"
 
@@ -37,7 +43,7 @@ static const rule secret_rules[] = {
     {KEY_LINE("BEGIN") "(?s:.*?)(?:" KEY_LINE("END") "|\\z)", "<private key>"},
     {"\\A(?s:.*)" KEY_LINE("END"), "<private key>"},
     {"://\\K(?:[^\\s/\"]+|[^\\s/:@]+:(?!\\d+/)[^\\s@\"]{1,256})(?=@)", "***"},
-    {"(?i)(?:authorization|cookie)" IS QUOTE "\\K[^\\n\"']+|\\bbearer \\K[\\w.~+/=-]{16,}", "***"},
+    {"(?i)(?:authorization|cookie)" IS OPENING QUOTE "\\K[^\\n\"']+|\\bbearer \\K[\\w.~+/=-]{16,}", "***"},
     {WORD_START
      "(?:hf_[A-Za-z0-9]{30,}|gh[pousr]_\\w{30,}|github_pat_\\w{20,}|wandb_v1_\\w{20,}|npm_\\w{36}|"
      "(?:glpat|sk|xox[a-z]|pypi|nvapi)-(?=[\\w-]{0,60}[A-Z0-9])[\\w-]{20,}|[sr]k_live_\\w{16,}|"
@@ -55,6 +61,7 @@ static const rule secret_rules[] = {
 static const rule identity_rules[] = {
     {"/home\\d*/\\K" FOLDER_NAME, "<user>"},
     {"(?i)[\\\\/]Users[\\\\/]+\\K" FOLDER_NAME "(?:(?: " FOLDER_NAME "){1,3}(?=[\\\\/]))?", "<user>"},
+    {"(?://wandb\\.ai/(?=[\\w.-]+/)|logged in as: )\\K[\\w.-]+(?: \\([\\w.-]+\\))?", "<user>"},
     {"(?<![\\w.+-])[\\w.+-]{1,64}@(?:[A-Za-z0-9-]+\\.)+[A-Za-z]{2,}\\b(?!\\.?[\\w(])", "<user>@<host>"},
     {"(?<![\\w.])(?!127\\.|0\\.)\\d{1,3}(?:\\.\\d{1,3}){3}(?=\\]?(?:[:<]|, )\\d)|"
      "(?i:addr|host|//|@)[= ]?\\K(?!127\\.|0\\.)\\d{1,3}(?:\\.\\d{1,3}){3}\\b",
