@@ -163,9 +163,9 @@ static void add_loss(tg_page *page, const tg_story *story) {
     add_curve(page, story, &scale, "line", TG_SAMPLE_LOSS, TG_SAMPLE_LOSS);
     if (has_nans)
         add_nans(page, story);
-    end_plot(page, "The value that <code>backward()</code> was called on, less a <code>GradScaler</code>'s "
-                   "factor. It is "
-                   "read at every 16th pass or twice a second, so a spike in between is not seen.");
+    end_plot(page,
+             "The value that <code>backward()</code> was called on, without a <code>GradScaler</code>'s "
+             "factor. It is read at every 16th pass or twice a second, so a spike in between is not seen.");
 }
 
 /* `part` is drawn within `whole`, unless it is the same. The limit is drawn once it comes near. */

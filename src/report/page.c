@@ -6,6 +6,8 @@
 #include <string.h>
 
 enum { LABEL_START = 2, LABEL_WIDTH = 8, INDENT = 11 }; /* of a row */
+/* GitHub's parser takes no more than 80 for a code span, and any 255 close a block. */
+enum { MOST_BACKTICKS = 64 };
 
 /* Where `size` more bytes and a NUL may be written, or NULL. */
 static char *make_room(tg_page *page, size_t size) {
@@ -52,8 +54,14 @@ static bool is_invisible(uint32_t code) {
 /* `text` is clean. */
 static void add_visibly(tg_page *page, const char *text, size_t size) {
     size_t plain = 0;
-    for (size_t at = 0; at < size; at++) {
+    for (size_t at = 0, backticks = 0; at < size; at++) {
         unsigned char first = (unsigned char)text[at];
+        if ((backticks = first == '`' ? backticks + 1 : 0) == MOST_BACKTICKS) {
+            add_bytes(page, text + plain, at - plain);
+            tg_page_add(page, "[U+0060]");
+            plain = at + 1;
+            backticks = 0;
+        }
         if (first < 0xC0)
             continue;
         size_t length = first >= 0xF0 ? 4 : first >= 0xE0 ? 3 : 2;
