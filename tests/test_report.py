@@ -140,6 +140,27 @@ def test_the_plotted_loss_is_pytorchs_without_the_scalers_factor_and_versions_ar
     assert f"**PyTorch:** `{done.stdout.strip()}`" in write("bug.md")
 
 
+@pytest.mark.posix
+def test_versions_are_read_from_lazy_modules_without_waking_them():
+    Path("deepspeed.py").write_text("open('woken', 'w').close()")
+    job = python("""
+        import importlib.util, sys
+        from types import ModuleType, SimpleNamespace
+        from trainguard import _versions
+        spec = importlib.util.spec_from_file_location("deepspeed", "deepspeed.py")
+        sys.modules["deepspeed"] = importlib.util.module_from_spec(spec)
+        importlib.util.LazyLoader(spec.loader).exec_module(sys.modules["deepspeed"])
+        sys.modules["transformers"] = ModuleType("transformers")
+        sys.modules["transformers"]._objects = {"__version__": "5.1"}
+        sys.modules["torch"] = SimpleNamespace(__version__="2.9", version=SimpleNamespace(cuda=None), _C=None)
+        _versions.send()
+        del sys.modules["torch"], sys.modules["deepspeed"]
+    """)
+    assert trainguard("run", "--dir", "run", "--", *job).returncode == 0
+    assert "**transformers:** `5.1`" in write("bug.md")
+    assert not Path("woken").exists()
+
+
 def test_a_run_without_steps_is_reported_while_it_goes_and_afterwards(start):
     job = python(
         "import os, time\nopen('began', 'w').close()\nwhile not os.path.exists('end'): time.sleep(0.05)"
@@ -226,6 +247,7 @@ def test_the_markdown_fits_in_an_issue_however_much_there_is():
     markdown = write("r.md")
     assert len(markdown.replace("\n", "\r\n")) < 65536
     assert "?? the last words" in markdown
+    assert "`" * 81 not in markdown  # GitHub would not take it for the start of code
 
 
 def test_the_log_is_shown_as_a_terminal_left_it_and_the_reproducer_whole():

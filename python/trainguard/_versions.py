@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
+from types import ModuleType
 from typing import Any
 
 from trainguard import _library
@@ -25,6 +26,12 @@ def _describe_cudnn(torch: Any) -> str | None:
     return f"{built} (that PyTorch was built with){installed}"
 
 
+def _version_of(module: object) -> object:
+    """Not by getattr, which makes a lazy module import. Transformers' own kind has it in a table."""
+    names = object.__getattribute__(module, "__dict__") if isinstance(module, ModuleType) else {}
+    return names.get("__version__") or names.get("_objects", {}).get("__version__")
+
+
 def send(_imported: object = None) -> None:
     torch: Any = sys.modules.get("torch")
     if os.environ.get("LOCAL_RANK", "0") != "0" or not hasattr(torch, "version"):
@@ -36,8 +43,8 @@ def send(_imported: object = None) -> None:
         "ROCm": getattr(torch.version, "hip", None),
         "cuDNN": _describe_cudnn(torch),
     }
-    for name in (*_FRAMEWORKS, *_LIBRARIES):  # not by getattr, which makes a lazy module import
-        versions[name] = getattr(sys.modules.get(name), "__dict__", {}).get("__version__")
+    for name in (*_FRAMEWORKS, *_LIBRARIES):
+        versions[name] = _version_of(sys.modules.get(name))
     text = "\n".join(f"{name} {version}" for name, version in versions.items() if version)
     _software(_library.encode(text))
 
