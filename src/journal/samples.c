@@ -105,6 +105,20 @@ static bool find_path(char *path, const char *folder, int node, tg_error *error)
     return tg_path_join(path, folder, name, error);
 }
 
+bool tg_samples_are_ours(const char *folder, int node) {
+    static const char start[] = "{\"version\":";
+    char path[TG_PATH_MAX], line[32] = "";
+    size_t got = 0;
+    tg_error failure;
+    if (!find_path(path, folder, node, NULL))
+        return false;
+    if (!tg_file_read_part(path, 0, line, sizeof line - 1, &got, &failure))
+        return failure.kind == TG_ERROR_NOT_FOUND;
+    /* A power cut can leave zeros in place of what was written. */
+    const char *number = line + strlen(start);
+    return !line[0] || (tg_text_starts_with(line, start) && number[strspn(number, "0123456789")] == '}');
+}
+
 static bool read_sample(const json_t *line, tg_sample *sample) {
     json_int_t attempt = json_integer_value(json_object_get(line, "attempt"));
     *sample = tg_sample_empty((int32_t)attempt);
@@ -210,6 +224,8 @@ bool tg_samples_append(const char *folder, int node, const tg_sample *added, siz
     tg_file_info info = {0};
     if (!find_path(path, folder, node, error))
         return false;
+    if (!tg_samples_are_ours(folder, node))
+        return tg_fail(error, TG_ERROR_EXISTS, "%s is the job's own file", path);
     if (tg_file_describe(path, &info, NULL) && info.size + count * LONGEST_LINE > TG_SAMPLES_MOST_BYTES &&
         !(thin_file(folder, node, path, error) && tg_file_describe(path, &info, error)))
         return false;

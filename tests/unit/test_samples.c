@@ -101,6 +101,12 @@ static void test_a_later_format_is_refused(void) {
     free(samples.all);
 }
 
+static void test_a_jobs_file_of_our_name_is_not_written_to(void) {
+    replace_file("{\"version\":1,\"text\":\"a\"}\n");
+    tg_sample next = make(1, 10, 0.25);
+    CHECK(!tg_samples_append(folder, 0, &next, 1, NULL));
+}
+
 int main(void) {
     TG_FORMAT(folder, "test-samples-%lld", (long long)tg_process_id());
     TG_FORMAT(path, "%s/samples.0.jsonl", folder);
@@ -110,6 +116,7 @@ int main(void) {
     RUN(test_a_long_run_stays_small_and_keeps_one_early_spike_and_one_nan);
     RUN(test_a_torn_line_costs_only_itself);
     RUN(test_a_later_format_is_refused);
+    RUN(test_a_jobs_file_of_our_name_is_not_written_to);
     CHECK(tg_file_remove(folder, NULL));
     return 0;
 }
