@@ -3,13 +3,14 @@
 import json
 import os
 import re
+import shutil
 import struct
 from pathlib import Path
 
 import pytest
 
 from following import CONTROLS, HOSTILE, start_stepping, write_run
-from support import trainguard
+from support import ROOT, python, trainguard
 
 
 def listed(*folder):
@@ -73,15 +74,40 @@ def test_clean_removes_only_old_finished_runs_unless_asked():
 def test_clean_leaves_the_jobs_own_files_in_a_run_folder_and_does_not_count_them():
     folder = write_run("out")
     (folder / "attempt-7").mkdir()
-    (folder / "generations").mkdir()
+    (folder / "generations/000001").mkdir(parents=True)
     (folder / "last.pt").write_bytes(bytes(900_000))
-    os.link(folder / "last.pt", folder / "generations/kept.pt")
-    (folder / "generations/1.pt").write_bytes(bytes(100_000))
-    os.link(folder / "generations/1.pt", folder / "generations/2.pt")
+    os.link(folder / "last.pt", folder / "generations/000001/kept.pt")
+    (folder / "generations/000001/1.pt").write_bytes(bytes(100_000))
+    os.link(folder / "generations/000001/1.pt", folder / "generations/000001/2.pt")
     assert re.search(r"folder stays.*\nfreed 15\d\.\d kB", trainguard("clean", "out").stdout)
     assert sorted(os.listdir("out")) == ["attempt-7", "last.pt"]
     done = trainguard("clean", "out")
     assert (done.returncode, "not a run folder" in done.stderr) == (1, True)
+
+
+@pytest.mark.slow
+def test_a_jobs_files_with_names_like_ours_outlast_the_run_and_clean():
+    names = ["adapters/lora.pt", "generations/100/a.txt", "nodes/a.csv", "samples.0.jsonl", "journal.1.jsonl"]
+    job = f"""
+        from pathlib import Path
+        from trainguard import _library
+        for name in {names}:
+            Path("out", name).parent.mkdir(parents=True, exist_ok=True)
+            Path("out", name).write_text('{{"text": "ours"}}')
+        _library.step()
+        Path("out/adapters/call-1").mkdir()
+    """
+    assert trainguard("run", "--dir", "out", "--", *python(job)).returncode == 0
+    assert os.listdir("out/adapters") == ["lora.pt"]
+    assert trainguard("clean", "out").returncode == 0
+    kept = {path: path.read_text() for path in Path("out").rglob("*") if path.is_file()}
+    assert kept == {Path("out", name): '{"text": "ours"}' for name in names}
+
+
+def test_clean_keeps_the_last_good_checkpoint_of_a_finished_run_unless_asked():
+    shutil.copytree(ROOT / "tests/fixtures/snapshots-2", write_run(".trainguard/a") / "generations")
+    assert ("last good checkpoint" in trainguard("clean").stdout, left()) == (True, ["a"])
+    assert (trainguard("clean", "--unfinished").returncode, left()) == (0, [])
 
 
 @pytest.mark.posix
@@ -95,7 +121,8 @@ def test_clean_follows_no_link():
     before = sorted(elsewhere.rglob("*"))
     assert re.search(r"freed 5\d\.\d kB from 1 run", trainguard("clean").stdout)
     assert "is a link" in trainguard("clean", ".trainguard/linked/").stderr
-    assert (left(), sorted(elsewhere.rglob("*"))) == (["linked", "posing"], before)
+    assert (left(), sorted(elsewhere.rglob("*"))) == (["linked", "posing", "real"], before)
+    assert os.listdir(".trainguard/real") == ["generations"]
 
 
 @pytest.mark.slow

@@ -1,4 +1,5 @@
 #include "base/words.h"
+#include "checkpoint/save.h"
 #include "cli/commands.h"
 #include "cli/runs.h"
 #include "journal/run_files.h"
@@ -24,22 +25,35 @@ static const tg_option options[] = {
     {0},
 };
 
-typedef enum { REMOVED, RUNNING, QUEUED, RECENT, UNFINISHED, PASSED_OVER, FAILED, FATE_COUNT } fate;
+typedef enum { REMOVED, RUNNING, QUEUED, RECENT, UNFINISHED, RESCUED, PASSED_OVER, FAILED, FATE_COUNT } fate;
 
 static const char *const reasons[FATE_COUNT] = {
     [RUNNING] = "running",
     [QUEUED] = "in Slurm's queue, unless cancelled since (name the run to remove it)",
     [RECENT] = "too recent (--older-than DAYS)",
     [UNFINISHED] = "unfinished, and so may hold the only good checkpoint (--unfinished)",
+    [RESCUED] = "finished, but with what may be the last good checkpoint in generations/ (--unfinished)",
 };
 
-static fate judge(const tg_history *history, bool named) {
+/* A run that finishes with a damaged checkpoint keeps the last good one. */
+static bool holds_saves(const char *path) {
+    char store[TG_PATH_MAX];
+    tg_saves saves = {0};
+    bool holds = !tg_path_join(store, path, TG_STORE_FOLDER, NULL) || !tg_saves_load(&saves, store, NULL) ||
+                 saves.count;
+    tg_saves_free(&saves);
+    return holds;
+}
+
+static fate judge(const char *path, const tg_history *history, bool named) {
     if (history->state == TG_RUN_RUNNING)
         return RUNNING;
     if (history->slurm.queued && !named)
         return QUEUED;
     if (history->state != TG_RUN_FINISHED && !given.unfinished)
         return UNFINISHED;
+    if (!given.unfinished && holds_saves(path))
+        return RESCUED;
     return given.days && tg_clock_wall() - history->updated < given.days * 86400.0 ? RECENT : REMOVED;
 }
 
@@ -49,7 +63,7 @@ static fate clean_run(const char *path, bool named, tg_history *history, uint64_
         tg_cli_say("not removed: %s", error.text);
         return PASSED_OVER;
     }
-    fate judged = judge(history, named);
+    fate judged = judge(path, history, named);
     if (judged != REMOVED)
         return judged;
     uint64_t size = tg_run_files_size(path, history);

@@ -6,7 +6,9 @@
 #include <uv.h>
 
 #include "base/words.h"
+#include "journal/claim.h"
 #include "journal/run_folder.h"
+#include "journal/samples.h"
 #include "journal/stop_requests.h"
 #include "os/lock.h"
 
@@ -24,9 +26,34 @@ static long long number_in(const char *name, const char *start, const char *end)
     return strcmp(rest, end) == 0 ? number : -1;
 }
 
-static role role_of(const char *name, const tg_history *history) {
-    static const char *const plain[] = {"generations", "adapters", "hardware-evidence.txt", TG_STOP_REQUESTS,
-                                        TG_RUN_FOLDER_ALLOCATIONS};
+static bool is_plain(const char *path, tg_file_kind kind) {
+    tg_file_info info;
+    return tg_file_describe(path, &info, NULL) && info.kind == kind && !info.is_link;
+}
+
+/* A job could give a folder of its own one of these names, so in them too only what we name is ours. */
+static const struct {
+    const char *name, *starts[8];
+} shared_folders[] = {
+    {"adapters", {"call-", "choice-", "claims"}},
+    {"generations", {"ranks"}},
+    {TG_NODES_FOLDER, {"post-", ".post-", "seat-", "decision-", "event-", "requeue-"}},
+};
+enum { ADAPTERS, GENERATIONS, NODES };
+
+static bool is_ours_inside(size_t shared, const char *name) {
+    for (const char *const *start = shared_folders[shared].starts; *start; start++)
+        if (tg_text_starts_with(name, *start))
+            return true;
+    size_t digits = strspn(name, "0123456789");
+    bool is_save = digits >= 6 && (!name[digits] || strcmp(name + digits, ".dropped") == 0);
+    bool is_staged_claim = name[0] == '.' && strspn(name + 1, "0123456789abcdef") == 16 && !name[17];
+    return tg_text_starts_with(name, ".trainguard-") || (shared == GENERATIONS && is_save) ||
+           (shared == NODES && is_staged_claim);
+}
+
+static role role_of(const char *path, const char *name, const tg_history *history) {
+    static const char *const plain[] = {"hardware-evidence.txt", TG_STOP_REQUESTS, TG_RUN_FOLDER_ALLOCATIONS};
     for (size_t i = 0; i < TG_COUNT(plain); i++)
         if (strcmp(name, plain[i]) == 0)
             return CONTENT;
@@ -34,24 +61,52 @@ static role role_of(const char *name, const tg_history *history) {
         return FIRST_JOURNAL;
     if (number_in(name, "supervisor.", ".lock") >= 0 || number_in(name, "job.", ".lock") >= 0)
         return LOCK;
-    if (number_in(name, "samples.", ".jsonl") >= 0)
-        return CONTENT;
-    long long attempt = number_in(name, "attempt-", ""), node = number_in(name, "node-", "");
-    int nodes = history->settings.node_count;
+    int nodes = history->settings.node_count ? history->settings.node_count : 1;
+    long long attempt = number_in(name, "attempt-", ""), node = number_in(name, "node-", ""),
+              journal = number_in(name, "journal.", ".jsonl"),
+              samples = number_in(name, "samples.", ".jsonl");
     return (attempt > 0 && attempt <= history->attempt_count) || (node > 0 && node < nodes) ||
-                   (nodes && strcmp(name, "nodes") == 0) || number_in(name, "journal.", ".jsonl") > 0 ||
-                   number_in(name, "samples.", ".jsonl") >= 0
+                   (journal > 0 && journal < nodes) ||
+                   (samples >= 0 && samples < nodes && tg_samples_are_ours(path, (int)samples))
                ? CONTENT
                : NOT_OURS;
 }
 
-static bool add_name(void *names, const char *name) {
-    return tg_words_add(names, "%s", name);
+typedef struct {
+    const char *path;
+    const tg_history *history;
+    role wanted;
+    size_t shared;
+    char **names; /* from the run's folder */
+} listing;
+
+static bool list_name(void *context, const char *name) {
+    listing *self = context;
+    return role_of(self->path, name, self->history) != self->wanted || tg_words_add(&self->names, "%s", name);
 }
 
-static bool is_plain(const char *path, tg_file_kind kind) {
-    tg_file_info info;
-    return tg_file_describe(path, &info, NULL) && info.kind == kind && !info.is_link;
+static bool list_inner_name(void *context, const char *name) {
+    listing *self = context;
+    return !is_ours_inside(self->shared, name) ||
+           tg_words_add(&self->names, "%s/%s", shared_folders[self->shared].name, name);
+}
+
+static void list_inside(listing *self, size_t shared) {
+    char folder[TG_PATH_MAX];
+    self->shared = shared;
+    if (tg_path_join(folder, self->path, shared_folders[shared].name, NULL) &&
+        is_plain(folder, TG_FILE_FOLDER))
+        tg_folder_list(folder, list_inner_name, self, NULL);
+}
+
+/* The caller frees the words. */
+static char **list_ours(const char *path, const tg_history *history, role wanted) {
+    listing self = {.path = path, .history = history, .wanted = wanted};
+    tg_folder_list(path, list_name, &self, NULL);
+    for (size_t shared = 0; wanted == CONTENT && shared < TG_COUNT(shared_folders); shared++)
+        if (shared != NODES || history->settings.node_count)
+            list_inside(&self, shared);
+    return self.names;
 }
 
 bool tg_run_files_is_run(const char *path, tg_error *error) {
@@ -111,45 +166,65 @@ static bool add_size(void *context, const char *name) {
 }
 
 uint64_t tg_run_files_size(const char *path, const tg_history *history) {
-    char **names = NULL;
     measure self = {0};
     TG_FORMAT(self.path, "%s", path);
-    tg_folder_list(path, add_name, &names, NULL);
-    for (char **name = names; name && *name; name++)
-        if (role_of(*name, history) != NOT_OURS)
+    for (role each = CONTENT; each < NOT_OURS; each++) {
+        char **names = list_ours(path, history, each);
+        for (char **name = names; name && *name; name++)
             add_size(&self, *name);
-    tg_words_free(&names);
+        tg_words_free(&names);
+    }
     return self.bytes;
 }
 
-static bool remove_all(const char *path, char *const *names, role wanted, const tg_history *history,
-                       tg_error *error) {
-    for (char file[TG_PATH_MAX]; names && *names; names++)
-        if (role_of(*names, history) == wanted &&
-            !(tg_path_join(file, path, *names, error) && tg_file_remove(file, error)))
-            return false;
-    return true;
+/* Frees `names`. */
+static bool remove_all(const char *path, char **names, tg_error *error) {
+    char file[TG_PATH_MAX];
+    bool ok = true;
+    for (char **name = names; ok && name && *name; name++)
+        ok = tg_path_join(file, path, *name, error) && tg_file_remove(file, error);
+    tg_words_free(&names);
+    return ok;
+}
+
+static bool remove_if_empty(const char *folder) {
+    uv_fs_t request;
+    if (!is_plain(folder, TG_FILE_FOLDER)) /* Windows would remove a link */
+        return false;
+    bool removed = uv_fs_rmdir(NULL, &request, folder, NULL) == 0;
+    uv_fs_req_cleanup(&request);
+    return removed;
+}
+
+static void remove_shared_if_empty(const char *path, size_t shared) {
+    char folder[TG_PATH_MAX];
+    if (tg_path_join(folder, path, shared_folders[shared].name, NULL))
+        remove_if_empty(folder);
+}
+
+void tg_run_files_remove_adapters(const char *path) {
+    listing self = {.path = path};
+    list_inside(&self, ADAPTERS);
+    remove_all(path, self.names, NULL);
+    remove_shared_if_empty(path, ADAPTERS);
 }
 
 bool tg_run_files_remove(const char *path, const tg_history *history, bool *others_remain, tg_error *error) {
-    char **names = NULL, file[TG_PATH_MAX];
+    char **names = list_ours(path, history, LOCK), file[TG_PATH_MAX];
     tg_file locks[2 * TG_NODES_MAX];
     size_t held = 0;
-    bool ok = tg_run_files_is_run(path, error) && tg_folder_list(path, add_name, &names, error);
+    bool ok = tg_run_files_is_run(path, error);
     for (char **name = names; ok && name && *name && held < TG_COUNT(locks); name++)
-        if (role_of(*name, history) == LOCK && (ok = tg_path_join(file, path, *name, error)) &&
-            is_plain(file, TG_FILE_REGULAR))
+        if ((ok = tg_path_join(file, path, *name, error)) && is_plain(file, TG_FILE_REGULAR))
             held += ok = tg_lock_take(&locks[held], file, error);
-    ok = ok && remove_all(path, names, CONTENT, history, error) &&
-         remove_all(path, names, FIRST_JOURNAL, history, error);
+    tg_words_free(&names);
+    ok = ok && remove_all(path, list_ours(path, history, CONTENT), error);
+    for (size_t shared = 0; ok && shared < TG_COUNT(shared_folders); shared++)
+        remove_shared_if_empty(path, shared);
+    ok = ok && tg_path_join(file, path, TG_RUN_FOLDER_JOURNAL, error) && tg_file_remove(file, error);
     while (held)
         tg_file_close(&locks[--held]);
-    ok = ok && remove_all(path, names, LOCK, history, error);
-    tg_words_free(&names);
-    if (ok) {
-        uv_fs_t request;
-        *others_remain = uv_fs_rmdir(NULL, &request, path, NULL) != 0;
-        uv_fs_req_cleanup(&request);
-    }
+    ok = ok && remove_all(path, list_ours(path, history, LOCK), error);
+    *others_remain = ok && !remove_if_empty(path);
     return ok;
 }

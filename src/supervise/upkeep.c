@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "journal/run_files.h"
 #include "os/clock.h"
 #include "os/turn.h"
 #include "supervise/helper.h"
@@ -110,9 +111,8 @@ bool tg_upkeep_settle(tg_run *run, tg_upkeep purpose, tg_error *error) {
     run->upkeep.request.finished = purpose == TG_UPKEEP_FINISH;
     run->upkeep.request.restore = purpose != TG_UPKEEP_FINISH;
     run->upkeep.request.disown_attempt = purpose == TG_UPKEEP_DISOWN;
-    char adapters[TG_PATH_MAX];
-    if (purpose == TG_UPKEEP_FINISH && tg_path_join(adapters, run->folder->path, "adapters", NULL))
-        tg_file_remove(adapters, NULL); /* it holds copies of the model */
+    if (purpose == TG_UPKEEP_FINISH)
+        tg_run_files_remove_adapters(run->folder->path);
     tg_snapshots_settle(run, &run->upkeep.request);
     tend(run);
     take_answer(run);
