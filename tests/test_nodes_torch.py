@@ -106,26 +106,29 @@ def finish(nodes, undisturbed):
     return [(each["ended"], each["rank"], each["host"]) for each in status("run")["attempts"]]
 
 
-def test_a_crash_a_hang_and_a_lost_node_are_each_blamed_and_the_weights_are_the_same(launch, undisturbed):
-    faults = {"FAULTS_1": "segfault@15 stop@35", "FAULTS_0": "deadlock@25"}
+def test_a_crash_and_a_hang_are_each_blamed_on_their_rank_and_the_weights_are_the_same(launch, undisturbed):
+    faults = {"FAULTS_1": "segfault@15", "FAULTS_0": "deadlock@25"}
     nodes = [launch(number, *run(static(number)), **faults) for number in range(2)]
-    # Its stopped rank holds the job for as long as we like.
-    wait_until(lambda: Path("out/rank-1/stop@35.struck").exists() or nodes[1].poll() is not None, 600)
-    nodes[1].send_signal(signal.SIGKILL)
-    nodes[1].wait()
-    nodes[1] = launch(1, "resume", "run", **faults)
-    assert finish(nodes, undisturbed) == [
-        ("crash", 1, "birch"),
-        ("hang", 0, "alder"),
-        ("interrupted", None, "birch"),
-        ("finished", None, None),
-    ], said()
-    assert first_steps("out/rank-0") == first_steps("out/rank-1") == [1, 11, 21, 31]
-    crash, hang, lost, _ = status("run")["attempts"]
-    assert (crash["node"], hang["node"], lost["node"], lost["node_lost"]) == (1, 0, 1, True)
+    blamed = [("crash", 1, "birch"), ("hang", 0, "alder"), ("finished", None, None)]
+    assert finish(nodes, undisturbed) == blamed, said()
+    assert first_steps("out/rank-0") == first_steps("out/rank-1") == [1, 11, 21]
+    crash, hang, _ = status("run")["attempts"]
+    assert (crash["node"], hang["node"]) == (1, 0)
     assert crash["fault"]
     assert not crash["exception"]
     assert [each["state"] for each in hang["ranks"]] == ["working", "waiting"]
+
+
+@pytest.mark.thorough
+def test_a_killed_node_rejoins_and_the_weights_are_the_same(launch, undisturbed):
+    nodes = [launch(number, *run(static(number)), FAULTS_1="stop@35") for number in range(2)]
+    wait_until(lambda: Path("out/rank-1/stop@35.struck").exists() or nodes[1].poll() is not None, 600)
+    nodes[1].send_signal(signal.SIGKILL)
+    nodes[1].wait()
+    nodes[1] = launch(1, "resume", "run")
+    assert finish(nodes, undisturbed) == [("interrupted", None, "birch"), ("finished", None, None)], said()
+    assert first_steps("out/rank-0") == first_steps("out/rank-1") == [1, 31]
+    assert status("run")["attempts"][0]["node_lost"]
 
 
 @pytest.mark.thorough
