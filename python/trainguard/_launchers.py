@@ -40,6 +40,12 @@ def _report(pid: int, code: int | None, local_rank: int = -1) -> None:
         _has_waited = True
 
 
+def _report_spawned(context: Any) -> None:
+    with _library.guarded("tell how a rank ended"):
+        for process in context.processes:
+            _report(process.pid, process.exitcode)
+
+
 def hook_elastic_failures(errors: Any) -> None:
     original = errors.ProcessFailure.__post_init__
 
@@ -55,6 +61,7 @@ def hook_elastic_failures(errors: Any) -> None:
 def hook_spawn(spawn: Any) -> None:
     """mp.spawn, and Lightning's ddp_spawn. A child's exception goes to its parent, through a file."""
     original_wrap, original_join = spawn._wrap, spawn.ProcessContext.join
+    original_await: Any = getattr(spawn.ProcessContext, "_join_procs_with_timeout", None)  # in newer releases
 
     @functools.wraps(original_wrap)
     def _wrap(function: Any, *rest: Any) -> None:
@@ -72,12 +79,16 @@ def hook_spawn(spawn: Any) -> None:
         try:
             return original_join(self, *arguments, **keywords)
         except Exception:
-            with _library.guarded("tell how a rank ended"):
-                for process in self.processes:
-                    _report(process.pid, process.exitcode)
+            _report_spawned(self)
             raise
 
+    def await_the_rest(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        _report_spawned(self)
+        return original_await(self, *arguments, **keywords)
+
     spawn._wrap, spawn.ProcessContext.join = _wrap, join
+    if original_await:
+        spawn.ProcessContext._join_procs_with_timeout = await_the_rest
 
 
 def hook_lightning(subprocess_script: Any) -> None:

@@ -31,7 +31,7 @@ typedef struct {
     tg_process process;
     int32_t rank; /* among those of all machines, or TG_NO_RANK; a rank's children have it too */
     int32_t local_rank, world_size; /* TG_NO_RANK and 0 when unknown */
-    int32_t joined;                 /* this very process has called init_process_group */
+    int32_t joined;                 /* rises whenever this very process calls init_process_group */
     int32_t role;
     int32_t phase;
     int32_t exit_code; /* in TG_PHASE_EXIT: the one that the script ended with */

@@ -39,7 +39,7 @@ void tg_job_join(int rank, int world_size) {
     progress->local_rank = found.local_rank;
     progress->world_size = world_size > 0 ? world_size : found.world_size;
     progress->rank = rank >= 0 ? rank : found.rank;
-    progress->joined = 1;
+    progress->joined++;
 }
 
 void tg_job_become_launcher(void) {

@@ -53,8 +53,10 @@ bool tg_ranks_event(tg_live_attempt *attempt, const tg_event *event) {
     if (!is_failure) {
         tg_member *member = find_reported(roster, event);
         tg_exit exit = tg_ending_from_python(event->number);
-        if (member)
+        if (member) {
             tg_roster_end(roster, member, &exit, tg_clock_wall());
+            member->reported = true;
+        }
         return false;
     }
     bool is_first = !tg_roster_has_failure(roster);
@@ -154,11 +156,12 @@ static tg_phase find_phase(const tg_ranks *ranks, const tg_rank *blamed) {
     return (tg_phase)blamed->phase;
 }
 
-/* A rank that stops when it is asked to, or leaves by os._exit(0), has not failed. */
+/* A rank that stops when it is asked to, leaves by os._exit(0), or caught its exception, has not failed. */
 static void excuse_endings(const tg_roster *roster, tg_ranks *ranks, bool finished) {
     for (tg_rank *rank = ranks->all; rank < ranks->all + ranks->count; rank++) {
         const tg_member *member = find_member(roster, rank->rank);
-        if (rank->state != TG_RANK_FAILED || member->failed ||
+        bool caught = finished && member->left && !member->fault.pid;
+        if (!rank->failed || (member->failed && !caught) ||
             (finished && (member->exit.code || member->script_code)))
             continue;
         rank->state = finished ? TG_RANK_FINISHED : TG_RANK_WORKING;

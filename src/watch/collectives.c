@@ -50,7 +50,8 @@ bool tg_collectives_is_waiting(const tg_progress *progress, uint32_t since, tg_c
         return true;
     if (has_answered(progress, since))
         return progress->recorder.pending;
-    return awaits_gpu || (call == TG_CALL_MAY_WAIT && wait != TG_WAIT_RUNNING);
+    /* Processes that only split their work by RANK have no collectives. */
+    return progress->joined && (awaits_gpu || (call == TG_CALL_MAY_WAIT && wait != TG_WAIT_RUNNING));
 }
 
 typedef struct {

@@ -31,8 +31,9 @@ static bool takes_over(const tg_member *member, const tg_progress *progress, int
     if (!member->ended)
         return standing > member->standing ||
                (standing == member->standing && progress->process.start < member->process.start);
-    return is_younger && (standing == JOINED || (member->standing == INHERITS && member->left &&
-                                                 !member->script_code && !member->failed));
+    return is_younger &&
+           (standing == JOINED || standing > member->standing ||
+            (member->standing == INHERITS && member->left && !member->script_code && !member->failed));
 }
 
 /* The script has launched its ranks anew. */
@@ -81,6 +82,7 @@ void tg_roster_see(tg_roster *roster, const tg_progress *progress, double now) {
         roster->world_size = progress->world_size;
     member->standing = standing;
     member->local_rank = progress->local_rank;
+    member->world_size = progress->world_size;
     member->arrival = progress->arrival;
     member->step = progress->steps ? progress->step : TG_NO_STEP;
     if (progress->beats != member->beats || !member->moved) {
@@ -96,8 +98,9 @@ void tg_roster_see(tg_roster *roster, const tg_progress *progress, double now) {
         member->left = member->left ? member->left : now;
         member->script_code = progress->exit_code;
     }
-    if (member->failed && progress->step > member->failure_step)
+    if (member->failed && (progress->step > member->failure_step || progress->joined != member->joined))
         forget_failure(member);
+    member->joined = progress->joined;
 }
 
 void tg_roster_end(const tg_roster *roster, tg_member *member, const tg_exit *exit, double now) {
@@ -228,16 +231,27 @@ bool tg_roster_has_failure(const tg_roster *roster) {
     return false;
 }
 
+/* A failure in a group of another size belongs to another launch. */
+static bool has_lost_peer(const tg_roster *roster, const tg_member *member) {
+    for (const tg_member *other = roster->members; other < roster->members + roster->count; other++)
+        if (other->world_size == member->world_size && has_failed(other))
+            return true;
+    return false;
+}
+
 bool tg_roster_is_stranded(const tg_roster *roster) {
-    int waiting = 0;
+    bool stranded = false;
     for (const tg_member *member = roster->members; member < roster->members + roster->count; member++) {
-        if (has_failed(member) || member->left || member->ended)
-            continue;
-        if (!member->sight.waiting)
+        if (member->reported)
             return false;
-        waiting++;
+        if (member->left || member->ended)
+            continue;
+        /* One that has raised may have caught it, unless it is stuck in destroy_process_group. */
+        if (!member->sight.waiting || !has_lost_peer(roster, member))
+            return false;
+        stranded |= !member->failed;
     }
-    return waiting && tg_roster_has_failure(roster);
+    return stranded;
 }
 
 tg_phase tg_roster_phase(const tg_roster *roster, tg_phase newest) {

@@ -18,7 +18,7 @@ typedef struct {
 } tg_rank_sight;
 
 typedef struct {
-    int32_t rank, local_rank;
+    int32_t rank, local_rank, world_size, joined;
     tg_process process;
     int standing;   /* how sure it is that this process is the rank, and not one that the rank started */
     tg_phase phase; /* the last before its exit */
@@ -38,8 +38,9 @@ typedef struct {
 
     double left; /* when its script ended, or 0 */
     int32_t script_code;
-    double ended; /* when we found its process gone, or 0 */
-    tg_exit exit; /* without words until it is known */
+    double ended;  /* when we found its process gone, or 0 */
+    tg_exit exit;  /* without words until it is known */
+    bool reported; /* its launcher has seen it fail, and is ending the others */
 } tg_member;
 
 /* Zero it to start. */
@@ -62,7 +63,8 @@ void tg_roster_sight(tg_roster *roster, const tg_rank_sight *sight);
 /* Leaves the straggler alone. */
 void tg_roster_list(const tg_roster *roster, tg_ranks *ranks);
 bool tg_roster_has_failure(const tg_roster *roster);
-/* A rank has failed, and all that are still in their scripts wait in a collective. */
+/* A rank has failed, all that are still in their scripts wait in a collective, and no launcher is ending
+ * them. */
 bool tg_roster_is_stranded(const tg_roster *roster);
 /* The phase that gives the job as a whole the most time, where `newest` is that of its newest progress. */
 tg_phase tg_roster_phase(const tg_roster *roster, tg_phase newest);

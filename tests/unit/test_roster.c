@@ -175,6 +175,43 @@ static void test_ranks_are_stranded_only_when_none_of_them_works_on(void) {
     CHECK(blames(TG_BLAME_OWN, 2) && ranks.all[0].state == TG_RANK_WAITING);
 }
 
+static void test_a_rank_that_caught_its_exception_strands_nobody(void) {
+    begin(2);
+    report(1, 101, "OutOfMemoryError: caught around destroy_process_group", 0);
+    wait_in_collective(0);
+    CHECK(!tg_roster_is_stranded(&roster));
+    wait_in_collective(1); /* that call blocks */
+    CHECK(tg_roster_is_stranded(&roster));
+    slots[1].joined++;
+    see(1);
+    CHECK(!tg_roster_has_failure(&roster));
+}
+
+static void test_a_sweep_outlives_a_failed_launch(void) {
+    begin(2);
+    end(1, &killed);
+    wait_in_collective(0);
+    tg_roster_find(&roster, 101)->reported = true;
+    CHECK(!tg_roster_is_stranded(&roster));
+
+    begin(1);
+    end(0, &killed);
+    slots[1] = (tg_progress){.process = {201, 200}, .rank = 1, .world_size = 2, .joined = 1};
+    see(1);
+    wait_in_collective(1); /* for a new rank 0 that is slow to start */
+    CHECK(!tg_roster_is_stranded(&roster));
+}
+
+static void test_a_trainer_is_not_blamed_for_a_script_that_failed_before_it(void) {
+    memset(&roster, 0, sizeof roster);
+    slots[0] = (tg_progress){.process = {100, 100}, .world_size = 1};
+    leave(0, 1);
+    end(0, &failed);
+    slots[0] = (tg_progress){.process = {200, 200}, .world_size = 1, .steps = 1};
+    see(0);
+    CHECK(blames(TG_BLAME_NONE, TG_NO_RANK));
+}
+
 static void test_a_rank_that_finishes_early_is_blamed_only_if_it_is_missed(void) {
     begin(2);
     leave(1, 0);
@@ -202,6 +239,9 @@ int main(void) {
     RUN(test_what_a_rank_starts_is_not_the_rank);
     RUN(test_a_failure_that_was_survived_is_forgotten);
     RUN(test_ranks_are_stranded_only_when_none_of_them_works_on);
+    RUN(test_a_rank_that_caught_its_exception_strands_nobody);
+    RUN(test_a_sweep_outlives_a_failed_launch);
+    RUN(test_a_trainer_is_not_blamed_for_a_script_that_failed_before_it);
     RUN(test_a_rank_that_finishes_early_is_blamed_only_if_it_is_missed);
     RUN(test_a_rank_that_saves_or_works_on_sets_the_jobs_phase);
     return 0;
