@@ -156,8 +156,9 @@ static bool uses_console(const sight *seen) {
 static bool is_in_winsock(const sight *seen) {
     char name[64];
     for (int i = KEPT; i < KEPT + seen->call.words; i++)
-        if (tg_remote_code_name(seen->process, seen->words[i], name, sizeof name) &&
-            (strcmp(name, "mswsock.dll") == 0 || strcmp(name, "ws2_32.dll") == 0))
+        if (tg_remote_file_name(seen->process, seen->words[i], name, sizeof name) &&
+            (strcmp(name, "mswsock.dll") == 0 || strcmp(name, "ws2_32.dll") == 0) &&
+            tg_remote_code_name(seen->process, seen->words[i], name, sizeof name))
             return true;
     return false;
 }

@@ -76,19 +76,23 @@ size_t tg_remote_read(HANDLE process, uint64_t address, void *buffer, size_t siz
     return got;
 }
 
-bool tg_remote_code_name(HANDLE process, uint64_t address, char *name, size_t size) {
-    enum { EXECUTABLE = PAGE_EXECUTE | PAGE_EXECUTE_READ | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY };
-    MEMORY_BASIC_INFORMATION region;
+bool tg_remote_file_name(HANDLE process, uint64_t address, char *name, size_t size) {
     wchar_t path[1024];
-    void *at = (void *)(uintptr_t)address;
-    if (address >> 16 == 0 || address >> 47 || !VirtualQueryEx(process, at, &region, sizeof region) ||
-        region.Type != MEM_IMAGE || !(region.Protect & EXECUTABLE) ||
-        !GetMappedFileNameW(process, at, path, sizeof path / sizeof *path))
+    if (address >> 16 == 0 || address >> 47 ||
+        !GetMappedFileNameW(process, (void *)(uintptr_t)address, path, sizeof path / sizeof *path))
         return false;
     const wchar_t *slash = wcsrchr(path, L'\\');
     tg_remote_narrow(slash ? slash + 1 : path, name, size);
     _strlwr(name);
     return true;
+}
+
+bool tg_remote_code_name(HANDLE process, uint64_t address, char *name, size_t size) {
+    enum { EXECUTABLE = PAGE_EXECUTE | PAGE_EXECUTE_READ | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY };
+    MEMORY_BASIC_INFORMATION region;
+    return tg_remote_file_name(process, address, name, size) &&
+           VirtualQueryEx(process, (void *)(uintptr_t)address, &region, sizeof region) &&
+           region.Type == MEM_IMAGE && region.Protect & EXECUTABLE;
 }
 
 tg_remote_parameters tg_remote_read_parameters(HANDLE process) {

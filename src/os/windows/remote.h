@@ -16,6 +16,9 @@ void tg_remote_threads(HANDLE process, bool (*visit)(void *context, HANDLE threa
 size_t tg_remote_read(HANDLE process, uint64_t address, void *buffer, size_t size);
 /* The file name, in lower case, of the module whose code is at `address`. False when that is not code. */
 bool tg_remote_code_name(HANDLE process, uint64_t address, char *name, size_t size);
+/* The same for any address in a mapped file. Prefer it: under Wine the process itself answers whether an
+ * address is code, and the caller waits for ever if it is killed meanwhile. */
+bool tg_remote_file_name(HANDLE process, uint64_t address, char *name, size_t size);
 /* From its PEB's RTL_USER_PROCESS_PARAMETERS. Zeros where they cannot be read. */
 typedef struct {
     uint64_t parent, console, input;
