@@ -102,6 +102,17 @@ def test_a_rank_is_not_kept_from_its_launchers_signal_once_another_has_died():
     assert (done.returncode, "lived on" in done.stdout) == (0, False), done.stderr
 
 
+def test_a_rank_that_is_killed_in_its_last_step_after_another_has_exited_is_restarted():
+    late = """
+        if (step, rank) == (1, 1): Path("pid").write_text(str(os.getpid()))
+        if (attempt, step, rank) == (1, 12, 0):
+            while Path("/proc", Path("pid").read_text()).exists(): time.sleep(0.01)
+            kill()
+    """
+    done = run(env=hooks(late))
+    assert (done.returncode, len(loads(done.stdout))) == (0, 2), done.stderr
+
+
 def test_stored_parts_are_resumed_from_but_not_by_another_number_of_ranks():
     assert run(env=hooks("sys.exit(1)")).returncode == 1
     shutil.copytree(ROOT / "tests" / "fixtures" / "snapshots-2", "run/generations", dirs_exist_ok=True)

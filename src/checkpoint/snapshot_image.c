@@ -36,11 +36,8 @@ tg_snapshot_image tg_snapshot_image_begin(void *buffer, const tg_snapshot_source
     uint64_t offset = aligned(pickle_offset(count) + pickle_size);
     for (uint32_t at = 0; at < count; offset += aligned(sources[at++].size))
         storages[at] = (tg_snapshot_storage){offset, sources[at].size, sources[at].element};
-    *header = (tg_snapshot_header){.version = TG_SNAPSHOT_IMAGE_VERSION,
-
-                                   .count = count,
-                                   .pickle_size = pickle_size,
-                                   .size = offset};
+    *header = (tg_snapshot_header){
+        .version = TG_SNAPSHOT_IMAGE_VERSION, .count = count, .pickle_size = pickle_size, .size = offset};
     return (tg_snapshot_image){buffer, *header, storages,
                                memcpy(storages + count, pickle, (size_t)pickle_size)};
 }
