@@ -1,6 +1,7 @@
 """A generation counts only when every rank has finished it. The ranks here are forks that take turns."""
 
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ def as_rank(rank, step, action, ranks=3):
     if not (pid := os.fork()):
         try:
             layer().library.quick["tg_job_join"](rank, ranks)
-            layer().library.set_step(step - 1)
+            layer().library.set_step(max(step - 1, 0))
             train_to(step)
             action(rank, step)
             os._exit(0)
@@ -94,6 +95,7 @@ def test_a_first_generation_that_lacks_a_rank_leaves_no_rank_a_file_to_resume_fr
     [
         ("last.pt", [(10, (0,))]),
         ("epoch_0.pt", [(10, (0,))]),
+        ("lora_rank8.pt", [(10, (0,))]),
         ("ckpt-rank{rank}.pt", [(10, (0,)), (20, (0,))]),
         ("ckpt-rank{rank}.pt", [(10, (0, 2)), (20, (0, 2))]),
         ("step_{step}.pt", [(10, (0,)), (20, (1,)), (30, (2,))]),
@@ -103,6 +105,39 @@ def test_ranks_that_never_save_are_not_waited_for(path, rounds):
     run = Run()
     run.job(saving(to(path), *rounds))
     assert run.restore().step == rounds[-1][0]
+
+
+def test_ranks_that_never_save_are_not_waited_for_when_only_one_generation_is_kept():
+    def job():
+        saving(to("ckpt-rank{rank}.pt"), (10, (0,)), (20, (0,)))()
+        train_to(20)
+        run.tend()
+
+    run = Run(keep=1)
+    run.job(job)
+    assert run.restore().step == 20
+
+
+def test_an_epochs_number_is_no_ranks_when_all_ranks_write_one_path():
+    def job():
+        saving(to("epoch_0.pt"), (10, (2, 1, 0)))()
+        time.sleep(2.1)  # longer than the pause between two ranks' files
+        saving(to("epoch_1.pt"), (20, ALL))()
+
+    run = Run()
+    run.job(job)
+    assert (run.restore().name, names()) == ("epoch_1.pt", ["epoch_0.pt", "epoch_1.pt"])
+
+
+def test_a_cache_that_ranks_share_out_before_training_is_left_alone():
+    def save(rank, step):
+        for index in range(rank + 1):
+            torch.save(weights(index), f"tokens_rank{rank}_{index}.pt")
+
+    run = Run()
+    run.job(saving(save, (0, ALL), then_step=5))
+    before = names()
+    assert (run.restore().notices, names()) == ("", before)
 
 
 def test_ranks_whose_steps_differ_still_make_one_generation():

@@ -91,5 +91,8 @@ void tg_generations_join_ranks(tg_generations *self);
  */
 const tg_member *tg_generation_find_torn(const tg_generations *self, const tg_generation *generation,
                                          bool closed);
+/* If only some ranks saved in it, the earlier good generation which shows that no more were to come. */
+const tg_generation *tg_generation_find_precedent(const tg_generations *self,
+                                                  const tg_generation *generation);
 /* Whether its files are of use only all together. */
 bool tg_generation_is_shared(const tg_generation *generation);

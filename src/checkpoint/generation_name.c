@@ -65,6 +65,7 @@ tg_name tg_name_read(const char *path) {
     tg_name name = {
         .family = TG_HASH_START,
         .shape = TG_HASH_START,
+        .rank = -1,
         .distributed = tg_text_ends_with(file, ".distcp"),
         .best = has_word(file, best_words),
         .last = has_word(file, last_words),
@@ -85,7 +86,8 @@ tg_name tg_name_read(const char *path) {
         name.numbered |= series && at >= file;
         name.family = tg_text_hash(name.family, series ? "#" : at, series ? 1 : (size_t)(next - at));
         name.shape = tg_text_hash(name.shape, is_digit(*at) ? "#" : at, 1);
-        name.rank_word |= is_digit(*at) && at >= file && follows_word(path, at, rank_words);
+        if (is_digit(*at) && at >= file && follows_word(path, at, rank_words))
+            name.rank = strtoll(at, NULL, 10);
     }
     return name;
 }

@@ -10,7 +10,7 @@ typedef struct {
      * step-200/model.pt, or dlib's `sync` and `sync_`. Not for rank0.pt and rank1.pt. */
     uint64_t family;
     uint64_t shape;   /* equal for paths that differ only in numbers, of whatever kind */
-    bool rank_word;   /* a number follows a word that people give to each rank's file */
+    int64_t rank;     /* the number after a word that people give to each rank's file, or -1 */
     bool distributed; /* a data file of torch.distributed.checkpoint's */
     bool numbered;    /* one of a series */
     bool part;        /* a rank's or a shard's */

@@ -111,6 +111,7 @@ void tg_store_prune(tg_tending *self) {
     tg_generation *chosen = generations->chosen;
     int keep = self->keep > 0 ? self->keep : DEFAULT_KEEP, kept = 0, others = 0, released = 0;
     uint64_t left = self->alive ? allowance(self) : UINT64_MAX;
+    const tg_generation *precedent = chosen ? tg_generation_find_precedent(generations, chosen) : NULL;
     bool one_is_held = false;
     for (size_t at = generations->count; at-- > 0;) {
         tg_generation *generation = &generations->all[at];
@@ -140,6 +141,8 @@ void tg_store_prune(tg_tending *self) {
             mark_spare(generation, true);
             if (resumable)
                 hold(generation, &left);
+        } else if (generation == precedent) {
+            mark_spare(generation, true);
         } else if (newer && generation->standing > TG_STANDING_GOOD) {
             release(generation, !released++);
         } else {

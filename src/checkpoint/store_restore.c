@@ -191,7 +191,7 @@ static const char *objection(const tg_tending *self, const tg_member *member) {
         return word_for(member);
     bool rejected = generation->standing > TG_STANDING_GOOD && tg_generation_needs(generation, member);
     /* With none to go back to, ranks that found their files would resume, and the others start over. */
-    if (!chosen && rejected && tg_generation_is_shared(generation))
+    if (!chosen && rejected && generation->tier && tg_generation_is_shared(generation))
         return "incomplete";
     return in_series && (rejected || generation->standing == TG_STANDING_DISOWNED) ? "newer" : NULL;
 }
