@@ -290,11 +290,38 @@ def test_a_folder_that_is_not_shared_is_named_and_given_up_on(node):
     all_end_with(0, node(0), node(1, "--wait-limit", 600))
 
 
-def test_a_forgotten_folder_is_refused_at_once():
-    done = trainguard("run", "--", "torchrun", "--nnodes", 2, "--node-rank", 1, "train.py")
+def test_nodes_that_were_asked_for_need_a_folder():
+    done = trainguard("run", "--nodes", 2, "--", "true")
     assert done.returncode == 125
     assert "Give every node the same --dir" in done.stderr
     assert not Path(".trainguard").exists()
+
+
+LAUNCHER = """
+import sys, types
+from trainguard import _launchers
+api = types.SimpleNamespace(launch_agent=lambda config: print(config.max_restarts))
+_launchers.hook_elastic_launch(api)
+api.launch_agent(types.SimpleNamespace(max_nodes=int(sys.argv[2][-1]), max_restarts=3))
+sys.exit(7)
+"""
+
+
+def test_a_launcher_keeps_its_restarts_unless_its_nodes_are_one_run(node):
+    Path("torchrun").write_text(LAUNCHER)
+    launcher = (sys.executable, "torchrun", "--nnodes")
+    for options, nnodes, notices in [
+        ((), "2", 1),
+        (("--dir", "elastic"), "2:4", 1),
+        (("--dir", "own", "--nodes", 1), "2", 0),
+        (("--dir", "own"), "2", 1),
+    ]:
+        done = trainguard("run", "--max-restarts", 0, *options, "--", *launcher, nnodes, "--node-rank", 1)
+        assert (done.returncode, done.stdout) == (7, "3\n"), done.stderr
+        assert done.stderr.count("we supervise this machine alone") == notices
+    nodes = [node(rank, "--max-restarts", 0, job=(*launcher, 2)) for rank in range(2)]
+    all_end_with(7, *nodes)
+    assert any("0" in each.said.splitlines() for each in nodes)  # the first to fail may cut the other short
 
 
 def test_nodes_of_different_jobs_start_nothing(node):

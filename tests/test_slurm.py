@@ -192,7 +192,7 @@ def test_the_tasks_of_a_step_find_one_folder_and_requeue_once_when_all_have_save
     slurm.export(SLURM_STEP_NUM_TASKS=2, WORLD_SIZE=2, AFTER_STEP=saves_on_the_warning)
 
     def srun():
-        command = ["run", "--", sys.executable, JOBS / "lockstep.py", 10]
+        command = ["run", "--nodes", 2, "--", sys.executable, JOBS / "lockstep.py", 10]
         places = [{"SLURM_PROCID": task, "RANK": task} for task in "01"]
         return [start(*command, env=place, stdin=subprocess.DEVNULL) for place in places]
 
@@ -209,6 +209,29 @@ def test_the_tasks_of_a_step_find_one_folder_and_requeue_once_when_all_have_save
         slurm.allocate(restarts)
         assert [task.wait(300) for task in srun()] == [0, 0]
     assert (len(folders()), first_steps("rank-0"), first_steps("rank-1")) == (1, [1, 8], [1, 8])
+
+
+def test_the_tasks_of_a_sweep_are_runs_of_their_own_and_none_requeues_the_rest(slurm):
+    slurm.export(SLURM_STEP_NUM_TASKS=2)
+    job = ["--", "sh", "-c", '[ "$SLURM_RESTART_COUNT" = 1 ] || { touch ready; exec sleep 600; }']
+    for task in "01":
+        said = slurm.warn(*job, env={"SLURM_PROCID": task})
+        assert "is not requeued: its other tasks are separate runs" in said
+    assert slurm.requeues() == []
+    slurm.allocate(1)
+    assert [run(*job, env={"SLURM_PROCID": task}).returncode for task in "10"] == [0, 0]
+    assert [endings(f".trainguard/{name}") for name in folders()] == [["interrupted", "finished"]] * 2
+
+
+def test_tasks_that_turn_out_to_be_one_job_are_told_once_how_to_be_one_run(slurm, start):
+    slurm.export(SLURM_STEP_NUM_TASKS=2, WORLD_SIZE=2, AFTER_STEP="await_file('go')")
+    command = ["run", "--", sys.executable, JOBS / "lockstep.py", 2]
+    tasks = [start(*command, env={"SLURM_PROCID": n, "RANK": n}, stdin=subprocess.DEVNULL) for n in "01"]
+    advice = "give every trainguard --nodes 2"
+    wait_until(lambda: any(advice in path.read_text() for path in Path().glob(".trainguard/slurm-*/*.jsonl")))
+    Path("go").touch()
+    assert [task.communicate(timeout=300)[1].count(advice) for task in tasks] == [1, 0]
+    assert [task.returncode for task in tasks] == [0, 0]
 
 
 def test_a_signal_long_before_the_limit_reaches_the_job_as_it_would_outside_slurm(slurm):

@@ -8,4 +8,5 @@
 #SBATCH --open-mode=append
 #SBATCH --signal=USR1@300
 
-srun trainguard run -- python train.py
+# --nodes makes the tasks one run. Leave it out for a sweep of independent tasks.
+srun trainguard run --nodes "$SLURM_NTASKS" -- python train.py

@@ -16,7 +16,10 @@ def hook_elastic_launch(api: Any) -> None:
     def launch_agent(config: Any, *arguments: Any, **keywords: Any) -> Any:
         with _library.guarded("turn off the launcher's restarts"):
             _library.quick["tg_job_become_launcher"]()
-            asked, config.max_restarts = config.max_restarts, 0
+            # A launcher whose nodes are no one run is the only party that can restart them all.
+            is_apart = config.max_nodes > 1 and not _library.quick["tg_job_shares_run"]()
+            asked = 0 if is_apart else config.max_restarts
+            config.max_restarts -= asked
             if asked > 0 and _library.attempt() == 1:
                 _library.notice(
                     f"the launcher's own restarts ({asked}) are turned off, so that only one of us restarts; "

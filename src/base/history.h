@@ -51,6 +51,7 @@ typedef struct {
     char **with_remedies, **without_remedies; /* "name" or, in the first, "name=argument" */
     tg_standby_mode standby;
     int32_t node_count, node; /* of a run on several machines, and this one's number; else 0 and 0 */
+    bool may_lack_nodes;      /* the user has neither spoken nor heard of nodes; never stored */
 } tg_settings;
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped by meaning, and a run has few */

@@ -91,13 +91,35 @@ static bool choose_folder(char *out, const tg_settings *now, const tg_placement 
     if (out[0])
         return true;
     if (placement->count)
-        return tg_fail(
-            error, TG_ERROR_OTHER,
-            "this job runs on %d nodes, which meet in one run folder. Give every node the same --dir, on "
-            "a file system that they share; or --nodes 1, to supervise this machine alone",
-            placement->count);
+        return tg_fail(error, TG_ERROR_OTHER,
+                       "the %d nodes meet in one run folder. Give every node the same --dir, on a file "
+                       "system that they share",
+                       placement->count);
     mention_unfinished(now);
     return tg_run_folder_make(out, error);
+}
+
+/* A run that began on one machine goes on so, whatever its launcher is told. */
+static bool began_alone(const char *path) {
+    static tg_history stored;
+    bool alone =
+        tg_run_folder_read(path, &stored, NULL) && stored.attempt_count && !stored.settings.node_count;
+    tg_history_free(&stored);
+    return alone;
+}
+
+static bool place(tg_placement *placement, char *const *command, tg_error *error) {
+    if (!tg_supervision_place(placement, command, 0, error))
+        return false;
+    if (placement->count && tg_supervision.nodes <= 0 && tg_supervision.folder &&
+        began_alone(tg_supervision.folder))
+        *placement =
+            (tg_placement){.advice = "give every node the same new --dir, on a file system that they share"};
+    if (placement->advice)
+        tg_cli_say("this job has several nodes, and we supervise this machine alone. For them to be one run, "
+                   "which restarts as one, %s",
+                   placement->advice);
+    return true;
 }
 
 static int run(char **arguments) {
@@ -116,9 +138,11 @@ static int run(char **arguments) {
     tg_placement placement;
     bool ok = tg_supervision_load((tg_sources_request){.folder = "."}, &error) &&
               tg_environment_record(&now, arguments, tg_supervision.variables, &error) &&
-              tg_supervision_place(&placement, arguments, 0, &error) &&
+              place(&placement, arguments, &error) &&
               (tg_supervision.folder || choose_folder(made, &now, &placement, &error)) &&
               tg_supervision_take(&folder, path, &placement, &history, &error);
+    history.settings.may_lack_nodes =
+        ok && !placement.count && !placement.advice && tg_supervision.nodes <= 0;
     if (ok && is_over(&history, &now, path))
         code = history.state == TG_RUN_FINISHED ? 0 : (int)history.exit_code;
     else if (ok && adopt(&history, &now, path, &error) &&

@@ -118,16 +118,13 @@ bool tg_supervision_apply(const tg_supervision_options *options, tg_settings *se
            set_paths(&settings->watches, options->watches, error);
 }
 
-static const char *look_up(const char *name) {
-    return getenv(name);
-}
-
 bool tg_supervision_place(tg_placement *placement, char *const *command, int count, tg_error *error) {
     *placement = (tg_placement){.count = tg_supervision.nodes > 0 ? tg_supervision.nodes : count,
                                 .number = tg_supervision.node,
                                 .own_seat = !command,
+                                .has_folder = tg_supervision.folder != NULL,
                                 .take_over = tg_supervision.take_over};
-    return tg_placement_find(placement, command, look_up, error);
+    return tg_placement_find(placement, command, tg_placement_variable, error);
 }
 
 bool tg_supervision_take(tg_run_folder *folder, const char *path, const tg_placement *placement,

@@ -27,7 +27,8 @@ static void note_progress(tg_live_attempt *attempt, int steps) {
                                       : TG_PHASE_START,
                      steps);
     monitor->silences++;
-    if (steps || !tg_roster_has_failure(&pulse->roster)) /* the other ranks' exits are no work that is lost */
+    /* Exits that follow a rank's failure or our kill are no work that is lost. */
+    if (steps || (!pulse->roster.closed && !tg_roster_has_failure(&pulse->roster)))
         monitor->progress_time = tg_clock_wall();
     if (steps && !monitor->first_step_time) {
         monitor->first_step_time = monitor->progress_time;

@@ -63,35 +63,58 @@ static int read_number(const char *text) {
     return digits && digits < 9 && !text[digits] ? (int)strtol(text, NULL, 10) : -1;
 }
 
-/* torchrun takes MIN:MAX too. A job that can do with one node is left to that one. */
-static bool read_count(const char *text, int *count, tg_error *error) {
+/* torchrun takes MIN:MAX too. */
+static int read_count(const char *text, bool *is_elastic) {
     char least[16];
     const char *most = strchr(text, ':');
     TG_FORMAT(least, "%.*s", (int)strcspn(text, ":"), text);
-    *count = read_number(least);
-    return *count <= 1 || !most || read_number(most + 1) == *count ||
-           tg_fail(error, TG_ERROR_OTHER,
-                   "--nnodes %s lets the number of nodes vary, and we need it fixed. Give one number, or add "
-                   "--nodes 1 to supervise this machine alone",
-                   text);
+    *is_elastic = most && read_number(most + 1) > read_number(least);
+    return read_number(least);
+}
+
+/* Nobody has asked us to join the nodes, so whatever stands in the way of that must not stop the job. */
+static void follow_launcher(tg_placement *placement, const char *text, int tasks) {
+    bool is_elastic;
+    int count = read_count(text, &is_elastic);
+    if (count <= 1)
+        return;
+    if (is_elastic)
+        placement->advice = "give --nnodes one number, and every node the same --dir on a shared file system";
+    else if (count > TG_NODES_MAX)
+        placement->advice = "they would have to be 256 at most";
+    else if (!placement->has_folder && tasks != count)
+        placement->advice = "give every node the same --dir, on a file system that they share";
+    else
+        placement->count = count;
+}
+
+static int count_tasks(tg_variable_lookup *lookup) {
+    /* A batch script has SLURM_NTASKS as well, but only srun's tasks have this. */
+    int tasks = read_number(lookup("SLURM_STEP_NUM_TASKS"));
+    return tasks > 1 ? tasks : 1;
+}
+
+const char *tg_placement_variable(const char *name) {
+    return getenv(name);
+}
+
+int tg_placement_tasks(void) {
+    return count_tasks(tg_placement_variable);
 }
 
 bool tg_placement_find(tg_placement *placement, char *const *command, tg_variable_lookup *lookup,
                        tg_error *error) {
     char *const *launcher = find_launcher(command);
     const char *count = launcher ? find_option(launcher, count_options, lookup("PET_NNODES")) : NULL;
-    const char *number = launcher ? find_option(launcher, number_options, lookup("PET_NODE_RANK")) : NULL;
-    /* A batch script has SLURM_NTASKS as well, but only srun's tasks have this. */
-    int tasks = read_number(lookup("SLURM_STEP_NUM_TASKS"));
-    if (!placement->count && count && !read_count(count, &placement->count, error))
-        return false;
-    /* Only the static rendezvous reads the number, so with another every node may have been given 0. */
+    int number = launcher ? read_number(find_option(launcher, number_options, lookup("PET_NODE_RANK"))) : -1;
+    int tasks = count_tasks(lookup);
+    if (!placement->count && count)
+        follow_launcher(placement, count, tasks);
+    /* Only the static rendezvous reads the number, so with another it may be anything. */
     bool is_static = launcher && strcmp(find_option(launcher, backend_options, "static"), "static") == 0;
-    if (placement->number == TG_ANY_NODE && placement->count != 1 && (is_static || read_number(number) > 0))
-        placement->number = read_number(number);
-    if ((placement->by_scheduler = !placement->count && tasks > 1))
-        placement->count = tasks;
-    if (placement->number == TG_ANY_NODE && tasks > 1 && tasks == placement->count)
+    if (placement->number == TG_ANY_NODE && placement->count > 1 && is_static)
+        placement->number = number;
+    if (placement->number == TG_ANY_NODE && placement->count > 1 && tasks == placement->count)
         placement->number = read_number(lookup("SLURM_PROCID"));
 
     if (!placement->count && placement->number > 0)

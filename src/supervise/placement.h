@@ -1,4 +1,4 @@
-/* Is this command one node of a run on several machines, and which? Pure: it reads the launcher's options,
+/* Is this command one node of a run on several machines, and which? It reads the launcher's options,
  * and the variables that the caller looks up. */
 #pragma once
 
@@ -7,6 +7,9 @@
 
 /* NULL for a variable that is not set. */
 typedef const char *tg_variable_lookup(const char *name);
+/* The lookup in our own environment, and by that how many tasks srun has started, or 1. */
+const char *tg_placement_variable(const char *name);
+int tg_placement_tasks(void);
 
 /* `placement` comes with what the user's options say: a count of 0 and TG_ANY_NODE where they say nothing. It
  * leaves with a count of 0 for a run on one machine. `command` may be NULL, for the scheduler's word alone.

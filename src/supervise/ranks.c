@@ -4,9 +4,12 @@
 #include "os/clock.h"
 #include "os/ending.h"
 #include "supervise/nodes.h"
+#include "supervise/placement.h"
 
 /* A script that goes on for this long after its ranks have all gone fails for reasons of its own. */
 static const double ranks_lifetime = 30;
+/* Ranks that have not shown themselves this long after the first step are elsewhere. */
+static const double slowest_rank = 60;
 static const double shortest_timeout = 2;
 
 static void watch_for_straggler(tg_live_attempt *attempt) {
@@ -28,11 +31,32 @@ static void watch_for_straggler(tg_live_attempt *attempt) {
                   straggler->rank, 1000 * straggler->seconds, 100 * straggler->share);
 }
 
+/* Only rank 0's supervisor speaks, since srun gathers the output of all. */
+static void tell_of_ranks_elsewhere(tg_live_attempt *attempt) {
+    tg_settings *settings = &attempt->run->history->settings;
+    const tg_ranks *ranks = &attempt->record->ranks;
+    double stepped = attempt->monitor.first_step_time;
+    if (!settings->may_lack_nodes || !stepped || ranks->count >= ranks->world_size ||
+        ranks->count == TG_RANKS_MAX || !tg_ranks_find(ranks, 0))
+        return;
+    int tasks = tg_placement_tasks();
+    bool are_tasks = ranks->count * tasks == ranks->world_size;
+    if (!are_tasks && tg_clock_wall() - stepped < slowest_rank)
+        return;
+    settings->may_lack_nodes = false;
+    tg_run_notice(attempt->run,
+                  "we see %d of this job's %d ranks, and supervise those alone. For all to be one run, which "
+                  "restarts as one, give every trainguard --nodes %s%s",
+                  ranks->count, ranks->world_size, are_tasks ? tg_text_count(tasks).text : "N",
+                  are_tasks ? "" : " and the same --dir");
+}
+
 void tg_ranks_turn(tg_live_attempt *attempt) {
     const tg_roster *roster = &attempt->monitor.pulse.roster;
     if (roster->count > 1)
         watch_for_straggler(attempt);
     tg_roster_list(roster, &attempt->record->ranks);
+    tell_of_ranks_elsewhere(attempt);
 }
 
 /* A wrapper may stand between the launcher and the rank. */

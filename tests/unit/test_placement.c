@@ -12,7 +12,7 @@ static const char *lookup(const char *name) {
     return NULL;
 }
 
-/* "1 of 2", "any of 2", "alone", or the error. */
+/* "1 of 2", "any of 2", "alone", the advice, or the error. */
 static const char *place_as(tg_placement given, const char *environment, const char *line) {
     static char answer[32];
     char **command = NULL;
@@ -22,11 +22,11 @@ static const char *place_as(tg_placement given, const char *environment, const c
     tg_words_free(&command);
     TG_FORMAT(answer, "%s of %d", given.number == TG_ANY_NODE ? "any" : tg_text_count(given.number).text,
               given.count);
-    return !ok ? error.text : given.count ? answer : "alone";
+    return !ok ? error.text : given.count ? answer : given.advice ? given.advice : "alone";
 }
 
 static const char *place(const char *environment, const char *line) {
-    return place_as((tg_placement){.number = TG_ANY_NODE}, environment, line);
+    return place_as((tg_placement){.number = TG_ANY_NODE, .has_folder = true}, environment, line);
 }
 
 static void test_launchers_say_which_node_this_is(void) {
@@ -52,18 +52,28 @@ static void test_one_machine_is_not_taken_for_several(void) {
                "alone");
 }
 
-static void test_sruns_tasks_are_nodes_and_options_come_first(void) {
+static void test_sruns_tasks_are_nodes_only_under_a_launcher_or_when_the_user_says_so(void) {
     const char *task = "SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=2";
-    CHECK_TEXT(place(task, "python train.py"), "2 of 4");
-    CHECK_TEXT(place(task, "torchrun --nnodes 4 --rdzv-backend c10d train.py"), "2 of 4");
+    tg_placement unasked = {.number = TG_ANY_NODE};
+    CHECK_TEXT(place(task, "python train.py"), "alone");
+    CHECK_TEXT(place(task, "torchrun --nproc-per-node 2 train.py"), "alone");
+    CHECK_TEXT(place_as(unasked, task, "torchrun --nnodes 4 --rdzv-backend c10d train.py"), "2 of 4");
+    CHECK_TEXT(place_as((tg_placement){.count = 4, .number = TG_ANY_NODE}, task, "python a.py"), "2 of 4");
     CHECK_TEXT(place_as((tg_placement){.count = 3, .number = 1}, task, "./train.sh"), "1 of 3");
+}
+
+static void test_a_launchers_node_that_cannot_join_the_others_runs_alone(void) {
+    tg_placement unasked = {.number = TG_ANY_NODE};
+    CHECK_CONTAINS(place_as(unasked, "", "torchrun --nnodes 2 --node-rank 1 a.py"), "the same --dir");
+    CHECK_CONTAINS(place("", "torchrun --nnodes 2:4 --node-rank 1 train.py"), "--nnodes one number");
+    CHECK_CONTAINS(place("", "torchrun --nnodes 1000 train.py"), "would have to be 256");
+    CHECK_TEXT(place("", "accelerate launch --machine_rank 1 train.py"), "alone");
 }
 
 static void test_a_place_that_cannot_be_is_refused(void) {
     CHECK_CONTAINS(place("", "torchrun --nnodes 2 --node-rank 2 train.py"), "there is no node 2");
-    CHECK_CONTAINS(place("", "torchrun --nnodes 2:4 train.py"), "we need it fixed");
-    CHECK_CONTAINS(place("", "torchrun --nnodes 1000 train.py"), "256 nodes at most");
-    CHECK_CONTAINS(place("", "accelerate launch --machine_rank 1 train.py"), "Add --nodes N");
+    CHECK_CONTAINS(place_as((tg_placement){.count = 1000}, "", "./train.sh"), "256 nodes at most");
+    CHECK_CONTAINS(place_as((tg_placement){.number = 1}, "", "./train.sh"), "Add --nodes N");
 }
 
 static void check_alike(const char *first, const char *second, bool same, bool same_digest) {
@@ -87,7 +97,8 @@ static void test_commands_that_differ_only_in_their_place_are_one_run(void) {
 int main(void) {
     RUN(test_launchers_say_which_node_this_is);
     RUN(test_one_machine_is_not_taken_for_several);
-    RUN(test_sruns_tasks_are_nodes_and_options_come_first);
+    RUN(test_sruns_tasks_are_nodes_only_under_a_launcher_or_when_the_user_says_so);
+    RUN(test_a_launchers_node_that_cannot_join_the_others_runs_alone);
     RUN(test_a_place_that_cannot_be_is_refused);
     RUN(test_commands_that_differ_only_in_their_place_are_one_run);
     return 0;
