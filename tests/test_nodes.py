@@ -125,6 +125,7 @@ def test_a_killed_node_is_waited_for_and_rejoins_at_no_cost_in_restarts(node):
     twin.ends_with(125)
     assert "is running as node 1" in twin.said
     second.kill()
+    subprocess.run(["flock", "rank-1/lock", "true"], check=True, timeout=180)  # until its job is gone too
     Path("go").touch()
     first.await_words("to come back")
     assert "waiting up to 30 min (--wait-limit) for node 1 (" in first.said
@@ -257,7 +258,7 @@ def test_another_machine_replaces_a_silent_node_only_on_a_witnesses_word(node):
     unsure = node(1, host="cedar")
     unsure.ends_with(125)
     assert "may still be writing checkpoints" in unsure.said
-    all_end_with(0, node(1, host="cedar", SLURM_JOB_ID="8"), first)
+    all_end_with(0, node(1, host="cedar", SLURM_JOB_ID="7", SLURM_RESTART_COUNT="1"), first)
     report = status("run")
     assert [each["host"] for each in report["nodes"]] == ["alder", "cedar"]
     assert report["attempts"][0]["host"] == "birch"

@@ -12,7 +12,7 @@
 #include "os/process.h"
 
 /* How long a post must lie still. Where its holder is known to be gone this only guards against two machines
- * of one name. */
+ * of one name. Another Slurm job may well be running beside the holder's. */
 static const double still_if_gone = 2, still_otherwise = 20, oldest_living_post = 60;
 
 /* In the order in which a node without a number tries them. */
@@ -83,14 +83,16 @@ static bool is_vacant(seat_view *view, const tg_run_folder *folder, bool take_ov
     if (!holder->life || has_left(view))
         return true;
     bool is_here = kind_of(view) == SEAT_OURS;
-    bool is_gone = is_here || (view->allocation[0] && holder->allocation[0] &&
-                               strcmp(view->allocation, holder->allocation) != 0);
+    bool is_later =
+        view->allocation[0] && holder->allocation[0] && strcmp(view->allocation, holder->allocation) != 0;
+    bool is_requeued =
+        is_later && strtoll(view->allocation, NULL, 10) == strtoll(holder->allocation, NULL, 10);
+    bool is_gone = is_here || is_requeued, may_take = is_gone || is_later || take_over;
     if ((is_here && folder->lock == TG_NO_FILE &&
          tg_process_is_alive((tg_process){holder->pid, holder->pid_start})) ||
-        !lies_still(view, folder->path, folder->node,
-                    is_gone || !take_over ? still_if_gone : still_otherwise))
+        !lies_still(view, folder->path, folder->node, is_gone || !may_take ? still_if_gone : still_otherwise))
         return is_busy(view, folder->node, shown, error);
-    return is_gone || take_over ||
+    return may_take ||
            tg_fail(
                error, TG_ERROR_BUSY,
                "node %d in %s is %s's. That has gone silent, but its job may still be writing checkpoints. "
