@@ -316,6 +316,13 @@ def test_a_requeued_job_whose_command_has_changed_does_not_start_from_zero(slurm
     assert f"trainguard resume .trainguard/{folders()[0]}" in done.stderr
 
 
+def test_a_job_that_requeued_itself_may_change_its_command(slurm):
+    slurm.warn("--", *handles("SIGUSR1", then="subprocess.call(['scontrol', 'requeue', '4210'])"))
+    slurm.allocate(1)
+    done = run("--", "echo", "--resume", "epoch-7.pt")
+    assert (done.returncode, done.stdout, len(folders())) == (0, "--resume epoch-7.pt\n", 2)
+
+
 def test_resume_keeps_the_gpus_that_slurm_has_given_it(slurm):
     run("--", "sh", "-c", "echo $CUDA_VISIBLE_DEVICES; exit 1", env={"CUDA_VISIBLE_DEVICES": "3"})
     assert trainguard("resume", env={"CUDA_VISIBLE_DEVICES": "5"}).stdout == "5\n"

@@ -45,13 +45,18 @@ static bool exists(const char *folder, const char *name) {
     return tg_path_join(path, folder, name, NULL) && tg_file_describe(path, &info, NULL);
 }
 
+/* A script that sees to its own requeue may well change its command, to name its newest checkpoint. */
+static bool was_requeued_by_us(const tg_slurm *slurm) {
+    return slurm->requeue_count && slurm->requeues[slurm->requeue_count - 1].ours;
+}
+
 static bool note_unclaimed(void *context, const char *name) {
     static tg_history history;
     search *self = context;
     char path[TG_PATH_MAX];
     if (read_start(self, name) == self->start && tg_path_join(path, TG_RUN_FOLDER_PARENT, name, NULL) &&
         !exists(path, self->mark) && tg_run_folder_read(path, &history, NULL) &&
-        history.state == TG_RUN_INTERRUPTED)
+        history.state == TG_RUN_INTERRUPTED && was_requeued_by_us(&history.slurm))
         TG_FORMAT(self->unclaimed, "%s", path);
     tg_history_free(&history);
     memset(&history, 0, sizeof history);
