@@ -37,18 +37,13 @@ def start():
 
 
 # The rest fork, trace, preload or build, or need a framework that requirements/wine.txt leaves out.
-ON_WINDOWS = {"explain", "explain_run", "hang", "journal", "layer", "resume", "run", "run_checkpoints"}
-ON_WINDOWS |= {"remedies"}
-ON_WINDOWS |= {"loop", "standby"}
-ON_WINDOWS |= {"c_api", "hunt"}
-ON_WINDOWS |= {"doctor", "doctor_install"}
-ON_WINDOWS |= {"gpu_waits", "reproducer"}
-ON_WINDOWS |= {"fence"}
-ON_WINDOWS |= {"snapshots", "snapshot_torch"}
-ON_WINDOWS |= {"cases"}
-ON_WINDOWS |= {"stop", "runs", "events", "settings"}
-ON_WINDOWS |= {"report"}
-ON_WINDOWS |= {"ranks"}
+# fmt: off
+ON_WINDOWS = {
+    "c_api", "cases", "doctor", "doctor_install", "events", "explain", "explain_run", "fence", "gpu_waits",
+    "hang", "hunt", "journal", "layer", "loop", "ranks", "remedies", "report", "reproducer", "resume",
+    "run", "run_checkpoints", "runs", "settings", "snapshot_torch", "snapshots", "standby", "stop",
+}
+# fmt: on
 if not UNDER_WINE:  # these start the program too often for it
     ON_WINDOWS |= {"salvage", "verify", "verify_folders", "doctor_fake_gpu"}
 if os.name == "nt":
