@@ -127,6 +127,9 @@ bool tg_dump_is_pending(tg_live_attempt *attempt);
 bool tg_dump_take_hang(tg_live_attempt *attempt, const int64_t *pids, int count);
 
 void tg_monitor_turn(tg_live_attempt *attempt, double now);
+enum { TG_STACKS_DEADLINE = 20 /* seconds */ };
+void tg_monitor_start_stacks(tg_live_attempt *attempt, bool before_kill);
+void tg_monitor_collect_stacks(tg_live_attempt *attempt, bool wait);
 /* Finds out at once which processes have gone. */
 void tg_monitor_reap(tg_live_attempt *attempt);
 /* Waits for its tasks. */

@@ -10,10 +10,9 @@
 #include "supervise/allocation.h"
 #include "supervise/nodes.h"
 #include "supervise/ranks.h"
-#include "watch/collectives.h"
 #include "watch/files.h"
 
-static const double stacks_deadline = 20, slowest_attach = 10;
+static const double slowest_attach = 10;
 /* Once a rank has failed, surveys come this often, and this many must find the others stranded. */
 static const double stranded_seconds = 1;
 enum { STRANDED_SURVEYS = 3 };
@@ -170,81 +169,6 @@ static void take_survey(tg_live_attempt *attempt) {
                         (tg_input){.kind = finding.interactive ? TG_INPUT_PROMPT : TG_INPUT_ACTIVITY});
 }
 
-static int by_rank(const void *one, const void *other) {
-    return ((const tg_rank_sight *)one)->rank - ((const tg_rank_sight *)other)->rank;
-}
-
-/* `rank` is NULL for a process that is none. */
-static void add_to_order(tg_live_attempt *attempt, int64_t pid, const tg_rank_sight *rank) {
-    tg_stacks_order *order = &attempt->monitor.stacks.order;
-    for (int i = 0; i < order->count; i++)
-        if (order->processes[i].pid == pid)
-            return;
-    if (order->count == TG_STACKS_PROCESSES)
-        return;
-    tg_progress progress;
-    if (!tg_pulse_find(&attempt->channel, pid, &progress))
-        progress = (tg_progress){0};
-    TG_FORMAT(order->labels[order->count], "%s",
-              rank                                     ? "rank"
-              : tg_pulse_is_trainer(&progress)         ? "trainer"
-              : progress.role == TG_ROLE_LOADER_WORKER ? "loader worker"
-                                                       : "process");
-    order->processes[order->count] = (tg_stacks_process){.pid = pid,
-                                                         .label = order->labels[order->count],
-                                                         .python = progress.python,
-                                                         .is_rank = rank != NULL,
-                                                         .rank = rank ? rank->rank : 0};
-    order->count++;
-}
-
-static void take_stacks(void *context) {
-    tg_live_attempt *attempt = context;
-    tg_stacks_order *order = &attempt->monitor.stacks.order;
-    tg_rank_sight *ranks = attempt->monitor.stacks.sights;
-    int64_t pids[TG_STACKS_PROCESSES];
-    int count = tg_tree_list(attempt->tree, pids, TG_STACKS_PROCESSES),
-        rank_count = attempt->monitor.stacks.sight_count;
-    tg_collectives_look(&attempt->channel, ranks, rank_count);
-    qsort(ranks, (size_t)rank_count, sizeof *ranks, by_rank);
-    order->count = 0;
-    for (int i = 0; i < rank_count; i++)
-        add_to_order(attempt, ranks[i].pid, &ranks[i]);
-    for (int i = 0; i < count; i++)
-        add_to_order(attempt, pids[i], NULL);
-    tg_stacks_capture(order->processes, (size_t)order->count, order->capture, NULL);
-    tg_helper_call(TG_HELPER_STACKS, order, &attempt->monitor.stacks.summary, stacks_deadline,
-                   &attempt->run->mailbox.stops, NULL);
-    tg_file_remove(order->capture, NULL);
-    attempt->monitor.stacks.dumped =
-        attempt->monitor.stacks.before_kill && tg_dump_take_hang(attempt, pids, count);
-}
-
-static void start_stacks(tg_live_attempt *attempt, bool before_kill) {
-    tg_monitor *monitor = &attempt->monitor;
-    const char *folder = attempt->run->folder->own;
-    int number = attempt->record->number;
-    monitor->stacks.before_kill = before_kill;
-    monitor->stacks.silence = monitor->silences;
-    monitor->stacks.sight_count = tg_ranks_to_look_at(attempt, monitor->stacks.sights);
-    tg_run_folder_attempt_path(monitor->stacks.order.capture, folder, number, "stacks.raw", NULL);
-    tg_run_folder_attempt_path(monitor->stacks.order.path, folder, number, "stacks.txt", NULL);
-    tg_task_start(&monitor->stacks.task, &attempt->run->mailbox, take_stacks, attempt);
-}
-
-static void collect_stacks(tg_live_attempt *attempt, bool wait) {
-    tg_monitor *monitor = &attempt->monitor;
-    if (!tg_task_collect(&monitor->stacks.task, wait))
-        return;
-    /* Ranks that time out go on to end their scripts, which counts as progress. */
-    bool timed_out = attempt->ranks.timed_out_after > 0,
-         is_current = monitor->stacks.silence == monitor->silences;
-    if (is_current || timed_out)
-        tg_ranks_take_sights(attempt, monitor->stacks.sights, monitor->stacks.sight_count);
-    if (is_current && !timed_out && !monitor->stacks.before_kill)
-        tg_ranks_tell(attempt);
-}
-
 /* NULL when a kill is allowed. */
 static const char *why_only_warn(const tg_live_attempt *attempt) {
     const tg_run *run = attempt->run;
@@ -320,7 +244,7 @@ static void judge_silence(tg_live_attempt *attempt, double now) {
     tg_monitor *monitor = &attempt->monitor;
     tg_hang *hang = &attempt->run->hang;
     tg_hang_verdict verdict = tg_hang_tick(hang, now);
-    collect_stacks(attempt, false);
+    tg_monitor_collect_stacks(attempt, false);
     if (tg_task_collect(&monitor->survey.task, false)) {
         take_survey(attempt);
         if (verdict == TG_HANG_OVERDUE)
@@ -341,18 +265,18 @@ static void judge_silence(tg_live_attempt *attempt, double now) {
 
     bool doomed = verdict == TG_HANG_OVERDUE && (attempt->run->nodes || !why_only_warn(attempt));
     bool stacks_are_final = monitor->stacks.before_kill && monitor->stacks.silence == monitor->silences;
-    bool wedged = hang->silence - hang->surveyed > tg_hang_limit(hang) + stacks_deadline;
+    bool wedged = hang->silence - hang->surveyed > tg_hang_limit(hang) + TG_STACKS_DEADLINE;
     if (doomed && ((stacks_are_final && idle) || wedged) && may_end_hang(attempt)) {
         end_hang(attempt);
     } else if (idle && monitor->stacks.wanted) {
         monitor->stacks.wanted = false;
-        start_stacks(attempt, false);
+        tg_monitor_start_stacks(attempt, false);
     } else if (idle && monitor->warn_silence == monitor->silences) {
         monitor->warn_silence = 0;
-        start_stacks(attempt, false);
+        tg_monitor_start_stacks(attempt, false);
         warn(attempt);
     } else if (idle && doomed && !stacks_are_final) {
-        start_stacks(attempt, true);
+        tg_monitor_start_stacks(attempt, true);
     } else if (idle && (tg_hang_wants_survey(hang) || (hang->silence - hang->surveyed >= stranded_seconds &&
                                                        tg_roster_has_failure(&monitor->pulse.roster)))) {
         start_survey(attempt);
@@ -375,7 +299,7 @@ void tg_monitor_turn(tg_live_attempt *attempt, double now) {
 void tg_monitor_finish(tg_live_attempt *attempt) {
     tg_monitor *monitor = &attempt->monitor;
     tg_task_collect(&monitor->survey.task, true);
-    collect_stacks(attempt, true);
+    tg_monitor_collect_stacks(attempt, true);
     free(monitor->survey.state);
     read_pulse(attempt, false);
     memcpy(attempt->record->silences, attempt->run->hang.longest_silence, sizeof attempt->record->silences);
