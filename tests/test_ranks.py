@@ -48,7 +48,7 @@ def states(attempt):
 
 
 def blamed(attempt):
-    assert attempt["verdict"]["rank"] == attempt["rank"]
+    assert attempt["verdict"].get("rank") == attempt["rank"]
     return attempt["ended"], attempt["rank"]
 
 

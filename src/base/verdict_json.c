@@ -18,7 +18,7 @@ json_t *tg_verdict_to_json(const tg_verdict *verdict) {
                                         "experiment", verdict->alternatives[i].experiment));
     for (int i = 0; i < verdict->next_step_count; i++)
         json_array_append_new(steps, json_string(verdict->next_steps[i]));
-    return json_pack("{ss ss so? so so so}", "cause", tg_cause_name(verdict->cause), "confidence",
+    return json_pack("{ss ss so* so so so}", "cause", tg_cause_name(verdict->cause), "confidence",
                      tg_confidence_name(verdict->confidence), "rank",
                      verdict->has_rank ? json_integer(verdict->rank) : NULL, "evidence", evidence,
                      "alternatives", alternatives, "next_steps", steps);
