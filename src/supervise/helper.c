@@ -13,6 +13,7 @@
 #include "os/dump.h"
 #include "os/file.h"
 #include "os/startup.h"
+#include "os/stress.h"
 #include "os/turn.h"
 
 static void tend(void *request, void *answer) {
@@ -95,11 +96,13 @@ typedef struct {
     const atomic_int *stops;
     int stops_to_abandon;
     bool exited, drained, abandoned;
+    bool *stopped; /* by a signal that asks it to */
 } call;
 
 static void on_helper_exit(uv_process_t *process, int64_t code, int signal) {
-    (void)code, (void)signal;
-    ((call *)process->loop->data)->exited = true;
+    call *self = process->loop->data;
+    self->exited = true;
+    *self->stopped = signal && tg_stress_ending(code, signal).kind == TG_EXIT_STOPPED;
 }
 
 static void offer_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer) {
@@ -125,13 +128,14 @@ static void on_timer(uv_timer_t *timer) {
     self->abandoned = true;
 }
 
-bool tg_helper_call(tg_helper helper, const void *request, void *answer, double seconds,
-                    const atomic_int *stops, tg_error *error) {
+static bool call_once(tg_helper helper, const void *request, void *answer, double seconds,
+                      const atomic_int *stops, bool *stopped, tg_error *error) {
     call self = {.answer = memset(answer, 0, helpers[helper].answer_size),
                  .size = helpers[helper].answer_size,
                  .deadline = tg_clock_now() + seconds,
                  .stops = stops,
                  .stops_to_abandon = *stops + 2};
+    self.stopped = stopped;
     uv_loop_t loop = {0};
     int failure = uv_loop_init(&loop);
     if (failure)
@@ -167,4 +171,12 @@ bool tg_helper_call(tg_helper helper, const void *request, void *answer, double 
     return failure
                ? tg_fail(error, TG_ERROR_OTHER, "cannot start a helper: %s", uv_strerror(failure))
                : tg_fail(error, TG_ERROR_OTHER, "its helper %s", self.abandoned ? "took too long" : "died");
+}
+
+/* A scheduler's signal to the whole group kills a helper that has not yet blocked it, nor begun its work. */
+bool tg_helper_call(tg_helper helper, const void *request, void *answer, double seconds,
+                    const atomic_int *stops, tg_error *error) {
+    bool stopped = false;
+    return call_once(helper, request, answer, seconds, stops, &stopped, error) ||
+           (stopped && call_once(helper, request, answer, seconds, stops, &stopped, error));
 }

@@ -58,20 +58,11 @@ static bool make_buffer(tg_snapshots *self, tg_error *error) {
     return tg_snapshot_make_buffer(&self->chore.memory, (size_t)size, error);
 }
 
-/* A scheduler's signal to the whole group kills a helper that is only just starting, so it gets a second try.
- */
 static void call_helper(tg_helper helper, const tg_snapshot_order *order, tg_snapshot_result *result,
                         double deadline, const atomic_int *stops) {
     tg_error error;
-    double until = tg_clock_now() + deadline;
-    int abandoned_at = *stops + 2;
-    for (int tries = 0; tries < 2; tries++) {
-        if (tg_helper_call(helper, order, result, deadline, stops, &error))
-            return;
-        if (tg_clock_now() >= until || *stops >= abandoned_at)
-            break;
-    }
-    result->error = error;
+    if (!tg_helper_call(helper, order, result, deadline, stops, &error))
+        result->error = error;
 }
 
 static void do_chore(void *context) {
