@@ -71,13 +71,14 @@ def compare_slowdown(seconds: float, rounds: int, mebibytes: int) -> None:
     for _ in range(rounds):
         for name in order.sample(list(prefixes), len(prefixes)):
             results[name].append(json.loads(run(*prefixes[name], *job)[0]))
-    bare = median(step for step, _, _ in results["bare"])
+    bare, bare_late = (median(each[at] for each in results["bare"]) for at in (0, 1))
     rows = [
         [
             name,
-            f"{median(step for step, _, _ in runs) / bare - 1:+.2%}",
-            f"{mean(taken for _, taken, _ in runs):.1f}",
-            f"{mean(share for _, _, share in runs):.2%}",
+            f"{median(each[0] for each in runs) / bare - 1:+.2%}",
+            f"{median(each[1] for each in runs) / bare_late - 1:+.2%}",
+            f"{mean(each[2] for each in runs):.1f}",
+            f"{mean(each[3] for each in runs):.2%}",
         ]
         for name, runs in results.items()
         if name != "bare"
@@ -85,7 +86,7 @@ def compare_slowdown(seconds: float, rounds: int, mebibytes: int) -> None:
     print_table(
         f"Slowdown of {seconds:g} s in steps of {bare * 1e3:.1f} ms, with {mebibytes} MiB of state "
         "(target: at most 1%)",
-        ["", "slowdown", "snapshots", "of the time spent taking them"],
+        ["", "slowdown", "in the second half", "snapshots", "of the time spent taking them"],
         rows,
     )
 
@@ -119,7 +120,7 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", metavar="MEBIBYTESxTENSORS")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--rounds", type=int, help="3 for the waits, and 1 for the rest")
-    parser.add_argument("--seconds", type=float, default=15, help="of each run, for the slowdown")
+    parser.add_argument("--seconds", type=float, default=60, help="of each run, for the slowdown")
     parser.add_argument("--mebibytes", type=int, default=100, help="of state, for the slowdown")
     options = parser.parse_args()
     os.environ["TRAINGUARD_NO_CHECKS"] = "1"
