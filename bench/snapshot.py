@@ -28,7 +28,7 @@ def run(*command: str, quiet: bool = True) -> list[str]:
 
 
 def compare_waits(device: str, cases: list[str], peers: list[str], rounds: int) -> None:
-    job = [sys.executable, str(JOBS / "snapshot_waits.py"), device, str(rounds), json.dumps(peers), *cases]
+    job = [sys.executable, str(JOBS / "snapshot_waits.py"), device, str(rounds), json.dumps(peers)]
     supervised = [
         PROGRAM,
         "run",
@@ -40,7 +40,8 @@ def compare_waits(device: str, cases: list[str], peers: list[str], rounds: int) 
         "off",
         "--",
     ]
-    results = [json.loads(line) for line in run(*supervised, *job)]
+    # DLRover can be set up only once in a process.
+    results = [json.loads(run(*supervised, *job, case)[0]) for case in cases]
     rows = [[name, *(f"{1e3 * each[name]:,.1f} ms" for each in results)] for name in results[0]]
 
     def add_ratio(title: str, others: list[str], inverse: bool) -> None:

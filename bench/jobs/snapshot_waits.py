@@ -1,4 +1,4 @@
-"""Time each way to keep a model and its Adam state. Arguments: DEVICE ROUNDS PEERS_IN_JSON CASE...
+"""Time each way to keep a model and its Adam state. Arguments: DEVICE ROUNDS PEERS_IN_JSON CASE
 
 On the CPU the wait is the call's length. On a GPU it is how much longer the call makes the next step, since a
 copy may go on behind that step. Each way's work in the background ends before the next round, untimed.
@@ -125,6 +125,4 @@ def measure(ways, mebibytes, tensors):
 
 
 if __name__ == "__main__":
-    chosen = choose_ways()
-    for case in sys.argv[4:]:
-        measure(chosen, *map(int, case.split("x")))
+    measure(choose_ways(), *map(int, sys.argv[4].split("x")))
