@@ -1,5 +1,16 @@
 #include "base/plan.h"
 
+#include <string.h>
+
+#include "base/text.h"
+
+void tg_plan_add_doubt(tg_plan *plan, const char *doubt) {
+    size_t length = strlen(plan->doubt);
+    tg_text rest = tg_text_over(plan->doubt + length, sizeof plan->doubt - length);
+    tg_text_add(&rest, "%s", length ? "; " : "");
+    tg_text_add_clean(&rest, doubt, strlen(doubt));
+}
+
 bool tg_resume_point_is_before(const tg_resume_point *point, int32_t attempt, int64_t step, double time) {
     if (point->attempt != attempt)
         return point->attempt < attempt;

@@ -50,7 +50,12 @@ typedef struct {
     double patience;      /* multiplies the hang limits */
     tg_offer remedy;      /* to put in force first, unless its name is empty */
     char reason[600];     /* why the run stops, and what the user can do about it */
+    char doubt[300];      /* why the next attempt may train otherwise than the earlier ones; or empty */
 } tg_plan;
+
+/* Says why the next attempt may rightly train otherwise, as a clause: "train.py was edited". Its resume is
+ * then approximate at best, and is not stopped for steps that differ. */
+void tg_plan_add_doubt(tg_plan *plan, const char *doubt);
 
 /* Whether it was made before a save of that attempt, step and time. */
 bool tg_resume_point_is_before(const tg_resume_point *point, int32_t attempt, int64_t step, double time);

@@ -26,8 +26,9 @@ void tg_inbox_start(tg_live_attempt *attempt) {
 
 static void settle_resume(tg_live_attempt *attempt, tg_resume resume, const char *detail) {
     attempt->inbox.awaits_resume = false;
-    attempt->record->resume = resume;
-    TG_FORMAT(attempt->record->resume_detail, "%s", detail);
+    bool doubted = attempt->plan->doubt[0] && resume != TG_RESUME_FAILED && resume != TG_RESUME_UNCONFIRMED;
+    attempt->record->resume = doubted ? TG_RESUME_APPROXIMATE : resume;
+    TG_FORMAT(attempt->record->resume_detail, "%s", doubted ? attempt->plan->doubt : detail);
     if (resume == TG_RESUME_FAILED)
         tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_RESUME_FAILED});
     tg_run_record(attempt->run, TG_RECORD_RESUME);
