@@ -17,6 +17,7 @@
 #define TG_CHANNEL_VARIABLE "TRAINGUARD_CHANNEL"
 
 enum { TG_CHANNEL_VERSION = 1, TG_CHANNEL_SLOTS = 1024, TG_CHANNEL_EVENTS = 64, TG_CHANNEL_LOSSES = 128 };
+enum { TG_CHANNEL_COMMANDS = 16384 };
 
 typedef enum { TG_ROLE_PROCESS, TG_ROLE_LOADER_WORKER } tg_role;
 
@@ -113,6 +114,10 @@ typedef struct {
         _Atomic int64_t owner; /* the process whose offer stands, if above 0 */
         tg_offer offer;
     } offers[TG_OFFERS_MAX];
+    struct {
+        _Atomic uint64_t key; /* a hash of the command line; 0 while the place is free */
+        _Atomic uint32_t starts;
+    } commands[TG_CHANNEL_COMMANDS];
     tg_snapshot_board snapshots;
     _Atomic uint32_t losses_sent;
     _Atomic uint64_t losses[TG_CHANNEL_LOSSES]; /* 0, or the bits of a float below a bit that is set */
@@ -146,6 +151,8 @@ int tg_channel_take_losses(const tg_channel *channel, float losses[TG_CHANNEL_LO
 bool tg_channel_open(tg_channel *channel, const char *name, tg_error *error);
 /* A slot for this process, filled from `initial`; NULL when all are taken. */
 tg_progress *tg_channel_claim_slot(tg_channel *channel, const tg_progress *initial);
+/* Counts a start of the command line with this hash, and returns the count; 0 if the table is full. */
+uint32_t tg_channel_count_start(tg_channel *channel, uint64_t command);
 void tg_channel_offer(tg_channel *channel, int64_t pid, const char *name, const char *argument);
 /* An empty event to fill in and send; NULL when the supervisor has stopped taking them. Both are safe in a
  * signal handler. With `wait`, sending returns once the supervisor has acted on it, or after some seconds. */

@@ -8,53 +8,17 @@ that it has finished.
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import itertools
-import json
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from trainguard import _library, _saves
+from trainguard import _library
+from trainguard._recall import claims, digest, folder, read, take, write
 
-VERSION = 1
 # Times, dates, addresses and generated ids, which differ between attempts of one script.
 _GENERATED = re.compile(r"[0-9a-f]{8,}|\d[\d_:.T-]{4,}\d")
-
-
-def folder() -> Path:
-    return Path(_library.run_folder(), "adapters")
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(_library.encode(text)).hexdigest()[:16]
-
-
-def write(path: Path, fields: Mapping[str, Any]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with _saves.untracked():
-        _saves.write_bytes(path, json.dumps({"version": VERSION, **fields}, indent=1).encode())
-
-
-def read(path: Path) -> dict[str, Any]:
-    fields: dict[str, Any] = json.loads(path.read_bytes())
-    if fields.pop("version") != VERSION:
-        raise ValueError(f"{path} is from a newer trainguard")
-    return fields
-
-
-def _claims(rank: int) -> Path:
-    return folder() / "claims" / f"attempt-{_library.attempt()}-rank-{rank}"
-
-
-def take(name: str, rank: int) -> bool:
-    """True for the first to ask in this attempt. It is on disk because a job may be several programs."""
-    try:
-        (_claims(rank) / name).mkdir(parents=True)
-    except FileExistsError:
-        return False
-    return True
 
 
 @dataclasses.dataclass
@@ -97,7 +61,7 @@ class Call:
         return folder() / f"call-{self.number}"
 
     def is_claimed(self, rank: int) -> bool:
-        return (_claims(rank) / self.folder.name).exists()
+        return (claims(rank) / self.folder.name).exists()
 
     def label(self, final: bool) -> str:
         return f"{self.framework}:{self.number}" + (":finished" if final else "")
@@ -113,7 +77,7 @@ def recorded() -> list[Call]:
 
 def next_in_order(rank: int) -> Call | None:
     """The call that earlier attempts made at the point that this one has reached."""
-    position = len(list(_claims(rank).glob("call-*")))
+    position = len(list(claims(rank).glob("call-*")))
     earlier = _earlier()
     return earlier[position] if position < len(earlier) else None
 
@@ -152,15 +116,3 @@ def add(framework: str, description: Description, rank: int) -> Call:
     take(call.folder.name, rank)
     call.write()
     return call
-
-
-def same_choice(question: str, rank: int, choose: Callable[[], int]) -> int:
-    """The answer that an earlier attempt chose when it had asked this question as many times as we have."""
-    names = (f"choice-{digest(question)}-{count}" for count in itertools.count(1))
-    path = folder() / f"{next(name for name in names if take(name, rank))}.json"
-    if path.exists():
-        return int(read(path)["answer"])
-    answer = choose()
-    if rank == 0:
-        write(path, {"answer": answer})
-    return answer

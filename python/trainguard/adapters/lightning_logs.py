@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from trainguard import _library, _together
-from trainguard.adapters import _calls, _state, _training
+from trainguard import _library, _recall
+from trainguard.adapters import _state, _training
 from trainguard.adapters._state import State
 from trainguard.adapters._training import Method
 
@@ -19,12 +19,8 @@ _inherited: weakref.WeakSet[Any] = weakref.WeakSet()  # writers whose file is an
 
 def _same_version(original: Method, logger: Any) -> Any:
     with _library.guarded("keep the logger's folder"):
-        # Before the ranks have joined, it matters only which is the first.
-        rank = max(
-            _together.rank(), *(int(os.environ.get(name, "0")) for name in ("LOCAL_RANK", "NODE_RANK"))
-        )
         question = f"{type(logger).__name__} {os.path.abspath(logger.root_dir)}"
-        return _calls.same_choice(question, rank, lambda: original(logger))
+        return _recall.same(question, lambda: original(logger), shared=True)
     return original(logger)
 
 

@@ -1,0 +1,82 @@
+"""What one attempt has chosen, for the later ones to choose again. It is kept in RUN/adapters."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import json
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from trainguard import _library, _process, _saves, _together
+
+VERSION = 1
+_Answer = TypeVar("_Answer")
+
+
+def command() -> list[str]:
+    """This process's script or module and its arguments, the same on all ranks."""
+    return _process.command
+
+
+def process() -> str:
+    """A name that this process has in every attempt, and that its ranks and workers share."""
+    return _process.name
+
+
+def folder() -> Path:
+    return Path(_library.run_folder(), "adapters")
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(_library.encode(text)).hexdigest()[:16]
+
+
+def write(path: Path, fields: Mapping[str, Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _saves.untracked():
+        _saves.write_bytes(path, json.dumps({"version": VERSION, **fields}, indent=1).encode())
+
+
+def read(path: Path) -> dict[str, Any]:
+    fields: dict[str, Any] = json.loads(path.read_bytes())
+    if fields.pop("version") != VERSION:
+        raise ValueError(f"{path} is from a newer trainguard")
+    return fields
+
+
+def claims(rank: int) -> Path:
+    return folder() / "claims" / f"attempt-{_library.attempt()}-rank-{rank}"
+
+
+def take(name: str, rank: int) -> bool:
+    """True for the first to ask in this attempt. It is on disk because a job may be several programs."""
+    try:
+        (claims(rank) / name).mkdir(parents=True)
+    except FileExistsError:
+        return False
+    return True
+
+
+def _next_choice(question: str, rank: int) -> Path:
+    names = (f"choice-{digest(question)}-{count}" for count in itertools.count(1))
+    return folder() / f"{next(name for name in names if take(name, rank))}.json"
+
+
+def same(question: str, choose: Callable[[], _Answer], shared: bool = False) -> _Answer:
+    """The answer, a JSON value, that this process got in an earlier attempt when it had asked this question
+    as many times. Each rank has its own answers, unless they are `shared`: then rank 0's are kept for all."""
+    # Before the ranks have joined, only their variables tell them apart.
+    rank = max(_together.rank(), *(int(os.environ.get(name) or 0) for name in ("LOCAL_RANK", "NODE_RANK")))
+    path = _next_choice(f"{process()} {0 if shared else rank} {question}", rank)
+    # Version 0.1 kept the answers of all processes in one series.
+    for kept in (path, _next_choice(question, rank)) if shared else (path,):
+        if kept.exists():
+            answer: _Answer = read(kept)["answer"]
+            return answer
+    answer = choose()
+    if rank == 0 or not shared:
+        write(path, {"answer": answer})
+    return answer
