@@ -71,3 +71,15 @@ def _own_machine_history(tmp_path_factory, monkeypatch):
     for name in [name for name in os.environ if name.startswith("SLURM")]:
         monkeypatch.delenv(name)  # or a test's signal could requeue the job that runs the tests
     monkeypatch.setenv("TRAINGUARD_NO_CHECKS", "1")  # what they find depends on the machine
+
+
+@pytest.fixture(autouse=True)
+def _trackers_stay_offline(tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.getbasetemp() / "wandb"
+    for name in [name for name in os.environ if name.startswith(("WANDB_", "MLFLOW_"))]:
+        monkeypatch.delenv(name)
+    for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
+        monkeypatch.setenv(name, str(home))
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
