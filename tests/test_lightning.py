@@ -83,5 +83,5 @@ def test_on_a_gpu_with_mixed_precision_the_weights_are_the_same(tmp_path_factory
     folder = undisturbed(tmp_path_factory.mktemp("undisturbed"), command)
     output = supervised(command, "--snapshot-every", "1", FAULTS="kill@15")
     assert first_steps(".")[1] in (13, 15)  # a snapshot may still be on its way from the GPU
-    assert "GPU kernels" in output
+    assert "GPU kernels" not in output  # the job asks for deterministic ones
     assert results() == results(folder)

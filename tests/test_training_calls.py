@@ -12,15 +12,15 @@ from support import ROOT, python, trainguard
 SCRIPT = """
 import json, os, sys
 from trainguard import _library
-from trainguard.adapters import _calls
+from trainguard._resume import calls
 
 attempts = json.loads(sys.argv[1])
 known = []
 for values, finishes in attempts[_library.attempt() - 1]:
-    description = _calls.Description.of(values)
-    call = _calls.recognise("Test", description, 0, lambda call: False)
+    description = calls.Description.of(values)
+    call = calls.recognise("Test", description, 0, lambda call: False)
     known.append(call and call.number)
-    call = call or _calls.add("Test", description, 0)
+    call = call or calls.add("Test", description, 0)
     call.finished = finishes
     call.write()
 if _library.attempt() < len(attempts):
@@ -93,14 +93,15 @@ def test_a_choice_a_sidecar_and_a_final_state_of_version_1_are_read():
     pytest.importorskip("torch")
     script = """
         import json, pathlib, random, sys, numpy, torch
-        from trainguard.adapters import _calls, _state
+        from trainguard import _recall
+        from trainguard._resume import states
 
         fixture = pathlib.Path(sys.argv[1])
-        sidecar, final = _state.load(fixture / "sidecar"), _state.load(fixture / "final.pt")
-        _state.set_random(final["random"])
+        sidecar, final = states.load(fixture / "sidecar"), states.load(fixture / "final.pt")
+        states.set_random(final["random"])
         numbers = [random.random(), numpy.random.rand(), torch.rand(1).item()]
         steps = [sidecar["global_step"], sidecar["threads"], final["step"]]
-        print(json.dumps([_calls.read(fixture / "choice.json")["answer"], steps, numbers]))
+        print(json.dumps([_recall.read(fixture / "choice.json")["answer"], steps, numbers]))
     """
     done = trainguard("run", "--", *python(script), ROOT / "tests" / "fixtures" / "adapters-v1")
     assert done.returncode == 0, done.stderr

@@ -13,9 +13,8 @@ from typing import Any
 import torch
 
 from trainguard import _randomness
-from trainguard.adapters import _state
-
-State = dict[str, Any]
+from trainguard._resume import states
+from trainguard._resume.states import State
 
 _IN_PLACE = "state of"  # the key that tells an object's state from a value
 _MEASURED = "measured as"  # and a small tensor that is kept by value, and may rightly hold NaNs
@@ -117,13 +116,13 @@ class Kept:
         if id(value) in self.held:
             return {_IN_PLACE: type(value).__name__, **self.read(value)}
         if type(value) is torch.Tensor and not (value.is_leaf and value.requires_grad):
-            return {_MEASURED: _state.as_bits(value)}
+            return {_MEASURED: states.as_bits(value)}
         return value
 
     def set_one(self, current: Any, saved: Any) -> Any:
         """Returns what the script should now hold."""
         if type(saved) is dict and _MEASURED in saved:
-            return _state.from_bits(saved[_MEASURED])
+            return states.from_bits(saved[_MEASURED])
         if type(saved) is not dict or _IN_PLACE not in saved:
             return saved
         if saved[_IN_PLACE] != type(current).__name__:
@@ -133,7 +132,7 @@ class Kept:
 
     def read(self, value: Any) -> State:
         if isinstance(value, torch.nn.Module):
-            gradients, modes = _state.get_gradients(value), _state.get_modes(value)
+            gradients, modes = states.get_gradients(value), states.get_modes(value)
             return {"state_dict": value.state_dict(), "gradients": gradients, "modes": modes}
         if has_state_dict(value):
             return {"state_dict": value.state_dict()}
@@ -159,8 +158,8 @@ class Kept:
             value.load_state_dict(saved["state_dict"] if is_large else copy.deepcopy(saved["state_dict"]))
             if "modes" in saved:
                 value.zero_grad()
-                _state.set_gradients(value, copy.deepcopy(saved["gradients"]))
-                _state.set_modes(value, saved["modes"])
+                states.set_gradients(value, copy.deepcopy(saved["gradients"]))
+                states.set_modes(value, saved["modes"])
         elif isinstance(value, torch.Tensor):
             value.detach().copy_(saved["value"])
             value.grad = copy.deepcopy(saved["gradient"])
@@ -172,8 +171,7 @@ class Kept:
                 raise OSError(f"{value.name} has lost some of the {saved['size']} bytes that it had")
             value.truncate(saved["size"])
         elif isinstance(value, set):
-            value.clear()
-            value.update(saved["value"])
+            states.refill(value, saved["value"])
         elif "value" in saved:
             value[...] = saved["value"]
         else:
@@ -183,11 +181,8 @@ class Kept:
         before = dict(_members(value))
         restored = {name: self.set_one(before.get(name), member) for name, member in _members(members)}
         if isinstance(value, _SEQUENCES):
-            value.clear()
-            value.extend(restored.values())
+            states.refill(value, restored.values())
         elif isinstance(value, dict):
-            value.clear()
-            for name, member in restored.items():  # a Counter's update would add
-                value[name] = member
+            states.refill(value, restored)
         elif not isinstance(value, tuple):
             vars(value).update(restored)

@@ -10,16 +10,17 @@ import copy
 import io
 import multiprocessing
 from collections.abc import Iterable, Iterator
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from trainguard import _library, _randomness, _snapshot, _strays, _together, remedies
-from trainguard._kept import Kept, State
+from trainguard import _library, _randomness, _snapshot, _strays, _together
+from trainguard._kept import Kept
 from trainguard._position import Position
-
-LABEL, VERSION = "loop", 1
+from trainguard._resume import calls
+from trainguard._resume.resume import Resume, Start
+from trainguard._resume.states import State
 
 ONLY_THE_FIRST = (
     "only a script's first loop through trainguard.Run takes snapshots, so a failure from here on goes back "
@@ -37,23 +38,23 @@ OTHER_WORKERS = (
 _count_saves = _library.quick["tg_job_saves"]
 
 
-class Loop:
+class Loop(Resume):
+    framework = "loop"
     first: ClassVar[Loop | None] = None  # the one that takes this process's snapshots
 
     def __init__(self, kept: Kept) -> None:
+        super().__init__(0, 1)
         self.kept = kept
         self.trains = any(kept.of_type(torch.optim.Optimizer))
         self.active = False  # inside the loop that takes snapshots
         self.epoch: tuple[int, int | None] | None = None  # its index; and its value, if that is an int
         self.passes = 0  # begun in this epoch
         self.positions: dict[int, Position] = {}  # by which pass of an epoch first used the loader
-        self.saved: State | None = None  # until the loop is back where this was taken
         self.saved_positions: dict[int, State] = {}
         self.saves_before = 0
         self.must_take = False
-        self.obstacle = ""  # to taking snapshots
         self.hook: Any = None
-        self.doubts: dict[str, None] = {}
+        self.lacks: dict[str, None] = {}  # why a resume from this attempt's snapshots may not be exact
         self.strays = _strays.Strays(kept)
         self.told: set[str] = set()  # the strays that are in a doubt
         self.can_skip: dict[object, bool] = {}  # by the place in the script that asks for batches
@@ -163,14 +164,11 @@ class Loop:
             return False
         Loop.first, self.active = self, True
         self.hook = register_optimizer_step_post_hook(self.on_step)
-        self.obstacle = _together.obstacle(self.kept.held.values())
-        if self.obstacle:
-            _library.notice(f"this loop takes no snapshots: {self.obstacle}")
-        if _snapshot.resumes() and _library.resume_label() == LABEL:
-            try:
-                self.saved = _snapshot.load()
-            except Exception as error:
-                self.fail(f"its snapshot could not be loaded ({type(error).__name__}: {error})")
+        super().__init__(_together.rank(), _together.ranks())
+        self.call = calls.Call(0, self.framework, _library.attempt(), {}, {})
+        if _snapshot.resumes() and _library.resume_label() == self.label():
+            self.holds_resume_point = self.has_own_state = True
+            self.load(Start.SNAPSHOT)
             self.saves_before = _count_saves()
         self.must_take = not self.saved and any(
             self.kept.of_type(io.IOBase)
@@ -194,8 +192,8 @@ class Loop:
                 self.doubt(f"trainguard.Run was not given the job's {type(optimizer).__name__}")
 
     def doubt(self, text: str) -> None:
-        if text not in self.doubts:
-            self.doubts[text] = None
+        if text not in self.lacks:
+            self.lacks[text] = None
             _library.notice(f"a resume may not be exact: {text}")
 
     def doubt_what_is_missing(self) -> None:
@@ -210,7 +208,7 @@ class Loop:
             hasattr(value, "step") and not hasattr(value, "param_groups") and not hasattr(value, "unscale_")
             for value in self.kept.held.values()
         )
-        if not self.doubts and not has_scheduler and any("initial_lr" in group for group in groups):
+        if not self.lacks and not has_scheduler and any("initial_lr" in group for group in groups):
             self.doubt("trainguard.Run was not given the job's learning-rate scheduler")
 
     def count_if_untrained(self, step_before: int) -> None:
@@ -219,23 +217,35 @@ class Loop:
             _library.step()
 
     def rest(self, in_pass: bool) -> None:
-        if not self.obstacle and (_snapshot.due() or self.must_take):
-            _snapshot.take(LABEL, lambda: self.state(in_pass), wait=self.must_take)
-            self.must_take = False
+        self.snapshot_if_due(lambda: self.state(in_pass), forced=self.must_take)
+        self.must_take = False
+
+    def obstacle(self) -> str:
+        return _together.obstacle(self.kept.held.values())
+
+    def replicates(self) -> bool:
+        return _together.replicates(self.kept.of_type(torch.optim.Optimizer))
+
+    def label(self) -> str:
+        return self.framework
+
+    def write_record(self) -> None:
+        """A loop has no record."""
+
+    def load_onto(self) -> str | None:
+        return None
 
     def state(self, in_pass: bool) -> State:
         self.doubt_what_is_missing()
         workers = sum(position.workers for position in set(self.positions.values()))
         strangers = [OTHER_WORKERS] if len(multiprocessing.active_children()) > workers else []
         return {
-            "version": VERSION,
             **self.kept.get(),
             "epoch": self.epoch,
             "in_pass": in_pass,
             "positions": {**self.saved_positions, **{key: at.state() for key, at in self.positions.items()}},
             "random": _randomness.capture(),
-            "threads": torch.get_num_threads(),
-            "doubts": [*self.doubts, *strangers],
+            "doubts": [*self.lacks, *strangers],
         }
 
     def is_saved_epoch(self) -> bool:
@@ -247,36 +257,19 @@ class Loop:
 
     def restore(self, last_time: bool, position: Position | None = None) -> None:
         saved: Any = self.saved
-        doubts = []
-        try:
-            if saved["version"] != VERSION:
-                raise ValueError("it is from a newer trainguard")
+        with self.restoring():
             if position is not None and not (saved["in_pass"] and bool(saved["epoch"]) == bool(self.epoch)):
                 raise ValueError("the script's loops have changed")
             self.kept.set(saved if last_time else {**saved, "variables": copy.deepcopy(saved["variables"])})
             if position is not None:
                 self.saved_positions = saved["positions"]
-                doubts = position.restore(self.saved_positions.pop(1))
+                self.doubts += position.restore(self.saved_positions.pop(1))
             _randomness.restore(saved["random"])
-        except Exception as error:
-            self.fail(f"its snapshot could not be restored ({type(error).__name__}: {error})")
         if last_time:
+            self.doubts += saved["doubts"]
+            if _count_saves() != self.saves_before:
+                self.doubts.append(
+                    "the top of the epoch ran again and saved a file, with the state of mid-epoch"
+                )
+            self.confirm(on_gpu="cuda" in saved["random"])
             self.saved = None
-            self.vouch(saved, doubts)
-
-    def vouch(self, saved: State, doubts: list[str]) -> None:
-        doubts += (
-            saved["doubts"] + remedies.doubts() + _together.doubts(self.kept.of_type(torch.optim.Optimizer))
-        )
-        if _count_saves() != self.saves_before:
-            doubts.append("the top of the epoch ran again and saved a file, with the state of mid-epoch")
-        if saved["threads"] != torch.get_num_threads():
-            doubts.append("another number of threads rounds sums differently")
-        if "cuda" in saved["random"] and not torch.are_deterministic_algorithms_enabled():
-            doubts.append("GPU kernels may not be deterministic")
-        _library.resumed(_library.APPROXIMATE if doubts else _library.EXACT, "; ".join(dict.fromkeys(doubts)))
-
-    def fail(self, why: str) -> NoReturn:
-        """Unlike our other failures, one that leaves half a state behind must not be trained on."""
-        _library.resumed(_library.FAILED, why[:500])
-        raise SystemExit(1)

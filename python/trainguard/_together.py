@@ -38,8 +38,7 @@ def obstacle(holders: Iterable[Any]) -> str:
     return ""
 
 
-def doubts(optimizers: Iterable[Any]) -> list[str]:
-    """DDP regroups its gradients after a process's first step. A sum of two is the same in any order."""
+def replicates(optimizers: Iterable[Any]) -> bool:
+    """Whether any weight is whole on every rank, so that DDP adds up its gradients."""
     weights = (weight for each in optimizers for group in each.param_groups for weight in group["params"])
-    replicated = any(not hasattr(weight, "_local_tensor") for weight in weights)
-    return [BUCKETS] if ranks() > 2 and replicated else []
+    return any(not hasattr(weight, "_local_tensor") for weight in weights)

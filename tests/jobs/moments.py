@@ -14,9 +14,9 @@ import torch
 import faults
 
 if "SPOIL_SIDECARS" in os.environ and not Path("steps.log").exists():
-    from trainguard.adapters import _state
+    from trainguard._resume import states
 
-    _state.VERSION += 1  # the first attempt writes sidecars that are whole, but of no use to the next
+    states.VERSION += 1  # the first attempt writes sidecars that are whole, but of no use to the next
 
 
 def reach(moment):

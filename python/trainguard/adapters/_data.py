@@ -10,7 +10,7 @@ import torch
 from torch.utils import data
 
 from trainguard import _position
-from trainguard.adapters._state import State
+from trainguard._resume.states import State
 
 
 def _sample(value: Any, depth: int = 0) -> object:

@@ -21,16 +21,17 @@ from typing import Any
 import torch
 
 from trainguard import _library, _saves, _together
+from trainguard._resume import states
+from trainguard._resume.resume import Snapshots, Start, uncounted
+from trainguard._resume.states import State
 from trainguard.adapters import (
     _data,
-    _state,
     _training,
     lightning_data,
     lightning_dump,
     lightning_logs,
     lightning_metrics,
 )
-from trainguard.adapters._state import State
 from trainguard.adapters._training import Method, Training
 from trainguard.remedies import streaming
 
@@ -96,12 +97,12 @@ class _Training(Training):
 
     def run(self, original: Method, arguments: inspect.BoundArguments) -> Any:
         self.asked = self.first_resume(arguments.arguments.get("ckpt_path"))
-        ours = str(self.call.folder / "checkpoint.ckpt") if self.finished else self.checkpoint
+        ours = str(self.call.folder / "checkpoint.ckpt") if self.skipped else self.checkpoint
         arguments.arguments["ckpt_path"] = ours or self.asked
         if ours and "weights_only" in arguments.signature.parameters:
             arguments.arguments["weights_only"] = False  # this job wrote it, with whatever it holds
         with self.running(), self.before_loop:
-            self.before_loop.enter_context(_training.uncounted())  # a callback may search for a rate
+            self.before_loop.enter_context(uncounted())  # a callback may search for a rate
             return original(*arguments.args, **arguments.kwargs)
 
     def run_stage(self, original: Method) -> Any:
@@ -111,13 +112,13 @@ class _Training(Training):
             callbacks = [
                 each for each in self.trainer.callbacks if not lightning_dump.is_lightnings(type(each))
             ]
-            self.attributes = _state.Attributes([self.trainer.lightning_module, *callbacks])
+            self.attributes = states.Attributes([self.trainer.lightning_module, *callbacks])
         return original()
 
     def load_checkpoint(self, original: Method, *arguments: Any, **keywords: Any) -> Any:
-        if not self.checkpoint or self.loaded or self.in_stage:
+        if not self.resumes or self.loaded or self.in_stage:
             return original(*arguments, **keywords)
-        ours = self.saved if self.from_snapshot else None
+        ours = self.saved if self.start is Start.SNAPSHOT else None
         self.loaded = ours.pop("checkpoint") if ours else original(*arguments, **keywords)
         return dict(self.loaded)
 
@@ -127,10 +128,8 @@ class _Training(Training):
             return
         self.in_loop = True
         trainer, loop = self.trainer, self.loop
-        if self.checkpoint or self.finished:
-            with (
-                self.data.idling() if self.saved and self.saved.get("positions") else contextlib.nullcontext()
-            ):
+        if self.resumes or self.skipped:
+            with self.data.idling() if self.saved and self.saved["positions"] else contextlib.nullcontext():
                 loop.setup_data()
             with self.restoring():
                 self.resume()
@@ -138,7 +137,7 @@ class _Training(Training):
             with _library.guarded("tidy metrics.csv"):
                 lightning_logs.start_over(trainer)
         self.started_at = trainer.global_step
-        if self.finished:
+        if self.skipped:
             self.restore_script()
             self.end_resume()
         elif self.to_restore and loop.done:  # only the hooks of the training's end are left
@@ -148,7 +147,7 @@ class _Training(Training):
             loop.on_run_end()
         else:
             original()
-        if not self.finished:
+        if not self.skipped:
             with _library.guarded("keep the result of training"):
                 if final := self.save_own_checkpoint():
                     self.finish([final], self.state)
@@ -165,7 +164,7 @@ class _Training(Training):
         return {each.state_key: each for each in self.trainer.callbacks if isinstance(each, kinds)}
 
     def random(self) -> State:
-        return _state.get_random(_data.generators(self.loaders))
+        return states.get_random(_data.generators(self.loaders))
 
     def batch_sizes(self) -> list[int | None]:
         return [getattr(getattr(each, "batch_sampler", None), "batch_size", None) for each in self.loaders]
@@ -179,7 +178,7 @@ class _Training(Training):
             "loop": self.loop.state_dict(),
             "loaded_data_in": self.loop._last_train_dl_reload_epoch,
             "should_stop": trainer.should_stop,
-            "rates": [_state.get_rates(optimizer) for optimizer in trainer.optimizers],
+            "rates": [states.get_rates(optimizer) for optimizer in trainer.optimizers],
             "schedulers": [config.scheduler.state_dict() for config in trainer.lr_scheduler_configs],
             "bookkeepers": {
                 key: (
@@ -192,7 +191,7 @@ class _Training(Training):
             "logged_metrics": dict(trainer.logged_metrics),
             "files": [path for path in self.call.notes.get("written", ()) if not self.is_left_over(path)],
             "logs": lightning_logs.get(trainer),
-            "modes": _state.get_modes(model),
+            "modes": states.get_modes(model),
             "attributes": self.attributes.get(),
             "metrics": lightning_metrics.get(trainer),
             "positions": self.data.state(mid_epoch),
@@ -204,7 +203,7 @@ class _Training(Training):
             pending = self.loop._should_accumulate() or not model.automatic_optimization
             state["epoch_so_far"] = {
                 "batches": self.loop.epoch_loop.batch_progress.current.completed,
-                "gradients": _state.get_gradients(model) if pending else {},
+                "gradients": states.get_gradients(model) if pending else {},
                 "averages": any(result.meta.on_epoch for result in results),
             }
         return state
@@ -221,18 +220,18 @@ class _Training(Training):
                 "batch size", self.batch_sizes(), self.call.notes.get("batch_sizes", self.batch_sizes())
             )
             self.doubts.append("it holds no random state")
-            self.confirm(trainer.strategy.root_device)
+            self.confirm(trainer.strategy.root_device.type != "cpu")
             return
         self.expect("global step", trainer.global_step, saved["global_step"])
         self.expect("batch size", self.batch_sizes(), saved["batch_sizes"])
-        if self.data.stateful and not self.finished:
+        if self.data.stateful and not self.skipped:
             self.doubts.append("the loaders went on from a state of their own")
             saved["epoch_so_far"] = None
         else:
             self.restore_progress(saved)
         trainer.should_stop = saved["should_stop"]
         self.restore_trainer(saved)
-        self.files_then = saved.get("files")
+        self.files_then = saved["files"]
         self.to_restore, self.weights_loaded = saved, self.weights()[1]
         self.find_doubts(saved)
 
@@ -240,21 +239,17 @@ class _Training(Training):
         model, so_far = self.trainer.lightning_module, saved["epoch_so_far"]
         if self.has_own_state and saved["data"] != _data.fingerprint(self.loaders):
             self.doubts.append("the script now gives other training data")
-        if self.finished:
+        if self.skipped:
             return
         self.doubts += [
             f"{name} holds a network that was not saved"
             for name in self.attributes.unsaved(model, "state_dict")
         ]
-        if saved.get("positions"):
+        if saved["positions"]:
             return
         self.doubts += _data.doubts(self.loaders) + self.call.notes.get("doubts", [])
         if so_far and so_far["averages"]:
             self.doubts.append("this epoch's averaged training metrics leave out its earlier batches")
-        if so_far and (len(self.loaders) > 1 or not model.automatic_optimization):
-            self.doubts.append(
-                "mid-epoch, several loaders or manual optimization may not go on as they would have"
-            )
 
     def restore_progress(self, saved: State) -> None:
         self.loop.load_state_dict(saved["loop"])
@@ -264,7 +259,7 @@ class _Training(Training):
     def restore_trainer(self, saved: State) -> None:
         trainer = self.trainer
         for optimizer, rates in zip(trainer.optimizers, saved["rates"]):
-            _state.set_rates(optimizer, rates)
+            states.set_rates(optimizer, rates)
         for config, state in zip(trainer.lr_scheduler_configs, saved["schedulers"]):
             config.scheduler.load_state_dict(state)
         for key, callback in self.bookkeepers.items():
@@ -296,20 +291,20 @@ class _Training(Training):
         with self.restoring():
             self.undo_hooks()
             self.restore_trainer(saved)
-            if saved.get("metrics") and self.has_own_state:
+            if saved["metrics"] and self.has_own_state:
                 lightning_metrics.restore_torchmetrics(self.trainer, saved["metrics"])
-            _state.set_modes(self.trainer.lightning_module, saved["modes"])
+            states.set_modes(self.trainer.lightning_module, saved["modes"])
             self.attributes.set(saved["attributes"])
             self.set_random(saved["random"], _data.generators(self.loaders))
 
     def end_resume(self) -> None:
-        self.confirm(self.trainer.strategy.root_device)
+        self.confirm(self.trainer.strategy.root_device.type != "cpu")
         self.to_restore, self.saved, self.loaded = None, None, {}
 
     def before_epoch(self, original: Method) -> None:
         saved = self.to_restore
         if saved and not saved["epoch_so_far"]:
-            if saved.get("positions"):
+            if saved["positions"]:
                 self.doubts += self.data.restore(saved["positions"])
             self.restore_script()
             self.end_resume()
@@ -335,27 +330,17 @@ class _Training(Training):
 
     def catch_up(self, saved: State, fetcher: Any) -> None:
         so_far = saved["epoch_so_far"]
-        if saved.get("positions"):
+        if saved["positions"]:
             self.doubts += self.data.restore(saved["positions"])
         else:
-            self.load_again(so_far, fetcher)
+            self.doubts.append("its loaders could not be followed, so this epoch's data starts again")
+            iter(fetcher)
         self.restore_script()
         with self.restoring():
             self.restore_progress(saved)
-            _state.set_gradients(self.trainer.lightning_module, so_far["gradients"])
-            if saved.get("metrics"):
+            states.set_gradients(self.trainer.lightning_module, so_far["gradients"])
+            if saved["metrics"]:
                 lightning_metrics.restore_logged(self.trainer, saved["metrics"])
-
-    def load_again(self, so_far: State, fetcher: Any) -> None:
-        """For the sidecars of older releases."""
-        generators = _data.generators(self.loaders)
-        if random := so_far.get("random_at_iter"):
-            self.set_random(random, generators)
-        iter(fetcher)
-        if random := so_far.get("random_at_first_batch"):
-            self.set_random(random, generators)
-        for _ in range(so_far["batches"]):
-            next(fetcher, None)
 
     def obstacle(self) -> str:
         if not self.data.training.followed:
@@ -384,7 +369,7 @@ class _Training(Training):
                 if paths := self.take_uncommitted():
                     self.commit(paths, lambda: self.state(mid_epoch=True))
             if leaving or self.files_changed or not loop._should_accumulate():
-                self.snapshot_if_due(lambda: self.snapshot_state(mid_epoch=True), stops=leaving is not None)
+                self.snapshot_if_due(lambda: self.snapshot_state(mid_epoch=True), forced=leaving is not None)
         if leaving:
             raise leaving
 
@@ -401,7 +386,7 @@ class _Training(Training):
             self.commit(paths, self.state)
         self.snapshot_if_due(self.snapshot_state, stops)
         began = time.monotonic()
-        if paths or self.has_snapshots or self.ranks > 1 or began < self.own_checkpoint_due:
+        if paths or self.snapshots is Snapshots.TAKEN or self.ranks > 1 or began < self.own_checkpoint_due:
             return
         if path := self.save_own_checkpoint():  # the script saves only its best weights, or none
             self.commit([path], self.state)
@@ -410,7 +395,7 @@ class _Training(Training):
     def weights(self) -> tuple[int, object]:
         model = self.trainer.lightning_module
         return self.trainer.global_step, [
-            _state.revision(each) for each in (*model.parameters(), *model.buffers())
+            states.revision(each) for each in (*model.parameters(), *model.buffers())
         ]
 
     def take_uncommitted(self) -> list[str]:
@@ -452,11 +437,14 @@ class _Training(Training):
 
     def save_own_checkpoint(self) -> str | None:
         trainer = self.trainer
-        if type(trainer.strategy).__name__ not in ("SingleDeviceStrategy", "DDPStrategy") or self.rehearsal:
+        if (
+            type(trainer.strategy).__name__ not in ("SingleDeviceStrategy", "DDPStrategy")
+            or self.start is Start.REHEARSAL
+        ):
             return None
         checkpoint = lightning_dump.dump(trainer)  # on every rank: hooks may gather
-        size = _state.size(trainer.lightning_module.parameters()) + sum(
-            map(_state.optimizer_size, trainer.optimizers)
+        size = states.size(trainer.lightning_module.parameters()) + sum(
+            map(states.optimizer_size, trainer.optimizers)
         )
         if not self.writes or not self.has_room(size):
             return None
@@ -484,7 +472,7 @@ def _run(package: Any, original: Method, trainer: Any, model: Any, *arguments: A
         return original(trainer, model, *arguments, **keywords)
     if any(getattr(callback, "_early_exit", False) for callback in trainer.callbacks):
         _Training.tuned = True
-        with _training.uncounted():
+        with uncounted():
             return original(trainer, model, *arguments, **keywords)
     if (trainer.num_nodes > 1 and not _together.shares_run()) or _together.is_apart():
         _library.notice(f"Lightning is not resumed unaided, since {_together.APART}; use --resume-with")

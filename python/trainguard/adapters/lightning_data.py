@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from trainguard import _library
+from trainguard._resume.states import State
 from trainguard.adapters import _data
-from trainguard.adapters._state import State
 from trainguard.adapters._training import Method
 
 _CYCLE = ("_idx", "_consumed")  # which of several loaders have run out, and been started again

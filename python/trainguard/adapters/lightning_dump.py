@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from trainguard import _randomness, _together
-from trainguard.adapters._state import State
+from trainguard._resume.states import State
 
 # These change the model or the loop in ways that Lightning takes up again only from an epoch's end.
 _EPOCH_ENDS_ONLY = ("StochasticWeightAveraging", "ModelPruning")

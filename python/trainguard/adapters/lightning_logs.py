@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from trainguard import _library, _recall
-from trainguard.adapters import _state, _training
-from trainguard.adapters._state import State
+from trainguard._resume import states
+from trainguard._resume.states import State
+from trainguard.adapters import _training
 from trainguard.adapters._training import Method
 
 _inherited: weakref.WeakSet[Any] = weakref.WeakSet()  # writers whose file is an earlier attempt's
@@ -46,7 +47,7 @@ def get(trainer: Any) -> dict[int, State]:
     """Rows wait in memory for up to 100 steps, and a new column rewrites the file in place: keep both."""
     return {
         at: {
-            "file": _state.get_file(Path(writer.metrics_file_path)),
+            "file": states.get_file(Path(writer.metrics_file_path)),
             "columns": list(writer.metrics_keys),
             "waiting": list(writer.metrics),
         }
@@ -60,7 +61,7 @@ def restore(trainer: Any, logs: dict[int, State]) -> None:
             continue
         _inherited.discard(writer)
         writer.metrics_keys, writer.metrics = list(logs[at]["columns"]), list(logs[at]["waiting"])
-        _state.set_file(Path(writer.metrics_file_path), logs[at]["file"])
+        states.set_file(Path(writer.metrics_file_path), logs[at]["file"])
 
 
 def start_over(trainer: Any) -> None:

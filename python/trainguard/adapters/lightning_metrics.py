@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from trainguard.adapters._state import State
+from trainguard._resume.states import State
 
 _ARGUMENTS = (
     "fx",

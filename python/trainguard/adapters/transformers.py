@@ -21,8 +21,10 @@ from typing import Any
 import torch
 
 from trainguard import _library, _together
-from trainguard.adapters import _data, _state, _training, transformers_data
-from trainguard.adapters._state import State
+from trainguard._resume import states
+from trainguard._resume.resume import Start
+from trainguard._resume.states import State
+from trainguard.adapters import _data, _training, transformers_data
 from trainguard.adapters._training import Method, Training
 
 _SETTINGS = (
@@ -79,7 +81,7 @@ class _Training(Training):
             asked = self.module.get_last_checkpoint(trainer.args.output_dir) or True
         if asked is not True:  # then there is nothing to resume, and the Trainer will say so
             asked = self.first_resume(asked)
-        afresh = self.finished or self.from_snapshot
+        afresh = self.skipped or self.start is Start.SNAPSHOT
         arguments.arguments["resume_from_checkpoint"] = None if afresh else self.checkpoint or asked
         if trainer.args.save_only_model:
             self.notice(
@@ -95,7 +97,7 @@ class _Training(Training):
             return output
 
     def follow_callbacks(self) -> None:
-        self.attributes = _state.Attributes(
+        self.attributes = states.Attributes(
             callback
             for callback in self.trainer.callback_handler.callbacks
             if not type(callback).__module__.startswith("transformers.") or hasattr(callback, "state")
@@ -104,11 +106,11 @@ class _Training(Training):
     def training_loop(self, original: Method, *arguments: Any, **keywords: Any) -> Any:
         with _library.guarded("follow the Trainer's callbacks"):
             self.follow_callbacks()
-        if not (self.finished and self.saved):
+        if not (self.skipped and self.saved):
             return original(*arguments, **keywords)
         with self.restoring():
             self.restore_result(self.saved)
-        self.confirm(self.trainer.args.device)
+        self.confirm(self.trainer.args.device.type != "cpu")
         return self.module.TrainOutput(*self.saved["output"])
 
     def exportable(self) -> dict[str, Any]:
@@ -122,25 +124,25 @@ class _Training(Training):
         state = self.trainer.state
         return {
             "trainer_state": {field.name: getattr(state, field.name) for field in dataclasses.fields(state)},
-            "modes": _state.get_modes(self.trainer.model),
+            "modes": states.get_modes(self.trainer.model),
             "attributes": self.attributes.get(),
             "exported": {
                 name: each.state().get("attributes", {}) for name, each in self.exportable().items()
             },
-            "random": _state.get_random(),
+            "random": states.get_random(),
         }
 
     def restore_trainer_state(self, saved: State) -> None:
         state = self.trainer.state
         vars(state).update(copy.deepcopy(saved["trainer_state"]))
-        if not self.finished and not os.path.isdir(state.best_model_checkpoint or "."):
+        if not self.skipped and not os.path.isdir(state.best_model_checkpoint or "."):
             state.best_model_checkpoint = None  # a later save, which will be made again, has removed it
 
     def restore_common(self, saved: State) -> None:
         self.restore_trainer_state(saved)
-        _state.set_modes(self.trainer.model, saved["modes"])
+        states.set_modes(self.trainer.model, saved["modes"])
         for name, callback in self.exportable().items():
-            for attribute, value in saved.get("exported", {}).get(name, {}).items():
+            for attribute, value in saved["exported"].get(name, {}).items():
                 setattr(callback, attribute, copy.deepcopy(value))
         self.attributes.set(saved["attributes"])
         self.set_random(saved["random"])
@@ -163,15 +165,15 @@ class _Training(Training):
     def keep_result(self, output: Any) -> None:
         """The script may delete the Trainer's checkpoints, so this is a copy."""
         weights, optimizer = self.weights(), self.trainer.optimizer
-        optimizer_size = _state.optimizer_size(optimizer)
+        optimizer_size = states.optimizer_size(optimizer)
         small = optimizer_size <= _LARGEST_FINAL_OPTIMIZER
-        if self.has_room(_state.size(filter(torch.is_tensor, weights.values())) + small * optimizer_size):
+        if self.has_room(states.size(filter(torch.is_tensor, weights.values())) + small * optimizer_size):
             result = {"weights": weights, "optimizer": optimizer.state_dict() if small else None}
             result["evaluation"] = self.data.evaluation.state()
             self.finish([], lambda: {**self.common_state(), **result, "output": tuple(output)})
 
     def load_onto(self) -> str | None:
-        return "cpu" if self.finished else super().load_onto()  # a second model may not fit on the GPU
+        return "cpu" if self.skipped else super().load_onto()  # a second model may not fit on the GPU
 
     def restore_result(self, saved: State) -> None:
         trainer = self.trainer
@@ -185,8 +187,8 @@ class _Training(Training):
             trainer.neftune_hook_handle.remove()
         trainer.is_in_train = False
         # Training had started these persistent workers. A later evaluation must not draw a seed for them.
-        self.data.evaluation.waiting = dict(saved.get("evaluation", {}))
-        for name in saved.get("evaluation", ()) if trainer.eval_dataset is not None else ():
+        self.data.evaluation.waiting = dict(saved["evaluation"])
+        for name in saved["evaluation"] if trainer.eval_dataset is not None else ():
             trainer.get_eval_dataloader(name if isinstance(trainer.eval_dataset, dict) else None)
         self.restore_common(saved)
 
@@ -197,7 +199,7 @@ class _Training(Training):
             "trainer": {name: vars(trainer)[name] for name in _TRAINER_FIELDS if name in vars(trainer)},
             "loss": getattr(trainer, "_tr_loss", None),
             "stop": trainer.control.should_training_stop,
-            "rates": _state.get_rates(trainer.optimizer),
+            "rates": states.get_rates(trainer.optimizer),
             "scheduler": None if trainer.is_deepspeed_enabled else trainer.lr_scheduler.state_dict(),
             "place": self.data.state(),
         }
@@ -228,10 +230,10 @@ class _Training(Training):
         """Returns the epochs, and the batches of the next, that are done. The Trainer would reckon them from
         the step, which goes wrong once an epoch has been cut short or an iterable data set has run out."""
         done, saved = original(*arguments, **keywords), self.saved
-        if not saved or not saved.get("place"):
+        if not saved or not saved["place"]:
             return done
         self.place_in_data = place = saved["place"]
-        if self.from_snapshot:
+        if self.start is Start.SNAPSHOT:
             with self.restoring():
                 self.restore_trainer_state(saved)
         return (
@@ -240,14 +242,14 @@ class _Training(Training):
 
     def train_begin(self, original: Method, *arguments: Any, **keywords: Any) -> Any:
         trainer, saved = self.trainer, self.saved
-        if saved and self.from_snapshot:
+        if saved and self.start is Start.SNAPSHOT:
             with self.restoring():
                 self.restore_weights(saved.pop("weights"))
                 trainer.optimizer.load_state_dict(saved.pop("optimizer"))
                 if saved["scaler"]:
                     trainer.accelerator.scaler.load_state_dict(saved["scaler"])
         control = original(*arguments, **keywords)
-        if not self.checkpoint:
+        if not self.resumes:
             return control
         with self.restoring():
             if saved:
@@ -268,7 +270,7 @@ class _Training(Training):
                 trainer.args.ignore_data_skip = False
                 return control
             self.doubts += self.data.restore(self.place_in_data, trainer.callback_handler.train_dataloader)
-        self.confirm(trainer.args.device)
+        self.confirm(trainer.args.device.type != "cpu")
         return control
 
     def restore(self, saved: State) -> None:
@@ -277,7 +279,7 @@ class _Training(Training):
         vars(trainer).update(saved["trainer"])
         if saved["loss"] is not None:
             trainer._tr_loss.copy_(saved["loss"])
-        _state.set_rates(trainer.optimizer, saved["rates"])
+        states.set_rates(trainer.optimizer, saved["rates"])
         if saved["scheduler"]:
             trainer.lr_scheduler.load_state_dict(saved["scheduler"])
         self.stopped = saved["stop"]
@@ -324,7 +326,7 @@ class _Training(Training):
         self.doubts += doubts
         with self.restoring():
             self.restore(self.saved)  # the callbacks have begun this epoch for a second time
-        self.confirm(self.trainer.args.device)
+        self.confirm(self.trainer.args.device.type != "cpu")
         return loader
 
     def make_loader(self, original: Method, *arguments: Any, **keywords: Any) -> Any:

@@ -9,8 +9,8 @@ from typing import Any
 
 from trainguard import _together
 from trainguard._position import Position
+from trainguard._resume.states import State
 from trainguard.adapters import _data
-from trainguard.adapters._state import State
 from trainguard.adapters._training import Method
 
 

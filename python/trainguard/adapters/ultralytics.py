@@ -18,8 +18,10 @@ from pathlib import Path
 from typing import Any
 
 from trainguard import _library, _saves, _snapshot, _together
-from trainguard.adapters import _calls, _state, _training, ultralytics_loader
-from trainguard.adapters._state import State
+from trainguard._resume import calls, states
+from trainguard._resume.resume import SEVERAL_RANKS
+from trainguard._resume.states import State
+from trainguard.adapters import _training, ultralytics_loader
 from trainguard.adapters._training import Method, Training
 
 # Tells the ranks that Ultralytics launches for several GPUs which call they are part of.
@@ -90,10 +92,9 @@ class _Training(Training):
         args = self.trainer.args
         asked = Path(args.resume).resolve().parent.parent if self.trainer.resume else None
         if self.launched:
-            calls = _calls.recorded()
-            unfinished = [call for call in calls if call.label(False) == _library.resume_label()]
-            own = next(call for call in calls if str(call.number) == os.environ[_CALL_VARIABLE])
-            self.join(own, unfinished[0] if unfinished else None)
+            self.join(
+                next(call for call in calls.recorded() if str(call.number) == os.environ[_CALL_VARIABLE])
+            )
         else:
             values = {key: value for key, value in vars(args).items() if key not in _NO_PART_OF_THE_TRAINING}
             self.place(values, lambda call: asked is not None and call.notes.get("folder") == str(asked))
@@ -122,7 +123,7 @@ class _Training(Training):
             if self.no_epochs_left and not self.torn_down:
                 self.engine.unset_deterministic()
                 trainer.run_callbacks("teardown")
-            if self.finished and self.saved:
+            if self.skipped and self.saved:
                 self.set_random(self.saved["random"])
             elif not self.launched:
                 self.finish(self.weights(), self.final_state)
@@ -130,13 +131,13 @@ class _Training(Training):
 
     def launch_ranks(self, original: Method) -> None:
         """This process only waits for them."""
-        if self.finished:
-            self.doubts.append(_training.SEVERAL_RANKS)
+        if self.skipped:
+            self.doubts.append(SEVERAL_RANKS)
             with self.restoring():
                 self.put_weights_back()
-            self.confirm(self.trainer.device)
+            self.confirm(self.trainer.device.type != "cpu")
             return
-        self.trainer.resume = self.trainer.resume or bool(self.checkpoint)  # or it would delete the folder
+        self.trainer.resume = self.trainer.resume or self.resumes  # or it would delete the folder
         os.environ[_CALL_VARIABLE] = str(self.call.number)
         try:
             original()
@@ -153,9 +154,9 @@ class _Training(Training):
         trainer = self.trainer
         if self.saved:
             fields = self.saved["trainer"]
-            trainer.start_epoch = fields["epoch"] + (not self.saved.get("batches_done"))
+            trainer.start_epoch = fields["epoch"] + (not self.saved["batches_done"])
             trainer.epochs = fields["epochs"]
-            self.no_epochs_left = self.finished or fields["stop"]
+            self.no_epochs_left = self.skipped or fields["stop"]
         elif self.checkpoint:
             self.resume_from_own_checkpoint(original, checkpoint)
         else:
@@ -178,7 +179,7 @@ class _Training(Training):
             "it holds averaged weights and the optimizer in half precision, and no random state"
         )
         self.drop_later_results()
-        self.confirm(trainer.device)
+        self.confirm(trainer.device.type != "cpu")
 
     def drop_later_results(self) -> None:
         """Ultralytics logs an epoch before it saves it."""
@@ -194,7 +195,7 @@ class _Training(Training):
         try:
             original(*arguments)
         except _NoEpochsLeft:
-            if self.finished:
+            if self.skipped:
                 return
             trainer.final_eval()
             if self.rank == 0:
@@ -203,18 +204,18 @@ class _Training(Training):
                 trainer.run_callbacks("on_train_end")
 
     def run_callbacks(self, original: Method, event: str) -> None:
-        if event == "on_train_start" and self.finished:
-            self.start()
+        if event == "on_train_start" and self.skipped:
+            self.before_epochs()
             raise _NoEpochsLeft
         if event == "on_train_epoch_start" and not self.started:
-            self.start()
+            self.before_epochs()
         if event == "on_train_batch_start" and self.saved:
             self.fail("Ultralytics did not go on in the middle of its epoch")
         with _library.guarded("follow Ultralytics' training"):
             self.before_callbacks(event)
         original(event)
         if event == "on_train_start" and self.no_epochs_left:
-            self.start()
+            self.before_epochs()
             raise _NoEpochsLeft
         # An epoch's end needs what only a batch sets up, so a resume must have one left to make.
         if event == "on_train_batch_end" and self.stepped_at == self.batch and self.batches_done():
@@ -254,7 +255,7 @@ class _Training(Training):
                 for callback in each
             )
             unique = {id(owner): owner for owner in owners if owner is not None and owner is not trainer}
-            self.attributes = _state.Attributes(unique.values())
+            self.attributes = states.Attributes(unique.values())
             self.first_epoch = self.saved["first_epoch"] if self.saved else trainer.start_epoch
         elif event == "on_train_epoch_start":
             self.batch = trainer.epoch * len(trainer.train_loader) - 1
@@ -318,8 +319,8 @@ class _Training(Training):
             "batches": len(trainer.train_loader),
             "amp": trainer.amp,
             "model": model.state_dict(),
-            "modes": _state.get_modes(model),
-            "gradients": _state.get_gradients(model),
+            "modes": states.get_modes(model),
+            "gradients": states.get_gradients(model),
             "stepped_at": self.stepped_at,
             "loss_updates": getattr(getattr(model, "criterion", None), "updates", None),
             "ema": trainer.ema.ema.state_dict(),
@@ -328,30 +329,30 @@ class _Training(Training):
             "scaler": trainer.scaler.state_dict(),
             "stopper": vars(trainer.stopper),
             "seconds": time.time() - trainer.train_time_start,
-            "results": _state.get_file(trainer.csv),
+            "results": states.get_file(trainer.csv),
             "attributes": self.attributes.get(),
             "loader": self.loader.state(),
-            "random": _state.get_random(),
+            "random": states.get_random(),
         }
 
     def final_state(self) -> State:
         validator = self.trainer.validator
         return {**self.state(), "files": self.files(), "metrics": validator.metrics, "speed": validator.speed}
 
-    def start(self) -> None:
+    def before_epochs(self) -> None:
         """After Ultralytics and the script's callbacks have set up, and before the first epoch."""
         self.started = True
         if not self.saved:
             return
         trainer, saved = self.trainer, self.saved
-        done = saved.get("batches_done", 0)
+        done = saved["batches_done"]
         if not self.no_epochs_left:
             self.expect("number of finished epochs", trainer.epoch, saved["trainer"]["epoch"] + (not done))
         self.expect("batch size", trainer.batch_size, saved["batch_size"])
         self.expect("number of batches in an epoch", len(trainer.train_loader), saved["batches"])
         with self.restoring():
             self.restore(saved)
-            if self.finished:
+            if self.skipped:
                 trainer.validator.metrics, trainer.validator.speed = saved["metrics"], saved["speed"]
                 self.put_weights_back()
             if not self.no_epochs_left:
@@ -366,8 +367,8 @@ class _Training(Training):
             self.end_resume()
 
     def end_resume(self) -> None:
-        self.confirm(self.trainer.device)
-        if not self.finished:
+        self.confirm(self.trainer.device.type != "cpu")
+        if not self.skipped:
             self.saved = None
 
     def enumerate_rest(self, items: Any, start: int = 0) -> Iterator[tuple[int, Any]]:
@@ -393,8 +394,8 @@ class _Training(Training):
         trainer, model = self.trainer, self.model
         vars(trainer).update(saved["trainer"])
         model.load_state_dict(saved["model"])
-        _state.set_modes(model, saved["modes"])
-        _state.set_gradients(model, saved["gradients"])
+        states.set_modes(model, saved["modes"])
+        states.set_gradients(model, saved["gradients"])
         self.stepped_at = saved["stepped_at"]
         if saved["loss_updates"]:  # an end-to-end head shifts weight between its two losses each epoch
             model.criterion = model.init_criterion()
@@ -408,7 +409,7 @@ class _Training(Training):
         vars(trainer.stopper).update(saved["stopper"])
         trainer.train_time_start = time.time() - saved["seconds"]
         if self.rank == 0:
-            _state.set_file(trainer.csv, saved["results"])
+            states.set_file(trainer.csv, saved["results"])
         self.attributes.set(saved["attributes"])
 
     def find_doubts(self, saved: State) -> None:

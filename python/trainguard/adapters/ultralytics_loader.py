@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from trainguard.adapters._state import State
+from trainguard._resume.states import State
 
 
 class _Rounds:
@@ -69,7 +69,7 @@ class Loader:
 
     def restore(self, saved: State, batches_done: int) -> list[str]:
         """`batches_done` is 0 between two epochs. Returns what will differ."""
-        loader, round_start = self.trainer.train_loader, saved.get("round_start")
+        loader, round_start = self.trainer.train_loader, saved["round_start"]
         used = batches_done or len(loader)
         if saved["mosaic_closed"]:
             self.trainer._close_dataloader_mosaic()

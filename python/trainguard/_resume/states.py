@@ -1,4 +1,4 @@
-"""What frameworks leave out of their checkpoints, and the file that keeps it."""
+"""The parts of a training's state that no `state_dict` has, and the version of all that we store."""
 
 from __future__ import annotations
 
@@ -23,10 +23,6 @@ _INTEGERS = {
     torch.float32: torch.int32,
     torch.float64: torch.int64,
 }
-
-
-def save(state: State, path: str | os.PathLike[str]) -> None:
-    torch.save({**state, "version": VERSION}, path)
 
 
 def checked(state: State) -> State:
@@ -159,6 +155,16 @@ def from_bits(measurements: Any) -> Any:
     return _each(measurements, lambda each: each[_BITS].view(each["dtype"]) if type(each) is dict else each)
 
 
+def refill(container: Any, members: Any) -> None:
+    """Change a dict, set or sequence in place, since the script may hold it under other names too."""
+    container.clear()
+    if isinstance(container, dict):
+        for name, member in members.items():  # a Counter's update would add
+            container[name] = member
+    else:
+        (container.update if isinstance(container, set) else container.extend)(members)
+
+
 class Attributes:
     """The counters, flags and histories that a script's callbacks and modules keep as plain attributes.
 
@@ -198,8 +204,7 @@ class Attributes:
                 held: Any = vars(owner).get(name)
                 value = _each(saved, _clone)  # a hook may change it before it is set once more
                 if type(held) is type(value) and type(held) in (list, dict):
-                    held.clear()  # in place, for the script may hold the same list
-                    (held.extend if type(held) is list else held.update)(value)
+                    refill(held, value)
                 else:
                     vars(owner)[name] = value
 

@@ -1,0 +1,1 @@
+"""The one resume engine, under `trainguard.Run` and every adapter. `resume.Resume` states its contract."""
