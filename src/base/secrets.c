@@ -1,85 +1,64 @@
 #include "base/secrets.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "base/secret_search.h"
 #include "base/words.h"
 
-/* `--pad-token` and `--sort-key` are no secrets, and their values are short words. */
-enum { SHORTEST_TOKEN = 16 };
-
-static bool looks_random(const char *value, size_t length) {
-    for (size_t at = 0, unbroken = 0; at < length; at++)
-        if ((unbroken = isalnum((unsigned char)value[at]) ? unbroken + 1 : 0) == SHORTEST_TOKEN)
-            return true;
-    return false;
-}
-
-static bool is_secret(const char *name, size_t name_length, const char *value, size_t value_length) {
-    static const char *const always[] = {"password",    "passwd",    "dbpass",     "secret",   "apikey",
-                                         "accesskey",   "secretkey", "hftoken",    "hubtoken", "authtoken",
-                                         "accesstoken", "apitoken",  "credentials"};
-    char letters[128] = "";
-    for (size_t at = 0, used = 0; at < name_length && used + 1 < sizeof letters; at++)
-        if (isalpha((unsigned char)name[at]))
-            letters[used++] = (char)tolower((unsigned char)name[at]);
-    for (size_t i = 0; i < TG_COUNT(always); i++)
-        if (tg_text_ends_with(letters, always[i]))
-            return value_length > 0;
-    return (tg_text_ends_with(letters, "token") || tg_text_ends_with(letters, "key")) &&
-           looks_random(value, value_length);
-}
-
-/* Where the user:password of a URL starts within the first `length` bytes, or NULL. */
-static const char *find_login(const char *text, size_t length) {
-    const char *login = strstr(text, "://");
-    if (!login || login >= text + length)
-        return NULL;
-    login += strlen("://");
-    size_t end = strcspn(login, "/@ ");
-    return login[end] == '@' && (memchr(login, ':', end) || end >= SHORTEST_TOKEN) ? login : NULL;
+static tg_span whole(const char *text) {
+    return (tg_span){text, text + strlen(text)};
 }
 
 bool tg_secrets_is_secret(const char *name, const char *value) {
-    return is_secret(name, strlen(name), value, strlen(value)) || find_login(value, strlen(value));
+    return tg_secrecy_covers(tg_secrecy_of_name(whole(name)), whole(value)) ||
+           tg_secret_search_next(&(tg_secret_search){.text = whole(value), .kind = TG_SEARCH_PRINTED});
 }
 
-/* A word may be a whole shell line, so it is read in pieces between blanks. `option` is the piece before. */
-static void mask_word(tg_text *out, const char *word, const char **option, bool *found) {
-    static const char blanks[] = " \t\n";
-    while (*word) {
-        size_t length = strcspn(word, blanks), name = strcspn(word, "=");
-        size_t option_length = *option ? strcspn(*option, blanks) : 0;
-        const char *secret = find_login(word, length);
-        if (*option && word[0] != '-' && is_secret(*option, option_length, word, length))
-            secret = word;
-        else if (name < length && is_secret(word, name, word + name + 1, length - name - 1))
-            secret = word + name + 1;
-        tg_text_add(out, "%.*s%s", (int)(secret ? (size_t)(secret - word) : length), word,
-                    secret ? "***" : "");
-        *found |= secret != NULL;
-        *option = word[0] == '-' && name >= length ? word : NULL;
-        size_t gap = strspn(word + length, blanks);
-        tg_text_add_bytes(out, word + length, gap);
-        word += length + gap;
+bool tg_secrets_in_text(const char *text, size_t size) {
+    return tg_secret_search_next(&(tg_secret_search){.text = {text, text + size}, .kind = TG_SEARCH_SOURCE});
+}
+
+/* The words as TG_SEARCH_COMMAND wants them, for the caller to free. */
+static char *join(char *const *command, size_t *size) {
+    *size = 1;
+    for (char *const *word = command; *word; word++)
+        *size += strlen(*word) + 1;
+    char *joined = calloc(*size, 1);
+    for (size_t at = 1; joined && *command; at += strlen(*command++) + 1)
+        memcpy(joined + at, *command, strlen(*command) + 1);
+    return joined;
+}
+
+/* The search's text with its secrets masked, for the caller to free. */
+static char *mask_all(tg_secret_search search, size_t *size, bool *found) {
+    size_t capacity = strlen(TG_SECRET_MASK) * (size_t)(search.text.end - search.text.start) + 1;
+    char *buffer = malloc(capacity);
+    if (!buffer)
+        return NULL;
+    tg_text masked = tg_text_over(buffer, capacity);
+    const char *rest = search.text.start;
+    for (; tg_secret_search_next(&search); rest = search.found.end) {
+        tg_text_add_bytes(&masked, rest, (size_t)(search.found.start - rest));
+        tg_text_add(&masked, TG_SECRET_MASK);
     }
+    tg_text_add_bytes(&masked, rest, (size_t)(search.text.end - rest));
+    *found = rest != search.text.start;
+    *size = masked.length;
+    return buffer;
 }
 
 bool tg_secrets_mask(char ***masked, char *const *command, bool *found) {
-    const char *option = NULL;
-    bool ok = true;
-    for (*found = false; ok && *command; command++) {
-        /* A masked piece is at least two bytes with its blank, and grows by at most two. */
-        size_t size = 2 * strlen(*command) + 4;
-        char *buffer = malloc(size);
-        if (!buffer)
-            return false;
-        tg_text text = tg_text_over(buffer, size);
-        mask_word(&text, *command, &option, found);
-        ok = tg_words_add(masked, "%s", buffer);
-        free(buffer);
-    }
+    size_t size;
+    char *joined = join(command, &size);
+    char *words =
+        joined ? mask_all((tg_secret_search){.text = {joined, joined + size}, .kind = TG_SEARCH_COMMAND},
+                          &size, found)
+               : NULL;
+    bool ok = words != NULL;
+    for (size_t at = 1; ok && at < size; at += strlen(words + at) + 1)
+        ok = tg_words_add(masked, "%s", words + at);
+    free(words);
+    free(joined);
     return ok;
 }
