@@ -1,4 +1,4 @@
-"""A job whose weights become NaN is replayed once from its last healthy checkpoint."""
+"""When asked, a job whose weights become NaN is ended, and replayed once from its last healthy checkpoint."""
 
 import math
 import sys
@@ -12,7 +12,10 @@ pytestmark = pytest.mark.slow
 
 def run(kind):
     job = [sys.executable, JOBS / "diverging.py", kind]
-    return trainguard("run", "--no-snapshots", "--dir", "run", "--resume-with", "{checkpoint}", "--", *job)
+    asked = ("--with-remedy", "end-on-nan")
+    return trainguard(
+        "run", *asked, "--no-snapshots", "--dir", "run", "--resume-with", "{checkpoint}", "--", *job
+    )
 
 
 @pytest.mark.parametrize(
@@ -43,7 +46,7 @@ def test_a_nan_that_does_not_recur_costs_one_replay_and_changes_nothing():
     assert math.isfinite(float(final_weights(done.stdout)))
 
 
-def test_a_loop_that_skips_nan_batches_goes_back_by_itself_or_sweeps_is_left_alone():
+def test_a_loop_that_skips_nan_batches_or_goes_back_by_itself_is_left_alone_even_so():
     done = run("survives")
     assert done.returncode == 0, done.stderr
     assert "the loss has been NaN" in done.stderr

@@ -12,7 +12,7 @@ from typing import Any
 from trainguard import _library, _progress, _saves
 
 # Kept on the writer, which async_save hands to another thread or process while the steps go on.
-_STEP = "_trainguard_step"
+_STEP, _WEIGHTS = "_trainguard_step", "_trainguard_weights"
 
 
 def hook_filesystem(filesystem: Any) -> None:
@@ -23,13 +23,14 @@ def hook_filesystem(filesystem: Any) -> None:
     def create_staged_stream(self: Any, path: Any, mode: str) -> Iterator[Any]:
         with contextlib.ExitStack() as stack:
             if mode == "wb":
-                flags = _saves.IMPORTANT
+                flags = _saves.IMPORTANT | vars(self).get(_WEIGHTS, 0)
                 path = stack.enter_context(_saves.staging(os.fspath(path), flags, vars(self).get(_STEP)))
             yield stack.enter_context(create_stream(self, path, mode))
 
     @functools.wraps(set_up)
     def set_up_storage_writer(self: Any, *arguments: Any, **keywords: Any) -> Any:
         vars(self.fs)[_STEP] = vars(self).pop(_STEP, None)
+        vars(self.fs)[_WEIGHTS] = vars(self).pop(_WEIGHTS, 0) or _saves.weight_flags()
         return set_up(self, *arguments, **keywords)
 
     filesystem.FileSystem.create_stream = create_staged_stream
@@ -50,6 +51,7 @@ def hook_saver(saver: Any) -> None:
                 writer = make_writer(None, keywords.get("checkpoint_id"), reader=False)
         if isinstance(writer, on_disk):
             vars(writer)[_STEP] = _library.get_step()
+            vars(writer)[_WEIGHTS] = _saves.weight_flags()
             keywords["storage_writer"] = writer
         return original(*arguments, **keywords)
 

@@ -6,7 +6,7 @@ import ctypes
 import sys
 from typing import Any, Iterator  # noqa: UP035
 
-from trainguard import _library, _progress
+from trainguard import _library, _weights
 
 _diverged = _library.declare(_library.blocking, "tg_job_diverged", None, ctypes.c_int64, ctypes.c_int64)
 _origin = _library.declare(_library.blocking, "tg_job_nan_origin", None, ctypes.c_char_p)
@@ -23,10 +23,6 @@ def _tensors(torch: Any, value: Any, depth: int = 3) -> Iterator[Any]:
 
 def _has_nan(torch: Any, value: Any) -> bool:
     return any(tensor.detach().isnan().any().item() for tensor in _tensors(torch, value))
-
-
-def _has_nan_weights(torch: Any, optimizer: Any) -> bool:
-    return _has_nan(torch, [group["params"] for group in optimizer.param_groups])
 
 
 def _name_modules(torch: Any, module: Any) -> dict[int, str]:
@@ -55,8 +51,7 @@ def _after_each_step(torch: Any, purpose: str, call: Any) -> None:
 class WeightWatch:
     """While the loss stays NaN, tells the supervisor now and then if the weights are NaN too.
 
-    A loss scaler, or a loop that skips such batches, keeps them sound, and so is never reported. Nor is a
-    later optimizer than the process's first: that may be a sweep, which goes on to its next model.
+    A loss scaler, or a loop that skips such batches, keeps them sound, and so is never reported.
     """
 
     def __init__(self, torch: Any) -> None:
@@ -65,10 +60,10 @@ class WeightWatch:
         _after_each_step(torch, "check the weights for NaN", self.on_step)
 
     def on_step(self, optimizer: Any) -> None:
-        step, first = _library.get_step(), _progress.first_optimizer
-        if not self.nan_since or step < self.due or not first or optimizer is not first():
+        step = _library.get_step()
+        if not self.nan_since or step < self.due:
             return
-        if _has_nan_weights(self.torch, optimizer):
+        if _weights.have_nan(optimizer):
             _diverged(self.nan_since, self.last_sound)  # the supervisor may end the job here
         self.due = step + 4 + (step - self.nan_since) // 8
 
@@ -108,7 +103,7 @@ class Replay:
     def on_step(self, optimizer: Any) -> None:
         if self.handles:
             _library.remedied("replay")
-            if _has_nan_weights(self.torch, optimizer):
+            if _weights.have_nan(optimizer):
                 self.report("the optimizer's update", _library.get_step())
                 self.last = -1
         self.found, self.infinity = False, ""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import functools
+import os
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,8 +18,9 @@ has_compiled_steps = False
 takes_snapshots = False
 joining: Callable[[bool], None] | None = None  # ends a copy that is under way; if asked to, by waiting for it
 
-# The one that made this process's first step.
-first_optimizer: Callable[[], Any] | None = None
+# The one that stepped last, and the process and thread in which it did.
+newest_optimizer: Callable[[], Any] = type(None)
+trainer = (0, 0)
 
 _counting = True
 
@@ -51,14 +54,17 @@ class _Progress:
         self.compiling = getattr(getattr(self.torch, "compiler", None), "is_compiling", bool)
 
     def on_step(self, optimizer: Any, arguments: object = None, keywords: object = None) -> None:
-        global first_optimizer
+        global newest_optimizer, trainer
         if self.compiling():
             self.compiled_step = optimizer  # Dynamo repeats this store after each run of the compiled step
             return
-        if id(optimizer) != self.last_optimizer:
+        if optimizer is not newest_optimizer():
+            newest_optimizer, trainer = weakref.ref(optimizer), (os.getpid(), _thread.get_ident())
             with contextlib.suppress(TypeError):  # it has an __eq__ of its own
-                first_optimizer = first_optimizer or weakref.ref(optimizer)
-                optimizers.add(optimizer)
+                if optimizer not in optimizers:
+                    optimizers.add(optimizer)
+                    _signs.move_on()
+        if id(optimizer) != self.last_optimizer:
             # Several optimizers that share one backward pass, or wrap each other, make one step.
             if not self.worked_since_step:
                 return

@@ -13,10 +13,11 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from trainguard import _library, _loads, _signs
+from trainguard import _library, _loads, _signs, _weights
 from trainguard._library import blocking, declare, quick
 
 TRACKED, IMPORTANT, CAN_LOAD, CHECKSUM, OPEN_FILE = 1, 2, 4, 8, 16
+SOUND_WEIGHTS, NAN_WEIGHTS = 32, 64
 _TAIL, _PATH_MAX = 4096, 4096
 
 _Result = TypeVar("_Result")
@@ -36,7 +37,7 @@ _buffer = declare(blocking, "tg_job_save_buffer", None, ctypes.c_uint64, _text, 
 _open = declare(blocking, "tg_job_generation_open", _pointer, _text, _int)
 _sidecar = declare(quick, "tg_job_generation_sidecar", _text, _pointer, _pointer)
 _add = declare(blocking, "tg_job_generation_add", _int, _pointer, _text, _int)
-_commit_generation = declare(blocking, "tg_job_generation_commit", _int, _pointer)
+_commit_generation = declare(blocking, "tg_job_generation_commit", _int, _pointer, _int)
 _close = declare(blocking, "tg_job_generation_close", None, _pointer, _int)
 
 
@@ -95,7 +96,7 @@ def generation(label: str, every_rank: bool = False) -> Iterator[Generation]:
             committed = (
                 all(_add(handle, path, False) for path in made.saved)
                 and all(_add(handle, path, True) for path in made.named)
-                and _commit_generation(handle)
+                and _commit_generation(handle, weight_flags())
             )
     finally:
         _scope.generation = outer
@@ -124,10 +125,15 @@ def write_bytes(path: str | os.PathLike[str], data: bytes | bytearray | memoryvi
     return save_file(os.fspath(path), write, IMPORTANT)
 
 
-def _scope_flags() -> int:
+def weight_flags(flags: int = IMPORTANT) -> int:
+    """What a save that is made now says of the weights that the job trains."""
+    return {None: 0, False: SOUND_WEIGHTS, True: NAN_WEIGHTS}[_weights.have_nan_now(bool(flags & IMPORTANT))]
+
+
+def _with_scope(flags: int) -> int:
     if _scope.untracked or _scope.generation:
-        return IMPORTANT
-    flags = TRACKED
+        return flags | IMPORTANT
+    flags |= TRACKED | weight_flags(flags)
     with _library.guarded("read the script"):
         flags |= CAN_LOAD * _loads.caller_can_load()
     return flags
@@ -203,7 +209,7 @@ def _staging(save: Any, path: str, flags: int) -> Iterator[str]:
     encoded, failure, disk_full = os.fsencode(path), None, False
     try:
         _scope.saving = True
-        staged = _begin(save, encoded, flags | _scope_flags())
+        staged = _begin(save, encoded, _with_scope(flags))
         if _disk_was_full(save):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
         if staged and not _is_bulk(save):
@@ -243,7 +249,7 @@ def save_buffer(buffer: Any, write: Callable[[], _Result], flags: int = 0) -> _R
 
 def follow(view: Callable[[], memoryview], flags: int = 0) -> None:
     """Look out for the file that the job writes these bytes to."""
-    flags |= _scope_flags()
+    flags = _with_scope(flags)
     if flags & TRACKED and not _scope.saving:
         with view() as content:  # until it is released, a BytesIO cannot grow or close
             size, tail = len(content), bytes(content[-_TAIL:])

@@ -19,6 +19,7 @@ from trainguard import _library
 _refused = _library.declare(_library.quick, "tg_job_refused", None, ctypes.c_char_p)
 _loss = _library.declare(_library.quick, "tg_job_loss", None, ctypes.c_int64)
 _sample_loss = _library.declare(_library.quick, "tg_job_sample_loss", None, ctypes.c_float)
+move_on = _library.declare(_library.quick, "tg_job_move_on", None)
 _hold_save = _library.declare(
     _library.blocking,
     "tg_job_hold_save",
@@ -132,8 +133,10 @@ class LossWatch:
 
     def judge(self, value: float, step: int) -> None:
         if not math.isnan(value):
-            if self.nans >= self.NANS_IN_A_ROW:
+            # The process before this one, in a shell script's sweep, may have ended on NaN.
+            if self.nans >= self.NANS_IN_A_ROW or not self.last_sound:
                 _loss(-1)
+            if self.weights:
                 self.weights.nan_since = 0
             self.nans, self.last_sound = 0, step
             return

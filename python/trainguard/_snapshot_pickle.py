@@ -17,6 +17,8 @@ from typing import Any
 
 import torch
 
+from trainguard import _weights
+
 HOST, OTHER, GPU = range(3)  # lanes: src/job/snapshot_gpu.h
 _PROTOCOL = 2  # all that torch.load(weights_only=True) reads
 # tg_element
@@ -57,6 +59,7 @@ class Pickled:
 
     def __init__(self, state: object, late: Container[int], on_gpus: bool) -> None:
         self.late, self.on_gpus = late, on_gpus
+        self.trained = _weights.storages()  # no other is searched for NaNs
         try:
             self.bytes = self._dump(state)
         except _MetStorage:
@@ -90,7 +93,7 @@ class Pickled:
     def _tensor_reducer(self) -> Callable[[torch.Tensor], Any]:
         """This runs for every tensor, so all that it needs is at hand in local variables."""
         storages, sources, references, versions = self.storages, self.sources, self.references, self.versions
-        late, on_gpus, plain = self.late, self.on_gpus, _PLAIN
+        late, on_gpus, plain, trained = self.late, self.on_gpus, _PLAIN, self.trained
         utils: Any = torch._utils
         rebuild, rebuild_as = utils._rebuild_tensor_v2, utils._rebuild_tensor_v3
 
@@ -127,7 +130,7 @@ class Pickled:
                 reference = ("storage", stored_as, str(len(storages)), location, size // item_size)
                 references[identity] = reference
                 storages.append(storage)
-                sources.extend((storage.data_ptr(), size, element, lane))
+                sources.extend((storage.data_ptr(), size, element if identity in trained else 0, lane))
             view = (
                 reference,
                 _MARK,
@@ -158,7 +161,7 @@ class Pickled:
         reference = ("storage", kind, str(len(self.storages)), str(device), count)
         self.references[storage._cdata] = reference
         self.storages.append(storage)
-        element = _ELEMENTS.get(given.dtype, 0) if typed else 0
+        element = _ELEMENTS.get(given.dtype, 0) if typed and storage._cdata in self.trained else 0
         self.sources.extend((storage.data_ptr(), storage.nbytes(), element, lane))
         return reference
 

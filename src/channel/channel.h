@@ -97,6 +97,7 @@ typedef struct {
     bool compares_ranks; /* they must all resume from one step, and the job itself loads it */
 
     _Atomic int64_t step;               /* the highest that any process reached */
+    _Atomic int64_t moved_on_ns;        /* when a process last began another training, or ended well */
     _Atomic uint32_t hold_refused;      /* no save may wait for room any longer */
     _Atomic uint32_t recorder_question; /* rises with each; odd if it asks for details */
     _Atomic uint32_t slots_used;

@@ -13,7 +13,7 @@ typedef struct {
     bool done, damaged, sound, has_optimizer;
     bool doubtful; /* damaged only as far as we can guess */
     int64_t tensors;
-    tg_tensor_set nan;
+    tg_tensor_set nan; /* those that may be in what the job trains */
     char reason[600];
 } tg_check;
 
@@ -27,6 +27,7 @@ typedef struct tg_member {
     tg_check check;
     bool fresh, first_seen; /* it was verified just now; and never before */
     bool poisoned;
+    bool outlived;                    /* it has NaNs, and the job has since gone on to other work */
     bool of_rank;                     /* each of several ranks saves such a file */
     struct tg_generation *generation; /* NULL for a write that came to nothing, or was done again */
     struct tg_member *next;           /* in its generation */
@@ -64,7 +65,7 @@ typedef struct {
 typedef struct {
     int32_t attempt;
     int64_t step;
-    bool disown_attempt, has_patterns;
+    bool restores, disown_attempt, has_patterns;
 } tg_generation_context;
 
 /* Lists the members. Fill in their `content` before grouping them, and the rest before judging. */

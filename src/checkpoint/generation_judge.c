@@ -10,7 +10,7 @@ bool tg_member_is_good(const tg_member *member) {
 /* NaNs poison a file if the last good one of its family did not have them. */
 static bool is_poisoned(const tg_generations *self, const tg_member *member) {
     const tg_check *check = &member->check;
-    if (!check->nan.count)
+    if (!check->nan.count || (member->save->snapshot && member->save->weights == TG_WEIGHTS_SOUND))
         return false;
     for (const tg_member *earlier = member; earlier != self->members;) {
         earlier--;
@@ -159,9 +159,19 @@ static const tg_member *find_missing(const tg_generation *generation, const tg_g
     return NULL;
 }
 
+/* What a diverged call of a sweep saved is one of the job's results, which no restart may undo. Until there
+ * is a restart it counts as poisoned, so that the store keeps the last good file. */
+static void find_poisoned(tg_generations *self, const tg_generation_context *context) {
+    tg_member *end = self->members + self->member_count;
+    for (tg_member *member = self->members; member < end; member++)
+        member->poisoned = is_poisoned(self, member);
+    for (tg_member *member = self->members; member < end; member++)
+        if (member->outlived && (context->restores || member->save->attempt < context->attempt))
+            member->poisoned = false;
+}
+
 void tg_generations_judge(tg_generations *self, const tg_generation_context *context) {
-    for (size_t at = 0; at < self->member_count; at++)
-        self->members[at].poisoned = is_poisoned(self, &self->members[at]);
+    find_poisoned(self, context);
     const tg_generation *before[2] = {NULL, NULL};
     self->chosen = NULL;
     for (tg_generation *generation = self->all; generation < self->all + self->count; generation++) {

@@ -29,6 +29,12 @@ bool tg_tensor_set_poisons(const tg_tensor_set *nan, int64_t tensors, const tg_t
     return nan->count && (earlier ? tg_tensor_set_adds_to(nan, earlier) : 2 * nan->count >= tensors);
 }
 
+/* As PyTorch's and Flax's layers name theirs. */
+static bool is_named_as_weights(const char *name) {
+    const char *dot = strrchr(name, '.'), *last = dot ? dot + 1 : name;
+    return strcmp(last, "weight") == 0 || strcmp(last, "bias") == 0 || strcmp(last, "kernel") == 0;
+}
+
 /* Returns the fault of the first damaged one. */
 static tg_piece_fault count_tensors(tg_verify_result *result, const tg_contents *contents,
                                     const char *own_name) {
@@ -36,6 +42,8 @@ static tg_piece_fault count_tensors(tg_verify_result *result, const tg_contents 
     for (size_t at = 0; at < contents->tensors.count;) {
         const char *name = own_name ? own_name : contents->tensors.items[at].name;
         tg_piece_fault fault = tg_contents_tensor_fault(contents, at);
+        bool of_optimizer = contents->tensors.items[at].of_optimizer && strstr(name, "state."),
+             of_layer = is_named_as_weights(name);
         unsigned values = 0;
         do
             values |= contents->pieces.items[contents->tensors.items[at++].piece].values;
@@ -45,8 +53,14 @@ static tg_piece_fault count_tensors(tg_verify_result *result, const tg_contents 
             add_name(&result->damaged, name);
             first = first ? first : fault;
         }
-        if (!fault && values & TG_VALUES_NAN)
+        result->names_weights |= of_layer;
+        if (!fault && values & TG_VALUES_NAN) {
             add_name(&result->nan, name);
+            if (of_optimizer)
+                add_name(&result->nan_in_optimizer, name);
+            if (of_optimizer || of_layer)
+                add_name(&result->nan_in_trained, name);
+        }
         if (!fault && values & TG_VALUES_INFINITY)
             add_name(&result->infinite, name);
     }
@@ -122,6 +136,9 @@ void tg_result_add(tg_verify_result *sum, const tg_verify_result *part, const ch
     sum->bytes += part->bytes;
     tg_tensor_set_add(&sum->damaged, &part->damaged);
     tg_tensor_set_add(&sum->nan, &part->nan);
+    tg_tensor_set_add(&sum->nan_in_optimizer, &part->nan_in_optimizer);
+    tg_tensor_set_add(&sum->nan_in_trained, &part->nan_in_trained);
+    sum->names_weights |= part->names_weights;
     tg_tensor_set_add(&sum->infinite, &part->infinite);
 }
 

@@ -36,6 +36,9 @@ typedef struct {
     uint64_t tail; /* that hash for a link, or 0 */
 } tg_saved_file;
 
+/* What the job found in the weights that it trains, as it made a save. */
+typedef enum { TG_WEIGHTS_UNKNOWN, TG_WEIGHTS_SOUND, TG_WEIGHTS_NAN } tg_weights;
+
 typedef struct {
     const char *store; /* borrowed */
     int64_t serial;
@@ -48,6 +51,7 @@ typedef struct {
     bool found;    /* by the supervisor, on the disk; its step is the one at which it was found */
     bool can_load; /* see tg_resume_point */
     bool snapshot; /* its one file is ours alone, and so has no path */
+    tg_weights weights;
     char label[128];
     char *checkpoint; /* as an adapter named it, or NULL */
     tg_saved_file *files;

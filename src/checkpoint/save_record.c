@@ -49,6 +49,8 @@ char *tg_save_format(const tg_save *save) {
         tg_text_add(&text, "rank %d\nranks %d\n", (int)save->rank, (int)save->ranks);
     if (save->snapshot)
         tg_text_add(&text, "snapshot 1\n");
+    if (save->weights)
+        tg_text_add(&text, "nan-weights %d\n", save->weights == TG_WEIGHTS_NAN);
     if (save->label[0])
         add_line(&text, "label", save->label);
     if (save->checkpoint)
@@ -117,6 +119,8 @@ static bool parse_line(tg_save *save, const char *key, const char *value) {
         save->can_load = number != 0;
     else if (strcmp(key, "snapshot") == 0)
         save->snapshot = number != 0;
+    else if (strcmp(key, "nan-weights") == 0)
+        save->weights = number ? TG_WEIGHTS_NAN : TG_WEIGHTS_SOUND;
     return true;
 }
 

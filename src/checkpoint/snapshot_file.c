@@ -33,7 +33,8 @@ bool tg_snapshot_file_begin(tg_snapshot_file *file, const char *store, int64_t s
                                         .pid = tag->pid,
                                         .rank = tag->rank,
                                         .ranks = tag->ranks,
-                                        .snapshot = true},
+                                        .snapshot = true,
+                                        .weights = TG_WEIGHTS_SOUND},
                                .zip.file = TG_NO_FILE};
     TG_FORMAT(file->save.label, "%s", tag->label);
     if (!serial && !tg_save_claim(&file->save, error))

@@ -19,7 +19,8 @@ typedef struct {
 /* The pickle calls it by its place in the table. */
 typedef struct {
     uint64_t offset, size;
-    uint64_t element; /* a tg_element */
+    uint64_t
+        element; /* a tg_element; TG_ELEMENT_OTHER unless the job trains it, since only then do NaNs count */
 } tg_snapshot_storage;
 
 /* A storage as the job has it. python/trainguard/_snapshot_pickle.py lists these. */

@@ -114,7 +114,8 @@ static bool name_nans(const reading *self, tg_snapshot_result *result) {
     tg_verify_result verified;
     tg_result_conclude(&verified, &contents, NULL);
     tg_tensor_set_add(&result->nan, &verified.nan);
-    result->tensors += verified.tensors;
+    for (uint32_t at = 0; at < image->header.count; at++)
+        result->tensors += image->storages[at].element != TG_ELEMENT_OTHER;
     tg_contents_free(&contents);
     return ok || tg_fail(&result->error, TG_ERROR_OTHER, "it has NaNs, and %s", verified.reason);
 }

@@ -23,7 +23,7 @@ typedef struct {
     uint32_t digest; /* a CRC of all its parts */
     uint64_t size;
     tg_tensor_set nan;
-    int64_t tensors; /* counted only if one has a NaN */
+    int64_t tensors; /* that the job trains; counted only if one has a NaN */
     double seconds;  /* of work, without the wait for the disk */
 } tg_snapshot_result;
 

@@ -131,6 +131,7 @@ static tg_tending *start(const tg_store_request *request) {
     self->context = (tg_generation_context){
         .attempt = request->attempt,
         .step = request->finished ? INT64_MAX : request->step,
+        .restores = request->restore,
         .disown_attempt = request->restore && request->disown_attempt,
     };
     for (size_t at = 0; at < TG_STORE_PATTERNS; at++)
@@ -226,7 +227,7 @@ uint64_t tg_store_stamp(const tg_store_request *request) {
         const tg_save *save = &self->saves.saves[at];
         const tg_saved_file *file = &save->files[0];
         int64_t state[] = {save->serial, tg_saved_file_content(path, save, file) <= TG_CONTENT_IN_PLACE,
-                           !save->found && save->step < request->step};
+                           !save->found && save->step < request->step, save->time_ns < request->moved_on_ns};
         stamp = tg_text_hash(tg_text_hash(stamp, state, sizeof state), file->path, strlen(file->path));
     }
     stamp = tg_store_scan_stamp(self, stamp);

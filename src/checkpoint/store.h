@@ -15,6 +15,8 @@ typedef struct {
     double settled;  /* by the wall clock: no process of the job was alive then, and all was taken in */
     int32_t attempt; /* the newest; 0 before the first */
     int64_t step;    /* its newest step, or TG_NO_STEP */
+    /* When the job last went on to other work, or 0. The NaNs that it saved before then are its results. */
+    int64_t moved_on_ns;
     /* No process of the job is alive. Take in what it left, check the newest generations again, and put the
      * files of the one to resume from back where the job wrote them. */
     bool restore;
@@ -23,6 +25,7 @@ typedef struct {
     /* In place of `restore`: the run has finished. Verify the job's last files and empty the store; only if
      * one of them is damaged does the last good generation stay. */
     bool finished;
+    bool diverged; /* with `finished`: its loss ended as NaN, so its last healthy snapshot stays too */
     /* With `restore`: a healthy snapshot in memory, and the folders that snapshots are on their way into. */
     tg_resume_point in_memory;
     int64_t being_written[2];

@@ -7,6 +7,8 @@
 
 /* Only a cache: one that another release wrote, or that is cut short, is as good as none. */
 #define CHECKS "checks"
+/* An empty file, which says that the job went on to other work after this save. */
+#define OUTLIVED "outlived"
 
 typedef struct {
     uint32_t crc;
@@ -123,6 +125,18 @@ static void forgive_touch(tg_member *member) {
     member->content = tg_saved_file_content(path, member->save, file);
 }
 
+/* A buffer or a metric may rightly be NaN. The job knows what it trains, and the file only hints at that.
+ * A snapshot has its job's verdict, so all its NaNs are only listed. */
+static const tg_tensor_set *suspect_nans(const tg_save *save, const tg_verify_result *result) {
+    if (save->snapshot)
+        return &result->nan;
+    if (save->weights == TG_WEIGHTS_SOUND)
+        return &result->nan_in_optimizer;
+    /* One file of a distributed checkpoint has no names to go by. */
+    bool all = save->weights == TG_WEIGHTS_NAN || result->format == TG_FORMAT_DISTRIBUTED;
+    return all && !result->names_weights ? &result->nan : &result->nan_in_trained;
+}
+
 static void check_member(tg_tending *self, tg_member *member) {
     char path[TG_PATH_MAX];
     tg_verify_result result = {0};
@@ -151,7 +165,7 @@ static void check_member(tg_tending *self, tg_member *member) {
     check->sound = result.sound;
     check->has_optimizer |= result.has_optimizer;
     check->tensors = result.tensors;
-    check->nan = result.nan;
+    check->nan = *suspect_nans(member->save, &result);
     TG_FORMAT(check->reason, "%s", result.reason);
     if (self->request->restore && self->request->attempt && self->first_found && member->first_seen &&
         member->save->serial >= self->first_found && !check->damaged && !check->sound && member->file->size)
@@ -187,6 +201,20 @@ static void check_new(tg_tending *self) {
     }
 }
 
+static bool is_outlived(const tg_tending *self, const tg_save *save) {
+    char path[TG_PATH_MAX];
+    tg_file_info info;
+    if (save->snapshot || !tg_save_path(path, save, OUTLIVED))
+        return false;
+    if (save->time_ns >= self->request->moved_on_ns && !strstr(save->label, ":finished") &&
+        (!self->snapshot.exists || tg_store_is_later(save, &self->snapshot)))
+        return tg_file_describe(path, &info, NULL);
+    tg_file file = TG_NO_FILE;
+    tg_file_open(&file, path, TG_OPEN_APPEND, NULL);
+    tg_file_close(&file);
+    return true;
+}
+
 static bool check_chosen_again(tg_tending *self) {
     bool checked = false;
     for (tg_member *member = self->generations.chosen->first; member; member = member->next)
@@ -215,6 +243,8 @@ void tg_store_check(tg_tending *self) {
         recall_check(member);
     }
     check_new(self);
+    for (tg_member *member = generations->members; member < end; member++)
+        member->outlived = member->check.nan.count && is_outlived(self, member->save);
     do
         tg_generations_judge(generations, &self->context);
     while (!self->alive && generations->chosen && !tg_store_resumes_snapshot(self) &&

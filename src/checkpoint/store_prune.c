@@ -144,7 +144,9 @@ void tg_store_prune(tg_tending *self) {
         } else if (generation == precedent) {
             mark_spare(generation, true);
         } else if (newer && generation->standing > TG_STANDING_GOOD) {
-            release(generation, !released++);
+            /* A restart would go on from the newest, if the job has left that training behind. */
+            if (released++ || !generation->culprit->outlived)
+                release(generation, released == 1);
         } else {
             drop(generation);
         }

@@ -57,13 +57,25 @@ static void say_what_is_passed_over(tg_tending *self) {
     tg_store_notice(self, "%s, so it is passed over", words);
 }
 
+static void keep_last_healthy(tg_tending *self) {
+    const tg_generations *generations = &self->generations;
+    const tg_member *kept = generations->chosen ? generations->chosen->checkpoint : NULL;
+    char path[TG_PATH_MAX];
+    for (size_t at = 0; at < generations->member_count; at += generations->members[at].save->count)
+        if (!kept || generations->members[at].generation != generations->chosen)
+            tg_save_drop(generations->members[at].save);
+    if (kept && tg_save_path(path, kept->save, kept->file->name))
+        tg_store_notice(self, "the loss ended as NaN; the last healthy snapshot, of step %s, is %s",
+                        tg_text_count(kept->save->step).text, path);
+}
+
 void tg_store_tend_snapshots(tg_tending *self, tg_tending *snapshots, tg_tensor_set *nan) {
     const tg_store_request *request = self->request;
     tg_generations *generations = &snapshots->generations;
     const tg_save *newest =
         snapshots->saves.count ? &snapshots->saves.saves[snapshots->saves.count - 1] : NULL;
     self->snapshot = request->in_memory;
-    if (request->finished) {
+    if (request->finished && !request->diverged) {
         for (size_t at = 0; at < snapshots->saves.count; at++)
             tg_save_drop(&snapshots->saves.saves[at]);
         return;
@@ -80,7 +92,7 @@ void tg_store_tend_snapshots(tg_tending *self, tg_tending *snapshots, tg_tensor_
                          member->file->name, strlen(member->file->name));
     snapshots->notices = self->notices;
     tg_store_check(snapshots);
-    if (!self->alive)
+    if (request->restore)
         say_what_is_passed_over(snapshots);
     const tg_member *chosen = generations->chosen ? generations->chosen->checkpoint : NULL;
     if (chosen && (!self->snapshot.exists || tg_store_is_later(chosen->save, &self->snapshot))) {
@@ -88,6 +100,9 @@ void tg_store_tend_snapshots(tg_tending *self, tg_tending *snapshots, tg_tensor_
         for (const tg_member *part = generations->chosen->first; part; part = part->next)
             tg_tensor_set_add(nan, &part->check.nan);
     }
-    tg_store_prune(snapshots);
+    if (request->finished)
+        keep_last_healthy(snapshots);
+    else
+        tg_store_prune(snapshots);
     self->notices = snapshots->notices;
 }

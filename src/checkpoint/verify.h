@@ -44,6 +44,10 @@ typedef struct {
     int64_t files, tensors;
     uint64_t bytes;
     tg_tensor_set damaged, nan, infinite; /* NaN and infinity do not change the state */
+    /* Of `nan`, those in an optimizer's state; and those together with the ones named as a layer's weights.
+     */
+    tg_tensor_set nan_in_optimizer, nan_in_trained;
+    bool names_weights; /* some tensor has such a name */
 } tg_verify_result;
 
 /* All zeros is the default. The callbacks may be NULL, and run on the calling thread. */
@@ -65,7 +69,7 @@ void tg_tensor_set_add(tg_tensor_set *sum, const tg_tensor_set *part);
 /* Whether `now` has a tensor that `earlier` lacks: "are these NaNs new?". A yes is certain. */
 bool tg_tensor_set_adds_to(const tg_tensor_set *now, const tg_tensor_set *earlier);
 /* Whether these NaNs, among so many tensors, poison a checkpoint. `earlier` are those of the last good one;
- * with none (NULL), a few are taken to be meant, as in a metric's buffer. */
+ * with none (NULL), a few are taken to be meant, as in rows that the training never reads. */
 bool tg_tensor_set_poisons(const tg_tensor_set *nan, int64_t tensors, const tg_tensor_set *earlier);
 
 /* As `verify --json` spells them. */

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "job/ranks.h"
+#include "job/signs.h"
 #include "job/snapshot.h"
 #include "job/together.h"
 #include "os/clock.h"
@@ -232,6 +233,8 @@ void tg_job_exiting(int code) {
     if (!progress)
         return;
     progress->exit_code = code;
+    if (!code && (progress->steps || progress->saves))
+        tg_job_move_on();
     tg_job_snapshot_stop();
     tg_fault_allow_exit();
     tg_job_enter(TG_PHASE_EXIT);

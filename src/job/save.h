@@ -7,11 +7,13 @@
 
 /* What the Python layer knows of a save. */
 enum {
-    TG_SAVE_TRACKED = 1,   /* it is a generation, or part of the one at this step */
-    TG_SAVE_IMPORTANT = 2, /* never treat it as one of a flood of cache files */
-    TG_SAVE_CAN_LOAD = 4,  /* see tg_resume_point */
-    TG_SAVE_CHECKSUM = 8,  /* its format has none, so record one */
-    TG_SAVE_OPEN_FILE = 16 /* the job has opened it, so it cannot be staged */
+    TG_SAVE_TRACKED = 1,        /* it is a generation, or part of the one at this step */
+    TG_SAVE_IMPORTANT = 2,      /* never treat it as one of a flood of cache files */
+    TG_SAVE_CAN_LOAD = 4,       /* see tg_resume_point */
+    TG_SAVE_CHECKSUM = 8,       /* its format has none, so record one */
+    TG_SAVE_OPEN_FILE = 16,     /* the job has opened it, so it cannot be staged */
+    TG_SAVE_SOUND_WEIGHTS = 32, /* the weights that the job trains have no NaN */
+    TG_SAVE_NAN_WEIGHTS = 64,   /* they have one */
 };
 
 /* One file being saved. The caller provides tg_job_save_size() bytes of zeros, so that an interrupt between
@@ -45,7 +47,7 @@ TG_EXPORT tg_save *tg_job_generation_open(const char *label, int every_rank);
 TG_EXPORT const char *tg_job_generation_sidecar(const tg_save *save, char *out);
 /* A file, or all in a folder. The first one `named` is the checkpoint. */
 TG_EXPORT int tg_job_generation_add(tg_save *save, const char *path, int named);
-TG_EXPORT int tg_job_generation_commit(tg_save *save);
+TG_EXPORT int tg_job_generation_commit(tg_save *save, int flags);
 TG_EXPORT void tg_job_generation_close(tg_save *save, int committed);
 
 /* For PySys_AddAuditHook; `functions` are those of the Python API that job/save_audit.c lists. The

@@ -39,6 +39,9 @@ tg_save tg_job_save_describe(int flags) {
         .ranks = progress->joined ? tg_job_ranks() : 0,
         .early = !progress->steps && step <= (tg_job_resume_step() > 0 ? tg_job_resume_step() : 0),
         .can_load = (flags & TG_SAVE_CAN_LOAD) != 0,
+        .weights = flags & TG_SAVE_NAN_WEIGHTS     ? TG_WEIGHTS_NAN
+                   : flags & TG_SAVE_SOUND_WEIGHTS ? TG_WEIGHTS_SOUND
+                                                   : TG_WEIGHTS_UNKNOWN,
     };
 }
 
@@ -219,7 +222,7 @@ int tg_job_generation_add(tg_save *save, const char *path, int named) {
     return ok;
 }
 
-int tg_job_generation_commit(tg_save *save) {
+int tg_job_generation_commit(tg_save *save, int flags) {
     if (!save->rank && (!save->checkpoint || !save->count))
         return false;
     char sidecar[TG_PATH_MAX];
@@ -230,10 +233,11 @@ int tg_job_generation_commit(tg_save *save) {
         tg_saved_file *file = tg_save_add(save, "", TG_SAVED_WRITTEN, &info);
         ok = file && TG_FORMAT(file->name, TG_SAVE_SIDECAR) && tg_file_sync_path(sidecar, &error);
     }
-    tg_save now = tg_job_save_describe(0);
+    tg_save now = tg_job_save_describe(flags);
     save->step = now.step;
     save->time_ns = now.time_ns;
     save->early = now.early;
+    save->weights = now.weights;
     if (ok && !save->count)
         return false;
     ok = ok && tg_save_commit(save, true, &error);

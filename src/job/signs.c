@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "job/job.h"
+#include "os/clock.h"
 #include "os/usage.h"
 
 void tg_job_refused(const char *title) {
@@ -59,6 +60,11 @@ void tg_job_diverged(int64_t nan_since, int64_t last_sound) {
     event->number = nan_since;
     event->digest = (uint64_t)last_sound;
     tg_channel_send(tg_job_channel(), event, true);
+}
+
+void tg_job_move_on(void) {
+    if (tg_job_channel())
+        tg_job_channel()->block->moved_on_ns = (int64_t)(tg_clock_wall() * 1e9);
 }
 
 void tg_job_nan_origin(const char *words) {

@@ -22,6 +22,8 @@ TG_EXPORT void tg_job_operation(const char *error, const char *line, const char 
  * may end the job before this returns. */
 TG_EXPORT void tg_job_diverged(int64_t nan_since, int64_t last_sound);
 TG_EXPORT void tg_job_nan_origin(const char *words);
+/* The job goes on to other work, so it has accepted whatever came of the training before. */
+TG_EXPORT void tg_job_move_on(void);
 
 enum { TG_HOLD_GIVE_UP, TG_HOLD_WAIT, TG_HOLD_TRY };
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "checkpoint/snapshot_file.h"
 #include "checkpoint/snapshot_pace.h"
+#include "checkpoint/values.h"
 #include "job/save.h"
 #include "job/snapshot_gpu.h"
 #include "job/snapshot_team.h"
@@ -315,6 +316,9 @@ void tg_job_snapshot_leave(void) {
 int tg_job_snapshot_write(const void *bytes, uint64_t size) {
     tg_error error;
     tg_job_beat();
+    if (tg_values_scan((tg_element)turn.sources[turn.file.storages].element, bytes, (size_t)size) &
+        TG_VALUES_NAN)
+        turn.file.save.weights = TG_WEIGHTS_NAN;
     return (tg_snapshot_file_begin_storage(&turn.file, size, libdeflate_crc32(0, bytes, (size_t)size),
                                            &error) &&
             tg_file_write(turn.file.zip.file, bytes, (size_t)size, &error)) ||

@@ -205,9 +205,7 @@ static bool find_reason_not_to_retry(const tg_history *history, int alike, int w
         tg_text_add(
             reason,
             "the NaN came back at the same step, so it is deterministic. The last healthy checkpoint, of "
-            "step %s, is in its place. If the job expects NaNs, as a sweep does, go on with `trainguard "
-            "resume "
-            "--without-remedy replay`",
+            "step %s, is in its place. To go on regardless: `trainguard resume --without-remedy end-on-nan`",
             tg_text_count(last->saved_step).text);
     else if (tg_recover_is_ordinary(last))
         tg_text_add(reason, "nothing suggests that a restart would get past this error");

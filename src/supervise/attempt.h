@@ -82,6 +82,7 @@ typedef struct {
         tg_trial *trial;     /* may be NULL */
     } hold;                  /* disk.c */
     struct {
+        bool announced;        /* that the weights are NaN */
         bool is_nan;           /* the loss */
         int64_t saved_step;    /* of the job's own newest save */
         int64_t poisoned_step; /* of one since the loss became NaN, or 0 */

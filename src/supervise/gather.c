@@ -146,7 +146,7 @@ static void take_loss(tg_gather *gather, const tg_event *event) {
     if (readings->loss_is_nan && !gather->told_of_nan)
         tg_run_notice(gather->run,
                       "the loss has been NaN since step %s or just before, so the job has probably stopped "
-                      "learning; we leave it running for now",
+                      "learning; we leave it running",
                       tg_text_count(event->number).text);
     gather->told_of_nan |= readings->loss_is_nan;
 }

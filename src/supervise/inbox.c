@@ -249,6 +249,7 @@ bool tg_inbox_turn(tg_live_attempt *attempt, double now) {
     }
     confirm_without_steps(attempt);
     forget_survived_failure(attempt, now);
+    tg_nans_follow(attempt);
     if (attempt->machine.state == TG_STATE_RUNNING && !attempt->inbox.failure_time)
         tg_remedies_judge(attempt->run);
     return taken > 0;
@@ -260,6 +261,7 @@ void tg_inbox_finish(tg_live_attempt *attempt) {
     tg_read_watch_stop(&inbox->read_watch);
     tg_task_collect(&attempt->crash_dump.task, true);
     tg_disk_finish(attempt);
+    tg_nans_follow(attempt);
     for (int place = 0; attempt->channel.block && place < TG_OFFERS_MAX; place++) {
         tg_offer offer;
         if (tg_channel_read_offer(&attempt->channel, place, &offer))

@@ -7,7 +7,7 @@
 #include "recover/ladder.h"
 #include "recover/plan.h"
 
-static const char replay[] = "replay";
+static const char replay[] = "replay", end_on_nan[] = "end-on-nan";
 /* The job looks at its loss at least this often, in steps (python/trainguard/_signs.py). */
 enum { STEPS_APART = 16 };
 /* A script may save its broken state for a look, and then go back to a good one. */
@@ -44,6 +44,19 @@ static bool can_replay(const tg_run *run, int64_t nan_since, const char *steps) 
            run->newest.step < nan_since && tg_recover_restarts_left(history) > 0;
 }
 
+static void announce_divergence(tg_live_attempt *attempt) {
+    const tg_resume_point *newest = &attempt->run->newest;
+    char kept[100] = "";
+    if (attempt->nans.announced)
+        return;
+    attempt->nans.announced = true;
+    if (newest->exists && newest->step > 0)
+        TG_FORMAT(kept, ", and we keep the last healthy %s, of step %s",
+                  newest->snapshot ? "snapshot" : "checkpoint", tg_text_count(newest->step).text);
+    tg_run_notice(attempt->run, "the weights are NaN too. The job goes on%s. `--with-remedy %s` would end it",
+                  kept, end_on_nan);
+}
+
 static void take_divergence(tg_live_attempt *attempt, const tg_event *event) {
     tg_outcome *outcome = &attempt->record->outcome;
     int64_t nan_since = event->number, last_sound = (int64_t)event->digest;
@@ -51,6 +64,12 @@ static void take_divergence(tg_live_attempt *attempt, const tg_event *event) {
     TG_FORMAT(steps, "%lld-%lld", (long long)last_sound, (long long)nan_since);
     if (attempt->machine.state != TG_STATE_RUNNING)
         return;
+    if (!tg_history_remedy(attempt->run->history, end_on_nan)) {
+        announce_divergence(attempt);
+        if (outcome->nan_origin[0])
+            tg_run_notice(attempt->run, "%s", outcome->nan_origin);
+        return;
+    }
     if (!recurs_in_replay(attempt->run->history, nan_since)) {
         if (!is_beyond_recovery(attempt, event->step, nan_since) ||
             !can_replay(attempt->run, nan_since, steps)) {
@@ -81,6 +100,7 @@ void tg_nans_event(tg_live_attempt *attempt, const tg_event *event) {
         take_save(attempt, event->step);
     } else if (event->kind == TG_EVENT_LOSS) {
         attempt->nans.is_nan = event->number >= 0;
+        attempt->nans.announced &= attempt->nans.is_nan;
         /* The other readings come when the attempt ends, but a replay is judged as it runs. */
         attempt->record->outcome.readings.loss_is_nan = attempt->nans.is_nan;
         bool saved_since = attempt->nans.is_nan && attempt->nans.saved_step > event->number;
@@ -90,6 +110,11 @@ void tg_nans_event(tg_live_attempt *attempt, const tg_event *event) {
     } else if (event->kind == TG_EVENT_DIVERGED) {
         take_divergence(attempt, event);
     }
+}
+
+void tg_nans_follow(tg_live_attempt *attempt) {
+    if (attempt->channel.block)
+        attempt->run->moved_on_ns = attempt->channel.block->moved_on_ns;
 }
 
 void tg_nans_conclude(tg_attempt *attempt) {

@@ -33,6 +33,7 @@ typedef struct {
     uint64_t notices[64]; /* hashes of this attempt's */
     int notice_count;
     int64_t longest_save_gap; /* in steps, between the job's own saves */
+    int64_t moved_on_ns;      /* as in the channel */
     int64_t first_file_limit; /* once a remedy has raised it */
 
     struct {

@@ -232,6 +232,8 @@ void tg_snapshots_settle(tg_run *run, tg_store_request *request) {
     tg_snapshots *self = run->snapshots;
     if (!self)
         return;
+    if (request->diverged)
+        flush(self);
     if (request->finished || request->disown_attempt) {
         tg_snapshot_buffers_judge(&self->roles, false);
         if (request->finished || (self->roles.healthy != TG_NO_BUFFER &&

@@ -23,7 +23,8 @@ static void fill_request(tg_run *run) {
     request->budget = (uint64_t)(settings->keep_gigabytes * 1e9);
     request->attempt = run->history->attempt_count;
     request->step = last ? last->outcome.last_step : TG_NO_STEP;
-    request->restore = request->disown_attempt = request->finished = false;
+    request->moved_on_ns = run->moved_on_ns;
+    request->restore = request->disown_attempt = request->finished = request->diverged = false;
     request->in_memory.exists = false;
     memset(request->being_written, 0, sizeof request->being_written);
 }
@@ -109,6 +110,8 @@ bool tg_upkeep_settle(tg_run *run, tg_upkeep purpose, tg_error *error) {
     tg_upkeep_pause(run);
     fill_request(run);
     run->upkeep.request.finished = purpose == TG_UPKEEP_FINISH;
+    run->upkeep.request.diverged =
+        purpose == TG_UPKEEP_FINISH && tg_history_last(run->history)->outcome.readings.loss_is_nan;
     run->upkeep.request.restore = purpose != TG_UPKEEP_FINISH;
     run->upkeep.request.disown_attempt = purpose == TG_UPKEEP_DISOWN;
     if (purpose == TG_UPKEEP_FINISH)

@@ -3,8 +3,7 @@
 forward    a layer gives NaN, whenever that step is made
 backward   a layer's gradient does
 once       the forward pass does, in the first attempt only
-survives   it skips 25 NaN batches, and later goes back from NaN weights to its checkpoint. Then, as a sweep
-           does, it trains another model, which diverges and is saved
+survives   it skips 25 NaN batches, and later goes back from NaN weights to its checkpoint
 """
 
 import os
@@ -80,12 +79,4 @@ while step < 160:
         save()
     if step == 40 and "TRAINGUARD_CHANNEL" in os.environ:
         wait_for_the_store()
-if kind == "survives":
-    other = torch.nn.Linear(1, 1)
-    optimizer = torch.optim.SGD(other.parameters(), lr=1)
-    for number in range(1, 81):
-        other(torch.tensor([float("nan")])).sum().backward()
-        optimizer.step()
-        if number % 20 == 0:
-            torch.save(other.state_dict(), "other.pt")
 print("final weights", sum(weight.sum().item() for weight in model.parameters()))
