@@ -40,8 +40,8 @@ def start():
 # fmt: off
 ON_WINDOWS = {
     "c_api", "cases", "doctor", "doctor_install", "events", "explain", "explain_run", "fence", "gpu_waits",
-    "hang", "hunt", "journal", "layer", "loop", "ranks", "remedies", "report", "reproducer", "resume",
-    "run", "run_checkpoints", "runs", "settings", "snapshot_torch", "snapshots", "standby", "stop",
+    "hang", "hunt", "inputs", "journal", "layer", "loop", "ranks", "remedies", "report", "reproducer",
+    "resume", "run", "run_checkpoints", "runs", "settings", "snapshot_torch", "snapshots", "standby", "stop",
 }
 # fmt: on
 if not UNDER_WINE:  # these start the program too often for it

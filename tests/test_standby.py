@@ -37,12 +37,13 @@ from trainguard import _library
 attempt = int(os.environ["TRAINGUARD_ATTEMPT"])
 seen = {"before": ["einops" in sys.modules, os.environ.get("ITS_OWN"), os.environ.get("BEFORE")]}
 os.environ["BEFORE"] = "same"
+print("top", attempt, file=sys.stderr, flush=True)
 %s
 import einops
 os.environ["AFTER"] = "late"
 seen.update(saw=einops.saw, drawn=einops.drawn, own=os.environ["ITS_OWN"], part=einops.part.value,
             lazy=hasattr(einops, "lazy"), argv=sys.argv, path=sys.path, main=__name__,
-            variables=sorted(os.environ))
+            variables=sorted(os.environ), next=os.environ.get("DRAW") and random.random())
 import einops.lazy
 print(json.dumps(seen), flush=True)
 _library.step()
@@ -100,20 +101,46 @@ def test_script_cannot_tell_a_standby_from_a_fresh_start(job):
     assert second == first
 
 
+def tops(supervisor):
+    return [line.split()[1] for line in supervisor.stderr.read().splitlines() if line.startswith("top ")]
+
+
 @pytest.mark.parametrize(
-    "before_import, name",
-    [
-        ("os.environ['BEFORE'] = str(attempt)", "BEFORE"),
-        ("os.environ['DRAW'] = '1'; random.seed(0)", "a random generator"),
-    ],
+    "before_import", ["os.environ['RUN_NAME'] = str(time.time())", "os.environ['DRAW'] = '1'\nrandom.seed(0)"]
 )
-def test_python_starts_again_when_an_import_would_differ(job, before_import, name):
+def test_standby_serves_past_an_unread_variable_or_a_seeded_generator(job, before_import):
     supervisor = job(before_import)
     wait_until(standby_is_ready)
     first, second, warm = finish(supervisor)
-    assert not warm and importers() == ["attempt", "standby", "attempt"]
-    assert second["saw"][0] in ("2", "same") and second["drawn"] == first["drawn"]
-    assert f"without the warm standby: {name}" in supervisor.stderr.read()
+    assert warm and tops(supervisor) == ["1", "2"]
+    assert second == first
+
+
+@pytest.mark.parametrize(
+    "before_import",
+    ["os.environ['BEFORE'] = str(attempt)", "if attempt == 2: os.environ['OMP_NUM_THREADS'] = '2'"],
+)
+def test_import_that_may_meet_other_variables_is_not_preloaded(job, before_import):
+    supervisor = job(before_import)
+    wait_until(lambda: Path("imports.log").exists() and "standby" in importers())
+    _, second, warm = finish(supervisor)
+    assert not warm and importers() == ["attempt", "standby", "attempt"] and tops(supervisor) == ["1", "2"]
+    assert second["saw"][0] == ("2" if "BEFORE" in before_import else "same")
+
+
+def test_library_is_imported_afresh_when_the_script_surprises_the_standby(job):
+    supervisor = job("os.environ.update({'BEFORE': 'other'} if attempt == 2 else {})")
+    wait_until(standby_is_ready)
+    _, second, warm = finish(supervisor)
+    assert not warm and second["saw"][0] == "other" and tops(supervisor) == ["1", "2"]
+
+
+def test_standby_runs_the_script_that_the_run_began_with(job):
+    supervisor = job()
+    wait_until(standby_is_ready)
+    Path("job.py").write_text("print('{}')")
+    first, second, warm = finish(supervisor)
+    assert warm and second == first
 
 
 @pytest.mark.wine

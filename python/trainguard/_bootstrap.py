@@ -52,8 +52,9 @@ def start(attach: bool = True) -> None:
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=_library.attach)
         _ending.install()
-        from trainguard import _process  # noqa: F401
+        from trainguard import _inputs, _process  # noqa: F401
 
+        _inputs.start(is_standby=not attach)
         if sys.platform == "win32":
             from trainguard import _windows
 

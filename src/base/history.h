@@ -24,6 +24,9 @@ typedef struct {
 
 typedef enum { TG_STANDBY_AUTO, TG_STANDBY_ON, TG_STANDBY_OFF } tg_standby_mode;
 
+/* What started a supervisor: the user's `run` or `resume`, or a requeue or a service manager. */
+typedef enum { TG_STARTED_BY_RUN, TG_STARTED_BY_RESUME, TG_STARTED_BY_SCHEDULER } tg_started_by;
+
 /* The lists are base/words.h, and the settings own them. */
 typedef struct {
     char **command; /* secrets are masked in what is stored */
@@ -52,6 +55,7 @@ typedef struct {
     tg_standby_mode standby;
     int32_t node_count, node; /* of a run on several machines, and this one's number; else 0 and 0 */
     bool may_lack_nodes;      /* the user has neither spoken nor heard of nodes; never stored */
+    tg_started_by started_by; /* never stored */
 } tg_settings;
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): grouped by meaning, and a run has few */

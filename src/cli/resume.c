@@ -37,6 +37,7 @@ static int resume(char **arguments) {
                    path);
     } else if (ok && tg_supervision_apply(&tg_supervision, &history.settings, &error) &&
                tg_environment_restore(&history.settings, &error)) {
+        history.settings.started_by = TG_STARTED_BY_RESUME;
         code = tg_supervision_run(&folder, path, &history, history.settings.command);
     } else {
         tg_cli_say("%s", error.text);

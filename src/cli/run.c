@@ -5,7 +5,6 @@
 #include "cli/supervision.h"
 #include "supervise/environment.h"
 #include "supervise/placement.h"
-#include "supervise/scontrol.h"
 #include "supervise/slurm_folder.h"
 
 static bool same_words(char *const *one, char *const *other) {
@@ -59,20 +58,9 @@ static void mention_unfinished(const tg_settings *now) {
     tg_history_free(&latest);
 }
 
-/* Another job may have had the run while this one waited in the queue. */
-static bool is_back_after_requeue(const tg_slurm *stored) {
-    static tg_slurm now;
-    if (!tg_scontrol_identify(&now) || !now.restarts)
-        return false;
-    for (int i = 0; i < stored->requeue_count; i++)
-        if (strcmp(now.job, stored->requeues[i].job) == 0)
-            return true;
-    return strcmp(now.job, stored->job) == 0;
-}
-
 /* A service manager or Slurm starts the same command again, whatever became of the run. */
 static bool is_over(const tg_history *history, const tg_settings *now, const char *path) {
-    bool requeued = is_back_after_requeue(&history->slurm);
+    bool requeued = tg_supervision_is_back_after_requeue(&history->slurm);
     if (!history->settings.command || !tg_placement_same_command(history->settings.command, now->command))
         return false;
     if (history->state == TG_RUN_FINISHED && (tg_supervision.unattended || requeued))

@@ -7,6 +7,7 @@
 #include "cli/notify.h"
 #include "report/run.h"
 #include "supervise/placement.h"
+#include "supervise/scontrol.h"
 #include "supervise/stop.h"
 #include "supervise/supervise.h"
 
@@ -133,6 +134,17 @@ bool tg_supervision_take(tg_run_folder *folder, const char *path, const tg_place
     return tg_run_folder_join(folder, path, placement, history, error);
 }
 
+/* Another job may have had the run while this one waited in the queue. */
+bool tg_supervision_is_back_after_requeue(const tg_slurm *stored) {
+    static tg_slurm now;
+    if (!tg_scontrol_identify(&now) || !now.restarts)
+        return false;
+    for (int i = 0; i < stored->requeue_count; i++)
+        if (strcmp(now.job, stored->requeues[i].job) == 0)
+            return true;
+    return strcmp(now.job, stored->job) == 0;
+}
+
 static void announce(void *shown, const tg_history *history, tg_record_kind kind) {
     char buffer[16384];
     tg_text text = TG_TEXT(buffer);
@@ -143,6 +155,10 @@ static void announce(void *shown, const tg_history *history, tg_record_kind kind
 
 int tg_supervision_run(tg_run_folder *folder, const char *shown, tg_history *history, char *const *command) {
     tg_error error;
+    /* A batch script may say `resume`, but one that follows a failure is the user's answer to it. */
+    bool is_answer = history->settings.started_by == TG_STARTED_BY_RESUME && history->state == TG_RUN_FAILED;
+    if (!is_answer && (tg_supervision.unattended || tg_supervision_is_back_after_requeue(&history->slurm)))
+        history->settings.started_by = TG_STARTED_BY_SCHEDULER;
     tg_notify_start(folder, &history->settings);
     bool ok = tg_supervise(folder, history, command, announce, (void *)shown, &error);
     if (!ok)

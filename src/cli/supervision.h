@@ -55,5 +55,7 @@ bool tg_supervision_place(tg_placement *placement, char *const *command, int cou
 /* As tg_run_folder_join, for a run that `trainguard stop` can then reach. */
 bool tg_supervision_take(tg_run_folder *folder, const char *path, const tg_placement *placement,
                          tg_history *history, tg_error *error);
+/* Whether this process is in the run's Slurm job, which has been requeued. */
+bool tg_supervision_is_back_after_requeue(const tg_slurm *stored);
 /* `shown` is the run folder as the user would type it. Returns the exit code. */
 int tg_supervision_run(tg_run_folder *folder, const char *shown, tg_history *history, char *const *command);

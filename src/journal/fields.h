@@ -1,5 +1,5 @@
 /* A table of fields says how a struct is stored in a JSON object, and serves both for writing and for
- * reading. For this folder alone. A table ends with an empty entry. */
+ * reading. A table ends with an empty entry. */
 #pragma once
 
 #include <jansson.h>

@@ -38,8 +38,9 @@ static const struct {
     {"adapters", {"call-", "choice-", "claims"}},
     {"generations", {"ranks"}},
     {TG_NODES_FOLDER, {"post-", ".post-", "seat-", "decision-", "event-", "requeue-"}},
+    {TG_RUN_FOLDER_INPUTS, {"index.json", "copy-"}},
 };
-enum { ADAPTERS, GENERATIONS, NODES };
+enum { ADAPTERS, GENERATIONS, NODES, INPUTS };
 
 static bool is_ours_inside(size_t shared, const char *name) {
     for (const char *const *start = shared_folders[shared].starts; *start; start++)
@@ -202,11 +203,19 @@ static void remove_shared_if_empty(const char *path, size_t shared) {
         remove_if_empty(folder);
 }
 
-void tg_run_files_remove_adapters(const char *path) {
+static void remove_shared(const char *path, size_t shared) {
     listing self = {.path = path};
-    list_inside(&self, ADAPTERS);
+    list_inside(&self, shared);
     remove_all(path, self.names, NULL);
-    remove_shared_if_empty(path, ADAPTERS);
+    remove_shared_if_empty(path, shared);
+}
+
+void tg_run_files_remove_adapters(const char *path) {
+    remove_shared(path, ADAPTERS);
+}
+
+void tg_run_files_remove_inputs(const char *path) {
+    remove_shared(path, INPUTS);
 }
 
 bool tg_run_files_remove(const char *path, const tg_history *history, bool *others_remain, tg_error *error) {

@@ -10,6 +10,8 @@ bool tg_run_files_is_run(const char *path, tg_error *error);
 uint64_t tg_run_files_size(const char *path, const tg_history *history);
 /* What the adapters kept for a resume, which includes copies of the model. */
 void tg_run_files_remove_adapters(const char *path);
+/* The record of the job's code and variables, in the folder that holds a node's attempts. */
+void tg_run_files_remove_inputs(const char *path);
 /* Holds the run's locks meanwhile, and fails with TG_ERROR_BUSY if another process has one. The folder goes
  * too, unless `*others_remain` in it. */
 bool tg_run_files_remove(const char *path, const tg_history *history, bool *others_remain, tg_error *error);

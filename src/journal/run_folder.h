@@ -17,6 +17,7 @@ typedef struct {
 
 #define TG_RUN_FOLDER_PARENT ".trainguard"
 #define TG_RUN_FOLDER_ALLOCATIONS "slurm-allocations"
+#define TG_RUN_FOLDER_INPUTS "kept-inputs"
 #define TG_RUN_FOLDER_JOURNAL "journal.0.jsonl"
 #define TG_NO_RUN_FOLDER                                                                                     \
     { .lock = TG_NO_FILE, .tree_lock = TG_NO_FILE, .journal.file = TG_NO_FILE }

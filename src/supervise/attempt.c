@@ -10,6 +10,7 @@
 #include "supervise/environment.h"
 #include "supervise/fencing.h"
 #include "supervise/injection.h"
+#include "supervise/inputs.h"
 #include "supervise/nodes.h"
 #include "supervise/ranks.h"
 #include "supervise/remedies.h"
@@ -113,7 +114,7 @@ static bool start(tg_live_attempt *attempt, int *shell_code, tg_error *error) {
          tg_environment_variables(&variables, run->layer, attempt->channel.memory.name, number) &&
          (!run->folder->node || tg_words_add(&variables, "TRAINGUARD_NODE_FOLDER=%s", run->folder->own)) &&
          tg_standby_variables(run->standby, &variables) && tg_remedies_variables(&variables, run->history) &&
-         tg_injection_variables(&variables, run)) ||
+         tg_injection_variables(&variables, run) && tg_inputs_launch(run, &arguments, &variables)) ||
         tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
     request.arguments = arguments;
     request.variables = variables;
@@ -148,6 +149,7 @@ static void watch(tg_live_attempt *attempt) {
                         attempt->monitor.pulse.stepping && attempt->machine.state == TG_STATE_RUNNING, now);
         if (!attempt->machine.first_ended)
             tg_upkeep_turn(run, now);
+        tg_inputs_turn(run, attempt->monitor.pulse.stepping, now);
         tg_nodes_turn(attempt, now);
         tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_TICK});
     }

@@ -67,6 +67,10 @@ static bool is_allowed(const char *name, const char *const *also) {
     return false;
 }
 
+bool tg_environment_is_kept(const char *name) {
+    return is_allowed(name, NULL);
+}
+
 bool tg_environment_record(tg_settings *settings, char *const *command, const char *const *also,
                            tg_error *error) {
     size_t size = sizeof settings->working_folder;

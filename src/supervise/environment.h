@@ -7,6 +7,8 @@
  * store beyond the allow-list. */
 bool tg_environment_record(tg_settings *settings, char *const *command, const char *const *also,
                            tg_error *error);
+/* Whether the allow-list has a variable. */
+bool tg_environment_is_kept(const char *name);
 /* Goes back to the stored working folder and variables. */
 bool tg_environment_restore(const tg_settings *settings, tg_error *error);
 

@@ -9,6 +9,7 @@
 #include "watch/hang.h"
 
 typedef struct tg_allocation tg_allocation;
+typedef struct tg_inputs tg_inputs;
 typedef struct tg_nodes tg_nodes;
 typedef struct tg_snapshots tg_snapshots;
 typedef struct tg_standby tg_standby;
@@ -25,6 +26,7 @@ typedef struct {
     tg_hang hang;
     tg_output *output; /* while an attempt runs */
     tg_standby *standby;
+    tg_inputs *inputs;
     tg_nodes *nodes;          /* NULL on one machine */
     char **reproducer_launch; /* the job's Python, then its variables; never stored */
     tg_snapshots *snapshots;

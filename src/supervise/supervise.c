@@ -12,6 +12,7 @@
 #include "supervise/checks.h"
 #include "supervise/diagnosis.h"
 #include "supervise/environment.h"
+#include "supervise/inputs.h"
 #include "supervise/nans.h"
 #include "supervise/nodes.h"
 #include "supervise/remedies.h"
@@ -46,6 +47,7 @@ static bool lacked_room(const tg_run *run, const char *saved) {
 static void end_run(tg_run *run, tg_run_state state, int64_t exit_code, const char *reason) {
     tg_standby_close(run->standby);
     tg_snapshots_close(run);
+    tg_inputs_close(run, state == TG_RUN_FINISHED);
     tg_rounds_end(run, state, exit_code, reason);
     if (state == TG_RUN_FAILED)
         tg_run_advise(run);
@@ -216,6 +218,11 @@ static void make_attempts(tg_run *run) {
         tg_remedies_prepare(run);
         if (!tg_run_pause(run, plan.delay, &stop)) {
             end_interrupted(run, tg_signal_exit_code(stop), tg_signal_name(stop));
+            return;
+        }
+        if (!tg_inputs_prepare(run, &plan, automatic)) {
+            int64_t code = last.made ? tg_history_last(run->history)->outcome.exit.code : 0;
+            end_run(run, TG_RUN_FAILED, code ? code : TG_EXIT_OWN_FAILURE, plan.reason);
             return;
         }
         if (!(last.started = tg_attempt_run(run, &plan, automatic, &last.result, &last.failure)))

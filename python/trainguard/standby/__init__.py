@@ -1,7 +1,8 @@
 """The warm standby's side inside Python: `record` in a cold attempt, `preload` and `reveal` in a standby.
 
 A library may read the process's state as it is imported, and may change it. So each import is repeated under
-the state in which the attempt made it, and then hidden until the script asks for it under that same state.
+the state in which the attempt made it, and then hidden until the script asks for it. Once the script has
+begun there is no way back, so an import is left out if what it reads could be otherwise by then.
 """
 
 from __future__ import annotations
@@ -13,7 +14,10 @@ from trainguard import _library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
+    from typing import Any
+
+    Generator = tuple[Callable[[], Any], Callable[[Any], object]]
 
 VARIABLE = "TRAINGUARD_STANDBY"
 
@@ -42,3 +46,27 @@ def surroundings() -> dict[str, object]:
         "sys.modules": sorted(name for name, module in list(sys.modules.items()) if module is None),
         "the CPU affinity": sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None,
     }
+
+
+def generators() -> dict[str, Generator]:
+    """For each global random generator that is loaded, how to get its state as plain data, and to set it.
+    They go on working once their modules are hidden."""
+
+    def loaded(name: str) -> Any:
+        module = sys.modules.get(name)
+        return None if getattr(getattr(module, "__spec__", None), "_initializing", False) else module
+
+    found: dict[str, Generator] = {}
+    if random := loaded("random"):
+        found["random"] = (random.getstate, random.setstate)
+    if numpy := loaded("numpy.random"):
+        found["numpy"] = (
+            lambda: tuple(part.tolist() if hasattr(part, "tolist") else part for part in numpy.get_state()),
+            numpy.set_state,
+        )
+    if torch := loaded("torch"):
+        found["torch"] = (
+            lambda: bytes(torch.get_rng_state().tolist()),
+            lambda state: torch.set_rng_state(torch.ByteTensor(list(state))),
+        )
+    return found

@@ -6,22 +6,22 @@ import ast
 import contextlib
 import importlib
 import os
-import random
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import Any, NoReturn
 
 from trainguard import _library, standby
+from trainguard.standby import variables as environment
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _refuse = _library.quick["tg_job_standby_refuse"]
 
 
-@dataclass
+@dataclass(eq=False)
 class Import:
     """One line of the recipe, once it has been preloaded."""
 
@@ -31,10 +31,14 @@ class Import:
     path: list[str]
     surroundings: dict[str, object]
     modules: dict[str, ModuleType]
-    drew_from: list[Callable[[], object]]  # harmless, unless the script has seeded that generator by then
+    asked: set[str]  # the variables that it read through os.environ
+    drew_from: list[tuple[standby.Generator, object, object]]  # with the states before it and after
     variables_set: dict[str, str | None]
     path_added: list[str]
     finders_added: list[tuple[bool, Any]]  # with whether each went before Python's own
+
+    def depends_on(self, variable: str) -> bool:
+        return variable in self.asked or environment.is_native(variable)
 
 
 def set_variables(values: Mapping[str, str | None]) -> None:
@@ -63,17 +67,6 @@ def _is_library(name: str) -> bool:
     return top not in ("trainguard", "__mp_main__", *sys.builtin_module_names) and not is_standard
 
 
-def _generators() -> list[Callable[[], object]]:
-    """A reader of each global random generator's state. They go on working once their modules are hidden."""
-    torch, numpy_random = sys.modules.get("torch"), sys.modules.get("numpy.random")
-    readers: list[Callable[[], object]] = [random.getstate]
-    if torch:
-        readers.append(lambda: torch.get_rng_state().tolist())
-    if numpy_random:
-        readers.append(lambda: (numpy_random.get_state()[1].tobytes(), numpy_random.get_state()[2:]))
-    return readers
-
-
 def _import_away_from_gpu(name: str, line: int) -> None:
     torch = sys.modules.get("torch")
     with contextlib.ExitStack() as stack:
@@ -93,16 +86,27 @@ def _is_shadowed(names: set[str], folders: list[str]) -> bool:
     return any(spec and spec.origin for spec in specs)
 
 
-def _repeat(line: int, noted: dict[str, Any], first_variables: dict[str, str]) -> Import:
+def _repeat(
+    line: int, noted: dict[str, Any], first_variables: dict[str, str], states: dict[str, object]
+) -> Import:
     set_variables(standby.changes(os.environ, first_variables))
     set_variables(noted["variables"])
     sys.argv[0] = noted["script"]
     variables, path, finders = dict(os.environ), list(sys.path), list(sys.meta_path)
-    modules, states = set(sys.modules), [(read, read()) for read in _generators()]
+    modules = set(sys.modules)
+    generators = [
+        (each, each[0](), states[key]) for key, each in standby.generators().items() if key in states
+    ]
+    for (_, put), _, before in generators:
+        put(before)
     try:
-        _import_away_from_gpu(noted["name"], line)
+        with environment.reads() as asked:
+            _import_away_from_gpu(noted["name"], line)
     except Exception:
         _give_up(line)
+    draws = [(each, before, each[0]()) for each, _, before in generators]
+    for (_, put), own_state, _ in generators:
+        put(own_state)
     added = sys.modules.keys() - modules
     if _is_shadowed(added, [folder for folder in noted["path"] if folder not in path]):
         _give_up(line)
@@ -114,12 +118,23 @@ def _repeat(line: int, noted: dict[str, Any], first_variables: dict[str, str]) -
         noted["path"],
         noted["surroundings"],
         modules={name: sys.modules[name] for name in added if _is_library(name)},
-        drew_from=[read for read, state in states if read() != state],
+        asked=asked,
+        drew_from=[(each, before, after) for each, before, after in draws if after != before],
         variables_set=standby.changes(variables, os.environ),
         path_added=[folder for folder in sys.path if folder not in path],
         finders_added=[
             (at < own, finder) for at, finder in enumerate(sys.meta_path) if finder not in finders
         ],
+    )
+
+
+def _unsteady_variables(noted: dict[str, Any], earlier: list[Import]) -> set[str]:
+    """Those that the script may have set otherwise when it next reaches this import."""
+    steady, unsteady = environment.set_above(noted["sources"])
+    by_libraries = [setting for done in earlier for setting in done.variables_set.items()]
+    return (
+        unsteady
+        | {name for name, value in noted["variables"].items() if (name, value) not in by_libraries} - steady
     )
 
 
@@ -142,12 +157,19 @@ def preload() -> list[Import]:
     # The script may have silenced these, and if not, the first attempt has shown them.
     warnings.filterwarnings("ignore", module=".*")
     silence = warnings.filters[0]
-    imports = []
+    imports: list[Import] = []
+    states: dict[str, object] = {}
     for line, text in enumerate(recipe.decode().splitlines(), 1):
         noted = ast.literal_eval(text)
         if noted["surroundings"] != standby.surroundings():
             break
-        imports.append(_repeat(line, noted, first_variables))
+        states.update(noted["states"])
+        if "random" in states:  # the script had imported it, and so may have seeded it
+            importlib.import_module("random")
+        unsteady = _unsteady_variables(noted, imports)
+        imports.append(_repeat(line, noted, first_variables, states))
+        if any(map(imports[-1].depends_on, unsteady)):
+            _give_up(line)
     warnings.filters[:] = [entry for entry in warnings.filters if entry is not silence]  # type: ignore[index]
     for done in reversed(imports):
         _hide(done)

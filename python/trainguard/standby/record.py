@@ -24,6 +24,18 @@ LIBRARIES = frozenset((
 # fmt: on
 
 
+def _sources() -> list[tuple[str, int]]:
+    """The lines of the script and of its own modules that led to an import."""
+    found = []
+    frame: Any = sys._getframe(1)
+    while frame:
+        path, package = frame.f_code.co_filename, frame.f_globals.get("__package__") or ""
+        if not path.startswith("<") and "-packages" not in path and not package.startswith("trainguard"):
+            found.append((os.path.abspath(path), frame.f_lineno or 0))
+        frame = frame.f_back
+    return found
+
+
 class Recorder:
     """For sys.meta_path, where it finds nothing."""
 
@@ -31,6 +43,7 @@ class Recorder:
         self.first_variables = dict(os.environ)
         self.process = os.getpid()
         self.latest: dict[str, Any] = {"name": ""}
+        self.states: dict[str, object] = {}  # of the generators, as the recipe has them so far
         self.written = False
         self.done = False
 
@@ -48,6 +61,9 @@ class Recorder:
         spec = getattr(sys.modules.get(self.latest["name"]), "__spec__", None)
         if spec and not self.written:
             self.written = True
+            states = self.latest["states"]
+            self.latest["states"] = {key: new for key, new in states.items() if new != self.states.get(key)}
+            self.states = states
             if not _library.quick["tg_job_standby_record"](f"{self.latest!a}\n".encode()):
                 return False
         if name.partition(".")[0] in LIBRARIES and not getattr(spec, "_initializing", False):
@@ -58,6 +74,8 @@ class Recorder:
                 "path": list(map(str, sys.path)),
                 "script": sys.argv[0],
                 "surroundings": standby.surroundings(),
+                "states": {key: get() for key, (get, _) in standby.generators().items()},
+                "sources": _sources(),
             }
         return True
 

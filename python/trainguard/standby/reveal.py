@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import itertools
 import os
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 from types import ModuleType
 from typing import NoReturn
 
-from trainguard import _library, standby
+from trainguard import _inputs_supply, _library, standby
 from trainguard.standby.preload import Import, file_of, preload, set_variables
 
 
 class Revealer:
     """A finder and loader for sys.meta_path."""
 
-    def __init__(self, imports: list[Import], command: list[str], block: str) -> None:
+    def __init__(self, imports: list[Import]) -> None:
         self.hidden = imports
         self.owners = {name: done for done in imports for name in done.modules}
-        self.command, self.block = command, block
-        self.first_variables, self.first_folder = dict(os.environ), os.getcwd()
-        self.process = os.getpid()
-        self.unseeded = {read: read() for done in imports for read in done.drew_from}
+        self.first_variables = dict(os.environ)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name not in self.owners:
+        if name not in self.owners or not self.fits(self.owners[name]):
             return None
         real = getattr(self.owners[name].modules[name], "__spec__", None)
         spec = copy.copy(real) if real and real.name == name else ModuleSpec(name, None)
@@ -43,21 +39,45 @@ class Revealer:
         while self.hidden and self.hidden[0].line <= wanted.line:
             self.reveal(self.hidden.pop(0))
 
-    def difference(self, done: Import) -> str:
-        variables = standby.changes(self.first_variables, os.environ)
-        names = [
-            name
-            for name in {*variables, *done.variables}
-            if variables.get(name, 0) != done.variables.get(name, 0)
-        ]
+    def difference(self, done: Import, pending: dict[str, str | None]) -> str:
+        """`pending` are the variables that earlier imports will have set by then."""
+        now = {**standby.changes(self.first_variables, os.environ), **pending}
+        names = [name for name in {*now, *done.variables} if now.get(name, 0) != done.variables.get(name, 0)]
+        names = list(filter(done.depends_on, names))
         names += [name for name, value in standby.surroundings().items() if value != done.surroundings[name]]
-        names += ["a random generator" for read in done.drew_from if read() != self.unseeded[read]]
         return min(names, default="")
 
-    def reveal(self, done: Import) -> None:
+    def fits(self, wanted: Import) -> bool:
+        """Whether to hand over what is preloaded. If not, it is forgotten, and Python imports it afresh."""
         # Once training is under way, it is enough that the library is as an undisturbed run would have it.
-        if os.getpid() == self.process and not standby.has_stepped() and (name := self.difference(done)):
-            self.start_cold(done.line, f"{name} differs from when it first imported {done.name}")
+        if standby.has_stepped():
+            return True
+        pending: dict[str, str | None] = {}
+        for at, done in enumerate(self.hidden[: self.hidden.index(wanted) + 1]):
+            if name := self.difference(done, pending):
+                return self.make_do(at, f"{name} differs from when the job first imported {done.name}")
+            pending.update(done.variables_set)
+        return True
+
+    def make_do(self, at: int, reason: str) -> bool:
+        """The script has begun, and its top must not run twice. Native code loads only once."""
+        rest = self.hidden[at:]
+        files = [file_of(module) for done in rest for module in done.modules.values()]
+        is_native = any(file.endswith(tuple(EXTENSION_SUFFIXES)) for file in files)
+        _library.quick["tg_job_standby_refuse"](rest[0].line, not is_native and at == 0)
+        if is_native:
+            _library.notice(
+                f"{reason}, and the warm standby had loaded that already. If it matters: --standby off"
+            )
+        else:
+            del self.hidden[at:]
+            self.owners = {name: done for done in self.hidden for name in done.modules}
+        return is_native
+
+    def reveal(self, done: Import) -> None:
+        for (get, put), before, after in done.drew_from:
+            if get() == before:  # else the script has not seeded it, and any state will do
+                put(after)
         sys.modules.update(done.modules)
         for name, module in done.modules.items():
             del self.owners[name]
@@ -68,19 +88,6 @@ class Revealer:
         sys.path += done.path_added
         for first, finder in done.finders_added:
             sys.meta_path.insert(0 if first else len(sys.meta_path), finder)
-
-    def start_cold(self, line: int, reason: str) -> NoReturn:
-        _library.quick["tg_job_standby_refuse"](line, 1)
-        _library.notice(f"starting Python again, without the warm standby: {reason}")
-        with contextlib.suppress(Exception):
-            sys.stdout.flush()
-        os.chdir(self.first_folder)
-        variables = {**self.first_variables, standby.VARIABLE: self.block}
-        if sys.platform == "win32":  # where exec would look like the job's end
-            import subprocess
-
-            os._exit(subprocess.call(self.command, env=variables))
-        os.execve(self.command[0], self.command, variables)
 
 
 def _stamps(paths: list[str]) -> list[int]:
@@ -93,6 +100,18 @@ def _command() -> list[str]:
     count, words = ctypes.c_int(), ctypes.POINTER(ctypes.c_wchar_p)()
     ctypes.pythonapi.Py_GetArgcArgv(ctypes.byref(count), ctypes.byref(words))  # sys.orig_argv, before 3.10
     return [sys.executable, *words[1 : count.value]]
+
+
+def _start_cold(command: list[str], block: str) -> NoReturn:
+    """Only before the script has begun."""
+    _library.quick["tg_job_standby_refuse"](0, 1)
+    _library.notice("starting Python again, without the warm standby: a library has changed on disk")
+    variables = {**os.environ, standby.VARIABLE: block}
+    if sys.platform == "win32":  # where exec would look like the job's end
+        import subprocess
+
+        os._exit(subprocess.call(command, env=variables))
+    os.execve(command[0], command, variables)
 
 
 def stand_by() -> None:
@@ -115,8 +134,8 @@ def stand_by() -> None:
     )
     os.environ["TRAINGUARD_CHANNEL"] = channel
     sys.argv += added
-    revealer = Revealer(imports, _command() + added, block)
     _library.quick["tg_job_open"](channel.encode())
     if _library.attach() or _stamps(files) != stamps:
-        revealer.start_cold(0, "a library has changed on disk")
-    sys.meta_path.insert(0, revealer)
+        _start_cold(_command() + added, block)
+    sys.meta_path.insert(0, Revealer(imports))
+    _inputs_supply.begin()

@@ -1,0 +1,21 @@
+/* Before an attempt: which of a run's inputs have changed, and what follows from that. */
+#pragma once
+
+#include "base/plan.h"
+#include "inputs/table.h"
+
+/* Lists of files, as the user would name them (base/words.h). */
+typedef struct {
+    char **supplied;      /* the job will get what it read before */
+    char **lost;          /* it cannot */
+    char **doubtful;      /* it gets them as they are now, which may or may not change its training */
+    bool supplies_script; /* the command's shell script is among the first */
+} tg_inputs_review;
+
+/* For a start that the user did not type. Prepares the table to supply what it can. */
+void tg_inputs_review_restart(tg_inputs_review *review, tg_inputs_table *table, char *const *command,
+                              const tg_plan *plan);
+void tg_inputs_review_free(tg_inputs_review *review);
+
+/* For the user's own start: each file as it is now becomes the run's. Adds those that differ to `edited`. */
+void tg_inputs_take_edits(char ***edited, tg_inputs_table *table);

@@ -1,0 +1,329 @@
+/* All of this is in C so that the job cannot tell: no frame of ours is in its tracebacks or its profiles, and
+ * torch.compile has nothing to trace. We link to no Python, and use only functions that every version has. */
+#include "job/inputs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "inputs/paths.h"
+#include "inputs/reads.h"
+#include "job/job.h"
+#include "os/clock.h"
+#include "os/library.h"
+
+typedef struct { /* PyMethodDef */
+    const char *name;
+    void *(*function)(void *held, void *arguments, void *keywords);
+    int flags;
+    const char *documentation;
+} method;
+
+enum { TAKES_KEYWORDS = 3 /* METH_VARARGS | METH_KEYWORDS */, DEEPEST = 100, PLACES = 4096 };
+
+/* A job without steps has moved on from reading its settings once this has passed. */
+static const double settling_seconds = 1;
+
+static struct {
+    int (*add_hook)(int (*hook)(const char *, void *, void *), void *context);
+    void *(*tuple_item)(void *tuple, ptrdiff_t at);
+    void *(*dict_item)(void *dict, const char *key);
+    void *(*attribute)(void *object, const char *name);
+    int64_t (*as_number)(void *number);
+    int (*encode_path)(void *path, void **bytes);
+    const char *(*as_text)(void *bytes);
+    void *(*frame)(void);
+    void *(*call)(void *function, void *arguments, void *keywords);
+    void *(*build)(const char *format, ...);
+    void *(*make_bytes)(const char *bytes, ptrdiff_t size);
+    void *(*make_function)(method *method, void *held, void *module);
+    void (*hold)(void *object);
+    void (*release)(void *object);
+    void (*clear_error)(void);
+    int (*is_running)(void);
+} python;
+
+static const char *const python_names[] = {"PySys_AddAuditHook",
+                                           "PyTuple_GetItem",
+                                           "PyDict_GetItemString",
+                                           "PyObject_GetAttrString",
+                                           "PyLong_AsLongLong",
+                                           "PyUnicode_FSConverter",
+                                           "PyBytes_AsString",
+                                           "PyEval_GetFrame",
+                                           "PyObject_Call",
+                                           "Py_BuildValue",
+                                           "PyBytes_FromStringAndSize",
+                                           "PyCFunction_NewEx",
+                                           "Py_IncRef",
+                                           "Py_DecRef",
+                                           "PyErr_Clear",
+                                           "Py_IsInitialized"};
+
+static tg_inputs_table *table;
+static char standard_folder[TG_PATH_MAX], our_folder[TG_PATH_MAX];
+static int64_t write_flags;
+static void *open_functions[2]; /* Python's own, and the one that supplies */
+
+/* When this process first read each file from each site. */
+static struct {
+    uint64_t key, steps;
+    double time;
+} first_reads[PLACES];
+
+/* `out` holds TG_PATH_MAX bytes. False for a descriptor, say. */
+static bool copy_path(char *out, void *object) {
+    void *bytes = NULL;
+    bool ok = object && python.encode_path(object, &bytes) &&
+              tg_text_format(out, TG_PATH_MAX, "%s", python.as_text(bytes));
+    python.release(bytes);
+    python.clear_error();
+    return ok;
+}
+
+static bool is_below(const char *path, const char *folder) {
+    return tg_inputs_shown(path, folder) != path;
+}
+
+/* Makes `path` one from the root. */
+static bool is_users(char *path) {
+    char given[TG_PATH_MAX];
+    return path[0] && path[0] != '<' && !strstr(path, "-packages") && TG_FORMAT(given, "%s", path) &&
+           tg_path_absolute(path, given, NULL) && !is_below(path, standard_folder) &&
+           !is_below(path, our_folder) && tg_inputs_is_users(path, table->working_folder);
+}
+
+static bool copy_attribute(char *out, void *object, const char *name) {
+    void *value = object ? python.attribute(object, name) : NULL;
+    bool ok = copy_path(out, value);
+    python.release(value);
+    return ok;
+}
+
+/* Modules that read a file to show, copy or run it. */
+static bool only_passes_on(const char *module, const char *path) {
+    static const char *const copiers[] = {"shutil.py", "zipfile", "tarfile.py", "linecache.py",
+                                          "tokenize.py"};
+    for (size_t i = 0; i < TG_COUNT(copiers); i++)
+        if (is_below(module, standard_folder) &&
+            tg_text_starts_with(module + strlen(standard_folder) + 1, copiers[i]))
+            return true;
+    return tg_inputs_language_of(path) == TG_LANGUAGE_PYTHON &&
+           (tg_text_starts_with(module, "<frozen") || strstr(module, "importlib") || strstr(module, "runpy"));
+}
+
+/* Fills in the site, from all frames but ours and the importer's, which differ from attempt to attempt. */
+static void describe_stack(tg_inputs_reading *reading) {
+    char module[TG_PATH_MAX];
+    void *frame = python.frame();
+    python.hold(frame);
+    reading->site = TG_HASH_START;
+    reading->is_peek = true;
+    bool is_innermost = true;
+    for (int depth = 0; frame && depth < DEEPEST; depth++) {
+        void *code = python.attribute(frame, "f_code"); /* the outermost frame's f_back is None */
+        bool has_code = copy_attribute(module, code, "co_filename");
+        void *line = has_code ? python.attribute(frame, "f_lineno") : NULL;
+        if (line && !is_below(module, our_folder)) {
+            int64_t number = python.as_number(line);
+            if (is_innermost)
+                reading->is_peek = only_passes_on(module, reading->path);
+            is_innermost = false;
+            if (module[0] != '<' && !strstr(module, "runpy"))
+                reading->site = tg_text_hash(reading->site + (uint64_t)number, tg_path_name(module),
+                                             strlen(tg_path_name(module)));
+        }
+        python.clear_error();
+        void *caller = has_code ? python.attribute(frame, "f_back") : NULL;
+        python.release(line);
+        python.release(code);
+        python.release(frame);
+        frame = caller;
+    }
+    python.release(frame);
+    python.clear_error();
+}
+
+/* A restart's top may take long, and skip whole stages, before its first step. Until then nothing is read
+ * again. */
+static bool is_again(const tg_inputs_reading *reading) {
+    const tg_progress *progress = tg_job_progress();
+    uint64_t key = tg_inputs_hash(reading->path) + reading->site;
+    size_t at = key % PLACES;
+    for (int probe = 0; probe < 16 && first_reads[at].key && first_reads[at].key != key; probe++)
+        at = (at + 1) % PLACES;
+    if (first_reads[at].key != key) {
+        first_reads[at].key = key;
+        first_reads[at].steps = progress->steps;
+        first_reads[at].time = tg_clock_now();
+    }
+    bool is_under_way = table->stepping || !table->stepped_before;
+    return progress->steps > first_reads[at].steps ||
+           (is_under_way && tg_clock_now() - first_reads[at].time > settling_seconds) ||
+           (progress->role == TG_ROLE_LOADER_WORKER && reading->kind == TG_INPUTS_TEXT && table->stepping);
+}
+
+static const tg_inputs_file *on_run(char *path, tg_inputs_kind kind) {
+    if (!is_users(path))
+        return NULL;
+    tg_inputs_reading reading = {.path = path, .kind = kind};
+    reading.is_again = is_again(&reading);
+    return tg_inputs_on_read(table, &reading);
+}
+
+static bool may_be_text(const char *path) {
+    tg_inputs_language language = tg_inputs_language_of(path);
+    return language == TG_LANGUAGE_PYTHON || language == TG_LANGUAGE_SETTINGS ||
+           language == TG_LANGUAGE_PLAIN;
+}
+
+static const tg_inputs_file *on_read(char *path) {
+    if (!may_be_text(path) || !is_users(path) || !tg_inputs_may_count(table, path))
+        return NULL;
+    tg_inputs_reading reading = {.path = path, .kind = TG_INPUTS_TEXT};
+    describe_stack(&reading);
+    if (tg_inputs_find(table, TG_INPUTS_CODE, tg_inputs_hash(path), 0))
+        reading = (tg_inputs_reading){.path = path, .kind = TG_INPUTS_CODE, .is_peek = true};
+    reading.is_again = !reading.is_peek && is_again(&reading);
+    return tg_inputs_on_read(table, &reading);
+}
+
+static void on_write(char *path) {
+    if (tg_inputs_language_of(path) != TG_LANGUAGE_OTHER && is_users(path))
+        tg_inputs_on_write(table, path);
+}
+
+static int64_t number_argument(void *arguments, ptrdiff_t at) {
+    void *number = python.tuple_item(arguments, at);
+    int64_t value = number ? python.as_number(number) : -1;
+    python.clear_error();
+    return value;
+}
+
+static bool path_argument(char *out, void *arguments, ptrdiff_t at) {
+    return copy_path(out, python.tuple_item(arguments, at));
+}
+
+/* (path, mode, flags). os.open() has no mode, and is as often a lock or a flush as a read. */
+static void on_open(void *arguments) {
+    char path[TG_PATH_MAX], mode[TG_PATH_MAX];
+    if (!path_argument(path, arguments, 0))
+        return;
+    int64_t flags = number_argument(arguments, 2);
+    if (flags > 0 && flags & write_flags)
+        on_write(path);
+    else if (path_argument(mode, arguments, 1))
+        on_read(path);
+}
+
+/* (from, to, and a folder's descriptor for each) */
+static void on_rename(void *arguments) {
+    char from[TG_PATH_MAX], to[TG_PATH_MAX];
+    if (number_argument(arguments, 2) < 0 && number_argument(arguments, 3) < 0 &&
+        path_argument(from, arguments, 0) && path_argument(to, arguments, 1) && is_users(to) &&
+        (is_users(from) || tg_path_is_rooted(from)))
+        tg_inputs_on_rename(table, from, to);
+}
+
+static bool is_ready(void) {
+    return table && tg_job_progress() && python.is_running();
+}
+
+static int audit(const char *event, void *arguments, void *unused) {
+    (void)unused;
+    char path[TG_PATH_MAX];
+    if (event[0] == 'b' || !is_ready()) /* builtins.id is most of all events */
+        return 0;
+    if (strcmp(event, "open") == 0) {
+        on_open(arguments);
+    } else if (strcmp(event, "exec") == 0) { /* of a module's code too, wherever its bytecode came from */
+        if (copy_attribute(path, python.tuple_item(arguments, 0), "co_filename"))
+            on_run(path, TG_INPUTS_CODE);
+    } else if (strcmp(event, "import") == 0) { /* it has a path only for an extension module */
+        if (path_argument(path, arguments, 1))
+            on_run(path, TG_INPUTS_BINARY);
+    } else if (strcmp(event, "os.rename") == 0) {
+        on_rename(arguments);
+    } else if (strcmp(event, "os.remove") == 0) {
+        if (number_argument(arguments, 1) < 0 && path_argument(path, arguments, 0))
+            on_write(path);
+    } else if (strcmp(event, "shutil.rmtree") == 0) {
+        if (path_argument(path, arguments, 0) && is_users(path))
+            tg_inputs_on_write_folder(table, path);
+    }
+    return 0;
+}
+
+int tg_job_inputs_watch(void *library, const char *standard, const char *ours, int flags) {
+    static tg_shared_memory memory;
+    void (*functions[TG_COUNT(python_names)])(void);
+    _Static_assert(sizeof functions == sizeof python, "each function has a name");
+    for (size_t at = 0; at < TG_COUNT(python_names); at++)
+        if (!tg_library_find(library, python_names[at], &functions[at]))
+            return 0;
+    memcpy(&python, functions, sizeof python);
+    const char *name = getenv(TG_INPUTS_VARIABLE);
+    if (!name || !tg_shared_memory_open(&memory, name, sizeof *table, NULL))
+        return 0;
+    TG_FORMAT(standard_folder, "%s", standard);
+    TG_FORMAT(our_folder, "%s", ours);
+    write_flags = flags;
+    table = memory.data;
+    if (tg_job_progress())
+        tg_inputs_on_start(table);
+    return python.add_hook(audit, NULL) == 0;
+}
+
+int tg_job_inputs_supplies(void) {
+    return table && table->supplies;
+}
+
+static const tg_inputs_file *find_kept(void *object, bool runs) {
+    char path[TG_PATH_MAX];
+    if (!is_ready() || !table->supplies || !copy_path(path, object))
+        return NULL;
+    return runs ? on_run(path, TG_INPUTS_CODE) : on_read(path);
+}
+
+void *tg_job_inputs_kept(void *path, int runs) {
+    const tg_inputs_file *file = find_kept(path, runs);
+    const char *kept = file ? tg_inputs_kept(table, file) : NULL;
+    return kept ? python.make_bytes(kept, (ptrdiff_t)file->size) : python.build("");
+}
+
+const char *tg_job_inputs_missing(int index) {
+    tg_file_info info;
+    if (!table->has_missing_code)
+        return NULL;
+    TG_INPUTS_EACH (file, table)
+        if (file->kind == TG_INPUTS_CODE && file->content &&
+            !tg_file_describe(tg_inputs_path(table, file), &info, NULL) && index-- == 0)
+            return tg_inputs_path(table, file);
+    return NULL;
+}
+
+static void *argument(void *arguments, void *keywords, ptrdiff_t at, const char *name) {
+    void *value = python.tuple_item(arguments, at);
+    python.clear_error();
+    return value || !keywords ? value : python.dict_item(keywords, name);
+}
+
+static void *open_file(void *held, void *arguments, void *keywords) {
+    (void)held;
+    char mode[TG_PATH_MAX];
+    bool writes = copy_path(mode, argument(arguments, keywords, 1, "mode")) && strpbrk(mode, "wax+");
+    bool is_supplied = !writes && find_kept(argument(arguments, keywords, 0, "file"), false);
+    return python.call(open_functions[is_supplied], arguments, keywords);
+}
+
+void *tg_job_inputs_make_open(void *original, void *supplier, const char *documentation, void *module) {
+    static char text[8192];
+    static method open_method = {"open", open_file, TAKES_KEYWORDS, text};
+    TG_FORMAT(text, "%s", documentation);
+    python.hold(open_functions[false] = original);
+    python.hold(open_functions[true] = supplier);
+    void *name = python.attribute(original, "__module__");
+    void *function = python.make_function(&open_method, module, name);
+    python.release(name);
+    return function;
+}
