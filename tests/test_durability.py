@@ -17,6 +17,7 @@ import torch
 from saving import (
     FAULTY_DISK,
     Run,
+    layer,
     names,
     on_small_disk,
     optimizer,
@@ -186,9 +187,9 @@ def full_disk():
         save_file(weights(1, size=100_000), "model.safetensors")
         fill_disk(leave=200_000)
         with pytest.raises(RuntimeError, match=r"unexpected pos|write failed|iostream error"):
-            torch.save(state(train_to(2), size=100_000), "last.pt")
+            torch.save(state(train_to(2), size=200_000), "last.pt")
         with pytest.raises(Exception, match="No space left"):
-            save_file(weights(2, size=100_000), "model.safetensors")
+            save_file(weights(2, size=200_000), "model.safetensors")
 
     run = Run()
     run.job(job)
@@ -204,15 +205,16 @@ def full_disk():
 def spare_generations_give_way():
     def job():
         for step in (1, 2, 3):
-            torch.save(state(train_to(step), size=250_000), "last.pt")
+            torch.save(state(train_to(step), size=40_000), "last.pt")
         run.tend()
         assert len(run.held()) == 3
-        fill_disk(leave=300_000)
-        torch.save(state(train_to(4), size=250_000), "last.pt")
+        fill_disk(leave=100_000)
+        torch.save(state(train_to(4), size=40_000), "last.pt")
 
     run = Run()
     run.job(job)
-    assert [step_in(path) for path in run.held()] == [3, 4]
+    assert (run.held(), run.restore().step, step_in("last.pt")) == ([], 4, 4)
+    assert not any("in place" in text for text in run.said("notice"))
     assert any("dropped our spare generations" in text for text in run.said("notice"))
 
 
@@ -220,7 +222,7 @@ def no_copy_without_room():
     def job():
         fill_disk(leave=2_500_000)
         with open("last.pt", "wb") as file:
-            torch.save(state(train_to(1), size=250_000), file)
+            torch.save(state(train_to(1), size=100_000), file)
 
     run = Run()
     run.job(job)
@@ -230,6 +232,29 @@ def no_copy_without_room():
     assert run.tend().notices == ""
     os.remove("filler")
     assert run.tend().step == step_in(*run.held())
+
+
+def saves_that_fit_only_in_place():
+    def save_and_check(save, first, leave, second):
+        def job():
+            save(state(train_to(1), first), "last.pt")
+            fill_disk(leave)
+            save(state(train_to(2), second), "last.pt")
+
+        run = Run()
+        run.job(job)
+        assert (run.restore().step, step_in("last.pt"), names()) == (2, 2, ["filler", "last.pt"])
+        assert (sum("written in place" in text for text in run.said("notice")), run.said("failed")) == (1, [])
+        empty_disk()
+
+    for save in (torch_save, lambda content, path: layer().saves.write_bytes(path, serialized(content))):
+        save_and_check(save, 1_000_000, 500_000, 1_000_000)
+        save_and_check(save, 100_000, 600_000, 220_000)  # it has grown, which only a refusal shows
+        save_and_check(save, 100_000, 0, 100_000)  # the store has a link to the old one
+
+
+def torch_save(content, path):
+    torch.save(content, path)  # as the layer has replaced it
 
 
 def store_on_another_disk():
@@ -256,11 +281,21 @@ def file_bound_into_a_container():
     assert (run.restore().step, step_in("host.pt")) == (1, 1)
 
 
+def empty_disk():
+    for name in os.listdir():
+        (shutil.rmtree if os.path.isdir(name) else os.remove)(name)
+
+
 def each_on_an_empty_disk():
-    for scenario in (full_disk, spare_generations_give_way, no_copy_without_room, store_on_another_disk):
+    for scenario in (
+        full_disk,
+        spare_generations_give_way,
+        no_copy_without_room,
+        saves_that_fit_only_in_place,
+        store_on_another_disk,
+    ):
         scenario()
-        for name in os.listdir():
-            (shutil.rmtree if os.path.isdir(name) else os.remove)(name)
+        empty_disk()
     file_bound_into_a_container()
 
 

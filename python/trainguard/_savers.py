@@ -43,14 +43,17 @@ def _path_of(file: Any) -> str | None:
         return None
 
 
-def _save(target: Any, plain_write: Callable[[Any], Any], flags: int) -> Any:
+def _save(
+    target: Any, plain_write: Callable[[Any], Any], flags: int, measure: Callable[[], int] | None = None
+) -> Any:
     def write(to: Any) -> Any:
         with saving.prepare():
             return plain_write(to)
 
     if isinstance(target, (str, os.PathLike)):
         path = os.fspath(target)
-        return _saves.save_file(path, write, flags) if isinstance(path, str) else write(target)
+        measure = measure or (lambda: _saves.count_bytes(write))
+        return _saves.save_file(path, write, flags, measure) if isinstance(path, str) else write(target)
     opened = _path_of(target)
     if opened is None:
         return _saves.save_buffer(target, lambda: write(target), flags)
@@ -126,6 +129,17 @@ def hook_torchscript(serialization: Any) -> None:
     _replace_save(serialization, save)
 
 
+def _size_of_safetensors(tensors: dict[str, Any]) -> int:
+    """Without most of its header. Each release describes a tensor in another way."""
+
+    def size(tensor: Any) -> int:
+        if not isinstance(tensor, dict):
+            return int(tensor.data_len)
+        return int(tensor["data_len"]) if "data_len" in tensor else len(tensor["data"])
+
+    return sum(len(name) + size(tensor) for name, tensor in tensors.items())
+
+
 def hook_safetensors(safetensors: Any) -> None:
     """Each framework's save_file and save end in these two."""
     to_file, to_bytes = safetensors.serialize_file, safetensors.serialize
@@ -137,7 +151,7 @@ def hook_safetensors(safetensors: Any) -> None:
 
         if not isinstance(filename, (str, os.PathLike)):
             return write(filename)
-        return _save(filename, write, _saves.CHECKSUM)
+        return _save(filename, write, _saves.CHECKSUM, lambda: _size_of_safetensors(tensor_dict))
 
     @functools.wraps(to_bytes)
     def serialize(*arguments: Any, **keywords: Any) -> Any:

@@ -6,6 +6,7 @@ import _thread
 import contextlib
 import ctypes
 import errno
+import io
 import os
 import sys
 import threading
@@ -17,19 +18,26 @@ from trainguard import _library, _loads, _signs, _weights
 from trainguard._library import blocking, declare, quick
 
 TRACKED, IMPORTANT, CAN_LOAD, CHECKSUM, OPEN_FILE = 1, 2, 4, 8, 16
-SOUND_WEIGHTS, NAN_WEIGHTS = 32, 64
+SOUND_WEIGHTS, NAN_WEIGHTS, _REPEATABLE = 32, 64, 128
 _TAIL, _PATH_MAX = 4096, 4096
+_HOLDING_STATES = 3  # a tg_holding
 
 _Result = TypeVar("_Result")
-_pointer, _text, _int = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int
+_pointer, _text, _int, _size = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int, ctypes.c_uint64
 
 _Save = ctypes.c_char * declare(quick, "tg_job_save_size", ctypes.c_size_t)()
 _begin = declare(blocking, "tg_job_save_begin", _text, _pointer, _text, _int)
 _date = declare(quick, "tg_job_save_date", None, _pointer, ctypes.c_int64)
+_expect = declare(quick, "tg_job_save_expect", None, _pointer, _size, _size)
+_refused_at = declare(quick, "tg_job_save_refused_at", _size, _pointer)
+_wants_size = declare(blocking, "tg_job_room_wants_size", _int, _text, _int)
+_give_all = declare(blocking, "tg_job_room_give_all", _int, _text)
+_room_allows = declare(blocking, "tg_job_room_allows", _int, _size, _int)
 _is_bulk = declare(quick, "tg_job_save_is_bulk", _int, _pointer)
 _commit = declare(blocking, "tg_job_save_commit", _text, _pointer)
 _end = declare(blocking, "tg_job_save_end", None, _pointer, _text, _int)
 _disk_was_full = declare(quick, "tg_job_save_disk_was_full", _int, _pointer)
+_report_failure = declare(blocking, "tg_job_save_report_failure", None, _pointer)
 _write_back = declare(blocking, "tg_job_save_write_back", None, _text)
 _enter = declare(quick, "tg_job_save_enter", None)
 _leave = declare(quick, "tg_job_save_leave", None)
@@ -122,7 +130,28 @@ def write_bytes(path: str | os.PathLike[str], data: bytes | bytearray | memoryvi
         with open(to, "wb") as file:
             return file.write(data)
 
-    return save_file(os.fspath(path), write, IMPORTANT)
+    return save_file(os.fspath(path), write, IMPORTANT, lambda: memoryview(data).nbytes)
+
+
+def has_room(size: int) -> bool:
+    """Whether an adapter may keep a file of its own that is so large. If not, the user is told."""
+    return bool(_room_allows(size, _HOLDING_STATES))
+
+
+class _Counter(io.RawIOBase):
+    size = 0
+
+    def write(self, data: Any) -> int:
+        size = memoryview(data).nbytes
+        self.size += size
+        return size
+
+
+def count_bytes(write: Callable[[Any], object]) -> int:
+    """How much `write` writes to the file object that it is given."""
+    counter = _Counter()
+    write(counter)
+    return counter.size
 
 
 def weight_flags(flags: int = IMPORTANT) -> int:
@@ -146,14 +175,49 @@ def _says_disk_full(error: BaseException | None) -> bool:
             break
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             return True
-        if os.strerror(errno.ENOSPC) in str(error):
+        if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
             return True
         error = error.__context__
     return False
 
 
-def save_file(path: str, write: Callable[[str], _Result], flags: int = 0) -> _Result:
-    """Have `write` save what is meant for `path`, to the path that it is given."""
+class _Room:
+    """What the tries of one save learn of the room for it. Measuring may cost as much as saving does."""
+
+    def __init__(self, path: bytes, measure: Callable[[], int] | None) -> None:
+        self.path, self.measure = path, measure
+        self.size = self.refused_at = 0
+        self.has_given_way = False
+        self.find_size(refused=False)
+
+    def find_size(self, refused: bool) -> bool:
+        if self.size or not self.measure or not _wants_size(self.path, refused):
+            return False
+        _enter()
+        try:
+            with contextlib.suppress(Exception):  # the save itself will say what is wrong
+                self.size = self.measure()
+        finally:
+            _leave()
+        return bool(self.size)
+
+    def learn_from(self, refused: Any) -> bool:
+        """Whether another try may fare better at once."""
+        if not self.has_given_way:
+            self.has_given_way = True
+            if _give_all(self.path) | self.find_size(refused=True):
+                return True
+        if self.refused_at:
+            return False
+        self.refused_at = _refused_at(refused)
+        return bool(self.refused_at)
+
+
+def save_file(
+    path: str, write: Callable[[str], _Result], flags: int = 0, measure: Callable[[], int] | None = None
+) -> _Result:
+    """Have `write` save what is meant for `path`, to the path that it is given. With `measure`, which says
+    about how many bytes that will be, a save that fits only in place is made in place."""
     try:
         encoded = os.fsencode(path)
     except UnicodeError:
@@ -161,17 +225,24 @@ def save_file(path: str, write: Callable[[str], _Result], flags: int = 0) -> _Re
     if _scope.saving or not encoded or b"\0" in encoded:
         return write(path)
     held, being_handled = False, sys.exc_info()[1]
+    room = _Room(encoded, measure)
+    if not flags & OPEN_FILE:  # which cannot be begun anew
+        flags |= _REPEATABLE
     while True:
         save = _Save()
+        _expect(save, room.size, room.refused_at)
         try:
             with _staging(save, path, flags) as to:
                 result = write(to)
             break
         except Exception as error:
-            if not (_disk_was_full(save) and _may_wait(save, path, flags)):
+            if not (_disk_was_full(save) and flags & _REPEATABLE):
                 raise
             _close_files_of(error, being_handled)
-            if not _signs.hold_save(path):
+            if room.learn_from(save):
+                continue
+            _report_failure(save)
+            if not (_may_wait(save, path) and _signs.hold_save(path)):
                 raise
             held = True
     if held:
@@ -181,10 +252,10 @@ def save_file(path: str, write: Callable[[str], _Result], flags: int = 0) -> _Re
     return result
 
 
-def _may_wait(save: Any, path: str, flags: int) -> bool:
-    """Not for a file of our own or of a cache, nor for one that the job has open and so cannot begin anew."""
+def _may_wait(save: Any, path: str) -> bool:
+    """Not for a file of our own or of a cache."""
     ours = _scope.generation or path.startswith(os.path.join(_library.run_folder(), "adapters", ""))
-    return not (ours or _is_bulk(save) or flags & OPEN_FILE)
+    return not (ours or _is_bulk(save))
 
 
 def _close_files_of(error: BaseException | None, jobs_own: BaseException | None) -> None:
@@ -201,6 +272,9 @@ def staging(path: str, flags: int, step: int | None) -> contextlib.AbstractConte
     save = _Save()
     if step is not None:
         _date(save, step)
+    if _wants_size(os.fsencode(path), False):
+        with contextlib.suppress(OSError):
+            _expect(save, os.path.getsize(path), 0)  # the old file's is all that there is to go by
     return contextlib.nullcontext(path) if _scope.saving else _staging(save, path, flags)
 
 

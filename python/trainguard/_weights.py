@@ -1,4 +1,4 @@
-"""What the job trains. Only a NaN there means that it has diverged: a buffer or a metric may rightly hold one."""
+"""What the job trains. Only a NaN there means that it has diverged: a metric may rightly hold one."""
 
 from __future__ import annotations
 
@@ -53,8 +53,8 @@ def have_nan(optimizer: Any) -> bool | None:
 
 
 def have_nan_now(important: bool) -> bool | None:
-    """For a save, by the optimizer that stepped last. None where we cannot tell, or cannot afford to: looks for
-    saves that may be no checkpoints take a second, and then a hundredth of the time."""
+    """For a save, by the optimizer that stepped last. None where we cannot tell, or cannot afford to:
+    saves that may be no checkpoints get a second in all, and then a hundredth of the time."""
     global _seconds_spent
     optimizer, started = _progress.newest_optimizer(), time.monotonic()
     if optimizer is None or _progress.trainer != (os.getpid(), _thread.get_ident()):

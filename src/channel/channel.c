@@ -139,3 +139,7 @@ void tg_channel_send(tg_channel *channel, tg_event *event, bool wait) {
     for (int poll = 0; wait && poll < polls && *box == order; poll++)
         tg_clock_sleep(poll_seconds);
 }
+
+bool tg_channel_is_resuming(const tg_channel *channel) {
+    return channel->block->resume.exists && channel->block->step <= channel->block->resume.step;
+}

@@ -161,3 +161,6 @@ tg_event *tg_channel_begin_event(tg_channel *channel);
 void tg_channel_send(tg_channel *channel, tg_event *event, bool wait);
 /* Never waits: it takes the place of the oldest. */
 void tg_channel_send_loss(tg_channel *channel, float loss);
+
+/* Whether the job may have yet to load its resume point. */
+bool tg_channel_is_resuming(const tg_channel *channel);

@@ -4,10 +4,9 @@
 #include "base/durable.h"
 #include "base/text.h"
 #include "checkpoint/checksum.h"
+#include "checkpoint/room.h"
 #include "checkpoint/save.h"
 #include "os/attribute.h"
-
-enum { ROOM_TO_SPARE = 1 << 20 };
 
 bool tg_save_normal_path(char *out, const char *path, tg_error *error) {
     char whole[TG_PATH_MAX], parent[TG_PATH_MAX];
@@ -61,8 +60,10 @@ tg_content tg_saved_file_content(char *out, const tg_save *save, const tg_saved_
 }
 
 bool tg_saved_file_link(const tg_save *save, tg_saved_file *file, const char *source) {
-    char held[TG_PATH_MAX];
-    if (!tg_save_path(held, save, file->name) || !tg_file_link(source, held, NULL))
+    char held[TG_PATH_MAX], run_folder[TG_PATH_MAX];
+    tg_path_parent(run_folder, save->store);
+    if (!tg_room_allows_link(run_folder, file->size) || !tg_save_path(held, save, file->name) ||
+        !tg_file_link(source, held, NULL))
         return false;
     file->kind = TG_SAVED_LINKED;
     tg_save_hash_tail(held, file->size, &file->tail);
@@ -77,14 +78,13 @@ void tg_save_carry_checksum(const char *from, const char *to) {
 }
 
 bool tg_saved_file_copy(const tg_save *save, const tg_saved_file *file, tg_error *error) {
-    char source[TG_PATH_MAX], held[TG_PATH_MAX], after[TG_PATH_MAX];
+    char source[TG_PATH_MAX], held[TG_PATH_MAX], after[TG_PATH_MAX], run_folder[TG_PATH_MAX];
     tg_content content = tg_saved_file_content(source, save, file);
     if (content > TG_CONTENT_IN_PLACE || !tg_save_path(held, save, file->name))
         return tg_fail(error, TG_ERROR_BUSY, "%s changed before it was copied", file->path);
-    uint64_t room;
-    if (tg_folder_free_space(save->store, &room, NULL) && room < 2 * file->size + ROOM_TO_SPARE)
-        return tg_fail(error, TG_ERROR_NO_SPACE, "it takes %s, and only %s is free in %s",
-                       tg_text_size(file->size).text, tg_text_size(room).text, save->store);
+    tg_path_parent(run_folder, save->store);
+    if (!tg_room_allows(run_folder, file->size))
+        return tg_fail(error, TG_ERROR_NO_SPACE, "%s", tg_room_explain(TG_HOLDING_LAST_GOOD));
     tg_durable write;
     tg_file_info before_copy, after_copy;
     if (!tg_file_describe(source, &before_copy, error) || !tg_durable_begin(&write, held, error))

@@ -2,8 +2,6 @@
 
 #include "base/text.h"
 
-enum { ROOM_TO_SPARE = 1 << 20 };
-
 void tg_snapshot_file_name(char *out, size_t size, int rank) {
     if (rank)
         tg_text_format(out, size, "snapshot-%d.pt", rank);
@@ -23,7 +21,7 @@ static bool begin_archive(tg_snapshot_file *file, const void *pickle, size_t pic
 }
 
 bool tg_snapshot_file_begin(tg_snapshot_file *file, const char *store, int64_t serial,
-                            const tg_snapshot_tag *tag, uint64_t size, const void *pickle, size_t pickle_size,
+                            const tg_snapshot_tag *tag, const void *pickle, size_t pickle_size,
                             tg_error *error) {
     *file = (tg_snapshot_file){.save = {.store = store,
                                         .serial = serial,
@@ -37,14 +35,7 @@ bool tg_snapshot_file_begin(tg_snapshot_file *file, const char *store, int64_t s
                                         .weights = TG_WEIGHTS_SOUND},
                                .zip.file = TG_NO_FILE};
     TG_FORMAT(file->save.label, "%s", tag->label);
-    if (!serial && !tg_save_claim(&file->save, error))
-        return false;
-    uint64_t room;
-    if (tg_folder_free_space(store, &room, NULL) &&
-        room < 3 * size * (uint64_t)(tag->ranks > 1 ? tag->ranks : 1) + ROOM_TO_SPARE)
-        return tg_fail(error, TG_ERROR_NO_SPACE,
-                       "it would leave too little room in %s for the job's own saves", store);
-    return begin_archive(file, pickle, pickle_size, error);
+    return (serial || tg_save_claim(&file->save, error)) && begin_archive(file, pickle, pickle_size, error);
 }
 
 bool tg_snapshot_file_begin_storage(tg_snapshot_file *file, uint64_t size, uint32_t crc, tg_error *error) {

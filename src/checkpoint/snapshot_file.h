@@ -17,10 +17,9 @@ typedef struct {
 } tg_snapshot_file;
 
 void tg_snapshot_file_name(char *out, size_t size, int rank);
-/* Into the folder `serial` of `store`, which is borrowed; with 0, into a new one. Fails with
- * TG_ERROR_NO_SPACE unless `size` bytes leave room for the job's own saves. Close it in any case. */
+/* Into the folder `serial` of `store`, which is borrowed; with 0, into a new one. Close it in any case. */
 bool tg_snapshot_file_begin(tg_snapshot_file *file, const char *store, int64_t serial,
-                            const tg_snapshot_tag *tag, uint64_t size, const void *pickle, size_t pickle_size,
+                            const tg_snapshot_tag *tag, const void *pickle, size_t pickle_size,
                             tg_error *error);
 /* The caller then writes the next storage's `size` bytes to `zip.file`. */
 bool tg_snapshot_file_begin_storage(tg_snapshot_file *file, uint64_t size, uint32_t crc, tg_error *error);

@@ -5,6 +5,7 @@
 
 #include "checkpoint/bytes.h"
 #include "checkpoint/result.h"
+#include "checkpoint/room.h"
 #include "checkpoint/snapshot_file.h"
 #include "checkpoint/snapshot_image.h"
 #include "checkpoint/storages.h"
@@ -143,7 +144,21 @@ void tg_snapshot_check(const tg_snapshot_order *order, tg_snapshot_result *resul
         check_part(order, rank, result);
 }
 
-static bool write_storage(reading *self, uint32_t index, tg_snapshot_file *file, tg_error *error) {
+/* With the job alive, ask before the write and then as it goes. */
+static bool has_room(const tg_snapshot_order *order, uint64_t size, tg_error *error) {
+    char run_folder[TG_PATH_MAX];
+    uint64_t room;
+    tg_path_parent(run_folder, order->store);
+    if (!order->job_is_gone)
+        return tg_room_allows(run_folder, size) ||
+               tg_fail(error, TG_ERROR_NO_SPACE, "%s", tg_room_explain(TG_HOLDING_SNAPSHOTS));
+    return !tg_folder_free_space(run_folder, &room, NULL) || room / 2 >= size ||
+           tg_fail(error, TG_ERROR_OTHER, "it would take over half of the room that is left in %s",
+                   run_folder);
+}
+
+static bool write_storage(const tg_snapshot_order *order, reading *self, uint32_t index,
+                          tg_snapshot_file *file, tg_error *error) {
     const tg_snapshot_storage *storage = &self->image.storages[index];
     read_storage(self, index, false);
     bool ok = tg_snapshot_file_begin_storage(file, storage->size, self->findings[index].crc, error);
@@ -152,8 +167,10 @@ static bool write_storage(reading *self, uint32_t index, tg_snapshot_file *file,
         ok = tg_file_write(file->zip.file, self->image.bytes + at, size, error);
         forget_behind(&self->memory, self->base + at, size);
         /* Gigabytes of unwritten pages would stall the job's own writes, and count against its memory. */
-        if ((at + size) / WRITEBACK > at / WRITEBACK)
+        if (ok && (at + size) / WRITEBACK > at / WRITEBACK) {
             tg_file_start_writeback(file->path);
+            ok = has_room(order, 0, error);
+        }
     }
     return ok;
 }
@@ -166,10 +183,11 @@ static bool write_part(const tg_snapshot_order *order, int rank, tg_snapshot_fil
     if (ok && rank)
         ok = tg_snapshot_file_next(file, image->pickle, (size_t)image->header.pickle_size, &result->error);
     else if (ok)
-        ok = tg_snapshot_file_begin(file, order->store, order->serial, &order->tag, result->size,
-                                    image->pickle, (size_t)image->header.pickle_size, &result->error);
+        ok = has_room(order, result->size * (uint64_t)parts_of(order), &result->error) &&
+             tg_snapshot_file_begin(file, order->store, order->serial, &order->tag, image->pickle,
+                                    (size_t)image->header.pickle_size, &result->error);
     for (uint32_t at = 0; ok && at < image->header.count; at++)
-        ok = write_storage(&self, at, file, &result->error);
+        ok = write_storage(order, &self, at, file, &result->error);
     if (ok)
         result->digest = digest_of(&self, result->digest);
     end_reading(&self);

@@ -12,7 +12,8 @@ typedef struct {
     tg_snapshot_tag tag;
     /* To write it. */
     uint32_t digest;
-    int64_t serial; /* of the folder that has been claimed for it */
+    int64_t serial;   /* of the folder that has been claimed for it */
+    bool job_is_gone; /* so the disk need keep no margin for it */
     char store[TG_PATH_MAX];
 } tg_snapshot_order;
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "checkpoint/room.h"
 #include "checkpoint/store_tending.h"
 
 /* Only a cache: one that another release wrote, or that is cut short, is as good as none. */
@@ -142,8 +143,12 @@ static void check_member(tg_tending *self, tg_member *member) {
     tg_verify_result result = {0};
     tg_error error;
     member->first_seen = !member->check.done;
-    if (self->alive && !tg_store_hold(member, &error) && error.kind != TG_ERROR_BUSY)
-        tg_store_notice(self, "keeping no copy of %s: %s", member->file->path, error.text);
+    if (self->alive && !tg_store_hold(member, &error)) {
+        if (error.kind == TG_ERROR_NO_SPACE)
+            tg_store_notice(self, "%s", tg_room_explain(TG_HOLDING_LAST_GOOD));
+        else if (error.kind != TG_ERROR_BUSY)
+            tg_store_notice(self, "keeping no copy of %s: %s", member->file->path, error.text);
+    }
     tg_content content = member->content = tg_saved_file_content(path, member->save, member->file);
     if (content != TG_CONTENT_GONE) {
         if (content == TG_CONTENT_OVERWRITTEN)

@@ -127,7 +127,7 @@ void tg_store_prune(tg_tending *self) {
             continue;
         }
         uint64_t cost = cost_of(generation);
-        if (resumable && !one_is_held) {
+        if (resumable && !one_is_held && (kept < keep || is_held(generation))) {
             /* The last good one stays whatever it costs, and so does the last that the job cannot overwrite.
              */
             one_is_held = is_held(generation);

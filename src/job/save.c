@@ -11,13 +11,17 @@
 
 struct tg_job_save {
     bool begun, bulk, announced, staged, direct, disk_full, dated;
-    int64_t step; /* if dated */
+    int64_t step;                         /* if dated */
+    uint64_t expected_size, room_at_most; /* 0 if unknown */
+    uint64_t taken;                       /* by the disk, of a staged file that it refused */
+    tg_fit fit;
     int flags;
     char path[TG_PATH_MAX];
     tg_durable write;
     tg_save record;
     tg_save intent; /* says that the save has begun, until it has ended well */
     tg_error error;
+    char failure[400];
 };
 
 size_t tg_job_save_size(void) {
@@ -27,6 +31,15 @@ size_t tg_job_save_size(void) {
 void tg_job_save_date(tg_job_save *save, int64_t step) {
     save->dated = true;
     save->step = step;
+}
+
+void tg_job_save_expect(tg_job_save *save, uint64_t size, uint64_t refused_at) {
+    save->expected_size = size;
+    save->room_at_most = refused_at;
+}
+
+uint64_t tg_job_save_refused_at(const tg_job_save *save) {
+    return save->fit == TG_FIT_BESIDE ? save->taken : 0;
 }
 
 int tg_job_save_is_bulk(const tg_job_save *save) {
@@ -140,6 +153,20 @@ static bool stage(tg_job_save *save, bool exists) {
     return ok;
 }
 
+/* Has our copies give way, and returns whether the save is to be written over the old file for want of room.
+ */
+static bool fits_only_in_place(tg_job_save *save, const char *folder, const tg_file_info *old) {
+    uint64_t likely = old->size > largest_save ? old->size : largest_save;
+    if (!save->expected_size || !old->size || save->flags & TG_SAVE_OPEN_FILE) {
+        if (!save->bulk && !tg_save_path_within(save->path, tg_job_save_store()))
+            tg_job_room_make(folder, likely + likely / 4);
+        return false;
+    }
+    save->fit = tg_job_room_fit(save->path, old, save->expected_size,
+                                save->room_at_most ? save->room_at_most : UINT64_MAX);
+    return save->fit == TG_FIT_IN_PLACE && tg_file_is_writable(save->path);
+}
+
 const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags) {
     char folder[TG_PATH_MAX];
     tg_file_info info = {0};
@@ -163,10 +190,13 @@ const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags) {
     save->announced = !save->bulk || is_new_folder(folder);
     tg_job_save_enter();
     save->begun = true;
-    if (!save->bulk)
-        tg_job_save_make_room(folder, info.size > largest_save ? info.size : largest_save);
 
-    if (!(flags & TG_SAVE_OPEN_FILE) && !(exists && is_held_open(save->path, &info))) {
+    bool in_place = fits_only_in_place(save, folder, &info);
+    if (in_place) {
+        save->direct = true;
+        tg_fail(&save->error, TG_ERROR_OTHER,
+                "the disk has no room for the old file and the new one at once");
+    } else if (!(flags & TG_SAVE_OPEN_FILE) && !(exists && is_held_open(save->path, &info))) {
         save->direct = !stage(save, exists);
         save->staged = !save->direct && save->write.folder[0];
     }
@@ -182,6 +212,8 @@ const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags) {
         save->intent = save->record;
         tg_job_save_record(&save->intent, save->path, NULL);
     }
+    if (in_place)
+        tg_room_let_go(tg_job_run_folder(), &info);
     return save->staged ? save->write.staged : NULL;
 }
 
@@ -267,24 +299,31 @@ static bool is_disk_full(const tg_job_save *save) {
     return !ok && error.kind == TG_ERROR_NO_SPACE;
 }
 
+void tg_job_save_report_failure(tg_job_save *save) {
+    save->announced = true;
+    announce(save, TG_EVENT_SAVE_FAILED, save->failure);
+}
+
 void tg_job_save_end(tg_job_save *save, const char *failure, int disk_full) {
     if (!save->begun)
         return;
     save->begun = false;
     burst.ended = tg_clock_now();
-    save->disk_full = failure && (save->disk_full || disk_full || is_disk_full(save));
+    save->disk_full = failure && (is_disk_full(save) || save->disk_full || disk_full);
+    tg_file_info staged;
+    if (save->disk_full && save->write.folder[0] && tg_file_describe(save->write.staged, &staged, NULL))
+        save->taken = staged.size;
     tg_durable_abandon(&save->write);
     if (failure) {
-        char title[400];
         if (save->disk_full)
-            TG_FORMAT(title, "no room for %.100s (%.250s)", tg_path_name(save->path), failure);
+            TG_FORMAT(save->failure, "no room for %.100s (%.250s)", tg_path_name(save->path), failure);
         else
-            TG_FORMAT(title, "%s", failure);
+            TG_FORMAT(save->failure, "%s", failure);
         /* A job that catches this and goes on has left a generation without this file. */
         if (save->staged && save->flags & TG_SAVE_TRACKED && !save->intent.serial)
             tg_job_save_record(&save->record, save->path, NULL);
-        save->announced = true;
-        announce(save, TG_EVENT_SAVE_FAILED, title);
+        if (!(save->disk_full && save->flags & TG_SAVE_REPEATABLE))
+            tg_job_save_report_failure(save);
     } else {
         announce(save, TG_EVENT_SAVED, "");
     }

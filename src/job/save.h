@@ -2,6 +2,7 @@
  * gave them. A failure of the store is a notice, never an error: only the job's own file can fail a save. */
 #pragma once
 
+#include "checkpoint/room.h"
 #include "checkpoint/save.h"
 #include "job/together.h"
 
@@ -14,6 +15,7 @@ enum {
     TG_SAVE_OPEN_FILE = 16,     /* the job has opened it, so it cannot be staged */
     TG_SAVE_SOUND_WEIGHTS = 32, /* the weights that the job trains have no NaN */
     TG_SAVE_NAN_WEIGHTS = 64,   /* they have one */
+    TG_SAVE_REPEATABLE = 128,   /* after a full disk, the caller tries again or reports the failure */
 };
 
 /* One file being saved. The caller provides tg_job_save_size() bytes of zeros, so that an interrupt between
@@ -25,15 +27,29 @@ TG_EXPORT size_t tg_job_save_size(void);
 TG_EXPORT const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags);
 /* Before begin, for a save in the background: the step whose state it holds. */
 TG_EXPORT void tg_job_save_date(tg_job_save *save, int64_t step);
+/* Before begin: about how large the file will be, so that it is written in place if it fits only there.
+ * `refused_at` is 0, or what tg_job_save_refused_at said of the try before. */
+TG_EXPORT void tg_job_save_expect(tg_job_save *save, uint64_t size, uint64_t refused_at);
+/* After a full disk: how much it had taken, if it had reported room for all, as under a quota. Else 0. */
+TG_EXPORT uint64_t tg_job_save_refused_at(const tg_job_save *save);
 /* Whether it is one of a flood, which is atomic but neither flushed nor kept. */
 TG_EXPORT int tg_job_save_is_bulk(const tg_job_save *save);
 /* Returns NULL, or why the file could not be flushed or put in place. */
 TG_EXPORT const char *tg_job_save_commit(tg_job_save *save);
 /* `failure` is the job's exception, or NULL. `disk_full` if that says so itself. */
 TG_EXPORT void tg_job_save_end(tg_job_save *save, const char *failure, int disk_full);
+TG_EXPORT void tg_job_save_report_failure(tg_job_save *save);
 TG_EXPORT int tg_job_save_disk_was_full(const tg_job_save *save);
 /* For a thread of its own: has the disk write a staged file while it grows. Returns when it has gone. */
 TG_EXPORT void tg_job_save_write_back(const char *staged);
+
+/* Whether a save to `path` may fit only in place, so that its size matters. `refused` if it has met a full
+ * disk. */
+TG_EXPORT int tg_job_room_wants_size(const char *path, int refused);
+/* After a save to `path` has met a full disk. Returns whether we had anything to give up. */
+TG_EXPORT int tg_job_room_give_all(const char *path);
+/* As tg_room_allows. A refusal comes with the notice for that tg_holding. */
+TG_EXPORT int tg_job_room_allows(uint64_t size, int holding);
 
 /* Around other work that counts as saving. */
 TG_EXPORT void tg_job_save_enter(void);
@@ -67,8 +83,11 @@ bool tg_job_save_record(tg_save *save, const char *path, const char *source);
 /* This file replaces another by rename, so the store may link it. */
 void tg_job_save_note_staged(const tg_file_info *info);
 void tg_job_save_complain(const tg_error *error);
-/* Drops spare saves until `size` bytes can be written in `folder`. */
-void tg_job_save_make_room(const char *folder, uint64_t size);
+/* Has our copies give way until so many bytes are free in `folder`. Returns whether any did. */
+bool tg_job_room_make(const char *folder, uint64_t wanted);
+typedef enum { TG_FIT_UNKNOWN, TG_FIT_BESIDE, TG_FIT_IN_PLACE, TG_FIT_NOWHERE } tg_fit;
+/* Where `size` bytes fit that are to replace the file `old`, once our copies have given way. */
+tg_fit tg_job_room_fit(const char *path, const tg_file_info *old, uint64_t size, uint64_t room_at_most);
 /* The store's folder. */
 const char *tg_job_save_store(void);
 

@@ -72,30 +72,10 @@ void tg_job_save_complain(const tg_error *error) {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     char text[sizeof error->text + 100];
     TG_FORMAT(text, "could not keep a save as a generation: %s", error->text);
-    if (!atomic_flag_test_and_set(&warned))
+    if (error->kind == TG_ERROR_NO_SPACE)
+        tg_job_notice(tg_room_explain(TG_HOLDING_LAST_GOOD));
+    else if (!atomic_flag_test_and_set(&warned))
         tg_job_notice(text);
-}
-
-void tg_job_save_make_room(const char *folder, uint64_t size) {
-    uint64_t room, wanted = size + size / 4;
-    tg_file_info there, here;
-    tg_saves saves;
-    if (!tg_folder_free_space(folder, &room, NULL) || room >= wanted ||
-        !tg_file_describe(folder, &there, NULL) || !tg_file_describe(tg_job_save_store(), &here, NULL) ||
-        there.device != here.device || !tg_saves_load(&saves, tg_job_save_store(), NULL))
-        return;
-    char spare[TG_PATH_MAX];
-    bool dropped = false;
-    for (size_t at = 0; at < saves.count; at++) {
-        if (!tg_save_path(spare, &saves.saves[at], TG_SAVE_SPARE) || !tg_file_describe(spare, &here, NULL))
-            continue;
-        tg_save_drop(&saves.saves[at]);
-        dropped = true;
-    }
-    tg_saves_free(&saves);
-    if (dropped)
-        tg_job_notice("the disk is nearly full, so we dropped our spare generations to make room for a save; "
-                      "the last good one stays");
 }
 
 /* The files that this process has lately staged. Only those are linked: any other may be written in place. */

@@ -274,7 +274,10 @@ int tg_job_snapshot_begin(const char *label, const void *pickle, uint64_t pickle
         loop.pace.least_interval = tg_snapshot_disk_interval(size * (uint64_t)tg_job_ranks());
         turn.way = TG_SNAPSHOT_TO_DISK;
         tg_job_save_enter();
-        if (!tg_snapshot_file_begin(&turn.file, tg_job_save_store(), 0, &turn.tag, size, pickle,
+        turn.file = (tg_snapshot_file){.zip.file = TG_NO_FILE};
+        if (!tg_job_room_allows(size * (uint64_t)tg_job_ranks(), TG_HOLDING_SNAPSHOTS))
+            return TG_SNAPSHOT_SKIPPED;
+        if (!tg_snapshot_file_begin(&turn.file, tg_job_save_store(), 0, &turn.tag, pickle,
                                     (size_t)pickle_size, &error) &&
             !complain(&error))
             return TG_SNAPSHOT_SKIPPED;

@@ -7,6 +7,7 @@
 #include "os/clock.h"
 #include "recover/resume.h"
 #include "supervise/allocation.h"
+#include "supervise/disk.h"
 #include "supervise/environment.h"
 #include "supervise/fencing.h"
 #include "supervise/injection.h"
@@ -150,6 +151,7 @@ static void watch(tg_live_attempt *attempt) {
         if (!attempt->machine.first_ended)
             tg_upkeep_turn(run, now);
         tg_inputs_turn(run, attempt->monitor.pulse.stepping, now);
+        tg_disk_turn(attempt, now);
         tg_nodes_turn(attempt, now);
         tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_TICK});
     }

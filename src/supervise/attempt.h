@@ -88,6 +88,13 @@ typedef struct {
         int64_t poisoned_step; /* of one since the loss became NaN, or 0 */
     } nans;                    /* nans.c */
     struct {
+        tg_task task; /* which has the rest, but for `due`, to itself */
+        uint64_t free;
+        bool resuming;
+        unsigned given_up;
+        double due;
+    } room; /* disk.c */
+    struct {
         tg_straggling straggling;
         int told_of_straggler; /* 1 + its rank */
         double timed_out_after;

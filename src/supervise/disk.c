@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "checkpoint/room.h"
 #include "checkpoint/save.h"
 #include "os/clock.h"
 #include "recover/ladder.h"
@@ -12,6 +13,41 @@ static const char drop_generations[] = "drop-generations", wait_for_disk[] = "wa
 /* A disk that refuses a save though it reports ample room has a quota or a fault, which seldom passes. */
 static const double full_seconds = 3600, refusing_seconds = 60;
 static const uint64_t ample_room = UINT64_C(1) << 30, least_room = UINT64_C(16) << 20;
+
+/* On a thread, since a network's disk may not answer. */
+static void give_way(void *context) {
+    tg_live_attempt *attempt = context;
+    const char *folder = attempt->run->folder->path;
+    uint64_t room;
+    bool resuming = tg_channel_is_resuming(&attempt->channel);
+    if (!tg_folder_free_space(folder, &room, NULL))
+        return;
+    if (room != attempt->room.free || resuming != attempt->room.resuming)
+        attempt->room.given_up = tg_room_give_way(folder, 0, resuming);
+    attempt->room.free = room;
+    attempt->room.resuming = resuming;
+}
+
+static void collect_room(tg_live_attempt *attempt, bool wait) {
+    if (!tg_task_collect(&attempt->room.task, wait))
+        return;
+    for (tg_holding holding = 0; holding < TG_HOLDING_COUNT; holding++)
+        if (attempt->room.given_up >> holding & 1)
+            tg_run_notice(attempt->run, "%s", tg_room_explain(holding));
+    attempt->room.given_up = 0;
+}
+
+void tg_disk_turn(tg_live_attempt *attempt, double now) {
+    /* Just under the loop's own pace; and seldom while no burst could use up the room. */
+    static const double often = 0.08, seldom = 1;
+    enum { MARGINS_TO_RELAX = 8 };
+    collect_room(attempt, false);
+    if (attempt->room.task.running || now < attempt->room.due || !attempt->channel.block ||
+        attempt->run->folder->node)
+        return;
+    attempt->room.due = now + (tg_room_is_tight(attempt->room.free / MARGINS_TO_RELAX) ? often : seldom);
+    tg_task_start(&attempt->room.task, &attempt->run->mailbox, give_way, attempt);
+}
 
 /* Counts the spare saves that share a disk with `folder`. The last good generation is never marked as spare.
  */
@@ -51,9 +87,7 @@ static void begin_hold(tg_live_attempt *attempt, const tg_event *event, double n
     uint64_t room = (uint64_t)event->number, needed = event->digest;
     tg_path_parent(folder, event->text);
     if (tg_ladder_allows(&run->history->settings, drop_generations) && find_spares(run, folder, true))
-        tg_run_notice(
-            run, "the disk is full at step %s, so we dropped our spare generations; the last good one stays",
-            tg_text_count(event->step).text);
+        tg_run_notice(run, "%s", tg_room_explain(TG_HOLDING_SPARES));
     attempt->hold.since = now;
     attempt->hold.limit =
         tg_action_limit(run, room > ample_room && room / 2 > needed ? refusing_seconds : full_seconds);
@@ -105,6 +139,7 @@ void tg_disk_event(tg_live_attempt *attempt, const tg_event *event, double now) 
 }
 
 void tg_disk_finish(tg_live_attempt *attempt) {
+    collect_room(attempt, true);
     end_hold(attempt, TG_TRIAL_WITHDRAWN);
 }
 

@@ -1,9 +1,12 @@
-/* The remedies for a full disk: for a save that the living job holds, and between attempts. */
+/* Has our copies give way as the disk fills (checkpoint/room.h). And the remedies for a full disk: for a save
+ * that the living job holds, and between attempts. */
 #pragma once
 
 #include "supervise/action.h"
 #include "supervise/attempt.h"
 
+/* Call at each turn of an attempt. */
+void tg_disk_turn(tg_live_attempt *attempt, double now);
 /* Sees each event from the job, before that is acknowledged. */
 void tg_disk_event(tg_live_attempt *attempt, const tg_event *event, double now);
 /* Once the attempt's processes have ended. */

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "checkpoint/room.h"
 #include "checkpoint/save.h"
 #include "checkpoint/snapshot_pace.h"
 #include "os/clock.h"
@@ -136,7 +137,11 @@ static void take_check(tg_snapshots *self) {
 }
 
 static void fail_to_write(tg_snapshots *self, const tg_error *error) {
-    tg_run_notice(self->run, "could not write a snapshot out, so a power cut would lose it: %s", error->text);
+    if (error->kind == TG_ERROR_NO_SPACE && !self->flushing)
+        tg_run_notice(self->run, "%s", tg_room_explain(TG_HOLDING_SNAPSHOTS));
+    else
+        tg_run_notice(self->run, "could not write a snapshot out, so a power cut would lose it: %s",
+                      error->text);
     self->write_asked = false;
     self->write_failed = true;
     self->write_due = tg_clock_now() + tg_snapshot_write_interval(0, 0);
@@ -214,7 +219,8 @@ void tg_snapshots_start_write(tg_snapshots *self) {
     self->write.order = (tg_snapshot_order){.place = tg_snapshots_place(self, self->roles.writing),
                                             .tag = buffer->tag,
                                             .digest = buffer->digest,
-                                            .serial = self->claimed};
+                                            .serial = self->claimed,
+                                            .job_is_gone = self->flushing};
     TG_FORMAT(self->write.order.store, "%s", self->store);
     if (!tg_task_start(&self->write.task, &self->run->mailbox, write_out, self)) {
         tg_snapshot_buffers_end_write(&self->roles, false);

@@ -54,6 +54,7 @@ struct tg_snapshots {
         double seconds;
     } write;
     bool write_asked, write_failed;
+    bool flushing; /* no job runs, and the write is waited for */
     double write_due;
     int64_t claimed, written; /* folders of the store: for the next write, and of the last */
 

@@ -196,12 +196,25 @@ static void await_write(tg_snapshots *self) {
     }
 }
 
+/* Its file may have given way to the job's. */
+static void check_file_is_there(tg_snapshots *self) {
+    char path[TG_PATH_MAX];
+    tg_file_info info;
+    self->roles.written =
+        self->roles.written &&
+        tg_save_path(path, &(tg_save){.store = self->store, .serial = self->written}, TG_SNAPSHOT_FILE) &&
+        tg_file_describe(path, &info, NULL);
+}
+
 static void flush(tg_snapshots *self) {
     await_write(self);
+    check_file_is_there(self);
+    self->flushing = true;
     if (is_unwritten(self) && !self->claimed)
         tg_snapshots_start_chore(self, TG_CHORE_CLAIM, TG_NO_BUFFER, true);
     tg_snapshots_start_write(self);
     await_write(self);
+    self->flushing = false;
 }
 
 static void drop_claim(tg_snapshots *self) {
@@ -243,6 +256,7 @@ void tg_snapshots_settle(tg_run *run, tg_store_request *request) {
         }
     }
     tg_snapshots_collect_write(self, false);
+    check_file_is_there(self);
     check_what_is_left(self);
     if (!request->finished && ran_out_of_memory(run->history)) {
         if (tg_snapshots_memory_held(self))

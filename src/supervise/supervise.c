@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "checkpoint/room.h"
 #include "os/clock.h"
 #include "recover/feedback.h"
 #include "recover/plan.h"
@@ -36,12 +37,9 @@ static double lost_seconds(const tg_run *run, const tg_attempt *attempt, const t
     return fmax(0, until - (run->newest.exists ? fmax(since, run->newest.time) : since));
 }
 
-/* The store copies a file only if as much room again is left. */
 static bool lacked_room(const tg_run *run, const char *saved) {
     tg_file_info info;
-    uint64_t room;
-    return saved[0] && tg_file_describe(saved, &info, NULL) &&
-           tg_folder_free_space(run->folder->path, &room, NULL) && room < 2 * info.size + (1 << 20);
+    return saved[0] && tg_file_describe(saved, &info, NULL) && !tg_room_allows(run->folder->path, info.size);
 }
 
 static void end_run(tg_run *run, tg_run_state state, int64_t exit_code, const char *reason) {

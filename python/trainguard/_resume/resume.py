@@ -20,13 +20,12 @@ from __future__ import annotations
 import contextlib
 import enum
 import os
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import ClassVar, NoReturn, Union
 
 import torch
 
-from trainguard import _library, _progress, _saves, _snapshot, _together, remedies
+from trainguard import _library, _progress, _saves, _snapshot, _snapshot_pickle, _together, remedies
 from trainguard._resume import calls, states
 from trainguard._resume.states import State
 
@@ -145,7 +144,9 @@ class Resume:
             self.has_own_state |= _together.resume_ranks() == self.ranks
             self.load(Start.SNAPSHOT if _snapshot.resumes() else Start.GENERATION)
         elif self.holds_resume_point or (
-            call.finished and not (unfinished and unfinished.number < call.number)
+            call.finished
+            and (call.folder / "final.pt").exists()
+            and not (unfinished and unfinished.number < call.number)
         ):
             self.load(Start.SKIPPED)
         if not self.has_own_state:
@@ -281,12 +282,13 @@ class Resume:
     def unpacked(self, state: State) -> State:
         return state | {name: states.from_bits(state[name]) for name in state.keys() & self.measurements}
 
-    def has_room(self, size: int) -> bool:
-        """A file of ours must never be why the job's own next save finds the disk full."""
-        if shutil.disk_usage(_library.run_folder()).free > 4 * size:
-            return True
-        self.notice(f"too little disk space to keep the training's state in {_library.run_folder()}")
-        return False
+    def write_state(self, state: State, path: PathLike) -> bool:
+        """False if the disk cannot spare the room. Such a file may also be removed later, to make room."""
+        pickled = _snapshot_pickle.Pickled(state, (), on_gpus=False)
+        fits = _saves.has_room(len(pickled.bytes) + sum(storage.nbytes() for storage in pickled.storages))
+        if fits:
+            torch.save(state, path)
+        return fits
 
     def commit(self, paths: Iterable[PathLike], state: Callable[[], State]) -> None:
         """Make a generation of files that the framework has written; the first is the checkpoint."""
@@ -299,7 +301,7 @@ class Resume:
             for path in paths if self.rank == 0 else ():
                 generation.keep(os.path.abspath(path))
             with _library.guarded("keep what an exact resume needs"):
-                torch.save(self.packed(state()), generation.sidecar)
+                self.write_state(self.packed(state()), generation.sidecar)
         self.note_saved()
 
     def obstacle(self) -> str:
@@ -337,7 +339,8 @@ class Resume:
         final = self.call.folder / "final.pt"
         with _library.guarded("keep the result of training"):
             with _saves.generation(self.call.label(True)) as generation:
-                torch.save({**self.packed(state()), "step": _library.get_step()}, final)
+                if not self.write_state({**self.packed(state()), "step": _library.get_step()}, final):
+                    return
                 for path in (*paths, final):
                     generation.keep(os.path.abspath(path))
             self.call.finished = True

@@ -446,7 +446,7 @@ class _Training(Training):
         size = states.size(trainer.lightning_module.parameters()) + sum(
             map(states.optimizer_size, trainer.optimizers)
         )
-        if not self.writes or not self.has_room(size):
+        if not self.writes or not _saves.has_room(size):
             return None
         path = str(self.call.folder / "checkpoint.ckpt")
         torch.save(checkpoint, path)

@@ -18,8 +18,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from trainguard import _library, _together
 from trainguard._resume import states
 from trainguard._resume.resume import Start
@@ -165,12 +163,10 @@ class _Training(Training):
     def keep_result(self, output: Any) -> None:
         """The script may delete the Trainer's checkpoints, so this is a copy."""
         weights, optimizer = self.weights(), self.trainer.optimizer
-        optimizer_size = states.optimizer_size(optimizer)
-        small = optimizer_size <= _LARGEST_FINAL_OPTIMIZER
-        if self.has_room(states.size(filter(torch.is_tensor, weights.values())) + small * optimizer_size):
-            result = {"weights": weights, "optimizer": optimizer.state_dict() if small else None}
-            result["evaluation"] = self.data.evaluation.state()
-            self.finish([], lambda: {**self.common_state(), **result, "output": tuple(output)})
+        small = states.optimizer_size(optimizer) <= _LARGEST_FINAL_OPTIMIZER
+        result = {"weights": weights, "optimizer": optimizer.state_dict() if small else None}
+        result["evaluation"] = self.data.evaluation.state()
+        self.finish([], lambda: {**self.common_state(), **result, "output": tuple(output)})
 
     def load_onto(self) -> str | None:
         return "cpu" if self.skipped else super().load_onto()  # a second model may not fit on the GPU

@@ -24,12 +24,15 @@ def is_wanted() -> bool:
 def save(path: str | os.PathLike[str], state: object, *arguments: Any, **keywords: Any) -> None:
     """Through a file object, so that the bytes are those that a buffer would have got."""
 
+    def write_to(file: Any) -> None:
+        sys.modules["torch"].serialization.save(state, file, *arguments, **keywords)
+
     def write(to: str) -> None:
         with open(to, "wb") as file:
-            sys.modules["torch"].serialization.save(state, file, *arguments, **keywords)
+            write_to(file)
 
     remedies.confirm("stream-save")
-    _saves.save_file(os.fspath(path), write, _saves.IMPORTANT)
+    _saves.save_file(os.fspath(path), write, _saves.IMPORTANT, lambda: _saves.count_bytes(write_to))
 
 
 class _Unwritten:

@@ -11,6 +11,8 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/quota.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -256,10 +258,31 @@ bool tg_folder_list(const char *path, bool (*visit)(void *context, const char *n
     return true;
 }
 
+/* The free space leaves out a user's or a group's quota. A local file system tells of those since Linux 5.14.
+ * A seccomp filter may answer that question by killing the process. */
+static uint64_t within_quotas(const char *path, uint64_t room) {
+    enum { QUOTACTL_FD = 443, QUOTA_BLOCK = 1024 }; /* the call has one number on all our architectures */
+    int folder = prctl(PR_GET_SECCOMP) == 0 ? open(path, O_PATH | O_CLOEXEC) : -1;
+    if (folder < 0)
+        return room;
+    for (unsigned type = USRQUOTA; type <= GRPQUOTA; type++) {
+        struct dqblk quota = {0};
+        if (syscall(QUOTACTL_FD, folder, QCMD((unsigned)Q_GETQUOTA, type),
+                    type == USRQUOTA ? geteuid() : getegid(), &quota) != 0 ||
+            !quota.dqb_bhardlimit)
+            continue;
+        uint64_t limit = quota.dqb_bhardlimit * QUOTA_BLOCK;
+        uint64_t left = limit > quota.dqb_curspace ? limit - quota.dqb_curspace : 0;
+        room = left < room ? left : room;
+    }
+    close(folder);
+    return room;
+}
+
 bool tg_folder_free_space(const char *path, uint64_t *bytes, tg_error *error) {
     struct statvfs status;
     if (statvfs(path, &status) != 0)
         return tg_os_fail(error, "cannot measure the disk of %s", path);
-    *bytes = (uint64_t)status.f_bavail * status.f_frsize;
+    *bytes = within_quotas(path, (uint64_t)status.f_bavail * status.f_frsize);
     return true;
 }
