@@ -250,7 +250,7 @@ def saves_that_fit_only_in_place():
     for save in (torch_save, lambda content, path: layer().saves.write_bytes(path, serialized(content))):
         save_and_check(save, 1_000_000, 500_000, 1_000_000)
         save_and_check(save, 100_000, 600_000, 220_000)  # it has grown, which only a refusal shows
-        save_and_check(save, 100_000, 0, 100_000)  # the store has a link to the old one
+        save_and_check(save, 100_000, 30_000, 100_000)  # the store has a link to the old one
 
 
 def torch_save(content, path):

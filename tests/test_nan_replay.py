@@ -1,4 +1,4 @@
-"""When asked, a job whose weights become NaN is ended, and replayed once from its last healthy checkpoint."""
+"""A job that dies of a NaN, or that the user has us end for one, is replayed from its healthy checkpoint."""
 
 import math
 import sys
@@ -8,11 +8,12 @@ import pytest
 from support import JOBS, final_weights, first_steps, status, steps_by_attempt, trainguard
 
 pytestmark = pytest.mark.slow
+END_ON_NAN = ("--with-remedy", "end-on-nan")
 
 
-def run(kind):
+def run(kind, *asked):
     job = [sys.executable, JOBS / "diverging.py", kind]
-    asked = ("--with-remedy", "end-on-nan")
+
     return trainguard(
         "run", *asked, "--no-snapshots", "--dir", "run", "--resume-with", "{checkpoint}", "--", *job
     )
@@ -26,7 +27,7 @@ def run(kind):
     ],
 )
 def test_a_nan_that_recurs_stops_the_run_and_names_its_step_and_module(kind, source):
-    done = run(kind)
+    done = run(kind, *END_ON_NAN)
     assert done.returncode == 1, done.stderr
     assert first_steps(".") == [1, 41]
     assert f"in step 50, the first NaN came from {source}" in done.stderr
@@ -37,8 +38,15 @@ def test_a_nan_that_recurs_stops_the_run_and_names_its_step_and_module(kind, sou
     assert trainguard("verify", "--fail-on-nan", "last.pt").returncode == 0
 
 
+def test_a_job_that_dies_of_a_nan_is_replayed_unasked():
+    done = run("raises")
+    assert done.returncode == 1, done.stderr
+    assert first_steps(".") == [1, 41]
+    assert "in step 50, the first NaN came from the forward pass of encoder.1 (Root)" in done.stderr
+
+
 def test_a_nan_that_does_not_recur_costs_one_replay_and_changes_nothing():
-    done = run("once")
+    done = run("once", *END_ON_NAN)
     assert done.returncode == 0, done.stderr
     assert first_steps(".") == [1, 41]
     assert "attempt 2 resumed exactly" in done.stderr
@@ -47,7 +55,7 @@ def test_a_nan_that_does_not_recur_costs_one_replay_and_changes_nothing():
 
 
 def test_a_loop_that_skips_nan_batches_or_goes_back_by_itself_is_left_alone_even_so():
-    done = run("survives")
+    done = run("survives", *END_ON_NAN)
     assert done.returncode == 0, done.stderr
     assert "the loss has been NaN" in done.stderr
     assert steps_by_attempt(".") == [list(range(1, 161))]

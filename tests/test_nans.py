@@ -76,11 +76,10 @@ def test_a_trained_weight_poisons_whatever_its_name():
 
 @pytest.mark.slow
 @pytest.mark.posix
-def test_a_diverged_process_of_a_shell_sweep_keeps_its_files_when_the_next_one_crashes():
+@pytest.mark.parametrize("next_work", ["process", "optimizer"])
+def test_a_diverged_training_keeps_its_files_when_the_next_work_fails(next_work):
     Path("job.py").write_text("""if True:
-        import os, sys, torch
-        if os.path.exists("last.pt"):
-            sys.exit()
+        import sys, torch
         weight = torch.nn.Parameter(torch.ones(4))
         optimizer = torch.optim.SGD([weight], lr=0.1)
         for step in range(1, 41):
@@ -88,8 +87,11 @@ def test_a_diverged_process_of_a_shell_sweep_keeps_its_files_when_the_next_one_c
             optimizer.step()
             if step % 10 == 0:
                 torch.save({"w": weight.detach(), "step": step}, "last.pt")
+        if sys.argv[1] == "optimizer":
+            torch.optim.SGD([torch.nn.Parameter(torch.ones(4))], lr=0.01).step()
+            sys.exit(1)
     """)
-    sweep = f'"{sys.executable}" job.py; exit 3'
+    sweep = f'"{sys.executable}" job.py {next_work}; exit 3'
     done = trainguard("run", "--dir", "run", "--", "sh", "-c", sweep)
     assert done.returncode == 3, done.stderr
     assert (names(), torch.load("last.pt")["step"]) == (["job.py", "last.pt"], 40)

@@ -257,8 +257,11 @@ void tg_store_check(tg_tending *self) {
 
     for (tg_member *member = generations->members; member < end; member += member->save->count)
         remember_checks(member);
+    char run_folder[TG_PATH_MAX];
+    tg_path_parent(run_folder, self->store);
     for (tg_member *member = generations->members; member < end && self->alive; member++) {
-        if (!is_news(generations, member))
+        bool is_ours = tg_save_path_within(member->file->path, run_folder);
+        if (!is_news(generations, member) || (is_ours && !member->check.damaged))
             continue;
         char words[1000];
         tg_text text = TG_TEXT(words);

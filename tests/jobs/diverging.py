@@ -1,6 +1,7 @@
 """A job whose loss becomes NaN at step 50: `diverging.py KIND [CHECKPOINT]`. It saves every 20 steps.
 
 forward    a layer gives NaN, whenever that step is made
+raises     the same, and the job raises an error for it
 backward   a layer's gradient does
 once       the forward pass does, in the first attempt only
 survives   it skips 25 NaN batches, and later goes back from NaN weights to its checkpoint
@@ -20,7 +21,7 @@ kind, step = sys.argv[1], 0
 
 class Root(torch.nn.Module):
     def forward(self, values):
-        fails = step == 50 and (kind == "forward" or (kind == "once" and len(sys.argv) == 2))
+        fails = step == 50 and (kind in ("forward", "raises") or (kind == "once" and len(sys.argv) == 2))
         if fails or (kind == "survives" and 50 <= step < 75):
             return (-1 - values.abs()).sqrt()
         if step == 50 and kind == "backward":
@@ -65,6 +66,8 @@ while step < 160:
     step += 1
     optimizer.zero_grad()
     loss = model.training_step(torch.full((4,), step / 100))
+    if kind == "raises" and loss.isnan():
+        raise FloatingPointError("the loss is NaN")
     loss.backward()
     if kind == "survives" and step < 75 and loss.isnan():
         optimizer.zero_grad()  # as a loss scaler skips the update
