@@ -20,8 +20,19 @@ _claim = _library.declare(
 )
 
 
+def _without_resume_option(arguments: list[str]) -> list[str]:
+    """What `--resume-with` adds does not make another process of it."""
+    if not (template := os.environ.get("TRAINGUARD_ADDED_WORDS")):
+        return arguments
+    added = template.replace("{checkpoint}", _library.resume_checkpoint()).split(_SEPARATOR)[1:]
+    for at in reversed(range(len(arguments))):
+        if arguments[at : at + len(added)] == added:
+            del arguments[at : at + len(added)]
+    return arguments
+
+
 def _own_command() -> list[str]:
-    first, *arguments = sys.argv
+    first, arguments = sys.argv[0], _without_resume_option(sys.argv[1:])
     if first in ("-m", "-c"):  # Python 3.9 does not say which module or code
         program = [first, *getattr(sys, "orig_argv", [])[-len(sys.argv) :][:1]]
     else:

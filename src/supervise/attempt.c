@@ -115,7 +115,8 @@ static bool start(tg_live_attempt *attempt, int *shell_code, tg_error *error) {
          tg_environment_variables(&variables, run->layer, attempt->channel.memory.name, number) &&
          (!run->folder->node || tg_words_add(&variables, "TRAINGUARD_NODE_FOLDER=%s", run->folder->own)) &&
          tg_standby_variables(run->standby, &variables) && tg_remedies_variables(&variables, run->history) &&
-         tg_injection_variables(&variables, run) && tg_inputs_launch(run, &arguments, &variables)) ||
+         tg_environment_added_words(&variables, settings) && tg_injection_variables(&variables, run) &&
+         tg_inputs_launch(run, &arguments, &variables)) ||
         tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
     request.arguments = arguments;
     request.variables = variables;

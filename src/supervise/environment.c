@@ -142,6 +142,14 @@ bool tg_environment_variables(char ***variables, const char *layer, const char *
                         theirs);
 }
 
+bool tg_environment_added_words(char ***variables, const tg_settings *settings) {
+    char buffer[4 * TG_PATH_MAX];
+    tg_text text = TG_TEXT(buffer);
+    for (char **word = settings->resume_with; word && *word; word++)
+        tg_text_add(&text, "\x1f%s", *word);
+    return !settings->resume_with || tg_words_add(variables, "TRAINGUARD_ADDED_WORDS=%s", buffer);
+}
+
 bool tg_environment_arguments(char ***arguments, char *const *command, const tg_settings *settings,
                               const tg_plan *plan) {
     bool ok = true;
