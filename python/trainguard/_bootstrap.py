@@ -32,6 +32,12 @@ HOOKS = {
     "lightning.pytorch.trainer.trainer": ["adapters.lightning:hook", "_versions:send"],
     "pytorch_lightning.trainer.trainer": ["adapters.lightning:hook", "_versions:send"],
     "transformers.trainer": ["adapters.transformers:hook", "_versions:send"],
+    "wandb.sdk.wandb_init": ["trackers.wandb:hook"],
+    "mlflow.tracking._tracking_service.client": ["trackers.mlflow:hook"],
+    "tensorboard.summary.writer.event_file_writer": ["trackers.tensorboard:hook"],
+    "tensorboardX.event_file_writer": ["trackers.tensorboard:hook"],
+    "torch.utils.tensorboard.writer": ["trackers.tensorboard:hook_summary_writer"],
+    "tensorboardX.writer": ["trackers.tensorboard:hook_summary_writer"],
     "threading": ["_ending:hook_threading"],
     "multiprocessing.process": ["_ending:hook_multiprocessing"],
 }

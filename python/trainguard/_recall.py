@@ -26,6 +26,13 @@ def process() -> str:
     return _process.name
 
 
+def own_rank() -> int:
+    """Before the ranks have joined, only their variables tell them apart."""
+    return int(
+        max(_together.rank(), *(int(os.environ.get(name) or 0) for name in ("LOCAL_RANK", "NODE_RANK")))
+    )
+
+
 def folder() -> Path:
     return Path(_library.run_folder(), "adapters")
 
@@ -68,8 +75,7 @@ def _next_choice(question: str, rank: int) -> Path:
 def same(question: str, choose: Callable[[], _Answer], shared: bool = False) -> _Answer:
     """The answer, a JSON value, that this process got in an earlier attempt when it had asked this question
     as many times. Each rank has its own answers, unless they are `shared`: then rank 0's are kept for all."""
-    # Before the ranks have joined, only their variables tell them apart.
-    rank = max(_together.rank(), *(int(os.environ.get(name) or 0) for name in ("LOCAL_RANK", "NODE_RANK")))
+    rank = own_rank()
     path = _next_choice(f"{process()} {0 if shared else rank} {question}", rank)
     # Version 0.1 kept the answers of all processes in one series.
     for kept in (path, _next_choice(question, rank)) if shared else (path,):

@@ -35,7 +35,7 @@ static bool is_plain(const char *path, tg_file_kind kind) {
 static const struct {
     const char *name, *starts[8];
 } shared_folders[] = {
-    {"adapters", {"call-", "choice-", "claims"}},
+    {"adapters", {"call-", "choice-", "tracker-", "claims"}},
     {"generations", {"ranks"}},
     {TG_NODES_FOLDER, {"post-", ".post-", "seat-", "decision-", "event-", "requeue-"}},
     {TG_RUN_FOLDER_INPUTS, {"index.json", "copy-"}},

@@ -13,19 +13,8 @@ from trainguard import _library, _saves
 from trainguard._resume import calls
 from trainguard._resume.resume import PathLike, Resume, Snapshots
 from trainguard._resume.states import State
-
-Method = Callable[..., Any]
-
-
-def around(owner: Any, name: str, hook: Method) -> None:
-    """Replace a method by hook(original, self, ...)."""
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def method(*arguments: Any, **keywords: Any) -> Any:
-        return hook(original, *arguments, **keywords)
-
-    setattr(owner, name, method)
+from trainguard._wrapping import Method as Method
+from trainguard._wrapping import around as around
 
 
 def can_hook(framework: str, version: str, needs: Mapping[Any, str]) -> bool:
