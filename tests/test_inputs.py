@@ -166,6 +166,25 @@ def test_file_that_steers_the_job_goes_on_doing_so(edit_and_crash):
     assert (exit_code, output) == (0, ["old old slow hold", "old new fast none"])
 
 
+def test_settings_that_were_edited_before_the_job_read_them_are_kept_too(start):
+    job = """
+        import os, time, pausing
+        os.makedirs("waiting", exist_ok=True)
+        while open("state.txt").read() != "ready":
+            time.sleep(0.01)
+        print(open("late.yaml").read(), flush=True)
+        pausing.pause()
+    """
+    write({"pausing.py": PAUSE, "job.py": job, "state.txt": "", "late.yaml": "1"})
+    supervisor = start("run", "--", *JOB)
+    wait_until(Path("waiting").exists)
+    write({"late.yaml": "2", "state.txt": "ready"})
+    wait_until(Path("paused").exists)
+    write({"late.yaml": "3"})
+    os.rmdir("paused")
+    assert supervisor.communicate(timeout=120)[0].split() == ["2", "2"]
+
+
 def test_data_set_of_small_files_is_no_input(edit_and_crash):
     job = "import glob, pausing; [open(name) for name in sorted(glob.glob('labels/*'))]; pausing.pause()"
     labels = {f"labels/{number:03}.txt": "cat" for number in range(200)}
@@ -286,6 +305,11 @@ def test_resume_gives_the_job_the_variables_that_it_read():
     assert all(name in resumed.stderr for name in ("SMOOTH", "WARMUP", "DEPTH", "EXP_RATE"))
 
 
+def test_variable_that_only_the_command_names_is_restored():
+    trainguard("run", "--", sys.executable, "-c", VARIABLES.replace("\n    ", "\n"), env={"SMOOTH": "0.3"})
+    assert trainguard("resume", env={"WARMUP": "5"}).stdout.split()[:2] == ["0.3", "None"]
+
+
 def test_run_typed_again_takes_the_present_variables_and_names_them():
     write({"job.py": VARIABLES})
     trainguard("run", "--dir", "run", "--", *JOB, env={"SMOOTH": "0.3"})
@@ -312,6 +336,24 @@ def test_stored_format_of_version_1_is_read():
     write({"job.py": "import os; print(os.environ['SMOOTH'])"})
     resumed = trainguard("resume", "run")
     assert resumed.stdout.split() == ["0.3"] and "job.py has changed" in resumed.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.posix
+def test_ranks_under_torchrun_run_the_kept_code(edit_and_crash):
+    job = """
+        import os, helper, pausing
+        os.write(1, f"old {helper.value}\\n".encode())
+        os.makedirs("ranks/" + os.environ["RANK"], exist_ok=True)
+        while len(os.listdir("ranks")) < 2:
+            pausing.time.sleep(0.02)
+        if os.environ["RANK"] == "0":
+            pausing.pause()
+    """
+    command = (sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2", "job.py")
+    edits = {"job.py": "print('new')", "helper.py": "value = 22"}
+    exit_code, output, _ = edit_and_crash({"job.py": job, "helper.py": "value = 1"}, edits, command)
+    assert (exit_code, output) == (0, ["old 1"] * 4)
 
 
 @pytest.mark.slow

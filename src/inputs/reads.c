@@ -19,6 +19,10 @@ void tg_inputs_on_start(tg_inputs_table *table) {
     }
 }
 
+static _Atomic uint32_t *binaries_beside(tg_inputs_table *table, const char *path) {
+    return &table->binaries[tg_inputs_folder_hash(path) % TG_COUNT(table->binaries)];
+}
+
 bool tg_inputs_may_count(tg_inputs_table *table, const char *path) {
     uint64_t name = tg_inputs_hash(path), folder = tg_inputs_folder_hash(path), latest = 0;
     int texts = 0, neighbours = 0, own = 0;
@@ -40,6 +44,7 @@ bool tg_inputs_may_count(tg_inputs_table *table, const char *path) {
             }
         }
     }
+    is_data |= is_plain && *binaries_beside(table, path) >= MOST_IN_A_FOLDER;
     return is_known || (!is_data && texts < (is_plain ? MOST_PLAIN : MOST_TEXTS));
 }
 
@@ -53,18 +58,24 @@ static bool is_supplied(const tg_inputs_table *table, const tg_inputs_file *file
            tg_inputs_kept(table, file) && !(file->revised && is_modified_since(now, table->attempt_started));
 }
 
-/* What came to be during the run is taken for the job's own work, however it was written. Code is not, unless
- * we saw it written: the user may have edited a module that the job imports late. */
-static bool is_new_input(tg_inputs_table *table, const tg_inputs_reading *reading, uint64_t real,
-                         const tg_inputs_content *content) {
-    if (tg_inputs_was_written(table, real))
+/* A plain file or a binary that came to be during the run is taken for the job's own work, however it was
+ * written. Code and settings are not, unless we saw them written: the user may have edited what the job reads
+ * late. */
+static bool may_be_new_input(const tg_inputs_table *table, const tg_inputs_reading *reading, uint64_t real) {
+    tg_file_info info;
+    if (reading->is_peek || tg_inputs_was_written(table, real) ||
+        !tg_file_describe(reading->path, &info, NULL))
         return false;
-    if (reading->kind == TG_INPUTS_CODE)
-        return true;
-    bool is_named = tg_inputs_find(table, TG_INPUTS_MENTIONED, 0, real) != NULL;
-    return (is_named || !is_modified_since(&content->info, table->run_started)) &&
-           (reading->kind == TG_INPUTS_BINARY ||
-            (content->bytes && !memchr(content->bytes, '\0', (size_t)content->info.size)));
+    tg_inputs_language language = tg_inputs_language_of(reading->path);
+    return reading->kind == TG_INPUTS_CODE || language == TG_LANGUAGE_PYTHON ||
+           language == TG_LANGUAGE_SETTINGS || !is_modified_since(&info, table->run_started);
+}
+
+/* We count the files that turn out to be no text, so as not to read a whole data set twice. */
+static bool is_text(tg_inputs_table *table, const char *path, const tg_inputs_content *content) {
+    bool has_nul = content->bytes && strlen(content->bytes) < content->info.size;
+    *binaries_beside(table, path) += has_nul;
+    return content->bytes && !has_nul;
 }
 
 static tg_inputs_file *find_site(tg_inputs_table *table, tg_inputs_file *first, uint64_t site) {
@@ -90,9 +101,7 @@ static void record(tg_inputs_table *table, const tg_inputs_reading *reading, uin
 const tg_inputs_file *tg_inputs_on_read(tg_inputs_table *table, const tg_inputs_reading *reading) {
     uint64_t name = tg_inputs_hash(reading->path), real = tg_inputs_real_hash(reading->path);
     tg_inputs_file *first = tg_inputs_find(table, reading->kind, name, real);
-    if (!first && reading->is_peek)
-        return NULL;
-    if (first && first->written)
+    if (first ? first->written != 0 : !may_be_new_input(table, reading, real))
         return NULL;
     tg_inputs_file *here = first ? find_site(table, first, reading->site) : NULL,
                    *known = here ? here : first;
@@ -108,8 +117,10 @@ const tg_inputs_file *tg_inputs_on_read(tg_inputs_table *table, const tg_inputs_
                     is_supplied(table, known, &content.info);
     if (exists && !supplied && !reading->is_peek) {
         /* The next stage of a sweep takes the file as it finds it, and so does the stage's restart. */
-        bool is_free = here && (reading->is_again || !tg_process_is_alive(here->reader));
-        if (here ? is_free && !is_same : first || is_new_input(table, reading, real, &content))
+        bool is_free = here && (reading->is_again || here->reader.pid == tg_process_id() ||
+                                !tg_process_is_alive(here->reader));
+        if (here ? is_free && !is_same
+                 : reading->kind != TG_INPUTS_TEXT || is_text(table, reading->path, &content))
             record(table, reading, real, &content);
         else if (is_free && !reading->is_again)
             tg_process_identify(tg_process_id(), &here->reader);

@@ -78,6 +78,8 @@ void tg_inputs_review_restart(tg_inputs_review *review, tg_inputs_table *table, 
         tg_inputs_state state = tg_inputs_compare(table, file);
         if (file->written && (state == TG_INPUTS_MISSING || !tg_inputs_kept(table, file)))
             continue;
+        if (file->revised && state == TG_INPUTS_MISSING && file->kind != TG_INPUTS_CODE)
+            continue; /* a shell script's temporary file, say */
         file->written = 0;
         bool has_steered = file->reread && file->revised && file->time > plan->from.time;
         char ***list = state != TG_INPUTS_SAME ? choose_list(review, table, command, file, state)

@@ -87,6 +87,7 @@ bool tg_inputs_load(tg_inputs_record *record, const char *node_folder, tg_error 
               tg_fields_read(json, record_fields, record);
     for (size_t at = 0; ok && at < json_array_size(files); at++)
         load_entry(record->table, json_array_get(files, at), folder);
+    record->exists = ok;
     json_decref(json);
     free(index.bytes);
     return ok || tg_fail(error, TG_ERROR_OTHER, "%s is damaged, or from a later release", path);

@@ -7,6 +7,7 @@
 
 typedef struct {
     tg_inputs_table *table;
+    bool exists; /* an earlier supervisor stored one */
     tg_inputs_variables variables;
     tg_inputs_is_kept *is_kept;
     int32_t edited_attempt; /* the newest that took edits, or 0 */

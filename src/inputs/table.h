@@ -61,6 +61,7 @@ typedef struct {
     _Atomic uint32_t changes; /* rises with each that is worth storing */
     _Atomic uint32_t file_count, bytes_used;
     _Atomic uint64_t writes[TG_INPUTS_WRITES]; /* a set of the `real` hashes of what the job wrote */
+    _Atomic uint32_t binaries[4096]; /* by the hash of their folder: how many we took for texts in vain */
     tg_inputs_file files[TG_INPUTS_FILES];
     char bytes[TG_INPUTS_BYTES];
 } tg_inputs_table;

@@ -19,7 +19,7 @@ typedef struct { /* PyMethodDef */
     const char *documentation;
 } method;
 
-enum { TAKES_KEYWORDS = 3 /* METH_VARARGS | METH_KEYWORDS */, DEEPEST = 100, PLACES = 4096 };
+enum { TAKES_KEYWORDS = 3 /* METH_VARARGS | METH_KEYWORDS */, DEEPEST = 100, PLACES = 4096, POLLING = 300 };
 
 /* A job without steps has moved on from reading its settings once this has passed. */
 static const double settling_seconds = 1;
@@ -67,7 +67,7 @@ static void *open_functions[2]; /* Python's own, and the one that supplies */
 
 /* When this process first read each file from each site. */
 static struct {
-    uint64_t key, steps;
+    uint64_t key, steps, count;
     double time;
 } first_reads[PLACES];
 
@@ -145,7 +145,7 @@ static void describe_stack(tg_inputs_reading *reading) {
 }
 
 /* A restart's top may take long, and skip whole stages, before its first step. Until then nothing is read
- * again. */
+ * again, unless the job is polling the file. */
 static bool is_again(const tg_inputs_reading *reading) {
     const tg_progress *progress = tg_job_progress();
     uint64_t key = tg_inputs_hash(reading->path) + reading->site;
@@ -154,10 +154,11 @@ static bool is_again(const tg_inputs_reading *reading) {
         at = (at + 1) % PLACES;
     if (first_reads[at].key != key) {
         first_reads[at].key = key;
+        first_reads[at].count = 0;
         first_reads[at].steps = progress->steps;
         first_reads[at].time = tg_clock_now();
     }
-    bool is_under_way = table->stepping || !table->stepped_before;
+    bool is_under_way = table->stepping || !table->stepped_before || ++first_reads[at].count > POLLING;
     return progress->steps > first_reads[at].steps ||
            (is_under_way && tg_clock_now() - first_reads[at].time > settling_seconds) ||
            (progress->role == TG_ROLE_LOADER_WORKER && reading->kind == TG_INPUTS_TEXT && table->stepping);

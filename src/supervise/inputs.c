@@ -69,9 +69,18 @@ static void store(void *context) {
         self->stored_changes = changes;
 }
 
+/* For `sh -c` and `python -c`. */
+static void note_variables_of_command(tg_inputs_variables *variables, char *const *command) {
+    for (; *command; command++)
+        tg_inputs_variables_note(variables, *command, tg_environment_is_kept);
+}
+
 /* Adds the variables whose values differ from those that the job read. */
-static void find_changed_variables(char ***names, tg_inputs_record *record) {
+static void find_changed_variables(char ***names, const tg_run *run) {
+    tg_inputs_record *record = &run->inputs->record;
     tg_inputs_variables now = {0};
+    if (record->exists)
+        note_variables_of_command(&now, run->command);
     TG_INPUTS_EACH (file, record->table) {
         tg_inputs_content content = {0};
         const char *text = tg_inputs_kept(record->table, file);
@@ -93,7 +102,7 @@ static bool restore_variables(tg_run *run, tg_plan *plan) {
     tg_inputs_variables_missing_secrets(&missing, &record->variables);
     bool ok = !missing;
     if (ok)
-        find_changed_variables(&changed, record);
+        find_changed_variables(&changed, run);
     else
         TG_FORMAT(plan->reason, "the job read %s, and we store no secret. Set %s again, then resume",
                   list(missing).text, list(missing).is_plural ? "them" : "it");
@@ -101,9 +110,10 @@ static bool restore_variables(tg_run *run, tg_plan *plan) {
         tg_inputs_variables_restore(&record->variables, *name);
     if (changed)
         tg_run_notice(run,
-                      "the job gets %s as the run began, not as here. To change that, go on with "
+                      "%s %s changed since the last attempt; the job gets what it had then. To take the "
+                      "change, go on with "
                       "`trainguard run --dir RUN -- COMMAND...`",
-                      list(changed).text);
+                      list(changed).text, list(changed).is_plural ? "have" : "has");
     tg_words_free(&missing);
     tg_words_free(&changed);
     return ok;
@@ -113,7 +123,7 @@ static void take_edits(tg_run *run, bool takes_variables) {
     tg_inputs_record *record = &run->inputs->record;
     char **edited = NULL;
     if (takes_variables) {
-        find_changed_variables(&edited, record);
+        find_changed_variables(&edited, run);
         tg_inputs_variables_missing_secrets(&edited, &record->variables);
         tg_inputs_variables_free(&record->variables);
     }
@@ -181,8 +191,11 @@ bool tg_inputs_prepare(tg_run *run, tg_plan *plan, bool automatic) {
         take_edits(run, takes_variables);
     else if (!supply(run, plan))
         return false;
-    if (is_first)
+    if (is_first) {
         tg_inputs_add_named(table, run->command);
+        note_variables_of_command(&self->record.variables, run->command);
+        table->changes++;
+    }
     if (plan->from.exists && plan->from.attempt < self->record.edited_attempt)
         tg_plan_add_doubt(plan, self->record.edits);
     return true;

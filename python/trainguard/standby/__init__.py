@@ -64,7 +64,8 @@ def generators() -> dict[str, Generator]:
             lambda: tuple(part.tolist() if hasattr(part, "tolist") else part for part in numpy.get_state()),
             numpy.set_state,
         )
-    if torch := loaded("torch"):
+    # torch.compile imports modules while every new tensor is a fake one.
+    if (torch := loaded("torch")) and not torch._C._len_torch_dispatch_stack():
         found["torch"] = (
             lambda: bytes(torch.get_rng_state().tolist()),
             lambda state: torch.set_rng_state(torch.ByteTensor(list(state))),
