@@ -18,6 +18,7 @@ try:
 
             reveal.stand_by()
             _is_standby = False
+            _bootstrap.share_folder()
 finally:
     if _is_standby:  # whatever went wrong, it must not run the script beside the attempt that does
         os._exit(1)

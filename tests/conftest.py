@@ -41,7 +41,8 @@ def start():
 ON_WINDOWS = {
     "c_api", "cases", "doctor", "doctor_install", "events", "explain", "explain_run", "fence", "gpu_waits",
     "hang", "hunt", "inputs", "journal", "layer", "loop", "ranks", "remedies", "report", "reproducer",
-    "resume", "run", "run_checkpoints", "runs", "settings", "snapshot_torch", "snapshots", "standby", "stop",
+    "resume", "run", "run_checkpoints", "run_folder", "runs", "secrets", "settings", "snapshot_torch",
+    "snapshots", "standby", "stop",
 }
 # fmt: on
 if not UNDER_WINE:  # these start the program too often for it

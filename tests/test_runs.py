@@ -75,10 +75,13 @@ def test_clean_leaves_the_jobs_own_files_in_a_run_folder_and_does_not_count_them
     folder = write_run("out")
     (folder / "attempt-7").mkdir()
     (folder / "generations/000001").mkdir(parents=True)
+    (folder / "generations/000001/record").write_text(
+        "trainguard save 1\nname 0-last.pt\nname 1-a.pt\nname 2-a.pt\n"
+    )
     (folder / "last.pt").write_bytes(bytes(900_000))
-    os.link(folder / "last.pt", folder / "generations/000001/kept.pt")
-    (folder / "generations/000001/1.pt").write_bytes(bytes(100_000))
-    os.link(folder / "generations/000001/1.pt", folder / "generations/000001/2.pt")
+    os.link(folder / "last.pt", folder / "generations/000001/0-last.pt")
+    (folder / "generations/000001/1-a.pt").write_bytes(bytes(100_000))
+    os.link(folder / "generations/000001/1-a.pt", folder / "generations/000001/2-a.pt")
     assert re.search(r"folder stays.*\nfreed 15\d\.\d kB", trainguard("clean", "out").stdout)
     assert sorted(os.listdir("out")) == ["attempt-7", "last.pt"]
     done = trainguard("clean", "out")

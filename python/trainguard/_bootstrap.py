@@ -38,6 +38,7 @@ HOOKS = {
     "tensorboardX.event_file_writer": ["trackers.tensorboard:hook"],
     "torch.utils.tensorboard.writer": ["trackers.tensorboard:hook_summary_writer"],
     "tensorboardX.writer": ["trackers.tensorboard:hook_summary_writer"],
+    "shutil": ["_folder_view:hook_shutil"],
     "threading": ["_ending:hook_threading"],
     "multiprocessing.process": ["_ending:hook_multiprocessing"],
 }
@@ -65,6 +66,8 @@ def start(attach: bool = True) -> None:
             from trainguard import _windows
 
             _windows.install()
+        if attach:
+            share_folder()
         sys.meta_path.insert(0, _imports.Finder(HOOKS))
         for name in HOOKS.keys() & sys.modules.keys():  # a .pth file got there first
             _imports.run_hooks(sys.modules[name], HOOKS[name])
@@ -79,6 +82,16 @@ def start(attach: bool = True) -> None:
     except Exception as error:
         print(f"trainguard: cannot watch process {os.getpid()} from inside: {error}", file=sys.stderr)
         del os.environ["TRAINGUARD_CHANNEL"]  # its children would only say the same
+
+
+def share_folder() -> None:
+    """With --dir, the run folder may be the job's too."""
+    from trainguard import _library
+
+    if "/.trainguard/" not in _library.run_folder().replace(os.sep, "/"):
+        from trainguard import _folder_view
+
+        _folder_view.install()
 
 
 def run_hidden_sitecustomize(our_folder: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import itertools
 import json
@@ -41,10 +42,19 @@ def digest(text: str) -> str:
     return hashlib.sha256(_library.encode(text)).hexdigest()[:16]
 
 
+def make_folder(path: Path, exist_ok: bool = True) -> None:
+    """Make a folder under `folder()`, and those between. The job may share that one, so each is private."""
+    if path != folder() and folder() in path.parents and not path.parent.is_dir():
+        make_folder(path.parent)
+    path.mkdir(mode=0o700, parents=True, exist_ok=exist_ok)
+
+
 def write(path: Path, fields: Mapping[str, Any]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     with _saves.untracked():
         _saves.write_bytes(path, json.dumps({"version": VERSION, **fields}, indent=1).encode())
+    with contextlib.suppress(OSError):  # some file systems have no modes
+        path.chmod(0o600)
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -61,7 +71,7 @@ def claims(rank: int) -> Path:
 def take(name: str, rank: int) -> bool:
     """True for the first to ask in this attempt. It is on disk because a job may be several programs."""
     try:
-        (claims(rank) / name).mkdir(parents=True)
+        make_folder(claims(rank) / name, exist_ok=False)
     except FileExistsError:
         return False
     return True

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "os/clock.h"
 #include "os/file.h"
+#include "os/owner.h"
 #include "os/process.h"
 
 #define STAGING ".trainguard-"
@@ -117,10 +118,12 @@ void tg_durable_abandon(tg_durable *write) {
     write->folder[0] = '\0';
 }
 
-bool tg_durable_write(const char *path, const void *bytes, size_t size, tg_error *error) {
+static bool write_bytes(const char *path, const void *bytes, size_t size, bool is_private, tg_error *error) {
     tg_durable write;
     if (!tg_durable_begin(&write, path, error))
         return false;
+    if (is_private)
+        tg_owner_ensure_file(write.staged);
     tg_file file = TG_NO_FILE;
     bool ok = tg_file_open(&file, write.staged, TG_OPEN_CREATE, error) &&
               (tg_file_write(file, bytes, size, error) || tg_error_context(error, "%s", path));
@@ -128,6 +131,14 @@ bool tg_durable_write(const char *path, const void *bytes, size_t size, tg_error
     ok = ok && tg_durable_commit(&write, error);
     tg_durable_abandon(&write);
     return ok;
+}
+
+bool tg_durable_write(const char *path, const void *bytes, size_t size, tg_error *error) {
+    return write_bytes(path, bytes, size, false, error);
+}
+
+bool tg_durable_write_private(const char *path, const void *bytes, size_t size, tg_error *error) {
+    return write_bytes(path, bytes, size, true, error);
 }
 
 bool tg_durable_copy(const char *from, const char *to, tg_error *error) {
@@ -139,6 +150,20 @@ bool tg_durable_copy(const char *from, const char *to, tg_error *error) {
         tg_file_copy_permissions(from, write.staged, NULL);
     ok = ok && tg_durable_commit(&write, error);
     tg_durable_abandon(&write);
+    return ok;
+}
+
+bool tg_durable_rescue(tg_file *file, const char *path, tg_error *error) {
+    char buffer[32768];
+    tg_file copy = TG_NO_FILE;
+    tg_owner_ensure_file(path);
+    bool ok = tg_file_open(&copy, path, TG_OPEN_APPEND, error);
+    for (size_t at = 0, got = 1; ok && got; at += got)
+        ok = tg_file_read_at(*file, at, buffer, sizeof buffer, &got, error) &&
+             tg_file_write(copy, buffer, got, error);
+    tg_file_close(ok ? file : &copy);
+    if (ok)
+        *file = copy;
     return ok;
 }
 

@@ -8,7 +8,7 @@
 #include <stddef.h>
 
 #include "base/error.h"
-#include "os/path.h"
+#include "os/file.h"
 
 typedef struct {
     char staged[TG_PATH_MAX]; /* where to write */
@@ -39,7 +39,12 @@ void tg_durable_abandon(tg_durable *write);
 
 /* All three steps, for bytes in hand. */
 bool tg_durable_write(const char *path, const void *bytes, size_t size, tg_error *error);
+/* The same, but a file that is new is private (os/owner.h). */
+bool tg_durable_write_private(const char *path, const void *bytes, size_t size, tg_error *error);
 /* All three steps, for the content of another file. */
 bool tg_durable_copy(const char *from, const char *to, tg_error *error);
+/* For an open file that has lost its name: copies it to the new private file `path`, and leaves `*file` open
+ * on that, for appending. */
+bool tg_durable_rescue(tg_file *file, const char *path, tg_error *error);
 /* Removes what this machine's dead processes left staged in `folder`, and any other's after a day. */
 void tg_durable_sweep(const char *folder);

@@ -16,7 +16,9 @@ static bool is_among(char byte, const char *bytes) {
 
 /* NUL outside the text. */
 static char peek(const tg_secret_search *self, const char *at, ptrdiff_t offset) {
-    return offset >= self->text.start - at && offset < self->text.end - at ? at[offset] : (char)0;
+    if (offset < self->text.start - at || offset >= self->text.end - at)
+        return '\0';
+    return at[offset];
 }
 
 static tg_span after(const tg_secret_search *self, const char *at, ptrdiff_t most) {
@@ -274,9 +276,12 @@ static bool find_named(tg_secret_search *self, tg_span name) {
                 ? is_expression(self, value)
                 : tg_span_starts_with(value, "os.environ") || tg_span_starts_with(value, "os.getenv"))
             return false;
-        /* A header's value has blanks in it: Basic bWU6cHc= */
-        if (assigned && tg_span_is_among(name, " authorization proxy-authorization cookie set-cookie "))
+        /* These headers' values have blanks in them. */
+        if (assigned && tg_span_is_among(name, " cookie set-cookie "))
             value.end = skip_until(after(self, at, LONGEST_VALUE), "\r\n\"'");
+        else if (tg_span_is_among(value, " apikey basic bearer key negotiate token ") &&
+                 peek(self, value.end, 0) == ' ')
+            value.end = bare_value(self, value.end + 1, false).end;
     }
     if (assigned && tg_span_is_among(name, " cookie set-cookie "))
         secrecy = TG_SECRET_ALWAYS;
@@ -298,9 +303,10 @@ static bool find_here(tg_secret_search *self, const char *at) {
     if (isalnum((unsigned char)last) || is_among(last, "_-."))
         return false;
     tg_span name = {at, tg_span_skip_word((tg_span){at, self->text.end}, "_-.")};
-    while (name.end > name.start && name.end[-1] == '.')
-        name.end--;
-    return name.end > name.start && find_named(self, name);
+    size_t length = (size_t)(name.end - at);
+    while (length && at[length - 1] == '.')
+        length--;
+    return length && find_named(self, (tg_span){at, at + length});
 }
 
 bool tg_secret_search_next(tg_secret_search *search) {

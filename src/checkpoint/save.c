@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "base/durable.h"
+#include "base/ours.h"
 #include "base/text.h"
+#include "os/owner.h"
 
 #define DROPPED ".dropped"
 
@@ -35,30 +37,58 @@ bool tg_save_path(char *out, const tg_save *save, const char *name) {
     return tg_path_join(out, save->store, number, NULL) && (!name || tg_path_join(out, out, name, NULL));
 }
 
+/* The number of a save of ours by that name, whether it is dropped or not; else 0. The job may keep numbered
+ * folders of its own in the store's (base/ours.h). */
+static int64_t serial_of(const char *store, const char *name) {
+    int64_t serial = strtoll(name, NULL, 10);
+    tg_ours_folder folder = {.path = store, .place = TG_IN_STORE, .exclusive = tg_ours_is_exclusive(store)};
+    bool is_ours = serial > 0 && serial < INT64_MAX / 2 &&
+                   (tg_ours_place_of(&folder, name) == TG_IN_SAVE || tg_ours_is_entry(&folder, name));
+    return is_ours ? serial : 0;
+}
+
+typedef struct {
+    const char *store;
+    int64_t highest;
+    bool alive;
+    const int64_t *spared;
+} sweeping;
+
 static bool note_highest(void *context, const char *name) {
-    int64_t *highest = context, serial = strtoll(name, NULL, 10);
-    if (serial > *highest && serial < INT64_MAX / 2)
-        *highest = serial;
+    sweeping *self = context;
+    int64_t serial = strtoll(name, NULL, 10);
+    /* A save that is dropped during the listing may show under neither name, so its number still counts. */
+    char path[TG_PATH_MAX];
+    tg_file_info info;
+    if (serial > self->highest && serial < INT64_MAX / 2 &&
+        (serial_of(self->store, name) ||
+         (tg_path_join(path, self->store, name, NULL) && !tg_file_describe(path, &info, NULL))))
+        self->highest = serial;
     return true;
 }
 
 bool tg_save_claim(tg_save *save, tg_error *error) {
     char folder[TG_PATH_MAX];
+    sweeping store = {.store = save->store};
     save->serial = 0;
-    if (!tg_folder_ensure(save->store, error) ||
-        !tg_folder_list(save->store, note_highest, &save->serial, error))
+    if (!tg_owner_ensure_folder(save->store, error) ||
+        !tg_folder_list(save->store, note_highest, &store, error))
         return false;
-    if (!save->serial) {
+    if (!store.highest) {
         tg_path_parent(folder, save->store);
         tg_file_sync_path(folder, NULL);
     }
     tg_error failure;
+    save->serial = store.highest;
     do {
         save->serial++;
         if (!tg_save_path(folder, save, NULL))
             return tg_fail(error, TG_ERROR_OTHER, "the path of %s is too long", save->store);
-        if (tg_folder_make(folder, &failure))
+        if (tg_owner_make_folder(folder, &failure)) {
+            if (tg_save_path(folder, save, TG_OURS_CLAIM))
+                tg_owner_ensure_file(folder);
             return true;
+        }
     } while (failure.kind == TG_ERROR_EXISTS);
     save->serial = 0;
     return tg_fail(error, failure.kind, "%s", failure.text);
@@ -111,6 +141,8 @@ bool tg_save_commit(const tg_save *save, bool durably, tg_error *error) {
         ok = write_plainly(path, text, error) &&
              (!durably || (tg_file_sync_path(path, error) && tg_file_sync_path(folder, error) &&
                            tg_file_sync_path(save->store, error)));
+    if (ok && tg_save_path(path, save, TG_OURS_CLAIM))
+        tg_file_remove(path, NULL);
     free(text);
     return ok;
 }
@@ -122,15 +154,18 @@ static bool remove_entry(void *folder, const char *name) {
     return true;
 }
 
-/* The rename drops it in one step. The empty folder keeps its number taken until there is a higher one. */
+/* The rename drops it in one step. The empty folder keeps its number taken until there is a higher one. A
+ * folder that the job has put files in stays, with those. */
 void tg_save_drop(const tg_save *save) {
     char folder[TG_PATH_MAX], dropped[TG_PATH_MAX];
     if (!save->serial || !tg_save_path(folder, save, NULL) || !TG_FORMAT(dropped, "%s" DROPPED, folder))
         return;
-    if (tg_file_rename(folder, dropped, NULL))
+    tg_ours_folder ours = {.path = folder, .place = TG_IN_SAVE};
+    if ((tg_ours_is_exclusive(folder) || tg_ours_is_all(&ours, false)) &&
+        tg_file_rename(folder, dropped, NULL))
         tg_folder_list(dropped, remove_entry, dropped, NULL);
     else
-        tg_file_remove(folder, NULL);
+        tg_ours_remove_with_folder(&ours);
 }
 
 void tg_save_free(tg_save *save) {
@@ -174,7 +209,7 @@ static bool load_entry(void *context, const char *name) {
     char *rest;
     tg_save save = {.store = self->store, .serial = strtoll(name, &rest, 10)};
     tg_save *grown = NULL;
-    if (!*rest && save.serial > 0 && read_record(&save)) {
+    if (!*rest && rest - name >= 6 && save.serial > 0 && read_record(&save)) {
         grown = realloc(self->saves->saves, (self->saves->count + 1) * sizeof save);
         self->out_of_memory = !grown;
     }
@@ -212,31 +247,27 @@ void tg_saves_free(tg_saves *saves) {
     *saves = (tg_saves){0};
 }
 
-typedef struct {
-    const char *store;
-    int64_t highest;
-    bool alive;
-    const int64_t *spared;
-} sweeping;
-
 static bool sweep_entry(void *context, const char *name) {
     const sweeping *self = context;
-    char path[TG_PATH_MAX], *rest;
-    tg_save save = {.store = self->store, .serial = strtoll(name, &rest, 10)};
+    char path[TG_PATH_MAX];
+    tg_save save = {.store = self->store, .serial = serial_of(self->store, name)};
     tg_file_info info;
     tg_error failure;
-    if (self->spared && (save.serial == self->spared[0] || save.serial == self->spared[1]))
+    if (!save.serial || (self->spared && (save.serial == self->spared[0] || save.serial == self->spared[1])))
         return true;
-    if (strcmp(rest, DROPPED) == 0 && tg_path_join(path, self->store, name, NULL)) {
+    if (tg_text_ends_with(name, DROPPED) && tg_path_join(path, self->store, name, NULL)) {
         if (save.serial < self->highest)
             tg_file_remove(path, NULL);
         else
             tg_folder_list(path, remove_entry, path, NULL);
-    } else if (!*rest && !self->alive && tg_save_path(path, &save, TG_SAVE_RECORD)) {
-        if (tg_file_describe(path, &info, &failure) ? info.size == 0 : failure.kind == TG_ERROR_NOT_FOUND)
+    } else if (!self->alive && tg_save_path(path, &save, TG_SAVE_RECORD)) {
+        if (tg_file_describe(path, &info, &failure) ? info.size == 0 : failure.kind == TG_ERROR_NOT_FOUND) {
             tg_save_drop(&save);
-        else if (tg_save_path(path, &save, NULL))
+            if (tg_save_path(path, &save, TG_OURS_SHARED))
+                tg_file_remove(path, NULL);
+        } else if (tg_save_path(path, &save, NULL)) {
             tg_durable_sweep(path);
+        }
     }
     return true;
 }
@@ -246,7 +277,7 @@ void tg_saves_sweep(const char *store, bool alive, const int64_t *spared) {
     char ranks[TG_PATH_MAX];
     tg_durable_sweep(store);
     if (!alive && tg_path_join(ranks, store, TG_STORE_RANKS, NULL))
-        tg_file_remove(ranks, NULL);
-    if (tg_folder_list(store, note_highest, &self.highest, NULL))
+        tg_ours_remove_with_folder(&(tg_ours_folder){.path = ranks, .place = TG_IN_RANKS});
+    if (tg_folder_list(store, note_highest, &self, NULL))
         tg_folder_list(store, sweep_entry, &self, NULL);
 }

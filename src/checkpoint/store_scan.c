@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/ours.h"
 #include "base/text.h"
 #include "checkpoint/store_tending.h"
 #include "os/clock.h"
@@ -64,7 +65,9 @@ static void list_path(listing *list, const char *path, int depth);
 static bool list_entry(void *context, const char *name) {
     const walk *self = context;
     char path[TG_PATH_MAX];
-    if (tg_name_matches(self->wildcard, name) && !is_clutter(name) &&
+    const char *run_folder = self->list->tending->request->run_folder;
+    bool is_ours = strcmp(self->folder, run_folder) == 0 && tg_ours_is_used(run_folder, name);
+    if (!is_ours && tg_name_matches(self->wildcard, name) && !is_clutter(name) &&
         tg_path_join(path, self->folder, name, NULL))
         list_path(self->list, path, self->depth);
     return self->list->visited < ENTRY_LIMIT;

@@ -3,6 +3,7 @@
 
 #include "base/words.h"
 #include "cli/commands.h"
+#include "cli/runs.h"
 #include "cli/supervision.h"
 #include "hunt/command.h"
 #include "hunt/drive.h"
@@ -115,6 +116,13 @@ static bool is_hunts_too(const tg_option *setting) {
     return false;
 }
 
+static bool make_folder(char *out, tg_error *error) {
+    if (!tg_run_folder_make(out, error))
+        return false;
+    tg_runs_mention_if_elsewhere(out);
+    return true;
+}
+
 static int run_hunt(char **arguments) {
     static tg_hunt hunt;
     parse(arguments, &hunt);
@@ -126,7 +134,7 @@ static int run_hunt(char **arguments) {
     if (tg_supervision_load((tg_sources_request){.folder = ".", .is_wanted = is_hunts_too}, &error) &&
         tg_environment_record(&hunt.settings, arguments, NULL, &error) &&
         tg_supervision_apply(&tg_supervision, &hunt.settings, &error) &&
-        (tg_supervision.folder || tg_run_folder_make(made, &error)) &&
+        (tg_supervision.folder || make_folder(made, &error)) &&
         tg_hunt_drive(&hunt, folder, arguments, &(tg_hunt_listener){say, say_progress}, &error)) {
         if (hunt.reason[0])
             say(hunt.reason);

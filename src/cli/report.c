@@ -62,9 +62,10 @@ static int report(char **arguments) {
     tg_error error;
     bool ok =
         tg_run_folder_choose(folder, arguments[0], &error) && tg_run_folder_read(folder, &history, &error) &&
-        tg_path_join(path, output ? "" : folder, output ? output : "report.html", &error) &&
+        tg_path_join(path, output ? "" : folder, output ? output : TG_RUN_FOLDER_REPORT, &error) &&
         check_replaceable(path, &error) && tg_story_open(&story, &history, folder, tg_clock_wall(), &error) &&
-        tg_document_write(&page, &story, &error) && tg_durable_write(path, page.data, page.length, &error);
+        tg_document_write(&page, &story, &error) &&
+        (output ? tg_durable_write : tg_durable_write_private)(path, page.data, page.length, &error);
     if (ok) {
         if (story.no_samples.text[0])
             tg_cli_say("the report lacks samples: %s", story.no_samples.text);

@@ -1,7 +1,9 @@
 #include <string.h>
 
+#include "base/secrets.h"
 #include "base/words.h"
 #include "cli/commands.h"
+#include "cli/runs.h"
 #include "cli/supervision.h"
 #include "supervise/environment.h"
 #include "supervise/placement.h"
@@ -76,15 +78,18 @@ static bool is_over(const tg_history *history, const tg_settings *now, const cha
 static bool choose_folder(char *out, const tg_settings *now, const tg_placement *placement, tg_error *error) {
     if (!tg_slurm_folder_choose(out, now->command, placement, error))
         return false;
-    if (out[0])
-        return true;
-    if (placement->count)
+    if (!out[0] && placement->count)
         return tg_fail(error, TG_ERROR_OTHER,
                        "the %d nodes meet in one run folder. Give every node the same --dir, on a file "
                        "system that they share",
                        placement->count);
-    mention_unfinished(now);
-    return tg_run_folder_make(out, error);
+    if (!out[0]) {
+        mention_unfinished(now);
+        if (!tg_run_folder_make(out, error))
+            return false;
+    }
+    tg_runs_mention_if_elsewhere(out);
+    return true;
 }
 
 /* A run that began on one machine goes on so, whatever its launcher is told. */
@@ -129,6 +134,8 @@ static int run(char **arguments) {
               place(&placement, arguments, &error) &&
               (tg_supervision.folder || choose_folder(made, &now, &placement, &error)) &&
               tg_supervision_take(&folder, path, &placement, &history, &error);
+    if (ok)
+        tg_secrets_mask_alike(&history.settings.command, now.command);
     history.settings.may_lack_nodes =
         ok && !placement.count && !placement.advice && tg_supervision.nodes <= 0;
     if (ok && is_over(&history, &now, path))

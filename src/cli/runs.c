@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "base/words.h"
+#include "cli/cli.h"
 #include "journal/run_folder.h"
+#include "journal/run_parents.h"
 #include "os/clock.h"
 #include "watch/pulse.h"
 
@@ -27,9 +29,15 @@ static int by_name(const void *one, const void *other) {
 }
 
 bool tg_runs_find(char ***paths, const char *parent, tg_error *error) {
-    search self = {paths, parent ? parent : TG_RUN_FOLDER_PARENT};
-    if (!tg_folder_list(self.parent, consider, &self, error))
-        return !parent && error->kind == TG_ERROR_NOT_FOUND;
+    char usual[TG_PATH_MAX];
+    search self = {paths, parent ? parent : usual};
+    if (parent && !tg_folder_list(parent, consider, &self, error))
+        return false;
+    /* A .trainguard that is missing, or is another user's, has no run of ours. */
+    for (tg_run_parent each = 0; !parent && each < TG_RUN_PARENT_COUNT; each++)
+        if (tg_run_parents_find(usual, each) && !tg_folder_list(usual, consider, &self, error) &&
+            error->kind != TG_ERROR_NOT_FOUND && error->kind != TG_ERROR_DENIED)
+            return false;
     if (*paths)
         qsort(*paths, tg_words_count(*paths), sizeof **paths, by_name);
     return true;
@@ -70,4 +78,10 @@ int64_t tg_runs_step(const tg_history *history) {
         if (history->attempts[i].outcome.last_step != TG_NO_STEP)
             return history->attempts[i].outcome.last_step;
     return TG_NO_STEP;
+}
+
+void tg_runs_mention_if_elsewhere(const char *path) {
+    if (!tg_text_starts_with(path, TG_OURS_RUNS "/"))
+        tg_cli_say("cannot write " TG_OURS_RUNS "/ here, so the run folder is %s (--dir names another)",
+                   path);
 }

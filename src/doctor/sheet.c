@@ -12,6 +12,7 @@
 #include "os/clock.h"
 #include "os/file.h"
 #include "os/health.h"
+#include "os/owner.h"
 
 typedef struct {
     tg_past_failure failures[TG_MACHINE_HISTORY_FAILURES];
@@ -151,7 +152,7 @@ bool tg_sheet_write(const char *path, const tg_checkup *checkup, int cpu, tg_err
         "  It also fails with the BIOS defaults, and no overclock, undervolt, XMP or EXPO (yes or no):\n\n"
         "Software cannot tell a faulty part from one that is badly cooled, powered or set up. A test that\n"
         "passed shows only that the fault did not come during it. trainguard changed no clock or setting.\n");
-    bool ok = tg_durable_write(path, text.data, text.length, error);
+    bool ok = tg_durable_write_private(path, text.data, text.length, error);
     free(space);
     return ok;
 }
@@ -166,7 +167,7 @@ bool tg_sheet_keep(char *path, const tg_checkup *checkup, tg_error *error) {
     bool ok = wanted && tg_machine_history_path(path, name, error);
     if (ok) {
         tg_path_parent(folder, path);
-        ok = tg_folder_ensure(folder, error) && tg_sheet_write(path, checkup, -1, error);
+        ok = tg_owner_ensure_folder(folder, error) && tg_sheet_write(path, checkup, -1, error);
     }
     if (!ok)
         path[0] = '\0';

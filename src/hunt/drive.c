@@ -9,8 +9,10 @@
 #include "hunt/guard.h"
 #include "hunt/record.h"
 #include "hunt/trial.h"
+#include "journal/run_folder.h"
 #include "os/clock.h"
 #include "os/lock.h"
+#include "os/owner.h"
 
 #define RECORD "hunt.json"
 
@@ -34,7 +36,7 @@ typedef struct {
 static bool store(const driver *self, tg_error *error) {
     json_t *json = tg_hunt_to_json(self->hunt, self->folder);
     char *text = json_dumps(json, JSON_INDENT(1) | JSON_REAL_PRECISION(13));
-    bool ok = text ? tg_durable_write(self->record, text, strlen(text), error)
+    bool ok = text ? tg_durable_write_private(self->record, text, strlen(text), error)
                    : tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
     free(text);
     json_decref(json);
@@ -61,6 +63,7 @@ static bool take_lock(driver *self, tg_error *error) {
     char path[TG_PATH_MAX];
     if (!tg_path_join(path, self->folder, "hunt.lock", error))
         return false;
+    tg_owner_ensure_file(path);
     for (double until = tg_clock_now() + 3; !tg_lock_take(&self->lock, path, error); tg_clock_sleep(0.02))
         if (error->kind != TG_ERROR_BUSY || tg_clock_now() > until)
             return error->kind == TG_ERROR_BUSY &&
@@ -69,14 +72,15 @@ static bool take_lock(driver *self, tg_error *error) {
 }
 
 static bool note_entry(void *occupied, const char *name) {
-    *(bool *)occupied |= strcmp(name, "hunt.lock") != 0;
+    *(bool *)occupied |= strcmp(name, "hunt.lock") != 0 && !tg_text_starts_with(name, TG_OURS_PREFIX);
     return true;
 }
 
 static bool open_folder(driver *self, tg_error *error) {
     tg_file_info info;
     bool occupied = false;
-    if (!tg_folder_ensure(self->folder, error) || !tg_path_join(self->record, self->folder, RECORD, error) ||
+    if (!tg_run_folder_ensure(self->folder, error) ||
+        !tg_path_join(self->record, self->folder, RECORD, error) ||
         !tg_path_resolve(self->guard.hunt_folder, self->folder, error) ||
         !tg_folder_list(self->folder, note_entry, &occupied, error))
         return false;

@@ -4,6 +4,7 @@
 #include <uv.h>
 
 #include "base/durable.h"
+#include "base/ours.h"
 #include "base/words.h"
 #include "checkpoint/generation_name.h"
 #include "checkpoint/originals.h"
@@ -11,6 +12,7 @@
 #include "hunt/command.h"
 #include "hunt/search.h"
 #include "journal/run_folder.h"
+#include "os/owner.h"
 
 /* Of the files that we only suspect, the newest are copied up to this size, and linked up to this number. */
 enum { COPIED_BYTES = 1000 * 1000 * 1000, MOST_SUSPECTS = 200 };
@@ -61,7 +63,7 @@ static bool move_away(const pass *self, const char *path, char *to, tg_error *er
     char folder[TG_PATH_MAX], start[32];
     tg_path_parent(folder, path);
     TG_FORMAT(start, "trial-%d.", self->number);
-    return (tg_folder_ensure(self->saved, NULL) &&
+    return (tg_owner_ensure_folder(self->saved, NULL) &&
             rename_to_free_name(path, self->saved, "", path, "", to, NULL)) ||
            rename_to_free_name(path, folder, start, path, ".aside", to, error);
 }
@@ -141,7 +143,7 @@ static bool is_anothers_change(const pass *self, const tg_original *original, co
 /* In case it was the trial's after all, the original is kept. */
 static bool leave_changed(const pass *self, const tg_original *original, tg_error *error) {
     char kept[TG_PATH_MAX], text[3 * TG_PATH_MAX];
-    if (!tg_folder_ensure(self->saved, error) ||
+    if (!tg_owner_ensure_folder(self->saved, error) ||
         !rename_to_free_name(original->content, self->saved, "original.", original->path, "", kept, error) ||
         !tg_file_remove(original->entry, error))
         return false;
@@ -212,6 +214,8 @@ static void for_each_original(pass *self, bool (*treat)(pass *, const tg_origina
     tg_folder_list(self->originals, add_name, &names, NULL);
     for (char **name = names; name && *name; name++) {
         tg_error error;
+        if (!tg_ours_is_entry(&(tg_ours_folder){.path = self->originals, .place = TG_IN_ORIGINALS}, *name))
+            continue;
         if (tg_originals_read(self->originals, *name, &original) ? treat(self, &original, &error)
                                                                  : has_no_record(self, &original, &error))
             continue;
@@ -286,7 +290,9 @@ bool tg_guard_start(tg_guard *guard, tg_error *error) {
     tg_folder_list(guard->hunt_folder, hear_of_trial, &self, NULL);
     for_each_original(&self, restore_old);
     for_each_original(&self, clear_new);
-    if (self.failed || !tg_file_remove(self.originals, error) || !tg_folder_ensure(self.originals, error))
+    if (self.failed ||
+        !tg_ours_remove(&(tg_ours_folder){.path = self.originals, .place = TG_IN_ORIGINALS}, error) ||
+        !tg_owner_ensure_folder(self.originals, error))
         return false;
     tg_search search;
     bool ok = (tg_search_run(&search, guard->named, guard->paths, guard->hunt_folder) ||
@@ -333,5 +339,5 @@ void tg_guard_finish(tg_guard *guard) {
     tg_words_free(&guard->told);
     for_each_original(&self, drop_copy);
     if (!self.any_left)
-        tg_file_remove(self.originals, NULL);
+        tg_ours_remove_with_folder(&(tg_ours_folder){.path = self.originals, .place = TG_IN_ORIGINALS});
 }

@@ -5,8 +5,10 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "base/verdict_json.h"
+#include "base/words.h"
 
 static json_t *write_words(char *const *words) {
     json_t *list = json_array();
@@ -145,6 +147,21 @@ static bool is_same(const json_t *stored, const char *name, json_t *ours) {
     return same;
 }
 
+static bool is_same_command(const json_t *stored, char *const *command) {
+    char **words = NULL;
+    for (size_t i = 0; i < json_array_size(stored); i++) {
+        const char *word = json_string_value(json_array_get(stored, i));
+        tg_words_add(&words, "%s", word ? word : "");
+    }
+    tg_secrets_mask_alike(&words, command);
+    json_t *theirs = write_words(words), *ours = write_words(command);
+    bool same = json_equal(theirs, ours);
+    json_decref(theirs);
+    json_decref(ours);
+    tg_words_free(&words);
+    return same;
+}
+
 bool tg_hunt_from_json(tg_hunt *hunt, const json_t *stored, tg_error *error) {
     const json_t *variants = json_object_get(stored, "variants"), *trials = json_object_get(stored, "trials"),
                  *failures = json_object_get(stored, "failures");
@@ -152,7 +169,7 @@ bool tg_hunt_from_json(tg_hunt *hunt, const json_t *stored, tg_error *error) {
         return tg_fail(error, TG_ERROR_OTHER, "it is no hunt that this release can read");
     if (!json_array_size(trials))
         return true;
-    if (!is_same(stored, "command", write_words(hunt->settings.command)))
+    if (!is_same_command(json_object_get(stored, "command"), hunt->settings.command))
         return tg_fail(error, TG_ERROR_EXISTS, "it is a hunt of another command; name a new folder");
     if (!is_same(stored, "working_folder", tg_json_text(hunt->settings.working_folder)))
         return tg_fail(error, TG_ERROR_EXISTS, "that hunt was started in %s",

@@ -11,6 +11,7 @@
 #include "inputs/paths.h"
 #include "journal/fields.h"
 #include "journal/run_folder.h"
+#include "os/owner.h"
 
 #define INDEX "index.json"
 
@@ -138,7 +139,7 @@ static uint8_t store_content(const tg_inputs_table *table, const tg_inputs_file 
 bool tg_inputs_store(tg_inputs_record *record, const char *node_folder, tg_error *error) {
     char folder[TG_PATH_MAX], path[TG_PATH_MAX];
     if (!tg_path_join(folder, node_folder, TG_RUN_FOLDER_INPUTS, error) ||
-        !tg_path_join(path, folder, INDEX, error) || !tg_folder_ensure(folder, error))
+        !tg_path_join(path, folder, INDEX, error) || !tg_owner_ensure_folder(folder, error))
         return false;
     json_t *files = json_array(), *json = json_pack("{s:i, s:o}", "version", VERSION, "files", files);
     if (!json)

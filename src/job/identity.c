@@ -1,11 +1,32 @@
 #include "job/identity.h"
 
+#include <string.h>
+
+#include "base/secrets.h"
 #include "base/text.h"
+#include "base/words.h"
 #include "job/job.h"
+
+/* A job that is given a new token is the same job. Its words are parted by U+001F. */
+static uint64_t hash_without_secrets(const char *command, size_t size) {
+    char **words = NULL, **masked = NULL;
+    bool found = false;
+    for (size_t at = 0, length; at < size; at += length + 1)
+        tg_words_add(&words, "%.*s", (int)(length = strcspn(command + at, "\x1f")), command + at);
+    uint64_t hash = TG_HASH_START;
+    if (words && tg_secrets_mask(&masked, words, &found) && found)
+        for (char **word = masked; *word; word++)
+            hash = tg_text_hash(hash, *word, strlen(*word) + 1);
+    else
+        hash = tg_text_hash(hash, command, size);
+    tg_words_free(&words);
+    tg_words_free(&masked);
+    return hash;
+}
 
 const char *tg_job_claim_command(const char *command, size_t size) {
     static char name[64];
-    uint64_t hash = tg_text_hash(TG_HASH_START, command, size);
+    uint64_t hash = hash_without_secrets(command, size);
     /* A standby has no channel yet, and is the first process of its attempt. */
     uint32_t start = tg_job_channel() ? tg_channel_count_start(tg_job_channel(), hash) : 1;
     if (start)

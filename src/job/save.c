@@ -8,6 +8,7 @@
 #include "checkpoint/checksum.h"
 #include "checkpoint/generation_name.h"
 #include "os/clock.h"
+#include "os/owner.h"
 
 struct tg_job_save {
     bool begun, bulk, announced, staged, direct, disk_full, dated;
@@ -147,7 +148,7 @@ static bool stage(tg_job_save *save, bool exists) {
     if (before.reused)
         tg_file_remove(before.folder, NULL);
     bool ok = tg_durable_begin(&save->write, save->path, &save->error);
-    if (ok && tg_folder_ensure(tg_job_save_store(), NULL))
+    if (ok && tg_owner_ensure_folder(tg_job_save_store(), NULL))
         tg_durable_keep_folder(&save->write, tg_job_save_store());
     before = save->write;
     return ok;

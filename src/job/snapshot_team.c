@@ -8,6 +8,7 @@
 #include "checkpoint/snapshot_image.h"
 #include "job/save.h"
 #include "os/clock.h"
+#include "os/owner.h"
 
 /* Files in TG_STORE_RANKS, each with the attempt and one number. */
 #define STRIDE "stride"
@@ -71,7 +72,8 @@ bool tg_snapshot_team_is_whole(const tg_snapshot_board *board) {
 static void tell_machines(const char *name, int64_t number) {
     char path[TG_PATH_MAX], text[64];
     TG_FORMAT(text, "%d %lld\n", tg_job_attempt(), (long long)number);
-    if (tg_path_join(path, tg_job_save_store(), TG_STORE_RANKS, NULL) && tg_folder_ensure(path, NULL) &&
+    if (tg_owner_ensure_folder(tg_job_save_store(), NULL) &&
+        tg_path_join(path, tg_job_save_store(), TG_STORE_RANKS, NULL) && tg_owner_ensure_folder(path, NULL) &&
         tg_path_join(path, path, name, NULL))
         tg_durable_write(path, text, strlen(text), NULL);
 }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "checkpoint/snapshot_file.h"
 #include "job/save.h"
+#include "os/owner.h"
 
 int tg_job_ranks(void) {
     const tg_progress *progress = tg_job_progress();
@@ -81,8 +82,9 @@ void tg_job_compare_first_steps(int64_t optimizer_count) {
         !tg_path_join(folder, folder, name, NULL))
         return;
     TG_FORMAT(name, "%lld", (long long)optimizer_count);
-    if (!tg_path_join(own, folder, name, NULL) || !tg_folder_ensure(own, NULL) ||
-        !tg_folder_list(folder, find_other_count, &other, NULL) || other == optimizer_count)
+    if (!tg_path_join(own, folder, name, NULL) || !tg_owner_ensure_folder(tg_job_save_store(), NULL) ||
+        !tg_owner_ensure_folder(own, NULL) || !tg_folder_list(folder, find_other_count, &other, NULL) ||
+        other == optimizer_count)
         return;
     TG_FORMAT(text,
               "its ranks resumed from different steps: rank %d's optimizer from step %s, and another's from "

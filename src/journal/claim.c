@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "os/file.h"
+#include "os/owner.h"
 
 #define NOTE "note.json"
 
@@ -82,7 +83,7 @@ bool tg_claim_make(const char *folder, const char *name, json_t *note, tg_error 
     json_object_set_new(note, "token", json_string(token.text + 1));
     if (!tg_path_join(nodes, folder, TG_NODES_FOLDER, error) || !tg_path_join(target, nodes, name, error) ||
         !tg_path_join(staged, nodes, token.text, error) || !tg_path_join(path, staged, NOTE, error) ||
-        !tg_folder_ensure(staged, error))
+        !tg_owner_ensure_folder(nodes, error) || !tg_owner_ensure_folder(staged, error))
         return false;
     bool moved = tg_claim_write_file(path, note, true, error) && tg_file_sync_path(staged, error) &&
                  tg_file_rename(staged, target, error);

@@ -1,4 +1,5 @@
 #include "journal/journal.h"
+#include "os/owner.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -55,6 +56,7 @@ bool tg_journal_replay(const char *path, tg_history *history, tg_error *error) {
 bool tg_journal_open(tg_journal *journal, const char *path, tg_error *error) {
     *journal = (tg_journal){.waiting = json_array()};
     tg_file_info info;
+    tg_owner_ensure_file(path);
     if (!tg_file_open(&journal->file, path, TG_OPEN_APPEND, error) || !tg_file_describe(path, &info, error))
         return false;
     char last = '\n';

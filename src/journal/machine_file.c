@@ -8,6 +8,7 @@
 #include "journal/machine.h"
 #include "os/clock.h"
 #include "os/lock.h"
+#include "os/owner.h"
 #include "os/places.h"
 #include "os/usage.h"
 
@@ -152,8 +153,9 @@ bool tg_machine_file_add(const tg_machine_file *file, json_t *fields, tg_error *
     if (!tg_machine_history_path(path, file->name, error))
         return false;
     tg_path_parent(folder, path);
-    if (!tg_folder_ensure(folder, error))
+    if (!tg_owner_ensure_folder(folder, error))
         return false;
+    tg_owner_ensure_file(path);
     tg_file lock = take_lock();
     bool ok = append(path, line, file->precious, error); /* a restart waits for the others */
     if (!file->precious)

@@ -1,5 +1,5 @@
 /* The files that a run has left in its folder. That may be the job's output folder too, so only the names
- * that we give are ours. No link is followed. */
+ * in the table of base/ours.c are ours. No link is followed. */
 #pragma once
 
 #include "base/history.h"

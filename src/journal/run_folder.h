@@ -1,6 +1,7 @@
 /* Where a run keeps its files (docs/run-folder.md). Every `out` holds TG_PATH_MAX bytes. */
 #pragma once
 
+#include "base/ours.h"
 #include "base/post.h"
 #include "journal/journal.h"
 
@@ -15,18 +16,18 @@ typedef struct {
     tg_post *post; /* this node's; NULL on one machine */
 } tg_run_folder;
 
-#define TG_RUN_FOLDER_PARENT ".trainguard"
 #define TG_RUN_FOLDER_ALLOCATIONS "slurm-allocations"
 #define TG_RUN_FOLDER_INPUTS "kept-inputs"
 #define TG_RUN_FOLDER_JOURNAL "journal.0.jsonl"
+#define TG_RUN_FOLDER_REPORT "report.html"
 #define TG_NO_RUN_FOLDER                                                                                     \
     { .lock = TG_NO_FILE, .tree_lock = TG_NO_FILE, .journal.file = TG_NO_FILE }
 
-/* Makes sure of .trainguard/ in the working folder. */
-bool tg_run_folder_make_parent(tg_error *error);
-/* Makes a new folder there. */
+/* Makes a new folder in the first of the parents that takes one (journal/run_parents.h). */
 bool tg_run_folder_make(char *out, tg_error *error);
-/* `given`, or with NULL the one under .trainguard/ that was started last. */
+/* Makes the folder of a run or a hunt, which is private, unless it exists. */
+bool tg_run_folder_ensure(const char *path, tg_error *error);
+/* `given`, or with NULL the one under those parents that was started last. */
 bool tg_run_folder_choose(char *out, const char *given, tg_error *error);
 /* Fills a zeroed history, which the caller frees either way. A run that no supervisor holds is not running.
  */
@@ -38,6 +39,11 @@ bool tg_run_folder_take(tg_run_folder *folder, const char *path, tg_history *his
 /* The same, as one of the nodes that `placement` speaks of, if it has any. The history is that node's. */
 bool tg_run_folder_join(tg_run_folder *folder, const char *path, const tg_placement *placement,
                         tg_history *history, tg_error *error);
+/* After the folder of a run on one machine has been removed: makes it again, with its journal and locks. */
+bool tg_run_folder_put_back(tg_run_folder *folder, tg_error *error);
+/* Once the job has files of its own in a run folder that we made, that is no longer private; our files in it
+ * still are. It can block, and any thread may call it. */
+void tg_run_folder_notice_sharing(const tg_run_folder *folder);
 void tg_run_folder_release(tg_run_folder *folder);
 
 /* True for exactly one of the nodes that ask by this name, which is a plain file name; on one machine,
@@ -51,3 +57,7 @@ bool tg_run_folder_node_file(char *out, const char *path, tg_node_file file, int
 bool tg_run_folder_node_path(char *out, const char *path, int node, tg_error *error);
 /* A file of one attempt in such a folder, such as "output.log"; with "" the attempt's folder. */
 bool tg_run_folder_attempt_path(char *out, const char *path, int attempt, const char *name, tg_error *error);
+/* Makes that folder. If the job has one of that name, ours gets TG_OURS_PREFIX before it. */
+bool tg_run_folder_make_attempt(char *out, const char *path, int attempt, tg_error *error);
+/* Where to write our file `name` in a node's folder, by the same rule. */
+bool tg_run_folder_free_name(char *out, const char *path, const char *name, tg_error *error);

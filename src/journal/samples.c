@@ -8,6 +8,7 @@
 #include "base/durable.h"
 #include "base/text.h"
 #include "os/file.h"
+#include "os/owner.h"
 
 /* Of lines this long, THINNED fill well under TG_SAMPLES_MOST_BYTES. */
 enum { LONGEST_LINE = 512, THINNED = 1000, LARGEST_FILE = 16 << 20 };
@@ -105,7 +106,7 @@ static bool find_path(char *path, const char *folder, int node, tg_error *error)
     return tg_path_join(path, folder, name, error);
 }
 
-bool tg_samples_are_ours(const char *folder, int node) {
+static bool is_ours(const char *folder, int node) {
     static const char start[] = "{\"version\":";
     char path[TG_PATH_MAX], line[32] = "";
     size_t got = 0;
@@ -224,8 +225,9 @@ bool tg_samples_append(const char *folder, int node, const tg_sample *added, siz
     tg_file_info info = {0};
     if (!find_path(path, folder, node, error))
         return false;
-    if (!tg_samples_are_ours(folder, node))
+    if (!is_ours(folder, node))
         return tg_fail(error, TG_ERROR_EXISTS, "%s is the job's own file", path);
+    tg_owner_ensure_file(path);
     if (tg_file_describe(path, &info, NULL) && info.size + count * LONGEST_LINE > TG_SAMPLES_MOST_BYTES &&
         !(thin_file(folder, node, path, error) && tg_file_describe(path, &info, error)))
         return false;

@@ -48,7 +48,5 @@ void tg_samples_thin(tg_samples *samples, size_t most);
 
 /* `folder` is the run's. One thread at a time may append for a node; anyone may read meanwhile. */
 bool tg_samples_append(const char *folder, int node, const tg_sample *added, size_t count, tg_error *error);
-/* False if the job has a file of that name, which is then never written to. */
-bool tg_samples_are_ours(const char *folder, int node);
 /* A missing file has no samples. Damaged lines are passed over. */
 bool tg_samples_read(const char *folder, int node, tg_samples *samples, tg_error *error);

@@ -9,6 +9,7 @@
 #include "journal/post.h"
 #include "os/clock.h"
 #include "os/lock.h"
+#include "os/owner.h"
 #include "os/process.h"
 
 /* How long a post must lie still. Where its holder is known to be gone this only guards against two machines
@@ -124,6 +125,7 @@ static bool try_seat(seat_view *view, tg_run_folder *folder, bool take_over, con
     if (!tg_run_folder_node_file(lock, folder->path, TG_NODE_LOCK, folder->node, error))
         return false;
     /* Some file systems have no locks, and we can do without. */
+    tg_owner_ensure_file(lock);
     if (!tg_lock_take(&folder->lock, lock, error) && error->kind == TG_ERROR_BUSY)
         return is_busy(view, folder->node, shown, error);
     if (look(view, folder->path, folder->node, error) && is_vacant(view, folder, take_over, shown, error) &&

@@ -3,16 +3,21 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "base/ours.h"
 #include "base/text.h"
 #include "os/clock.h"
 #include "os/file.h"
+#include "os/owner.h"
 
 enum { VERSION = 1, BLOCK = 4096 };
 
 void tg_stop_requests_open(const char *path) {
     char name[TG_PATH_MAX];
     tg_file file = TG_NO_FILE;
-    if (tg_path_join(name, path, TG_STOP_REQUESTS, NULL) && tg_file_open(&file, name, TG_OPEN_APPEND, NULL))
+    if (!tg_path_join(name, path, TG_STOP_REQUESTS, NULL))
+        return;
+    tg_owner_ensure_file(name);
+    if (tg_file_open(&file, name, TG_OPEN_APPEND, NULL))
         tg_file_reserve(file, BLOCK); /* a full disk is a good reason to stop */
     tg_file_close(&file);
 }
@@ -27,6 +32,9 @@ bool tg_stop_requests_add(const char *path, tg_stop_request request, tg_error *e
     bool ok = tg_path_join(name, path, TG_STOP_REQUESTS, error) && tg_file_describe(name, &info, error) &&
               ((info.kind == TG_FILE_REGULAR && !info.is_link) ||
                tg_fail(error, TG_ERROR_OTHER, "%s is not a plain file", name)) &&
+              (tg_ours_is_entry(&(tg_ours_folder){.path = path, .place = TG_IN_RUN}, TG_STOP_REQUESTS) ||
+               tg_fail(error, TG_ERROR_EXISTS,
+                       "%s is the job's own file, so stop the run with Ctrl-C or SIGTERM", name)) &&
               tg_file_open(&file, name, TG_OPEN_APPEND, error) &&
               (tg_file_write(file, line, strlen(line), error) || tg_error_context(error, "%s", name));
     tg_file_close(&file);

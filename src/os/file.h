@@ -77,6 +77,8 @@ bool tg_file_remove(const char *path, tg_error *error);
 bool tg_folder_make(const char *path, tg_error *error);
 /* With its parents; it may exist. */
 bool tg_folder_ensure(const char *path, tg_error *error);
+/* False if it is not empty, or is a link. */
+bool tg_folder_remove_empty(const char *path);
 /* Visits each name, in no order, until `visit` returns false. */
 bool tg_folder_list(const char *path, bool (*visit)(void *context, const char *name), void *context,
                     tg_error *error);

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <uv.h>
 
-#include "base/secrets.h"
 #include "base/words.h"
+#include "supervise/environment.h"
 
 /* GitHub takes 65,536 characters, and counts a line's end as two. The rest is for the user's own words. */
 enum { MOST_MARKDOWN = 60000, MOST_HTML = 1900000, LONGEST_TEXT = 16384, SHORTEST_TEXT = 64 };
@@ -63,27 +63,14 @@ static bool find_people(tg_scrub_names *names, const tg_story *story) {
     return ok;
 }
 
-/* A job may print a variable's value with no name beside it. The shell that reports often has the same. */
-static bool find_secrets(tg_scrub_names *names) {
-    enum { LONGEST_SECRET = 512 };
-    uv_env_item_t *variables;
-    int count;
-    if (uv_os_environ(&variables, &count) != 0)
-        return false;
-    bool ok = true;
-    for (const uv_env_item_t *each = variables; ok && each < variables + count; each++)
-        if (strlen(each->value) <= LONGEST_SECRET && tg_secrets_is_secret(each->name, each->value))
-            ok = add_once(&names->secrets, each->value, strlen(each->value));
-    uv_os_free_environ(variables, count);
-    return ok;
-}
-
 static tg_scrubber *open_scrubber(const tg_story *story, bool anonymous, tg_error *error) {
     tg_scrub_names names = {.anonymous = anonymous};
-    bool found = (find_secrets(&names) && (!anonymous || find_people(&names, story))) ||
-                 tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    /* A log of an earlier release can hold a secret's bare value. The shell that reports often has the same.
+     */
+    tg_environment_learn_secrets(story->history->settings.command);
+    bool found =
+        !anonymous || find_people(&names, story) || tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
     tg_scrubber *scrubber = found ? tg_scrub_open(&names, error) : NULL;
-    tg_words_free(&names.secrets);
     tg_words_free(&names.users);
     tg_words_free(&names.homes);
     tg_words_free(&names.hosts);

@@ -1,6 +1,7 @@
 #include "report/events.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/json.h"
@@ -110,11 +111,9 @@ static void add_message(tg_text *text, const tg_history *history, kind of, const
 
 /* Events leave the machine. */
 static json_t *safe_json(const char *raw) {
-    char **masked = NULL;
-    bool found;
-    json_t *json =
-        tg_secrets_mask(&masked, (char *[]){(char *)raw, NULL}, &found) ? tg_json_text(masked[0]) : NULL;
-    tg_words_free(&masked);
+    char *masked = tg_secrets_mask_text(raw);
+    json_t *json = masked ? tg_json_text(masked) : NULL;
+    free(masked);
     return json ? json : json_string("");
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/words.h"
+#include "journal/run_folder.h"
 #include "report/nodes.h"
 #include "report/ranks.h"
 #include "report/remedies.h"
@@ -45,16 +46,17 @@ static void add_ending(tg_text *text, const tg_history *history, const tg_attemp
 }
 
 static void add_failure(tg_text *text, const tg_attempt *attempt, const char *run_folder) {
-    char folder[TG_PATH_MAX];
-    TG_FORMAT(folder, attempt->node ? "%s/node-%d" : "%s", run_folder, attempt->node);
+    char node[TG_PATH_MAX], folder[TG_PATH_MAX] = "";
+    TG_FORMAT(node, attempt->node ? "%s/node-%d" : "%s", run_folder, attempt->node);
+    tg_run_folder_attempt_path(folder, node, attempt->number, "", NULL);
     tg_report_verdict_brief(text, &attempt->verdict);
     const char *file = attempt->outcome.ended == TG_ENDED_HANG ? "stacks.txt"
                        : attempt->outcome.fault.pid            ? "crash.txt"
                                                                : NULL;
     if (file)
-        tg_text_add(text, "  stacks   %s/attempt-%d/%s\n", folder, attempt->number, file);
+        tg_text_add(text, "  stacks   %s/%s\n", folder, file);
     if (attempt->outcome.dump[0])
-        tg_text_add(text, "  dump     %s/attempt-%d/%s\n", folder, attempt->number, attempt->outcome.dump);
+        tg_text_add(text, "  dump     %s/%s\n", folder, attempt->outcome.dump);
 }
 
 static void add_start(tg_text *text, const tg_history *history, const tg_attempt *attempt) {

@@ -7,9 +7,10 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include "base/secrets.h"
 #include "base/text.h"
 
-enum { MOST_RULES = 32, LONGEST_PATTERN = 60000, SHORTEST_SECRET = 8 };
+enum { MOST_RULES = 32, LONGEST_PATTERN = 60000 };
 
 typedef struct {
     const char *pattern, *replacement;
@@ -17,44 +18,18 @@ typedef struct {
 
 /* What stands before \K is matched, and stays. */
 #define KEY_LINE(word) "-----" word " [A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,30}-----"
-#define SECRET_NAME                                                                                          \
-    "(?:passw(?:or)?d|passphrase|(?:db|pg|smtp|user|admin)[_-]?pass|[_-]pwd|secret|credentials|"             \
-    "(?:api|access|secret|private|account|wandb)[_-]?key|"                                                   \
-    "(?:hf|hub|auth|access|api|session|refresh|bot)[_-]?token)"
 #define QUOTE "(?:\\\\?[\"'])?"
 /* As in `name: `, `environ["name"] = `, `name: str = ` and `name ...... `. */
 #define IS QUOTE "\\]?\\h*+(?>:\\h*+str\\h*+=|[:=]|\\.{4,}+)\\h*+"
-#define FOLLOWED_BY "(?:[\"'],\\h*+|\\h++)"
-/* As in `b'...'` and `Secret('...')`. */
-#define OPENING "(?:(?:\\w{1,20}\\(|[bfru])(?=[\"']))?+"
-#define IN_QUOTES "\"\\K(?:[^\"\\\\\\n]++|\\\\.?)++|\\\\\"\\K[^\"\\n]+|'\\K[^'\\n]+"
-#define BARE "\\K[^\\s\"'=][^\\s\"']*+(?:[\"']\\w[^\\s\"']*+)*+"
-#define VALUE "(?!(?:None|True|False|null)\\b)" OPENING "(?:" IN_QUOTES "|" BARE ")"
-/* `pad_token` and a dictionary's key are no secrets, so under such names the value must look like one. */
-#define RANDOM_VALUE                                                                                         \
-    OPENING QUOTE "\\K(?=[\\w+/.%-]{0,200}\\d)(?=[\\w+/.%-]{0,200}?[a-z0-9]{16}|[0-9a-f-]{36})[\\w+/.%-]+=*"
 /* Also after the "\n" of a string's repr, and the "%2F" of a URL. */
 #define WORD_START "(?<![A-Za-z0-9](?<!\\\\[nrt])(?<!%[0-9A-F]{2}))"
 #define WORD_END "(?![A-Za-z0-9])"
 #define FOLDER_NAME "[^\\\\/\\s\"':;,<>()`]+(?:'[A-Za-z]+)?"
 
 /* An excerpt can begin or end in the middle of a private key. */
-static const rule secret_rules[] = {
+static const rule key_rules[] = {
     {KEY_LINE("BEGIN") "(?s:.*?)(?:" KEY_LINE("END") "|\\z)", "<private key>"},
     {"\\A(?s:.*)" KEY_LINE("END"), "<private key>"},
-    {"://\\K(?:[^\\s/\"]+|[^\\s/:@]+:(?!\\d+/)[^\\s@\"]{1,256})(?=@)", "***"},
-    {"(?i)(?:authorization|cookie)" IS OPENING QUOTE "\\K[^\\n\"']+|\\bbearer \\K[\\w.~+/=-]{16,}", "***"},
-    {WORD_START
-     "(?:hf_[A-Za-z0-9]{30,}|gh[pousr]_\\w{30,}|github_pat_\\w{20,}|wandb_v1_\\w{20,}|npm_\\w{36}|"
-     "(?:glpat|sk|xox[a-z]|pypi|nvapi)-(?=[\\w-]{0,60}[A-Z0-9])[\\w-]{20,}|[sr]k_live_\\w{16,}|"
-     "A[KS]IA[A-Z0-9]{16}|AIza[\\w-]{35}|ya29\\.[\\w-]{20,}|eyJ[\\w-]{8,512}\\.[\\w-]{8,}[\\w.-]*)",
-     "***"},
-    {"(?:hooks\\.slack\\.com|discord(?:app)?\\.com/api/webhooks|api\\.telegram\\.org|ntfy\\.sh)/"
-     "\\K[^\\s\"']+",
-     "***"},
-    {"(?i)" SECRET_NAME IS VALUE, "***"},
-    {"(?i)--[\\w-]{0,40}" SECRET_NAME FOLLOWED_BY "(?!-)" VALUE, "***"},
-    {"(?i)(?:token|key|login|sig|signature|credential)(?:" IS "|" FOLLOWED_BY ")" RANDOM_VALUE, "***"},
 };
 
 /* Without its port, an address looks just like the version of one of NVIDIA's libraries. */
@@ -85,6 +60,7 @@ struct tg_scrubber {
     pcre2_match_data *match;
     char *results[2]; /* each rule reads one, and writes the other */
     size_t sizes[2];
+    char *masked;
     char pattern[LONGEST_PATTERN];
 };
 
@@ -105,10 +81,6 @@ static bool add_rules(tg_scrubber *scrubber, const rule *rules, size_t count) {
         if (!add_rule(scrubber, rules[i].pattern, rules[i].replacement))
             return false;
     return true;
-}
-
-static bool is_long(const char *secret) {
-    return strlen(secret) >= SHORTEST_SECRET;
 }
 
 static bool is_name(const char *name) {
@@ -172,12 +144,11 @@ static bool add_identity(tg_scrubber *scrubber, const tg_scrub_names *names) {
 tg_scrubber *tg_scrub_open(const tg_scrub_names *names, tg_error *error) {
     tg_scrubber *scrubber = calloc(1, sizeof *scrubber);
     if (scrubber && (scrubber->match = pcre2_match_data_create(1, NULL)) &&
-        add_names(scrubber, names->secrets, is_long, "", "", "***") &&
-        add_rules(scrubber, secret_rules, TG_COUNT(secret_rules)) &&
+        add_rules(scrubber, key_rules, TG_COUNT(key_rules)) &&
         (!names->anonymous || add_identity(scrubber, names)))
         return scrubber;
     tg_scrub_close(scrubber);
-    tg_fail(error, TG_ERROR_NO_MEMORY, "there is no room for all the names and secrets to leave out");
+    tg_fail(error, TG_ERROR_NO_MEMORY, "there is no room for all the names to leave out");
     return NULL;
 }
 
@@ -198,19 +169,24 @@ static int replace(tg_scrubber *scrubber, int index, const char *text, size_t le
     }
 }
 
-const char *tg_scrub(tg_scrubber *scrubber, const char *text) {
-    size_t length = strlen(text);
-    for (int index = 0, side = 0; index < scrubber->count; index++) {
-        int replaced = replace(scrubber, index, text, length, side);
-        if (replaced < 0)
-            return "<left out: it could not be searched for secrets>";
+/* NULL if a rule fails, or if `text` is NULL. */
+static const char *apply_rules(tg_scrubber *scrubber, int first, int end, const char *text) {
+    for (int index = first, side = 0; text && index < end; index++) {
+        int replaced = replace(scrubber, index, text, strlen(text), side);
         if (replaced) {
-            text = scrubber->results[side];
-            length = strlen(text);
+            text = replaced > 0 ? scrubber->results[side] : NULL;
             side = !side;
         }
     }
     return text;
+}
+
+const char *tg_scrub(tg_scrubber *scrubber, const char *text) {
+    text = apply_rules(scrubber, 0, TG_COUNT(key_rules), text);
+    free(scrubber->masked);
+    scrubber->masked = text ? tg_secrets_mask_text(text) : NULL;
+    text = apply_rules(scrubber, TG_COUNT(key_rules), scrubber->count, scrubber->masked);
+    return text ? text : "<left out: it could not be searched for secrets>";
 }
 
 void tg_scrub_close(tg_scrubber *scrubber) {
@@ -219,6 +195,7 @@ void tg_scrub_close(tg_scrubber *scrubber) {
     for (int i = 0; i < scrubber->count; i++)
         pcre2_code_free(scrubber->rules[i].code);
     pcre2_match_data_free(scrubber->match);
+    free(scrubber->masked);
     free(scrubber->results[0]);
     free(scrubber->results[1]);
     free(scrubber);

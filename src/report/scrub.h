@@ -1,5 +1,5 @@
-/* Takes secrets, and if asked people and machines, out of text that is about to be shared. It goes by shapes
- * and by the names that it is given, so it can miss some. */
+/* Takes secrets (base/secrets.h), and if asked people and machines, out of text that is about to be shared.
+ * It goes by shapes and by the names that it is given, so it can miss some. */
 #pragma once
 
 #include "base/error.h"
@@ -8,8 +8,7 @@ typedef struct tg_scrubber tg_scrubber;
 
 /* Lists of words (base/words.h). */
 typedef struct {
-    char **secrets; /* values that are known to be secret */
-    bool anonymous; /* the rest goes too, and so does any home folder or address */
+    bool anonymous; /* these go, and so does any home folder or address */
     char **users, **homes, **hosts;
 } tg_scrub_names;
 

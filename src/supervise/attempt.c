@@ -105,8 +105,8 @@ static bool start(tg_live_attempt *attempt, int *shell_code, tg_error *error) {
     TG_FORMAT(attempt->record->channel, "%s", attempt->channel.memory.name);
     tg_run_record(run, TG_RECORD_ATTEMPT);
     tg_run_advise(run);
-    if (!tg_run_folder_attempt_path(path, run->folder->own, number, "", &failure) ||
-        !tg_folder_ensure(path, &failure) || !tg_path_join(path, path, "output.log", &failure))
+    if (!tg_run_folder_make_attempt(path, run->folder->own, number, &failure) ||
+        !tg_path_join(path, path, "output.log", &failure))
         tg_run_notice(run, "this attempt's output will not be kept: %s", failure.text);
 
     tg_tree_request request = {.lock = run->folder->tree_lock};

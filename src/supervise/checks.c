@@ -45,7 +45,7 @@ void tg_checks_before(tg_run *run) {
 void tg_checks_write_sheet(tg_run *run, int cpu) {
     char path[TG_PATH_MAX];
     tg_error error;
-    if (tg_path_join(path, run->folder->own, TG_SHEET_NAME, &error) &&
+    if (tg_run_folder_free_name(path, run->folder->own, TG_SHEET_NAME, &error) &&
         tg_sheet_write(path, run->hardware.tests ? &run->hardware.tests->checkup : NULL, cpu, &error))
         tg_run_notice(run, "the evidence, for a repair or a warranty claim, is in %s", path);
     else

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/secrets.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/recall.h"
 #include "evidence/reader.h"
@@ -106,6 +107,8 @@ static void judge(const char *folder, const tg_attempt *attempt, const tg_verdic
     }
     tg_diagnose_with_history(part ? tg_reader_finish(reader) : NULL, outcome, earlier, earlier_count,
                              verdict);
+    for (int i = 0; i < verdict->evidence_count; i++)
+        TG_SECRETS_HIDE(verdict->evidence[i].text);
     for (int i = 0; i < verdict->evidence_count; i++)
         if (verdict->evidence[i].line >= CRASH_LINES)
             verdict->evidence[i].line = 0;

@@ -26,6 +26,7 @@ static void tend(void *request, void *answer) {
 static void write_stacks(void *request, void *answer) {
     tg_stacks_order *order = request;
     tg_stacks_summary *summary = answer;
+    *tg_secret_values_known() = order->secrets;
     for (int i = 0; i < order->count; i++)
         order->processes[i].label = order->labels[i];
     tg_stacks_write(order->processes, (size_t)order->count, order->capture, order->path, summary->text,

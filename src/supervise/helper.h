@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "base/outcome.h"
+#include "base/secret_values.h"
 #include "os/path.h"
 #include "watch/stacks.h"
 
@@ -27,6 +28,7 @@ typedef struct {
     int count;
     tg_stacks_process processes[TG_STACKS_PROCESSES]; /* their labels travel below */
     char labels[TG_STACKS_PROCESSES][32];
+    tg_secret_values secrets; /* to leave out of their commands */
 } tg_stacks_order;
 
 typedef struct {

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/durable.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "diagnose/blame.h"
 #include "recover/resume.h"
@@ -233,12 +234,25 @@ static bool awaits_stacks(tg_live_attempt *attempt) {
     return inbox->held_box > 0;
 }
 
+/* In the other kinds, the text is a path or other data that must stay exact. */
+static void hide_secrets(tg_event *event) {
+    static const tg_event_kind in_words[] = {TG_EVENT_NOTICE,    TG_EVENT_RESUMED,  TG_EVENT_FAULT,
+                                             TG_EVENT_EXCEPTION, TG_EVENT_REMEDIED, TG_EVENT_NAN_ORIGIN,
+                                             TG_EVENT_RANK_ENDED};
+    TG_SECRETS_HIDE(event->title);
+    TG_SECRETS_HIDE(event->place);
+    for (size_t i = 0; i < TG_COUNT(in_words); i++)
+        if (event->kind == (int32_t)in_words[i])
+            TG_SECRETS_HIDE(event->text);
+}
+
 bool tg_inbox_turn(tg_live_attempt *attempt, double now) {
     int taken = 0;
     for (int box; !tg_dump_is_pending(attempt) && !awaits_stacks(attempt) && !is_being_ended(attempt) &&
                   taken < TG_CHANNEL_EVENTS &&
                   (box = tg_channel_receive(&attempt->channel, &attempt->inbox.event)) >= 0;
          taken++) {
+        hide_secrets(&attempt->inbox.event);
         take_event(attempt, &attempt->inbox.event, now);
         if (tg_ranks_event(attempt, &attempt->inbox.event)) {
             attempt->monitor.stacks.wanted = true;

@@ -1,11 +1,15 @@
 #include "supervise/log.h"
 
+#include "base/durable.h"
 #include "base/text.h"
+#include "os/owner.h"
 
 enum { LEAST_CAP = 8192, MARK_SIZE = 80 };
 
 bool tg_log_open(tg_log *log, const char *path, uint64_t cap, tg_error *error) {
     *log = (tg_log){.cap = cap > LEAST_CAP ? cap : LEAST_CAP};
+    TG_FORMAT(log->path, "%s", path);
+    tg_owner_ensure_file(path);
     return tg_file_open(&log->file, path, TG_OPEN_CREATE, error);
 }
 
@@ -39,5 +43,12 @@ void tg_log_write(tg_log *log, const char *bytes, size_t size) {
 }
 
 void tg_log_close(tg_log *log) {
+    char folder[TG_PATH_MAX];
+    tg_file_info info;
+    tg_error failure;
+    tg_path_parent(folder, log->path);
+    if (log->file != TG_NO_FILE && !tg_file_describe(log->path, &info, &failure) &&
+        failure.kind == TG_ERROR_NOT_FOUND && tg_owner_ensure_folder(folder, NULL))
+        tg_durable_rescue(&log->file, log->path, NULL);
     tg_file_close(&log->file);
 }

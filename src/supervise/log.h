@@ -6,6 +6,7 @@
 
 typedef struct {
     tg_file file;
+    char path[TG_PATH_MAX];
     uint64_t cap, size;
     uint64_t dropped;
 } tg_log;
@@ -13,4 +14,5 @@ typedef struct {
 /* A log that failed to open takes bytes and keeps none. */
 bool tg_log_open(tg_log *log, const char *path, uint64_t cap, tg_error *error);
 void tg_log_write(tg_log *log, const char *bytes, size_t size);
+/* If the job has removed the file meanwhile, it comes back. */
 void tg_log_close(tg_log *log);

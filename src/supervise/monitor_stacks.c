@@ -43,6 +43,7 @@ static void take_stacks(void *context) {
     tg_collectives_look(&attempt->channel, ranks, rank_count);
     qsort(ranks, (size_t)rank_count, sizeof *ranks, by_rank);
     order->count = 0;
+    order->secrets = *tg_secret_values_known();
     for (int i = 0; i < rank_count; i++)
         add_to_order(attempt, ranks[i].pid, &ranks[i]);
     for (int i = 0; i < count; i++)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <uv.h>
 
+#include "base/secret_values.h"
 #include "os/clock.h"
 #include "os/stream.h"
 #include "supervise/spool.h"
@@ -16,6 +17,7 @@ typedef struct {
     uv_thread_t thread;
     bool started;
     double last_read, flooded;
+    tg_secret_filter filter; /* on the way to the log */
     atomic_bool done, mid_line;
     _Atomic double writing_since; /* 0 while it is not */
 } stream;
@@ -42,6 +44,14 @@ static void let_trickle_gather(stream *self, size_t got) {
     self->last_read = now;
 }
 
+static void keep(void *context, const char *bytes, size_t size) {
+    tg_output *output = context;
+    if (output->spool)
+        tg_spool_write(output->spool, bytes, size);
+    else
+        tg_log_write(&output->log, bytes, size);
+}
+
 static void pump(void *context) {
     stream *self = context;
     tg_output *output = self->output;
@@ -54,16 +64,14 @@ static void pump(void *context) {
         tg_file_write(self->destination, buffer, got, &error);
         self->mid_line = buffer[got - 1] != '\n';
         uv_mutex_lock(&output->mutex);
-        if (output->spool)
-            tg_spool_write(output->spool, buffer, got);
-        else
-            tg_log_write(&output->log, buffer, got);
+        tg_secret_filter_pass(&self->filter, buffer, got, keep, output);
         uv_mutex_unlock(&output->mutex);
         output->bytes += got;
         self->writing_since = 0;
         let_trickle_gather(self, got);
     }
     uv_mutex_lock(&output->mutex);
+    tg_secret_filter_pass(&self->filter, NULL, 0, keep, output);
     tg_file_close(&self->ours);
     uv_mutex_unlock(&output->mutex);
     self->done = true;

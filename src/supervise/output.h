@@ -1,5 +1,6 @@
-/* Carries the job's output to where ours goes, byte for byte, and keeps a copy. A thread for each stream
- * reads and writes in turn, so a slow reader holds the job back exactly as it would without us. */
+/* Carries the job's output to where ours goes, byte for byte, and keeps a copy without its secrets. A thread
+ * for each stream reads and writes in turn, so a slow reader holds the job back exactly as it would without
+ * us. */
 #pragma once
 
 #include "os/file.h"

@@ -1,5 +1,6 @@
 #include "supervise/run.h"
 
+#include "base/secrets.h"
 #include "base/text.h"
 #include "os/clock.h"
 
@@ -7,6 +8,10 @@ void tg_run_record(tg_run *run, tg_record_kind kind) {
     tg_history *history = run->history;
     history->updated = tg_clock_wall();
     history->started = history->started ? history->started : history->updated;
+    if (kind == TG_RECORD_NOTICE)
+        TG_SECRETS_HIDE(history->notice);
+    if (kind == TG_RECORD_END)
+        TG_SECRETS_HIDE(history->reason);
     tg_error error;
     bool written = tg_journal_append(&run->folder->journal, history, kind, &error);
     run->journal_dirty = true;

@@ -32,7 +32,8 @@ typedef struct {
     tg_snapshots *snapshots;
     tg_allocation *allocation;
     bool journal_dirty, journal_failed;
-    uint64_t notices[64]; /* hashes of this attempt's */
+    int intact_in_attempt; /* the newest in which the run folder was still there after a step */
+    uint64_t notices[64];  /* hashes of this attempt's */
     int notice_count;
     int64_t longest_save_gap; /* in steps, between the job's own saves */
     int64_t moved_on_ns;      /* as in the channel */
@@ -57,7 +58,7 @@ typedef struct {
         tg_store_request request;
         tg_store_answer answer;
         uint64_t stamp;
-        bool sync, tended, ok;
+        bool sync, cleared, tended, ok;
         tg_error error;
         double due;
     } upkeep;

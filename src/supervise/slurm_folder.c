@@ -10,13 +10,16 @@
 
 #include "base/text.h"
 #include "journal/run_folder.h"
+#include "journal/run_parents.h"
 #include "os/clock.h"
+#include "os/owner.h"
 #include "supervise/placement.h"
 #include "supervise/scontrol.h"
 
 static const double patience = 30, sibling_patience = 3;
 
 typedef struct {
+    char parent[TG_PATH_MAX];
     char prefix[200]; /* of the job's folders */
     char mark[64];
     int64_t start;
@@ -54,7 +57,7 @@ static bool note_unclaimed(void *context, const char *name) {
     static tg_history history;
     search *self = context;
     char path[TG_PATH_MAX];
-    if (read_start(self, name) == self->start && tg_path_join(path, TG_RUN_FOLDER_PARENT, name, NULL) &&
+    if (read_start(self, name) == self->start && tg_path_join(path, self->parent, name, NULL) &&
         !exists(path, self->mark) && tg_run_folder_read(path, &history, NULL) &&
         history.state == TG_RUN_INTERRUPTED && was_requeued_by_us(&history.slurm))
         TG_FORMAT(self->unclaimed, "%s", path);
@@ -68,7 +71,7 @@ static bool note_unclaimed(void *context, const char *name) {
 static bool check_nothing_is_left_behind(search *self, const char *job, tg_error *error) {
     for (double until = tg_clock_now() + sibling_patience;; tg_clock_sleep(0.2)) {
         self->unclaimed[0] = '\0';
-        tg_folder_list(TG_RUN_FOLDER_PARENT, note_unclaimed, self, NULL);
+        tg_folder_list(self->parent, note_unclaimed, self, NULL);
         if (!self->unclaimed[0])
             return true;
         if (tg_clock_now() > until)
@@ -113,26 +116,29 @@ bool tg_slurm_folder_choose(char *out, char *const *command, const tg_placement 
     TG_FORMAT(self.prefix, "slurm-%s-%s%s%s-", slurm.cluster, slurm.job, is_task ? "." : "",
               is_task ? task : "");
     TG_FORMAT(self.mark, TG_RUN_FOLDER_ALLOCATIONS "/%d.%s", (int)slurm.restarts, task);
+    if (!tg_run_parents_choose(self.parent, node_count > 0, error))
+        return false;
     if (slurm.restarts)
-        tg_folder_list(TG_RUN_FOLDER_PARENT, note_latest_start, &self, NULL);
+        tg_folder_list(self.parent, note_latest_start, &self, NULL);
     bool has_runs = self.start >= 0;
-    if (!tg_run_folder_make_parent(error) || (!has_runs && !find_start(&self, slurm.job, node_count, error)))
+    if (!has_runs && !find_start(&self, slurm.job, node_count, error))
         return false;
 
     for (int serial = 1;; serial++) {
         tg_text name = tg_text_over(out, TG_PATH_MAX);
-        tg_text_add(&name, TG_RUN_FOLDER_PARENT "/%s%lld-%08x", self.prefix, (long long)self.start,
+        tg_text_add(&name, "%s/%s%lld-%08x", self.parent, self.prefix, (long long)self.start,
                     (unsigned)(hash ^ hash >> 32));
         if (serial > 1)
             tg_text_add(&name, "-%d", serial);
         char path[TG_PATH_MAX];
         if ((has_runs && !exists(out, TG_RUN_FOLDER_ALLOCATIONS) &&
              !check_nothing_is_left_behind(&self, slurm.job, error)) ||
+            !tg_owner_ensure_folder(out, error) ||
             !tg_path_join(path, out, TG_RUN_FOLDER_ALLOCATIONS, error) || !tg_folder_ensure(path, error) ||
             !tg_path_join(path, out, self.mark, error))
             return false;
         if (tg_folder_make(path, error))
-            return tg_file_sync_path(".", error);
+            return tg_file_sync_path(self.parent, error);
         if (error->kind != TG_ERROR_EXISTS)
             return false;
     }

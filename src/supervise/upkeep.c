@@ -6,6 +6,7 @@
 #include "journal/run_files.h"
 #include "os/clock.h"
 #include "os/turn.h"
+#include "supervise/cleared.h"
 #include "supervise/helper.h"
 #include "supervise/snapshots.h"
 
@@ -40,6 +41,8 @@ static void do_chores(void *context) {
     tg_run *run = context;
     if (run->upkeep.sync)
         tg_journal_sync(&run->folder->journal);
+    run->upkeep.cleared = tg_cleared_look(run->folder);
+    tg_run_folder_notice_sharing(run->folder);
     if (run->folder->node) /* node 0 tends the store for all */
         return;
     tg_turn_join(run->upkeep.request.run_folder);
@@ -75,6 +78,7 @@ void tg_upkeep_turn(tg_run *run, double now) {
     if (tg_task_collect(&run->upkeep.task, false)) {
         if (run->upkeep.tended && !run->upkeep.ok)
             tg_run_notice(run, "could not check the newest checkpoint: %s", run->upkeep.error.text);
+        tg_cleared_take(run, run->upkeep.cleared, true);
         take_answer(run);
         tg_snapshots_update_newest(run);
         tg_upkeep_announce(run);
@@ -108,6 +112,10 @@ void tg_upkeep_follow(tg_run *run, const tg_resume_point *from) {
 
 bool tg_upkeep_settle(tg_run *run, tg_upkeep purpose, tg_error *error) {
     tg_upkeep_pause(run);
+    tg_cleared_take(run, tg_cleared_look(run->folder), false);
+    tg_run_folder_notice_sharing(run->folder);
+    if (purpose != TG_UPKEEP_FINISH && !tg_cleared_allows_start(run, error))
+        return false;
     fill_request(run);
     run->upkeep.request.finished = purpose == TG_UPKEEP_FINISH;
     run->upkeep.request.diverged =

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/ours.h"
 #include "base/text.h"
 #include "os/file.h"
 
@@ -18,17 +19,19 @@ static void add_path(walk *state, const char *path);
 static bool add_entry(void *context, const char *name) {
     walk *state = context;
     char path[TG_PATH_MAX];
-    if (tg_path_join(path, state->folder, name, NULL))
+    bool is_ours = strcmp(state->folder, state->ours) == 0 && tg_ours_is_used(state->ours, name);
+    if (!is_ours && tg_path_join(path, state->folder, name, NULL))
         add_path(state, path);
     return state->files < MOST_FILES;
 }
 
 static void add_path(walk *state, const char *path) {
     tg_file_info info;
-    if (!tg_file_describe(path, &info, NULL) || strcmp(path, state->ours) == 0)
+    if (!tg_file_describe(path, &info, NULL))
         return;
     int64_t facts[] = {(int64_t)info.size, info.modified_ns};
-    state->stamp += tg_text_hash(TG_HASH_START, facts, sizeof facts); /* a sum, since folders have no order */
+    if (strcmp(path, state->ours) != 0) /* a sum, since folders have no order */
+        state->stamp += tg_text_hash(TG_HASH_START, facts, sizeof facts);
     state->files++;
     if (info.kind != TG_FILE_FOLDER || state->depth == DEEPEST)
         return;

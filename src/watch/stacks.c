@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/ranks.h"
+#include "base/secrets.h"
 #include "os/gpu_code.h"
 #include "os/memory.h"
 #include "watch/stack_capture.h"
@@ -22,6 +23,7 @@ static bool write_heading(tg_listing *listing, const tg_stacks_process *process)
     tg_process identity;
     bool alive = tg_process_identify(process->pid, &identity);
     tg_inspect_command(process->pid, command, sizeof command);
+    TG_SECRETS_HIDE(command);
     tg_text_join_lines(command);
     tg_figure rank = {""};
     if (process->is_rank)

@@ -1,3 +1,4 @@
+#include "base/secrets.h"
 #include "base/text.h"
 #include "check.h"
 #include "report/scrub.h"
@@ -55,8 +56,9 @@ static void test_secrets_go_and_what_stands_around_them_stays(void) {
         {"if password == other: task-specific-parameters-for-training /home/jo short", NULL},
         {"https://example.invalid:8080/a/b@c commit 9c8985d0123456789abcdef0123456789abcdef01", NULL},
     };
-    char *secrets[] = {"open.sesame(", "short", NULL};
-    check_examples(&(tg_scrub_names){.secrets = secrets}, examples, TG_COUNT(examples));
+    tg_secrets_learn_variable("A_PASSWORD", "open.sesame(");
+    tg_secrets_learn_variable("B_PASSWORD", "short");
+    check_examples(&(tg_scrub_names){0}, examples, TG_COUNT(examples));
 }
 
 static void test_people_and_machines_go_in_any_spelling(void) {
@@ -77,7 +79,7 @@ static void test_people_and_machines_go_in_any_spelling(void) {
     };
     char *users[] = {"jdoe", NULL}, *homes[] = {"/nfs/u/jdoe", "D:\\People\\Jo", NULL},
          *hosts[] = {"gpu17", NULL};
-    check_examples(&(tg_scrub_names){NULL, true, users, homes, hosts}, examples, TG_COUNT(examples));
+    check_examples(&(tg_scrub_names){true, users, homes, hosts}, examples, TG_COUNT(examples));
 }
 
 static void test_a_name_that_is_a_word_goes_only_where_it_is_a_name(void) {
@@ -88,7 +90,7 @@ static void test_a_name_that_is_a_word_goes_only_where_it_is_a_name(void) {
          "<user>@<host>:~# <user>@<host> host: <host> tcp://<host>:1"},
     };
     char *users[] = {"root", "a", NULL}, *homes[] = {"/root", "/", NULL}, *hosts[] = {"server", "b", NULL};
-    check_examples(&(tg_scrub_names){NULL, true, users, homes, hosts}, examples, TG_COUNT(examples));
+    check_examples(&(tg_scrub_names){true, users, homes, hosts}, examples, TG_COUNT(examples));
 }
 
 int main(void) {

@@ -1,3 +1,4 @@
+#include "base/secret_values.h"
 #include "base/secrets.h"
 #include "base/words.h"
 #include "check.h"
@@ -111,10 +112,81 @@ static void test_a_source_holds_a_secret_only_if_it_spells_one_out(void) {
         CHECK_TEXT(tg_secrets_in_text(without[i], strlen(without[i])) ? without[i] : "", "");
 }
 
+static void check_alike(const char *stored_line, const char *line, bool expected) {
+    char **stored = NULL, **given = NULL, **masked = NULL, one[512], other[512];
+    bool found;
+    CHECK(tg_words_split(&stored, stored_line, NULL) && tg_words_split(&given, line, NULL));
+    CHECK(tg_secrets_mask(&masked, given, &found) && tg_secrets_mask_alike(&stored, masked));
+    tg_text first = TG_TEXT(one), second = TG_TEXT(other);
+    tg_words_quote(&first, stored);
+    tg_words_quote(&second, masked);
+    CHECK_TEXT((strcmp(one, other) == 0) == expected ? "" : line, "");
+    tg_words_free(&stored), tg_words_free(&given), tg_words_free(&masked);
+}
+
+static void test_a_stored_command_is_known_again_however_it_was_masked(void) {
+    check_alike("t --password *** --lr 1", "t --password new --lr 1", true);
+    check_alike("t https://*** --use_auth_token ***",
+                "t https://me:pw@example.invalid/a --use_auth_token True", true);
+    check_alike("t --db-pass old", "t --db-pass new", true);
+    check_alike("t --password *** --lr 1", "t --password new --lr 2", false);
+    check_alike("t --password ***", "t --password new more", false);
+    check_alike("t https://***@example.invalid/a", "t https://me:pw@example.invalid/b", false);
+}
+
+static void collect(void *text, const char *bytes, size_t size) {
+    tg_text_add_bytes(text, bytes, size);
+}
+
+static void test_a_known_value_leaves_a_stream_wherever_that_is_cut(void) {
+    static const char printed[] = "k3J9 " RANDOM RANDOM " pw='abc' abcd 'a\\\\b-c-d' postgres k3J9x0Qm7Z";
+    tg_secrets_learn_variable("MY_TOKEN", RANDOM);
+    tg_secrets_learn_variable("POSTGRES_PASSWORD", "postgres");
+    tg_secrets_learn_command((char *[]){"t", "--password", "abc", "-u", "me:a\\b-c-d", NULL});
+    for (size_t piece = 1; piece <= strlen(printed); piece++) {
+        char buffer[256];
+        tg_text kept = TG_TEXT(buffer);
+        tg_secret_filter filter = {0};
+        for (size_t at = 0, left; (left = strlen(printed + at)); at += left < piece ? left : piece)
+            tg_secret_filter_pass(&filter, printed + at, left < piece ? left : piece, collect, &kept);
+        tg_secret_filter_pass(&filter, NULL, 0, collect, &kept);
+        CHECK_TEXT(buffer, "k3J9 ****** pw=*** abcd '***' *** ***");
+    }
+    check_command("t ^" RANDOM "^ --db postgres --password=^x" RANDOM "x^");
+    CHECK(tg_secrets_is_secret("HF_X", "a" RANDOM) && !tg_secrets_is_secret("PATH", "/opt/postgres/bin"));
+}
+
+static void test_any_text_is_searched_to_its_end_and_no_further(void) {
+    static const char *const pieces[] = {
+        "password",  "token",  "-u", "-p",   "sshpass", "://",    "@",
+        ":",         "=",      " ",  "\"",   "'",       "\\",     ",",
+        "&",         "\n",     "a",  "....", "hf_",     RANDOM,   "-----BEGIN PRIVATE KEY",
+        "-----END ", "Bearer", "{",  "$",    "/",       "cookie", "str",
+        "("};
+    uint64_t seed = 1;
+    for (int round = 0; round < 20000; round++) {
+        char buffer[1024], **masked = NULL;
+        bool found;
+        tg_text text = TG_TEXT(buffer);
+        for (uint32_t count = 1 + check_random(&seed, 10); count; count--)
+            tg_text_add(&text, "%s", pieces[check_random(&seed, TG_COUNT(pieces))]);
+        char *exact = memcpy(malloc(text.length), buffer, text.length),
+             *hidden = tg_secrets_mask_text(buffer);
+        tg_secrets_in_text(exact, text.length);
+        CHECK(hidden && !strstr(hidden, RANDOM));
+        CHECK(tg_secrets_mask(&masked, (char *[]){buffer, buffer, NULL}, &found) &&
+              tg_words_count(masked) == 2);
+        free(exact), free(hidden), tg_words_free(&masked);
+    }
+}
+
 int main(void) {
     RUN(test_a_command_loses_its_secrets_in_any_spelling);
     RUN(test_an_ordinary_command_is_left_whole);
     RUN(test_a_variable_is_secret_by_its_name_or_by_what_it_holds);
     RUN(test_a_source_holds_a_secret_only_if_it_spells_one_out);
+    RUN(test_a_stored_command_is_known_again_however_it_was_masked);
+    RUN(test_a_known_value_leaves_a_stream_wherever_that_is_cut);
+    RUN(test_any_text_is_searched_to_its_end_and_no_further);
     return 0;
 }

@@ -57,7 +57,10 @@ def _own_line(error: BaseException) -> str:
 def _write(text: str) -> bool:
     """False if another process of the job, which failed sooner, has written its own."""
     folder = os.environ.get("TRAINGUARD_NODE_FOLDER") or _library.run_folder()
-    path = os.path.join(folder, f"attempt-{_library.attempt()}", "reproducer.py")
+    name = f"attempt-{_library.attempt()}"
+    if os.path.isdir(os.path.join(folder, ".trainguard-" + name)):  # the job has a folder of the usual name
+        name = ".trainguard-" + name
+    path = os.path.join(folder, name, "reproducer.py")
     with contextlib.suppress(FileExistsError), open(path, "x", encoding="utf-8") as file:
         file.write(text)
         return True

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from trainguard import _library
-from trainguard._recall import claims, digest, folder, read, take, write
+from trainguard._recall import claims, digest, folder, make_folder, read, take, write
 
 # Times, dates, addresses and generated ids, which differ between attempts of one script.
 _GENERATED = re.compile(r"[0-9a-f]{8,}|\d[\d_:.T-]{4,}\d")
@@ -109,7 +109,7 @@ def add(framework: str, description: Description, rank: int) -> Call:
         return call
     for call.number in itertools.count(1):
         try:
-            call.folder.mkdir(parents=True)
+            make_folder(call.folder, exist_ok=False)
         except FileExistsError:
             continue
         break

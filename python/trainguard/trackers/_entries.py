@@ -55,7 +55,7 @@ class Journal:
     def __init__(self, name: str) -> None:
         stem = f"tracker-log-{_recall.digest(f'{_recall.own_rank()} {name}')}"
         self.path, self.older_path = (_recall.folder() / f"{stem}{end}.jsonl" for end in ("", "-older"))
-        self.path.parent.mkdir(exist_ok=True)
+        _recall.make_folder(self.path.parent)
         self.resume_step = _library.resume_step()
         self.start = max(self.resume_step, 0)
         self.expect([])

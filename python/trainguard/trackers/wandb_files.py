@@ -93,7 +93,7 @@ def set_aside(path: Path) -> int:
         return next_step
     os.truncate(path, end)
     part = _part(path, len(parts) + 1)
-    part.parent.mkdir(exist_ok=True)
+    part.parent.mkdir(mode=0o700, exist_ok=True)
     with contextlib.suppress(OSError):
         os.symlink(Path("..", path.parent.name, "files"), part.with_name("files"), target_is_directory=True)
     path.rename(part)

@@ -245,6 +245,10 @@ bool tg_folder_make(const char *path, tg_error *error) {
     return mkdir(path, 0777) == 0 || tg_os_fail(error, "cannot make the folder %s", path);
 }
 
+bool tg_folder_remove_empty(const char *path) {
+    return rmdir(path) == 0;
+}
+
 bool tg_folder_list(const char *path, bool (*visit)(void *context, const char *name), void *context,
                     tg_error *error) {
     DIR *folder = opendir(path);

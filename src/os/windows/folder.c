@@ -168,6 +168,13 @@ bool tg_folder_make(const char *path, tg_error *error) {
            tg_os_fail(error, "cannot make the folder %s", path);
 }
 
+bool tg_folder_remove_empty(const char *path) {
+    wchar_t wide[TG_PATH_MAX];
+    tg_file_info info;
+    return tg_file_describe(path, &info, NULL) && !info.is_link && tg_wide_from_path(wide, path) &&
+           RemoveDirectoryW(wide);
+}
+
 static HANDLE find_first(const char *path, WIN32_FIND_DATAW *entry) {
     char pattern[TG_PATH_MAX];
     wchar_t wide[TG_PATH_MAX];
