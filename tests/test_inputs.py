@@ -185,6 +185,13 @@ def test_settings_that_were_edited_before_the_job_read_them_are_kept_too(start):
     assert supervisor.communicate(timeout=120)[0].split() == ["2", "2"]
 
 
+def test_package_that_was_installed_again_is_named(edit_and_crash):
+    files = {"job.py": "import pausing, tool; pausing.pause()", "site-packages/tool/__init__.py": ""}
+    env = {"PYTHONPATH": os.path.abspath("site-packages")}
+    exit_code, _, errors = edit_and_crash(files, {"site-packages/tool/__init__.py": ""}, env=env)
+    assert exit_code == 0 and "the package tool changed" in errors
+
+
 def test_data_set_of_small_files_is_no_input(edit_and_crash):
     job = "import glob, pausing; [open(name) for name in sorted(glob.glob('labels/*'))]; pausing.pause()"
     labels = {f"labels/{number:03}.txt": "cat" for number in range(200)}

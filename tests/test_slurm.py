@@ -114,6 +114,15 @@ def test_a_warned_job_saves_is_requeued_goes_on_and_once_finished_stays_so(slurm
     }
 
 
+def test_a_requeued_job_runs_the_code_that_it_began_with(slurm):
+    waits = "os.environ['TRAINGUARD_ATTEMPT'] == '1' and (open('ready', 'w'), time.sleep(600))"
+    Path("job.py").write_text(f"import os, time; print('old'); {waits}")
+    slurm.warn("--", sys.executable, "job.py", number=signal.SIGTERM)
+    Path("job.py").write_text("print('new')")
+    slurm.allocate(1)
+    assert run("--", sys.executable, "job.py").stdout == "old\n"
+
+
 @pytest.mark.parametrize(
     ("fields", "words"),
     [

@@ -62,6 +62,16 @@ bool tg_inputs_is_users(const char *path, const char *working_folder) {
     return true;
 }
 
+const char *tg_inputs_package_of(const char *path) {
+    const char *folder = strstr(path, "site-packages");
+    folder = folder ? folder : strstr(path, "dist-packages");
+    const char *name = folder ? folder + strlen("site-packages") : "";
+    if (!strspn(name, separators))
+        return NULL;
+    const char *rest = name + 1 + strcspn(name + 1, separators);
+    return !*rest || strcmp(rest + 1, "__init__.py") == 0 ? name + 1 : NULL;
+}
+
 bool tg_inputs_is_named_as_secret(const char *path) {
     static const char words[] =
         " env key keys apikey token secret secrets password passwd credentials creds auth ";

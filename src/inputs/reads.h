@@ -1,5 +1,5 @@
 /* What a process of the job does to the table of inputs as it reads and writes files. Paths are from the
- * root, and have passed tg_inputs_is_users. Needs no other library. */
+ * root, and the user's own, but for a package's. Needs no other library. */
 #pragma once
 
 #include "inputs/table.h"

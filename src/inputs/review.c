@@ -9,7 +9,12 @@
 #include "os/clock.h"
 
 static void add_name(char ***names, const tg_inputs_table *table, const tg_inputs_file *file) {
-    const char *shown = tg_inputs_shown(tg_inputs_path(table, file), table->working_folder);
+    char shown[TG_PATH_MAX];
+    const char *path = tg_inputs_path(table, file), *package = tg_inputs_package_of(path);
+    if (file->kind == TG_INPUTS_PACKAGE && package)
+        TG_FORMAT(shown, "the package %.*s", (int)strcspn(package, "./\\"), package);
+    else
+        TG_FORMAT(shown, "%s", tg_inputs_shown(path, table->working_folder));
     for (char **name = *names; name && *name; name++)
         if (strcmp(*name, shown) == 0)
             return;
@@ -29,7 +34,7 @@ static bool is_reread(tg_inputs_table *table, const tg_inputs_file *file) {
 
 static bool has_python(tg_inputs_table *table) {
     TG_INPUTS_EACH (file, table)
-        if (file->kind == TG_INPUTS_CODE || file->kind == TG_INPUTS_TEXT)
+        if (file->kind == TG_INPUTS_CODE || file->kind == TG_INPUTS_TEXT || file->kind == TG_INPUTS_PACKAGE)
             return true;
     return false;
 }
@@ -49,6 +54,8 @@ static char ***choose_list(tg_inputs_review *review, tg_inputs_table *table, cha
         return !file->reread && is_kept && state == TG_INPUTS_EDITED ? &review->supplied
                : is_reread(table, file)                              ? &review->doubtful
                                                                      : &review->lost;
+    case TG_INPUTS_PACKAGE:
+        return &review->doubtful;
     case TG_INPUTS_SCRIPT:
         if (file != tg_inputs_shell_script(table, command))
             return &review->lost;
@@ -107,7 +114,7 @@ void tg_inputs_take_edits(char ***edited, tg_inputs_table *table) {
         if (!is_same)
             add_name(edited, table, file);
         /* An earlier supervisor may have stored no copy of it. */
-        if (!is_same || (!file->content && file->kind != TG_INPUTS_BINARY)) {
+        if (!is_same || (!file->content && tg_inputs_keeps(file))) {
             tg_inputs_file model = {.kind = file->kind,
                                     .real = tg_inputs_real_hash(path),
                                     .site = file->site,

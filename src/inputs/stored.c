@@ -8,6 +8,7 @@
 #include "base/durable.h"
 #include "base/secrets.h"
 #include "base/words.h"
+#include "checkpoint/room.h"
 #include "inputs/paths.h"
 #include "journal/fields.h"
 #include "journal/run_folder.h"
@@ -15,7 +16,7 @@
 
 #define INDEX "index.json"
 
-enum { VERSION = 1, SHORTEST_TOKEN = 24, SPARE_BYTES = 64 << 20 };
+enum { VERSION = 1, SHORTEST_TOKEN = 24 };
 enum { UNSEEN, SECRET, PLAIN }; /* fates */
 
 typedef struct {
@@ -24,7 +25,7 @@ typedef struct {
 } entry;
 
 static const char *kind_name(int kind) {
-    static const char *const names[] = {"code", "text", "binary", "script", "mentioned"};
+    static const char *const names[] = {"code", "text", "package", "binary", "script", "mentioned"};
     return kind >= 0 && kind < TG_INPUTS_KINDS ? names[kind] : NULL;
 }
 
@@ -109,15 +110,14 @@ static bool has_token(const char *text) {
     }
 }
 
-static void write_copy(const char *folder, const tg_inputs_file *file, const char *kept) {
+static void write_copy(const char *node_folder, const char *folder, const tg_inputs_file *file,
+                       const char *kept) {
     char path[TG_PATH_MAX];
     tg_file_info info;
     tg_file copy;
-    uint64_t room;
     if (!copy_path(path, folder, file->digest) ||
         (tg_file_describe(path, &info, NULL) && info.size == file->size) ||
-        (tg_folder_free_space(folder, &room, NULL) && room < file->size + SPARE_BYTES) ||
-        !tg_file_open(&copy, path, TG_OPEN_CREATE, NULL))
+        !tg_room_allows(node_folder, file->size) || !tg_file_open(&copy, path, TG_OPEN_CREATE, NULL))
         return;
     bool ok = tg_file_write(copy, kept, (size_t)file->size, NULL);
     tg_file_close(&copy);
@@ -125,14 +125,15 @@ static void write_copy(const char *folder, const tg_inputs_file *file, const cha
         tg_file_remove(path, NULL);
 }
 
-static uint8_t store_content(const tg_inputs_table *table, const tg_inputs_file *file, const char *folder) {
+static uint8_t store_content(const tg_inputs_table *table, const tg_inputs_file *file,
+                             const char *node_folder, const char *folder) {
     const char *kept = tg_inputs_kept(table, file);
-    if (file->kind != TG_INPUTS_BINARY && tg_inputs_is_named_as_secret(tg_inputs_path(table, file)))
+    if (tg_inputs_keeps(file) && tg_inputs_is_named_as_secret(tg_inputs_path(table, file)))
         return SECRET;
     if (kept && (tg_secrets_in_text(kept, (size_t)file->size) || has_token(kept)))
         return SECRET;
     if (kept)
-        write_copy(folder, file, kept);
+        write_copy(node_folder, folder, file, kept);
     return PLAIN;
 }
 
@@ -149,7 +150,7 @@ bool tg_inputs_store(tg_inputs_record *record, const char *node_folder, tg_error
         const char *kept = tg_inputs_kept(record->table, file);
         if (*fate == UNSEEN && kept)
             tg_inputs_variables_note(&record->variables, kept, record->is_kept);
-        *fate = *fate == UNSEEN ? store_content(record->table, file, folder) : *fate;
+        *fate = *fate == UNSEEN ? store_content(record->table, file, node_folder, folder) : *fate;
         entry stored;
         memcpy(&stored.file, file, sizeof *file);
         stored.file.digest = *fate == SECRET ? 0 : file->digest;

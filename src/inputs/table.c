@@ -56,12 +56,16 @@ tg_inputs_file *tg_inputs_find(tg_inputs_table *table, tg_inputs_kind kind, uint
     return by_another_name;
 }
 
+bool tg_inputs_keeps(const tg_inputs_file *file) {
+    return file->kind != TG_INPUTS_PACKAGE && file->kind != TG_INPUTS_BINARY;
+}
+
 bool tg_inputs_read(tg_inputs_content *content, const char *path, tg_inputs_kind kind) {
     *content = (tg_inputs_content){0};
     if (!tg_file_describe(path, &content->info, NULL) || content->info.kind != TG_FILE_REGULAR)
         return false;
     size_t size = (size_t)content->info.size;
-    if (size > (kind == TG_INPUTS_TEXT ? LARGEST_TEXT : LARGEST_OTHER))
+    if (kind == TG_INPUTS_PACKAGE || size > (kind == TG_INPUTS_TEXT ? LARGEST_TEXT : LARGEST_OTHER))
         return true;
     if (!(content->bytes = malloc(size + 1)) ||
         !tg_file_read_part(path, 0, content->bytes, size, &size, NULL)) {
@@ -131,7 +135,7 @@ tg_inputs_file *tg_inputs_add(tg_inputs_table *table, const tg_inputs_file *mode
                              .written = model->written,
                              .write_stands = model->write_stands};
     file->is_plain = file->kind == TG_INPUTS_TEXT && tg_inputs_language_of(path) == TG_LANGUAGE_PLAIN;
-    if (content->bytes && file->kind != TG_INPUTS_BINARY)
+    if (content->bytes && tg_inputs_keeps(file))
         file->content = keep(table, content);
     file->ready = true;
     TG_INPUTS_EACH (other, table)

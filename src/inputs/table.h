@@ -20,9 +20,10 @@ enum {
 };
 
 typedef enum {
-    TG_INPUTS_CODE,   /* Python ran it */
-    TG_INPUTS_TEXT,   /* Python opened it for reading */
-    TG_INPUTS_BINARY, /* a program or an extension module */
+    TG_INPUTS_CODE,    /* Python ran it */
+    TG_INPUTS_TEXT,    /* Python opened it for reading */
+    TG_INPUTS_PACKAGE, /* the first file of an installed one, whose date tells that it was installed again */
+    TG_INPUTS_BINARY,  /* a program or an extension module */
     /* We see no read of these two. The command names them, or one of its shell scripts does. */
     TG_INPUTS_SCRIPT,    /* it is run */
     TG_INPUTS_MENTIONED, /* it may be read */
@@ -69,7 +70,8 @@ typedef struct {
 /* A file as it is on the disk. */
 typedef struct {
     tg_file_info info;
-    char *bytes; /* with a NUL after them; NULL for a file that is too large. The caller frees them */
+    char *bytes; /* with a NUL after them; NULL for a package, or a file that is too large. The caller frees
+                    them */
     uint64_t digest;
 } tg_inputs_content;
 
@@ -90,6 +92,8 @@ uint64_t tg_inputs_folder_hash(const char *path);
 /* The oldest entry of this kind for the file with these hashes, or NULL. */
 tg_inputs_file *tg_inputs_find(tg_inputs_table *table, tg_inputs_kind kind, uint64_t name, uint64_t real);
 
+/* Whether the content of such a file is kept, where there is room. */
+bool tg_inputs_keeps(const tg_inputs_file *file);
 /* False unless it is a regular file that can be read. */
 bool tg_inputs_read(tg_inputs_content *content, const char *path, tg_inputs_kind kind);
 bool tg_inputs_is_same(const tg_inputs_file *file, const tg_inputs_content *content);

@@ -88,7 +88,7 @@ static bool is_below(const char *path, const char *folder) {
 /* Makes `path` one from the root. */
 static bool is_users(char *path) {
     char given[TG_PATH_MAX];
-    return path[0] && path[0] != '<' && !strstr(path, "-packages") && TG_FORMAT(given, "%s", path) &&
+    return path[0] && path[0] != '<' && !strstr(path, "site-packages") && TG_FORMAT(given, "%s", path) &&
            tg_path_absolute(path, given, NULL) && !is_below(path, standard_folder) &&
            !is_below(path, our_folder) && tg_inputs_is_users(path, table->working_folder);
 }
@@ -172,6 +172,13 @@ static const tg_inputs_file *on_run(char *path, tg_inputs_kind kind) {
     return tg_inputs_on_read(table, &reading);
 }
 
+static void on_exec(char *path) {
+    if (tg_inputs_package_of(path))
+        tg_inputs_on_read(table, &(tg_inputs_reading){.path = path, .kind = TG_INPUTS_PACKAGE});
+    else
+        on_run(path, TG_INPUTS_CODE);
+}
+
 static bool may_be_text(const char *path) {
     tg_inputs_language language = tg_inputs_language_of(path);
     return language == TG_LANGUAGE_PYTHON || language == TG_LANGUAGE_SETTINGS ||
@@ -239,7 +246,7 @@ static int audit(const char *event, void *arguments, void *unused) {
         on_open(arguments);
     } else if (strcmp(event, "exec") == 0) { /* of a module's code too, wherever its bytecode came from */
         if (copy_attribute(path, python.tuple_item(arguments, 0), "co_filename"))
-            on_run(path, TG_INPUTS_CODE);
+            on_exec(path);
     } else if (strcmp(event, "import") == 0) { /* it has a path only for an extension module */
         if (path_argument(path, arguments, 1))
             on_run(path, TG_INPUTS_BINARY);

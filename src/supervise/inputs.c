@@ -84,8 +84,7 @@ static void find_changed_variables(char ***names, const tg_run *run) {
     TG_INPUTS_EACH (file, record->table) {
         tg_inputs_content content = {0};
         const char *text = tg_inputs_kept(record->table, file);
-        if (!text && file->kind != TG_INPUTS_BINARY &&
-            tg_inputs_compare(record->table, file) == TG_INPUTS_SAME &&
+        if (!text && tg_inputs_keeps(file) && tg_inputs_compare(record->table, file) == TG_INPUTS_SAME &&
             tg_inputs_read(&content, tg_inputs_path(record->table, file), TG_INPUTS_CODE))
             text = content.bytes;
         if (text)
@@ -153,9 +152,12 @@ static bool supply(tg_run *run, tg_plan *plan) {
     else if (review.supplied)
         tg_run_notice(run, "%s %s changed; the restart uses our copy of what the job read before", names.text,
                       names.is_plural ? "have" : "has");
-    if (review.doubtful) {
+    if (ok && review.doubtful) {
         char doubt[sizeof plan->doubt];
-        TG_FORMAT(doubt, "%s changed while the job ran", list(review.doubtful).text);
+        names = list(review.doubtful);
+        TG_FORMAT(doubt, "%s changed while the job ran", names.text);
+        tg_run_notice(run, "%s; the restart finds %s now", doubt,
+                      names.is_plural ? "them as they are" : "it as it is");
         tg_plan_add_doubt(plan, doubt);
     }
     tg_inputs_review_free(&review);
