@@ -83,6 +83,17 @@ def resumes():
     return [(attempt["resume"], attempt["resumed_from_step"]) for attempt in status("run")["attempts"][1:]]
 
 
+def assert_exact_where_steps_ran_twice():
+    """And some did. The other resumes have no doubts."""
+    attempts = status("run")["attempts"]
+    repeated = [
+        max(0, one["last_step"] - then["resumed_from_step"]) for one, then in zip(attempts, attempts[1:])
+    ]
+    expected = [("exact" if count else "confirmed", count) for count in repeated]
+    assert [(each["resume"], each["compared_steps"]) for each in attempts[1:]] == expected, attempts
+    assert any(repeated)
+
+
 def files(folder):
     """All but those that the supervisor moved aside when it went back to a generation."""
     paths = (path for path in Path(folder).rglob("*") if path.is_file() and path.suffix != ".aside")

@@ -4,7 +4,18 @@ from pathlib import Path
 
 import pytest
 
-from frameworks import files, job, marks, need_gpu, results, resumes, supervised, undisturbed, until_notice
+from frameworks import (
+    assert_exact_where_steps_ran_twice,
+    files,
+    job,
+    marks,
+    need_gpu,
+    results,
+    resumes,
+    supervised,
+    undisturbed,
+    until_notice,
+)
 from support import first_steps
 
 pytestmark = marks("lightning")
@@ -37,7 +48,7 @@ def test_fits_go_on_from_their_checkpoints_and_end_as_if_undisturbed(baseline):
         KILL_AT="train-end-0",
     )
     assert first_steps(".") == [1, 7, 101, 110, 307, 407]
-    assert [how for how, _ in resumes()] == ["exact"] * 5
+    assert_exact_where_steps_ran_twice()
     assert_as_undisturbed(baseline)
 
 
@@ -45,10 +56,10 @@ def test_fits_go_on_from_snapshots_in_mid_epoch_and_end_as_if_undisturbed(baseli
     output = supervised(
         COMMAND,
         *("--snapshot-every", "1"),
-        FAULTS="segfault@108 kill@211 abort@314 kill@509 kill@609",
+        FAULTS="segfault@108 kill@212:now abort@315:now kill@510:now kill@609",
     )
     assert first_steps(".") == [1, 109, 212, 315, 510, 607]
-    assert [how for how, _ in resumes()] == ["exact"] * 5
+    assert_exact_where_steps_ran_twice()
     assert output.count("no snapshots, and resumes from its checkpoints: Keeper keeps state") == 1
     assert_as_undisturbed(baseline)
     assert Path("saves.log").read_text() == (baseline / "saves.log").read_text()
@@ -61,7 +72,7 @@ def test_the_other_package_follows_the_users_own_resume_and_saves_on_notice(base
     until_notice(start, command, 33, RESUME=str(own), NOTICE_TO_ALL="1")
     supervised(command, RESUME=str(own))
     assert first_steps(".") == [25, 34]
-    assert [how for how, _ in resumes()] == ["exact"]
+    assert [how for how, _ in resumes()] == ["confirmed"]
     assert results()[0]["weights"] == results(baseline)[-1]["weights"]
     assert own.exists()
 

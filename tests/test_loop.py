@@ -41,7 +41,8 @@ def survive_kills(count, device):
     assert result.stdout == alone(*JOB, "plain", epochs, device)
 
     resumed = status()["attempts"][1:]
-    assert len(resumed) == count and {attempt["resume"] for attempt in resumed} == {"exact"}
+    assert len(resumed) == count and any(attempt["compared_steps"] for attempt in resumed)
+    assert all(each["resume"] == ("exact" if each["compared_steps"] else "confirmed") for each in resumed)
     assert first_steps("out") == [1] + [attempt["resumed_from_step"] + 1 for attempt in resumed]
     made = steps_by_attempt("out")
     assert all(0 <= before[-1] + 1 - after[0] <= 4 for before, after in zip(made, made[1:]))
@@ -148,7 +149,7 @@ def test_loop_that_lacks_the_lines_is_told_them_and_they_work():
     source[10], source[6] = "\n".join(text.strip() for _, text in changes[:3]), "    " + changes[3][1].strip()
     Path("job.py").write_text("\n".join(source))
     Path("steps.log").unlink()
-    result = trainguard("run", "--snapshot-every", 1, *command, env={"FAULTS": "kill@7"})
+    result = trainguard("run", "--snapshot-every", 1, *command, env={"FAULTS": "kill@8:now"})
     assert result.returncode == 0 and "with these lines" not in result.stderr
     assert first_steps(".") == [1, 8] and status()["attempts"][1]["resume"] == "exact"
 

@@ -4,7 +4,17 @@ import sys
 
 import pytest
 
-from frameworks import job, marks, need_gpu, results, resumes, supervised, undisturbed, until_notice
+from frameworks import (
+    assert_exact_where_steps_ran_twice,
+    job,
+    marks,
+    need_gpu,
+    results,
+    resumes,
+    supervised,
+    undisturbed,
+    until_notice,
+)
 from support import first_steps
 
 pytestmark = marks("transformers")
@@ -26,7 +36,7 @@ def test_trainings_go_on_from_their_checkpoints_and_end_as_if_undisturbed(baseli
         KILL_AT="train-end-200",
     )
     assert first_steps(".") == [1, 5, 109]
-    assert [how for how, _ in resumes()] == ["exact"] * 3
+    assert_exact_where_steps_ran_twice()
     assert results() == results(baseline)[:3]
 
 
@@ -34,7 +44,7 @@ def test_trainings_go_on_from_snapshots_unless_the_version_is_unknown(baseline):
     output = supervised(
         job("transformers_job.py", *STAGES),
         *("--snapshot-every", "1"),
-        FAULTS="segfault@7 kill@109 abort@220 kill@309 kill@514",
+        FAULTS="segfault@8:now kill@110:now abort@221:now kill@310:now kill@514",
     )
     assert first_steps(".") == [1, 8, 110, 221, 310, 513]
     assert [how for how, _ in resumes()] == ["exact"] * 4 + ["approximate"]
@@ -48,7 +58,7 @@ def test_the_users_own_resume_is_followed_and_a_notice_saves_the_step(baseline, 
     until_notice(start, command, 22, RESUME=own)
     supervised(command, RESUME=own)
     assert first_steps(".") == [21, 23]
-    assert [how for how, _ in resumes()] == ["exact"]
+    assert [how for how, _ in resumes()] == ["confirmed"]
     assert results() == [results(baseline)[STAGES.index("own-resume")]]
 
 
@@ -69,7 +79,7 @@ def test_on_a_gpu_with_mixed_precision_the_weights_are_the_same(tmp_path_factory
     need_gpu()
     command = job("transformers_job.py", "gpu")
     folder = undisturbed(tmp_path_factory.mktemp("undisturbed"), command)
-    output = supervised(command, "--snapshot-every", "1", FAULTS="kill@11")
+    supervised(command, "--snapshot-every", "1", FAULTS="kill@11")
     assert first_steps(".")[1] in (11, 12)  # a snapshot may still be on its way from the GPU
-    assert "GPU kernels" in output
+    assert resumes()[0][0] in ("exact", "confirmed")
     assert results() == results(folder)

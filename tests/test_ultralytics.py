@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from frameworks import (
+    assert_exact_where_steps_ran_twice,
     files,
     job,
     marks,
@@ -69,16 +70,20 @@ def test_two_trainings_go_on_from_their_checkpoints_and_end_as_if_undisturbed(ba
         **offline,
     )
     assert first_steps(".") == [1, 5, 101, 104]
-    assert [how for how, _ in resumes()] == ["exact"] * 3
+    assert_exact_where_steps_ran_twice()
     assert_as_undisturbed(baseline)
 
 
 def test_two_trainings_go_on_from_snapshots_in_mid_epoch_and_end_as_if_undisturbed(baseline, offline):
     supervised(
-        job("yolo_job.py", "2"), "--snapshot-every", "1", FAULTS="segfault@3 abort@15 kill@102", **offline
+        job("yolo_job.py", "2"),
+        "--snapshot-every",
+        "1",
+        FAULTS="segfault@4:now abort@15 kill@103:now",
+        **offline,
     )
     assert first_steps(".") == [1, 4, 16, 103]
-    assert [how for how, _ in resumes()] == ["exact"] * 3
+    assert_exact_where_steps_ran_twice()
     assert_as_undisturbed(baseline)
 
 
@@ -104,7 +109,7 @@ def test_the_yolo_command_resumes(baseline, offline, tmp_path):
     ]
     supervised([*command, *settings], "--no-snapshots", FAULTS="segfault@4", **offline)
     assert steps_by_attempt(".") == [[1, 2, 3, 4], [4, 5, 6]]
-    assert resumes() == [("exact", 4)]
+    assert resumes() == [("confirmed", 4)]
     assert rows("runs/train") == rows(baseline / "runs/train")
 
 
@@ -115,7 +120,7 @@ def test_the_users_own_resume_is_followed_and_a_notice_saves_the_next_step(offli
     until_notice(start, job("yolo_job.py", "1", own), 13, **offline)
     supervised(job("yolo_job.py", "1", own), **offline)
     assert first_steps(".") == [1, 5, 15]
-    assert [how for how, _ in resumes()] == ["exact"]
+    assert [how for how, _ in resumes()] == ["confirmed"]
     assert [row[0] for row in rows("runs/train")] == ["epoch", *"123456"]
 
 
@@ -144,8 +149,7 @@ def test_on_a_gpu_with_mixed_precision_the_weights_are_the_same(offline, tmp_pat
     command = job("yolo_job.py", "1", json.dumps({"device": 0, "amp": True}))
     folder = tmp_path_factory.mktemp("undisturbed")
     undisturbed(folder, command, **prepare(folder))
-    output = supervised(command, "--snapshot-every", "1", FAULTS="kill@19", **offline)
+    supervised(command, "--snapshot-every", "1", FAULTS="kill@19", **offline)
     assert first_steps(".")[1] in (17, 19)  # a snapshot may still be on its way from the GPU
-    assert [how for how, _ in resumes()] == ["approximate"]
-    assert "GPU kernels" in output
+    assert resumes()[0][0] in ("exact", "confirmed")
     assert results() == results(folder)

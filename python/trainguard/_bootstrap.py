@@ -9,6 +9,7 @@ import sys
 HOOKS = {
     "torch": ["_progress:hook_torch", "remedies:hook_torch", "remedies.loaders:hook_torch",
               "remedies.compiling:hook_torch", "_reproducer:hook_torch", "_versions:send"],
+    "torch.optim.lr_scheduler": ["_probe:hook_schedulers"],
     "torch.amp.grad_scaler": ["_signs:hook_scaler"],
     "torch.distributed.distributed_c10d": ["_ranks:hook_process_groups"],
     "torch.distributed.launcher.api": ["_launchers:hook_elastic_launch"],

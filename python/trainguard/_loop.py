@@ -271,5 +271,5 @@ class Loop(Resume):
                 self.doubts.append(
                     "the top of the epoch ran again and saved a file, with the state of mid-epoch"
                 )
-            self.confirm(on_gpu="cuda" in saved["random"])
+            self.confirm()
             self.saved = None

@@ -49,11 +49,14 @@ class _Progress:
         self.last_optimizer = 0
         self.compiled_step: Any = None
         self.batch_size = 0
+        self.recorder = _probe.Recorder(torch)
 
     def on_tracing(self) -> None:
         self.compiling = getattr(getattr(self.torch, "compiler", None), "is_compiling", bool)
 
-    def on_step(self, optimizer: Any, arguments: object = None, keywords: object = None) -> None:
+    def on_step(
+        self, optimizer: Any, arguments: object = None, keywords: object = None, is_late: bool = False
+    ) -> None:
         global newest_optimizer, trainer
         if self.compiling():
             self.compiled_step = optimizer  # Dynamo repeats this store after each run of the compiled step
@@ -67,20 +70,21 @@ class _Progress:
         if id(optimizer) != self.last_optimizer:
             # Several optimizers that share one backward pass, or wrap each other, make one step.
             if not self.worked_since_step:
+                if self.recorder.part and _counting and not is_late:
+                    self.recorder.record(optimizer)
                 return
             self.last_optimizer = id(optimizer)
         self.worked_since_step = False
-        if _counting and _library.step():
+        self.recorder.part = 0
+        if _counting and _library.step() and self.recorder.on_step(optimizer, self.batch_size, is_late):
             _advice.send()
             _versions.send_at_first_step()
-            with _library.guarded("check the resume"):
-                _probe.send(self.torch, optimizer, self.batch_size)
 
     def count_compiled_step(self) -> None:
         global has_compiled_steps
         has_compiled_steps = True
         optimizer, self.compiled_step = self.compiled_step, None
-        self.on_step(optimizer)
+        self.on_step(optimizer, is_late=True)
 
 
 def hook_torch(torch: Any) -> None:
@@ -120,7 +124,8 @@ def hook_torch(torch: Any) -> None:
             if progress.compiled_step is not None:
                 progress.count_compiled_step()
             progress.worked_since_step = True
-            report_backward()
+            if report_backward() and _counting:
+                progress.recorder.on_backward(arguments[0] if arguments else None)
             watch_loss(arguments[0] if arguments else None)
         return original_backward(*arguments, **keywords)
 

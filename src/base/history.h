@@ -44,6 +44,7 @@ typedef struct {
     int32_t max_restarts, keep;
     double test_seconds; /* for a part under suspicion; 0: the usual */
     bool no_checks;
+    bool allow_lost_state;
     bool had_on_event; /* the command itself is never stored */
     struct {           /* zero where the default holds */
         bool off;
@@ -71,8 +72,11 @@ typedef struct {
     int64_t from_step, from_serial; /* TG_NO_STEP and 0 from zero */
     char checkpoint[400];
     double patience;
+    char doubt[sizeof((tg_plan *)0)->doubt]; /* as in its plan */
     tg_resume resume;
-    char resume_detail[400];
+    char resume_detail[800];
+    int64_t compared_steps; /* with their first time */
+    bool lost_state;        /* our resume did, so we stopped it */
 
     /* With several nodes: the one whose outcome this is, and whose folder has its evidence. */
     int32_t node;
@@ -110,6 +114,7 @@ typedef struct {
     uint64_t digest;         /* 0 when nothing could be sampled */
     int64_t optimizer_count; /* or -1 */
     int64_t batch_size;      /* or 0 */
+    char counters[200];      /* the script's small whole numbers, each followed by a blank: "i=30 epoch=2 " */
 } tg_probe;
 
 typedef enum { TG_RUN_RUNNING, TG_RUN_FINISHED, TG_RUN_FAILED, TG_RUN_INTERRUPTED } tg_run_state;

@@ -9,6 +9,7 @@
 #include "base/outcome.h"
 #include "base/plan.h"
 #include "base/remedy.h"
+#include "base/step.h"
 #include "channel/python_stack.h"
 #include "channel/snapshot_board.h"
 #include "os/process.h"
@@ -16,7 +17,13 @@
 
 #define TG_CHANNEL_VARIABLE "TRAINGUARD_CHANNEL"
 
-enum { TG_CHANNEL_VERSION = 1, TG_CHANNEL_SLOTS = 1024, TG_CHANNEL_EVENTS = 64, TG_CHANNEL_LOSSES = 128 };
+enum {
+    TG_CHANNEL_VERSION = 1,
+    TG_CHANNEL_SLOTS = 1024,
+    TG_CHANNEL_EVENTS = 64,
+    TG_CHANNEL_LOSSES = 128,
+    TG_CHANNEL_STEPS = 4096
+};
 enum { TG_CHANNEL_COMMANDS = 16384 };
 
 typedef enum { TG_ROLE_PROCESS, TG_ROLE_LOADER_WORKER } tg_role;
@@ -55,7 +62,7 @@ typedef struct {
 typedef enum {
     TG_EVENT_NOTICE,      /* text: for the user */
     TG_EVENT_RESUMED,     /* number: a tg_resume; text: how an adapter knows, or what differs */
-    TG_EVENT_PROBE,       /* digest: of the state after `step`; number: the optimizer's own count, or -1 */
+    TG_EVENT_PROBE,       /* digest, number (the optimizer's count), batch_size, text: as in tg_probe */
     TG_EVENT_FAULT,       /* fault, place; text: the Python stacks */
     TG_EVENT_EXCEPTION,   /* title, place; text: the traceback */
     TG_EVENT_SAVING,      /* text: the path, from the root */
@@ -85,6 +92,17 @@ typedef struct {
     char title[400], place[400];
     char text[16384];
 } tg_event;
+
+/* The newest records of steps (channel/steps.c). */
+typedef struct {
+    int64_t repeats_until;     /* the last step that runs for the second time */
+    _Atomic uint32_t may_stop; /* the supervisor may yet stop the job for what a record shows */
+    _Atomic uint64_t sent, judged;
+    struct {
+        _Atomic uint64_t number;
+        tg_step step;
+    } places[TG_CHANNEL_STEPS];
+} tg_step_ring;
 
 typedef struct {
     char magic[8];
@@ -122,6 +140,7 @@ typedef struct {
     tg_snapshot_board snapshots;
     _Atomic uint32_t losses_sent;
     _Atomic uint64_t losses[TG_CHANNEL_LOSSES]; /* 0, or the bits of a float below a bit that is set */
+    tg_step_ring steps;
 } tg_channel_block;
 
 typedef struct {
@@ -147,6 +166,8 @@ void tg_channel_acknowledge(tg_channel *channel, int box);
 bool tg_channel_read_offer(const tg_channel *channel, int place, tg_offer *offer);
 /* Those sent since the last call, in no order. Returns how many. */
 int tg_channel_take_losses(const tg_channel *channel, float losses[TG_CHANNEL_LOSSES]);
+/* The record after the first `*taken`, or the oldest that is left. False when there is none yet. */
+bool tg_channel_receive_step(const tg_channel *channel, uint64_t *taken, tg_step *step);
 
 /* The job's end. */
 bool tg_channel_open(tg_channel *channel, const char *name, tg_error *error);
@@ -161,6 +182,9 @@ tg_event *tg_channel_begin_event(tg_channel *channel);
 void tg_channel_send(tg_channel *channel, tg_event *event, bool wait);
 /* Never waits: it takes the place of the oldest. */
 void tg_channel_send_loss(tg_channel *channel, float loss);
+/* Takes the place of the oldest too. With `wait`, and while the supervisor may stop the job, it returns once
+ * the record has been judged, or after some seconds. */
+void tg_channel_send_step(tg_channel *channel, const tg_step *step, bool wait);
 
 /* Whether the job may have yet to load its resume point. */
 bool tg_channel_is_resuming(const tg_channel *channel);

@@ -60,7 +60,7 @@ void tg_store_explain(tg_text *text, const tg_generation *generation) {
     }
     tg_store_name(text, generation->checkpoint);
     if (disowned)
-        tg_text_add(text, " is from an attempt that started over");
+        tg_text_add(text, " is from an attempt whose resume failed");
     else if (culprit->save->label[0])
         tg_text_add(text, " was not saved by every process");
     else

@@ -80,6 +80,7 @@ static double first_set(double given, double stored, double usual) {
 }
 
 static void apply_snapshot_options(const tg_supervision_options *options, tg_settings *settings) {
+    settings->allow_lost_state |= options->allow_lost_state;
     if (options->no_snapshots || options->snapshot_every > 0 || options->snapshot_percent > 0) {
         settings->snapshots.off = options->no_snapshots;
         settings->snapshots.every = options->snapshot_every > 0 ? options->snapshot_every : 0;

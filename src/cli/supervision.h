@@ -12,7 +12,7 @@ typedef struct {
     double hang_after, wait_limit, grace, keep_gigabytes, log_megabytes;
     int max_restarts, remedies, standby, keep;
     double test_seconds;
-    bool no_checks, unattended;
+    bool no_checks, unattended, allow_lost_state;
     double snapshot_percent, snapshot_gigabytes, snapshot_write;
     int snapshot_every;
     bool no_snapshots;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "job/probe.h"
 #include "job/ranks.h"
 #include "job/snapshot.h"
 
@@ -54,12 +55,22 @@ static void *backward(void *held, void *unused) {
     (void)held, (void)unused;
     tg_job_arrive(true);
     tg_job_enter(TG_PHASE_STEP);
-    return expect_pass(false);
+    return expect_pass(tg_job_will_record());
 }
 
 static void *step(void *held, void *unused) {
     (void)held, (void)unused;
     return expect_pass(tg_job_step());
+}
+
+static void *probe_due(void *held, void *unused) {
+    (void)held, (void)unused;
+    return python.make_bool(tg_job_probe_is_due());
+}
+
+static void *follows_resume_point(void *held, void *unused) {
+    (void)held, (void)unused;
+    return python.make_bool(tg_job_follows_resume_point());
 }
 
 static void *snapshot_due(void *held, void *unused) {
@@ -91,9 +102,9 @@ void tg_job_hooks_prepare(void (*const *functions)(void)) {
 }
 
 void *tg_job_hooks_make(const char *name, void *held) {
-    static method methods[] = {METHOD(await_batch), METHOD(batch), METHOD(no_more_batches),
-                               METHOD(backward),    METHOD(step),  METHOD(snapshot_due),
-                               METHOD(module_call)};
+    static method methods[] = {METHOD(await_batch), METHOD(batch),     METHOD(no_more_batches),
+                               METHOD(backward),    METHOD(step),      METHOD(snapshot_due),
+                               METHOD(module_call), METHOD(probe_due), METHOD(follows_resume_point)};
     for (size_t at = 0; at < TG_COUNT(methods); at++)
         if (strcmp(methods[at].name, name) == 0)
             return python.make_function(&methods[at], held, NULL);

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "job/probe.h"
 #include "job/ranks.h"
 #include "job/signs.h"
 #include "job/snapshot.h"
-#include "job/together.h"
 #include "os/clock.h"
 #include "os/cores.h"
 #include "os/fault.h"
@@ -15,7 +15,6 @@
 
 static tg_channel channel;
 static tg_progress *progress;
-static bool probe_wanted;
 static _Thread_local int64_t this_thread; /* asking costs a system call */
 static struct {
     bool seen; /* since the last step */
@@ -51,13 +50,13 @@ const char *tg_job_attach(void) {
     /* Ranks start together, and so from one step; the second stage of a shell script goes on from the first.
      */
     initial.step = channel.block->step;
-    probe_wanted = true;
     /* With every slot taken, a process still saves safely and reports its faults; only its progress is lost.
      */
     static tg_progress unshared;
     unshared = initial;
     if (!(progress = tg_channel_claim_slot(&channel, &initial)))
         progress = &unshared;
+    tg_job_want_probe();
     tg_turn_join(channel.block->run_folder);
     tg_inspect_allow(channel.block->supervisor);
     tg_fault_watch(tg_job_report_fault);
@@ -130,9 +129,7 @@ int tg_job_step(void) {
     tg_job_set_step(progress->step + 1);
     tg_job_publish_arrival();
     tg_job_enter(TG_PHASE_BETWEEN);
-    bool wanted = probe_wanted && (progress->rank <= 0 || progress->steps == 1);
-    probe_wanted = false;
-    return wanted;
+    return tg_job_begin_record();
 }
 
 int tg_job_saves(void) {
@@ -143,7 +140,7 @@ void tg_job_count_save(void) {
     if (!progress)
         return;
     progress->saves++;
-    probe_wanted = true;
+    tg_job_want_probe();
 }
 
 tg_event *tg_job_begin_event(tg_event_kind kind) {
@@ -158,19 +155,6 @@ tg_event *tg_job_begin_event(tg_event_kind kind) {
         event->time = tg_clock_wall();
     }
     return event;
-}
-
-void tg_job_probe(const void *state, size_t size, int64_t optimizer_count, int64_t batch_size) {
-    if (progress && progress->steps == 1)
-        tg_job_compare_first_steps(optimizer_count);
-    tg_event *event = progress && progress->rank <= 0 ? tg_job_begin_event(TG_EVENT_PROBE) : NULL;
-    if (!event)
-        return;
-    event->digest = size ? tg_text_hash(TG_HASH_START, state, size) : 0;
-    event->number = optimizer_count;
-    event->batch_size = batch_size;
-    /* A job that started over must be stopped before it writes anything. */
-    tg_channel_send(&channel, event, progress->steps == 1 && channel.block->resume.exists);
 }
 
 int tg_job_attempt(void) {

@@ -18,10 +18,8 @@ TG_EXPORT void tg_job_enter(int phase);
 TG_EXPORT void tg_job_beat(void);
 void tg_job_batch(void);
 TG_EXPORT void tg_job_forward(int training);
-/* Counts an update of the weights. Returns 1 when the supervisor wants a probe of the state after it: after
- * a process's first step, and after the first that follows a save. */
+/* Counts an update of the weights. Returns 1 when the step is to be recorded (job/probe.h). */
 TG_EXPORT int tg_job_step(void);
-TG_EXPORT void tg_job_probe(const void *state, size_t size, int64_t optimizer_count, int64_t batch_size);
 TG_EXPORT int64_t tg_job_get_step(void);
 TG_EXPORT int tg_job_saves(void);
 TG_EXPORT void tg_job_set_step(int64_t step);
@@ -34,7 +32,8 @@ TG_EXPORT const char *tg_job_resume_label(void);
 TG_EXPORT const char *tg_job_resume_checkpoint(void);
 TG_EXPORT const char *tg_job_resume_sidecar(void);
 
-/* An adapter's word on the resume (a tg_resume). After TG_RESUME_FAILED the supervisor ends the job. */
+/* An adapter's word on the resume (a tg_resume). TG_RESUME_EXACT only says that it has no doubts: the
+ * supervisor compares the steps. After TG_RESUME_FAILED the supervisor ends the job. */
 TG_EXPORT void tg_job_resumed(int resume, const char *detail);
 /* The supervisor prints and journals it; the same text only once an attempt. */
 TG_EXPORT void tg_job_notice(const char *text);

@@ -7,6 +7,7 @@
 #include "checkpoint/snapshot_file.h"
 #include "checkpoint/snapshot_pace.h"
 #include "checkpoint/values.h"
+#include "job/probe.h"
 #include "job/save.h"
 #include "job/snapshot_gpu.h"
 #include "job/snapshot_team.h"
@@ -146,6 +147,7 @@ void tg_job_snapshot_stop(void) {
 }
 
 int tg_job_snapshot_start(int wait) {
+    tg_job_want_records();
     tg_snapshot_board *board = get_board();
     double now = tg_clock_now();
     if (!board || !become_taker(board, now))

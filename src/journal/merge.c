@@ -17,8 +17,15 @@ void tg_merge_post(tg_attempt *attempt, const tg_post *post) {
         attempt->ranks.world_size = post->ranks.world_size;
     if (post->ranks.straggler.share > attempt->ranks.straggler.share)
         attempt->ranks.straggler = post->ranks.straggler;
-    if (attempt->resume == TG_RESUME_UNCONFIRMED)
+    /* Only the node with rank 0 compares steps, but any node may have a doubt. */
+    static const int weights[] = {[TG_RESUME_CONFIRMED] = 1,
+                                  [TG_RESUME_EXACT] = 2,
+                                  [TG_RESUME_APPROXIMATE] = 3,
+                                  [TG_RESUME_FAILED] = 4};
+    if (weights[post->resume] > weights[attempt->resume]) {
         attempt->resume = post->resume;
+        attempt->resume_detail[0] = '\0';
+    }
 }
 
 static tg_node describe(const char *folder, int number, const tg_post *post) {

@@ -29,6 +29,7 @@ static const record_field run_fields[] = {
     FIELD(tg_history, "hang_after", REAL, settings.hang_after),
     FIELD(tg_history, "grace", REAL, settings.grace),
     FIELD(tg_history, "no_checks", FLAG, settings.no_checks),
+    FIELD(tg_history, "allow_lost_state", FLAG, settings.allow_lost_state),
     FIELD(tg_history, "had_on_event", FLAG, settings.had_on_event),
     FIELD(tg_history, "test_seconds", REAL, settings.test_seconds),
     FIELD(tg_history, "max_restarts", INT32, settings.max_restarts),
@@ -60,6 +61,7 @@ static const record_field attempt_fields[] = {
     FIELD(tg_attempt, "from_generation", INT64, from_serial),
     FIELD(tg_attempt, "checkpoint", TEXT, checkpoint),
     FIELD(tg_attempt, "patience", REAL, patience),
+    FIELD(tg_attempt, "doubt", TEXT, doubt),
     FIELD(tg_attempt, "channel", TEXT, channel),
     {0},
 };
@@ -80,12 +82,15 @@ static const record_field probe_fields[] = {
     FIELD(tg_probe, "digest", HEX, digest),
     FIELD(tg_probe, "optimizer_count", STEP, optimizer_count),
     FIELD(tg_probe, "batch_size", INT64, batch_size),
+    FIELD(tg_probe, "counters", TEXT, counters),
     {0},
 };
 
 static const record_field resume_fields[] = {
     CHOOSE(tg_attempt, "resume", resume, tg_fields_resumes),
     FIELD(tg_attempt, "detail", TEXT, resume_detail),
+    FIELD(tg_attempt, "compared_steps", INT64, compared_steps),
+    FIELD(tg_attempt, "lost_state", FLAG, lost_state),
     {0},
 };
 

@@ -109,6 +109,8 @@ static void add_way_on(tg_text *text, const tg_history *history, const char *fol
     tg_words_quote_one(text, folder);
     if (!history->settings.resume_with && strstr(history->reason, "--resume-with"))
         tg_text_add(text, " --resume-with ARGS");
+    if (strstr(history->reason, "--allow-lost-state"))
+        tg_text_add(text, " --allow-lost-state");
     tg_text_add(text, "%s%s\n", history->settings.command_has_secret ? " -- COMMAND..." : "",
                 history->settings.node_count ? "   # on every node" : "");
 }

@@ -5,7 +5,6 @@
 
 #include "base/words.h"
 #include "os/clock.h"
-#include "recover/resume.h"
 #include "supervise/allocation.h"
 #include "supervise/disk.h"
 #include "supervise/environment.h"
@@ -15,6 +14,7 @@
 #include "supervise/nodes.h"
 #include "supervise/ranks.h"
 #include "supervise/remedies.h"
+#include "supervise/resume.h"
 #include "supervise/snapshots.h"
 #include "supervise/standby.h"
 #include "supervise/upkeep.h"
@@ -100,7 +100,7 @@ static bool start(tg_live_attempt *attempt, int *shell_code, tg_error *error) {
     tg_error failure;
     if (!tg_channel_create(&attempt->channel, run->folder->path, number, &plan->from, error))
         return false;
-    attempt->channel.block->compares_ranks = tg_recover_compares_ranks(run->history, &plan->from);
+    tg_resume_start(attempt);
     tg_snapshots_attach(run, &attempt->channel.block->snapshots, &plan->from);
     TG_FORMAT(attempt->record->channel, "%s", attempt->channel.memory.name);
     tg_run_record(run, TG_RECORD_ATTEMPT);
@@ -139,6 +139,7 @@ static void watch(tg_live_attempt *attempt) {
              attempt->machine.state != TG_STATE_DONE && tg_mailbox_take(&run->mailbox, &input);)
             tg_attempt_feed(attempt, input);
         busy = tg_inbox_turn(attempt, now);
+        busy |= tg_resume_turn(attempt, now);
         tg_gather_turn(attempt->gather, attempt->tree, &attempt->channel, now);
         busy |= tg_snapshots_turn(run, now);
         tg_input held;
@@ -163,6 +164,7 @@ static void describe_plan(tg_attempt *record, const tg_plan *plan, bool automati
     record->automatic = automatic;
     record->route = plan->route;
     record->patience = plan->patience;
+    TG_FORMAT(record->doubt, "%s", plan->doubt);
     if (!plan->from.exists)
         return;
     record->from_step = record->saved_step = plan->from.step;
@@ -188,7 +190,6 @@ bool tg_attempt_run(tg_run *run, const tg_plan *plan, bool automatic, tg_attempt
     attempt->machine.grace = run->history->settings.grace;
     memset(run->notices, 0, sizeof run->notices);
     describe_plan(attempt->record, plan, automatic);
-    tg_inbox_start(attempt);
     attempt->gather = tg_gather_start(run);
 
     bool started = start(attempt, &result->shell_code, error);
@@ -219,6 +220,7 @@ bool tg_attempt_run(tg_run *run, const tg_plan *plan, bool automatic, tg_attempt
         tg_output_finish(run->output, started && attempt->record->outcome.ended != TG_ENDED_FINISHED);
     run->output = NULL;
     tg_inbox_finish(attempt);
+    tg_resume_finish(attempt);
     tg_injection_offer(run, attempt->monitor.finding.awaits_gpu);
     tg_snapshots_detach(run);
     tg_channel_close(&attempt->channel);

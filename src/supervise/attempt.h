@@ -4,6 +4,7 @@
 #include "channel/channel.h"
 #include "os/read_watch.h"
 #include "os/tree.h"
+#include "recover/resume.h"
 #include "supervise/gather.h"
 #include "supervise/helper.h"
 #include "supervise/run.h"
@@ -15,19 +16,28 @@
 /* What the job has told us (inbox.c). */
 typedef struct {
     tg_event event;
-    tg_read_watch read_watch;
-    bool awaits_resume;
     int held_box; /* 1 + that of an event which is acknowledged once the stacks have been taken, or 0 */
-    struct {
-        int count;
-        tg_resume resume; /* the most doubtful */
-        char detail[sizeof((tg_attempt *)0)->resume_detail];
-    } words; /* on the resume, from the ranks that have each restored a part */
     tg_phase failure_phase;
     double failure_time; /* of the fault or exception on record */
     char saving_folders[8][TG_PATH_MAX];
     int saving_count;
 } tg_inbox;
+
+/* What is known of its resume so far (resume.c). */
+typedef struct {
+    tg_read_watch read_watch;
+    bool awaits_claim;
+    int words; /* from the ranks that have each restored a part */
+    tg_claim_of_resume claim;
+    double claimed_at; /* or 0 */
+    tg_steps earlier;  /* the records of the attempts before it */
+    tg_comparison comparison;
+    bool may_stop;  /* for lost state */
+    uint64_t told;  /* a hash of what the user has heard, or 0 */
+    uint64_t taken; /* records of steps, from the channel */
+    bool is_out_of_order;
+    double store_due;
+} tg_resuming;
 
 /* What we see of it from outside (monitor.c). A running task has its own part to itself. */
 typedef struct {
@@ -70,6 +80,7 @@ typedef struct {
     tg_channel channel;
     tg_tree *tree;
     tg_inbox inbox;
+    tg_resuming resuming;
     tg_monitor monitor;
     struct {
         tg_task task;
@@ -119,7 +130,6 @@ bool tg_attempt_run(tg_run *run, const tg_plan *plan, bool automatic, tg_attempt
 /* Gives the state machine an input, and does what it answers. */
 void tg_attempt_feed(tg_live_attempt *attempt, tg_input input);
 
-void tg_inbox_start(tg_live_attempt *attempt);
 /* Returns whether there were any events. */
 bool tg_inbox_turn(tg_live_attempt *attempt, double now);
 /* Once the outcome's exit is known. */

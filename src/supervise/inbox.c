@@ -5,92 +5,17 @@
 #include "base/secrets.h"
 #include "base/text.h"
 #include "diagnose/blame.h"
-#include "recover/resume.h"
 #include "supervise/attempt.h"
 #include "supervise/disk.h"
 #include "supervise/nans.h"
 #include "supervise/ranks.h"
 #include "supervise/remedies.h"
 #include "supervise/reproducer.h"
+#include "supervise/resume.h"
 
 /* A fault or exception that the job outlives by this long, at work, was not its end. */
 static const double failure_lifetime = 30;
 enum { LARGEST_CRASH_FILE = 1 << 20 };
-
-void tg_inbox_start(tg_live_attempt *attempt) {
-    const tg_plan *plan = attempt->plan;
-    attempt->inbox.read_watch.handle = TG_NO_FILE;
-    attempt->inbox.awaits_resume = plan->from.exists;
-    if (plan->from.exists && plan->route != TG_ROUTE_ADAPTER)
-        tg_read_watch_start(&attempt->inbox.read_watch, plan->from.checkpoint);
-}
-
-static void settle_resume(tg_live_attempt *attempt, tg_resume resume, const char *detail) {
-    attempt->inbox.awaits_resume = false;
-    bool doubted = attempt->plan->doubt[0] && resume != TG_RESUME_FAILED && resume != TG_RESUME_UNCONFIRMED;
-    attempt->record->resume = doubted ? TG_RESUME_APPROXIMATE : resume;
-    TG_FORMAT(attempt->record->resume_detail, "%s", doubted ? attempt->plan->doubt : detail);
-    if (resume == TG_RESUME_FAILED)
-        tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_RESUME_FAILED});
-    tg_run_record(attempt->run, TG_RECORD_RESUME);
-    tg_read_watch_stop(&attempt->inbox.read_watch);
-}
-
-/* One process may load the checkpoint and send it to the rest. Where we see no ranks, we take it for node
- * 0's. */
-static bool may_leave_unread(const tg_live_attempt *attempt, int rank) {
-    return attempt->plan->route != TG_ROUTE_ADAPTER && rank < 0 && attempt->run->folder->node > 0;
-}
-
-static void take_word_on_resume(tg_live_attempt *attempt, const tg_event *event) {
-    tg_inbox *inbox = &attempt->inbox;
-    int nodes = attempt->run->history->settings.node_count;
-    if (!inbox->words.count++ || event->number == TG_RESUME_FAILED ||
-        inbox->words.resume == TG_RESUME_EXACT) {
-        inbox->words.resume = (tg_resume)event->number;
-        TG_FORMAT(inbox->words.detail, "%s", event->text);
-    }
-    if (event->number == TG_RESUME_FAILED ||
-        inbox->words.count >= attempt->plan->from.ranks / (nodes ? nodes : 1))
-        settle_resume(attempt, inbox->words.resume, inbox->words.detail);
-}
-
-static void take_probe(tg_live_attempt *attempt, const tg_event *event) {
-    tg_history *history = attempt->run->history;
-    tg_probe probe = {.attempt = attempt->record->number,
-                      .step = event->step,
-                      .digest = event->digest,
-                      .optimizer_count = event->number,
-                      .batch_size = event->batch_size};
-    if (attempt->inbox.awaits_resume && may_leave_unread(attempt, event->rank))
-        attempt->inbox.awaits_resume = tg_read_watch_check(&attempt->inbox.read_watch) == TG_READ_SEEN;
-    if (attempt->inbox.awaits_resume && attempt->inbox.words.count)
-        settle_resume(attempt, attempt->inbox.words.resume, attempt->inbox.words.detail);
-    if (attempt->inbox.awaits_resume) {
-        char detail[sizeof attempt->record->resume_detail];
-        tg_text text = TG_TEXT(detail);
-        tg_read_state read = tg_read_watch_check(&attempt->inbox.read_watch);
-        tg_resume resume =
-            tg_recover_judge_resume(history, &attempt->plan->from, &probe, read == TG_READ_SEEN,
-                                    read == TG_READ_NOT_YET || read == TG_READ_OVERWRITTEN, &text);
-        settle_resume(attempt, resume, detail);
-    }
-    tg_history_add_probe(history, &probe);
-    tg_run_record(attempt->run, TG_RECORD_PROBE);
-}
-
-/* A job that has never shown a step has only its reading and writing to show that it resumed. */
-static void confirm_without_steps(tg_live_attempt *attempt) {
-    const tg_resume_point *from = &attempt->plan->from, *newest = &attempt->run->newest;
-    if (!attempt->inbox.awaits_resume || from->step > 0 || attempt->plan->route == TG_ROUTE_ADAPTER)
-        return;
-    tg_read_state read = tg_read_watch_check(&attempt->inbox.read_watch);
-    if (read == TG_READ_SEEN)
-        settle_resume(attempt, TG_RESUME_CONFIRMED, "it read its checkpoint; we cannot see its steps");
-    else if (read == TG_READ_OVERWRITTEN || (read == TG_READ_NOT_YET && newest->serial > from->serial &&
-                                             !may_leave_unread(attempt, TG_NO_RANK)))
-        settle_resume(attempt, TG_RESUME_FAILED, "it wrote a checkpoint without reading the last one");
-}
 
 static void keep_crash_text(const tg_live_attempt *attempt, const tg_event *event) {
     char path[TG_PATH_MAX], heading[512];
@@ -169,23 +94,16 @@ static void take_event(tg_live_attempt *attempt, const tg_event *event, double n
     tg_gather_event(attempt->gather, event, now);
     tg_disk_event(attempt, event, now);
     tg_nans_event(attempt, event);
+    tg_resume_event(attempt, event, now);
     switch (event->kind) {
     case TG_EVENT_NOTICE:
         tg_run_notice(attempt->run, "%s", event->text);
-        break;
-    case TG_EVENT_RESUMED:
-        if (event->number > TG_RESUME_UNCONFIRMED && event->number <= TG_RESUME_FAILED &&
-            (attempt->inbox.awaits_resume || event->number == TG_RESUME_FAILED))
-            take_word_on_resume(attempt, event);
         break;
     case TG_EVENT_ASKED:
         attempt->record->asks_resume_point = true;
         break;
     case TG_EVENT_ADVICE:
         TG_FORMAT(attempt->run->advice, "%s", event->text);
-        break;
-    case TG_EVENT_PROBE:
-        take_probe(attempt, event);
         break;
     case TG_EVENT_FAULT:
     case TG_EVENT_EXCEPTION:
@@ -261,7 +179,6 @@ bool tg_inbox_turn(tg_live_attempt *attempt, double now) {
             tg_channel_acknowledge(&attempt->channel, box);
         }
     }
-    confirm_without_steps(attempt);
     forget_survived_failure(attempt, now);
     tg_nans_follow(attempt);
     if (attempt->machine.state == TG_STATE_RUNNING && !attempt->inbox.failure_time)
@@ -272,7 +189,6 @@ bool tg_inbox_turn(tg_live_attempt *attempt, double now) {
 void tg_inbox_finish(tg_live_attempt *attempt) {
     tg_inbox *inbox = &attempt->inbox;
     tg_outcome *outcome = &attempt->record->outcome;
-    tg_read_watch_stop(&inbox->read_watch);
     tg_task_collect(&attempt->crash_dump.task, true);
     tg_disk_finish(attempt);
     tg_nans_follow(attempt);

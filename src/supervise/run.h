@@ -2,6 +2,7 @@
 #pragma once
 
 #include "checkpoint/store.h"
+#include "journal/step_log.h"
 #include "os/cores.h"
 #include "supervise/mailbox.h"
 #include "supervise/output.h"
@@ -52,6 +53,7 @@ typedef struct {
     char advice[2000];
     bool advised;
 
+    tg_step_log step_log; /* resume.c */
     tg_resume_point newest;
     struct {
         tg_task task;

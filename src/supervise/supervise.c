@@ -120,13 +120,7 @@ static bool conclude(tg_run *run, const tg_attempt_result *result, tg_plan *plan
     } else if (result->resume_failed) {
         /* The kill was ours; what the job last said for itself is the failure before. */
         int64_t code = attempt->number > 1 ? attempt[-1].outcome.exit.code : 0;
-        end_run(run, TG_RUN_FAILED, code ? code : outcome->exit.code,
-                attempt->route == TG_ROUTE_ADAPTER ? "we stopped it before it could overwrite its checkpoint"
-                : attempt->route == TG_ROUTE_ARGUMENTS
-                    ? "we stopped it to keep its checkpoint. Check that --resume-with names the job's resume "
-                      "option"
-                    : "we stopped it to keep its checkpoint. If the job has a resume option, name it: "
-                      "--resume-with '--resume {checkpoint}'");
+        end_run(run, TG_RUN_FAILED, code ? code : outcome->exit.code, tg_recover_why_stopped(attempt));
     } else if (!failed || result->stop_asked) {
         end_interrupted(run, outcome->exit.code,
                         result->stop_asked   ? tg_signal_name(result->stop)
@@ -259,6 +253,7 @@ bool tg_supervise(tg_run_folder *folder, tg_history *history, char *const *comma
     tg_remedies_start(run);
     run->snapshots = tg_snapshots_open(run);
     make_attempts(run);
+    tg_step_log_close(&run->step_log);
     tg_rounds_close(run);
     return true;
 }

@@ -65,6 +65,7 @@ def learn(model, inputs):
 def update(optimizer, step):
     optimizer.step()
     optimizer.zero_grad()
+    dist.barrier()  # so that every rank has made a step after which one of them dies
     faults.record_step(f"rank-{dist.get_rank()}", step)
     reach("step", step)
 

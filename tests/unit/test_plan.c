@@ -116,7 +116,8 @@ static tg_resume judge_unread(int64_t optimizer_count) {
     char detail[400];
     tg_text text = TG_TEXT(detail);
     tg_probe first = {.step = 41, .digest = 2, .optimizer_count = optimizer_count};
-    return tg_recover_judge_resume(&history, &newest, &first, false, true, &text);
+    tg_comparison comparison = tg_comparison_start(&(tg_steps){0}, &newest, true);
+    return tg_recover_judge_first_step(&history, &comparison, &first, false, true, &text);
 }
 
 static void test_a_job_may_choose_another_checkpoint_only_from_this_run(void) {

@@ -221,10 +221,10 @@ class Resume:
         """Whether every rank has the whole weights, as under DDP."""
         return True
 
-    def confirm(self, on_gpu: bool) -> None:
+    def confirm(self) -> None:
         """Every call that resumes or is skipped gets here once, when its state is wholly back."""
         Resume.earlier_doubts[:] = dict.fromkeys(
-            [*Resume.earlier_doubts, *self.doubts, *self.common_doubts(on_gpu), *remedies.doubts()]
+            [*Resume.earlier_doubts, *self.doubts, *self.common_doubts(), *remedies.doubts()]
         )
         if self.saved and self.skipped:
             self.notice(
@@ -235,14 +235,12 @@ class Resume:
             how = _library.APPROXIMATE if Resume.earlier_doubts else _library.EXACT
             _library.resumed(how, "; ".join(Resume.earlier_doubts))
 
-    def common_doubts(self, on_gpu: bool) -> Iterator[str]:
+    def common_doubts(self) -> Iterator[str]:
         """Why the steps to come may round otherwise, whatever drives them."""
         if self.skipped:
             return
         if self.ranks > 2 and self.has_own_state and self.replicates():
             yield _together.BUCKETS
-        if on_gpu and not torch.are_deterministic_algorithms_enabled():
-            yield "GPU kernels may not be deterministic"
         if self.saved and self.saved["threads"] != torch.get_num_threads():
             yield "another number of threads rounds sums differently"
 

@@ -220,7 +220,7 @@ class _Training(Training):
                 "batch size", self.batch_sizes(), self.call.notes.get("batch_sizes", self.batch_sizes())
             )
             self.doubts.append("it holds no random state")
-            self.confirm(trainer.strategy.root_device.type != "cpu")
+            self.confirm()
             return
         self.expect("global step", trainer.global_step, saved["global_step"])
         self.expect("batch size", self.batch_sizes(), saved["batch_sizes"])
@@ -298,7 +298,7 @@ class _Training(Training):
             self.set_random(saved["random"], _data.generators(self.loaders))
 
     def end_resume(self) -> None:
-        self.confirm(self.trainer.strategy.root_device.type != "cpu")
+        self.confirm()
         self.to_restore, self.saved, self.loaded = None, None, {}
 
     def before_epoch(self, original: Method) -> None:

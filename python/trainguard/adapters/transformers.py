@@ -108,7 +108,7 @@ class _Training(Training):
             return original(*arguments, **keywords)
         with self.restoring():
             self.restore_result(self.saved)
-        self.confirm(self.trainer.args.device.type != "cpu")
+        self.confirm()
         return self.module.TrainOutput(*self.saved["output"])
 
     def exportable(self) -> dict[str, Any]:
@@ -266,7 +266,7 @@ class _Training(Training):
                 trainer.args.ignore_data_skip = False
                 return control
             self.doubts += self.data.restore(self.place_in_data, trainer.callback_handler.train_dataloader)
-        self.confirm(trainer.args.device.type != "cpu")
+        self.confirm()
         return control
 
     def restore(self, saved: State) -> None:
@@ -322,7 +322,7 @@ class _Training(Training):
         self.doubts += doubts
         with self.restoring():
             self.restore(self.saved)  # the callbacks have begun this epoch for a second time
-        self.confirm(self.trainer.args.device.type != "cpu")
+        self.confirm()
         return loader
 
     def make_loader(self, original: Method, *arguments: Any, **keywords: Any) -> Any:

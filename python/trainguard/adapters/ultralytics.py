@@ -135,7 +135,7 @@ class _Training(Training):
             self.doubts.append(SEVERAL_RANKS)
             with self.restoring():
                 self.put_weights_back()
-            self.confirm(self.trainer.device.type != "cpu")
+            self.confirm()
             return
         self.trainer.resume = self.trainer.resume or self.resumes  # or it would delete the folder
         os.environ[_CALL_VARIABLE] = str(self.call.number)
@@ -179,7 +179,7 @@ class _Training(Training):
             "it holds averaged weights and the optimizer in half precision, and no random state"
         )
         self.drop_later_results()
-        self.confirm(trainer.device.type != "cpu")
+        self.confirm()
 
     def drop_later_results(self) -> None:
         """Ultralytics logs an epoch before it saves it."""
@@ -367,7 +367,7 @@ class _Training(Training):
             self.end_resume()
 
     def end_resume(self) -> None:
-        self.confirm(self.trainer.device.type != "cpu")
+        self.confirm()
         if not self.skipped:
             self.saved = None
 

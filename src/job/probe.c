@@ -1,0 +1,119 @@
+#include "job/probe.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "job/together.h"
+#include "os/clock.h"
+
+enum { STEPS_AFTER_A_RESUME_POINT = 4, WORDS_OF_A_BLOCK = 64 };
+/* Records are paid for from a credit of seconds, which grows by a share of each step's time. Short steps
+ * get the smaller share, since our other hooks already weigh on them. A record that seems to cost more than
+ * the most was interrupted. */
+static const double short_step = 0.04, share_of_short = 0.001, share_of_long = 0.007;
+static const double most_credit = 0.25, most_cost = 0.002;
+
+static bool probe_wanted, probe_due;
+static int64_t always_until; /* the last step that is recorded whatever that costs */
+static double debt;          /* the credit that has been used up */
+static double last_time;
+static uint64_t last_digest; /* of the newest record's weights and loss */
+
+static uint64_t mix(uint64_t digest, uint64_t word) {
+    digest = (digest ^ word) * UINT64_C(0x9E3779B97F4A7C15);
+    return digest ^ digest >> 32;
+}
+
+uint64_t tg_job_sample(const uint64_t *spans, int count) {
+    uint64_t digest = TG_HASH_START;
+    for (int block = 0; block < count; block++, spans += 2) {
+        const char *bytes = (const char *)(uintptr_t)spans[0]; // NOLINT(performance-no-int-to-ptr)
+        size_t size = (size_t)spans[1], words = size / 8, rest = size % 8;
+        /* An odd stride does not stay in one column of a matrix. */
+        size_t stride = words <= WORDS_OF_A_BLOCK ? 1 : words / WORDS_OF_A_BLOCK | 1;
+        uint64_t word;
+        for (size_t at = 0; at < words; at += stride) {
+            memcpy(&word, bytes + 8 * at, 8);
+            digest = mix(digest, word);
+        }
+        word = 0;
+        memcpy(&word, bytes + size - rest, rest);
+        digest = mix(digest, word);
+    }
+    return count ? digest : 0;
+}
+
+void tg_job_want_records(void) {
+    always_until = tg_job_get_step() + STEPS_AFTER_A_RESUME_POINT;
+}
+
+void tg_job_want_probe(void) {
+    probe_wanted = true;
+    tg_job_want_records();
+}
+
+static bool is_wanted(int64_t step) {
+    const tg_progress *progress = tg_job_progress();
+    return progress && progress->rank <= 0 &&
+           (probe_wanted || debt < most_credit || step <= always_until ||
+            step <= tg_job_channel()->block->steps.repeats_until);
+}
+
+bool tg_job_will_record(void) {
+    return is_wanted(tg_job_get_step() + 1);
+}
+
+bool tg_job_begin_record(void) {
+    const tg_progress *progress = tg_job_progress();
+    bool wanted = is_wanted(progress->step);
+    probe_due = probe_wanted && (progress->rank <= 0 || progress->steps == 1);
+    probe_wanted = false;
+    double now = tg_clock_now(), passed = now - last_time;
+    double earned = passed * (passed < short_step ? share_of_short : share_of_long);
+    debt = debt > earned ? debt - earned : 0;
+    last_time = now;
+    last_digest = 0;
+    return wanted || probe_due;
+}
+
+bool tg_job_probe_is_due(void) {
+    return probe_due;
+}
+
+bool tg_job_follows_resume_point(void) {
+    return probe_due || tg_job_get_step() <= always_until;
+}
+
+void tg_job_record_step(const void *record) {
+    const tg_progress *progress = tg_job_progress();
+    if (!progress || progress->rank > 0)
+        return;
+    tg_step step;
+    uint64_t loss;
+    memcpy(&step, record, sizeof step);
+    memcpy(&loss, &step.loss, sizeof loss);
+    last_digest = step.weights ? mix(step.weights, loss) : 0;
+
+    int64_t repeats_until = tg_job_channel()->block->steps.repeats_until;
+    double now = tg_clock_now(), cost = now - last_time;
+    last_time = now;
+    if (step.step > repeats_until && step.step > always_until)
+        debt += cost < most_cost ? cost : most_cost;
+    /* A job that has lost state must not get far, nor push its resume point out with newer ones. */
+    tg_channel_send_step(tg_job_channel(), &step, step.step <= always_until || step.step >= repeats_until);
+}
+
+void tg_job_probe(const char *counters, size_t size, int64_t optimizer_count, int64_t batch_size) {
+    const tg_progress *progress = tg_job_progress();
+    if (progress && progress->steps == 1)
+        tg_job_compare_first_steps(optimizer_count);
+    tg_event *event = progress && progress->rank <= 0 ? tg_job_begin_event(TG_EVENT_PROBE) : NULL;
+    if (!event)
+        return;
+    event->digest = last_digest;
+    event->number = optimizer_count;
+    event->batch_size = batch_size;
+    TG_FORMAT(event->text, "%.*s", (int)size, counters);
+    /* A job that started over must be stopped before it writes anything. */
+    tg_channel_send(tg_job_channel(), event, progress->steps == 1 && tg_job_channel()->block->resume.exists);
+}

@@ -1,0 +1,33 @@
+/* The job's side of checking a resume, for python/trainguard/_probe.py.
+ *
+ * A step leaves a record (base/step.h), which costs about 0.2 ms on cold caches. Where steps are too short
+ * for that, only some do. But the steps that follow a resume point are always recorded, and so are all that a
+ * resumed attempt makes for the second time: so whatever the first time recorded is compared.
+ *
+ * A probe goes into the journal, and tells whether the job loaded its checkpoint at all. One follows a
+ * process's first step, and the first step after each save. */
+#pragma once
+
+#include "job/job.h"
+
+/* A digest of a sample of some memory. `spans` has an address and a size for each of `count` blocks. */
+TG_EXPORT uint64_t tg_job_sample(const uint64_t *spans, int count);
+/* `record` is a tg_step, at any alignment. This may wait for the supervisor's verdict. */
+TG_EXPORT void tg_job_record_step(const void *record);
+/* Call after the step's record. `counters` is `size` bytes of text, as in tg_probe. */
+TG_EXPORT void tg_job_probe(const char *counters, size_t size, int64_t optimizer_count, int64_t batch_size);
+
+/* For the library's other files. */
+
+/* This process has just attached, or saved. */
+void tg_job_want_probe(void);
+/* A snapshot is being taken. */
+void tg_job_want_records(void);
+/* Whether the step under way will be recorded. */
+bool tg_job_will_record(void);
+/* Call once the step has been counted. Returns whether to record it. */
+bool tg_job_begin_record(void);
+/* Whether the step that was counted last wants a probe too. */
+bool tg_job_probe_is_due(void);
+/* Whether it is among the first few after a resume point. */
+bool tg_job_follows_resume_point(void);

@@ -1,0 +1,102 @@
+#include "journal/step_log.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/ours.h"
+#include "base/text.h"
+#include "os/file.h"
+
+/* Its last digit is the format's version. */
+static const char magic[8] = "tgsteps1";
+
+static uint32_t check_of(const tg_step *step) {
+    return (uint32_t)tg_text_hash(TG_HASH_START, step, offsetof(tg_step, check));
+}
+
+static bool has_magic(const char *path) {
+    char start[sizeof magic];
+    size_t got;
+    return tg_file_read_part(path, 0, start, sizeof start, &got, NULL) && got == sizeof start &&
+           memcmp(start, magic, got) == 0;
+}
+
+static bool follows(const tg_steps *steps, const tg_step *step) {
+    return !steps->count || tg_step_precedes(&steps->all[steps->count - 1], step);
+}
+
+void tg_step_log_open(tg_step_log *log, const char *run_folder, int node) {
+    tg_steps *steps = &log->steps;
+    /* Only the pages that records fill cost memory. */
+    if (steps->all || !(steps->all = malloc(TG_STEP_LOG_MOST * sizeof(tg_step))))
+        return;
+    if (!run_folder || !TG_FORMAT(log->path, "%s/" TG_OURS_WORK "/steps.%d.bin", run_folder, node))
+        log->path[0] = '\0';
+    if (!log->path[0] || !has_magic(log->path))
+        return;
+    size_t got;
+    tg_file_read_part(log->path, sizeof magic, steps->all, TG_STEP_LOG_MOST * sizeof(tg_step), &got, NULL);
+    for (const tg_step *step = steps->all; step < steps->all + got / sizeof *step; step++)
+        if (step->check == check_of(step) && follows(steps, step))
+            steps->all[steps->count++] = *step;
+    log->stored = steps->count * sizeof(tg_step) == got ? steps->count : 0;
+}
+
+void tg_step_log_close(tg_step_log *log) {
+    free(log->steps.all);
+    memset(log, 0, sizeof *log);
+}
+
+static void thin(tg_step_log *log) {
+    tg_steps *steps = &log->steps;
+    size_t kept = TG_STEP_LOG_OLDEST;
+    for (size_t at = kept; at < steps->count; at++)
+        if (at % 2 || at >= steps->count - TG_STEP_LOG_NEWEST)
+            steps->all[kept++] = steps->all[at];
+    steps->count = kept;
+    log->stored = 0;
+}
+
+bool tg_step_log_add(tg_step_log *log, const tg_step *step) {
+    tg_steps *steps = &log->steps;
+    if (!steps->all || !follows(steps, step))
+        return false;
+    if (steps->count == TG_STEP_LOG_MOST)
+        thin(log);
+    steps->all[steps->count] = *step;
+    steps->all[steps->count++].check = check_of(step);
+    return true;
+}
+
+void tg_step_log_drop(tg_step_log *log, int32_t attempt) {
+    log->steps.count = tg_steps_count_before(&log->steps, &(tg_step){.attempt = attempt, .step = INT64_MIN});
+    if (log->stored > log->steps.count) {
+        tg_step_log_remove_file(log);
+        tg_step_log_store(log);
+    }
+}
+
+void tg_step_log_store(tg_step_log *log) {
+    const tg_steps *steps = &log->steps;
+    tg_file file;
+    if (!log->path[0] || log->stored == steps->count)
+        return;
+    if (!tg_file_open(&file, log->path, log->stored ? TG_OPEN_APPEND : TG_OPEN_CREATE, NULL))
+        return;
+    bool ok =
+        (log->stored || tg_file_write(file, magic, sizeof magic, NULL)) &&
+        tg_file_write(file, steps->all + log->stored, (steps->count - log->stored) * sizeof(tg_step), NULL);
+    tg_file_close(&file);
+    log->stored = steps->count;
+    /* On a full disk, the job needs the room more than we do. */
+    if (!ok) {
+        tg_step_log_remove_file(log);
+        log->path[0] = '\0';
+    }
+}
+
+void tg_step_log_remove_file(tg_step_log *log) {
+    if (log->path[0])
+        tg_file_remove(log->path, NULL);
+    log->stored = 0;
+}
