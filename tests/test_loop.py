@@ -101,8 +101,6 @@ def test_what_would_spoil_a_resume_is_said():
                 optimizer.step()
                 record_step(".", 4 * epoch + index + 1)
             scheduler.step()
-        for epoch in run.epochs(1):
-            pass
     """)
     result = trainguard(
         "run", "--snapshot-every", 1, "--", sys.executable, "job.py", env={"FAULTS": "kill@7"}
@@ -113,7 +111,6 @@ def test_what_would_spoil_a_resume_is_said():
         "run.enumerate(loader)",
         "was not given `scheduler`",
         "saved a file",
-        "only a script's first",
     ):
         assert words in result.stderr
 
@@ -226,9 +223,11 @@ def train(self, step=0, best=0, hidden=0, running=0, losses=[], loss=0, size=1, 
             size = 2
     mean = running / len(losses)
     print(mean, file=open("means", "w"))
+    kept_too, lost = strays.get()
+    print(*sorted(name.split()[1] for name in kept_too), '|', *lost)
     return outputs, self.count
 train(types.SimpleNamespace(count=0))
-print(*sorted(strays.names([])))
+print(*sorted(strays.changed([])))
 
 bar = enumerate(tqdm(run.batches(), disable=True))
 for _ in bar: pass
@@ -249,7 +248,8 @@ print(gradient.item() != 0 and model.bias.grad.equal(gradient))
 def test_what_a_loop_carries_outside_run_is_found_and_a_state_can_be_restored_twice():
     Path("shapes.py").write_text(SHAPES)
     assert alone(sys.executable, "shapes.py").splitlines() == [
-        "average best data hidden mixing outputs scaler self.count size step",
+        "best hidden losses outputs running self.count size step | data",
+        "average mixing scaler",
         "True False False False False True",
         "True",
     ]

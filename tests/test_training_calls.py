@@ -13,12 +13,14 @@ SCRIPT = """
 import json, os, sys
 from trainguard import _library
 from trainguard._resume import calls
+from trainguard._resume.description import Description
 
 attempts = json.loads(sys.argv[1])
 known = []
 for values, finishes in attempts[_library.attempt() - 1]:
-    description = calls.Description.of(values)
-    call = calls.recognise("Test", description, 0, lambda call: False)
+    description = Description.of(values, {}, 1)
+    unfinished = next((call for call in calls.unclaimed("Test", description, 0) if not call.finished), None)
+    call = calls.recognise("Test", description, 0, unfinished)
     known.append(call and call.number)
     call = call or calls.add("Test", description, 0)
     call.finished = finishes
@@ -71,6 +73,35 @@ def test_made_up_names_do_not_hide_the_call_to_resume():
 
 def test_another_setting_is_another_training():
     assert recognised([unfinished("out", batch=8)], [finished("out", batch=4)]) == [None]
+
+
+COMMANDS = [
+    # Each line's commands are one, and no two lines' are.
+    ["a.py", "/moved/a.py", "a.py --local-rank 3", "a.py --resume last.pt"],
+    ["b.py"],
+    ["a.py --out runs/2026-01-02_10-11-12", "a.py --out runs/20260103-090000", "a.py --out runs/1767225600"],
+    ["a.py --out runs/3f9a01bc/x", "a.py --out runs/0b7c6a52-91d4-4c0e-8f6a-5d2e9c1b7a30/x"],
+    ["a.py --out /tmp/tmp.Xk29fLqzPa", "a.py --out /tmp/tmpab_xyzqw"],
+    ["a.py --url tcp://host:29500 --master_port=1", "a.py --url tcp://host:41234 --master_port=2"],
+    *([f"a.py --seed {seed}"] for seed in (1, 2, 20260101, 20260102, 1767225600, 1767225601)),
+    *([f"a.py lr={rate}"] for rate in ("0.0001", "0.0003", "1e-5", "-1", "0.20260101", "0.20260102")),
+    *([f"a.py --steps {steps}"] for steps in (100000, 200000, 10000000, 20000000, 1000000000, 2000000000)),
+    *([f"a.py {name}"] for name in ("resnet18", "resnet50", "fold1", "fold2", "--report 1", "--report 2")),
+]
+
+
+def test_command_lines_that_differ_only_in_generated_parts_are_the_same():
+    script = """
+        import json, sys
+        from trainguard._resume.description import lasting_command
+        groups = json.loads(sys.argv[1])
+        print(json.dumps([[lasting_command(each.split()) for each in all] for all in groups]))
+    """
+    done = trainguard("run", "--", *python(script), json.dumps(COMMANDS))
+    groups = json.loads(done.stdout)
+    firsts = [group[0] for group in groups]
+    assert groups == [[first] * len(group) for first, group in zip(firsts, groups)]
+    assert [first for first in firsts if firsts.count(first) > 1] == []
 
 
 def test_settings_are_not_stored_as_given():

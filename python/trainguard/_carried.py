@@ -1,6 +1,6 @@
 """Read from a `for` statement's source what it carries from one turn to the next.
 
-This only ever finds reasons for doubt. Without the source, it finds none.
+Without the source, it finds nothing.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import Any
 _LARGEST_SOURCE = 300_000
 _COUNTERS = ("enumerate", "zip", "islice")
 _GROWERS = ("append", "extend")
-_CLOCKS = ("time", "perf_counter", "monotonic", "now")
+CLOCKS = ("time", "perf_counter", "monotonic", "now")
 _SHOWERS = ("print", "log", "info", "debug", "add_scalar", "set_postfix", "set_description")
 _SUMMARIES = ("len", "sum", "float", "round", "min", "max", "mean", "item")
 
@@ -25,14 +25,14 @@ def parse(path: str) -> ast.Module:
     return ast.parse(source if len(source) < _LARGEST_SOURCE else "")
 
 
-def _dotted(node: ast.AST) -> str:
+def dotted(node: ast.AST) -> str:
     """`name` or `name.attribute`; "" for any other expression."""
     if isinstance(node, ast.Attribute):
-        return (owner := _dotted(node.value)) and f"{owner}.{node.attr}"
+        return (owner := dotted(node.value)) and f"{owner}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else ""
 
 
-def _called(node: ast.AST) -> str:
+def called(node: ast.AST) -> str:
     function = node.func if isinstance(node, ast.Call) else None
     return str(getattr(function, "id", None) or getattr(function, "attr", ""))
 
@@ -49,10 +49,10 @@ def _changed_in_place(node: ast.AST) -> ast.AST | None:
 
 def _uses(node: ast.AST, sometimes: bool = False) -> Iterator[tuple[str, str]]:
     """Each name with what is done to it, in the order in which Python gets there."""
-    iterator = node.args[0] if isinstance(node, ast.Call) and node.args and _called(node) == "next" else None
+    iterator = node.args[0] if isinstance(node, ast.Call) and node.args and called(node) == "next" else None
     if changed := iterator or _changed_in_place(node):
-        yield _dotted(changed), "change"
-    if name := _dotted(node):
+        yield dotted(changed), "change"
+    if name := dotted(node):
         is_set = isinstance(getattr(node, "ctx", None), ast.Store)
         yield name, "read" if not is_set else "set sometimes" if sometimes else "set"
     children = list(ast.iter_child_nodes(node))
@@ -65,23 +65,29 @@ def _uses(node: ast.AST, sometimes: bool = False) -> Iterator[tuple[str, str]]:
             )
 
 
+def uses_of(loop: ast.For) -> dict[str, list[str]]:
+    uses: dict[str, list[str]] = {}
+    for part in (loop.target, *loop.body):
+        for name, use in _uses(part):
+            uses.setdefault(name, []).append(use)
+    return uses
+
+
 def _is_only_shown(name: str, scope: ast.AST, seen: frozenset[str] = frozenset()) -> bool:
     """Whether its value goes nowhere but into a message, as a running loss does."""
 
     def is_used(node: ast.AST) -> bool:
-        if _called(node) in _SHOWERS:
+        if called(node) in _SHOWERS:
             return False
-        if _dotted(node) == name:
+        if dotted(node) == name:
             return isinstance(getattr(node, "ctx", None), ast.Load)
         changed = _changed_in_place(node)
-        if changed and _dotted(changed) == name:
+        if changed and dotted(changed) == name:
             return False
         if not any(map(is_used, ast.iter_child_nodes(node))):
             return False
-        if isinstance(node, ast.Assign) and all(
-            _called(part) in ("", *_SUMMARIES) for part in ast.walk(node)
-        ):
-            others = {_dotted(target) for target in node.targets} - seen - {name}
+        if isinstance(node, ast.Assign) and all(called(part) in ("", *_SUMMARIES) for part in ast.walk(node)):
+            others = {dotted(target) for target in node.targets} - seen - {name}
             return not all(
                 other.isidentifier() and _is_only_shown(other, scope, seen | {name}) for other in others
             )
@@ -103,10 +109,7 @@ class Statement:
             if isinstance(node, ast.For) and node.lineno <= line <= (node.iter.end_lineno or 0):
                 self.loop = node
         self.assignments = [node for node in ast.walk(self.scope) if isinstance(node, ast.Assign)]
-        self.uses: dict[str, list[str]] = {}
-        for part in (self.loop.target, *self.loop.body) if self.loop else ():
-            for name, use in _uses(part):
-                self.uses.setdefault(name, []).append(use)
+        self.uses = uses_of(self.loop) if self.loop else {}
 
     def counts(self) -> bool:
         """Whether the items pass through something that would start again from its own first."""
@@ -115,21 +118,22 @@ class Statement:
         while waiting:
             node = waiting.pop()
             if isinstance(node, ast.Call):
-                if _called(node) in _COUNTERS and not _dotted(node.func).endswith(".enumerate"):
+                if called(node) in _COUNTERS and not dotted(node.func).endswith(".enumerate"):
                     return True
-                waiting += [] if _called(node) in ("batches", "enumerate") else node.args[:1]
-            elif name := _dotted(node):
-                waiting += [each.value for each in assignments if _dotted(each.targets[0]) == name]
-                assignments = [each for each in assignments if _dotted(each.targets[0]) != name]
+                waiting += [] if called(node) in ("batches", "enumerate") else node.args[:1]
+            elif name := dotted(node):
+                waiting += [each.value for each in assignments if dotted(each.targets[0]) == name]
+                assignments = [each for each in assignments if dotted(each.targets[0]) != name]
         return False
 
-    def carries(self, name: str, is_local: bool) -> bool:
-        """Whether a turn may depend on what an earlier one did to it."""
+    def carries(self, name: str) -> bool:
+        """Whether a turn may find in it what an earlier one did to it."""
         uses = self.uses[name]
         if uses[0] == "set" or set(uses) == {"read"}:
             return False
-        if any(
-            _dotted(each.targets[0]) == name and _called(each.value) in _CLOCKS for each in self.assignments
-        ):
-            return False
-        return not _is_only_shown(name, self.scope if is_local else self.tree)
+        return not any(
+            dotted(each.targets[0]) == name and called(each.value) in CLOCKS for each in self.assignments
+        )
+
+    def only_shows(self, name: str, is_local: bool) -> bool:
+        return _is_only_shown(name, self.scope if is_local else self.tree)

@@ -27,9 +27,13 @@ def has_state_dict(value: object) -> bool:
 
 
 def _is_leaf(value: object) -> bool:
-    is_array = type(value).__module__ == "numpy" and type(value).__name__ == "ndarray"
     kinds = (torch.Tensor, io.IOBase, set)
-    return is_array or isinstance(value, kinds) or has_state_dict(value) or _randomness.is_generator(value)
+    return (
+        states.is_array(value)
+        or isinstance(value, kinds)
+        or has_state_dict(value)
+        or _randomness.is_generator(value)
+    )
 
 
 def _members(value: Any) -> Iterable[tuple[Any, Any]]:
@@ -91,6 +95,21 @@ class Kept:
             group for optimizer in self.of_type(torch.optim.Optimizer) for group in optimizer.param_groups
         )
         return [weight for group in groups for weight in group["params"] if id(weight) not in known]
+
+    def covered(self) -> set[int]:
+        """The ids of the tensors whose numbers are in the state."""
+        tensors: list[object] = [*self.of_type(torch.Tensor), *self.loose_weights()]
+        for module in (inner for each in self.of_type(torch.nn.Module) for inner in each.modules()):
+            passing = module._non_persistent_buffers_set
+            tensors += module._parameters.values()
+            tensors += (buffer for name, buffer in module._buffers.items() if name not in passing)
+        return {id(each) for each in tensors}
+
+    def size(self) -> int:
+        """Of the weights and the optimizers' state, which is most of the whole."""
+        weights = [weight for module in self.of_type(torch.nn.Module) for weight in module.parameters()]
+        optimizers = sum(map(states.optimizer_size, self.of_type(torch.optim.Optimizer)))
+        return states.size([*weights, *self.of_type(torch.Tensor), *self.loose_weights()]) + optimizers
 
     def own_variables(self) -> State:
         return {name: value for name, value in self.variables.items() if name != "_loop"}

@@ -1,31 +1,36 @@
-"""What `Run` does under the supervisor: take snapshots between batches, and go back to one.
+"""What `Run` does under the supervisor. Each outermost loop through it is one training call of the engine's.
 
 A resume skips whole epochs, then runs the top of one epoch again to reach its loop over batches. We restore
 before that code, so that it sees the right values, and again after it, so that it changes nothing twice.
+
+A loop that had finished gives no items, and we put back all that it had changed. If that would not lead the
+script where it went the first time, as after a `return`, we keep no final state and the loop runs again.
 """
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import io
 import multiprocessing
-from collections.abc import Iterable, Iterator
+import shutil
+import time
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from types import FrameType
 from typing import Any, ClassVar
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from trainguard import _library, _randomness, _snapshot, _strays, _together
+from trainguard import _changes, _library, _position, _randomness, _recall, _snapshot, _strays, _together
 from trainguard._kept import Kept
 from trainguard._position import Position
-from trainguard._resume import calls
+from trainguard._resume import awaited, calls, site
 from trainguard._resume.resume import Resume, Start
 from trainguard._resume.states import State
+from trainguard._survey import Survey
 
-ONLY_THE_FIRST = (
-    "only a script's first loop through trainguard.Run takes snapshots, so a failure from here on goes back "
-    "to that one. A single `for ... in run.epochs(...)` around all the passes or stages covers them all"
-)
 COUNTED = (
     "enumerate, zip, islice or a comprehension would start afresh after a resume in mid-epoch, so snapshots "
     "are taken only as an epoch begins. Write `for ... in run.enumerate(loader)` to have them at any batch"
@@ -34,79 +39,160 @@ OTHER_WORKERS = (
     "the job has other worker processes. If a loader with persistent workers owns them, put it through "
     "run.batches too: starting them draws a random number"
 )
+# A larger final state is kept only if writing it, at a slow disk's rate, adds little to the loop's time.
+_SMALL_STATE, _BYTES_A_SECOND, _SHARE_OF_TIME = 64 << 20, 200 << 20, 0.05
 
 _count_saves = _library.quick["tg_job_saves"]
 
 
-class Loop(Resume):
-    framework = "loop"
-    first: ClassVar[Loop | None] = None  # the one that takes this process's snapshots
+class Loops:
+    """All the loops through one `Run`."""
 
     def __init__(self, kept: Kept) -> None:
-        super().__init__(0, 1)
+        self.kept = kept
+        self.open: Loop | None = None
+
+    def epochs(self, items: Iterable[Any]) -> Iterator[Any]:
+        yield from self.drive(items, lambda loop: loop.epochs(items), getattr(items, "stop", None))
+
+    def batches(self, loader: Iterable[Any]) -> Iterator[Any]:
+        return self.numbered(loader, None)
+
+    def numbered(self, loader: Iterable[Any], start: int | None) -> Iterator[Any]:
+        if self.open:
+            yield from self.open.walk(loader, start)
+        else:
+            yield from self.drive(_numbered(loader, start), lambda loop: loop.walk(loader, start))
+
+    def drive(
+        self, plain: Iterable[Any], walk: Callable[[Loop], Iterator[Any]], epochs: object = None
+    ) -> Iterator[Any]:
+        """A loop inside a training call is part of that call, and so is a plain loop."""
+        loop = None
+        if not self.open and not any(call.trains for call in Resume.under_way):
+            with _library.guarded("prepare to resume a loop"):
+                loop = Loop(self.kept, _strays.askers()[-1], epochs)
+        if loop is None:
+            yield from plain
+            return
+        self.open = loop
+        try:
+            with loop.running():
+                if loop.skipped:
+                    loop.skip()
+                    return
+                try:
+                    yield from walk(loop)
+                except GeneratorExit:
+                    loop.leave()
+                    raise
+                loop.end()
+        finally:
+            self.open = None
+
+
+def _numbered(items: Iterable[Any], start: int | None) -> Iterator[Any]:
+    yield from items if start is None else enumerate(items, start)
+
+
+class Loop(Resume):
+    framework = "loop"
+    measurements = ("strays", "changes")
+    takes_edits = True
+    bytes_kept: ClassVar[int] = 0  # in this process's final states
+
+    def __init__(self, kept: Kept, reader: FrameType, epochs: object) -> None:
+        super().__init__(_together.rank(), _together.ranks())
         self.kept = kept
         self.trains = any(kept.of_type(torch.optim.Optimizer))
-        self.active = False  # inside the loop that takes snapshots
         self.epoch: tuple[int, int | None] | None = None  # its index; and its value, if that is an int
         self.passes = 0  # begun in this epoch
         self.positions: dict[int, Position] = {}  # by which pass of an epoch first used the loader
         self.saved_positions: dict[int, State] = {}
-        self.saves_before = 0
-        self.must_take = False
-        self.hook: Any = None
         self.lacks: dict[str, None] = {}  # why a resume from this attempt's snapshots may not be exact
         self.strays = _strays.Strays(kept)
         self.told: set[str] = set()  # the strays that are in a doubt
         self.can_skip: dict[object, bool] = {}  # by the place in the script that asks for batches
+        self.number = site.loop_number(reader.f_code, reader.f_lasti)
+        self.survey: Survey | None = None
+        with _library.guarded("follow the script's variables"):
+            self.survey = Survey(kept, reader)
+        self.place(self.describe(reader), context={"number of epochs": epochs})
+        self.began, self.first_step, self.saves_before = time.monotonic(), _library.get_step(), _count_saves()
+        # Or a restart would repeat lines.
+        self.must_take = not self.saved and any(kept.of_type(io.IOBase))
+
+    def describe(self, reader: FrameType) -> dict[str, object]:
+        parts = [type(part).__name__ for part in self.kept.parts]
+        values: dict[str, object] = {
+            "loop": zlib.crc32(f"{reader.f_code.co_name} {self.number}".encode()),
+            "list of parts": zlib.crc32(repr(parts).encode()),
+        }
+        for optimizer in reversed(list(self.kept.of_type(torch.optim.Optimizer))):
+            defaults = getattr(optimizer, "defaults", {})
+            values.update({name: value for name, value in defaults.items() if type(value) in (int, float)})
+        return values
+
+    def join(self, call: calls.Call, is_unchanged: bool = True) -> None:
+        has_all_parts = (
+            all(call.final(rank).exists() for rank in range(self.ranks)) if call.finished else False
+        )
+        super().join(call, is_unchanged and has_all_parts and self.survey is not None)
+        # Version 0.1 recorded no loops, and only a script's first one took snapshots.
+        if (
+            _library.resume_label() == self.framework
+            and _snapshot.resumes()
+            and _recall.take("loop", self.rank)
+        ):
+            self.holds_resume_point = self.has_own_state = True
+            self.load(Start.SNAPSHOT)
+            self.saved = {"strays": {}, "accelerators": [], **(self.saved or {})}
+
+    def load_onto(self) -> str | None:
+        return None
+
+    def obstacle(self) -> str:
+        return _together.obstacle(self.kept.held.values())
+
+    def replicates(self) -> bool:
+        return _together.replicates(self.kept.of_type(torch.optim.Optimizer))
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        with super().running(), register_optimizer_step_post_hook(self.on_step):
+            yield
+
+    # The loops.
 
     def epochs(self, items: Iterable[Any]) -> Iterator[Any]:
-        if not self.begin():
-            yield from items
-            return
-        try:
-            with _library.guarded("read the script's loops"):
-                self.strays.look_at(_strays.askers()[-1])
-            may_repeat = isinstance(items, (list, tuple))  # such as each stage's size of image
-            for index, item in enumerate(items):
-                self.epoch, self.passes = (index, item if type(item) is int and not may_repeat else None), 0
-                if self.saved:
-                    if not self.is_saved_epoch():
-                        continue
-                    self.restore(last_time=not self.saved["in_pass"])
-                elif not self.positions:
-                    self.rest(in_pass=False)
-                step = _library.get_step()
-                yield item
-                if self.saved:
-                    self.fail("the epoch did not reach run.batches, where its snapshot was taken")
-                if not self.positions:
-                    self.count_if_untrained(step)
+        with _library.guarded("read the script's loops"):
+            self.strays.look_at(_strays.askers()[-1])
+        may_repeat = isinstance(items, (list, tuple))  # such as each stage's size of image
+        for index, item in enumerate(items):
+            self.epoch, self.passes = (index, item if type(item) is int and not may_repeat else None), 0
             if self.saved:
-                self.fail("the loop no longer has the epoch in which its snapshot was taken")
-        finally:
-            self.end()
-
-    def batches(self, loader: Iterable[Any]) -> Iterator[Any]:
-        return self.walk(loader, None)
-
-    def numbered(self, loader: Iterable[Any], start: int) -> Iterator[Any]:
-        return self.walk(loader, start)
+                if not self.is_saved_epoch():
+                    continue
+                self.restore(last_time=not self.saved["in_pass"])
+            elif not self.positions:
+                self.rest(in_pass=False)
+            step = _library.get_step()
+            with (
+                awaited.rehearsing() if self.saved else contextlib.nullcontext()
+            ):  # the epoch's top may train
+                yield item
+            if self.saved:
+                self.fail("the epoch did not reach run.batches, where its snapshot was taken")
+            if not self.positions:
+                self.count_if_untrained(step)
+        if self.saved:
+            self.fail("the loop no longer has the epoch in which its snapshot was taken")
 
     def walk(self, loader: Any, start: int | None) -> Iterator[Any]:
-        alone = not self.active
-        if alone and not self.begin():
-            yield from loader if start is None else enumerate(loader, start)
-            return
-        try:
-            self.passes += 1
-            position = self.position_of(loader)
-            # Only an epoch's first pass can be gone back to without running or skipping another.
-            yield from (
-                self.first_pass(position, start) if self.passes == 1 else self.other_pass(position, start)
-            )
-        finally:
-            if alone:
-                self.end()
+        self.passes += 1
+        position = self.position_of(loader)
+        # Only an epoch's first pass can be gone back to without running or skipping another.
+        return self.first_pass(position, start) if self.passes == 1 else self.other_pass(position, start)
 
     def first_pass(self, position: Position, start: int | None) -> Iterator[Any]:
         anywhere = self.read_batch_loop()
@@ -119,27 +205,27 @@ class Loop(Resume):
         except TypeError:
             length = -1
         used = position.used
-        for batch in position:
+        for batch in position.batches():
             step = _library.get_step()
             yield batch if start is None else (start + used, batch)
             used += 1
             del batch
             self.count_if_untrained(step)
             # After the last batch, a resume would skip the body, and leave the script's variables unset.
-            if anywhere and used != length:
+            if anywhere and used != length and (not position.ahead or position.used):
                 self.rest(in_pass=True)
 
     def read_batch_loop(self) -> bool:
         """Returns whether it can be resumed at any batch."""
-        frames = _strays.askers()
-        place = tuple((frame.f_code, frame.f_lasti) for frame in frames)
+        askers = _strays.askers()
+        place = tuple((frame.f_code, frame.f_lasti) for frame in askers)
         if place not in self.can_skip:
             self.can_skip[place] = False
             with _library.guarded("read the script's loops"):
-                if _strays.can_skip(frames):
+                if _strays.can_skip(askers):
                     self.can_skip[place] = True
-                    self.strays.look_at(frames[-1])
-                else:
+                    self.strays.look_at(askers[-1])
+                elif self.epoch:
                     _library.notice(COUNTED)
         return self.can_skip[place]
 
@@ -148,38 +234,20 @@ class Loop(Resume):
         if saved := self.saved_positions.pop(number, None):
             with _library.guarded("restore a loader"):
                 position.restore({**saved, "epochs": {}})  # the script has set its epoch by now
-        return iter(position) if start is None else enumerate(position, start)
+        return _numbered(position.batches(), start)
 
     def position_of(self, loader: Any) -> Position:
-        known = next((known for known in self.positions.values() if known.loader is loader), None)
+        known = next((known for known in self.positions.values() if known.given is loader), None)
         if known is None or self.passes == 1:
-            self.positions[self.passes] = known = Position(loader) if known is None else known
+            self.positions[self.passes] = known = _position.follow(loader) if known is None else known
         return known
 
-    def begin(self) -> bool:
-        """Returns whether this is the loop that takes snapshots."""
-        if Loop.first:
-            if not Loop.first.active:
-                _library.notice(ONLY_THE_FIRST)
-            return False
-        Loop.first, self.active = self, True
-        self.hook = register_optimizer_step_post_hook(self.on_step)
-        super().__init__(_together.rank(), _together.ranks())
-        self.call = calls.Call(0, self.framework, _library.attempt(), {}, {})
-        if _snapshot.resumes() and _library.resume_label() == self.label():
-            self.holds_resume_point = self.has_own_state = True
-            self.load(Start.SNAPSHOT)
-            self.saves_before = _count_saves()
-        self.must_take = not self.saved and any(
-            self.kept.of_type(io.IOBase)
-        )  # or a restart would repeat lines
-        return True
+    def count_if_untrained(self, step_before: int) -> None:
+        """In a loop with no optimizer, each turn is a step."""
+        if not self.trains and _library.get_step() == step_before and not awaited.pending():
+            _library.step()
 
-    def end(self) -> None:
-        self.active = False
-        self.hook.remove()
-        self.positions.clear()
-        _snapshot.stop()
+    # What a snapshot lacks.
 
     def on_step(self, optimizer: Any, arguments: object, keywords: object) -> None:
         if not torch.compiler.is_compiling() and id(optimizer) not in self.kept.held:
@@ -188,7 +256,7 @@ class Loop(Resume):
                 for value in self.kept.held.values()
                 if hasattr(value, "step")
             )
-            if all(inner is not optimizer for inner in wrappers):
+            if all(inner is not optimizer for inner in wrappers) and Resume.under_way[-1] is self:
                 self.doubt(f"trainguard.Run was not given the job's {type(optimizer).__name__}")
 
     def doubt(self, text: str) -> None:
@@ -196,11 +264,13 @@ class Loop(Resume):
             self.lacks[text] = None
             _library.notice(f"a resume may not be exact: {text}")
 
-    def doubt_what_is_missing(self) -> None:
+    def get_strays(self) -> State:
+        """Doubts those that it cannot keep."""
+        state: State = {}
         with _library.guarded("read the script's loops"):
-            if names := [
-                name for name in self.strays.names(self.positions.values()) if name not in self.told
-            ]:
+            state, lost = self.strays.get()
+            lost += self.strays.changed(self.positions.values())
+            if names := [name for name in lost if name not in self.told]:
                 self.told.update(names)
                 self.doubt(f"trainguard.Run was not given {', '.join(f'`{name}`' for name in names)}")
         groups = (group for each in self.kept.of_type(torch.optim.Optimizer) for group in each.param_groups)
@@ -210,37 +280,34 @@ class Loop(Resume):
         )
         if not self.lacks and not has_scheduler and any("initial_lr" in group for group in groups):
             self.doubt("trainguard.Run was not given the job's learning-rate scheduler")
+        return state
 
-    def count_if_untrained(self, step_before: int) -> None:
-        """In a loop with no optimizer, each turn is a step."""
-        if not self.trains and _library.get_step() == step_before:
-            _library.step()
+    # Snapshots.
+
+    @property
+    def has_stepped(self) -> bool:
+        """A loop that only validates is soon run again, and must not become the resume point."""
+        return self.resumes or _library.get_step() != self.first_step
 
     def rest(self, in_pass: bool) -> None:
-        self.snapshot_if_due(lambda: self.state(in_pass), forced=self.must_take)
+        if self.must_take or self.has_stepped:
+            self.snapshot_if_due(lambda: self.state(in_pass), forced=self.must_take)
         self.must_take = False
 
-    def obstacle(self) -> str:
-        return _together.obstacle(self.kept.held.values())
-
-    def replicates(self) -> bool:
-        return _together.replicates(self.kept.of_type(torch.optim.Optimizer))
-
-    def label(self) -> str:
-        return self.framework
-
-    def write_record(self) -> None:
-        """A loop has no record."""
-
-    def load_onto(self) -> str | None:
-        return None
+    @property
+    def accelerators(self) -> list[Any]:
+        return self.survey.accelerators if self.survey else []
 
     def state(self, in_pass: bool) -> State:
-        self.doubt_what_is_missing()
+        strays = self.get_strays()
         workers = sum(position.workers for position in set(self.positions.values()))
         strangers = [OTHER_WORKERS] if len(multiprocessing.active_children()) > workers else []
         return {
             **self.kept.get(),
+            "strays": strays,
+            "accelerators": [
+                (each.step, each.scaler and each.scaler.state_dict()) for each in self.accelerators
+            ],
             "epoch": self.epoch,
             "in_pass": in_pass,
             "positions": {**self.saved_positions, **{key: at.state() for key, at in self.positions.items()}},
@@ -260,7 +327,12 @@ class Loop(Resume):
         with self.restoring():
             if position is not None and not (saved["in_pass"] and bool(saved["epoch"]) == bool(self.epoch)):
                 raise ValueError("the script's loops have changed")
+            self.strays.set(saved["strays"])
             self.kept.set(saved if last_time else {**saved, "variables": copy.deepcopy(saved["variables"])})
+            for accelerator, (step, scaler) in zip(self.accelerators, saved["accelerators"]):
+                accelerator.step = step
+                if scaler:
+                    accelerator.scaler.load_state_dict(scaler)
             if position is not None:
                 self.saved_positions = saved["positions"]
                 self.doubts += position.restore(self.saved_positions.pop(1))
@@ -273,3 +345,56 @@ class Loop(Resume):
                 )
             self.confirm()
             self.saved = None
+
+    # The final state.
+
+    def leave(self) -> None:
+        """The script has let go of the loop before its end."""
+        with _library.guarded("read the script's loops"):
+            *generators, reader = _strays.askers() or [None]
+            if (
+                reader
+                and self.survey
+                and reader.f_code is self.survey.reader
+                and site.is_leaving_loop(reader)
+            ):
+                if not generators and self.survey.site.is_plain_break(reader.f_lineno):
+                    self.end()
+                else:
+                    self.note(unkept="it was not left by a plain `break`")
+
+    def end(self) -> None:
+        if not (self.keeps and self.has_stepped and self.survey and not self.saved):
+            return
+        with _library.guarded("keep the result of training"):
+            try:
+                if why := self.obstacle() or "it is no `for` statement's" * (not self.number):
+                    raise _changes.Lost(why)
+                self.afford(self.kept.size())
+                changes = _changes.get(self.survey)
+                size = self.afford(self.kept.size() + _changes.size(changes))
+            except _changes.Lost as lost:
+                self.note(unkept=str(lost))
+                return
+            Loop.bytes_kept += size
+            self.finish([], lambda: {**self.kept.get(), "changes": changes, "random": _randomness.capture()})
+
+    def afford(self, size: int) -> int:
+        """Returns what all ranks' final states take. A sweep's together get a quarter of the disk's room."""
+        seconds = time.monotonic() - self.began
+        if size > _SMALL_STATE and size / _BYTES_A_SECOND > _SHARE_OF_TIME * seconds and not self.resumes:
+            raise _changes.Lost("it was too short for its state to be worth keeping")
+        size *= self.ranks
+        room = shutil.disk_usage(_library.run_folder()).free
+        if 4 * (Loop.bytes_kept + size) > room + Loop.bytes_kept:
+            raise _changes.Lost("the disk had no room for its state")
+        return size
+
+    def skip(self) -> None:
+        saved, survey = self.saved, self.survey
+        with self.restoring():
+            assert saved and survey
+            self.doubts += _changes.restore(survey, saved["changes"])
+            self.kept.set(saved)
+            _randomness.restore(saved["random"])
+        self.confirm()

@@ -36,6 +36,9 @@ OUT_OF_ORDER = "with in_order=False, batches come in no fixed order"
 # Noting the random state before a batch takes about 0.1 ms, so a quick loop has it done only this often.
 SECONDS_BETWEEN_MARKS = 0.05
 
+# Persistent workers outlive a Position. By their iterator: their crew, and the state that seeded them.
+_started: weakref.WeakKeyDictionary[Any, tuple[_workers.Crew | None, Any]] = weakref.WeakKeyDictionary()
+
 
 @contextlib.contextmanager
 def _replaced(owner: object, attributes: Mapping[str, object]) -> Iterator[None]:
@@ -109,6 +112,7 @@ class Position:
 
     def __init__(self, loader: Any, ahead: bool = False) -> None:
         self.loader, self.ahead = loader, ahead
+        self.given = loader  # what the script iterates
         self.generators = _randomness.find(loader)
         kind = type(loader)
         self.plain = (
@@ -118,11 +122,14 @@ class Position:
         )
         self.indexed = self.plain and not isinstance(loader.dataset, IterableDataset)
         self.stateful = hasattr(kind, "state_dict") and hasattr(kind, "load_state_dict")
+        self.stateful &= getattr(loader, "__dict__", {}).get("use_stateful_dataloader", True)  # Accelerate's
         self._pass: Any = lambda: None  # a weak reference
         self._resumed: _Pass | None = None
-        self._crew: _workers.Crew | None = None
         self._epochs_at_start: dict[str, int] = {}
-        self._seed: Any = None  # the state of the generator that seeded persistent workers
+        persisting = self._persisting()
+        known = None if persisting is None else _started.get(persisting)
+        self._crew: _workers.Crew | None = known[0] if known else None
+        self._seed: Any = known[1] if known else None
 
     @property
     def workers(self) -> int:
@@ -151,6 +158,17 @@ class Position:
 
     def random(self) -> State:
         return _randomness.capture(self.generators, devices=False)
+
+    def batches(self) -> Iterator[Any]:
+        """One pass, as the script would get it from `given`."""
+        return iter(self)
+
+    def progress(self) -> object:
+        """Changes with a pass that leaves its mark on the next. Unlike `state`, it waits for no worker."""
+        persisting = self._persisting()
+        workers = None if persisting is None else (id(persisting), self._crew and self._crew.loaded)
+        own = self.loader.state_dict() if self.stateful else None
+        return _randomness.get_own(self.generators), workers, own, getattr(self.given, "iteration", None)
 
     def state(self) -> State:
         """Plain data. It has the loader's own generators, and leaves the global ones to the caller."""
@@ -259,6 +277,7 @@ class Position:
             iterator = iter(loader)
         iterator._index_sampler = own_indices
         if self._crew:
+            _started[iterator] = self._crew, self._seed
             del self._crew.loaded[self.workers :]  # a remedy may have lowered their number just now
         return iterator
 
@@ -353,3 +372,39 @@ class Position:
         if self.ahead and current.used and not current.over:
             current.again = [batch]
         return bool(current.used == saved["used"] and _batches.digest(current.sample) == saved["digest"])
+
+
+class Prepared(Position):
+    """A loader that Accelerate has wrapped. We follow the one inside, of which it holds a batch in hand."""
+
+    def __init__(self, wrapper: Any) -> None:
+        super().__init__(wrapper.base_dataloader, ahead=True)
+        self.given = wrapper
+
+    def batches(self) -> Iterator[Any]:
+        """Accelerate calls `base_dataloader.__iter__()` by name, and so finds an attribute of the object."""
+
+        def iterate_once() -> Iterator[Any]:
+            del vars(self.loader)["__iter__"]
+            return iter(self)
+
+        vars(self.loader)["__iter__"] = iterate_once
+        batches: Iterator[Any] = iter(self.given)
+        return batches
+
+    def state(self) -> State:
+        return {**super().state(), "iteration": self.given.iteration}
+
+    def restore(self, state: State) -> list[str]:
+        self.given.set_epoch(state["iteration"])
+        return super().restore(state)
+
+
+def is_prepared(loader: object) -> bool:
+    return type(loader).__name__ == "DataLoaderShard" and not vars(loader).get(
+        "use_stateful_dataloader", True
+    )
+
+
+def follow(loader: Any) -> Position:
+    return Prepared(loader) if is_prepared(loader) else Position(loader)

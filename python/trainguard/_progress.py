@@ -25,6 +25,16 @@ trainer = (0, 0)
 _counting = True
 
 
+def _withholds_step() -> bool:
+    from trainguard._resume import awaited
+
+    return awaited.withholds_step()
+
+
+#: Whether an update comes before the resume point, and so is no step. None once the job has got there.
+withholds: Callable[[], bool] | None = _withholds_step
+
+
 @contextlib.contextmanager
 def paused() -> Iterator[None]:
     """The updates in the block are no steps of the run."""
@@ -76,7 +86,8 @@ class _Progress:
             self.last_optimizer = id(optimizer)
         self.worked_since_step = False
         self.recorder.part = 0
-        if _counting and _library.step() and self.recorder.on_step(optimizer, self.batch_size, is_late):
+        counts = _counting and not (withholds and withholds())
+        if counts and _library.step() and self.recorder.on_step(optimizer, self.batch_size, is_late):
             _advice.send()
             _versions.send_at_first_step()
 

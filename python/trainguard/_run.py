@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 from trainguard import _kept
 
 if TYPE_CHECKING:
-    from trainguard._loop import Loop
+    from trainguard._loop import Loops
 
 T = TypeVar("T")
 
@@ -35,11 +35,11 @@ class Run:
         for name, value in variables.items():
             setattr(self, name, value)
         kept = _kept.Kept(parts, vars(self))
-        self._loop: Loop | None = None
+        self._loop: Loops | None = None
         if "trainguard._library" in sys.modules:
             from trainguard import _loop
 
-            self._loop = _loop.Loop(kept)
+            self._loop = _loop.Loops(kept)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("epochs", "batches", "enumerate"):

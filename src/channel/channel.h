@@ -113,6 +113,7 @@ typedef struct {
     tg_resume_point resume; /* does not exist when the attempt starts from zero */
 
     bool compares_ranks; /* they must all resume from one step, and the job itself loads it */
+    bool is_edited;      /* the plan has a doubt: the user has changed the job since the last attempt */
 
     _Atomic int64_t step;               /* the highest that any process reached */
     _Atomic int64_t moved_on_ns;        /* when a process last began another training, or ended well */
@@ -175,6 +176,7 @@ bool tg_channel_open(tg_channel *channel, const char *name, tg_error *error);
 tg_progress *tg_channel_claim_slot(tg_channel *channel, const tg_progress *initial);
 /* Counts a start of the command line with this hash, and returns the count; 0 if the table is full. */
 uint32_t tg_channel_count_start(tg_channel *channel, uint64_t command);
+uint32_t tg_channel_starts(const tg_channel *channel, uint64_t command);
 void tg_channel_offer(tg_channel *channel, int64_t pid, const char *name, const char *argument);
 /* An empty event to fill in and send; NULL when the supervisor has stopped taking them. Both are safe in a
  * signal handler. With `wait`, sending returns once the supervisor has acted on it, or after some seconds. */

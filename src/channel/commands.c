@@ -13,3 +13,13 @@ uint32_t tg_channel_count_start(tg_channel *channel, uint64_t command) {
     }
     return 0;
 }
+
+uint32_t tg_channel_starts(const tg_channel *channel, uint64_t command) {
+    uint64_t key = command | 1;
+    for (uint64_t probe = 0; probe < MOST_PROBES; probe++) {
+        size_t place = (size_t)((key / 2 + probe) % TG_CHANNEL_COMMANDS);
+        if (channel->block->commands[place].key == key)
+            return channel->block->commands[place].starts;
+    }
+    return 0;
+}

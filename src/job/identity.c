@@ -1,5 +1,6 @@
 #include "job/identity.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/secrets.h"
@@ -7,8 +8,7 @@
 #include "base/words.h"
 #include "job/job.h"
 
-/* A job that is given a new token is the same job. Its words are parted by U+001F. */
-static uint64_t hash_without_secrets(const char *command, size_t size) {
+uint64_t tg_job_hash_command(const char *command, size_t size) {
     char **words = NULL, **masked = NULL;
     bool found = false;
     for (size_t at = 0, length; at < size; at += length + 1)
@@ -26,7 +26,7 @@ static uint64_t hash_without_secrets(const char *command, size_t size) {
 
 const char *tg_job_claim_command(const char *command, size_t size) {
     static char name[64];
-    uint64_t hash = hash_without_secrets(command, size);
+    uint64_t hash = tg_job_hash_command(command, size);
     /* A standby has no channel yet, and is the first process of its attempt. */
     uint32_t start = tg_job_channel() ? tg_channel_count_start(tg_job_channel(), hash) : 1;
     if (start)
@@ -35,4 +35,11 @@ const char *tg_job_claim_command(const char *command, size_t size) {
         TG_FORMAT(name, "%016llx-%d.%lld", (unsigned long long)hash, tg_job_attempt(),
                   (long long)tg_process_id());
     return name;
+}
+
+int tg_job_has_started(const char *name) {
+    char *rest;
+    uint64_t hash = strtoull(name, &rest, 16);
+    return tg_job_channel() && *rest == '-' &&
+           tg_channel_starts(tg_job_channel(), hash) >= strtoull(rest + 1, NULL, 10);
 }

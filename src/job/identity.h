@@ -3,8 +3,13 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 #include "os/compiler.h"
 
+/* Leaves out secrets: a job that is given a new token is the same job. The words are parted by U+001F. */
+TG_EXPORT uint64_t tg_job_hash_command(const char *command, size_t size);
 /* Counts a start of this command line, and returns the process's name. Call it once. */
 TG_EXPORT const char *tg_job_claim_command(const char *command, size_t size);
+/* Whether this attempt has started the process that had this name in an earlier one. */
+TG_EXPORT int tg_job_has_started(const char *name);

@@ -169,6 +169,14 @@ int64_t tg_job_resume_step(void) {
     return progress && channel.block->resume.exists ? channel.block->resume.step : TG_NO_STEP;
 }
 
+double tg_job_resume_time(void) {
+    return progress ? channel.block->resume.time : 0;
+}
+
+int tg_job_is_edited(void) {
+    return progress && channel.block->is_edited;
+}
+
 const char *tg_job_resume_label(void) {
     return progress ? channel.block->resume.label : "";
 }

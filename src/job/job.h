@@ -28,6 +28,8 @@ TG_EXPORT void tg_job_set_step(int64_t step);
 TG_EXPORT int tg_job_attempt(void);
 TG_EXPORT const char *tg_job_run_folder(void);
 TG_EXPORT int64_t tg_job_resume_step(void);
+TG_EXPORT double tg_job_resume_time(void);
+TG_EXPORT int tg_job_is_edited(void);
 TG_EXPORT const char *tg_job_resume_label(void);
 TG_EXPORT const char *tg_job_resume_checkpoint(void);
 TG_EXPORT const char *tg_job_resume_sidecar(void);

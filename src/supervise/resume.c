@@ -16,6 +16,7 @@ void tg_resume_start(tg_live_attempt *attempt) {
                      run->folder->node);
     tg_step_log_drop(&run->step_log,
                      attempt->record->number); /* a full disk can cost the journal an attempt */
+    block->is_edited = plan->doubt[0] != '\0';
     self->awaits_claim = plan->from.exists;
     /* The log may be thinned while this attempt adds to it. */
     if (plan->from.exists)

@@ -1,67 +1,50 @@
-"""The record of a script's training calls, which outlives attempts.
+"""The record of a job's training calls, which outlives attempts.
 
 Each call has a folder RUN/adapters/call-N, numbered in the order in which the calls were first made. A later
-attempt knows a call again by its description and not by its position alone, since a script may skip the folds
-that it has finished.
+attempt knows a call again by its command line and its description, and not by its position alone, since a
+script may skip the folds that it has finished. Rank 0 keeps the record, and each other rank its description.
 """
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
+import functools
 import itertools
-import re
-from collections.abc import Callable, Mapping
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from trainguard import _library
 from trainguard._recall import claims, digest, folder, make_folder, read, take, write
+from trainguard._resume.description import Description, differences
 
-# Times, dates, addresses and generated ids, which differ between attempts of one script.
-_GENERATED = re.compile(r"[0-9a-f]{8,}|\d[\d_:.T-]{4,}\d")
-
-
-@dataclasses.dataclass
-class Description:
-    """Digests only, since a script's settings may hold secrets."""
-
-    settings: dict[str, str]  # a call that differs in one of these is another training
-    names: dict[str, str]  # paths, and whatever else a script may make up afresh each time
-
-    @classmethod
-    def of(cls, values: Mapping[str, object]) -> Description:
-        description = cls({}, {})
-        for key, value in values.items():
-            if isinstance(value, (int, float)) and "seed" not in key:
-                description.settings[key] = digest(repr(float(value)))
-            elif isinstance(value, bytes):
-                description.names[key] = digest(value.hex())
-            else:
-                description.names[key] = digest(_GENERATED.sub("#", str(value)))
-        return description
-
-
-def differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str]:
-    return sorted(key for key in ours.keys() & theirs.keys() if ours[key] != theirs[key])
+_has_started = _library.declare(_library.quick, "tg_job_has_started", ctypes.c_int, ctypes.c_char_p)
+_UNDESCRIBED: dict[str, Any] = {"context": {}, "hints": {}, "command": "", "process": ""}
+_last_number = 0  # that this process has given a call
 
 
 @dataclasses.dataclass
-class Call:
-    number: int
+class Call(Description):
+    number: int  # 0 for a call that has no record
     framework: str
     attempt: int  # the first to make it
-    settings: dict[str, str]
-    names: dict[str, str]
-    saved: bool = False  # it has made a generation
-    finished: bool = False
-    notes: dict[str, Any] = dataclasses.field(default_factory=dict)  # the adapter's own
+    first_step: int = 0  # the run's count of steps as it began
+    last_step: int = 0  # and as it ended
+    saved: bool = False  # it has made a snapshot or a generation
+    finished: bool = False  # and has kept its final state
+    finished_at: float = 0
+    notes: dict[str, Any] = dataclasses.field(default_factory=dict)  # the driver's own
 
     @property
     def folder(self) -> Path:
         return folder() / f"call-{self.number}"
 
-    def is_claimed(self, rank: int) -> bool:
-        return (claims(rank) / self.folder.name).exists()
+    def final(self, rank: int) -> Path:
+        return self.folder / (f"final-{rank}.pt" if rank else "final.pt")
 
     def label(self, final: bool) -> str:
         return f"{self.framework}:{self.number}" + (":finished" if final else "")
@@ -69,50 +52,132 @@ class Call:
     def write(self) -> None:
         write(self.folder / "call.json", dataclasses.asdict(self))
 
+    def is_elsewhere(self, process: str) -> bool:
+        """Whether it is the call of some other process than this, which the attempt has started too."""
+        return bool(process and self.process not in ("", process) and _has_started(self.process.encode()))
 
-def recorded() -> list[Call]:
-    calls = [Call(**read(path)) for path in folder().glob("call-*/call.json")]
-    return sorted(calls, key=lambda call: call.number)
-
-
-def next_in_order(rank: int) -> Call | None:
-    """The call that earlier attempts made at the point that this one has reached."""
-    position = len(list(claims(rank).glob("call-*")))
-    earlier = _earlier()
-    return earlier[position] if position < len(earlier) else None
+    def distance(self, other: Description) -> int:
+        return len(differences(self.names, other.names) + differences(self.context, other.context))
 
 
-def _earlier() -> list[Call]:
-    return [call for call in recorded() if call.attempt < _library.attempt()]
+def _read(path: Path, rank: int) -> Call:
+    own = path.with_name(f"rank-{rank}.json")
+    described = {} if not rank else read(own) if own.exists() else _UNDESCRIBED
+    return Call(**{**_UNDESCRIBED, **read(path), **described})  # version 0.1 described less
+
+
+def recorded(rank: int = 0) -> list[Call]:
+    return sorted(
+        (_read(path, rank) for path in folder().glob("call-*/call.json")), key=lambda call: call.number
+    )
+
+
+@functools.cache
+def earlier(rank: int) -> list[Call]:
+    """Those of earlier attempts. They are read once, since a sweep may have hundreds."""
+    return (
+        [call for call in recorded(rank) if call.attempt < _library.attempt()]
+        if _library.attempt() > 1
+        else []
+    )
+
+
+def _claimed(rank: int) -> set[int]:
+    names = os.listdir(claims(rank)) if earlier(rank) and claims(rank).exists() else ()
+    return {int(name.removeprefix("call-")) for name in names if name.startswith("call-")}
+
+
+def unclaimed(framework: str, description: Description, rank: int) -> list[Call]:
+    """The calls of earlier attempts that this process has yet to make again, in their order."""
+    claimed = _claimed(rank)
+    return [
+        call
+        for call in earlier(rank)
+        if call.framework == framework
+        and call.command in ("", description.command)
+        and call.number not in claimed
+        and not call.is_elsewhere(description.process)
+    ]
 
 
 def recognise(
-    framework: str, description: Description, rank: int, continues: Callable[[Call], bool]
+    framework: str,
+    description: Description,
+    rank: int,
+    awaited: Call | None = None,
+    continues: Callable[[Call], bool] = lambda call: False,
+    edited: bool = False,
 ) -> Call | None:
-    """Claim the call of an earlier attempt that this one repeats. `continues` tells that the script itself
-    asks to resume a call, whatever else it says differently."""
-    earlier = _earlier()
-    ours = [call for call in earlier if call.framework == framework]
-    alike = [call for call in ours if not differences(call.settings, description.settings)]
-    candidates = [call for call in ours if continues(call)]
-    candidates += [call for call in alike if not differences(call.names, description.names)]
-    # After the last finished call, a call with other names may well be the next fold: it must not be skipped.
-    in_order = next_in_order(rank)
-    if in_order and in_order in alike and not (in_order.finished and in_order == earlier[-1]):
-        candidates.append(in_order)
+    """Claim the call of an earlier attempt that this one repeats.
+
+    `awaited` is the unfinished call that the attempt has yet to resume. `continues` tells that the script
+    itself asks to resume a call, whatever else it says differently. If the user has `edited` the script, a
+    call on the way to the awaited one may have other settings.
+    """
+
+    def unlikeness(call: Call) -> tuple[object, ...]:
+        settings, hints = (
+            differences(call.settings, description.settings),
+            differences(call.hints, description.hints),
+        )
+        return len(settings), call.distance(description), len(hints), call.process != description.process
+
+    def may_be(call: Call) -> bool:
+        if differences(call.settings, description.settings):
+            return edited and awaited is not None and call.number <= awaited.number
+        if not call.distance(description) or (awaited and call.number <= awaited.number):
+            return True
+        # After the last finished call, one that differs may well be the next fold: it must not be skipped.
+        is_next_fold = call.finished and (
+            call is earlier(rank)[-1] or bool(differences(call.context, description.context))
+        )
+        return call is ours[0] and not is_next_fold and max(_claimed(rank), default=0) < call.number
+
+    ours = unclaimed(framework, description, rank)
+    continued = (call for call in earlier(rank) if call.framework == framework and continues(call))
+    candidates = itertools.chain(continued, sorted(filter(may_be, ours), key=unlikeness))
     return next((call for call in candidates if take(call.folder.name, rank)), None)
 
 
-def add(framework: str, description: Description, rank: int) -> Call:
-    call = Call(0, framework, _library.attempt(), description.settings, description.names)
-    if rank != 0:
-        return call
-    for call.number in itertools.count(1):
+def unrecorded(framework: str, description: Description) -> Call:
+    return Call(**vars(description), number=0, framework=framework, attempt=_library.attempt())
+
+
+def _take_number(key: str) -> int:
+    """Each rank offers a folder with the call's `key` in it. The first one gets the number for them all."""
+    global _last_number
+    make_folder(folder(), exist_ok=True)
+    offer = Path(tempfile.mkdtemp(prefix="call-new-", dir=folder()))
+    (offer / key).touch()
+    number = _last_number or max((call.number for call in earlier(0)), default=0)
+    while True:
+        number += 1
+        place = folder() / f"call-{number}"
         try:
-            make_folder(call.folder, exist_ok=False)
-        except FileExistsError:
-            continue
-        break
-    take(call.folder.name, rank)
-    call.write()
+            offer.rename(place)
+            break
+        except OSError:
+            if not place.exists():
+                raise
+        if (place / key).exists():
+            shutil.rmtree(offer)
+            break
+    _last_number = number
+    return number
+
+
+def add(framework: str, description: Description, rank: int, ranks: int = 1) -> Call:
+    """The ranks of a new call need not wait for each other: they count the calls made from the same line."""
+    key = f"key-{os.urandom(8).hex()}"
+    if ranks > 1:
+        line = digest(framework + description.settings.get("loop", ""))
+        keys = (f"key-{_library.attempt()}-{line}-{count}" for count in itertools.count(1))
+        key = next(key for key in keys if take(key, rank))
+    call = unrecorded(framework, description)
+    call.number = _take_number(key)
+    call.first_step = call.last_step = _library.get_step()
+    if rank == 0:
+        call.write()
+    else:
+        write(call.folder / f"rank-{rank}.json", vars(description))
     return call

@@ -20,18 +20,24 @@ from __future__ import annotations
 import contextlib
 import enum
 import os
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import ClassVar, NoReturn, Union
 
 import torch
 
 from trainguard import _library, _progress, _saves, _snapshot, _snapshot_pickle, _together, remedies
-from trainguard._resume import calls, states
+from trainguard._resume import awaited, calls, states
+from trainguard._resume.description import Description, differences
 from trainguard._resume.states import State
 
 PathLike = Union[str, os.PathLike[str]]
 
 SEVERAL_RANKS = "with several ranks, random numbers start afresh"
+_SKIPS_NAMED = 3  # a sweep may have hundreds
+
+_is_edited = _library.quick["tg_job_is_edited"]
 
 
 class Start(enum.Enum):
@@ -50,7 +56,7 @@ class Snapshots(enum.Enum):
 
 @contextlib.contextmanager
 def uncounted() -> Iterator[None]:
-    """For updates that are no steps of the run: a search for a learning rate, or a call made over again."""
+    """For updates that are no steps of the run: a search for a learning rate, say."""
     with _progress.paused(), _saves.untracked():
         yield
 
@@ -59,12 +65,16 @@ class Resume:
     framework: ClassVar[str]  # names its calls in their records and labels
     measurements: ClassVar[tuple[str, ...]] = ()  # the parts of its state that may rightly hold NaNs
     every_rank: ClassVar[bool] = True  # keeps its own state; else only rank 0 does
+    takes_edits: ClassVar[bool] = False  # its state fits a script in which the user has changed a setting
+    under_way: ClassVar[list[Resume]] = []  # in this process, outermost first
+    skips: ClassVar[int] = 0
     earlier_doubts: ClassVar[list[str]] = []  # from the calls that this process has skipped
 
     def __init__(self, rank: int, ranks: int) -> None:
         self.rank, self.ranks = rank, ranks
         _together.set_rank(rank, ranks)
         self.together = ranks > 1 and self.every_rank
+        self.trains = True  # else it may be the loop over a sweep's calls
         self.start = Start.FRESH
         self.snapshots = Snapshots.WANTED
         self.holds_resume_point = False  # else it is fresh, or finished before the one that does
@@ -88,7 +98,12 @@ class Resume:
     @property
     def keeps(self) -> bool:
         """Whether this rank adds its state to generations and snapshots."""
-        return self.takes_part and self.start not in (Start.REHEARSAL, Start.SKIPPED)
+        return self.takes_part and not self.skipped and not self.rehearses
+
+    @property
+    def rehearses(self) -> bool:
+        """A rehearsal becomes a training once the job gets to its resume point, as another process may."""
+        return self.start is Start.REHEARSAL and bool(not self.call.number or awaited.pending())
 
     @property
     def writes(self) -> bool:
@@ -97,62 +112,72 @@ class Resume:
     # How the call starts.
 
     def place(
-        self, values: Mapping[str, object], continues: Callable[[calls.Call], bool] = lambda call: False
+        self,
+        values: Mapping[str, object],
+        continues: Callable[[calls.Call], bool] = lambda call: False,
+        context: Mapping[str, object] | None = None,
     ) -> None:
-        """Find this call among those of earlier attempts, and so decide how it starts."""
-        description = calls.Description.of(values)
-        label = _library.resume_label()
-        unfinished = next((call for call in calls.recorded() if call.label(False) == label), None)
-        awaited = (
-            unfinished if unfinished and self.takes_part and not unfinished.is_claimed(self.rank) else None
-        )
-        call = calls.recognise(self.framework, description, self.rank, continues)
-        if call is None and awaited and awaited == calls.next_in_order(self.rank):
-            changed = ", ".join(calls.differences(awaited.settings, description.settings)) or "framework"
-            self.fail(f"this is not the training that saved the checkpoint: it has another {changed}")
+        """Find this call among those of earlier attempts, and so decide how it starts. A call with another
+        number among its `values` is another training. One with another `context` is only not skipped."""
+        description = Description.of(values, context or {}, self.ranks)
+        unfinished = None if awaited.has_finished() else awaited.pending()
+        edited = self.takes_edits and bool(_is_edited())
+        call = calls.recognise(self.framework, description, self.rank, unfinished, continues, edited)
+        if call is None and unfinished:
+            self.complain(description, unfinished)
+            self.join(calls.unrecorded(self.framework, description))
+        elif call is None:
+            self.join(calls.add(self.framework, description, self.rank, self.ranks))
+        elif continues(call):
+            self.join(call)
+        else:
+            changed = differences(call.settings, description.settings)
+            is_unchanged = not changed and not differences(call.context, description.context)
+            if changed := changed + differences(call.names, description.names):
+                self.doubts.append(f"the script now gives another {', '.join(changed)}")
+            self.join(call, is_unchanged)
+
+    def complain(self, description: Description, unfinished: calls.Call) -> None:
+        """Of a call that no earlier attempt made. It may be harmless, as a validation is, until it trains."""
+        changed = differences(unfinished.settings, description.settings)
+        what = ", ".join(changed) or "place in the script"
+        if unfinished.command not in ("", description.command):
+            what = "command line"
+        elif unfinished.framework != self.framework:
+            what = "framework"
+        awaited.complaint = f"this is not the training that saved the checkpoint: it has another {what}"
         if (
-            call
-            and not continues(call)
-            and (changed_names := calls.differences(call.names, description.names))
+            calls.unclaimed(self.framework, description, self.rank)[:1] == [unfinished]
+            and "loop" not in changed
         ):
-            self.doubts.append(f"the script now gives another {', '.join(changed_names)}")
-        self.join(call or calls.add(self.framework, description, self.rank))
-        if self.start is not Start.FRESH:
-            return
-        if awaited:
-            self.start = Start.REHEARSAL
-        if self.call.saved and label:
-            self.notice(
-                f"training call {self.call.number} starts over: it did not finish, and has no generation"
-            )
-        if label.endswith(":finished") and self.rank == 0:
-            self.vouch_if_skipped()
+            self.fail(awaited.complaint)
 
-    def vouch_if_skipped(self) -> None:
-        """A script may itself skip the finished call that the resume point belongs to."""
-        final = next((call for call in calls.recorded() if call.label(True) == _library.resume_label()), None)
-        if final and not final.is_claimed(0):
-            _library.resumed(_library.CONFIRMED, "the script went on to its next training call")
-
-    def join(self, call: calls.Call) -> None:
-        """In place of `place`, for a process that is told which call it is part of."""
+    def join(self, call: calls.Call, is_unchanged: bool = True) -> None:
+        """The second half of `place`, and all of it for a process that is told which call it is part of."""
         self.call = call
-        label = _library.resume_label()
-        unfinished = next((other for other in calls.recorded() if other.label(False) == label), None)
-        self.holds_resume_point = label in (call.label(False), call.label(True))
-        if label == call.label(False):
+        self.holds_resume_point = _library.resume_label() in (call.label(False), call.label(True))
+        if self.holds_resume_point and not awaited.has_finished():
             self.has_own_state |= _together.resume_ranks() == self.ranks
             self.load(Start.SNAPSHOT if _snapshot.resumes() else Start.GENERATION)
-        elif self.holds_resume_point or (
-            call.finished
-            and (call.folder / "final.pt").exists()
-            and not (unfinished and unfinished.number < call.number)
-        ):
+        elif self.holds_resume_point or (is_unchanged and awaited.follows(call) and call.final(0).exists()):
+            self.has_own_state |= all(call.final(rank).exists() for rank in range(self.ranks))
             self.load(Start.SKIPPED)
+        else:
+            self.start_over()
         if not self.has_own_state:
             self.doubts.append(SEVERAL_RANKS)
-        if call.finished != self.skipped:
-            call.finished = self.skipped
+
+    def start_over(self) -> None:
+        call, holder = self.call, awaited.pending()
+        if holder and (not awaited.has_finished() or 0 < call.number < holder.number):
+            self.start = Start.REHEARSAL
+        elif holder:
+            awaited.pass_by()
+        if _library.resume_label() and (call.saved or "unkept" in call.notes):
+            why = call.notes.get("unkept", "the resume point is another call's")
+            self.notice(f"training call {call.number} starts over: {why}")
+        if call.finished:
+            call.finished = False
             self.write_record()
 
     def load(self, start: Start) -> None:
@@ -160,7 +185,7 @@ class Resume:
         self.start = start
         if start is Start.SKIPPED:
             with self.restoring():
-                self.saved = self.unpacked(states.load(self.call.folder / "final.pt", self.load_onto()))
+                self.saved = self.load_final(self.rank if self.has_own_state else 0)
         elif start is Start.SNAPSHOT:
             self.checkpoint, self.snapshots = _library.resume_checkpoint() or "a snapshot", Snapshots.TAKEN
             with self.restoring():
@@ -178,17 +203,26 @@ class Resume:
                     f"only {self.framework}'s own checkpoint was usable ({type(error).__name__})"
                 )
 
+    def load_final(self, rank: int) -> State:
+        return self.unpacked(states.load(self.call.final(rank), self.load_onto()))
+
     def load_onto(self) -> str | None:
         """Rank 0's tensors must not land on its device in every rank."""
         return None if self.has_own_state and torch.cuda.is_available() else "cpu"
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
+        is_known = self.start is Start.REHEARSAL and self.call.number
+        Resume.under_way.append(self)
         try:
-            with uncounted() if self.start is Start.REHEARSAL else contextlib.nullcontext():
+            with awaited.rehearsing() if is_known else contextlib.nullcontext():
                 yield
         finally:
+            Resume.under_way.remove(self)
             _snapshot.stop()
+            if self.keeps and self.call.last_step != _library.get_step() and not sys.is_finalizing():
+                self.call.last_step = _library.get_step()
+                self.write_record()
 
     # Putting its state back.
 
@@ -206,8 +240,7 @@ class Resume:
             )
 
     def fail(self, why: str) -> NoReturn:
-        _library.resumed(_library.FAILED, why[:500])
-        raise SystemExit(1)
+        awaited.fail(why)
 
     def expect(self, what: str, actual: object, saved: object) -> None:
         if actual != saved:
@@ -227,13 +260,17 @@ class Resume:
             [*Resume.earlier_doubts, *self.doubts, *self.common_doubts(), *remedies.doubts()]
         )
         if self.saved and self.skipped:
-            self.notice(
+            Resume.skips += 1
+            first = (
                 f"training call {self.call.number} had finished; its result is restored, not trained again"
             )
+            self.notice(first if Resume.skips <= _SKIPS_NAMED else "so are those of more finished calls")
             _library.set_step(max(_library.get_step(), self.saved["step"]))
         if self.holds_resume_point and (self.rank == 0 or self.has_own_state):
             how = _library.APPROXIMATE if Resume.earlier_doubts else _library.EXACT
             _library.resumed(how, "; ".join(Resume.earlier_doubts))
+        if self.holds_resume_point:
+            awaited.reach()
 
     def common_doubts(self) -> Iterator[str]:
         """Why the steps to come may round otherwise, whatever drives them."""
@@ -257,7 +294,7 @@ class Resume:
             self.write_record()
 
     def write_record(self) -> None:
-        if self.rank == 0:
+        if self.rank == 0 and self.call.number:
             with _library.guarded("record a training call"):
                 self.call.write()
 
@@ -265,12 +302,6 @@ class Resume:
         if not self.call.saved:
             self.call.saved = True
             self.write_record()
-
-    def label(self) -> str:
-        """Rank 0 numbers a new call. The others have trained with it since, so its record is there."""
-        if not self.call.number:
-            self.call.number = calls.recorded()[-1].number
-        return self.call.label(False)
 
     def packed(self, state: State) -> State:
         """What we store: a sidecar, a snapshot or a final state."""
@@ -294,7 +325,7 @@ class Resume:
             return
         with (
             _library.guarded("keep a generation"),
-            _saves.generation(self.label(), self.together) as generation,
+            _saves.generation(self.call.label(False), self.together) as generation,
         ):
             for path in paths if self.rank == 0 else ():
                 generation.keep(os.path.abspath(path))
@@ -323,7 +354,7 @@ class Resume:
                     self.notice(f"this training has no snapshots, and resumes from its checkpoints: {why}")
                 self.note(obstacle=why)
             else:
-                taken = _snapshot.take(self.label(), lambda: self.packed(state()), wait)
+                taken = _snapshot.take(self.call.label(False), lambda: self.packed(state()), wait)
                 self.snapshots = Snapshots.TAKEN if taken else Snapshots.WANTED
         if self.snapshots is Snapshots.TAKEN:
             self.note_saved()
@@ -332,14 +363,15 @@ class Resume:
 
     def finish(self, paths: Iterable[PathLike], state: Callable[[], State]) -> None:
         """Every call that has finished keeps here what a later attempt needs to skip it."""
-        if not self.writes:
+        if not self.keeps:
             return
-        final = self.call.folder / "final.pt"
+        call, final = self.call, self.call.final(self.rank)
         with _library.guarded("keep the result of training"):
-            with _saves.generation(self.call.label(True)) as generation:
-                if not self.write_state({**self.packed(state()), "step": _library.get_step()}, final):
+            call.last_step, call.finished_at = _library.get_step(), time.time()
+            with _saves.generation(call.label(True), self.together) as generation:
+                if not self.write_state({**self.packed(state()), "step": call.last_step}, final):
                     return
                 for path in (*paths, final):
                     generation.keep(os.path.abspath(path))
-            self.call.finished = True
-            self.call.write()
+            call.finished = True
+            self.write_record()

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
+import ctypes
 import os
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,8 @@ from trainguard import _randomness
 
 VERSION = 1
 State = dict[str, Any]
+
+ATOMS = frozenset([type(None), bool, int, float, complex, str, bytes])
 
 _BITS = "trainguard bits"
 _LARGEST_MEASUREMENT = 1 << 16  # numbers
@@ -36,10 +40,19 @@ def load(path: str | os.PathLike[str], device: Any = None) -> State:
     return checked(torch.load(path, map_location=device, weights_only=False))
 
 
+def as_tensor(content: bytes) -> torch.Tensor:
+    """PyTorch and a snapshot copy a tensor far faster than they pickle bytes."""
+    return torch.frombuffer(bytearray(content), dtype=torch.uint8)
+
+
+def as_bytes(content: torch.Tensor) -> bytes:
+    content = content.cpu()
+    return ctypes.string_at(content.data_ptr(), size([content]))
+
+
 def get_file(path: Path) -> torch.Tensor | None:
-    """A log grows all through a run, and a snapshot copies a tensor far faster than it pickles bytes."""
-    content = bytearray(path.read_bytes()) if path.exists() else None
-    return torch.frombuffer(content, dtype=torch.uint8) if content else None
+    content = path.read_bytes() if path.exists() else b""
+    return as_tensor(content) if content else None
 
 
 def set_file(path: Path, content: torch.Tensor | bytes | None) -> None:
@@ -48,7 +61,28 @@ def set_file(path: Path, content: torch.Tensor | bytes | None) -> None:
     if content is None:
         path.unlink(missing_ok=True)
     else:
-        _saves.write_bytes(path, content if isinstance(content, bytes) else content.cpu().numpy().tobytes())
+        _saves.write_bytes(path, content if isinstance(content, bytes) else as_bytes(content))
+
+
+def is_atom(value: object) -> bool:
+    kind = type(value)
+    return kind in ATOMS or (kind.__module__ == "numpy" and isinstance(value, sys.modules["numpy"].generic))
+
+
+def is_array(value: object) -> bool:
+    return type(value).__module__ == "numpy" and type(value).__name__ == "ndarray"
+
+
+def is_accelerator(value: object) -> bool:
+    """Accelerate's counts the batches of a step."""
+    return type(value).__name__ == "Accelerator" and type(value).__module__.startswith("accelerate.")
+
+
+def by_itself(tensor: torch.Tensor) -> torch.Tensor:
+    """To be stored without its graph, and without the data set that it may be a slice of."""
+    if type(tensor) is not torch.Tensor or (tensor.is_leaf and tensor.requires_grad):
+        return tensor
+    return tensor.detach() if tensor._base is None else tensor.detach().clone()
 
 
 def get_random(generators: Iterable[torch.Generator] = (), devices: bool = True) -> State:
@@ -128,13 +162,19 @@ def _each(value: Any, change: Callable[[Any], Any]) -> Any:
     """A copy of nested plain containers, with each of the other values changed."""
     if type(value) is dict and _BITS not in value:
         return {key: _each(item, change) for key, item in value.items()}
-    if type(value) in (list, tuple):
+    if type(value) in (list, tuple) and not set(map(type, value)) <= ATOMS:  # a history may be long
         return type(value)(_each(item, change) for item in value)
     return change(value)
 
 
+def detached(value: Any) -> Any:
+    return _each(value, lambda each: by_itself(each) if torch.is_tensor(each) else each)
+
+
 def _clone(value: Any) -> Any:
-    return value.detach().clone().requires_grad_(value.requires_grad) if torch.is_tensor(value) else value
+    if torch.is_tensor(value):
+        return value.detach().clone().requires_grad_(value.requires_grad)
+    return copy.copy(value) if type(value) is list else value
 
 
 def _to_bits(value: Any) -> Any:
@@ -155,6 +195,13 @@ def from_bits(measurements: Any) -> Any:
     return _each(measurements, lambda each: each[_BITS].view(each["dtype"]) if type(each) is dict else each)
 
 
+def _holds(value: Any, tensors: Callable[[], Container[int]]) -> bool:
+    found: list[object] = []
+    _each(value, found.append)
+    ids = tensors() if any(map(torch.is_tensor, found)) else ()
+    return any(id(each) in ids for each in found)
+
+
 def refill(container: Any, members: Any) -> None:
     """Change a dict, set or sequence in place, since the script may hold it under other names too."""
     container.clear()
@@ -171,9 +218,9 @@ class Attributes:
     Only what training has changed is kept, so that what the script set before it stays the script's.
     """
 
-    def __init__(self, owners: Iterable[object]) -> None:
+    def __init__(self, owners: Iterable[object], whole: bool = False) -> None:
         self.owners = {f"{at}:{type(owner).__name__}": owner for at, owner in enumerate(owners)}
-        self.at_start = {key: self._signatures(owner) for key, owner in self.owners.items()}
+        self.at_start = {key: {} if whole else self._signatures(owner) for key, owner in self.owners.items()}
 
     @staticmethod
     def _signatures(owner: object) -> dict[str, object]:
@@ -188,12 +235,14 @@ class Attributes:
                 continue
         return signatures
 
-    def get(self) -> State:
+    def get(self, kept_elsewhere: Callable[[], Container[int]] = tuple) -> State:
+        """Leaves out what holds a tensor with one of those ids: a copy would not follow the original."""
         return {
             key: {
                 name: vars(owner)[name]
                 for name, signature in self._signatures(owner).items()
                 if self.at_start[key].get(name, ...) != signature
+                and not _holds(vars(owner)[name], kept_elsewhere)
             }
             for key, owner in self.owners.items()
         }

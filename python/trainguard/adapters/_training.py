@@ -52,8 +52,8 @@ class Training(Resume):
 
         around(owner, name, dispatch)
 
-    def join(self, call: calls.Call) -> None:
-        super().join(call)
+    def join(self, call: calls.Call, is_unchanged: bool = True) -> None:
+        super().join(call, is_unchanged)
         self.check_version()
         Training.open[id(self.trainer)] = self
 

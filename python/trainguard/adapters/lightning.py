@@ -45,6 +45,13 @@ def _scalars(values: Mapping[Any, object], prefix: str) -> dict[str, object]:
     return {f"{prefix}{key}": value for key, value in values.items() if isinstance(value, plain)}
 
 
+def _moved(value: Any, old: str, new: str) -> Any:
+    if isinstance(value, dict):
+        return {_moved(key, old, new): _moved(member, old, new) for key, member in value.items()}
+    is_inside = isinstance(value, str) and (value + os.sep).startswith(old + os.sep)
+    return new + value[len(old) :] if is_inside else value
+
+
 def _come_to_rest(loop: Any) -> None:
     loop._restarting = loop._loaded_from_state_dict = loop._resuming_from_checkpoint = False
     for inner in vars(loop).values():
@@ -116,11 +123,29 @@ class _Training(Training):
         return original()
 
     def load_checkpoint(self, original: Method, *arguments: Any, **keywords: Any) -> Any:
-        if not self.resumes or self.loaded or self.in_stage:
+        if not (self.resumes or self.skipped) or self.loaded or self.in_stage:
             return original(*arguments, **keywords)
         ours = self.saved if self.start is Start.SNAPSHOT else None
-        self.loaded = ours.pop("checkpoint") if ours else original(*arguments, **keywords)
-        return dict(self.loaded)
+        loaded = ours.pop("checkpoint") if ours else original(*arguments, **keywords)
+        with self.restoring():
+            self.keep_checkpoint_folders(loaded)
+        self.loaded = {} if self.skipped else loaded
+        return dict(loaded)
+
+    def keep_checkpoint_folders(self, checkpoint: State) -> None:
+        """A ModelCheckpoint forgets its best scores if its folder is not the one in its state. So it goes on
+        in the first attempt's folder. If that is gone, the project may have moved, and the state follows."""
+        for key, callback in self.bookkeepers.items():
+            state = checkpoint.get("callbacks", {}).get(key, {})
+            first = state.get("dirpath")
+            if first is None or first == callback.dirpath:
+                continue
+            if "://" in str(first) or os.path.isdir(first):
+                callback.dirpath = first
+                continue
+            ours = self.saved["bookkeepers"].get(key, ()) if self.saved else ()
+            for each in (state, *ours):
+                each.update(_moved(each, str(first), str(callback.dirpath)))
 
     def run_loop(self, original: Method) -> None:
         if not self.in_stage or self.in_loop:
@@ -151,6 +176,8 @@ class _Training(Training):
             with _library.guarded("keep the result of training"):
                 if final := self.save_own_checkpoint():
                     self.finish([final], self.state)
+                elif self.rank and self.can_dump:
+                    self.finish([], self.state)
         self.in_stage = self.in_loop = False
 
     @property
@@ -435,12 +462,13 @@ class _Training(Training):
         later = step > self.started_at or (self.files_then is not None and path not in self.files_then)
         return bool(self.in_loop and 0 < attempt < _library.attempt() and later)
 
+    @property
+    def can_dump(self) -> bool:
+        return type(self.trainer.strategy).__name__ in ("SingleDeviceStrategy", "DDPStrategy")
+
     def save_own_checkpoint(self) -> str | None:
         trainer = self.trainer
-        if (
-            type(trainer.strategy).__name__ not in ("SingleDeviceStrategy", "DDPStrategy")
-            or self.start is Start.REHEARSAL
-        ):
+        if not self.can_dump or self.rehearses:
             return None
         checkpoint = lightning_dump.dump(trainer)  # on every rank: hooks may gather
         size = states.size(trainer.lightning_module.parameters()) + sum(

@@ -74,6 +74,7 @@ class _Training(Training):
 
     def train(self, original: Method, arguments: inspect.BoundArguments) -> Any:
         trainer = self.trainer
+        self.keep_folder()
         asked = arguments.arguments.get("resume_from_checkpoint")
         if asked is True and os.path.isdir(trainer.args.output_dir):
             asked = self.module.get_last_checkpoint(trainer.args.output_dir) or True
@@ -89,10 +90,20 @@ class _Training(Training):
             ending.callback(self.data.close)
             ending.callback(self.put_arguments_back)
             output = original(*arguments.args, **arguments.kwargs)
-            if self.writes and not (trainer.is_deepspeed_enabled or trainer.is_fsdp_enabled):
+            if self.keeps and not (trainer.is_deepspeed_enabled or trainer.is_fsdp_enabled):
                 with _library.guarded("keep the result of training"):
                     self.keep_result(output)
             return output
+
+    def keep_folder(self) -> None:
+        """The Trainer looks for its best checkpoint, and those to delete, in its output folder alone."""
+        args = self.trainer.args
+        parent = os.path.dirname(self.checkpoint) if self.start is Start.GENERATION else ""
+        first = self.call.notes.get("folder", parent)  # version 0.1 did not note it
+        if not (self.resumes or self.skipped) or not os.path.isdir(first):
+            self.note(folder=os.fspath(args.output_dir))
+        elif os.path.realpath(first) != os.path.realpath(args.output_dir):
+            args.output_dir = first
 
     def follow_callbacks(self) -> None:
         self.attributes = states.Attributes(
@@ -161,12 +172,18 @@ class _Training(Training):
             self.fail(f"the model has no {unexpected[0]}, which the trained one had")
 
     def keep_result(self, output: Any) -> None:
-        """The script may delete the Trainer's checkpoints, so this is a copy."""
+        """The script may delete the Trainer's checkpoints, so this is a copy. Rank 0 keeps it for all."""
+        own = {"evaluation": self.data.evaluation.state(), "output": tuple(output)}
+        if self.rank:
+            self.finish([], lambda: {**self.common_state(), **own})
+            return
         weights, optimizer = self.weights(), self.trainer.optimizer
         small = states.optimizer_size(optimizer) <= _LARGEST_FINAL_OPTIMIZER
         result = {"weights": weights, "optimizer": optimizer.state_dict() if small else None}
-        result["evaluation"] = self.data.evaluation.state()
-        self.finish([], lambda: {**self.common_state(), **result, "output": tuple(output)})
+        self.finish([], lambda: {**self.common_state(), **result, **own})
+
+    def load_final(self, rank: int) -> State:
+        return super().load_final(0) | (super().load_final(rank) if rank else {})
 
     def load_onto(self) -> str | None:
         return "cpu" if self.skipped else super().load_onto()  # a second model may not fit on the GPU

@@ -1,0 +1,158 @@
+"""What the source says of the line that a frame is running: the loops around it, and what comes after it.
+
+Without the source, every answer is the cautious one.
+"""
+
+from __future__ import annotations
+
+import ast
+import dis
+import functools
+from collections.abc import Iterator
+from types import CodeType, FrameType
+
+from trainguard import _carried
+
+_LOOPS = (ast.For, ast.While)
+_BRANCHES = (ast.If, ast.Try, ast.ExceptHandler, ast.FunctionDef, *_LOOPS)
+_COLLECTS = ("LIST_APPEND", "SET_ADD", "MAP_ADD")
+
+
+def _has(node: ast.stmt, line: int) -> bool:
+    return node.lineno <= line <= (node.end_lineno or 0)
+
+
+def _names(node: ast.AST) -> set[str]:
+    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+
+
+def _rereads(assignment: ast.Assign | ast.AugAssign, name: str) -> bool:
+    return name in _names(assignment if isinstance(assignment, ast.AugAssign) else assignment.value)
+
+
+class Site:
+    def __init__(self, path: str, line: int) -> None:
+        try:
+            self.tree = _carried.parse(path)
+        except (SyntaxError, ValueError):  # the file has been edited since Python read it
+            self.tree = ast.parse("")
+        self.line = line
+        self.scope: ast.AST = self.tree
+        self.loop: ast.For | None = None  # if the line is the head of one
+        self.around: list[ast.For | ast.While] = []  # the other loops of its scope, outermost first
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.FunctionDef) and _has(node, line):
+                self.scope, self.around = node, []
+            elif isinstance(node, ast.For) and node.lineno <= line <= (node.iter.end_lineno or 0):
+                self.loop = node
+            elif isinstance(node, _LOOPS) and _has(node, line):
+                self.around.append(node)
+        self.assignments = [node for node in ast.walk(self.scope) if isinstance(node, ast.Assign)]
+        #: The targets of the loops around it, and those of them that are `enumerate`'s count.
+        self.swept: set[str] = set()
+        self.counters: set[str] = set()
+        for loop in self.around:
+            if isinstance(loop, ast.For):
+                self.swept |= _names(loop.target)
+                if _carried.called(loop.iter) == "enumerate" and isinstance(loop.target, ast.Tuple):
+                    self.counters |= _names(loop.target.elts[0])
+        self.clocks = {
+            name
+            for each in self.assignments
+            if any(_carried.called(part) in _carried.CLOCKS for part in ast.walk(each.value))
+            for name in _names(each.targets[0])
+        }
+
+    def assigned_before(self, whole_scope: bool) -> set[str]:
+        """The names that the loops around it, or else its whole function, assign on the way here."""
+        first = 0 if whole_scope else self.around[0].lineno if self.around else self.line
+        return {
+            name
+            for each in self.assignments
+            if first < each.lineno < self.line
+            for name in _names(each.targets[0])
+        }
+
+    @functools.cached_property
+    def mentions(self) -> set[str]:
+        """The names, dotted ones too, that its loop has, or that any code in the file calls `next` on."""
+        nexts = (
+            node.args
+            for node in ast.walk(self.tree)
+            if isinstance(node, ast.Call) and _carried.called(node) == "next"
+        )
+        nodes = [*(ast.walk(self.loop) if self.loop else ()), *(each[0] for each in nexts if each)]
+        return set(map(_carried.dotted, nodes)) - {""}
+
+    def is_plain_break(self, line: int) -> bool:
+        """Whether its loop, left at that line and not by an exception, goes on to the next statement."""
+        if self.loop is None or self.loop.orelse:
+            return False
+        nodes = list(ast.walk(self.loop))
+        returns = [node for node in nodes if isinstance(node, ast.Return)]
+        is_break = any(isinstance(node, ast.Break) and node.lineno == line for node in nodes)
+        return not returns or (is_break and not any(_has(node, line) for node in returns))
+
+    def _uses(self, name: str) -> Iterator[tuple[int, bool, set[ast.AST]]]:
+        """Each use outside its loop: the line, whether it only stores, and the branches that it is in."""
+        waiting: list[tuple[ast.AST, set[ast.AST]]] = [(self.scope, set())]
+        while waiting:
+            node, branches = waiting.pop()
+            if isinstance(node, ast.Name) and node.id == name:
+                yield node.lineno, isinstance(node.ctx, ast.Store), branches
+            elif isinstance(node, (ast.AugAssign, ast.Assign)) and _rereads(node, name):
+                yield node.lineno, False, branches
+            elif node is not self.loop:
+                inner = branches | {node} if isinstance(node, _BRANCHES) else branches
+                other_arm = getattr(node, "orelse", []) if isinstance(node, _BRANCHES) else []
+                for child in ast.iter_child_nodes(node):
+                    waiting.append((child, branches | {other_arm[0]} if child in other_arm else inner))
+
+    def is_dead_after(self, name: str) -> bool:
+        """Whether nothing reads the value that its loop leaves in a variable of its scope."""
+        is_argument = any(isinstance(each, ast.arg) and each.arg == name for each in ast.walk(self.scope))
+        if self.loop is None or (is_argument and self.scope is not self.tree):
+            return False
+        uses, end = list(self._uses(name)), self.loop.end_lineno or 0
+        stores = [(line, branches) for line, is_store, branches in uses if is_store]
+        is_set_anew = self.around and any(self.around[-1].lineno <= line < self.line for line, _ in stores)
+        if self.around and not is_set_anew and _carried.uses_of(self.loop).get(name, ["set"])[0] != "set":
+            return False  # the loop's next run goes on with it
+        return all(
+            any(
+                (end if read > end else 0) < line <= read
+                and branches <= within
+                and not any(isinstance(each, ast.FunctionDef) for each in within - branches)
+                for line, branches in stores
+            )
+            for read, is_store, within in uses
+            if not is_store
+        )
+
+
+_site = functools.lru_cache(maxsize=64)(Site)
+
+
+def of(frame: FrameType) -> Site:
+    return _site(frame.f_code.co_filename, frame.f_lineno or 0)
+
+
+@functools.lru_cache(maxsize=64)
+def loop_number(code: CodeType, offset: int) -> int:
+    """Which of the code's `for` statements has its head at that instruction, from 1. It is 0 for any other
+    reader of an iterator, such as a comprehension, which would miss the items of a skipped loop."""
+    instructions = list(dis.get_instructions(code))
+    loops = [each for each in instructions if each.opname == "FOR_ITER"]
+    # A long loop's head has a prefix, at which Python before 3.11 may say that the frame is.
+    head = next(
+        (each for each in instructions if each.offset >= offset and each.opname != "EXTENDED_ARG"), None
+    )
+    if head not in loops or head is None or code.co_name.endswith(("comp>", "expr>")):
+        return 0
+    body = [each.opname for each in instructions if head.offset < each.offset < head.argval]
+    return 0 if len(body) > 1 and body[-2] in _COLLECTS else loops.index(head) + 1
+
+
+def is_leaving_loop(frame: FrameType) -> bool:
+    """Whether the frame is dropping an iterator for a `break` or a `return`, and not for an exception."""
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]] in ("POP_TOP", "POP_ITER")
