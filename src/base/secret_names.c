@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-enum { LONGEST_NAME = 128, SHORTEST_RANDOM = 16, SHORTEST_ODD = 8 };
+enum { LONGEST_NAME = 128, SHORTEST_RANDOM = 16, SHORTEST_ODD = 7 };
 
 bool tg_span_is_among(tg_span word, const char *list) {
     char padded[32] = " ";
@@ -54,31 +54,36 @@ static tg_span first_word(tg_span rest) {
 /* For a name that ends with the words `before` and `last`. `letters` has all of it, in small letters. */
 static tg_secrecy secrecy_of_ending(const char *letters, tg_span before, tg_span last) {
     static const char *const always[] = {
-        "password",  "passwd",     "passphrase", "secret",    "credentials",   "apikey",   "accesskey",
-        "secretkey", "privatekey", "accountkey", "authtoken", "accesstoken",   "apitoken", "hftoken",
-        "hubtoken",  "dbpass",     "pgpass",     "sshpass",   "authorization", "webhook",  "webhookurl"};
+        "password",    "passcode",      "passwd",    "passphrase", "secret",     "credentials",
+        "apikey",      "accesskey",     "secretkey", "privatekey", "accountkey", "authtoken",
+        "accesstoken", "apitoken",      "hftoken",   "hubtoken",   "dbpass",     "pgpass",
+        "sshpass",     "authorization", "webhook",   "webhookurl"};
     static const char services[] =
-        " admin anthropic app auth aws azure bearer bot client comet db deploy encryption ftp gh github "
-        "gitlab "
-        "http huggingface license mail master mongo mysql neptune oauth openai pg postgres private proxy "
-        "redis "
-        "refresh registry root sas security service session signing slack smtp sql ssh subscription telegram "
-        "user vault wandb ";
+        " admin anthropic auth aws azure bearer comet db deploy encryption ftp gh github gitlab http "
+        "huggingface license mail mongo mysql neptune oauth openai pg postgres private proxy redis refresh "
+        "registry sas secret security signing slack smtp sql ssh subscription telegram vault wandb ";
+    /* --user-key may name a column, and --bot-token a part of a prompt. */
+    static const char accounts[] = " app bot client master root service session user ";
     static const char of_training[] =
-        " backward bos cache class cls column data end eos first forward group high image index initializer "
-        "input instance label low mask metric missing model monitor multi next output pad partition per "
-        "placeholder primary second sep single sort special start state stop target text two unk ";
+        " backward bos cache class cls column concept data end eos first forward group high image index "
+        "initializer input instance label low mask metric missing model modifier monitor multi next output "
+        "pad partition per placeholder prefix primary second sep single sort special start state stop "
+        "target text trigger two unk ";
     for (size_t i = 0; i < TG_COUNT(always); i++)
         if (tg_text_ends_with(letters, always[i]))
             return TG_SECRET_ALWAYS;
     if (tg_span_is_among(before, of_training))
         return TG_SECRET_NEVER;
-    bool is_token = tg_text_ends_with(letters, "token");
-    if ((is_token || tg_span_is_among(last, " key pass pw pwd pat ")) && tg_span_is_among(before, services))
+    bool is_token = tg_text_ends_with(letters, "token"), is_key = tg_span_is_among(last, " key "),
+         is_password = tg_span_is_among(last, " pass pw pwd pat ");
+    if (((is_token || is_key || is_password) && tg_span_is_among(before, services)) ||
+        (is_password && tg_span_is_among(before, accounts)))
         return TG_SECRET_ALWAYS;
-    if (is_token ||
-        tg_span_is_among(last, " auth bearer cookie credential creds jwt pass pat pw pwd sas secrets "))
+    if (is_token || is_password || (is_key && tg_span_is_among(before, accounts)) ||
+        tg_span_is_among(last, " auth bearer cookie credential creds jwt sas secrets "))
         return TG_SECRET_IF_ODD;
+    if (tg_span_is_among(last, " url ") && tg_span_is_among(before, " discord notify slack teams "))
+        return TG_SECRET_IF_RANDOM;
     return tg_text_ends_with(letters, "key") || tg_span_is_among(last, " keys login sig signature tokens ")
                ? TG_SECRET_IF_RANDOM
                : TG_SECRET_NEVER;
@@ -160,7 +165,8 @@ static bool looks_odd(tg_span value) {
     if (strchr("<[", *value.start) || tg_span_find(value, " ")) /* a tokenizer's token, or a sentence */
         return false;
     return longest_unbroken(value).length >= SHORTEST_RANDOM ||
-           (all.small + all.capitals && tg_span_find(value, ":") && !tg_span_find(value, "://")) ||
+           (all.small + all.capitals && tg_span_find(value, ":") && value.end[-1] != ':' &&
+            !tg_span_find(value, "://")) ||
            (all.length >= SHORTEST_ODD && all.small + all.capitals && (all.digits || all.length >= 20));
 }
 
@@ -192,7 +198,7 @@ static bool is_placeholder(tg_span value) {
                *rest.start == '\'';
     census all = count_bytes(value);
     return (first == '<' && last == '>') || (first == '%' && last == '%') ||
-           !(all.small + all.capitals + all.digits);
+           (!(all.small + all.capitals + all.digits) && (all.length < SHORTEST_ODD || first == last));
 }
 
 bool tg_secrecy_covers(tg_secrecy secrecy, tg_span value) {

@@ -5,7 +5,10 @@
 
 #include "base/error.h"
 
-enum { LONGEST_VALUE = 8192, LONGEST_LOGIN = 512, NEARBY = 200, SAME_SCOPE = 32768 };
+enum { LONGEST_VALUE = 8192, LONGEST_LOGIN = 512, NEARBY = 200, SAME_SCOPE = 32768, SHORTEST_IN_PROSE = 16 };
+
+#define COOKIES " cookie set-cookie "
+#define SCHEMES " apikey basic bearer key negotiate token "
 
 /* Each `find_` function looks at one place of the text. If a secret starts there, or a name that is followed
  * by one, it sets `found` and returns true. */
@@ -140,10 +143,10 @@ static bool starts_next_field(const tg_secret_search *self, const char *at) {
 static tg_span bare_value(const tg_secret_search *self, const char *start, bool fills_word) {
     const char *at = start, *limit = after(self, start, LONGEST_VALUE).end;
     for (; at < limit && *at && !starts_next_field(self, at); at++)
-        if (!fills_word && (isspace((unsigned char)*at) ||
+        if (!fills_word && (isspace((unsigned char)*at) || (*at == '<' && peek(self, at, 1) == '/') ||
                             (is_among(*at, "\"'") && !isalnum((unsigned char)peek(self, at, 1)))))
             break;
-    while (!fills_word && at > start && is_among(at[-1], ",;)]}\\"))
+    while (!fills_word && at > start && is_among(at[-1], ",;:)]}\\"))
         at--;
     return (tg_span){start, at};
 }
@@ -176,7 +179,7 @@ static bool is_expression(const tg_secret_search *self, tg_span value) {
         tg_span_is_among(name, " any args await bytes cfg config lambda not os self str "))
         return true;
     if (next == '.')
-        return !tg_secrecy_covers(TG_SECRET_IF_RANDOM, value);
+        return tg_span_find(value, "(") || !tg_secrecy_covers(TG_SECRET_IF_RANDOM, value);
     if (name.end != value.end || isdigit((unsigned char)*name.start) ||
         tg_secrecy_covers(TG_SECRET_IF_RANDOM, value))
         return false;
@@ -195,6 +198,8 @@ static bool is_expression(const tg_secret_search *self, tg_span value) {
 static const char *skip_assignment(const tg_secret_search *self, const char *at) {
     at = skip(self, skip(self, at, "\\\"']"), " \t");
     tg_span rest = after(self, at, NEARBY);
+    if (tg_span_starts_with(rest, "%3D")) /* in a URL within a URL */
+        return at + strlen("%3D");
     if (tg_span_starts_with(rest, "...."))
         return skip(self, skip(self, at, "."), " \t");
     if (!is_among(peek(self, at, 0), ":=") || peek(self, at, 1) == *at)
@@ -246,57 +251,91 @@ static tg_secrecy secrecy_in_place(const tg_secret_search *self, tg_span name) {
     char leader = peek(self, name.start, -1);
     if ((is_among(leader, "?&") &&
          tg_span_is_among(name, " auth sig signature token x-amz-signature x-goog-signature ")) ||
-        (leader == ';' && tg_span_is_among(name, " pwd ")) || tg_span_is_among(name, " --pass ") ||
+        (leader == ';' && tg_span_is_among(name, " pwd ")) || tg_span_is_among(name, " --pass --pw --pwd ") ||
         is_password_option(self, name.start))
         return TG_SECRET_ALWAYS;
     return is_among(leader, "?&") && tg_span_is_among(name, " code ") ? TG_SECRET_IF_RANDOM
                                                                       : tg_secrecy_of_name(name);
 }
 
+/* A name, and the start of the value that it is given. */
+typedef struct {
+    tg_span name;
+    const char *start;
+    bool is_assigned; /* and not merely the word before it */
+} naming;
+
+static tg_span read_value(const tg_secret_search *self, naming given, tg_secrecy secrecy, bool *is_quoted) {
+    tg_span value;
+    bool is_argument = !given.is_assigned && starts_argument(self, given.start);
+    if ((*is_quoted = !is_argument && quoted_value(self, given.start, &value)))
+        return value;
+    if (is_argument && secrecy == TG_SECRET_ALWAYS)
+        return (tg_span){given.start, skip_until((tg_span){given.start, self->text.end}, "")};
+    value = bare_value(self, given.start,
+                       is_argument || (given.is_assigned && starts_argument(self, given.name.start)));
+    /* These headers' values have blanks in them. */
+    if (given.is_assigned && tg_span_is_among(given.name, COOKIES))
+        value.end = skip_until(after(self, given.start, LONGEST_VALUE), "\r\n\"'");
+    else if (tg_span_is_among(value, SCHEMES) && peek(self, value.end, 0) == ' ')
+        value.end = bare_value(self, value.end + 1, false).end;
+    return value;
+}
+
+/* It only says where the secret comes from: os.environ["KEY"], or "Bearer $TOKEN". */
+static bool is_reference(const tg_secret_search *self, tg_span value, bool is_quoted) {
+    tg_span scheme = {value.start, tg_span_skip_word(value, "")};
+    if (scheme.end < value.end && *scheme.end == ' ' && tg_span_is_among(scheme, SCHEMES))
+        return !tg_secrecy_covers(TG_SECRET_ALWAYS, (tg_span){scheme.end + 1, value.end});
+    return !is_quoted && (self->kind == TG_SEARCH_SOURCE ? is_expression(self, value)
+                                                         : tg_span_starts_with(value, "os.environ") ||
+                                                               tg_span_starts_with(value, "os.getenv"));
+}
+
+/* In prose, `password` is followed by any word. An option is not, nor is yacs's `DB.PASSWORD value`. */
+static bool takes_next_word(const tg_secret_search *self, tg_span name) {
+    return *name.start == '-' || tg_span_is_among(name, " bearer ") ||
+           (starts_argument(self, name.start) && tg_span_find(name, ".") &&
+            isupper((unsigned char)name.end[-1]));
+}
+
 static bool find_named(tg_secret_search *self, tg_span name) {
     if (name.end - name.start > 2 && is_password_option(self, name.start))
         return accept(self, TG_SECRET_ALWAYS, bare_value(self, name.start + 2, false));
-    bool is_user = tg_span_is_among(name, " -u --user --proxy-user "), is_option = *name.start == '-';
-    const char *assigned = skip_assignment(self, name.end),
-               *at = assigned ? assigned : skip_gap(self, name.end);
-    if (!at || at == self->text.end || (!assigned && *at == '-'))
+    if (tg_span_starts_with(name, "-u") && name.end - name.start > 2 && peek(self, name.end, 0) == ':')
+        return find_user_password(self, bare_value(self, name.start, false));
+    bool is_element = peek(self, name.start, -1) == '<' && peek(self, name.end, 0) == '>';
+    const char *assigned = is_element ? name.end + 1 : skip_assignment(self, name.end);
+    naming given = {name, assigned ? assigned : skip_gap(self, name.end), assigned != NULL};
+    if (!given.start || given.start == self->text.end || (!assigned && *given.start == '-'))
         return false;
-    tg_secrecy secrecy = secrecy_in_place(self, name);
+    bool is_user = tg_span_is_among(name, " -u --user --proxy-user "), is_quoted;
+    bool is_prose = !assigned && !takes_next_word(self, name);
+    if (is_prose && bare_value(self, given.start, false).end - given.start < SHORTEST_IN_PROSE)
+        return false; /* which spares most words of a text the look at their names */
+    tg_secrecy secrecy =
+        assigned && tg_span_is_among(name, COOKIES) ? TG_SECRET_ALWAYS : secrecy_in_place(self, name);
     if (!secrecy && !is_user)
         return false;
-    if (!assigned && !is_option && !tg_span_is_among(name, " bearer "))
-        secrecy = TG_SECRET_IF_RANDOM;
-    tg_span value;
-    bool is_argument = !assigned && starts_argument(self, at);
-    if (is_argument || !quoted_value(self, at, &value)) {
-        value = bare_value(self, at, is_argument || (assigned && starts_argument(self, name.start)));
-        if (is_argument && secrecy == TG_SECRET_ALWAYS)
-            value.end = skip_until((tg_span){at, self->text.end}, "");
-        if (self->kind == TG_SEARCH_SOURCE
-                ? is_expression(self, value)
-                : tg_span_starts_with(value, "os.environ") || tg_span_starts_with(value, "os.getenv"))
-            return false;
-        /* These headers' values have blanks in them. */
-        if (assigned && tg_span_is_among(name, " cookie set-cookie "))
-            value.end = skip_until(after(self, at, LONGEST_VALUE), "\r\n\"'");
-        else if (tg_span_is_among(value, " apikey basic bearer key negotiate token ") &&
-                 peek(self, value.end, 0) == ' ')
-            value.end = bare_value(self, value.end + 1, false).end;
-    }
-    if (assigned && tg_span_is_among(name, " cookie set-cookie "))
-        secrecy = TG_SECRET_ALWAYS;
-    /* "Bearer $TOKEN" holds no more of a secret than $TOKEN does. */
-    tg_span scheme = {value.start, tg_span_skip_word(value, "")};
-    if (tg_span_is_among(scheme, " basic bearer token ") && peek(self, scheme.end, 0) == ' ' &&
-        !tg_secrecy_covers(TG_SECRET_ALWAYS, (tg_span){scheme.end + 1, value.end}))
-        return false;
-    return is_user ? find_user_password(self, value) : accept(self, secrecy, value);
+    tg_span value = read_value(self, given, is_prose ? TG_SECRET_IF_RANDOM : secrecy, &is_quoted);
+    return !is_reference(self, value, is_quoted) &&
+           (is_user ? find_user_password(self, value)
+                    : accept(self, is_prose ? TG_SECRET_IF_RANDOM : secrecy, value));
+}
+
+/* The password of me:password@host, which has no scheme. `at` is just past the colon. */
+static bool find_bare_login(tg_secret_search *self, const char *at) {
+    tg_span password = {at, skip_until(after(self, at, NEARBY), " \t\r\n\"'/:@")};
+    return peek(self, password.end, 0) == '@' && isalnum((unsigned char)peek(self, at, -2)) &&
+           !tg_span_starts_with(after(self, password.end, NEARBY), "@sha256:") &&
+           accept(self, TG_SECRET_IF_RANDOM, password);
 }
 
 static bool find_here(tg_secret_search *self, const char *at) {
     if (*at == ':')
-        return tg_span_starts_with(after(self, at, 3), "://") &&
-               (find_login(self, at + 3) || find_webhook(self, at + 3));
+        return tg_span_starts_with(after(self, at, 3), "://")
+                   ? find_login(self, at + 3) || find_webhook(self, at + 3)
+                   : find_bare_login(self, at + 1);
     if (find_private_key(self, at) || (starts_word(self, at) && find_token(self, at)))
         return true;
     char last = peek(self, at, -1);

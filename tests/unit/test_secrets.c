@@ -46,6 +46,8 @@ static void test_a_command_loses_its_secrets_in_any_spelling(void) {
         "t https://hooks.slack.com/^services/T0/B0/x^ https://example.invalid/hooks/^" RANDOM "^",
         "t -u me:^pw^ --user=me:^pw^ ^hf_" RANDOM "^ --x=^sk-proj-" RANDOM "^",
         "sh -c 'PGPASSWORD=^abc^ t --api-key \"^a b^\" && wandb login ^" HASH "^; sshpass -p ^pw^ ssh'",
+        "t --pw ^x^ --token ^hunter2^ --proxy me:^" RANDOM "^@h:80 -ume:^pw^ --opts WANDB.API_KEY ^abc^",
+        "t '<password>^x^</password>' 'a?next=b%3Fc&password%3D^x^' --slack-url ^https://h/" RANDOM "^",
         "env HF_TOKEN_WRITE=^" RANDOM "^ API_KEY_2=^abc^ mysql -p^abc^",
     };
     for (size_t i = 0; i < TG_COUNT(lines); i++)
@@ -62,6 +64,7 @@ static void test_an_ordinary_command_is_left_whole(void) {
         "t --revision " HASH " --data /cache/" HASH "/x --run-id " UUID " --s3-key a/" HASH "/x.tar ''",
         "t --use_auth_token data --hub_token None --password-file pw --credentials /etc/key.json --secret "
         "--lr",
+        "t --user-key user_id --bot-token ASSISTANT: --trigger-token ohwx2024 i:" HASH "@sha256:" HASH,
         "docker run -u 1000:1000 -p 80:80 i python -u 'C:\\t.py' ssh://git@example.invalid/r tcp://h:1/a@b",
         "sh -c 'mkdir -p a; t --password $PW --api-key \"${KEY}\" -H \"Authorization: Bearer $T\"'",
         "t 'api_key=${oc.env:KEY}' name=sk-learn-baseline-for-2024-runs --prompt 'the secret of a password'",
@@ -94,6 +97,7 @@ static void test_a_source_holds_a_secret_only_if_it_spells_one_out(void) {
     };
     static const char *const without[] = {
         "api_key = os.environ[\"X\"]",
+        "def f(token: Optional[str] = None):\n signature = inspect.signature(Qwen2VLForGeneration.forward)",
         "token = tokenizer.eos_token",
         "def f(password):\n g(password=password)",
         "api_key: str\nsecret: Optional[str] = None",
