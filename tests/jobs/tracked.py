@@ -9,6 +9,7 @@ import os
 import random
 import shutil
 import sys
+import uuid
 from pathlib import Path
 
 import mlflow
@@ -100,7 +101,7 @@ def sweep():
             if done == 8:
                 continue
             faults.record_step(".", 100 * fold)
-            with mlflow.start_run(nested=True), wandb.init(project="tests"):
+            with mlflow.start_run(nested=True), wandb.init(project="tests", id=uuid.uuid4().hex):
                 writer = SummaryWriter(f"board/{fold}", purge_step=done + 1)
                 mlflow.log_param("fold", fold)
                 for step in range(done + 1, 9):

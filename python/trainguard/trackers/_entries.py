@@ -13,10 +13,13 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
+import io
 import json
 import os
 import re
 import zlib
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from trainguard import _library, _recall
@@ -49,6 +52,17 @@ class _Queue:
         entry = self.waiting[at][1]
         del self.waiting[at]
         return entry
+
+
+class _Appender(io.FileIO):
+    def __del__(self) -> None:
+        self.close()  # without the warning of a file that is left open
+
+
+@functools.lru_cache(maxsize=32)
+def _appender(path: Path) -> _Appender:
+    """To open a file for each entry would be slow over a network, and `add_scalars` makes many journals."""
+    return _Appender(path, "a")
 
 
 class Journal:
@@ -90,12 +104,16 @@ class Journal:
 
     def add(self, series: str, label: int | str, digest: int, note: Any) -> None:
         fields = [VERSION, _library.attempt(), _library.get_step(), series, label, digest, note]
-        # Several processes may log to one run, so the file is opened anew and gets a line in one write.
-        with open(self.path, "ab", buffering=0) as file:
-            file.write(b"\n" + json.dumps(fields, separators=(",", ":")).encode())
-            is_full = file.tell() > LARGEST_FILE
-        if is_full:
-            os.replace(self.path, self.older_path)
+        file = _appender(self.path)
+        file.write(
+            b"\n" + json.dumps(fields, separators=(",", ":")).encode()
+        )  # whole, among other processes'
+        if file.tell() > LARGEST_FILE:
+            file.close()
+            _appender.cache_clear()
+            with contextlib.suppress(OSError):  # another process has moved it, or on Windows has it open
+                if self.path.stat().st_size > LARGEST_FILE:
+                    os.replace(self.path, self.older_path)
 
     def repeated(self, series: str, label: int | str, digest: int) -> Entry | None:
         """The earlier entry that this one repeats."""

@@ -106,6 +106,7 @@ class Run:
         self.path = Path()
         self.facts: dict[str, Any] = {}
         self.ended = False  # the script closed it in good order
+        self.had_ended = False  # it did so in an earlier attempt
 
     def _paths(self) -> Iterator[Path]:
         return (_recall.folder() / f"{self.prefix}-{number}.json" for number in itertools.count(1))
@@ -130,6 +131,7 @@ class Run:
         for _, path, record in sorted(candidates, key=lambda candidate: -candidate[0]):
             if _recall.take(path.stem, _recall.own_rank()):
                 self.path, self.facts, self.ended = path, record["facts"], record["ended"]
+                self.had_ended = self.ended
                 if record["process"] != self.process:
                     self.remember()
                 return True
@@ -145,9 +147,8 @@ class Run:
 
     def end(self) -> None:
         """A `finally` or an exit handler also closes a run that a failure has cut short."""
-        if not self.ended and not sys.exc_info()[1] and threading.main_thread().is_alive():
-            self.ended = True
-            self.remember()
+        self.ended = not sys.exc_info()[1] and threading.main_thread().is_alive()
+        self.remember()
 
 
 def has_generated_part(name: str) -> bool:

@@ -210,15 +210,20 @@ def _log_batch(
 def _set_terminated(
     original: Method, client: Any, run_id: str, status: Any = None, end_time: Any = None
 ) -> Any:
+    run, log = _opened.get(run_id), _logs.get(run_id)
     with _library.guarded(_GUARD):
-        run, log = _opened.get(run_id), _logs.get(run_id)
         if log:
             log.settle()
-        if run and log and run.ended and not log.has_news and end_time is None:
-            end_time = client.get_run(run_id).info.end_time
+        # A framework may take the call that was skipped for one that failed.
+        if run and log and run.had_ended and not log.has_news:
+            status, end_time = run.facts["end"]
+            run = None
+    result = original(client, run_id, status=status, end_time=end_time)
+    with _library.guarded(_GUARD):
         if run:
+            run.facts["end"] = status, end_time or int(time.time() * 1000)
             run.end()
-    return original(client, run_id, status=status, end_time=end_time)
+    return result
 
 
 def _connect(original: Method, client: Any, tracking_uri: str, *arguments: Any, **keywords: Any) -> None:

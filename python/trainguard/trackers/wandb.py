@@ -7,6 +7,7 @@ are sent again under their numbers. W&B's counter then stands where it stood at 
 from __future__ import annotations
 
 import atexit
+import collections
 import json
 import os
 import re
@@ -21,11 +22,13 @@ from trainguard.trackers import _entries, _runs, wandb_files
 
 _GUARD = "keep W&B's run as one"
 _COUNTER = re.compile(r"(step|epoch|iter|iteration|episode|update)s?$", re.I)
+_OF_A_RESUME = re.compile(r"resume|ckpt|checkpoint|^start_", re.I)
 _SUMMARY = "summary "  # starts the name of a series
 
 _opening: weakref.WeakKeyDictionary[Any, _runs.Run] = weakref.WeakKeyDictionary()  # by W&B's _WandbInit
 _opened: dict[str, _runs.Run] = {}  # by the run's id, as the next is
 _logs: dict[str, _Log | None] = {}
+_fresh_ids: collections.deque[str] = collections.deque(maxlen=100)
 
 
 def _messages() -> Any:
@@ -65,6 +68,7 @@ class _Log:
         self.journal = _entries.Journal(f"wandb {name}")
         self.earlier = self.journal.earlier()
         self.journal.expect(self.earlier)
+        self.has_news = False
         self.row = 0  # W&B's counter
         self.closed_early = -1  # a row that W&B closed when an attempt ended, though more of it was to come
         self.owed: dict[str, Any] = {}  # the last values of metrics that came out otherwise the second time
@@ -117,6 +121,7 @@ class _Log:
         if old := self.journal.repeated(series, label, digest):
             self.owed.update(values if self.journal.is_outdated(old, digest) else {})
             return False
+        self.has_news = True
         if step == self.closed_early and self.row == step + 1:  # W&B would refuse it, so it joins the next
             request.step.num, request.action.flush = step, closes = self.row, False
         if step is None or step >= self.row:
@@ -171,7 +176,9 @@ def _given_config() -> object:
     while frame and not (frame.f_code.co_name == "init" and "config" in frame.f_code.co_varnames):
         frame = frame.f_back
     config = frame.f_locals["config"] if frame else None
-    return getattr(config, "__dict__", config)
+    config = getattr(config, "__dict__", config)
+    items = config.items() if isinstance(config, dict) else ()
+    return {key: value for key, value in items if not _OF_A_RESUME.search(str(key))}
 
 
 def _is_ours_to_keep(init: Any, settings: Any) -> bool:
@@ -181,6 +188,25 @@ def _is_ours_to_keep(init: Any, settings: Any) -> bool:
     return bool(_library.attempt()) and not (settings._noop or returns_that or starts_anew)
 
 
+def _generate_id(original: Method, *arguments: Any, **keywords: Any) -> Any:
+    _fresh_ids.append(made := original(*arguments, **keywords))
+    return made
+
+
+def _recall_run(run: _runs.Run, settings: Any) -> bool:
+    """The script's own id wins, unless it has only just made that up, by the clock or at random."""
+    given = settings.run_id
+    if not given:
+        return run.recall()
+    if run.recall(lambda facts: given in (facts["id"], *facts.get("aliases", ()))):
+        return True
+    is_assigned = settings.sweep_id or settings.resume == "must" or given == os.environ.get("WANDB_RUN_ID")
+    if is_assigned or not (given in _fresh_ids or _runs.has_generated_part(given)) or not run.recall():
+        return False
+    run.remember(aliases=[*run.facts.get("aliases", ()), given])  # the script may put it in a checkpoint
+    return True
+
+
 def _set_run_id(original: Method, init: Any, settings: Any) -> None:
     run = None
     with _library.guarded(_GUARD):
@@ -188,8 +214,7 @@ def _set_run_id(original: Method, init: Any, settings: Any) -> None:
             run = _runs.Run(
                 "wandb", [settings.project, settings.run_name, settings.run_group, _given_config()]
             )
-            given = settings.run_id
-            if run.recall((lambda facts: facts["id"] == given) if given else None):
+            if _recall_run(run, settings):
                 settings.run_id = run.facts["id"]
     original(init, settings)
     with _library.guarded(_GUARD):
@@ -285,12 +310,16 @@ def _log(original: Method, opened: Any, *arguments: Any, **keywords: Any) -> Non
 
 
 def _finish(original: Method, opened: Any, exit_code: Any = None, **more: Any) -> Any:
+    run = _opened.pop(opened._settings.run_id, None)
     with _library.guarded(_GUARD):
         if log := _logs.get(opened._settings.run_id):
             log.settle(_interface(opened))
+        # A framework may take the call that was skipped for one that failed.
+        if log and run and run.had_ended and not log.has_news:
+            run, exit_code = None, 0
     result = original(opened, exit_code, **more)
     with _library.guarded(_GUARD):
-        if (run := _opened.pop(opened._settings.run_id, None)) and not exit_code:
+        if run and not exit_code:
             run.end()
     return result
 
@@ -314,6 +343,7 @@ def hook(library: Any) -> None:
     interface = sys.modules["wandb.sdk.interface.interface_shared"].InterfaceShared
     if not hasattr(library._WandbInit, "set_run_id"):
         raise NotImplementedError("this version of W&B is too old")
+    around(library.runid, "generate_id", _generate_id)
     around(interface, "_publish_partial_history", _publish_row)
     around(interface, "_publish_summary", _publish_summary)
     around(library.Run, "_log", _log)
