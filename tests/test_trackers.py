@@ -9,7 +9,7 @@ import pytest
 
 from frameworks import ENVIRONMENT, job, marks, supervised, undisturbed
 from support import RESUME_WITH, ROOT, first_steps, trainguard
-from tracking import assert_tracked_alike, tensorboard_runs, wandb_runs
+from tracking import assert_tracked_alike, mlflow_runs, tensorboard_runs, wandb_runs
 
 pytestmark = marks("wandb")
 ROWS = [sys.executable, "-m", "tracked_rows"]
@@ -65,6 +65,35 @@ def test_a_job_that_starts_over_logs_each_step_once(compare):
 )
 def test_a_frameworks_own_integrations_go_on_and_a_skipped_fold_adds_nothing(compare, framework):
     compare(job("tracked_frameworks.py", framework), "--no-snapshots", FAULTS="kill@6:now exception@107:now")
+
+
+@pytest.mark.thorough
+def test_two_ranks_under_lightning_go_on_in_the_runs_of_rank_0(compare):
+    output = compare(job("tracked_frameworks.py", "ranks"), "--no-snapshots", FAULTS="kill@3:now")
+    assert "another logger" not in output
+
+
+@pytest.mark.thorough
+def test_ultralytics_goes_on_and_a_stage_that_is_skipped_stays_finished(
+    tmp_path, tmp_path_factory, monkeypatch
+):
+    from jobs import yolo_data
+
+    for name in ("PYTEST_CURRENT_TEST", "GITHUB_ACTIONS"):  # with either, Ultralytics logs nothing
+        monkeypatch.delenv(name, raising=False)
+
+    def prepare(folder):
+        yolo_data.make(folder)
+        variables = {**yolo_data.environment(folder), "MLFLOW_TRACKING_URI": "file:./mlruns"}
+        settings = "from ultralytics import settings; settings.update(wandb=True, tensorboard=True)"
+        undisturbed(folder, [sys.executable, "-c", settings], **variables)
+        return variables
+
+    command, baseline = job("yolo_job.py", "2", '{"epochs": 3}'), tmp_path_factory.mktemp("undisturbed")
+    undisturbed(baseline, command, **prepare(baseline))
+    supervised(command, "--no-snapshots", FAULTS="kill@2 kill@107", **prepare(tmp_path))
+    assert_tracked_alike(".", baseline)
+    assert [run[0] for run in mlflow_runs(".")] == ["FINISHED"] * 2
 
 
 def assert_one_wandb_run_of(steps):

@@ -5,7 +5,7 @@ import re
 import struct
 from pathlib import Path
 
-TIMING = re.compile(r"runtime|per_second|^_timestamp|^_wandb")
+TIMING = re.compile(r"runtime|per_second|speed|^_timestamp|^_wandb")
 
 
 def wandb_records(path):
@@ -32,7 +32,7 @@ def wandb_values(items):
 def wandb_runs(folder):
     """Each run's rows, its exit codes, and what the script put in its summary. Text is left out."""
     runs = []
-    for path in Path(folder).glob("wandb/*run-*/*.wandb"):
+    for path in Path(folder).glob("**/wandb/*run-2*/*.wandb"):
         records = list(wandb_records(path))
         rows = [wandb_values(record.history.item) for record in records if record.HasField("history")]
         for row in rows:

@@ -16,7 +16,7 @@ torch.manual_seed(0)
 DATA = [{"inputs": inputs} for inputs in torch.randn(8, 4)]
 
 
-def lightning(fold):
+def lightning(fold, **options):
     import lightning.pytorch as pl
 
     class Model(pl.LightningModule):
@@ -30,7 +30,8 @@ def lightning(fold):
             return loss
 
         def on_train_batch_end(self, *_):
-            faults.record_step(".", 100 * fold + self.global_step)
+            if self.global_rank == 0:
+                faults.record_step(".", 100 * fold + self.global_step)
 
         def test_step(self, batch, index):
             self.log("test", self.net(batch["inputs"]).mean())
@@ -40,11 +41,20 @@ def lightning(fold):
 
     loggers = [pl.loggers.WandbLogger(), pl.loggers.MLFlowLogger(), pl.loggers.TensorBoardLogger("board")]
     trainer = pl.Trainer(
-        accelerator="cpu", max_epochs=3, logger=loggers, log_every_n_steps=1, enable_progress_bar=False
+        accelerator="cpu",
+        max_epochs=3,
+        logger=loggers,
+        log_every_n_steps=1,
+        enable_progress_bar=False,
+        **options,
     )
     model, loader = Model(), torch.utils.data.DataLoader(DATA, 2)
     trainer.fit(model, loader)
     trainer.test(model, loader, verbose=False)
+
+
+def ranks(fold):
+    lightning(fold, devices=2, strategy="ddp")
 
 
 def trainer(fold):

@@ -90,7 +90,11 @@ class _Training(Training):
         )
         if _Training.tuned:
             values = {key: values[key] for key in values.keys() - {"lr", "learning_rate"}}
-        values["logger"] = [(logger.save_dir, logger.name) for logger in trainer.loggers]
+        # To learn its `name`, MLFlowLogger opens a run, even in a rank that does not yet know its rank.
+        names = [
+            getattr(each, "_experiment_name", None) if self.ranks > 1 else None for each in trainer.loggers
+        ]
+        values["logger"] = [(each.save_dir, name or each.name) for each, name in zip(trainer.loggers, names)]
         values["checkpoint folder"] = [
             getattr(each, "dirpath", None) for each in trainer.checkpoint_callbacks
         ]
