@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, python, trainguard
+from support import JOBS, ROOT, python, steps_by_attempt, trainguard
+
+RELEASED_WEIGHTS = {"loop": [-0.090485, 0.048621, 0.191147], "lightning": [0.087623, 0.010068, -0.089505]}
 
 # Each attempt makes its list of calls, [values, whether it finishes], and all but the last then die.
 SCRIPT = """
@@ -119,6 +121,15 @@ def test_a_record_of_version_1_is_read():
     assert recognised([], [finished("out", batch=8)], script=copy + SCRIPT) == [1]
 
 
+def test_a_record_with_a_command_line_is_read_by_each_rank_and_claimed_by_no_other_command():
+    fixture = ROOT / "tests" / "fixtures" / "adapters-v1" / "described"
+    copy = f"import shutil; shutil.copytree({str(fixture)!r}, 'run/adapters/call-1', dirs_exist_ok=True)"
+    check = (
+        "assert [calls.recorded(rank)[0].context for rank in (0, 1)] == [{'`seed`': n * 16} for n in '01']"
+    )
+    assert recognised([], [finished("out", batch=8)], script=copy + SCRIPT + check) == [None]
+
+
 @pytest.mark.slow
 def test_a_choice_a_sidecar_and_a_final_state_of_version_1_are_read():
     pytest.importorskip("torch")
@@ -139,3 +150,15 @@ def test_a_choice_a_sidecar_and_a_final_state_of_version_1_are_read():
     # The numbers are those that the job which wrote final.pt went on to draw.
     numbers = [0.8444218515250481, 0.5488135039273248, 0.27086687088012695]
     assert json.loads(done.stdout) == [1, [24, 1, 24], numbers]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("driver", ["loop", "lightning"])
+def test_a_snapshot_and_the_calls_of_version_0_1_resume(driver):
+    pytest.importorskip("torch" if driver == "loop" else driver)
+    job = (sys.executable, JOBS / "released_job.py", driver)
+    done = trainguard("run", "--standby", "off", "--", *job, ROOT / "tests" / "fixtures" / "resume-0.1")
+    assert done.returncode == 0 and "goes on without that" not in done.stderr, done.stderr
+    assert steps_by_attempt(".") == [list(range(7, 13))]
+    # The job ended with these when nothing disturbed it. Another processor may round otherwise.
+    assert list(map(float, done.stdout.split())) == pytest.approx(RELEASED_WEIGHTS[driver], abs=1e-5)

@@ -6,6 +6,7 @@ import pytest
 
 from frameworks import (
     assert_exact_where_steps_ran_twice,
+    files,
     job,
     marks,
     need_gpu,
@@ -83,3 +84,12 @@ def test_on_a_gpu_with_mixed_precision_the_weights_are_the_same(tmp_path_factory
     assert first_steps(".")[1] in (11, 12)  # a snapshot may still be on its way from the GPU
     assert resumes()[0][0] in ("exact", "confirmed")
     assert results() == results(folder)
+
+
+def test_the_best_checkpoint_survives_a_restart_that_names_another_folder(tmp_path_factory):
+    command = job("best_job.py", "transformers")
+    folder = undisturbed(tmp_path_factory.mktemp("undisturbed"), command)
+    supervised(command, "--snapshot-every", "1", FAULTS="kill@106:now")
+    assert first_steps(".") == [1, 106]
+    assert results() == results(folder) and results()[1][1] == 2
+    assert files("out") == files(folder / "out")

@@ -88,7 +88,9 @@ def _content(survey: Survey, path: Path, value: Any) -> tuple[str, object]:
     if _randomness.is_generator(value):
         return "generator", _randomness.get_one(value)
     if is_loader(value):
-        return "loader", _position.follow(value).state()
+        if (position := _position.follow(value)).is_loading:
+            raise Lost(f"it leaves the workers of `{_name(path)}` in mid-pass")
+        return "loader", position.state()
     if has_state_dict(value):
         return "state_dict", value.state_dict()
     raise Lost(f"it changes `{_name(path)}`, a {type(value).__name__}")

@@ -146,7 +146,7 @@ class Loop(Resume):
         ):
             self.holds_resume_point = self.has_own_state = True
             self.load(Start.SNAPSHOT)
-            self.saved = {"strays": {}, "accelerators": [], **(self.saved or {})}
+            self.saved = {"strays": {}, "accelerators": [], "other_loaders": {}, **(self.saved or {})}
 
     def load_onto(self) -> str | None:
         return None
@@ -298,9 +298,17 @@ class Loop(Resume):
     def accelerators(self) -> list[Any]:
         return self.survey.accelerators if self.survey else []
 
+    def other_loaders(self) -> Iterator[tuple[int, Position]]:
+        """Those with persistent workers that do not go through `run.batches`. Starting them draws a seed."""
+        ours = {id(position.given) for position in self.positions.values()}
+        for number, reference in enumerate(self.survey.lasting_loaders if self.survey else ()):
+            if (loader := reference()) is not None and id(loader) not in ours:
+                yield number, _position.follow(loader)
+
     def state(self, in_pass: bool) -> State:
         strays = self.get_strays()
-        workers = sum(position.workers for position in set(self.positions.values()))
+        others = {number: at for number, at in self.other_loaders() if at.has_started and not at.is_loading}
+        workers = sum(position.workers for position in {*self.positions.values(), *others.values()})
         strangers = [OTHER_WORKERS] if len(multiprocessing.active_children()) > workers else []
         return {
             **self.kept.get(),
@@ -311,6 +319,7 @@ class Loop(Resume):
             "epoch": self.epoch,
             "in_pass": in_pass,
             "positions": {**self.saved_positions, **{key: at.state() for key, at in self.positions.items()}},
+            "other_loaders": {number: position.state() for number, position in others.items()},
             "random": _randomness.capture(),
             "doubts": [*self.lacks, *strangers],
         }
@@ -333,6 +342,9 @@ class Loop(Resume):
                 accelerator.step = step
                 if scaler:
                     accelerator.scaler.load_state_dict(scaler)
+            for number, other in self.other_loaders():
+                if number in saved["other_loaders"] and not other.has_started:
+                    self.doubts += other.restore(saved["other_loaders"][number])
             if position is not None:
                 self.saved_positions = saved["positions"]
                 self.doubts += position.restore(self.saved_positions.pop(1))

@@ -136,6 +136,16 @@ class Position:
         return int(self.loader.num_workers) if self.plain else 0
 
     @property
+    def has_started(self) -> bool:
+        """Whether persistent workers are running."""
+        return self._persisting() is not None
+
+    @property
+    def is_loading(self) -> bool:
+        """Whether they are in a pass. If that is not ours, `state` would take its batches from the job."""
+        return self.has_started and self._persisting()._tasks_outstanding > 0
+
+    @property
     def used(self) -> int:
         """How many batches the open pass has given, counting those before a resume. 0 between passes."""
         current = self._current()

@@ -110,6 +110,7 @@ class Survey:
         self.named = {id(frames.look_up(name, scope)[-1]) for name in self.site.mentions}
         self.covered = kept.covered()
         self.accelerators: list[Any] = []
+        self.lasting_loaders: list[weakref.ref[Any]] = []  # those with persistent workers
         self.own_root = (
             f"{self.reader.co_name}()"
             if frames.is_function(reader)
@@ -120,6 +121,8 @@ class Survey:
             self.first[self.mark(value)] = path, self.signature(value, members)
             if states.is_accelerator(value):
                 self.accelerators.append(value)
+            elif is_loader(value) and value.persistent_workers:
+                self.lasting_loaders.append(weakref.ref(value))
 
     def roots(self) -> dict[str, Any]:
         """The frames and their modules, innermost first."""

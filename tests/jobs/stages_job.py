@@ -123,6 +123,7 @@ def epoch_by_epoch():
 def last():
     model, optimizer = make()
     run, lowest, step, losses, meter = trainguard.Run(model, optimizer), 9e9, 0, [], Meter()
+    validation = DataLoader(torch.ones(2, 3), num_workers=1, persistent_workers=True)
     for _ in run.epochs(3):
         total, of_epoch = 0.0, Meter()
         for batch in run.batches(loader):
@@ -130,7 +131,7 @@ def last():
             loss = update(7, model, optimizer, batch * step)
             total += loss.item()
             meter.add(loss.item()), of_epoch.add(loss.item())
-        losses.append((total, of_epoch.total))
+        losses.append((total, of_epoch.total, [model(batch).item() for batch in validation]))
         lowest = min(lowest, total)
     show(lowest, step, losses, vars(meter), evaluate(model))
 

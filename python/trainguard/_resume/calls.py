@@ -23,7 +23,7 @@ from trainguard._recall import claims, digest, folder, make_folder, read, take, 
 from trainguard._resume.description import Description, differences
 
 _has_started = _library.declare(_library.quick, "tg_job_has_started", ctypes.c_int, ctypes.c_char_p)
-_UNDESCRIBED: dict[str, Any] = {"context": {}, "hints": {}, "command": "", "process": ""}
+_UNDESCRIBED: dict[str, Any] = {"context": {}, "words": {}, "hints": {}, "command": "", "process": ""}
 _last_number = 0  # that this process has given a call
 
 
@@ -56,8 +56,11 @@ class Call(Description):
         """Whether it is the call of some other process than this, which the attempt has started too."""
         return bool(process and self.process not in ("", process) and _has_started(self.process.encode()))
 
+    def changes(self, other: Description) -> list[str]:
+        return differences(self.context, other.context) + differences(self.words, other.words)
+
     def distance(self, other: Description) -> int:
-        return len(differences(self.names, other.names) + differences(self.context, other.context))
+        return len(self.changes(other) + differences(self.names, other.names))
 
 
 def _read(path: Path, rank: int) -> Call:
@@ -128,9 +131,7 @@ def recognise(
         if not call.distance(description) or (awaited and call.number <= awaited.number):
             return True
         # After the last finished call, one that differs may well be the next fold: it must not be skipped.
-        is_next_fold = call.finished and (
-            call is earlier(rank)[-1] or bool(differences(call.context, description.context))
-        )
+        is_next_fold = call.finished and (call is earlier(rank)[-1] or bool(call.changes(description)))
         return call is ours[0] and not is_next_fold and max(_claimed(rank), default=0) < call.number
 
     ours = unclaimed(framework, description, rank)

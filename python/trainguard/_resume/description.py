@@ -103,11 +103,12 @@ def differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str]
 
 @dataclasses.dataclass
 class Description:
-    """Digests only, since a script's settings may hold secrets. The four tables go from firm to loose."""
+    """Digests only, since a script's settings may hold secrets. The tables go from firm to loose."""
 
     settings: dict[str, str]  # a call that differs in one of these is another training
-    names: dict[str, str]  # paths, and whatever else a script may make up afresh each time
     context: dict[str, str]  # a finished call is skipped only if these are the same
+    words: dict[str, str]  # and these, unless the call to resume is still to come: they may be made up afresh
+    names: dict[str, str]  # a framework's paths and data, which may be too; a difference is a doubt
     hints: dict[str, str]  # these only choose among calls that are otherwise alike
     command: str  # empty in the records of version 0.1
     process: str  # empty there too, and with several ranks
@@ -117,7 +118,7 @@ class Description:
         """Of the call that the script is making now, with a framework's `values`."""
         words = _library.encode("\x1f".join(lasting_command(_recall.command())))
         command = f"{_hash_command(words, len(words)):016x}"
-        self = cls({}, {}, {}, {}, command, _recall.process() if ranks == 1 else "")
+        self = cls({}, {}, {}, {}, {}, command, _recall.process() if ranks == 1 else "")
         for key, value in values.items():
             if isinstance(value, (int, float)) and "seed" not in key:
                 self.settings[key] = digest(repr(float(value)))
@@ -128,8 +129,8 @@ class Description:
         for key, value in context.items():
             self.add(self.context, key, value)
         with _library.guarded("read the script's loops"):
-            self.add(self.context, "working folder", _from_run_folder(os.getcwd()))
-            self.add(self.context, "script", _from_run_folder(_recall.command()[0]))
+            self.add(self.words, "working folder", _from_run_folder(os.getcwd()))
+            self.add(self.words, "script", _from_run_folder(_recall.command()[0]))
             for frame in frames.stack():
                 self.add_frame(frame)
         return self
@@ -158,7 +159,8 @@ class Description:
             if name in here.swept:
                 table = self.settings if is_single and name not in here.counters else self.context
             elif name in arguments and is_single:
-                table = self.settings if is_called_back and _is_number(value) else self.context
+                table = self.settings if is_called_back else self.context
+                table = table if _is_number(value) else self.words
             elif name in chosen and _is_number(value):
                 table = self.context
             elif (is_single or name in arguments or name in chosen) and (hints := hints + 1) <= _MOST_HINTS:

@@ -132,7 +132,10 @@ class Resume:
             self.join(call)
         else:
             changed = differences(call.settings, description.settings)
-            is_unchanged = not changed and not differences(call.context, description.context)
+            others = (
+                call.changes(description) if _is_edited() else differences(call.context, description.context)
+            )
+            is_unchanged = not changed and not others
             if changed := changed + differences(call.names, description.names):
                 self.doubts.append(f"the script now gives another {', '.join(changed)}")
             self.join(call, is_unchanged)

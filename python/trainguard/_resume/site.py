@@ -143,11 +143,10 @@ def loop_number(code: CodeType, offset: int) -> int:
     reader of an iterator, such as a comprehension, which would miss the items of a skipped loop."""
     instructions = list(dis.get_instructions(code))
     loops = [each for each in instructions if each.opname == "FOR_ITER"]
-    # A long loop's head has a prefix, at which Python before 3.11 may say that the frame is.
-    head = next(
-        (each for each in instructions if each.offset >= offset and each.opname != "EXTENDED_ARG"), None
-    )
-    if head not in loops or head is None or code.co_name.endswith(("comp>", "expr>")):
+    # Python may place the frame at a long instruction's prefix, or at its cache.
+    start = max(each.offset for each in instructions if each.offset <= offset)
+    head = next(each for each in instructions if each.offset >= start and each.opname != "EXTENDED_ARG")
+    if head not in loops or code.co_name.endswith(("comp>", "expr>")):
         return 0
     body = [each.opname for each in instructions if head.offset < each.offset < head.argval]
     return 0 if len(body) > 1 and body[-2] in _COLLECTS else loops.index(head) + 1
