@@ -99,7 +99,7 @@ def test_ultralytics_goes_on_and_a_stage_that_is_skipped_stays_finished(
 def assert_one_wandb_run_of(steps):
     (run,) = wandb_runs(".")
     assert run["rows"] == [{"_step": step, "loss": 1 / (step + 1)} for step in range(steps)]
-    assert run["exits"] == [0]
+    assert (run["exits"], run["aggregates"]) == ([0], {"loss": {"max": 1}})
 
 
 def test_a_torn_wandb_file_is_joined_with_the_next_and_no_text_is_stored():

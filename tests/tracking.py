@@ -42,8 +42,11 @@ def wandb_runs(folder):
         summary = {}
         for record in records:
             summary.update(wandb_values(record.summary.update))
+        aggregates = {
+            key: value for key, value in summary.items() if isinstance(value, dict) and "max" in value
+        }
         exits = [record.exit.exit_code for record in records if record.HasField("exit")]
-        runs.append({"rows": rows, "exits": exits, "early": summary.get("early")})
+        runs.append({"rows": rows, "exits": exits, "early": summary.get("early"), "aggregates": aggregates})
     return sorted(runs, key=lambda run: json.dumps(run, sort_keys=True))
 
 

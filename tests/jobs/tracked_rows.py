@@ -13,6 +13,7 @@ import faults
 
 is_first = os.environ["TRAINGUARD_ATTEMPT"] == "1"
 run = init(id="own", project="tests")
+run.define_metric("loss", summary="max")
 for step in range(0 if is_first else int(os.environ["RESUME_AT"]), int(os.environ["STEPS"])):
     run.log({"loss": 1 / (step + 1), "remark": "hunter2" * int(os.environ.get("PADDING", "1"))}, step=step)
     if is_first and str(step) == os.environ.get("KILL_AT"):

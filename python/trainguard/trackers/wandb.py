@@ -23,6 +23,13 @@ from trainguard.trackers import _entries, _runs, wandb_files
 _GUARD = "keep W&B's run as one"
 _COUNTER = re.compile(r"(step|epoch|iter|iteration|episode|update)s?$", re.I)
 _OF_A_RESUME = re.compile(r"resume|ckpt|checkpoint|^start_", re.I)
+_AGGREGATES: dict[str, Method] = {
+    "min": min,
+    "max": max,
+    "mean": lambda values: sum(values) / len(values),
+    "first": lambda values: values[0],
+    "last": lambda values: values[-1],
+}
 _SUMMARY = "summary "  # starts the name of a series
 
 _opening: weakref.WeakKeyDictionary[Any, _runs.Run] = weakref.WeakKeyDictionary()  # by W&B's _WandbInit
@@ -69,6 +76,7 @@ class _Log:
         self.earlier = self.journal.earlier()
         self.journal.expect(self.earlier)
         self.has_news = False
+        self.aggregates: dict[str, list[str]] = {}  # what `define_metric` wants in the summary, by pattern
         self.row = 0  # W&B's counter
         self.closed_early = -1  # a row that W&B closed when an attempt ended, though more of it was to come
         self.owed: dict[str, Any] = {}  # the last values of metrics that came out otherwise the second time
@@ -80,16 +88,14 @@ class _Log:
         self.send_row(interface, held, False, {})
         for entry in self.earlier:
             row, closes, values = entry.note
+            summary.update(values)  # the script may read it, and offline it starts empty
             if row is None:
-                summary.update(values)
                 continue
-            for key in values:
-                summary.pop(key, None)
             self.closed_early = row if row == held - 1 and not closes else -1
             if row >= held and resends:
                 self.send_row(interface, row, closes, values)
                 self.row = row + closes
-        self.send_summary(interface, summary)
+        self.send_summary(interface, {key: value for key, value in summary.items() if key != "_timestamp"})
 
     def send_row(self, interface: Any, row: int | None, closes: bool, values: dict[str, Any]) -> None:
         request = _messages().PartialHistoryRequest()
@@ -148,13 +154,34 @@ class _Log:
         for key in self.owed.keys() & values.keys():
             del self.owed[key]
 
+    def aggregated(self) -> dict[str, Any]:
+        """W&B itself would take the lowest or highest value of this attempt alone."""
+        series: dict[str, list[float]] = collections.defaultdict(list)
+        for entry in self.journal.read() if self.earlier and self.aggregates else ():
+            for key, value in entry.note[2].items():
+                if entry.note[0] is None:  # the script has set it itself
+                    series.pop(key, None)
+                elif isinstance(value, (int, float)):
+                    series[key].append(value)
+        for key in series.keys() & self.owed.keys():
+            series[key][-1] = self.owed[key]
+        summary = {
+            key: {kind: _AGGREGATES[kind](values) for kind in kinds}
+            for pattern, kinds in self.aggregates.items()
+            for key, values in series.items()
+            if key == pattern or (pattern.endswith("*") and key.startswith(pattern[:-1]) and key[0] != "_")
+        }
+        self.aggregates = {}
+        return summary
+
     def settle(self, interface: Any) -> None:
         """The summary is the run's result, and must be that of the weights that the job ends with."""
         with _library.guarded(_GUARD):
-            owed, self.owed = self.owed, {}
-            self.send_summary(
-                interface, {key: owed[key] for key in owed if isinstance(owed[key], (int, float))}
-            )
+            self.owed = {key: value for key, value in self.owed.items() if isinstance(value, (int, float))}
+            summary, self.owed = {**self.owed, **self.aggregated()}, {}
+            if summary:
+                self.send_row(interface, None, True, {})  # a row that is still open would come after it
+                self.send_summary(interface, summary)
 
 
 def _pointer(run_id: str) -> Path:
@@ -301,6 +328,14 @@ def _publish_summary(original: Method, interface: Any, summary: Any) -> None:
     original(interface, summary)
 
 
+def _publish_metric(original: Method, interface: Any, metric: Any) -> None:
+    with _library.guarded(_GUARD):
+        kinds = [kind for kind in _AGGREGATES if getattr(metric.summary, kind, False)]
+        if kinds and (log := _log_of(interface._stream_id)):
+            log.aggregates[metric.name or metric.glob_name] = kinds
+    original(interface, metric)
+
+
 def _log(original: Method, opened: Any, *arguments: Any, **keywords: Any) -> None:
     """The run has a copy of the counter, which must not count the repeats."""
     original(opened, *arguments, **keywords)
@@ -346,6 +381,7 @@ def hook(library: Any) -> None:
     around(library.runid, "generate_id", _generate_id)
     around(interface, "_publish_partial_history", _publish_row)
     around(interface, "_publish_summary", _publish_summary)
+    around(interface, "_publish_metric", _publish_metric)
     around(library.Run, "_log", _log)
     around(library.Run, "_finish", _finish)
     around(sys.modules["wandb.sdk.wandb_config"].Config, "_sanitize", _sanitize)
