@@ -192,6 +192,8 @@ static void add_clause(tg_text *text, const char *words) {
 }
 
 static void add_lack(tg_text *text, const tg_comparison *self, bool is_sure, const char *what) {
+    if (self->is_changed)
+        return;
     tg_text_add(text, ", so %s %s %s", self->is_own ? "its checkpoint" : "what we restored",
                 is_sure ? "lacks" : "may lack", what);
 }
@@ -241,7 +243,7 @@ static void add_settings(tg_text *text, const tg_comparison *self) {
     if (self->schedule.found)
         return;
     add_lack(text, self, it->is_lost, "the state of the schedule: a scheduler, or a counter");
-    if (!it->is_lost)
+    if (!it->is_lost && !self->is_changed)
         tg_text_add(text, ". A rate that follows the loss or the clock differs too");
 }
 

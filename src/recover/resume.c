@@ -103,11 +103,19 @@ static const char *find_doubt(const tg_history *history, const tg_comparison *co
     return "";
 }
 
-bool tg_recover_stops_for_lost_state(const tg_history *history, const tg_comparison *comparison) {
+static bool has_other_remedies(const tg_history *history, const tg_comparison *comparison) {
     for (const tg_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++)
         if (tg_trial_covers(trial, comparison->attempt) != tg_trial_covers(trial, history->attempt_count))
-            return false;
-    return !comparison->is_own && !history->settings.allow_lost_state && !find_doubt(history, comparison)[0];
+            return true;
+    return false;
+}
+
+bool tg_recover_is_changed(const tg_history *history, const tg_comparison *comparison) {
+    return find_doubt(history, comparison)[0] || has_other_remedies(history, comparison);
+}
+
+bool tg_recover_stops_for_lost_state(const tg_history *history, const tg_comparison *comparison) {
+    return !comparison->is_own && !history->settings.allow_lost_state && !tg_recover_is_changed(history, comparison);
 }
 
 static void add_clause(tg_text *text, const char *clause) {
@@ -125,8 +133,8 @@ void tg_recover_judge_resume(tg_history *history, const tg_claim_of_resume *clai
         attempt->resume = answer(&detail, claim->resume, claim->detail);
         return;
     }
-    tg_resume shown = tg_comparison_judge(comparison, &found);
     const char *doubt = find_doubt(history, comparison);
+    tg_resume shown = tg_comparison_judge(comparison, &found);
     const tg_outcome *outcome = &attempt->outcome;
     bool ended_early =
         outcome->ended == TG_ENDED_FINISHED && outcome->last_step < comparison->until && comparison->compared;
@@ -155,8 +163,7 @@ const char *tg_recover_why_stopped(const tg_attempt *attempt) {
     if (attempt->lost_state)
         return "we stopped it, since it would have become another training, and its resume point is kept. If "
                "the script has state that we were not given, hand that to trainguard.Run or to the "
-               "framework's "
-               "checkpoint in the next run. This run goes on regardless with --allow-lost-state";
+               "framework's checkpoint in the next run. This run goes on regardless with --allow-lost-state";
     if (attempt->route == TG_ROUTE_ADAPTER)
         return "we stopped it before it could overwrite its checkpoint";
     if (attempt->route == TG_ROUTE_ARGUMENTS)

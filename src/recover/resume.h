@@ -15,6 +15,8 @@ typedef struct {
  */
 tg_resume tg_recover_judge_first_step(const tg_history *history, const tg_comparison *comparison,
                                       const tg_probe *first, bool read, bool unread, tg_text *detail);
+/* Whether the job has other code, settings or remedies than when it made the resume point. */
+bool tg_recover_is_changed(const tg_history *history, const tg_comparison *comparison);
 /* Whether the last attempt is to be stopped if it turns out to have lost state: only if the resume is ours,
  * and nothing has changed since the resume point that could explain other steps. */
 bool tg_recover_stops_for_lost_state(const tg_history *history, const tg_comparison *comparison);

@@ -22,6 +22,7 @@ void tg_resume_start(tg_live_attempt *attempt) {
     if (plan->from.exists)
         self->earlier = tg_steps_copy(&run->step_log.steps);
     self->comparison = tg_comparison_start(&self->earlier, &plan->from, plan->route != TG_ROUTE_ADAPTER);
+    self->comparison.is_changed = tg_recover_is_changed(run->history, &self->comparison);
     self->read_watch.handle = TG_NO_FILE;
     if (plan->from.exists && plan->route != TG_ROUTE_ADAPTER)
         tg_read_watch_start(&self->read_watch, plan->from.checkpoint);

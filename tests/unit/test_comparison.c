@@ -154,6 +154,7 @@ static const tg_attempt *judge(const scene *row, const char *doubt) {
             tg_resume_point from = {.exists = true, .attempt = 1, .step = FROM};
             earlier = tg_steps_copy(&records.steps);
             comparison = tg_comparison_start(&earlier, &from, row->is_own);
+            comparison.is_changed = tg_recover_is_changed(&history, &comparison);
             comparison.lacks_state = row->lacks_state;
         }
         for (int64_t number = attempt == 1 ? 1 : FROM + 1; number <= failure + (attempt == 2 ? 20 : 0);
@@ -219,7 +220,7 @@ static void test_edited_code_is_neither_exact_nor_stopped(void) {
     CHECK(judge(&(scene){.change = same}, "train.py was edited")->resume == TG_RESUME_APPROXIMATE);
     const tg_attempt *attempt = judge(&(scene){.change = lost_warm_up}, "train.py was edited");
     CHECK(attempt->resume == TG_RESUME_APPROXIMATE);
-    CHECK_CONTAINS(attempt->resume_detail, "train.py was edited");
+    CHECK_TEXT(attempt->resume_detail, "train.py was edited; its learning rate is 0.01 at step 31, and was 0.31 the first time");
 }
 
 static void test_a_new_remedy_excuses_other_rates(void) {
