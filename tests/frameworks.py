@@ -62,9 +62,11 @@ def supervised(command, *options, expect=0, **variables):
     return done.stderr
 
 
-def until_notice(start, command, step, **variables):
+def until_notice(start, command, step, to_all=False, **variables):
     """Run with no snapshot due, up to a SIGTERM during `step`. Then `supervised` goes on with the run."""
-    variables = {**ENVIRONMENT, **variables, "NOTICE_AT": str(step)}
+    # In a file that stays, since a resume with other variables is approximate.
+    Path("notice.json").write_text(json.dumps({"step": step, "to_all": to_all}))
+    variables = {**ENVIRONMENT, **variables}
     with open("first-leg.log", "w+") as log:
         options = ("--dir", "run", "--standby", "off", "--snapshot-every", "1000")
         run = start("run", *options, "--", *command, env=variables, stdout=log, stderr=log)
@@ -83,15 +85,15 @@ def resumes():
     return [(attempt["resume"], attempt["resumed_from_step"]) for attempt in status("run")["attempts"][1:]]
 
 
-def assert_exact_where_steps_ran_twice():
-    """And some did. The other resumes have no doubts."""
+def assert_exact_where_steps_ran_twice(some_did=True):
+    """The other resumes have no doubts. After a notice, a job may or may not get past its snapshot."""
     attempts = status("run")["attempts"]
     repeated = [
         max(0, one["last_step"] - then["resumed_from_step"]) for one, then in zip(attempts, attempts[1:])
     ]
     expected = [("exact" if count else "confirmed", count) for count in repeated]
     assert [(each["resume"], each["compared_steps"]) for each in attempts[1:]] == expected, attempts
-    assert any(repeated)
+    assert any(repeated) or not some_did
 
 
 def files(folder):

@@ -69,10 +69,10 @@ def test_the_other_package_follows_the_users_own_resume_and_saves_on_notice(base
     pytest.importorskip("pytorch_lightning")
     own = baseline / results(baseline)[0]["best"]
     command = job("lightning_job.py", "pytorch_lightning", "own-resume")
-    until_notice(start, command, 33, RESUME=str(own), NOTICE_TO_ALL="1")
+    until_notice(start, command, 33, to_all=True, RESUME=str(own))
     supervised(command, RESUME=str(own))
     assert first_steps(".") == [25, 34]
-    assert [how for how, _ in resumes()] == ["confirmed"]
+    assert_exact_where_steps_ran_twice(some_did=False)
     assert results()[0]["weights"] == results(baseline)[-1]["weights"]
     assert own.exists()
 

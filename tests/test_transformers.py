@@ -59,7 +59,7 @@ def test_the_users_own_resume_is_followed_and_a_notice_saves_the_step(baseline, 
     until_notice(start, command, 22, RESUME=own)
     supervised(command, RESUME=own)
     assert first_steps(".") == [21, 23]
-    assert [how for how, _ in resumes()] == ["confirmed"]
+    assert_exact_where_steps_ran_twice(some_did=False)
     assert results() == [results(baseline)[STAGES.index("own-resume")]]
 
 

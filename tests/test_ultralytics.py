@@ -120,7 +120,7 @@ def test_the_users_own_resume_is_followed_and_a_notice_saves_the_next_step(offli
     until_notice(start, job("yolo_job.py", "1", own), 13, **offline)
     supervised(job("yolo_job.py", "1", own), **offline)
     assert first_steps(".") == [1, 5, 15]
-    assert [how for how, _ in resumes()] == ["confirmed"]
+    assert_exact_where_steps_ran_twice(some_did=False)
     assert [row[0] for row in rows("runs/train")] == ["epoch", *"123456"]
 
 

@@ -22,7 +22,7 @@ typedef struct {
     int32_t attempt;     /* that made the resume point */
     int64_t from, until; /* the steps after `from`, up to `until`, run twice */
     bool is_own;         /* the script loads its own checkpoint */
-    bool is_changed; /* the job is not quite the one that it was, which may explain any difference */
+    bool is_changed;     /* the job is not quite the one that it was, which may explain any difference */
     bool lacks_state;    /* our resume has said that it may not have restored everything */
 
     int64_t last;             /* the newest step that has been added */

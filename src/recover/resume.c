@@ -115,7 +115,8 @@ bool tg_recover_is_changed(const tg_history *history, const tg_comparison *compa
 }
 
 bool tg_recover_stops_for_lost_state(const tg_history *history, const tg_comparison *comparison) {
-    return !comparison->is_own && !history->settings.allow_lost_state && !tg_recover_is_changed(history, comparison);
+    return !comparison->is_own && !history->settings.allow_lost_state &&
+           !tg_recover_is_changed(history, comparison);
 }
 
 static void add_clause(tg_text *text, const char *clause) {

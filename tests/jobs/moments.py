@@ -28,15 +28,16 @@ def reach(moment):
 
 
 def record_step(step, loss=0.0):
-    """At the step NOTICE_AT, wait for the test's SIGTERM. A scheduler would send it to the job as well."""
+    """At the step in notice.json, wait for the test's SIGTERM. A scheduler would send it to the job too."""
     faults.record_step(".", step, loss)
-    if os.environ.get("NOTICE_AT") == str(step):
+    notice = json.loads(Path("notice.json").read_text()) if Path("notice.json").exists() else {}
+    if notice.get("step") == step:
         from trainguard import _snapshot
 
         Path("awaits-notice").touch()
         while not _snapshot.due():
             time.sleep(0.05)
-        if "NOTICE_TO_ALL" in os.environ:
+        if notice["to_all"]:
             signal.raise_signal(signal.SIGTERM)
 
 

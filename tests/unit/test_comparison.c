@@ -220,7 +220,8 @@ static void test_edited_code_is_neither_exact_nor_stopped(void) {
     CHECK(judge(&(scene){.change = same}, "train.py was edited")->resume == TG_RESUME_APPROXIMATE);
     const tg_attempt *attempt = judge(&(scene){.change = lost_warm_up}, "train.py was edited");
     CHECK(attempt->resume == TG_RESUME_APPROXIMATE);
-    CHECK_TEXT(attempt->resume_detail, "train.py was edited; its learning rate is 0.01 at step 31, and was 0.31 the first time");
+    CHECK_TEXT(attempt->resume_detail,
+               "train.py was edited; its learning rate is 0.01 at step 31, and was 0.31 the first time");
 }
 
 static void test_a_new_remedy_excuses_other_rates(void) {
