@@ -52,7 +52,7 @@ def save():
 
 def wait_for_the_store():
     """This job takes milliseconds, where a real one gives the supervisor ample time to check a save."""
-    while not any('"saved_step":40' in path.read_text() for path in Path("run").glob("journal*")):
+    while '"saved_step":40' not in Path("run/journal.0.jsonl").read_text():
         time.sleep(0.05)
 
 
