@@ -61,6 +61,7 @@ def test_no_file_of_a_job_is_touched_whatever_its_name_and_whenever_it_comes():
     assert (done.returncode, endings("out")) == (0, ["crash", "finished"]), done.stderr
     assert "serials ['000001', '000002', '000100', '5', 'ranks']" in done.stdout
     assert Path("out/.trainguard-attempt-2/output.log").read_text().strip() == "second"
+    assert sorted(os.listdir("out/generations")) == ["000001", "000002", "000100", "5", "ranks"]
     assert trainguard("report", "out").returncode == 125
     assert trainguard("clean", "out").returncode == 0
     assert files("out") == {f"out/{name}": "the job's" for name in names}

@@ -135,6 +135,20 @@ static void remove_mark(const char *folder) {
         tg_file_remove(mark, NULL);
 }
 
+static bool tidy_one(void *context, const char *path, bool may_be_shared) {
+    (void)context;
+    if (may_be_shared)
+        remove_mark(path);
+    else if (tg_text_ends_with(path, ".dropped"))
+        tg_file_remove(path, NULL);
+    return true;
+}
+
+void tg_run_files_tidy(const char *path, const tg_history *history) {
+    tg_ours_folder run = describe_run(path, history);
+    tg_ours_visit(&run, tidy_one, NULL);
+}
+
 /* While its first journal is there, a run that was half removed is still found. */
 static bool remove_content(void *context, const char *path, bool may_be_shared) {
     removal *self = context;

@@ -129,6 +129,8 @@ bool tg_upkeep_settle(tg_run *run, tg_upkeep purpose, tg_error *error) {
     take_answer(run);
     if (run->upkeep.ok && !run->upkeep.answer.failed)
         tg_snapshots_settled(run, &run->upkeep.answer);
+    if (purpose == TG_UPKEEP_FINISH)
+        tg_run_files_tidy(run->folder->path, run->history);
     mark_settled(run);
     if (run->upkeep.answer.failed)
         return tg_fail(error, TG_ERROR_OTHER, "the checkpoint could not be put back in its place");
