@@ -58,28 +58,24 @@ def test_a_run_that_stops_there_leaves_its_snapshot_which_goes_once_it_is_loaded
 
 # The disk shrinks under it, as when it fills, but with nothing to write.
 SHRINKS = """
-    from subprocess import check_call
+    from subprocess import check_call, getoutput
 
     def left():
-        files = Path(_library.run_folder()).rglob("*")
-        return sorted(path.name for path in files if path.is_file() and path.stat().st_size > 900_000)
+        files = getoutput("find run -size +900k")
+        return sorted(map(os.path.basename, files.split()))
 
     def await_left(*names):
-        while True:
-            try:
-                if left() == sorted(names):
-                    return
-            except FileNotFoundError:
-                pass
+        while left() != sorted(names):
             _library.beat(), time.sleep(0.05)
 
     for folder, name in (("files/versions", "old"), ("adapters/call-1", "final.pt")):
         Path(_library.run_folder(), folder).mkdir(parents=True, exist_ok=True)
         Path(_library.run_folder(), folder, name).write_bytes(bytes(1_000_000))
+    Path("run/adapters/lora.pt").write_bytes(bytes(500_000))  # the job's own
     for number in range(2):
         _library.step()
         save("last.pt", "x" * 1_000_000)
-    while not list(Path(_library.run_folder()).glob("generations/*/spare")):
+    while not getoutput("find run -name spare"):
         _library.step(), time.sleep(0.05)
     kept = ["old", "0-last.pt", "snapshot.pt", "final.pt", "0-last.pt"]
     await_left(*kept)
@@ -93,12 +89,12 @@ SHRINKS = """
 def shrink():
     job = [sys.executable, JOBS / "snapshot_bytes.py", 1, 1_000_000]
     variables = {"PYTHONPATH": FAULTS, "AT_THE_END": textwrap.dedent(SHRINKS)}
-    done = trainguard("run", "--snapshot-every", 1, "--", *job, env=variables, timeout=100)
+    done = trainguard("run", "--dir", "run", "--snapshot-every", 1, "--", *job, env=variables, timeout=100)
     assert done.returncode == 0, done.stderr
     said = [line for line in done.stderr.splitlines() if "the disk is short of room" in line]
     costs = ["old versions", "spare generations", "no snapshot", "no training state", "no copy"]
     assert all(cost in line for cost, line in zip(costs, said, strict=True)), said
-    assert Path("last.pt").stat().st_size == 1_000_000
+    assert Path("last.pt").exists() and Path("run/adapters/lora.pt").exists()
 
 
 def test_our_copies_give_way_in_order_as_the_room_goes():

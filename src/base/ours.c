@@ -75,6 +75,7 @@ static const row table[] = {
     {TG_IN_SAVE, "record", TG_IN_NONE, NULL},
     {TG_IN_SAVE, "sidecar", TG_IN_NONE, NULL},
     {TG_IN_SAVE, "spare", TG_IN_NONE, ""},
+    {TG_IN_SAVE, "outlived", TG_IN_NONE, ""},
     {TG_IN_SAVE, "checks", TG_IN_NONE, NULL},
     {TG_IN_SAVE, "snapshot.pt", TG_IN_NONE, NULL},
     {TG_IN_SAVE, "snapshot-#.pt", TG_IN_NONE, NULL},

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/ours.h"
 #include "base/text.h"
 #include "checkpoint/save.h"
 
@@ -41,6 +42,23 @@ static void walk(const char *run_folder, const char *part, file_visitor *visit, 
     walk_entry(&(walking){run_folder, 0, visit, context}, part);
 }
 
+static bool walk_tree(void *context, const char *path, bool may_be_shared) {
+    const walking *self = context;
+    char parent[TG_PATH_MAX];
+    tg_path_parent(parent, path);
+    return may_be_shared || walk_entry(&(walking){parent, 1, self->visit, self->context}, tg_path_name(path));
+}
+
+/* With --dir, the job may have a folder of the same name. */
+static void walk_ours(const char *run_folder, const char *part, tg_ours_place place, file_visitor *visit,
+                      void *context) {
+    char path[TG_PATH_MAX];
+    if (tg_path_join(path, run_folder, part, NULL))
+        tg_ours_visit(
+            &(tg_ours_folder){.path = path, .place = place, .exclusive = tg_ours_is_exclusive(path)},
+            walk_tree, &(walking){.visit = visit, .context = context});
+}
+
 static void add_size(void *sum, const char *path, const tg_file_info *info) {
     (void)path;
     *(uint64_t *)sum += info->size;
@@ -54,9 +72,9 @@ static void add_size_unless_shared(void *sum, const char *path, const tg_file_in
 /* The store's links count in full, since the job may remove its own names for those files at any moment. */
 static uint64_t held_in(const char *run_folder) {
     uint64_t sum = 0;
-    walk(run_folder, TG_STORE_FOLDER, add_size, &sum);
+    walk_ours(run_folder, TG_STORE_FOLDER, TG_IN_STORE, add_size, &sum);
     walk(run_folder, VERSIONS, add_size_unless_shared, &sum);
-    walk(run_folder, ADAPTERS, add_size_unless_shared, &sum);
+    walk_ours(run_folder, ADAPTERS, TG_IN_ADAPTERS, add_size_unless_shared, &sum);
     return sum;
 }
 
@@ -115,7 +133,8 @@ static void give_up_versions(yielding *self) {
 }
 
 static void give_up_state(void *self, const char *path, const tg_file_info *info) {
-    if (info->size >= NEGLIGIBLE && !strstr(tg_path_name(path), ".json"))
+    const char *suffix = strrchr(path, '.');
+    if (info->size >= NEGLIGIBLE && suffix && (strcmp(suffix, ".pt") == 0 || strcmp(suffix, ".ckpt") == 0))
         give_up_file(self, path);
 }
 
@@ -181,7 +200,7 @@ unsigned tg_room_give_way(const char *run_folder, uint64_t wanted, bool resuming
         give_up_saves(&self, &saves, TG_HOLDING_SNAPSHOTS);
         self.holding = TG_HOLDING_STATES;
         if (must_yield(&self))
-            walk(run_folder, ADAPTERS, give_up_state, &self);
+            walk_ours(run_folder, ADAPTERS, TG_IN_ADAPTERS, give_up_state, &self);
     }
     give_up_saves(&self, &saves, TG_HOLDING_LAST_GOOD);
     tg_saves_free(&saves);
