@@ -68,6 +68,7 @@ def test_finished_loops_are_skipped_or_run_again_and_the_code_after_them_compute
     ]
     assert [attempt["resumed_from_step"] for attempt in status()["attempts"][1:]] == [19, 25]
     assert "it was not left by a plain `break`" in done.stderr and "it changes `shared`" in done.stderr
+    assert "`file`" not in done.stderr
     expected = alone(*job)
     assert done.stdout.splitlines()[-expected.count("\n") :] == expected.splitlines()
 
@@ -143,3 +144,13 @@ def test_a_loop_with_accelerates_objects_goes_on_in_the_middle_of_an_accumulatio
     assert done.returncode == 0, done.stderr
     assert first_steps(".") == [1, 12, 109]
     assert done.stdout == alone(sys.executable, "job.py")
+
+
+def test_the_users_own_resume_takes_a_loop_whose_settings_were_edited():
+    Path("sweep.py").write_text(SWEEP)
+    options = ("--snapshot-every", 1, "--max-restarts", 0, "--standby", "off")
+    trainguard("run", *options, "--", sys.executable, "sweep.py", "1", env={"FAULTS": "kill@102"})
+    Path("sweep.py").write_text("\n" + SWEEP.replace("0.01", "0.02"))
+    done = trainguard("resume")
+    assert done.returncode == 0, done.stderr
+    assert first_steps(".") == [101, 103] and status()["attempts"][1]["resume"] == "approximate"

@@ -65,14 +65,6 @@ def _uses(node: ast.AST, sometimes: bool = False) -> Iterator[tuple[str, str]]:
             )
 
 
-def uses_of(loop: ast.For) -> dict[str, list[str]]:
-    uses: dict[str, list[str]] = {}
-    for part in (loop.target, *loop.body):
-        for name, use in _uses(part):
-            uses.setdefault(name, []).append(use)
-    return uses
-
-
 def _is_only_shown(name: str, scope: ast.AST, seen: frozenset[str] = frozenset()) -> bool:
     """Whether its value goes nowhere but into a message, as a running loss does."""
 
@@ -109,7 +101,10 @@ class Statement:
             if isinstance(node, ast.For) and node.lineno <= line <= (node.iter.end_lineno or 0):
                 self.loop = node
         self.assignments = [node for node in ast.walk(self.scope) if isinstance(node, ast.Assign)]
-        self.uses = uses_of(self.loop) if self.loop else {}
+        self.uses: dict[str, list[str]] = {}
+        for part in (self.loop.target, *self.loop.body) if self.loop else ():
+            for name, use in _uses(part):
+                self.uses.setdefault(name, []).append(use)
 
     def counts(self) -> bool:
         """Whether the items pass through something that would start again from its own first."""

@@ -18,7 +18,7 @@ from trainguard import _randomness
 from trainguard._carried import Statement
 from trainguard._kept import Kept, has_state_dict
 from trainguard._position import Position
-from trainguard._resume import frames, states
+from trainguard._resume import frames, site, states
 from trainguard._resume.states import State
 
 _OURS = os.path.join(os.path.dirname(__file__), "")
@@ -110,9 +110,12 @@ class Strays:
         carried, mentioned = self.carried.setdefault(code, {}), self.mentioned.setdefault(code, set())
         for name, uses in statement.uses.items():
             *owners, value = frames.look_up(name, scope)
+            is_own = name in code.co_varnames or not frames.is_function(frame)
             if inspect.ismodule(value) or any(map(self.kept.keeps, owners)):
                 continue
             if self.kept.keeps(value) and set(uses) <= {"read", "change"}:
+                continue
+            if uses[0] == "set sometimes" and site.of(frame).is_passing(name) and is_own:
                 continue
             if name and statement.carries(name):
                 carried.setdefault(name, set()).update(uses)

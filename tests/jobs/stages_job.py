@@ -70,7 +70,7 @@ def left_by_break():
         seen += 1
 
     run = trainguard.Run(model, optimizer)
-    for epoch in run.epochs():
+    for epoch in tqdm(run.epochs(), disable=True):
         for batch in run.batches(loader):
             loss = update(2, model, optimizer, batch)
             note()
@@ -132,7 +132,10 @@ def last():
             total += loss.item()
             meter.add(loss.item()), of_epoch.add(loss.item())
         losses.append((total, of_epoch.total, [model(batch).item() for batch in validation]))
-        lowest = min(lowest, total)
+        if total < lowest:
+            lowest = total
+            with open("lowest.txt", "w") as file:
+                file.write(str(lowest))
     show(lowest, step, losses, vars(meter), evaluate(model))
 
 

@@ -94,7 +94,7 @@ class Site:
         return not returns or (is_break and not any(_has(node, line) for node in returns))
 
     def _uses(self, name: str) -> Iterator[tuple[int, bool, set[ast.AST]]]:
-        """Each use outside its loop: the line, whether it only stores, and the branches that it is in."""
+        """Each use in its scope: the line, whether it only stores, and the branches that it is in."""
         waiting: list[tuple[ast.AST, set[ast.AST]]] = [(self.scope, set())]
         while waiting:
             node, branches = waiting.pop()
@@ -102,32 +102,46 @@ class Site:
                 yield node.lineno, isinstance(node.ctx, ast.Store), branches
             elif isinstance(node, (ast.AugAssign, ast.Assign)) and _rereads(node, name):
                 yield node.lineno, False, branches
-            elif node is not self.loop:
+            else:
                 inner = branches | {node} if isinstance(node, _BRANCHES) else branches
                 other_arm = getattr(node, "orelse", []) if isinstance(node, _BRANCHES) else []
                 for child in ast.iter_child_nodes(node):
                     waiting.append((child, branches | {other_arm[0]} if child in other_arm else inner))
+
+    def _stale_reads(self, name: str) -> list[int]:
+        """The lines that may read what a turn of its loop has left in a variable of its scope."""
+        assert self.loop
+        first, last, uses = self.loop.lineno, self.loop.end_lineno or 0, list(self._uses(name))
+        stores = [(line, branches) for line, is_store, branches in uses if is_store]
+
+        def is_fresh(read: int, within: set[ast.AST]) -> bool:
+            # A line above the loop comes after it too, in the next turn of a loop around both.
+            top = max((each.lineno for each in self.around if each.lineno <= read), default=0)
+            since = last + 1 if read > last else first if read >= first else top
+            return any(
+                since <= line <= read
+                and branches <= within
+                and not any(isinstance(each, ast.FunctionDef) for each in within - branches)
+                for line, branches in stores
+            )
+
+        return [line for line, is_store, within in uses if not is_store and not is_fresh(line, within)]
+
+    def is_passing(self, name: str) -> bool:
+        """Whether each turn of its loop is done with the variable, as with a file that an `if` opens."""
+        return self.loop is not None and name.isidentifier() and not self._stale_reads(name)
 
     def is_dead_after(self, name: str) -> bool:
         """Whether nothing reads the value that its loop leaves in a variable of its scope."""
         is_argument = any(isinstance(each, ast.arg) and each.arg == name for each in ast.walk(self.scope))
         if self.loop is None or (is_argument and self.scope is not self.tree):
             return False
-        uses, end = list(self._uses(name)), self.loop.end_lineno or 0
-        stores = [(line, branches) for line, is_store, branches in uses if is_store]
-        is_set_anew = self.around and any(self.around[-1].lineno <= line < self.line for line, _ in stores)
-        if self.around and not is_set_anew and _carried.uses_of(self.loop).get(name, ["set"])[0] != "set":
-            return False  # the loop's next run goes on with it
-        return all(
-            any(
-                (end if read > end else 0) < line <= read
-                and branches <= within
-                and not any(isinstance(each, ast.FunctionDef) for each in within - branches)
-                for line, branches in stores
-            )
-            for read, is_store, within in uses
-            if not is_store
+        # A loop around it runs it again, and it then goes on with what it left.
+        goes_on = bool(self.around) and not any(
+            self.around[-1].lineno <= each.lineno < self.line and name in _names(each.targets[0])
+            for each in self.assignments
         )
+        return not any(goes_on or not _has(self.loop, line) for line in self._stale_reads(name))
 
 
 _site = functools.lru_cache(maxsize=64)(Site)
