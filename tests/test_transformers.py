@@ -86,6 +86,7 @@ def test_on_a_gpu_with_mixed_precision_the_weights_are_the_same(tmp_path_factory
     assert results() == results(folder)
 
 
+@pytest.mark.thorough
 def test_the_best_checkpoint_survives_a_restart_that_names_another_folder(tmp_path_factory):
     command = job("best_job.py", "transformers")
     folder = undisturbed(tmp_path_factory.mktemp("undisturbed"), command)
