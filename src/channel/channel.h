@@ -95,8 +95,8 @@ typedef struct {
 
 /* The newest records of steps (channel/steps.c). */
 typedef struct {
-    int64_t repeats_until;     /* the last step that runs for the second time */
-    _Atomic uint32_t may_stop; /* the supervisor may yet stop the job for what a record shows */
+    int64_t repeats_until;       /* the last step that runs for the second time */
+    _Atomic uint32_t is_judging; /* the supervisor has yet to see the last of those steps */
     _Atomic uint64_t sent, judged;
     struct {
         _Atomic uint64_t number;
@@ -184,7 +184,7 @@ tg_event *tg_channel_begin_event(tg_channel *channel);
 void tg_channel_send(tg_channel *channel, tg_event *event, bool wait);
 /* Never waits: it takes the place of the oldest. */
 void tg_channel_send_loss(tg_channel *channel, float loss);
-/* Takes the place of the oldest too. With `wait`, and while the supervisor may stop the job, it returns once
+/* Takes the place of the oldest too. With `wait`, and while the supervisor is judging, it returns once
  * the record has been judged, or after some seconds. */
 void tg_channel_send_step(tg_channel *channel, const tg_step *step, bool wait);
 

@@ -13,7 +13,7 @@ void tg_channel_send_step(tg_channel *channel, const tg_step *step, bool wait) {
     atomic_thread_fence(memory_order_release);
     ring->places[place].step = *step;
     ring->places[place].number = number;
-    for (int poll = 0; wait && poll < POLLS_FOR_VERDICT && ring->may_stop && ring->judged < number; poll++)
+    for (int poll = 0; wait && poll < POLLS_FOR_VERDICT && ring->is_judging && ring->judged < number; poll++)
         tg_clock_sleep(poll_seconds);
 }
 

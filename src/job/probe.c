@@ -99,7 +99,8 @@ void tg_job_record_step(const void *record) {
     last_time = now;
     if (step.step > repeats_until && step.step > always_until)
         debt += cost < most_cost ? cost : most_cost;
-    /* A job that has lost state must not get far, nor push its resume point out with newer ones. */
+    /* A job that has lost state must not get far, nor push its resume point out with newer ones. And the
+     * verdict on the last repeated step is printed before the job prints more. */
     tg_channel_send_step(tg_job_channel(), &step, step.step <= always_until || step.step >= repeats_until);
 }
 

@@ -28,8 +28,8 @@ void tg_resume_start(tg_live_attempt *attempt) {
         tg_read_watch_start(&self->read_watch, plan->from.checkpoint);
     block->compares_ranks = tg_recover_compares_ranks(run->history, &plan->from);
     block->steps.repeats_until = self->comparison.until;
-    block->steps.may_stop = self->may_stop = tg_comparison_is_open(&self->comparison) &&
-                                             tg_recover_stops_for_lost_state(run->history, &self->comparison);
+    block->steps.is_judging = tg_comparison_is_open(&self->comparison);
+    self->may_stop = tg_recover_stops_for_lost_state(run->history, &self->comparison);
 }
 
 /* Judges by all that is known, and tells the user if that is news and the time has come. */
@@ -167,16 +167,18 @@ bool tg_resume_turn(tg_live_attempt *attempt, double now) {
     bool is_due = self->claimed_at && !self->told && now - self->claimed_at > tell_within;
     if (took || is_due)
         review(attempt, is_due);
+    bool is_judging = tg_comparison_is_open(&self->comparison) && !self->is_out_of_order;
     /* A job that is being stopped stays waiting, and so writes nothing, until the kill lands. */
     if (attempt->record->resume != TG_RESUME_FAILED) {
         ring->judged = self->taken;
-        ring->may_stop = self->may_stop &= tg_comparison_is_open(&self->comparison) && !self->is_out_of_order;
+        ring->is_judging = is_judging;
+        self->may_stop &= is_judging;
     }
     if (now >= self->store_due) {
         tg_step_log_store(&attempt->run->step_log);
         self->store_due = now + store_every;
     }
-    return self->may_stop && self->claimed_at && now - self->claimed_at < 1;
+    return is_judging && (self->claimed_at ? now - self->claimed_at < 1 : took);
 }
 
 void tg_resume_finish(tg_live_attempt *attempt) {
