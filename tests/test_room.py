@@ -36,6 +36,7 @@ def crash_and_export():
     assert done.returncode == 0, done.stderr
     assert first_steps(".") == [1, 11]
     assert "no snapshot is kept on it" in done.stderr
+    assert "step 10 of a snapshot in memory" in done.stderr
     assert "a save failed" not in done.stderr
 
 

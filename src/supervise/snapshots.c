@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "checkpoint/room.h"
 #include "checkpoint/snapshot_file.h"
 #include "checkpoint/snapshot_pace.h"
 #include "os/clock.h"
@@ -267,7 +268,9 @@ void tg_snapshots_settle(tg_run *run, tg_store_request *request) {
         flush(self);
         release_free_buffers(self);
     }
-    if (!is_unwritten(self))
+    /* The resume point must not be named after a file that will never be written. */
+    if (!is_unwritten(self) ||
+        !tg_room_allows(run->folder->path, self->buffers[self->roles.healthy].memory.size))
         drop_claim(self);
     else if (!self->claimed)
         tg_snapshots_start_chore(self, TG_CHORE_CLAIM, TG_NO_BUFFER, true);
