@@ -105,3 +105,12 @@ def test_the_best_checkpoint_survives_a_restart_that_names_another_folder(tmp_pa
     assert first_steps(".") == [1, 106]
     assert results() == results(folder) and results()[1][1] == 2
     assert files("out") == files(folder / "out")
+
+
+@pytest.mark.thorough
+def test_two_ranks_skip_a_finished_fit_each_with_its_own_state(tmp_path_factory):
+    command = job("lightning_job.py", "lightning.pytorch", "two-ranks", "two-ranks")
+    folder = undisturbed(tmp_path_factory.mktemp("undisturbed"), command)
+    supervised(command, "--snapshot-every", "1", FAULTS="kill@115:now")
+    assert first_steps(".") == [1, 115] and resumes() == [("exact", 38)]
+    assert results() == results(folder)

@@ -94,3 +94,13 @@ def test_the_best_checkpoint_survives_a_restart_that_names_another_folder(tmp_pa
     assert first_steps(".") == [1, 106]
     assert results() == results(folder) and results()[1][1] == 2
     assert files("out") == files(folder / "out")
+
+
+@pytest.mark.thorough
+def test_two_ranks_skip_a_finished_training_each_with_its_own_state(tmp_path_factory):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "2"]
+    command = [*launcher, *job("transformers_job.py", "two-ranks", "two-ranks")[1:]]
+    folder = undisturbed(tmp_path_factory.mktemp("undisturbed"), command)
+    supervised(command, "--snapshot-every", "1", FAULTS="kill@111:now")
+    assert first_steps(".") == [1, 111] and resumes() == [("exact", 30)]
+    assert results() == results(folder)
