@@ -157,8 +157,6 @@ def test_run_refuses_what_it_could_not_restore_and_puts_the_rest_back_in_place()
         from trainguard._kept import Kept
         with pytest.raises(TypeError, match="argument 2 .float. in place"):
             trainguard.Run([], 0.5)
-        with pytest.raises(ValueError, match="appending"), open("out.txt", "w") as file:
-            trainguard.Run(file)
         with pytest.raises(AttributeError, match="another name"):
             trainguard.Run(epochs=10)
 

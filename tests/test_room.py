@@ -69,7 +69,7 @@ SHRINKS = """
         while left() != sorted(names):
             _library.beat(), time.sleep(0.05)
 
-    for folder, name in (("files/versions", "old"), ("adapters/call-1", "final.pt")):
+    for folder, name in ((".trainguard-work/files/versions", "old"), ("adapters/call-1", "final.pt")):
         Path(_library.run_folder(), folder).mkdir(parents=True, exist_ok=True)
         Path(_library.run_folder(), folder, name).write_bytes(bytes(1_000_000))
     Path("run/adapters/lora.pt").write_bytes(bytes(500_000))  # the job's own

@@ -345,7 +345,6 @@ def test_the_store_knows_whether_the_script_can_load(source, expected):
 @pytest.mark.parametrize("minor", sorted(PYTHONS))
 def test_each_python_reports_the_files_that_the_job_opens_and_renames(minor):
     source = f"""{SAVER}import os, pathlib
-_saves.watch_files()
 _saves.write_bytes("last.tmp", {serialized(state(1))!r})
 pathlib.Path("last.tmp").replace("last.pt")
 with open(os.open("last.pt", os.O_WRONLY | os.O_TRUNC), "wb") as file:

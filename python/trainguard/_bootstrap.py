@@ -7,8 +7,13 @@ import sys
 
 # fmt: off
 HOOKS = {
-    "torch": ["_progress:hook_torch", "remedies:hook_torch", "remedies.loaders:hook_torch",
-              "remedies.compiling:hook_torch", "_reproducer:hook_torch", "_versions:send"],
+    "random": ["_seeds:hook_random"],
+    "numpy.random": ["_seeds:hook_numpy"],
+    "datetime": ["_names:hook_datetime"],
+    "uuid": ["_names:hook_uuid"],
+    "torch": ["_seeds:hook_torch", "_progress:hook_torch", "remedies:hook_torch",
+              "remedies.loaders:hook_torch", "remedies.compiling:hook_torch", "_reproducer:hook_torch",
+              "_versions:send"],
     "torch.optim.lr_scheduler": ["_probe:hook_schedulers"],
     "torch.amp.grad_scaler": ["_signs:hook_scaler"],
     "torch.distributed.distributed_c10d": ["_ranks:hook_process_groups"],
@@ -60,9 +65,12 @@ def start(attach: bool = True) -> None:
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=_library.attach)
         _ending.install()
-        from trainguard import _inputs, _process  # noqa: F401
+        from trainguard import _files, _inputs, _stage
 
         _inputs.start(is_standby=not attach)
+        with _library.guarded("follow the job's files"):
+            _files.start()
+            _stage.begin()
         if sys.platform == "win32":
             from trainguard import _windows
 
@@ -72,10 +80,6 @@ def start(attach: bool = True) -> None:
         sys.meta_path.insert(0, _imports.Finder(HOOKS))
         for name in HOOKS.keys() & sys.modules.keys():  # a .pth file got there first
             _imports.run_hooks(sys.modules[name], HOOKS[name])
-        if "TRAINGUARD_TRIAL" in os.environ:  # a hunt keeps the checkpoints of jobs without PyTorch too
-            from trainguard import _saves
-
-            _saves.watch_files()
         if attach and "TRAINGUARD_STANDBY" in os.environ:
             from trainguard.standby import record
 

@@ -35,7 +35,6 @@ def hook_filesystem(filesystem: Any) -> None:
 
     filesystem.FileSystem.create_stream = create_staged_stream
     filesystem._FileSystemWriter.set_up_storage_writer = set_up_storage_writer
-    _saves.watch_files()
 
 
 def hook_saver(saver: Any) -> None:

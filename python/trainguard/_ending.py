@@ -6,7 +6,7 @@ import atexit
 import builtins
 import sys
 
-from trainguard import _library
+from trainguard import _files, _library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,6 +50,8 @@ def _script_ended() -> None:
     error = getattr(sys, "last_value", None)
     if error is not None:
         report(error)
+    elif _exit_code == 0:
+        _files.end_script()
     _library.exiting(_exit_code)
 
 

@@ -5,7 +5,6 @@ The library says, at each read, whether it has other bytes than the disk. The us
 
 from __future__ import annotations
 
-import _ctypes
 import _io
 import builtins
 import io
@@ -15,14 +14,13 @@ import sys
 from _frozen_importlib import ModuleSpec
 from _frozen_importlib_external import PathFinder, SourceFileLoader, spec_from_file_location
 
-from trainguard._library import _derive, _int, _text, declare, quick
+from trainguard._library import _int, _object, _text, declare, quick
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-_object = _derive(_ctypes._SimpleCData, _type_="O")  # py_object
 _kept = declare(quick, "tg_job_inputs_kept", _object, _object, _int)
 _open = io.open
 _get_code = SourceFileLoader.get_code

@@ -63,11 +63,6 @@ class Kept:
             self.hold(value, may_be_object=True)
 
     def hold(self, value: Any, may_be_object: bool = False, depth: int = 0) -> bool:
-        if isinstance(value, io.IOBase) and "a" not in getattr(value, "mode", ""):
-            raise ValueError(
-                f"trainguard.Run can keep {getattr(value, 'name', 'a file')} only if it is opened "
-                'for appending ("a"): a restart would empty it'
-            )
         is_container = isinstance(value, (dict, tuple, *_SEQUENCES)) or (
             may_be_object and hasattr(value, "__dict__")
         )
@@ -189,6 +184,7 @@ class Kept:
             if os.fstat(value.fileno()).st_size < saved["size"]:
                 raise OSError(f"{value.name} has lost some of the {saved['size']} bytes that it had")
             value.truncate(saved["size"])
+            value.seek(0, os.SEEK_END)
         elif isinstance(value, set):
             states.refill(value, saved["value"])
         elif "value" in saved:

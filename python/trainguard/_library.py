@@ -37,8 +37,10 @@ class _Library:
         return self.function((name, self))
 
 
-# c_char_p, c_int, c_longlong, and c_void_p, which is as wide as a size_t.
-_text, _int, _int64, _size = (_derive(_ctypes._SimpleCData, _type_=code) for code in "ziqP")
+# c_char_p, c_int, c_longlong, c_double, py_object, and c_void_p, which is as wide as a size_t.
+_text, _int, _int64, _double, _object, _size = (
+    _derive(_ctypes._SimpleCData, _type_=code) for code in "ziqdOP"
+)
 # Calls through this one keep the GIL: releasing it on every step would hand it to other threads.
 quick = _Library(_ctypes.FUNCFLAG_PYTHONAPI)
 # Calls through this one may wait for the disk or the supervisor.

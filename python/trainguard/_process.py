@@ -18,9 +18,16 @@ _SEPARATOR = "\x1f"
 _claim = _library.declare(
     _library.quick, "tg_job_claim_command", _library._text, _library._text, _library._size
 )
+_digest = _library.declare(_library.quick, "tg_job_digest", _library._int64, _library._text, _library._size)
 
 
-def _without_resume_option(arguments: list[str]) -> list[str]:
+def digest(text: str) -> int:
+    encoded = text.encode(errors="surrogateescape" if os.name == "posix" else "replace")
+    number: int = _digest(encoded, len(encoded))
+    return number
+
+
+def without_resume_option(arguments: list[str]) -> list[str]:
     """What `--resume-with` adds does not make another process of it."""
     if not (template := os.environ.get("TRAINGUARD_ADDED_WORDS")):
         return arguments
@@ -32,7 +39,7 @@ def _without_resume_option(arguments: list[str]) -> list[str]:
 
 
 def _own_command() -> list[str]:
-    first, arguments = sys.argv[0], _without_resume_option(sys.argv[1:])
+    first, arguments = sys.argv[0], without_resume_option(sys.argv[1:])
     if first in ("-m", "-c"):  # Python 3.9 does not say which module or code
         program = [first, *getattr(sys, "orig_argv", [])[-len(sys.argv) :][:1]]
     else:
@@ -40,7 +47,7 @@ def _own_command() -> list[str]:
     return program + [word for word in arguments if not word.startswith(("--local-rank=", "--local_rank="))]
 
 
-def _identify() -> tuple[str, list[str], bool]:
+def _identify() -> tuple[str, list[str], bool, bool]:
     command = _own_command()
     name, *parents = os.environ.get(_VARIABLE, "").split(_SEPARATOR)
     program = 1 + (command[0] in ("-m", "-c"))
@@ -49,14 +56,16 @@ def _identify() -> tuple[str, list[str], bool]:
         command[-1] == "--multiprocessing-fork" or command[-1].startswith("from multiprocessing.")
     )
     if name and (is_rank or is_worker):
-        return name, parents, True
+        _library.quick["tg_job_inherit_name"](name.encode())
+        return name, parents, True, is_worker
     text = _SEPARATOR.join(command)
     encoded = _library.encode(os.getcwd() + _SEPARATOR + text)
     name = _claim(encoded, len(encoded)).decode()
     os.environ[_VARIABLE] = name + _SEPARATOR + text[:_LONGEST_COMMAND]
-    return name, text[:_LONGEST_COMMAND].split(_SEPARATOR), False
+    return name, text[:_LONGEST_COMMAND].split(_SEPARATOR), False, False
 
 
 #: `name` is a digest of the command line and the folder, and how many times this attempt has started that.
 #: `command` is the script or module, and its arguments. Both are the same on all ranks.
-name, command, is_child = _identify()
+name, command, is_child, is_worker = _identify()
+pid = os.getpid()

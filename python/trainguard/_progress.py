@@ -5,12 +5,13 @@ from __future__ import annotations
 import _thread
 import contextlib
 import functools
+import math
 import os
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from trainguard import _advice, _forwards, _hooks, _library, _probe, _signs, _versions
+from trainguard import _advice, _files, _forwards, _hooks, _library, _probe, _signs, _stage, _versions
 
 # What snapshots need to know of the steps, and tell them.
 optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -22,7 +23,7 @@ joining: Callable[[bool], None] | None = None  # ends a copy that is under way; 
 newest_optimizer: Callable[[], Any] = type(None)
 trainer = (0, 0)
 
-_counting = True
+_counting = not _stage.rehearses
 
 
 def _withholds_step() -> bool:
@@ -98,6 +99,19 @@ class _Progress:
         self.on_step(optimizer, is_late=True)
 
 
+def _read_loss(torch: Any, loss: Any) -> float:
+    """The first is read, to tell a job that starts over. On a GPU that takes one wait."""
+    if _library.quick["tg_job_ledger_has_marks"]() or type(loss) is not torch.Tensor or loss.numel() != 1:
+        return math.nan
+    with contextlib.suppress(Exception):
+        is_captured = torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+        if loss.device.type in ("cpu", "cuda", "mps") and not (
+            is_captured or torch._C._len_torch_dispatch_stack()
+        ):
+            return float(loss.detach())
+    return math.nan
+
+
 def hook_torch(torch: Any) -> None:
     progress = _Progress(torch)
     _forwards.watch(torch, progress.on_tracing)
@@ -127,6 +141,7 @@ def hook_torch(torch: Any) -> None:
     loader_iterator.__next__ = next_batch
 
     watch_loss, report_backward = _signs.LossWatch(torch).on_backward, _hooks.make("backward")
+    wants_mark = _hooks.make("mark_due")
     original_backward = torch.autograd.backward
 
     @functools.wraps(original_backward)
@@ -135,6 +150,8 @@ def hook_torch(torch: Any) -> None:
             if progress.compiled_step is not None:
                 progress.count_compiled_step()
             progress.worked_since_step = True
+            if wants_mark():
+                _files.on_training(_read_loss(torch, arguments[0] if arguments else None))
             if report_backward() and _counting:
                 progress.recorder.on_backward(arguments[0] if arguments else None)
             watch_loss(arguments[0] if arguments else None)

@@ -26,7 +26,7 @@ class Run:
             run.best = max(run.best, evaluate(model))
 
     `parts` are restored in place: anything with `state_dict` and `load_state_dict`, tensors, random
-    generators, files opened for appending, and lists, dicts or plain objects. `variables` become attributes.
+    generators, open files, and lists, dicts or plain objects. `variables` become attributes.
     They are restored too, and so is any attribute that you set later. Without `trainguard run`, the loops
     are plain loops.
     """

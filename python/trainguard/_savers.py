@@ -115,7 +115,6 @@ def hook_serialization(serialization: Any) -> None:
         return _save(f, lambda to: _write_as_if_to(f, to, write), _saves.IMPORTANT * _has_optimizer(obj))
 
     _replace_save(serialization, save)
-    _saves.watch_files()
 
 
 def hook_torchscript(serialization: Any) -> None:
@@ -161,4 +160,3 @@ def hook_safetensors(safetensors: Any) -> None:
 
     safetensors.serialize_file = _outside_compiler(serialize_file)
     safetensors.serialize = _outside_compiler(serialize)
-    _saves.watch_files()

@@ -14,7 +14,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from trainguard import _library, _loads, _signs, _weights
+from trainguard import _files, _library, _loads, _signs, _stage, _weights
 from trainguard._library import blocking, declare, quick
 
 TRACKED, IMPORTANT, CAN_LOAD, CHECKSUM, OPEN_FILE = 1, 2, 4, 8, 16
@@ -94,13 +94,13 @@ def generation(label: str, every_rank: bool = False) -> Iterator[Generation]:
     It is committed only if the block raises nothing and has named a checkpoint with `keep`. With
     `every_rank`, it counts once all have committed theirs, and only rank 0 need name one.
     """
-    watch_files()
     outer, handle, committed = _scope.generation, _open(_library.encode(label), every_rank), False
     _enter()
     try:
         _scope.generation = made = Generation(handle)
         yield made
         if handle and (made.named or every_rank):
+            _files.mark(label)
             committed = (
                 all(_add(handle, path, False) for path in made.saved)
                 and all(_add(handle, path, True) for path in made.named)
@@ -160,7 +160,7 @@ def weight_flags(flags: int = IMPORTANT) -> int:
 
 
 def _with_scope(flags: int) -> int:
-    if _scope.untracked or _scope.generation:
+    if _scope.untracked or _scope.generation or _stage.rehearses:
         return flags | IMPORTANT
     flags |= TRACKED | weight_flags(flags)
     with _library.guarded("read the script"):
@@ -224,6 +224,7 @@ def save_file(
         encoded = b""
     if _scope.saving or not encoded or b"\0" in encoded:
         return write(path)
+    _files.flush()
     held, being_handled = False, sys.exc_info()[1]
     room = _Room(encoded, measure)
     if not flags & OPEN_FILE:  # which cannot be begun anew
@@ -328,23 +329,3 @@ def follow(view: Callable[[], memoryview], flags: int = 0) -> None:
         with view() as content:  # until it is released, a BytesIO cannot grow or close
             size, tail = len(content), bytes(content[-_TAIL:])
         _buffer(size, tail, flags)
-
-
-_watching = False
-
-
-def watch_files() -> None:
-    """Hear of the files that the job opens for writing or renames (src/job/save_audit.c)."""
-    global _watching
-    if _watching:
-        return
-    _watching = True
-    names = ["PyTuple_GetItem", "PyLong_AsLongLong", "PyUnicode_FSConverter", "PyBytes_AsString"]
-    names += ["Py_DecRef", "PyErr_Clear", "PyEval_SaveThread", "PyEval_RestoreThread"]
-    with _library.guarded("follow the job's files"):
-        functions = (_pointer * len(names))(
-            *(ctypes.cast(ctypes.pythonapi[name], _pointer) for name in names)
-        )
-        prepare = declare(quick, "tg_job_audit_prepare", None, _pointer, _int, _int)
-        prepare(functions, os.O_WRONLY | os.O_RDWR, os.O_TRUNC | os.O_EXCL)
-        declare(ctypes.pythonapi, "PySys_AddAuditHook", _int, _pointer, _pointer)(quick["tg_job_audit"], None)

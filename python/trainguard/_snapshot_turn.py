@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from trainguard import _library, _progress, _snapshot_pickle
+from trainguard import _files, _library, _progress, _snapshot_pickle
 from trainguard._library import blocking, declare, quick
 
 SKIPPED, TO_MEMORY, TO_DISK = range(3)  # tg_snapshot_way
@@ -59,7 +59,9 @@ class Turn:
         gc.disable()  # we make many objects and no cycles, and a full collection takes longer than a turn
         try:
             with _library.guarded("take a snapshot"):
-                copied = self.copy(label, state(), may_be_late=how == 1)
+                gathered = state()
+                _files.mark(label)
+                copied = self.copy(label, gathered, may_be_late=how == 1)
         finally:
             if copied and self.pickled and self.pickled.versions:
                 _leave()

@@ -71,6 +71,7 @@ typedef struct {
     tg_route route;
     int64_t from_step, from_serial; /* TG_NO_STEP and 0 from zero */
     char checkpoint[400];
+    char own_save[400]; /* from zero: the job's newest file that looks like a checkpoint, if any */
     double patience;
     char doubt[sizeof((tg_plan *)0)->doubt]; /* as in its plan */
     tg_resume resume;

@@ -58,6 +58,7 @@ static const row table[] = {
     {TG_IN_ATTEMPT, "stacks.txt", TG_IN_NONE, NULL},
     {TG_IN_ATTEMPT, "stacks.raw", TG_IN_NONE, NULL},
     {TG_IN_ATTEMPT, "reproducer.*", TG_IN_NONE, NULL},
+    {TG_IN_ATTEMPT, "kept-files", TG_IN_NONE, NULL},
 
     {TG_IN_ADAPTERS, "call-*", TG_IN_NONE, NULL},
     {TG_IN_ADAPTERS, "choice-" HEX16 "-#.json", TG_IN_NONE, NULL},

@@ -10,6 +10,7 @@
 #include "base/plan.h"
 #include "base/remedy.h"
 #include "base/step.h"
+#include "channel/files.h"
 #include "channel/python_stack.h"
 #include "channel/snapshot_board.h"
 #include "os/process.h"
@@ -138,6 +139,7 @@ typedef struct {
         _Atomic uint64_t key; /* a hash of the command line; 0 while the place is free */
         _Atomic uint32_t starts;
     } commands[TG_CHANNEL_COMMANDS];
+    tg_files_board files;
     tg_snapshot_board snapshots;
     _Atomic uint32_t losses_sent;
     _Atomic uint64_t losses[TG_CHANNEL_LOSSES]; /* 0, or the bits of a float below a bit that is set */

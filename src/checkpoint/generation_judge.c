@@ -146,8 +146,11 @@ static const tg_member *find_missing(const tg_generation *generation, const tg_g
                      ranks < count_saves(before[0]) && (!before[1] || ranks < count_saves(before[1]));
         return fewer && !closed ? before[0]->last : NULL;
     }
+    /* The next stage of a script has files of its own. */
+    const tg_save *earlier = before[0]->first->save;
+    bool is_another_stage = save->pid != earlier->pid && save->ranks < 2 && earlier->ranks < 2;
     if (!shares_a_file(generation, before[0]) &&
-        (closed || save->found || generation->tier < before[0]->tier))
+        (closed || save->found || is_another_stage || generation->tier < before[0]->tier))
         return NULL;
     for (const tg_member *member = before[0]->first; member; member = member->next) {
         uint64_t family = member->name.family;

@@ -5,8 +5,9 @@
 #include "base/ours.h"
 #include "base/text.h"
 #include "checkpoint/save.h"
+#include "ledger/ledger.h"
 
-#define VERSIONS "files/versions"
+#define VERSIONS TG_LEDGER_FOLDER "/" TG_LEDGER_VERSIONS
 #define ADAPTERS "adapters"
 
 static const uint64_t margin = UINT64_C(4) << 30;
@@ -28,8 +29,8 @@ static bool walk_entry(void *context, const char *name) {
     char path[TG_PATH_MAX];
     tg_file_info info;
     /* A staged file is its writer's. */
-    if (tg_text_starts_with(name, ".trainguard-") || !tg_path_join(path, self->folder, name, NULL) ||
-        !tg_file_describe(path, &info, NULL) || info.is_link)
+    if ((self->depth && tg_text_starts_with(name, ".trainguard-")) ||
+        !tg_path_join(path, self->folder, name, NULL) || !tg_file_describe(path, &info, NULL) || info.is_link)
         return true;
     if (info.kind == TG_FILE_REGULAR)
         self->visit(self->context, path, &info);

@@ -176,10 +176,6 @@ static void choose(tg_tending *self, tg_store_answer *answer) {
     bool restored = !self->request->restore || tg_store_restore(self);
     if (tg_store_resumes_snapshot(self)) {
         answer->newest = self->snapshot;
-        for (size_t at = 0; at < self->saves.count; at++)
-            answer->has_later_saves |= tg_store_is_later(&self->saves.saves[at], &self->snapshot);
-        if (self->request->rewind)
-            tg_store_rewind(self);
     } else if (!(answer->failed = !restored) && self->generations.chosen) {
         tg_store_describe(&answer->newest, self->generations.chosen);
     }

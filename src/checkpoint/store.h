@@ -29,9 +29,6 @@ typedef struct {
     /* With `restore`: a healthy snapshot in memory, and the folders that snapshots are on their way into. */
     tg_resume_point in_memory;
     int64_t being_written[2];
-    /* With `restore`: if a snapshot is the resume point, make the job's files what they were when it was
-     * taken. */
-    bool rewind;
     bool no_snapshots; /* an adapter's generation ranks above them, however old */
 } tg_store_request;
 
@@ -39,7 +36,6 @@ typedef struct {
     tg_resume_point newest; /* that is whole */
     bool failed;            /* there is a generation, but it could not be put back */
     char notices[4096];     /* for the user, one a line: what was damaged, moved aside or not kept */
-    bool has_later_saves;   /* than `newest`, which is a snapshot */
     tg_tensor_set nan;      /* those that `newest` has, if it is a snapshot's file */
 } tg_store_answer;
 

@@ -4,6 +4,7 @@
 
 #include "base/durable.h"
 #include "checkpoint/store_tending.h"
+#include "ledger/versions.h"
 
 /* Both ends of the name change, so that neither step-* nor *.pt matches it any more. */
 static bool name_aside(char *aside, const char *folder, const char *path, const char *why, tg_error *error) {
@@ -24,6 +25,7 @@ static bool move_aside(tg_tending *self, const char *path, const char *why, tg_e
     tg_path_parent(folder, path);
     if (!name_aside(aside, folder, path, why, error) || !tg_file_rename(path, aside, error))
         return false;
+    tg_version_note_aside(self->request->run_folder, self->request->attempt, aside);
     tg_store_notice(self, "moved %s aside, as %s", path, tg_path_name(aside));
     return true;
 }
@@ -131,6 +133,8 @@ static bool replace(tg_tending *self, const tg_member *member, const char *held,
     bool ok = linked || tg_file_copy(held, write.staged, error);
     if (ok && !linked)
         tg_file_copy_permissions(held, write.staged, NULL);
+    if (ok)
+        tg_version_note_replacement(self->request->run_folder, self->request->attempt, write.target);
     ok = ok && (!why || move_aside(self, write.target, why, error)) && tg_durable_commit(&write, error);
     tg_durable_abandon(&write);
     return ok;
@@ -351,41 +355,4 @@ bool tg_store_restore(tg_tending *self) {
             put_back(self, member);
     }
     return ok;
-}
-
-/* What the path held when the snapshot was taken, if we have that. */
-static tg_member *as_of_snapshot(tg_tending *self, const char *path) {
-    for (size_t at = self->generations.member_count; at-- > 0;) {
-        tg_member *member = &self->generations.members[at];
-        if (member->generation && strcmp(member->file->path, path) == 0 &&
-            !tg_store_is_later(member->save, &self->snapshot))
-            return member->content == TG_CONTENT_HELD && tg_member_is_good(member) ? member : NULL;
-    }
-    return NULL;
-}
-
-/* The job will make its later saves again. Until then, a best.pt from the steps that were lost would not be
- * the one whose score the snapshot has. A later file that took the place of none stays. */
-void tg_store_rewind(tg_tending *self) {
-    tg_generations *generations = &self->generations;
-    tg_generation *then = NULL;
-    for (tg_generation *other = generations->all; other < generations->all + generations->count; other++)
-        if (other->standing == TG_STANDING_GOOD && other->tier >= (then ? then->tier : 1) &&
-            !tg_store_is_later(other->last->save, &self->snapshot))
-            then = other;
-    generations->chosen = then;
-    for (size_t at = generations->member_count; at-- > 0;) {
-        const tg_member *member = &generations->members[at];
-        if (!member->generation || !member->file->path[0] ||
-            !tg_store_is_later(member->save, &self->snapshot))
-            continue;
-        /* Dropped, since a later rewind must not take it for a file that the job had. */
-        tg_member *earlier = as_of_snapshot(self, member->file->path);
-        if (earlier && put_back(self, earlier))
-            member->generation->standing = TG_STANDING_DISOWNED;
-    }
-    tg_file_info info;
-    for (tg_member *member = then ? then->first : NULL; member; member = member->next)
-        if (tg_member_is_good(member) && !tg_file_describe(member->file->path, &info, NULL))
-            put_back(self, member); /* a later save made the job delete it */
 }

@@ -52,8 +52,6 @@ bool tg_store_hold(tg_member *member, tg_error *error);
 
 /* store_restore.c. False if the chosen generation could not be put back. */
 bool tg_store_restore(tg_tending *self);
-/* After that, for a resume from `self->snapshot`: makes the job's files what they were then. */
-void tg_store_rewind(tg_tending *self);
 
 /* store_prune.c */
 void tg_store_prune(tg_tending *self);

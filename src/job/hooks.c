@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "job/ledger.h"
 #include "job/probe.h"
 #include "job/ranks.h"
 #include "job/snapshot.h"
@@ -73,6 +74,11 @@ static void *follows_resume_point(void *held, void *unused) {
     return python.make_bool(tg_job_follows_resume_point());
 }
 
+static void *mark_due(void *held, void *unused) {
+    (void)held, (void)unused;
+    return python.make_bool(tg_job_ledger_is_due());
+}
+
 static void *snapshot_due(void *held, void *unused) {
     (void)held, (void)unused;
     return python.make_bool(tg_job_snapshot_due());
@@ -102,9 +108,16 @@ void tg_job_hooks_prepare(void (*const *functions)(void)) {
 }
 
 void *tg_job_hooks_make(const char *name, void *held) {
-    static method methods[] = {METHOD(await_batch), METHOD(batch),     METHOD(no_more_batches),
-                               METHOD(backward),    METHOD(step),      METHOD(snapshot_due),
-                               METHOD(module_call), METHOD(probe_due), METHOD(follows_resume_point)};
+    static method methods[] = {METHOD(await_batch),
+                               METHOD(batch),
+                               METHOD(no_more_batches),
+                               METHOD(backward),
+                               METHOD(step),
+                               METHOD(snapshot_due),
+                               METHOD(mark_due),
+                               METHOD(module_call),
+                               METHOD(probe_due),
+                               METHOD(follows_resume_point)};
     for (size_t at = 0; at < TG_COUNT(methods); at++)
         if (strcmp(methods[at].name, name) == 0)
             return python.make_function(&methods[at], held, NULL);

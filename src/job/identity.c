@@ -8,7 +8,27 @@
 #include "base/words.h"
 #include "job/job.h"
 
-uint64_t tg_job_hash_command(const char *command, size_t size) {
+/* A number with this many digits may be a date or a time, which a launch script makes afresh. */
+enum { DIGITS_OF_A_DATE = 8 };
+
+static char name[64];
+
+static uint64_t hash_without_dates(uint64_t hash, const void *text, size_t size) {
+    const char *command = text;
+    for (size_t at = 0, length; at < size; at += length) {
+        size_t digits = 0;
+        length = command[at] >= '0' && command[at] <= '9' ? strspn(command + at, "0123456789_:T-") : 1;
+        for (size_t in = at; in < at + length; in++)
+            digits += command[in] >= '0' && command[in] <= '9';
+        if (digits < DIGITS_OF_A_DATE)
+            hash = tg_text_hash(hash, command + at, length);
+    }
+    return hash;
+}
+
+typedef uint64_t hasher(uint64_t hash, const void *text, size_t size);
+
+static uint64_t hash_without_secrets(const char *command, size_t size, hasher *add) {
     char **words = NULL, **masked = NULL;
     bool found = false;
     for (size_t at = 0, length; at < size; at += length + 1)
@@ -16,17 +36,20 @@ uint64_t tg_job_hash_command(const char *command, size_t size) {
     uint64_t hash = TG_HASH_START;
     if (words && tg_secrets_mask(&masked, words, &found) && found)
         for (char **word = masked; *word; word++)
-            hash = tg_text_hash(hash, *word, strlen(*word) + 1);
+            hash = add(hash, *word, strlen(*word) + 1);
     else
-        hash = tg_text_hash(hash, command, size);
+        hash = add(hash, command, size);
     tg_words_free(&words);
     tg_words_free(&masked);
     return hash;
 }
 
+uint64_t tg_job_hash_command(const char *command, size_t size) {
+    return hash_without_secrets(command, size, tg_text_hash);
+}
+
 const char *tg_job_claim_command(const char *command, size_t size) {
-    static char name[64];
-    uint64_t hash = tg_job_hash_command(command, size);
+    uint64_t hash = hash_without_secrets(command, size, hash_without_dates);
     /* A standby has no channel yet, and is the first process of its attempt. */
     uint32_t start = tg_job_channel() ? tg_channel_count_start(tg_job_channel(), hash) : 1;
     if (start)
@@ -37,9 +60,21 @@ const char *tg_job_claim_command(const char *command, size_t size) {
     return name;
 }
 
-int tg_job_has_started(const char *name) {
+int tg_job_has_started(const char *other) {
     char *rest;
-    uint64_t hash = strtoull(name, &rest, 16);
+    uint64_t hash = strtoull(other, &rest, 16);
     return tg_job_channel() && *rest == '-' &&
            tg_channel_starts(tg_job_channel(), hash) >= strtoull(rest + 1, NULL, 10);
+}
+
+void tg_job_inherit_name(const char *inherited) {
+    TG_FORMAT(name, "%s", inherited);
+}
+
+const char *tg_job_process_name(void) {
+    return name;
+}
+
+int64_t tg_job_digest(const char *bytes, size_t size) {
+    return (int64_t)(tg_text_hash(TG_HASH_START, bytes, size) >> 1);
 }

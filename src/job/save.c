@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "checkpoint/checksum.h"
 #include "checkpoint/generation_name.h"
+#include "job/ledger.h"
 #include "os/clock.h"
 #include "os/owner.h"
 
@@ -206,6 +207,12 @@ const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags) {
     save->disk_full = save->direct && save->error.kind == TG_ERROR_NO_SPACE;
     if (save->disk_full)
         return NULL;
+    /* A save that fits only in place needs the blocks that a version would keep. */
+    if (!(flags & TG_SAVE_OPEN_FILE))
+        tg_job_ledger_write(save->path, save->staged ? TG_WRITE_REPLACE
+                                        : in_place   ? TG_WRITE_UPDATE
+                                                     : TG_WRITE_TRUNCATE);
+    tg_job_ledger_forget_opened();
     if (exists && !(flags & TG_SAVE_OPEN_FILE))
         tg_job_save_protect(save->path, !save->staged);
     /* A death from here on leaves half a file, or a folder such as step_200 that lacks one. */
@@ -278,6 +285,8 @@ const char *tg_job_save_commit(tg_job_save *save) {
     /* Where the record is a hidden file, it has stayed behind in the staging folder. */
     if (summed && save->staged)
         tg_checksum_record(save->path, &checksum, NULL);
+    if (save->flags & TG_SAVE_TRACKED)
+        tg_job_ledger_want_mark(TG_SAVING_TRACKED);
     if (!save->bulk)
         tg_job_count_save();
     return NULL;

@@ -66,11 +66,6 @@ TG_EXPORT int tg_job_generation_add(tg_save *save, const char *path, int named);
 TG_EXPORT int tg_job_generation_commit(tg_save *save, int flags);
 TG_EXPORT void tg_job_generation_close(tg_save *save, int committed);
 
-/* For PySys_AddAuditHook; `functions` are those of the Python API that job/save_audit.c lists. The
- * rest are the flags of os.open that mean writing, and writing from empty. */
-TG_EXPORT void tg_job_audit_prepare(void (*const *functions)(void), int writes, int anew);
-TG_EXPORT int tg_job_audit(const char *event, void *arguments, void *unused);
-
 /* For the other job/save*.c files. These paths are normal (tg_save_normal_path). */
 
 /* A save at this process's step, with no files and no number yet. */

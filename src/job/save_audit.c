@@ -1,81 +1,160 @@
-/* Python's audit hook, by which we hear of every open, rename and copy. It is in C because Python calls it
- * for all audited events, id() among them, and because torch.compile would trace a Python function. We link
- * to no Python: the layer hands us the few functions of the stable ABI that we need. */
+/* Python's audit hook, by which we hear of every open, rename, removal and copy. It is in C because Python
+ * calls it for all audited events, id() among them, and because torch.compile would trace a Python function.
+ */
 #include <string.h>
 
+#include "job/ledger.h"
+#include "job/python.h"
 #include "job/save.h"
 
-static struct {
-    void *(*tuple_item)(void *tuple, ptrdiff_t at); /* PyTuple_GetItem */
-    int64_t (*as_number)(void *number);             /* PyLong_AsLongLong */
-    int (*encode_path)(void *path, void **bytes);   /* PyUnicode_FSConverter */
-    const char *(*as_text)(void *bytes);            /* PyBytes_AsString */
-    void (*release)(void *object);                  /* Py_DecRef */
-    void (*clear_error)(void);                      /* PyErr_Clear */
-    void *(*leave_python)(void);                    /* PyEval_SaveThread */
-    void (*enter_python)(void *thread);             /* PyEval_RestoreThread */
-} python;
+static struct { int64_t write, append, truncate, exclusive; /* flags of os.open */ } open_flags;
+static void *on_name;
+static bool wants_names;
 
-static int64_t write_flags, anew_flags;
+/* An event's paths, and its flags if it has any. */
+typedef struct {
+    const char *path, *to;
+    int64_t flags;
+} change;
 
-void tg_job_audit_prepare(void (*const *functions)(void), int writes, int anew) {
-    write_flags = writes;
-    anew_flags = anew;
-    memcpy(&python, functions, sizeof python);
-    tg_job_trial_watching();
+static tg_write choose_write(int64_t flags) {
+    return flags & open_flags.exclusive  ? TG_WRITE_EXCLUSIVE
+           : flags & open_flags.truncate ? TG_WRITE_TRUNCATE
+           : flags & open_flags.append   ? TG_WRITE_APPEND
+                                         : TG_WRITE_UPDATE;
 }
 
-static void *path_argument(void *arguments, ptrdiff_t at) {
-    void *path = python.tuple_item(arguments, at), *bytes = NULL;
-    return path && python.encode_path(path, &bytes) ? bytes : NULL;
+/* Each of these returns whether the job is making a new name. */
+static bool on_open(change what) {
+    char normal[TG_PATH_MAX];
+    if (what.flags & open_flags.write) {
+        /* The ledger comes first: it may give the file a new inode, which spares the store a copy. */
+        bool is_new = tg_job_ledger_write(what.path, choose_write(what.flags));
+        tg_job_save_opening(what.path, (what.flags & (open_flags.truncate | open_flags.exclusive)) != 0);
+        return is_new;
+    }
+    if (tg_job_ledger_normal(normal, what.path, true)) {
+        tg_job_ledger_note_use(normal, true);
+        tg_job_places_reveal(normal);
+    }
+    return false;
 }
+
+static bool on_rename(change what) {
+    bool is_new = tg_job_ledger_rename(what.path, what.to);
+    tg_job_save_renaming(what.path, what.to);
+    return is_new;
+}
+
+static bool on_link(change what) {
+    tg_job_save_copying(what.path, what.to);
+    return tg_job_ledger_write(what.to, TG_WRITE_EXCLUSIVE);
+}
+
+static bool on_symlink(change what) {
+    return tg_job_ledger_write(what.to, TG_WRITE_EXCLUSIVE);
+}
+
+static bool on_copy(change what) {
+    tg_job_save_copying(what.path, what.to);
+    return false;
+}
+
+static bool on_mkdir(change what) {
+    return tg_job_ledger_make_folder(what.path);
+}
+
+static bool on_remove(change what) {
+    tg_job_ledger_remove(what.path, false);
+    return false;
+}
+
+static bool on_rmtree(change what) {
+    tg_job_ledger_remove(what.path, true);
+    return false;
+}
+
+static bool on_truncate(change what) {
+    return tg_job_ledger_write(what.path, TG_WRITE_UPDATE);
+}
+
+static bool on_command(change what) {
+    (void)what;
+    return true;
+}
+
+/* A path is relative to the folder argument, unless that is negative. We leave such calls out. */
+static const struct {
+    const char *name;
+    bool (*handle)(change what);
+    int paths, first_folder, folders;
+} events[] = {
+    {"open", on_open, 1, 0, 0},
+    {"os.rename", on_rename, 2, 2, 2},
+    {"os.link", on_link, 2, 2, 2},
+    {"os.symlink", on_symlink, 2, 2, 1},
+    {"os.mkdir", on_mkdir, 1, 2, 1},
+    {"os.remove", on_remove, 1, 1, 1},
+    {"os.truncate", on_truncate, 1, 0, 0},
+    {"shutil.copyfile", on_copy, 2, 0, 0},
+    {"shutil.rmtree", on_rmtree, 1, 0, 0},
+    {"os.system", on_command, 0, 0, 0},
+    {"subprocess.Popen", on_command, 0, 0, 0},
+};
 
 static int64_t number_argument(void *arguments, ptrdiff_t at) {
-    void *number = python.tuple_item(arguments, at);
-    return number ? python.as_number(number) : 0;
+    void *number = tg_python.tuple_item(arguments, at);
+    return number ? tg_python.as_number(number) : 0;
 }
 
-/* (path, mode, flags) */
-static void on_open(void *arguments) {
-    int64_t flags = number_argument(arguments, 2);
-    void *path = flags > 0 && flags & write_flags ? path_argument(arguments, 0) : NULL;
-    if (!path)
-        return;
-    const char *text = python.as_text(path);
-    void *thread = python.leave_python();
-    tg_job_save_opening(text, (flags & anew_flags) != 0);
-    python.enter_python(thread);
-    python.release(path);
-}
-
-/* (from, to), and perhaps a folder for each: a path is relative to its folder unless that is negative. */
-static void on_two_paths(void *arguments, bool has_folders, void (*tell)(const char *from, const char *to)) {
-    void *from = path_argument(arguments, 0), *to = from ? path_argument(arguments, 1) : NULL;
-    if (to && (!has_folders || (number_argument(arguments, 2) < 0 && number_argument(arguments, 3) < 0))) {
-        const char *source = python.as_text(from), *target = python.as_text(to);
-        void *thread = python.leave_python();
-        tell(source, target);
-        python.enter_python(thread);
-    }
-    python.release(from);
-    python.release(to);
-}
-
-int tg_job_audit(const char *event, void *arguments, void *unused) {
+static int audit(const char *event, void *arguments, void *unused) {
     (void)unused;
-    if ((event[0] != 'o' && strcmp(event, "shutil.copyfile") != 0) || !tg_job_progress() ||
-        tg_job_progress()->role == TG_ROLE_LOADER_WORKER)
+    const tg_progress *progress = event[0] == 'o' || event[0] == 's' ? tg_job_progress() : NULL;
+    size_t kind = 0;
+    while (progress && kind < TG_COUNT(events) && strcmp(event, events[kind].name) != 0)
+        kind++;
+    if (!progress || kind == TG_COUNT(events) || progress->role == TG_ROLE_LOADER_WORKER)
         return 0;
-    if (strcmp(event, "open") == 0)
-        on_open(arguments);
-    else if (strcmp(event, "os.rename") == 0)
-        on_two_paths(arguments, true, tg_job_save_renaming);
-    else if (strcmp(event, "os.link") == 0)
-        on_two_paths(arguments, true, tg_job_save_copying);
-    else if (strcmp(event, "shutil.copyfile") == 0)
-        on_two_paths(arguments, false, tg_job_save_copying);
-    else
+    change what = {.flags = events[kind].handle == on_open ? number_argument(arguments, 2) : 0};
+    bool is_replaying = tg_job_ledger_is_replaying(), is_new = false;
+    bool counts =
+        what.flags >= 0 && (events[kind].handle != on_open || is_replaying || what.flags & open_flags.write);
+    for (int at = 0; counts && at < events[kind].folders; at++)
+        counts = number_argument(arguments, events[kind].first_folder + at) < 0;
+    void *paths[2] = {NULL, NULL};
+    for (int at = 0; counts && at < events[kind].paths; at++)
+        counts = tg_python.encode_path(tg_python.tuple_item(arguments, at), &paths[at]);
+    tg_python.clear_error(); /* the path was a descriptor, say */
+    if (counts) {
+        what.path = paths[0] ? tg_python.as_text(paths[0]) : NULL;
+        what.to = paths[1] ? tg_python.as_text(paths[1]) : NULL;
+        /* The GIL guards what a restart has read of the ledger. */
+        void *thread = is_replaying ? NULL : tg_python.leave();
+        is_new = events[kind].handle(what);
+        if (thread)
+            tg_python.enter(thread);
+    }
+    tg_python.release(paths[0]);
+    tg_python.release(paths[1]);
+    if (!is_new || !wants_names)
         return 0;
-    python.clear_error(); /* the path was a descriptor, say */
-    return 0;
+    void *answer = tg_python.call_with(on_name, arguments, NULL);
+    tg_python.release(answer);
+    return answer ? 0 : -1; /* it raises only what ends the job anyway, such as KeyboardInterrupt */
+}
+
+int tg_job_audit_start(void *name_handler, int write_flags, int append, int truncate, int exclusive) {
+    open_flags.write = write_flags;
+    open_flags.append = append;
+    open_flags.truncate = truncate;
+    open_flags.exclusive = exclusive;
+    on_name = name_handler;
+    if (!tg_python_find_api() || tg_python.add_audit_hook(audit, NULL) != 0)
+        return false;
+    tg_job_trial_watching();
+    return true;
+}
+
+void tg_job_audit_want_names(int wanted) {
+    wants_names = wanted;
 }

@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "job/identity.h"
 #include "job/job.h"
+#include "job/ledger.h"
 #include "os/clock.h"
 #include "os/usage.h"
 
@@ -63,6 +65,9 @@ void tg_job_diverged(int64_t nan_since, int64_t last_sound) {
 }
 
 void tg_job_move_on(void) {
+    if (!tg_job_ledger_in_call() && !tg_job_ledger_is_replaying() && tg_job_ledger_has_marks() &&
+        tg_job_progress()->steps > 1)
+        tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_FINISHED, .size = -1, .name = tg_job_process_name()});
     if (tg_job_channel())
         tg_job_channel()->block->moved_on_ns = (int64_t)(tg_clock_wall() * 1e9);
 }

@@ -60,6 +60,7 @@ static const record_field attempt_fields[] = {
     FIELD(tg_attempt, "from_step", STEP, from_step),
     FIELD(tg_attempt, "from_generation", INT64, from_serial),
     FIELD(tg_attempt, "checkpoint", TEXT, checkpoint),
+    FIELD(tg_attempt, "own_save", TEXT, own_save),
     FIELD(tg_attempt, "patience", REAL, patience),
     FIELD(tg_attempt, "doubt", TEXT, doubt),
     FIELD(tg_attempt, "channel", TEXT, channel),

@@ -15,6 +15,7 @@ typedef enum {
     TG_OPEN_READ,
     TG_OPEN_CREATE, /* read and write, from empty */
     TG_OPEN_APPEND, /* read, and write at the end; made if missing */
+    TG_OPEN_UPDATE, /* read and write what is there; made if missing */
 } tg_open_mode;
 
 typedef enum { TG_STANDARD_INPUT, TG_STANDARD_OUTPUT, TG_STANDARD_ERROR } tg_standard;
@@ -52,6 +53,8 @@ void tg_file_reserve(tg_file file, uint64_t size);
 bool tg_file_sync(tg_file file, tg_error *error);
 
 bool tg_file_describe(const char *path, tg_file_info *info, tg_error *error);
+/* Of an open file or pipe; 0 where the system has none. */
+uint64_t tg_file_inode(tg_file file);
 bool tg_file_is_writable(const char *path);
 /* Flushes a file's content, or a folder's names, to the disk. */
 bool tg_file_sync_path(const char *path, tg_error *error);

@@ -73,6 +73,11 @@ static void add_start(tg_text *text, const tg_history *history, const tg_attempt
         tg_words_quote(text, history->settings.resume_with);
         tg_text_add(text, "; we have seen no checkpoint, so cannot confirm a resume or say what was lost");
         return;
+    } else if (attempt->own_save[0]) {
+        tg_text_add(text,
+                    "restarting; it starts over unless it loads %s by itself. Its files are kept meanwhile",
+                    short_path(history, attempt->own_save));
+        return;
     } else {
         tg_text_add(text, "restarting from zero, since we have seen no checkpoint");
     }

@@ -9,6 +9,7 @@
 #include "supervise/disk.h"
 #include "supervise/environment.h"
 #include "supervise/fencing.h"
+#include "supervise/files.h"
 #include "supervise/injection.h"
 #include "supervise/inputs.h"
 #include "supervise/nodes.h"
@@ -85,6 +86,7 @@ static bool launch(tg_live_attempt *attempt, tg_tree_request *request, const cha
             tg_tree_kill(attempt->tree);
     } else if ((run->output = tg_output_open(&request->output, &request->errors, error)) &&
                tg_output_start(run->output, log_path, log_cap, run->nodes != NULL, error)) {
+        attempt->channel.block->files.output = tg_file_inode(request->output);
         attempt->tree = tg_tree_start(request, on_tree, &run->mailbox, shell_code, error);
         tg_output_handed_over(run->output);
     }
@@ -101,6 +103,7 @@ static bool start(tg_live_attempt *attempt, int *shell_code, tg_error *error) {
     if (!tg_channel_create(&attempt->channel, run->folder->path, number, &plan->from, error))
         return false;
     tg_resume_start(attempt);
+    tg_files_attach(run, &attempt->channel.block->files, plan);
     tg_snapshots_attach(run, &attempt->channel.block->snapshots, &plan->from);
     TG_FORMAT(attempt->record->channel, "%s", attempt->channel.memory.name);
     tg_run_record(run, TG_RECORD_ATTEMPT);
@@ -154,6 +157,7 @@ static void watch(tg_live_attempt *attempt) {
             tg_upkeep_turn(run, now);
         tg_inputs_turn(run, attempt->monitor.pulse.stepping, now);
         tg_disk_turn(attempt, now);
+        tg_files_turn(run, &attempt->channel.block->files, attempt->channel.block->step);
         tg_nodes_turn(attempt, now);
         tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_TICK});
     }
@@ -176,8 +180,6 @@ static void describe_plan(tg_attempt *record, const tg_plan *plan, bool automati
 bool tg_attempt_run(tg_run *run, const tg_plan *plan, bool automatic, tg_attempt_result *result,
                     tg_error *error) {
     *result = (tg_attempt_result){0};
-    if (!run->nodes) /* else the node that decided has */
-        tg_upkeep_rewind(run, &plan->from);
     tg_live_attempt *attempt = calloc(1, sizeof *attempt);
     if (!attempt || !(attempt->record = tg_history_add_attempt(run->history))) {
         free(attempt);
@@ -190,6 +192,9 @@ bool tg_attempt_run(tg_run *run, const tg_plan *plan, bool automatic, tg_attempt
     attempt->machine.grace = run->history->settings.grace;
     memset(run->notices, 0, sizeof run->notices);
     describe_plan(attempt->record, plan, automatic);
+    const char *own_save = plan->from.exists ? "" : tg_files_unknown_checkpoint(run);
+    tg_text own_text = TG_TEXT(attempt->record->own_save);
+    tg_text_add_clean(&own_text, own_save, strlen(own_save));
     attempt->gather = tg_gather_start(run);
 
     bool started = start(attempt, &result->shell_code, error);

@@ -9,6 +9,7 @@
 #include "checkpoint/snapshot_work.h"
 #include "checkpoint/store.h"
 #include "gpu/board.h"
+#include "ledger/held.h"
 #include "os/clock.h"
 #include "os/dump.h"
 #include "os/file.h"
@@ -51,6 +52,10 @@ static void write_snapshot(void *request, void *answer) {
     tg_snapshot_write(request, answer);
 }
 
+static void hold_files(void *request, void *answer) {
+    tg_held_serve(request, answer);
+}
+
 static const struct {
     const char *name;
     size_t request_size, answer_size;
@@ -64,6 +69,7 @@ static const struct {
                                   check_snapshot},
     [TG_HELPER_WRITE_SNAPSHOT] = {"write-snapshot", sizeof(tg_snapshot_order), sizeof(tg_snapshot_result),
                                   write_snapshot},
+    [TG_HELPER_FILES] = {"files", sizeof(tg_held_request), sizeof(tg_held_answer), hold_files},
 };
 
 bool tg_helper_serve(const char *name) {

@@ -18,6 +18,7 @@ typedef enum {
     TG_HELPER_GPU,            /* tg_gpu_order to one byte, which comes only if there is no GPU */
     TG_HELPER_CHECK_SNAPSHOT, /* tg_snapshot_order to tg_snapshot_result */
     TG_HELPER_WRITE_SNAPSHOT, /* the same */
+    TG_HELPER_FILES,          /* tg_held_request to tg_held_answer */
     TG_HELPER_COUNT
 } tg_helper;
 

@@ -76,6 +76,12 @@ static void take_word(tg_live_attempt *attempt, const tg_event *event, double no
     tg_resuming *self = &attempt->resuming;
     int nodes = attempt->run->history->settings.node_count;
     bool failed = event->number == TG_RESUME_FAILED;
+    /* A job that we started from zero has found a checkpoint of its own, in a format that we do not know. */
+    if (!attempt->plan->from.exists && event->number == TG_RESUME_CONFIRMED && !attempt->record->resume) {
+        attempt->record->resume = TG_RESUME_CONFIRMED;
+        TG_FORMAT(attempt->record->resume_detail, "%s", event->text);
+        tg_run_record(attempt->run, TG_RECORD_RESUME);
+    }
     if (!failed &&
         (!self->awaits_claim || event->number <= TG_RESUME_UNCONFIRMED || event->number > TG_RESUME_FAILED))
         return;

@@ -116,7 +116,6 @@ static bool propose(tg_run *run, const tg_decision *decision, tg_error *error) {
 void tg_rounds_start(tg_run *run, const tg_plan *plan, bool automatic) {
     tg_decision decision = {.attempts = run->history->attempt_count, .automatic = automatic, .plan = *plan};
     tg_error error;
-    tg_upkeep_rewind(run, &plan->from);
     if (propose(run, &decision, &error))
         return;
     run->nodes->decision = (tg_decision){.state = TG_RUN_FAILED, .exit_code = TG_EXIT_OWN_FAILURE};

@@ -11,6 +11,7 @@
 
 typedef struct tg_allocation tg_allocation;
 typedef struct tg_inputs tg_inputs;
+typedef struct tg_files tg_files;
 typedef struct tg_nodes tg_nodes;
 typedef struct tg_snapshots tg_snapshots;
 typedef struct tg_standby tg_standby;
@@ -31,6 +32,7 @@ typedef struct {
     tg_nodes *nodes;          /* NULL on one machine */
     char **reproducer_launch; /* the job's Python, then its variables; never stored */
     tg_snapshots *snapshots;
+    tg_files *files;
     tg_allocation *allocation;
     bool journal_dirty, journal_failed;
     int intact_in_attempt; /* the newest in which the run folder was still there after a step */

@@ -13,6 +13,7 @@
 #include "supervise/checks.h"
 #include "supervise/diagnosis.h"
 #include "supervise/environment.h"
+#include "supervise/files.h"
 #include "supervise/inputs.h"
 #include "supervise/nans.h"
 #include "supervise/nodes.h"
@@ -45,6 +46,7 @@ static bool lacked_room(const tg_run *run, const char *saved) {
 static void end_run(tg_run *run, tg_run_state state, int64_t exit_code, const char *reason) {
     tg_standby_close(run->standby);
     tg_snapshots_close(run);
+    tg_files_close(run, state == TG_RUN_FINISHED);
     tg_inputs_close(run, state == TG_RUN_FINISHED);
     tg_rounds_end(run, state, exit_code, reason);
     if (state == TG_RUN_FAILED)
@@ -171,6 +173,10 @@ static bool decide(tg_run *run, const turn *last, bool concludes, tg_plan *plan)
 
 /* Either fills in the plan for the next attempt, or ends the run. */
 static bool go_on(tg_run *run, turn *last, tg_plan *plan, bool *automatic) {
+    bool has_finished = last->made && run->history->attempt_count &&
+                        tg_history_last(run->history)->outcome.ended == TG_ENDED_FINISHED;
+    if (!has_finished && !last->result.left_running)
+        tg_files_settle(run);
     if (!run->nodes)
         return decide(run, last, *automatic = last->made, plan);
     if (last->made)
@@ -212,7 +218,7 @@ static void make_attempts(tg_run *run) {
             end_interrupted(run, tg_signal_exit_code(stop), tg_signal_name(stop));
             return;
         }
-        if (!tg_inputs_prepare(run, &plan, automatic)) {
+        if (!tg_inputs_prepare(run, &plan, automatic) || !tg_files_secure(run, &plan)) {
             int64_t code = last.made ? tg_history_last(run->history)->outcome.exit.code : 0;
             end_run(run, TG_RUN_FAILED, code ? code : TG_EXIT_OWN_FAILURE, plan.reason);
             return;
@@ -252,6 +258,7 @@ bool tg_supervise(tg_run_folder *folder, tg_history *history, char *const *comma
         return false;
     tg_remedies_start(run);
     run->snapshots = tg_snapshots_open(run);
+    run->files = tg_files_open(run);
     make_attempts(run);
     tg_step_log_close(&run->step_log);
     tg_rounds_close(run);

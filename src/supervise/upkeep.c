@@ -137,12 +137,3 @@ bool tg_upkeep_settle(tg_run *run, tg_upkeep purpose, tg_error *error) {
     return run->upkeep.ok ||
            tg_fail(error, TG_ERROR_OTHER, "could not check the checkpoints: %s", run->upkeep.error.text);
 }
-
-void tg_upkeep_rewind(tg_run *run, const tg_resume_point *from) {
-    if (!from->exists || !from->snapshot || !run->upkeep.answer.has_later_saves)
-        return;
-    run->upkeep.request.rewind = true;
-    tg_upkeep_settle(run, TG_UPKEEP_RESTORE, NULL);
-    run->upkeep.request.rewind = false;
-    tg_upkeep_announce(run);
-}

@@ -18,8 +18,5 @@ bool tg_upkeep_settle(tg_run *run, tg_upkeep purpose, tg_error *error);
  * the rest follow. */
 void tg_upkeep_pause(tg_run *run);
 void tg_upkeep_follow(tg_run *run, const tg_resume_point *from);
-/* Once an attempt is sure to start from a snapshot: undoes the saves that the job made after it. Not sooner,
- * since a run that stops should leave the job's newest files. */
-void tg_upkeep_rewind(tg_run *run, const tg_resume_point *from);
 /* Tells the user what settling found; apart, so that the attempt's end can be told first. */
 void tg_upkeep_announce(tg_run *run);

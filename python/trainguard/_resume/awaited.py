@@ -14,7 +14,7 @@ import functools
 from collections.abc import Iterator
 from typing import NoReturn
 
-from trainguard import _library, _progress, _recall, _together
+from trainguard import _files, _library, _progress, _recall, _together
 from trainguard._resume import calls
 
 _REACHED = "resumed"  # a claim, since the call may be another process's
@@ -67,6 +67,7 @@ def reach() -> None:
 
 def pass_by() -> None:
     """A script may itself skip the finished call that the resume point belongs to."""
+    _files.pass_by()
     _library.resumed(_library.CONFIRMED, "the script went on past its finished training call")
     reach()
 

@@ -27,7 +27,7 @@ from typing import ClassVar, NoReturn, Union
 
 import torch
 
-from trainguard import _library, _progress, _saves, _snapshot, _snapshot_pickle, _together, remedies
+from trainguard import _files, _library, _progress, _saves, _snapshot, _snapshot_pickle, _together, remedies
 from trainguard._resume import awaited, calls, states
 from trainguard._resume.description import Description, differences
 from trainguard._resume.states import State
@@ -186,6 +186,7 @@ class Resume:
     def load(self, start: Start) -> None:
         """Every call that resumes or is skipped is opened here, before any of its files is read."""
         self.start = start
+        _files.rewind(self.call.label(start is Start.SKIPPED))
         if start is Start.SKIPPED:
             with self.restoring():
                 self.saved = self.load_final(self.rank if self.has_own_state else 0)
@@ -217,11 +218,13 @@ class Resume:
     def running(self) -> Iterator[None]:
         is_known = self.start is Start.REHEARSAL and self.call.number
         Resume.under_way.append(self)
+        _files.begin_call()
         try:
             with awaited.rehearsing() if is_known else contextlib.nullcontext():
                 yield
         finally:
             Resume.under_way.remove(self)
+            _files.end_call()
             _snapshot.stop()
             if self.keeps and self.call.last_step != _library.get_step() and not sys.is_finalizing():
                 self.call.last_step = _library.get_step()
@@ -259,6 +262,7 @@ class Resume:
 
     def confirm(self) -> None:
         """Every call that resumes or is skipped gets here once, when its state is wholly back."""
+        _files.rewind(self.call.label(self.skipped), rejoins=self.holds_resume_point)
         Resume.earlier_doubts[:] = dict.fromkeys(
             [*Resume.earlier_doubts, *self.doubts, *self.common_doubts(), *remedies.doubts()]
         )

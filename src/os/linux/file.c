@@ -35,6 +35,7 @@ bool tg_file_open(tg_file *file, const char *path, tg_open_mode mode, tg_error *
         [TG_OPEN_READ] = O_RDONLY,
         [TG_OPEN_CREATE] = O_RDWR | O_CREAT | O_TRUNC,
         [TG_OPEN_APPEND] = O_RDWR | O_CREAT | O_APPEND,
+        [TG_OPEN_UPDATE] = O_RDWR | O_CREAT,
     };
     *file = TEMP_FAILURE_RETRY(open(path, flags[mode] | O_CLOEXEC | O_NOCTTY, 0666));
     return *file >= 0 || tg_os_fail(error, "cannot open %s", path);
@@ -131,6 +132,11 @@ bool tg_file_describe(const char *path, tg_file_info *info, tg_error *error) {
     info->inode = status.st_ino;
     info->links = status.st_nlink;
     return true;
+}
+
+uint64_t tg_file_inode(tg_file file) {
+    struct stat status;
+    return fstat((int)file, &status) == 0 ? status.st_ino : 0;
 }
 
 bool tg_file_is_writable(const char *path) {

@@ -26,6 +26,7 @@ bool tg_file_open(tg_file *file, const char *path, tg_open_mode mode, tg_error *
         [TG_OPEN_READ] = {GENERIC_READ, OPEN_EXISTING},
         [TG_OPEN_CREATE] = {GENERIC_READ | GENERIC_WRITE, CREATE_ALWAYS},
         [TG_OPEN_APPEND] = {GENERIC_READ | (FILE_GENERIC_WRITE & ~FILE_WRITE_DATA), OPEN_ALWAYS},
+        [TG_OPEN_UPDATE] = {GENERIC_READ | GENERIC_WRITE, OPEN_ALWAYS},
     };
     wchar_t wide[TG_PATH_MAX];
     *file = TG_NO_FILE;
@@ -101,6 +102,11 @@ bool tg_file_write_at(tg_file file, uint64_t offset, const void *bytes, size_t s
     }
     SetFilePointerEx((HANDLE)file, here, NULL, FILE_BEGIN);
     return ok;
+}
+
+uint64_t tg_file_inode(tg_file file) {
+    (void)file;
+    return 0;
 }
 
 bool tg_file_truncate(tg_file file, uint64_t size, tg_error *error) {

@@ -1,0 +1,113 @@
+"""In a restart, a folder that the top is yet to make again seems not to exist (src/job/places.c)."""
+
+from __future__ import annotations
+
+import errno
+import os
+
+from trainguard import _names, _stand_in
+from trainguard._library import _int, _text, declare, quick
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import Any
+
+_hides = declare(quick, "tg_job_places_hides", _int, _text)
+_hidden_in = declare(quick, "tg_job_places_hidden_in", _text, _text)
+_makes_again = declare(quick, "tg_job_places_makes_again", _int, _text, _int)
+
+
+def _encoded(path: object, options: dict[str, Any]) -> bytes:
+    """Empty for what is no plain path, and so is left to the original."""
+    if not isinstance(path, (str, bytes, os.PathLike)) or options.get("dir_fd") is not None:
+        return b""
+    try:
+        return os.fsencode(path)
+    except (TypeError, ValueError):
+        return b""
+
+
+def _hidden_names(path: object) -> set[str]:
+    encoded = _encoded("." if path is None else path, {})
+    return set(os.fsdecode(_hidden_in(encoded)).split("/")[:-1]) if encoded else set()
+
+
+def _stat(original: Any) -> Callable[..., Any]:
+    def stat(path: Any, **options: Any) -> Any:
+        if (encoded := _encoded(path, options)) and _hides(encoded):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
+        return original(path, **options)
+
+    return stat
+
+
+def _exists(original: Any) -> Callable[..., Any]:
+    def exists(path: Any, *arguments: Any, **options: Any) -> Any:
+        return not ((encoded := _encoded(path, options)) and _hides(encoded)) and original(
+            path, *arguments, **options
+        )
+
+    return exists
+
+
+def _listdir(original: Any) -> Callable[..., Any]:
+    def listdir(path: Any = None) -> Any:
+        names, hidden = original(path), _hidden_names(path)
+        return [name for name in names if os.fsdecode(name) not in hidden] if hidden else names
+
+    return listdir
+
+
+class _Entries:
+    """What os.scandir returns, less some."""
+
+    def __init__(self, entries: Any, hidden: set[str]) -> None:
+        self.entries, self.hidden, self.close = entries, hidden, entries.close
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        return next(entry for entry in self.entries if os.fsdecode(entry.name) not in self.hidden)
+
+    def __enter__(self) -> _Entries:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _scandir(original: Any) -> Callable[..., Any]:
+    def scandir(path: Any = None) -> Any:
+        entries, hidden = original(path), _hidden_names(path)
+        return _Entries(entries, hidden) if hidden else entries
+
+    return scandir
+
+
+def _mkdir(original: Any) -> Callable[..., Any]:
+    def mkdir(path: Any, *arguments: Any, **options: Any) -> None:
+        if not ((encoded := _encoded(path, options)) and _makes_again(encoded, _names.is_dated)):
+            original(path, *arguments, **options)
+
+    return mkdir
+
+
+def install() -> None:
+    """Before any library is imported, since one may hold on to these."""
+    handlers = {"stat": _stat, "lstat": _stat, "access": _exists, "listdir": _listdir, "scandir": _scandir}
+    for name, handler in {**handlers, "mkdir": _mkdir}.items():
+        original = getattr(os, name)
+        _stand_in.replace(os, name, handler, _stand_in.ALWAYS if name == "mkdir" else _stand_in.IN_TOP)
+        for able in (
+            os.supports_dir_fd,
+            os.supports_fd,
+            os.supports_follow_symlinks,
+            os.supports_effective_ids,
+        ):
+            if original in able:
+                able.add(getattr(os, name))
+    for name in ("exists", "lexists", "isdir"):
+        if type(getattr(os.path, name)) is type(len):  # on Windows they do without os.stat
+            _stand_in.replace(os.path, name, _exists)

@@ -1,0 +1,228 @@
+/* Notes the first change to each file after each mark, and keeps a write in place from harming what we hold.
+ */
+#include "job/ledger.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "checkpoint/save.h"
+#include "job/identity.h"
+#include "ledger/content.h"
+#include "ledger/rewind.h"
+#include "ledger/versions.h"
+
+/* A top that makes more files than this is unpacking a data set. */
+enum { MOST_IN_A_TOP = 20000, MOST_IN_A_FOLDER = 10000, DEEPEST = 16 };
+
+static _Thread_local char opened[TG_PATH_MAX];
+
+tg_files_board *tg_job_ledger_board(void) {
+    const tg_progress *progress = tg_job_progress();
+    tg_files_board *board =
+        progress && progress->role != TG_ROLE_LOADER_WORKER ? &tg_job_channel()->block->files : NULL;
+    return board && board->folder[0] ? board : NULL;
+}
+
+void tg_job_ledger_add(tg_entry entry) {
+    char file[TG_PATH_MAX];
+    const tg_files_board *board = tg_job_ledger_board();
+    if (!board || !tg_path_join(file, board->folder, TG_LEDGER_FILE, NULL))
+        return;
+    const tg_progress *progress = tg_job_progress();
+    entry.attempt = tg_job_attempt();
+    entry.rank = progress->rank > 0 ? progress->rank : 0;
+    entry.pid = progress->process.pid;
+    entry.step = progress->steps ? progress->step : tg_job_channel()->block->step;
+    tg_ledger_append(file, entry, NULL);
+}
+
+bool tg_job_ledger_normal(char *out, const char *path, bool follows) {
+    const tg_files_board *board = tg_job_ledger_board();
+    return board && !strstr(path, "__pycache__") &&
+           (follows ? tg_path_resolve(out, path, NULL) : tg_save_normal_path(out, path, NULL)) &&
+           !tg_ledger_ignores(out, board->working_folder, tg_job_run_folder());
+}
+
+const char *tg_job_ledger_opened(void) {
+    return opened;
+}
+
+void tg_job_ledger_forget_opened(void) {
+    opened[0] = '\0';
+}
+
+/* A path that shares its place with another is only noted once more. A replacement says all that an append
+ * would. */
+static bool is_first_change(const char *path, bool replaces) {
+    static _Atomic uint64_t noted[8192];
+    uint64_t hash = tg_text_hash(TG_HASH_START, path, strlen(path));
+    uint32_t marks = tg_job_ledger_board()->marks;
+    uint64_t key = tg_text_hash(hash, &marks, sizeof marks) << 1;
+    _Atomic uint64_t *place = &noted[hash % TG_COUNT(noted)];
+    uint64_t before = *place;
+    if (before == (key | 1) || (before == key && !replaces))
+        return false;
+    *place = key | replaces;
+    return true;
+}
+
+static bool is_of_this_run(const tg_file_info *info) {
+    return info->modified_ns > tg_job_ledger_board()->run_started_ns;
+}
+
+static bool is_a_report(const char *path) {
+    static const char *const endings[] = {".json", ".txt", ".csv", ".yaml", ".yml", ".log", ".html",
+                                          ".png",  ".jpg", ".svg", ".pdf",  ".wav", ".tmp"};
+    for (size_t at = 0; at < TG_COUNT(endings); at++)
+        if (tg_text_ends_with(path, endings[at]))
+            return true;
+    return false;
+}
+
+/* `info` is NULL for a file that is not there. Returns whether a version now shares the file's inode. */
+static bool note(const char *path, const tg_file_info *info, tg_write how, int flags) {
+    static atomic_int in_top;
+    const tg_files_board *board = tg_job_ledger_board();
+    bool is_training = board->marks && !tg_job_ledger_is_replaying(), is_link = false;
+    char version[TG_VERSION_NAME] = "";
+    if (is_training && how != TG_WRITE_APPEND && !flags)
+        tg_job_ledger_want_mark(is_a_report(path) ? TG_SAVING_REPORT : TG_SAVING_DATA);
+    if ((!is_training && !info && in_top++ >= MOST_IN_A_TOP) ||
+        !is_first_change(path, how != TG_WRITE_APPEND))
+        return false;
+    bool is_large = info && info->size > TG_SMALL_FILE;
+    if (is_training && info && !info->is_link && how != TG_WRITE_APPEND &&
+        !(how == TG_WRITE_UPDATE && is_large)) {
+        /* What the end of a finished call had, the code after it may read in any later attempt. */
+        bool pinned = info->modified_ns <= board->pinned_ns && (!is_large || is_of_this_run(info));
+        is_link = tg_version_keep(version, board->own_folder, path, info, pinned, how != TG_WRITE_REPLACE);
+    }
+    tg_job_ledger_add((tg_entry){.kind = how == TG_WRITE_APPEND ? TG_ENTRY_APPEND : TG_ENTRY_REPLACE,
+                                 .flags = flags | (is_training ? TG_FLAG_TRAINING : 0),
+                                 .size = info ? (int64_t)info->size : TG_SIZE_ABSENT,
+                                 .name = version,
+                                 .path = path});
+    return is_link;
+}
+
+/* The first top found no such file, and this one would fail on what the first made. */
+static bool is_made_again(const char *path) {
+    const tg_restart *restart = tg_job_ledger_is_replaying() ? tg_job_ledger_restart() : NULL;
+    tg_path_entries about = restart ? tg_ledger_about(&restart->ledger, path) : (tg_path_entries){0};
+    return about.count && tg_job_ledger_board()->hides_folders && about.entries[0]->size == TG_SIZE_ABSENT &&
+           about.entries[0] < restart->secured && !(about.entries[0]->flags & TG_FLAG_TRAINING) &&
+           is_first_change(path, true);
+}
+
+bool tg_job_ledger_write(const char *given, tg_write how) {
+    char path[TG_PATH_MAX];
+    tg_file_info info;
+    if (!tg_job_ledger_normal(path, given, how != TG_WRITE_EXCLUSIVE))
+        return false;
+    bool exists = tg_file_describe(path, &info, NULL);
+    if (exists && how == TG_WRITE_EXCLUSIVE) {
+        if ((info.kind != TG_FILE_REGULAR && !info.is_link) || !is_made_again(path))
+            return false;
+        exists = !tg_file_remove(path, NULL);
+        tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_REPLACE, .size = (int64_t)info.size, .path = path});
+    }
+    bool is_in_place = how == TG_WRITE_UPDATE || how == TG_WRITE_TRUNCATE;
+    if (exists && (info.kind != TG_FILE_REGULAR || (how != TG_WRITE_REPLACE && !tg_file_is_writable(path))))
+        return false;
+    tg_job_places_reveal(path);
+    bool is_shared = note(path, exists ? &info : NULL, how, 0) ||
+                     (exists && info.links > 1 && tg_job_ledger_board()->is_restart && is_of_this_run(&info));
+    if (is_in_place && is_shared && tg_file_writers(path) != TG_WRITERS_SOME)
+        tg_content_detach(path, how == TG_WRITE_UPDATE);
+    TG_FORMAT(opened, "%s", path);
+    return !exists;
+}
+
+static void note_folder(const char *path) {
+    tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_FOLDER,
+                                 .flags = tg_job_ledger_in_top() ? 0 : TG_FLAG_TRAINING,
+                                 .name = tg_job_process_name(),
+                                 .path = path});
+}
+
+bool tg_job_ledger_make_folder(const char *given) {
+    char path[TG_PATH_MAX];
+    tg_file_info info;
+    if (!tg_job_ledger_normal(path, given, false) || tg_file_describe(path, &info, NULL))
+        return false;
+    note_folder(path);
+    return true;
+}
+
+/* A file or a folder on its way out, and with `to`, to where. */
+typedef struct {
+    const char *from, *to;
+    int depth, *budget;
+} move;
+
+static void note_move(move self);
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST */
+static bool note_entry(void *context, const char *name) {
+    const move *self = context;
+    char from[TG_PATH_MAX], to[TG_PATH_MAX];
+    if (tg_path_join(from, self->from, name, NULL) && (!self->to || tg_path_join(to, self->to, name, NULL)))
+        note_move((move){from, self->to ? to : NULL, self->depth + 1, self->budget});
+    return --*self->budget > 0;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST */
+static void note_move(move self) {
+    tg_file_info info, there;
+    if (!tg_file_describe(self.from, &info, NULL))
+        return;
+    bool is_taken = self.to && tg_file_describe(self.to, &there, NULL);
+    if (info.kind == TG_FILE_FOLDER && !info.is_link) {
+        if (self.to && !is_taken)
+            note_folder(self.to);
+        if (self.depth < DEEPEST)
+            tg_folder_list(self.from, note_entry, &self, NULL);
+        return;
+    }
+    /* What was there before the run is no result of it. A job that removes a flag means it to stay removed.
+     */
+    if (is_of_this_run(&info) && (info.kind == TG_FILE_REGULAR || info.is_link))
+        note(self.from, &info, TG_WRITE_REPLACE, TG_FLAG_REMOVES);
+    if (self.to && is_of_this_run(&info) && (!is_taken || there.kind == TG_FILE_REGULAR || there.is_link))
+        note(self.to, is_taken ? &there : NULL, TG_WRITE_REPLACE, 0);
+}
+
+bool tg_job_ledger_rename(const char *from, const char *to) {
+    char source[TG_PATH_MAX], target[TG_PATH_MAX];
+    bool from_counts = tg_job_ledger_normal(source, from, false),
+         to_counts = tg_job_ledger_normal(target, to, false);
+    if (from_counts)
+        note_move((move){source, to_counts ? target : NULL, 0, &(int){MOST_IN_A_FOLDER}});
+    else if (to_counts)
+        tg_job_ledger_write(target, TG_WRITE_REPLACE);
+    return to_counts;
+}
+
+void tg_job_ledger_remove(const char *given, bool is_folder) {
+    char path[TG_PATH_MAX];
+    tg_file_info info;
+    tg_file empty = TG_NO_FILE;
+    if (!tg_job_ledger_normal(path, given, false))
+        return;
+    if (tg_file_describe(path, &info, NULL)) {
+        note_move((move){path, NULL, 0, &(int){MOST_IN_A_FOLDER}});
+    } else if (tg_job_ledger_removes_again(path)) {
+        /* We had no room to keep it, and the job would fail to remove what is not there. */
+        if (is_folder)
+            tg_folder_make(path, NULL);
+        else
+            tg_file_open(&empty, path, TG_OPEN_APPEND, NULL);
+        tg_file_close(&empty);
+    }
+}
+
+void tg_job_ledger_leave(const char *given) {
+    char path[TG_PATH_MAX], key[TG_PATH_MAX + 1];
+    if (tg_job_ledger_normal(path, given, false) && TG_FORMAT(key, "!%s", path) && is_first_change(key, true))
+        tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_LEAVE, .path = path});
+}

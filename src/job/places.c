@@ -1,0 +1,170 @@
+/* A replayed top must come to the same folders as the first one did. So it gets the readings of the clock
+ * that went into their names, and until it makes a folder again, that folder seems not to exist. `exp` does
+ * not become `exp2`, and a check that the output folder is new passes. Nothing is moved on the disk. */
+#include <string.h>
+
+#include "checkpoint/save.h"
+#include "job/identity.h"
+#include "job/ledger.h"
+#include "ledger/content.h"
+#include "ledger/held.h"
+
+enum { MOST_FOLDERS = 4096 };
+
+typedef struct {
+    char *path;
+    size_t entry; /* its number in the ledger */
+    bool is_hidden, is_made;
+} folder;
+
+static TG_ARRAY(folder) folders; /* that this process made in earlier attempts */
+static bool has_folders;
+
+/* A folder that a top fills and the training never touches is a cache, which should not be filled again. */
+static bool is_for_output(const tg_restart *restart, const char *path) {
+    bool is_light = true;
+    for (size_t at = 0; at < restart->ledger.by_path.count; at++) {
+        const tg_entry *entry = restart->ledger.by_path.items[at];
+        tg_file_info info;
+        if (entry > restart->secured || !tg_save_path_within(entry->path, path))
+            continue;
+        if (entry->flags & TG_FLAG_TRAINING && entry->kind != TG_ENTRY_FOLDER)
+            return true;
+        is_light = is_light && !(tg_file_describe(entry->path, &info, NULL) && info.kind == TG_FILE_REGULAR &&
+                                 info.size > TG_SMALL_FILE);
+    }
+    for (size_t at = 0; at < restart->held.by_path.count; at++) {
+        const tg_entry *held = restart->held.by_path.items[at];
+        if (!(held->flags & TG_FLAG_UNSEEN) || !tg_save_path_within(held->path, path))
+            continue;
+        if (tg_ledger_was_training(&restart->ledger, held->time_ns))
+            return true;
+        is_light = false;
+    }
+    return is_light;
+}
+
+static folder *find(const char *normal) {
+    for (size_t at = 0; at < folders.count; at++)
+        if (strcmp(folders.items[at].path, normal) == 0)
+            return &folders.items[at];
+    return NULL;
+}
+
+static void load_folders(void) {
+    const tg_restart *restart = has_folders ? NULL : tg_job_ledger_restart();
+    if (!restart)
+        return;
+    has_folders = true;
+    const tg_files_board *board = tg_job_ledger_board();
+    for (const tg_entry *entry = restart->ledger.entries.items;
+         entry < restart->secured && folders.count < MOST_FOLDERS; entry++) {
+        if (entry->kind != TG_ENTRY_FOLDER || entry->rank != restart->rank ||
+            strcmp(entry->name, tg_job_process_name()) != 0 || find(entry->path))
+            continue;
+        bool hides = board->hides_folders && !board->rejoined && !(entry->flags & TG_FLAG_TRAINING) &&
+                     strcmp(entry->path, tg_job_resume_checkpoint()) != 0 &&
+                     is_for_output(restart, entry->path);
+        char *copy = malloc(strlen(entry->path) + 1);
+        if (!copy ||
+            !TG_ARRAY_ADD(folders, ((folder){memcpy(copy, entry->path, strlen(entry->path) + 1),
+                                             (size_t)(entry - restart->ledger.entries.items), hides, false})))
+            free(copy);
+    }
+}
+
+static bool may_skip(const folder *made) {
+    const tg_restart *restart = tg_job_ledger_restart();
+    return !restart || tg_job_ledger_may_skip(&restart->ledger.entries.items[made->entry]);
+}
+
+static bool is_hidden(const folder *made) {
+    return made->is_hidden && tg_job_ledger_in_top() && !may_skip(made);
+}
+
+void tg_job_places_reveal(const char *normal) {
+    for (size_t at = 0; at < folders.count; at++)
+        if (folders.items[at].is_hidden && tg_save_path_within(normal, folders.items[at].path) &&
+            normal[strlen(folders.items[at].path)])
+            folders.items[at].is_hidden = false;
+}
+
+int tg_job_places_hides(const char *path) {
+    char normal[TG_PATH_MAX];
+    tg_file_info info;
+    if (!tg_job_ledger_is_replaying() || !tg_job_ledger_normal(normal, path, false))
+        return false;
+    load_folders();
+    const folder *found = find(normal);
+    if (found && is_hidden(found))
+        return true;
+    if (tg_file_describe(normal, &info, NULL)) {
+        tg_job_ledger_note_use(normal, false);
+        tg_job_places_reveal(normal);
+    }
+    return false;
+}
+
+const char *tg_job_places_hidden_in(const char *path) {
+    static char names[16384];
+    char normal[TG_PATH_MAX], parent[TG_PATH_MAX];
+    tg_text text = TG_TEXT(names);
+    const tg_restart *restart = tg_job_ledger_is_replaying() ? tg_job_ledger_restart() : NULL;
+    if (!restart || !tg_job_ledger_normal(normal, path, true))
+        return names;
+    load_folders();
+    for (size_t at = 0; at < folders.count; at++) {
+        tg_path_parent(parent, folders.items[at].path);
+        if (strcmp(parent, normal) == 0 && is_hidden(&folders.items[at]))
+            tg_text_add(&text, "%s/", tg_path_name(folders.items[at].path));
+    }
+    /* Python lists the working folder for its own reasons too. */
+    for (size_t at = 0;
+         at < restart->held.by_path.count && strcmp(normal, tg_job_ledger_board()->working_folder) != 0;
+         at++) {
+        const char *held = restart->held.by_path.items[at]->path;
+        if (tg_save_path_within(held, normal) && tg_path_name(held) == held + strlen(normal) + 1)
+            tg_job_ledger_note_use(held, false);
+    }
+    return names;
+}
+
+int tg_job_places_makes_again(const char *path, int is_dated) {
+    char normal[TG_PATH_MAX];
+    tg_file_info info;
+    if (!tg_job_ledger_normal(normal, path, false))
+        return false;
+    load_folders();
+    folder *found = find(normal);
+    if (!found || found->is_made || (!is_dated && may_skip(found)))
+        return false;
+    bool exists = tg_file_describe(normal, &info, NULL) && info.kind == TG_FILE_FOLDER;
+    found->is_made = true;
+    found->is_hidden = false;
+    tg_job_places_reveal(normal);
+    if (exists)
+        tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_FOLDER,
+                                     .flags = tg_job_ledger_in_top() ? 0 : TG_FLAG_TRAINING,
+                                     .name = tg_job_process_name(),
+                                     .path = normal});
+    /* A script that finds its own checkpoint may take an existing folder as the sign to look for one. */
+    return exists && (tg_job_ledger_board()->hides_folders || is_dated || !tg_job_ledger_is_replaying());
+}
+
+const char *tg_job_places_reading(const char *place) {
+    const tg_restart *restart = tg_job_ledger_restart();
+    size_t length = strlen(tg_job_process_name());
+    for (size_t at = 0; restart && at < restart->ledger.readings.count; at++) {
+        const tg_entry *entry = restart->ledger.readings.items[at];
+        if (entry < restart->secured && strncmp(entry->name, tg_job_process_name(), length) == 0 &&
+            entry->name[length] == ' ' && strcmp(entry->name + length + 1, place) == 0)
+            return tg_job_ledger_may_skip(entry) ? NULL : entry->path;
+    }
+    return NULL;
+}
+
+void tg_job_places_keep_reading(const char *place, const char *value) {
+    char name[TG_PATH_MAX];
+    TG_FORMAT(name, "%s %s", tg_job_process_name(), place);
+    tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_READING, .name = name, .path = value});
+}

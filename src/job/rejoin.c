@@ -1,0 +1,325 @@
+/* Ends a restarted job's replay: finds the mark that it goes on from, and rewinds its files to that. */
+#include <math.h>
+#include <string.h>
+
+#include "checkpoint/save.h"
+#include "job/identity.h"
+#include "job/ledger.h"
+#include "job/python.h"
+#include "job/save.h"
+#include "ledger/held.h"
+#include "ledger/rewind.h"
+
+static struct {
+    tg_restart restart;
+    bool is_loaded, is_usable;
+    bool has_rejoined;
+    const tg_entry *rejoined_at;
+    /* When the job wrote the newest of its files that this top has asked after, and that it has read. */
+    int64_t used_ns, read_ns;
+    char read[TG_PATH_MAX];
+    bool read_point; /* it has read the checkpoint that we chose */
+    /* Of a stage: a process that is no rank or worker. */
+    int64_t stage_pid, digest, first_step;
+    bool rehearses;
+} self;
+
+static const tg_resume_point *find_resume_point(void) {
+    const tg_channel_block *block = tg_job_channel()->block;
+    return block->resume.exists && !block->files.resume_spent ? &block->resume : NULL;
+}
+
+int tg_job_ledger_is_restart(void) {
+    return !tg_job_channel() || tg_job_channel()->block->files.is_restart;
+}
+
+int tg_job_ledger_is_replaying(void) {
+    const tg_files_board *board = tg_job_ledger_board();
+    return board && board->is_restart && !self.has_rejoined &&
+           !(board->rejoined && tg_job_progress()->world_size < 2);
+}
+
+int tg_job_ledger_is_past_resume_point(void) {
+    const tg_files_board *board = tg_job_ledger_board();
+    return board && (board->rejoined || board->resume_spent);
+}
+
+void tg_job_ledger_begin_child(void) {
+    self.has_rejoined = tg_job_ledger_board() && tg_job_ledger_board()->rejoined;
+}
+
+int tg_job_ledger_inherits(int64_t variable) {
+    const tg_files_board *board = tg_job_ledger_board();
+    for (int at = 0; board && at < TG_FILES_VARIABLES && board->variables[at]; at++)
+        if (board->variables[at] == (uint64_t)variable)
+            return true;
+    return false;
+}
+
+int64_t tg_job_ledger_output(void) {
+    return tg_job_channel() ? (int64_t)tg_job_channel()->block->files.output : 0;
+}
+
+static void complain(const tg_error *error) {
+    char text[sizeof error->text + 100];
+    TG_FORMAT(text, "could not put all of the job's files back as they were: %s", error->text);
+    tg_job_notice(text);
+}
+
+static const tg_restart *load(void) {
+    const tg_progress *progress = tg_job_progress();
+    tg_error error;
+    tg_restart loaded;
+    bool ok = tg_restart_load(&loaded, tg_job_ledger_board()->folder, tg_job_attempt(),
+                              progress->rank > 0 ? progress->rank : 0,
+                              progress->rank <= 0 || progress->local_rank == 0, &error);
+    if (!ok && error.text[0])
+        complain(&error);
+    if (self.is_loaded)
+        tg_restart_free(&self.restart);
+    self.restart = loaded;
+    self.rejoined_at = NULL;
+    self.is_loaded = true;
+    self.is_usable = ok;
+    return ok ? &self.restart : NULL;
+}
+
+const tg_restart *tg_job_ledger_restart(void) {
+    const tg_files_board *board = tg_job_ledger_board();
+    if (!board || !board->is_restart)
+        return NULL;
+    return !self.is_loaded ? load() : self.is_usable ? &self.restart : NULL;
+}
+
+static void rewind_files(const tg_restart *restart, tg_rewind rewind) {
+    tg_error error;
+    rewind.open = tg_job_ledger_open_paths();
+    rewind.skipped_training = tg_job_ledger_board()->skipped;
+    rewind.all_repeats |= rewind.skipped_training;
+    tg_job_save_enter();
+    if (!tg_restart_rewind(restart, &rewind, &error))
+        complain(&error);
+    tg_job_save_leave();
+}
+
+/* `restart` and `mark` are NULL if the ledger cannot be read. */
+static void end_replay(const tg_restart *restart, const tg_entry *mark, int flags) {
+    tg_files_board *board = tg_job_ledger_board();
+    tg_job_ledger_add((tg_entry){
+        .kind = TG_ENTRY_REJOIN, .flags = flags, .size = mark ? mark - restart->ledger.entries.items : -1});
+    for (const tg_entry *entry = mark; entry && entry > restart->ledger.entries.items && !board->pinned_ns;
+         entry--)
+        if (entry->kind == TG_ENTRY_MARK && entry->flags & (TG_FLAG_START | TG_FLAG_FINAL))
+            board->pinned_ns = entry->time_ns;
+    self.rejoined_at = mark;
+    self.has_rejoined = true;
+    board->rejoined = true;
+    board->marks++;
+}
+
+void tg_job_ledger_rewind(const char *label, int rejoins) {
+    const tg_restart *restart = tg_job_ledger_is_replaying() ? load() : NULL;
+    const tg_resume_point *point = restart ? find_resume_point() : NULL;
+    bool is_point = point && strcmp(point->label, label) == 0;
+    const tg_entry *mark = NULL;
+    if (is_point)
+        mark = tg_restart_find_labelled(restart, label, point->attempt, point->step,
+                                        (int64_t)(point->time * 1e9));
+    else if (restart)
+        mark = tg_restart_find_labelled(restart, label, 0, 0, 0);
+    if (restart) {
+        mark = mark ? mark : restart->secured;
+        rewind_files(restart, (tg_rewind){.mark = mark, .withdraws = is_point, .all_repeats = true});
+        tg_job_ledger_board()->skipped |= !is_point;
+    }
+    if (rejoins && tg_job_ledger_is_replaying())
+        end_replay(restart, mark, 0);
+    tg_job_ledger_forget_open_paths();
+}
+
+void tg_job_ledger_note_use(const char *normal, bool is_read) {
+    const tg_restart *restart = tg_job_ledger_is_replaying() ? tg_job_ledger_restart() : NULL;
+    /* A script asks after its log to know whether to write a heading. */
+    if (!restart || (!is_read && tg_held_is_log(tg_ledger_about(&restart->ledger, normal))))
+        return;
+    int64_t written = tg_restart_written_at(restart, normal);
+    self.used_ns = written > self.used_ns ? written : self.used_ns;
+    self.read_point |= is_read && tg_save_path_within(normal, tg_job_resume_checkpoint());
+    if (is_read && written > self.read_ns) {
+        self.read_ns = written;
+        TG_FORMAT(self.read, "%s", normal);
+    }
+}
+
+static bool has_same_loss(const tg_entry *start, double loss) {
+    double first;
+    memcpy(&first, &start->size, sizeof first);
+    return fabs(loss - first) <= 1e-5 * fabs(first);
+}
+
+/* A job that was handed no checkpoint may have found one of its own, in a format that we do not know. */
+static const tg_entry *find_own_way(const tg_restart *restart, const tg_entry *start, double loss,
+                                    int *flags) {
+    bool is_fresh_call = tg_job_ledger_in_call();
+    bool looks_fresh = start && (is_fresh_call || has_same_loss(start, loss));
+    if (self.read_ns && !is_fresh_call) {
+        const tg_entry *mark = tg_restart_find_after(restart, tg_job_process_name(), self.read_ns);
+        char detail[TG_PATH_MAX];
+        const char *here = tg_job_ledger_board()->working_folder;
+        TG_FORMAT(detail, "it read %s by itself",
+                  self.read + (tg_save_path_within(self.read, here) ? strlen(here) + 1 : 0));
+        tg_job_resumed(TG_RESUME_CONFIRMED, detail);
+        if (mark != restart->secured)
+            tg_job_set_step(mark->step);
+        *flags = mark == restart->secured ? TG_FLAG_UNSURE : 0;
+        return mark;
+    }
+    /* The next setting of a sweep can have the same first loss as the one that the script now skips. */
+    if (looks_fresh &&
+        (is_fresh_call || (!self.used_ns && tg_restart_made_the_same_folders(restart, start)))) {
+        *flags = TG_FLAG_START;
+        return start;
+    }
+    *flags = start ? TG_FLAG_UNSURE : 0;
+    return restart->secured;
+}
+
+void tg_job_ledger_rejoin_unaided(double loss, bool script_has_ended) {
+    const tg_resume_point *point = find_resume_point();
+    /* An engine's call is yet to come, or this process is not the one that failed. */
+    if ((point && point->label[0]) || self.rehearses)
+        return;
+    const tg_restart *restart = load();
+    const tg_entry *mark = NULL,
+                   *start = restart ? tg_restart_find_start(restart, tg_job_process_name()) : NULL;
+    int flags = 0;
+    if (script_has_ended && !start)
+        return;
+    if (restart && script_has_ended) {
+        mark = restart->secured;
+        flags = TG_FLAG_UNSURE;
+    } else if (restart && point) {
+        /* It may have read an older checkpoint than the one that we chose. */
+        int64_t saved_ns = (int64_t)(point->time * 1e9);
+        mark = tg_restart_find_after(restart, tg_job_process_name(),
+                                     self.read_point || !self.read_ns ? saved_ns : self.read_ns);
+    } else if (restart) {
+        mark = find_own_way(restart, start, loss, &flags);
+    }
+    if (restart)
+        rewind_files(restart, (tg_rewind){.mark = mark,
+                                          .start = start,
+                                          .withdraws = !script_has_ended,
+                                          .only_logs = script_has_ended,
+                                          .all_repeats = (flags & TG_FLAG_START) != 0});
+    if (!script_has_ended)
+        end_replay(restart, mark, flags);
+}
+
+bool tg_job_ledger_may_skip(const tg_entry *entry) {
+    const tg_resume_point *point = find_resume_point();
+    /* An engine skips the training for the script, unless the script has looked at its results first. */
+    if (self.rehearses || (point && point->label[0] && (!self.used_ns || tg_job_ledger_board()->skipped)) ||
+        self.has_rejoined)
+        return false;
+    while (++entry < self.restart.secured)
+        if ((entry->kind == TG_ENTRY_FINISHED ||
+             (entry->kind == TG_ENTRY_MARK && entry->flags & TG_FLAG_FINAL)) &&
+            strcmp(entry->name, tg_job_process_name()) == 0)
+            return true;
+    return false;
+}
+
+bool tg_job_ledger_removes_again(const char *normal) {
+    const tg_entry *mark = self.rejoined_at;
+    for (const tg_entry *entry = mark; mark && entry < self.restart.secured; entry++)
+        if (entry->flags & TG_FLAG_REMOVES && !entry->is_void && tg_save_path_within(entry->path, normal))
+            return !tg_ledger_state_at(tg_ledger_about(&self.restart.ledger, entry->path), mark).absent;
+    return false;
+}
+
+/* The newest entry that says that this process finished, if the script around it then went on. We cannot see
+ * an exit code that is given by `raise SystemExit`. */
+static const tg_entry *find_finished(const tg_restart *restart) {
+    const tg_entry *later = NULL;
+    for (const tg_entry *entry = restart->secured; entry-- > restart->ledger.entries.items;) {
+        if (entry->kind != TG_ENTRY_FINISHED || entry->is_void || entry->size < 0)
+            continue;
+        if (strcmp(entry->name, tg_job_process_name()) == 0)
+            return entry->size == self.digest && later && later->attempt == entry->attempt ? entry : NULL;
+        later = entry;
+    }
+    return NULL;
+}
+
+/* Leaves the files as this process left them. If nothing trained after it, the replay ends here. */
+static void pass_finished_stage(void) {
+    const tg_restart *restart = load();
+    const tg_entry *finished = restart ? find_finished(restart) : NULL, *mark = finished;
+    const tg_resume_point *point = find_resume_point();
+    if (!finished)
+        return;
+    while (mark > restart->ledger.entries.items &&
+           !(mark->kind == TG_ENTRY_MARK && mark->pid == finished->pid))
+        mark--;
+    bool is_last = true, is_last_finished = true;
+    for (const tg_entry *entry = finished + 1; entry < restart->secured; entry++) {
+        is_last &= entry->is_void || entry->kind != TG_ENTRY_MARK;
+        is_last_finished &=
+            entry->is_void || entry->kind != TG_ENTRY_FINISHED || !entry->name[0] || entry->size < 0;
+    }
+    tg_job_ledger_board()->skipped = true;
+    rewind_files(restart, (tg_rewind){.mark = mark, .withdraws = is_last});
+    tg_job_set_step(finished->step);
+    if (is_last_finished && point && point->time * 1e9 <= (double)finished->time_ns) {
+        tg_job_ledger_board()->resume_spent = true;
+        tg_job_resumed(TG_RESUME_CONFIRMED, "the script went on to its next stage");
+    }
+    if (is_last) /* past the entry that says that the script went on, which a later restart needs too */
+        end_replay(restart, finished[1].kind == TG_ENTRY_FINISHED ? finished + 1 : finished, 0);
+}
+
+int tg_job_ledger_begin_stage(int64_t digest, int output_is_needed) {
+    tg_files_board *board = tg_job_ledger_board();
+    if (!board)
+        return TG_STAGE_RUN;
+    self.has_rejoined = atomic_load(&board->rejoined);
+    if (tg_job_progress()->rank >= 0)
+        return TG_STAGE_RUN;
+    self.stage_pid = tg_process_id();
+    self.digest = digest;
+    self.first_step = tg_job_get_step();
+    if (atomic_exchange(&board->stage_ended, false))
+        tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_FINISHED});
+    const tg_restart *restart = tg_job_ledger_is_replaying() ? tg_job_ledger_restart() : NULL;
+    if (!restart || !find_finished(restart))
+        return TG_STAGE_RUN;
+    if ((self.rehearses = output_is_needed))
+        return TG_STAGE_REHEARSE;
+    pass_finished_stage();
+    return TG_STAGE_SKIP;
+}
+
+static void finish_stage(void) {
+    tg_files_board *board = tg_job_ledger_board();
+    if (!board || self.stage_pid != tg_process_id())
+        return;
+    if (self.rehearses && tg_job_ledger_is_replaying()) {
+        pass_finished_stage();
+    } else if (!tg_job_ledger_is_replaying() &&
+               (tg_job_channel()->block->step > self.first_step || tg_job_ledger_has_marks())) {
+        tg_job_ledger_add_mark("", TG_FLAG_FINAL, 0);
+        tg_job_ledger_add(
+            (tg_entry){.kind = TG_ENTRY_FINISHED, .size = self.digest, .name = tg_job_process_name()});
+        board->stage_ended = true;
+    }
+}
+
+void tg_job_ledger_end_stage(void) {
+    static atomic_flag done = ATOMIC_FLAG_INIT;
+    if (!tg_job_ledger_board() || atomic_flag_test_and_set(&done))
+        return;
+    if (tg_job_ledger_is_replaying())
+        tg_job_ledger_rejoin_unaided(NAN, true);
+    tg_python.at_exit(finish_stage);
+}

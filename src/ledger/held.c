@@ -1,0 +1,77 @@
+/* One held file: whether it is still in its place, and how it gets back there. */
+#include "ledger/held.h"
+
+#include <string.h>
+
+#include "checkpoint/generation_name.h"
+#include "ledger/content.h"
+
+bool tg_held_load(tg_ledger *list, const char *set, tg_error *error) {
+    char path[TG_PATH_MAX];
+    *list = (tg_ledger){0};
+    return tg_path_join(path, set, TG_HELD_LIST, error) && tg_ledger_load(list, path, error);
+}
+
+bool tg_held_is_unchanged(const tg_entry *held) {
+    tg_file_info info;
+    return tg_file_describe(held->path, &info, NULL) &&
+           (held->flags & (TG_FLAG_FOLDER | TG_FLAG_SYMLINK) ||
+            ((int64_t)info.size == held->size && info.modified_ns == held->time_ns));
+}
+
+typedef struct {
+    const char *folder;
+    uint64_t shape;
+    bool found;
+} search;
+
+static bool look_for_series(void *context, const char *name) {
+    search *self = context;
+    char path[TG_PATH_MAX];
+    self->found = tg_path_join(path, self->folder, name, NULL) && tg_name_read(path).family == self->shape;
+    return !self->found;
+}
+
+static bool has_sibling_in_series(const char *path) {
+    char folder[TG_PATH_MAX];
+    tg_path_parent(folder, path);
+    search self = {folder, tg_name_read(path).family, false};
+    tg_folder_list(folder, look_for_series, &self, NULL);
+    return self.found;
+}
+
+bool tg_held_is_missed(const tg_ledger *ledger, const tg_entry *held) {
+    char folder[TG_PATH_MAX];
+    tg_file_info info;
+    tg_path_parent(folder, held->path);
+    if (tg_file_describe(held->path, &info, NULL))
+        return false;
+    if (!(held->flags & TG_FLAG_UNSEEN) || tg_ledger_about(ledger, held->path).count ||
+        tg_ledger_covers(ledger, TG_ENTRY_FOLDER, folder))
+        return true;
+    bool went_with_its_step = tg_name_read(held->path).in_folder && !tg_file_describe(folder, &info, NULL);
+    return !has_sibling_in_series(went_with_its_step ? folder : held->path);
+}
+
+bool tg_held_is_log(tg_path_entries about) {
+    return tg_path_entries_last(about, TG_ENTRY_APPEND) || tg_path_entries_last(about, TG_ENTRY_SIZE);
+}
+
+bool tg_held_put_back(const tg_ledger *ledger, const tg_entry *held, tg_error *error) {
+    char folder[TG_PATH_MAX], home[TG_PATH_MAX];
+    tg_file_info info;
+    if (held->flags & TG_FLAG_FOLDER)
+        return tg_folder_ensure(held->path, error);
+    if (held->flags & TG_FLAG_SYMLINK) {
+        tg_path_parent(folder, held->path);
+        tg_path_parent(home, held->name);
+        bool is_folder = tg_file_describe(held->name, &info, NULL) && info.kind == TG_FILE_FOLDER;
+        return tg_folder_ensure(folder, error) &&
+               tg_file_redirect(held->path, strcmp(folder, home) ? held->name : tg_path_name(held->name),
+                                is_folder, error);
+    }
+    /* A copy was made because a write may come unannounced, and so must stay a file of its own. */
+    bool may_be_written = held->flags & TG_FLAG_UNSEEN || tg_held_is_log(tg_ledger_about(ledger, held->path));
+    bool is_copy = tg_file_describe(held->name, &info, NULL) && info.modified_ns != held->time_ns;
+    return tg_content_place(held->name, held->path, !(may_be_written && is_copy), error);
+}

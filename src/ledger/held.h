@@ -1,0 +1,71 @@
+/* The job's files as a failure left them, held so that no restart can harm them. The supervisor's helper does
+ * this work, so requests and answers are plain data.
+ *
+ * A set is a folder files/held-N, for attempt N, with a link to each file or a copy of it. Its `list` has the
+ * ledger's format: a BEGIN entry whose step and pid are the step and the seconds that the failed attempt
+ * reached, and a HELD entry for each path, with its size, its time, and in `name` where it is held. A set
+ * without its list was never complete, and no job has run since. */
+#pragma once
+
+#include "ledger/ledger.h"
+
+#define TG_HELD_LIST "list"
+/* In an attempt's folder: what its restart could not put back, and the rows that were cut and not repeated.
+ */
+#define TG_HELD_KEPT "kept-files"
+
+enum { TG_HELD_ROOTS = 32 };
+
+typedef enum {
+    TG_HELD_SECURE, /* before an attempt that follows another */
+    TG_HELD_PASS,   /* while one runs: let go of the sets that it has passed */
+    TG_HELD_SETTLE, /* after one: the same, but if it never rejoined, undo what its top did */
+    TG_HELD_STOP,   /* the run stops: put back what it has not made again */
+    TG_HELD_FINISH, /* the run has finished: let go of all */
+} tg_held_task;
+
+typedef struct {
+    tg_held_task task;
+    char run_folder[TG_PATH_MAX], own_folder[TG_PATH_MAX], working_folder[TG_PATH_MAX];
+    int32_t attempt; /* the newest that has started */
+    int64_t step;    /* that it reached, or negative */
+    double seconds;  /* that it ran */
+    /* The rest are for securing. */
+    double run_started, attempt_ended; /* by the wall clock */
+    bool has_shell;                    /* some of the job's processes are no Python that we are inside */
+    bool looks_around;                 /* for files that we did not see written; one node does so for all */
+    bool starts_over;                  /* so any of its files may be written again */
+    char roots[TG_HELD_ROOTS][TG_PATH_MAX]; /* folders that the command names; the rest are empty */
+} tg_held_request;
+
+typedef struct {
+    bool ok;
+    tg_error error;
+    char notices[2048];       /* for the user, one a line */
+    int64_t next_step;        /* past which a set can go; 0 if none awaits that */
+    char newest[TG_PATH_MAX]; /* after securing: the job's newest file that may be a checkpoint, if any */
+} tg_held_answer;
+
+void tg_held_serve(const tg_held_request *request, tg_held_answer *answer);
+
+/* Reads a set's list; it is empty if the set has gone. Free it either way. */
+bool tg_held_load(tg_ledger *list, const char *set, tg_error *error);
+/* Whether the path is as it was held. */
+bool tg_held_is_unchanged(const tg_entry *held);
+/* Whether a file that has gone should come back. One that may be another program's does only if its whole
+ * series has gone, as when a folder is cleared and not when old checkpoints are thinned out. */
+bool tg_held_is_missed(const tg_ledger *ledger, const tg_entry *held);
+/* Whether the job adds to this file, rather than writing it whole. */
+bool tg_held_is_log(tg_path_entries about);
+/* The set keeps its own link or copy. */
+bool tg_held_put_back(const tg_ledger *ledger, const tg_entry *held, tg_error *error);
+
+/* secure.c */
+bool tg_held_secure(const tg_held_request *request, const tg_ledger *ledger, const char *set,
+                    tg_held_answer *answer);
+
+/* scan.c. Visits what the job may have written without our hearing of it, until `visit` returns false.
+ * `is_jobs` says that it lies in a folder that the job made. */
+typedef bool tg_held_visit(void *context, const char *path, const tg_file_info *info, bool is_jobs);
+bool tg_held_scan(const tg_held_request *request, const tg_ledger *ledger, tg_held_visit *visit,
+                  void *context);

@@ -1,0 +1,80 @@
+/* Finds the mark that a restarted job goes on from. */
+#include <string.h>
+
+#include "ledger/held.h"
+#include "ledger/rewind.h"
+
+bool tg_restart_load(tg_restart *restart, const char *files, int attempt, int rank, bool takes_strays,
+                     tg_error *error) {
+    char path[TG_PATH_MAX];
+    *restart = (tg_restart){.files = files, .rank = rank, .takes_strays = takes_strays};
+    *error = (tg_error){0};
+    if (!tg_path_join(path, files, TG_LEDGER_FILE, error) || !tg_ledger_load(&restart->ledger, path, error))
+        return false;
+    tg_ledger_follow(&restart->ledger, rank);
+    restart->secured = tg_ledger_last(&restart->ledger, TG_ENTRY_SECURED);
+    return restart->secured && restart->secured->attempt == attempt &&
+           tg_held_load(&restart->held, restart->secured->path, error);
+}
+
+void tg_restart_free(tg_restart *restart) {
+    tg_ledger_free(&restart->ledger);
+    tg_ledger_free(&restart->held);
+}
+
+static const tg_entry *next_mark(const tg_restart *restart, const tg_entry *after) {
+    for (const tg_entry *entry = after ? after + 1 : restart->ledger.entries.items; entry < restart->secured;
+         entry++)
+        if (entry->kind == TG_ENTRY_MARK && !entry->is_void)
+            return entry;
+    return NULL;
+}
+
+const tg_entry *tg_restart_find_labelled(const tg_restart *restart, const char *label, int attempt,
+                                         int64_t step, int64_t time_ns) {
+    const tg_entry *found = NULL;
+    /* A step can have several: before its validation and after. Each comes just before its resume point. */
+    for (const tg_entry *mark = NULL; (mark = next_mark(restart, mark));)
+        if (strcmp(mark->path, label) == 0 && (!attempt || (mark->attempt == attempt && mark->step == step &&
+                                                            (!found || mark->time_ns <= time_ns))))
+            found = mark;
+    return found;
+}
+
+const tg_entry *tg_restart_find_after(const tg_restart *restart, const char *process, int64_t time_ns) {
+    for (const tg_entry *mark = NULL; (mark = next_mark(restart, mark));)
+        if (mark->time_ns >= time_ns && strcmp(mark->name, process) == 0)
+            return mark;
+    return restart->secured;
+}
+
+const tg_entry *tg_restart_find_start(const tg_restart *restart, const char *process) {
+    for (const tg_entry *mark = NULL; (mark = next_mark(restart, mark));)
+        if (mark->flags & TG_FLAG_START && strcmp(mark->name, process) == 0)
+            return mark;
+    return NULL;
+}
+
+int64_t tg_restart_written_at(const tg_restart *restart, const char *path) {
+    tg_path_entries about = tg_ledger_about(&restart->ledger, path);
+    for (size_t at = about.count; at-- > 0;) {
+        const tg_entry *entry = about.entries[at];
+        if (entry > restart->secured && entry->kind == TG_ENTRY_REPLACE)
+            return 0; /* what the top reads now is its own */
+        if (!entry->is_void && entry->flags & TG_FLAG_TRAINING)
+            return entry->time_ns;
+    }
+    return 0;
+}
+
+bool tg_restart_made_the_same_folders(const tg_restart *restart, const tg_entry *start) {
+    for (const tg_entry *entry = restart->ledger.entries.items; entry < start; entry++)
+        if (entry->kind == TG_ENTRY_FOLDER && !entry->is_void && strcmp(entry->name, start->name) == 0) {
+            tg_path_entries about = tg_ledger_about(&restart->ledger, entry->path);
+            const tg_entry *held =
+                tg_path_entries_last(tg_ledger_about(&restart->held, entry->path), TG_ENTRY_HELD);
+            if (held && tg_path_entries_last(about, TG_ENTRY_FOLDER) < restart->secured)
+                return false;
+        }
+    return true;
+}

@@ -1,0 +1,325 @@
+#include "ledger/rewind.h"
+
+#include <string.h>
+
+#include "ledger/content.h"
+#include "ledger/held.h"
+#include "ledger/versions.h"
+
+/* A line with this many digits has a time or a measurement in it. */
+enum { DIGITS_OF_A_TIME = 6 };
+/* A note that a job leaves for its own restart is no larger, and comes in its last steps. */
+enum { LARGEST_NOTE = 64, LAST_STEPS = 2 };
+
+/* One path, and all that is known of it. */
+typedef struct {
+    const tg_restart *restart;
+    const tg_rewind *rewind;
+    const char *path;
+    tg_path_entries about;
+    const tg_entry *held; /* NULL if the failure left nothing there */
+    tg_file_state then;
+    bool exists, is_open, is_touched; /* now; by this process; by this attempt */
+    tg_file_info info;
+    char source[TG_PATH_MAX]; /* has the content of then; empty if nothing does */
+    tg_error *error;
+} file;
+
+static void note_lost(const file *self) {
+    char ledger[TG_PATH_MAX];
+    if (tg_path_join(ledger, self->restart->files, TG_LEDGER_FILE, NULL))
+        tg_ledger_append(
+            ledger,
+            (tg_entry){.kind = TG_ENTRY_LOST, .attempt = self->restart->secured->attempt, .path = self->path},
+            NULL);
+}
+
+static bool has_shell(const tg_restart *restart) {
+    return (restart->secured->flags & TG_FLAG_SHELL) != 0;
+}
+
+/* Where the part of a log starts that this attempt has added. */
+static uint64_t find_added(const file *self, uint64_t length) {
+    uint64_t held = self->held ? (uint64_t)self->held->size : 0;
+    tg_file_info link;
+    bool is_link = self->held && tg_file_describe(self->held->name, &link, NULL) &&
+                   link.inode == self->info.inode && link.device == self->info.device;
+    uint64_t common = is_link      ? self->info.size
+                      : self->held ? tg_content_common_length(self->held->name, self->path)
+                                   : 0;
+    if (common >= held && self->held)
+        return held;
+    /* An earlier rewind of this attempt has cut it, or the top has started it afresh. */
+    return length && (is_link || tg_content_common_length(self->source, self->path) >= length) ? length : 0;
+}
+
+static tg_likeness find_likeness(const file *self) {
+    const tg_rewind *rewind = self->rewind;
+    if (rewind->all_repeats)
+        return (tg_likeness){UINT64_MAX, rewind->skipped_training ? 0 : DIGITS_OF_A_TIME};
+    tg_file_state first = rewind->start ? tg_ledger_state_at(self->about, rewind->start) : (tg_file_state){0};
+    return (tg_likeness){first.length > 0 ? (uint64_t)first.length : 0, DIGITS_OF_A_TIME};
+}
+
+/* In place, since the job may have it open. It gets its first `length` bytes back, and keeps what is news. */
+static bool rewrite_log(const file *self, uint64_t length) {
+    uint64_t added = self->exists ? find_added(self, length) : 0, intact = added < length ? added : length;
+    size_t size = 0;
+    char *news = NULL;
+    if (self->exists && added < self->info.size && tg_content_is_text(self->path)) {
+        tg_piece log = {self->source, 0, length};
+        news = tg_lines_new((tg_piece){self->path, added, self->info.size}, log, find_likeness(self), &size);
+    }
+    if (self->then.replacement && self->exists) /* what the file starts with now is of a later version */
+        intact = 0;
+    bool is_right =
+        self->exists && intact == length && self->info.size == length + size && (!size || added == length);
+    char folder[TG_PATH_MAX];
+    tg_file opened = TG_NO_FILE;
+    tg_path_parent(folder, self->path);
+    bool ok = is_right ||
+              (tg_folder_ensure(folder, self->error) &&
+               tg_file_open(&opened, self->path, TG_OPEN_UPDATE, self->error) &&
+               tg_content_copy_range(self->source, intact, length - intact, opened, intact, self->error) &&
+               tg_file_write_at(opened, length, news, size, self->error) &&
+               tg_file_truncate(opened, length + size, self->error));
+    tg_file_close(&opened);
+    free(news);
+    return ok;
+}
+
+static bool rewind_log(const file *self) {
+    const tg_rewind *rewind = self->rewind;
+    tg_file_info source;
+    if (!tg_file_describe(self->source, &source, NULL))
+        return true;
+    bool has_length = self->then.length >= 0 && (self->is_open || !self->then.needs_open);
+    uint64_t length =
+        has_length && (uint64_t)self->then.length < source.size ? (uint64_t)self->then.length : source.size;
+    if (self->held && !self->then.replacement && length > (uint64_t)self->held->size)
+        length = (uint64_t)self->held->size;
+    /* Cutting a log that is held by a link cuts what is held, which a later mark of this attempt may need. */
+    if (self->exists && source.inode == self->info.inode && source.device == self->info.device &&
+        !rewind->withdraws)
+        return true;
+    if (self->is_open && tg_content_is_packed(self->source)) {
+        if (self->exists && tg_content_common_length(self->source, self->path) < length)
+            note_lost(self);
+        return true;
+    }
+    return rewrite_log(self, length);
+}
+
+static bool was_changed_after_its_top(const file *self) {
+    for (size_t at = 0; at < self->about.count; at++)
+        if (!self->about.entries[at]->is_void && self->about.entries[at]->flags & TG_FLAG_TRAINING)
+            return true;
+    return self->held && tg_ledger_was_training(&self->restart->ledger, self->held->time_ns);
+}
+
+static bool rewind_whole(const file *self) {
+    tg_file_info source;
+    if (self->rewind->only_logs || !tg_file_describe(self->source, &source, NULL))
+        return true;
+    bool is_held = self->held && strcmp(self->source, self->held->name) == 0;
+    if (self->exists && ((is_held && tg_held_is_unchanged(self->held)) || !was_changed_after_its_top(self) ||
+                         (source.inode == self->info.inode && source.device == self->info.device)))
+        return true;
+    /* A file that the top has mapped or left open must keep its inode. */
+    tg_writers writers = self->exists && self->is_touched ? tg_file_writers(self->path) : TG_WRITERS_NONE;
+    if (writers == TG_WRITERS_NONE && !self->is_open)
+        return tg_content_place(self->source, self->path, true, self->error);
+    if (tg_content_is_packed(self->source) && (self->is_open || writers == TG_WRITERS_SOME)) {
+        note_lost(self);
+        return true;
+    }
+    tg_file opened = TG_NO_FILE;
+    bool ok = tg_file_open(&opened, self->path, TG_OPEN_UPDATE, self->error) &&
+              tg_content_copy_range(self->source, 0, source.size, opened, 0, self->error) &&
+              tg_file_truncate(opened, source.size, self->error);
+    tg_file_close(&opened);
+    return ok;
+}
+
+/* A script may leave a note for its restart just before it dies: "this batch failed", "crashed once". */
+static bool is_a_last_note(const file *self) {
+    const tg_entry *made = self->then.change, *head = tg_ledger_last(&self->restart->held, TG_ENTRY_BEGIN);
+    if (self->held->size > (tg_held_is_log(self->about) ? 0 : LARGEST_NOTE) ||
+        (self->held->size &&
+         (made->step + LAST_STEPS < head->step || tg_text_ends_with(self->path, ".json"))))
+        return false;
+    /* With a checkpoint of the same step, it is that checkpoint's score or name. */
+    for (const tg_entry *other = self->rewind->mark; self->held->size && other < self->restart->secured;
+         other++) {
+        const tg_entry *held =
+            other->kind == TG_ENTRY_REPLACE && other->step == made->step && !other->is_void
+                ? tg_path_entries_last(tg_ledger_about(&self->restart->held, other->path), TG_ENTRY_HELD)
+                : NULL;
+        if (held && held->size > LARGEST_NOTE)
+            return false;
+    }
+    return true;
+}
+
+static bool withdraw(const file *self) {
+    if (!self->rewind->withdraws || !self->held)
+        return true;
+    if (is_a_last_note(self))
+        return self->exists || tg_held_put_back(&self->restart->ledger, self->held, self->error);
+    if (self->exists && self->is_touched && tg_held_is_log(self->about))
+        return rewrite_log(self, 0);
+    bool is_as_held =
+        self->exists && (tg_held_is_unchanged(self->held) ||
+                         (!self->is_touched && (int64_t)self->info.size == self->held->size &&
+                          tg_content_common_length(self->held->name, self->path) == self->info.size));
+    return !is_as_held || self->is_open || tg_file_remove(self->path, self->error);
+}
+
+/* A file that is not ours to cut or replace: one that a tracker keeps, or that another program may write. */
+static bool rewind_stray(const file *self, bool is_missed) {
+    if (!self->held || self->rewind->only_logs)
+        return true;
+    if (is_missed)
+        return tg_held_put_back(&self->restart->ledger, self->held, self->error);
+    if (self->exists && self->info.kind == TG_FILE_REGULAR && !self->info.is_link &&
+        !(self->held->flags & TG_FLAG_FOREIGN) && !tg_held_is_unchanged(self->held) &&
+        tg_ledger_was_training(&self->restart->ledger, self->held->time_ns) &&
+        !(self->rewind->mark->flags & TG_FLAG_START) &&
+        !tg_ledger_covers(&self->restart->ledger, TG_ENTRY_LEAVE, self->path) &&
+        tg_content_common_length(self->held->name, self->path) < (uint64_t)self->held->size)
+        note_lost(self);
+    return true;
+}
+
+/* The rank that wrote it last; negative if none is known to have. */
+static int find_writer(const file *self) {
+    for (size_t at = self->about.count; at-- > 0;) {
+        const tg_entry *entry = self->about.entries[at];
+        if (entry < self->restart->secured &&
+            (entry->kind == TG_ENTRY_APPEND || entry->kind == TG_ENTRY_REPLACE ||
+             entry->kind == TG_ENTRY_SIZE))
+            return entry->rank;
+    }
+    return -1;
+}
+
+static bool is_changed_by_another(const file *self) {
+    if (!self->held || self->held->flags & TG_FLAG_FOREIGN)
+        return self->held != NULL;
+    return self->exists && !self->is_touched && !has_shell(self->restart) && !self->rewind->all_repeats
+               ? !tg_held_is_unchanged(self->held)
+               : self->exists && !self->is_touched && !has_shell(self->restart) &&
+                     (int64_t)self->info.size > self->held->size && !self->then.replacement;
+}
+
+static bool rewind_file(file *self, bool is_missed) {
+    const tg_restart *restart = self->restart;
+    int writer = find_writer(self);
+    if (writer < 0 ? !restart->takes_strays : writer != restart->rank)
+        return true;
+    self->exists = tg_file_describe(self->path, &self->info, NULL);
+    for (char *const *open = self->rewind->open; open && *open; open++)
+        self->is_open |= strcmp(*open, self->path) == 0;
+    self->is_touched =
+        self->is_open || (self->about.count && self->about.entries[self->about.count - 1] > restart->secured);
+    bool is_plain = (!self->exists || (self->info.kind == TG_FILE_REGULAR && !self->info.is_link)) &&
+                    !(self->held && self->held->flags & (TG_FLAG_FOLDER | TG_FLAG_SYMLINK));
+    if (writer < 0 || !is_plain || is_changed_by_another(self) ||
+        tg_ledger_covers(&restart->ledger, TG_ENTRY_LEAVE, self->path))
+        return rewind_stray(self, is_missed);
+
+    self->then = tg_ledger_state_at(self->about, self->rewind->mark);
+    if (self->then.absent)
+        return withdraw(self);
+    /* A small file that the job only ever removed was a flag for it, such as an order to save. */
+    const tg_entry *first = self->about.entries[0];
+    if (first->flags & TG_FLAG_REMOVES && first->size <= LARGEST_NOTE && first == self->then.replacement)
+        return true;
+    if (!self->then.replacement || !tg_version_find(self->source, restart->files, self->then.replacement)) {
+        TG_FORMAT(self->source, "%s", self->held ? self->held->name : "");
+        self->then.length = self->then.replacement ? -1 : self->then.length;
+        self->then.replacement = NULL;
+    }
+    return tg_held_is_log(self->about) ? rewind_log(self) : rewind_whole(self);
+}
+
+static bool is_empty(void *empty, const char *name) {
+    (void)name;
+    return *(bool *)empty = false;
+}
+
+/* Newest first, so that a folder is empty by the time that its turn comes. */
+static void withdraw_folders(const tg_restart *restart, const tg_entry *mark) {
+    for (const tg_entry *entry = restart->secured; --entry > mark;) {
+        bool empty = true;
+        if (entry->kind != TG_ENTRY_FOLDER || entry->is_void)
+            continue;
+        tg_path_entries about = tg_ledger_about(&restart->ledger, entry->path);
+        bool is_older = false;
+        for (size_t at = 0; at < about.count; at++)
+            is_older |= about.entries[at] < mark || about.entries[at] > restart->secured;
+        if (!is_older && !tg_ledger_covers(&restart->ledger, TG_ENTRY_LEAVE, entry->path) &&
+            tg_folder_list(entry->path, is_empty, &empty, NULL) && empty)
+            tg_file_remove(entry->path, NULL);
+    }
+}
+
+bool tg_restart_rewind(const tg_restart *restart, const tg_rewind *rewind, tg_error *error) {
+    const tg_ledger *held = &restart->held;
+    bool *missed = calloc(held->entries.count + 1, sizeof *missed), ok = missed != NULL;
+    if (!ok)
+        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    /* All are found first, since one that is back would hide that its series had gone. */
+    for (size_t at = 0; at < held->entries.count; at++)
+        missed[at] = held->entries.items[at].kind == TG_ENTRY_HELD &&
+                     tg_held_is_missed(&restart->ledger, &held->entries.items[at]);
+    for (size_t at = 0; at < held->entries.count; at++) {
+        const tg_entry *entry = &held->entries.items[at];
+        file self = {restart,     rewind,
+                     entry->path, tg_ledger_about(&restart->ledger, entry->path),
+                     entry,       .error = ok ? error : NULL};
+        ok = (entry->kind != TG_ENTRY_HELD || rewind_file(&self, missed[at])) && ok;
+    }
+    /* The rest had gone by the time of the failure, but may have been there at the mark. */
+    tg_path_entries about;
+    for (size_t at = 0; tg_ledger_next_path(&restart->ledger, &at, &about);) {
+        file self = {restart, rewind, about.entries[0]->path, about, .error = ok ? error : NULL};
+        ok = (tg_ledger_about(held, self.path).count || about.entries[about.count - 1] < rewind->mark ||
+              rewind_file(&self, false)) &&
+             ok;
+    }
+    if (rewind->withdraws)
+        withdraw_folders(restart, rewind->mark);
+    free(missed);
+    return ok;
+}
+
+void tg_restart_drop_repeats(const tg_restart *restart) {
+    if (!has_shell(restart) || !restart->takes_strays)
+        return;
+    for (size_t at = 0; at < restart->held.entries.count; at++) {
+        const tg_entry *held = &restart->held.entries.items[at];
+        tg_file_info info;
+        uint64_t size = (uint64_t)held->size;
+        /* A file that grew until the failure is the trainer's, or a bystander's. */
+        bool lay_still = held->time_ns < restart->secured->time_ns - 1000000000;
+        for (const tg_entry *mark = restart->secured;
+             !lay_still && --mark > restart->ledger.entries.items && mark->time_ns >= held->time_ns;)
+            lay_still =
+                mark->kind == TG_ENTRY_UNDONE || (mark->kind == TG_ENTRY_MARK && mark->flags & TG_FLAG_START);
+        if (held->kind != TG_ENTRY_HELD || held->flags != TG_FLAG_UNSEEN || !lay_still ||
+            !tg_file_describe(held->path, &info, NULL) || info.size <= size ||
+            !tg_content_is_text(held->path) || tg_content_common_length(held->name, held->path) < size ||
+            tg_file_writers(held->path) == TG_WRITERS_SOME)
+            continue;
+        size_t news_size;
+        char *news = tg_lines_new((tg_piece){held->path, size, info.size}, (tg_piece){held->name, 0, size},
+                                  (tg_likeness){0}, &news_size);
+        tg_file opened = TG_NO_FILE;
+        if (news && size + news_size < info.size && tg_file_open(&opened, held->path, TG_OPEN_UPDATE, NULL) &&
+            tg_file_write_at(opened, size, news, news_size, NULL))
+            tg_file_truncate(opened, size + news_size, NULL);
+        tg_file_close(&opened);
+        free(news);
+    }
+}

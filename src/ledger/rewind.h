@@ -1,0 +1,52 @@
+/* Makes the job's files what they were at a mark, once a restarted job has run its top. It runs inside the
+ * job, where the files that the top has opened are known. Each rank rewinds the files that it wrote. Nothing
+ * is removed or cut unless the newest set of held files has it. */
+#pragma once
+
+#include "base/text.h"
+#include "ledger/ledger.h"
+
+/* What a restarted process knows. It owns both ledgers. */
+typedef struct {
+    const char *files; /* the ledger's folder; borrowed */
+    int rank;
+    bool takes_strays; /* this rank looks after the files that no rank is known to have written */
+    tg_ledger ledger;  /* followed for this rank */
+    tg_ledger held;
+    const tg_entry *secured; /* for this attempt; as a mark, it stands for the moment of the failure */
+} tg_restart;
+
+/* False, with no error text, if nothing was secured for this attempt. Free it either way. */
+bool tg_restart_load(tg_restart *restart, const char *files, int attempt, int rank, bool takes_strays,
+                     tg_error *error);
+void tg_restart_free(tg_restart *restart);
+
+typedef struct {
+    const tg_entry *mark;
+    const tg_entry *start; /* where the first top ended; may be NULL */
+    bool withdraws;        /* files that were made after the mark go, since the job is about to make them */
+    bool only_logs;        /* the script has ended without training, so the rest is as it wants it */
+    bool all_repeats;      /* all that the job has written in this attempt, it has written before */
+    bool skipped_training; /* and some of that was after a training that had finished */
+    char *const *open;     /* the paths that this process has open for writing, as base/words.h */
+} tg_rewind;
+
+/* Goes on after a failure, and returns the first. */
+bool tg_restart_rewind(const tg_restart *restart, const tg_rewind *rewind, tg_error *error);
+/* Takes out of the files that a shell adds to what it has now added for the second time. */
+void tg_restart_drop_repeats(const tg_restart *restart);
+
+/* marks.c. Each returns NULL if there is no such mark. */
+
+/* An engine's, for the resume point of that label, attempt, step and time. With no attempt, the label's last.
+ */
+const tg_entry *tg_restart_find_labelled(const tg_restart *restart, const char *label, int attempt,
+                                         int64_t step, int64_t time_ns);
+/* The first of this process after a time; the moment of the failure if that came sooner. */
+const tg_entry *tg_restart_find_after(const tg_restart *restart, const char *process, int64_t time_ns);
+/* Where this process first began to train. */
+const tg_entry *tg_restart_find_start(const tg_restart *restart, const char *process);
+/* When the job last changed this file, after its top; 0 if it never did. */
+int64_t tg_restart_written_at(const tg_restart *restart, const char *path);
+/* Whether this attempt has made again each folder that the process had made before that mark. */
+bool tg_restart_made_the_same_folders(const tg_restart *restart, const tg_entry *start);
