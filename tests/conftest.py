@@ -40,9 +40,9 @@ def start():
 # fmt: off
 ON_WINDOWS = {
     "c_api", "cases", "doctor", "doctor_install", "events", "explain", "explain_run", "fence", "gpu_waits",
-    "hang", "hunt", "inputs", "journal", "layer", "loop", "ranks", "remedies", "report", "reproducer",
-    "resume", "run", "run_checkpoints", "run_folder", "runs", "secrets", "settings", "snapshot_torch",
-    "snapshots", "standby", "stop",
+    "hang", "hunt", "inputs", "job_files", "journal", "layer", "loop", "places", "ranks", "remedies",
+    "report", "reproducer", "resume", "run", "run_checkpoints", "run_folder", "runs", "secrets", "settings",
+    "snapshot_torch", "snapshots", "standby", "stop",
 }
 # fmt: on
 if not UNDER_WINE:  # these start the program too often for it

@@ -97,6 +97,5 @@ def assert_exact_where_steps_ran_twice(some_did=True):
 
 
 def files(folder):
-    """All but those that the supervisor moved aside when it went back to a generation."""
-    paths = (path for path in Path(folder).rglob("*") if path.is_file() and path.suffix != ".aside")
+    paths = (path for path in Path(folder).rglob("*") if path.is_file())
     return sorted(str(path.relative_to(folder)) for path in paths)

@@ -92,6 +92,11 @@ def attempt_file(number, name):
     return Path(status()["folder"], f"attempt-{number}", name)
 
 
+def kept_files(*run):
+    """What a run has kept of the job's files in its attempts' folders, by name."""
+    return {path.name: path for path in Path(status(*run)["folder"]).glob("attempt-*/kept-files/*")}
+
+
 def is_alive(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support import status, trainguard
+from support import kept_files, status, trainguard
 
 # Saves in place every 5 steps. The first time, it poisons a save and then dies in the next.
 JOB = """
@@ -43,7 +43,7 @@ def test_a_job_that_poisons_one_save_and_dies_in_the_next_goes_on_from_the_one_b
     assert (done.returncode, done.stdout) == (0, "from 0\nfrom 15\nfinite True\n"), done.stderr
     assert "not the newest checkpoint: last.pt of step 20 has new NaNs" in done.stderr
     assert status("run")["attempts"][1]["resumed_from_step"] == 15
-    assert Path("damaged.last.pt.aside").exists()
+    assert "damaged.last.pt.aside" in kept_files("run") and not list(Path().glob("*.aside"))
     assert not list(Path("run/generations").glob("*/*"))
 
 
@@ -64,4 +64,4 @@ def test_a_program_that_we_cannot_hook_gets_its_last_whole_file():
     options = ["--dir", "run", "--checkpoint", "sync", "--resume-with", "{checkpoint}"]
     done = trainguard("run", *options, "--", "sh", "program.sh")
     assert (done.returncode, done.stdout) == (0, "the first state, whole\n"), done.stderr
-    assert Path("doubtful.sync.aside").read_text() == "the sec"
+    assert kept_files("run")["doubtful.sync.aside"].read_text() == "the sec"

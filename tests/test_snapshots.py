@@ -246,15 +246,14 @@ SAVES = """
 
 @slow
 def test_the_jobs_own_files_go_back_with_a_snapshot_but_not_while_the_run_is_stopped():
-    done = run(env=hooks(SAVES + "    if step == 5: sys.exit(1)"))
+    done = run(env=hooks(SAVES + "    if step == 5 and attempt == 1: sys.exit(1)"))
     assert done.returncode == 1, done.stderr
     assert (Path("last.pt").read_text(), Path("best.pt").read_text()) == ("last of 5", "best of 5")
 
     done = trainguard("resume")
     assert (done.returncode, loads(done.stdout)) == (0, ["step 4 from disk"]), done.stderr
     assert (Path("last.pt").read_text(), Path("best.pt").read_text()) == ("last of 2", "best of 2")
-    assert Path("newer.best.pt.aside").read_text() == "best of 5"
-    assert Path("epoch5.pt").exists()
+    assert sorted(path.name for path in Path().glob("*.pt*")) == ["best.pt", "epoch2.pt", "last.pt"]
 
 
 @slow

@@ -1,12 +1,11 @@
 """Real gloo ranks, killed at awkward moments, go on from one step and end as if undisturbed."""
 
 import sys
-from pathlib import Path
 
 import pytest
 
 from frameworks import job, results, resumes, supervised, undisturbed
-from support import first_steps
+from support import first_steps, kept_files
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("together")]
 STAGES = ["ddp-loop", "fsdp-loop", "ddp-files", "fsdp-folders"]
@@ -55,7 +54,7 @@ def test_an_unfinished_distributed_checkpoint_gives_way_to_one_saved_in_the_back
     options = ("--resume-with", "{checkpoint}")
     output = supervised(job("together_job.py", "fsdp-folders"), *options, KILL_AT="0:finishing-12")
     assert "step-12 of step 12 is a distributed checkpoint that was not finished" in output
-    assert Path("newer.step-12.aside").is_dir()
+    assert kept_files("run")["newer.step-12.aside"].is_dir()
     assert [step for _, step in resumes()] == [8]
     check("fsdp-folders", baseline, [1, 9])
 

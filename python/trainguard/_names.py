@@ -52,11 +52,12 @@ class Reading:
         return False
 
     def is_spelled_out(self) -> bool:
-        """Whether its own line makes text of it, as the start of a stopwatch does not."""
+        """Whether its own line makes a name of it, as the start of a stopwatch does not."""
         import linecache
 
         line = linecache.getline(self.file, self.line)
-        return any(sign in line for sign in ("strftime", "format", "str(", "int(", "{", "%"))
+        is_shown = any(call in line for call in ("print(", "log(", ".info(", ".debug(", ".write("))
+        return not is_shown and any(sign in line for sign in ("strftime", "format", "str(", "int(", "{", "%"))
 
 
 _tops = 0
@@ -102,7 +103,7 @@ def _choose(shown: list[Reading]) -> list[Reading]:
     users = [each for each in shown if _is_users(each.file) and each not in ids]
     libraries = [each for each in shown if not _is_users(each.file)]
     spelled = [each for each in users if each.is_spelled_out()]
-    return ids + (spelled or [each for each in libraries if each.site == libraries[-1].site] + users)
+    return ids + (spelled or users) + [each for each in libraries if each.site == libraries[-1].site]
 
 
 def on_name(arguments: tuple[Any, ...]) -> None:
@@ -115,9 +116,10 @@ def on_name(arguments: tuple[Any, ...]) -> None:
         name = " ".join(texts).replace(os.getcwd(), "")
         if any(letter.isdigit() for letter in name) or any(isinstance(each.value, str) for each in _readings):
             keep = declare(quick, "tg_job_places_keep_reading", None, _text, _text)
-            for each in _choose([each for each in _readings if each.shows_in(name)]):
+            shown = [each for each in _readings if each.shows_in(name)]
+            for each in _choose(shown):
                 keep(_library.encode(each.place), str(each.value).encode())
-                _readings.remove(each)
+            _readings[:] = [each for each in _readings if each not in shown]
         _names_left -= 1
         _want_names(bool(_readings) and _names_left > 0)
 

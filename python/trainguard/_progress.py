@@ -56,6 +56,7 @@ class _Progress:
     def __init__(self, torch: Any) -> None:
         self.torch = torch
         self.compiling: Callable[[], bool] = bool  # that is, false: nothing has been traced yet
+        self.wants_mark = _hooks.make("mark_due")
         self.worked_since_step = True
         self.last_optimizer = 0
         self.compiled_step: Any = None
@@ -78,6 +79,8 @@ class _Progress:
                 if optimizer not in optimizers:
                     optimizers.add(optimizer)
                     _signs.move_on()
+            if self.wants_mark():  # the gradients came from torch.autograd.grad, or from a compiled graph
+                _files.on_training(math.nan)
         if id(optimizer) != self.last_optimizer:
             # Several optimizers that share one backward pass, or wrap each other, make one step.
             if not self.worked_since_step:
@@ -141,7 +144,7 @@ def hook_torch(torch: Any) -> None:
     loader_iterator.__next__ = next_batch
 
     watch_loss, report_backward = _signs.LossWatch(torch).on_backward, _hooks.make("backward")
-    wants_mark = _hooks.make("mark_due")
+    wants_mark = progress.wants_mark
     original_backward = torch.autograd.backward
 
     @functools.wraps(original_backward)

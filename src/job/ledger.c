@@ -138,7 +138,7 @@ bool tg_job_ledger_write(const char *given, tg_write how) {
     return !exists;
 }
 
-static void note_folder(const char *path) {
+void tg_job_ledger_note_folder(const char *path) {
     tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_FOLDER,
                                  .flags = tg_job_ledger_in_top() ? 0 : TG_FLAG_TRAINING,
                                  .name = tg_job_process_name(),
@@ -150,7 +150,7 @@ bool tg_job_ledger_make_folder(const char *given) {
     tg_file_info info;
     if (!tg_job_ledger_normal(path, given, false) || tg_file_describe(path, &info, NULL))
         return false;
-    note_folder(path);
+    tg_job_ledger_note_folder(path);
     return true;
 }
 
@@ -179,7 +179,7 @@ static void note_move(move self) {
     bool is_taken = self.to && tg_file_describe(self.to, &there, NULL);
     if (info.kind == TG_FILE_FOLDER && !info.is_link) {
         if (self.to && !is_taken)
-            note_folder(self.to);
+            tg_job_ledger_note_folder(self.to);
         if (self.depth < DEEPEST)
             tg_folder_list(self.from, note_entry, &self, NULL);
         return;

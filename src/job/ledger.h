@@ -33,6 +33,7 @@ void tg_job_ledger_forget_opened(void);
 tg_files_board *tg_job_ledger_board(void);
 /* Fills in who and when. */
 void tg_job_ledger_add(tg_entry entry);
+void tg_job_ledger_note_folder(const char *path);
 /* False for a path that the ledger ignores. With `follows`, through a symbolic link at its end. */
 bool tg_job_ledger_normal(char *out, const char *path, bool follows);
 

@@ -132,23 +132,29 @@ const char *tg_job_places_hidden_in(const char *path) {
 int tg_job_places_makes_again(const char *path, int is_dated) {
     char normal[TG_PATH_MAX];
     tg_file_info info;
-    if (!tg_job_ledger_normal(normal, path, false))
+    if (!tg_job_ledger_board() || !tg_save_normal_path(normal, path, NULL))
         return false;
     load_folders();
-    folder *found = find(normal);
-    if (!found || found->is_made || (!is_dated && may_skip(found)))
-        return false;
     bool exists = tg_file_describe(normal, &info, NULL) && info.kind == TG_FILE_FOLDER;
-    found->is_made = true;
-    found->is_hidden = false;
-    tg_job_places_reveal(normal);
-    if (exists)
-        tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_FOLDER,
-                                     .flags = tg_job_ledger_in_top() ? 0 : TG_FLAG_TRAINING,
-                                     .name = tg_job_process_name(),
-                                     .path = normal});
     /* A script that finds its own checkpoint may take an existing folder as the sign to look for one. */
-    return exists && (tg_job_ledger_board()->hides_folders || is_dated || !tg_job_ledger_is_replaying());
+    bool may = exists && (tg_job_ledger_board()->hides_folders || is_dated || !tg_job_ledger_is_replaying());
+    const folder *found = find(normal);
+    if (found && (found->is_made || (!is_dated && may_skip(found))))
+        return false;
+    bool is_in_made = false;
+    /* Making a folder with its parents would have made those too. */
+    for (folder *each = folders.items; each != folders.items + folders.count; each++) {
+        if (!tg_save_path_within(normal, each->path))
+            continue;
+        is_in_made |= each->is_made;
+        if (found && !each->is_made && (exists || each != found))
+            tg_job_ledger_note_folder(each->path);
+        each->is_made |= found != NULL;
+        each->is_hidden = false;
+    }
+    /* The ledger leaves out a cache, such as a __pycache__ that the top copies with its code. */
+    return may && (found || (is_in_made && tg_job_ledger_is_replaying() &&
+                             !tg_job_ledger_normal(normal, path, false)));
 }
 
 const char *tg_job_places_reading(const char *place) {

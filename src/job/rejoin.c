@@ -187,15 +187,15 @@ static const tg_entry *find_own_way(const tg_restart *restart, const tg_entry *s
 void tg_job_ledger_rejoin_unaided(double loss, bool script_has_ended) {
     const tg_resume_point *point = find_resume_point();
     /* An engine's call is yet to come, or this process is not the one that failed. */
-    if ((point && point->label[0]) || self.rehearses)
+    if (self.rehearses || (point && point->label[0] && !tg_job_progress()->steps))
         return;
     const tg_restart *restart = load();
     const tg_entry *mark = NULL,
                    *start = restart ? tg_restart_find_start(restart, tg_job_process_name()) : NULL;
     int flags = 0;
-    if (script_has_ended && !start)
+    if (script_has_ended && !start && (!restart || tg_ledger_last(&restart->ledger, TG_ENTRY_MARK)))
         return;
-    if (restart && script_has_ended) {
+    if (restart && (script_has_ended || (point && point->label[0]))) {
         mark = restart->secured;
         flags = TG_FLAG_UNSURE;
     } else if (restart && point) {

@@ -9,7 +9,10 @@ enum { BLOCK = 32768 };
 bool tg_content_is_text(const char *path) {
     char start[4096];
     size_t got;
-    return tg_file_read_part(path, 0, start, sizeof start, &got, NULL) && !memchr(start, '\0', got);
+    bool is_text = tg_file_read_part(path, 0, start, sizeof start, &got, NULL);
+    for (size_t at = 0; is_text && at < got; at++)
+        is_text = (unsigned char)start[at] >= ' ' || (start[at] && strchr("\a\b\t\n\f\r\x1b", start[at]));
+    return is_text;
 }
 
 bool tg_content_is_packed(const char *path) {

@@ -6,7 +6,7 @@
 /* A file up to this size is copied where a larger one is linked. */
 enum { TG_SMALL_FILE = 1 << 20 };
 
-/* Whether its first block has no NUL. An empty file is text. */
+/* Whether its first block has no control characters but a terminal's. An empty file is text. */
 bool tg_content_is_text(const char *path);
 /* Whether it starts as an archive or a compressed stream does, which cannot be cut and then added to. */
 bool tg_content_is_packed(const char *path);
@@ -30,6 +30,9 @@ typedef struct {
 typedef struct {
     uint64_t alike_before; /* up to this offset of the log, a line may differ in its numbers */
     int least_digits;      /* if it has so many: a time, and not a small count that tells attempts apart */
+    /* We do not know where the top ended. So only the first lines can be repeats, and only with a number in
+     * them: the same plain words may well be meant again. */
+    bool only_leading;
 } tg_likeness;
 
 /* The lines of `added` that `log` lacks, for the caller to free, and their size. Of a long log only the first

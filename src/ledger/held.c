@@ -21,23 +21,30 @@ bool tg_held_is_unchanged(const tg_entry *held) {
 
 typedef struct {
     const char *folder;
-    uint64_t shape;
+    uint64_t family;
     bool found;
 } search;
 
 static bool look_for_series(void *context, const char *name) {
     search *self = context;
     char path[TG_PATH_MAX];
-    self->found = tg_path_join(path, self->folder, name, NULL) && tg_name_read(path).family == self->shape;
+    self->found = tg_path_join(path, self->folder, name, NULL) && tg_name_read(path).family == self->family;
     return !self->found;
 }
 
-static bool has_sibling_in_series(const char *path) {
+static bool has_series(const char *path) {
     char folder[TG_PATH_MAX];
     tg_path_parent(folder, path);
     search self = {folder, tg_name_read(path).family, false};
     tg_folder_list(folder, look_for_series, &self, NULL);
     return self.found;
+}
+
+bool tg_held_has_sibling(const char *path) {
+    char folder[TG_PATH_MAX];
+    tg_file_info info;
+    tg_path_parent(folder, path);
+    return has_series(tg_name_read(path).in_folder && !tg_file_describe(folder, &info, NULL) ? folder : path);
 }
 
 bool tg_held_is_missed(const tg_ledger *ledger, const tg_entry *held) {
@@ -49,8 +56,7 @@ bool tg_held_is_missed(const tg_ledger *ledger, const tg_entry *held) {
     if (!(held->flags & TG_FLAG_UNSEEN) || tg_ledger_about(ledger, held->path).count ||
         tg_ledger_covers(ledger, TG_ENTRY_FOLDER, folder))
         return true;
-    bool went_with_its_step = tg_name_read(held->path).in_folder && !tg_file_describe(folder, &info, NULL);
-    return !has_sibling_in_series(went_with_its_step ? folder : held->path);
+    return !tg_held_has_sibling(held->path);
 }
 
 bool tg_held_is_log(tg_path_entries about) {

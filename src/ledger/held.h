@@ -27,9 +27,10 @@ typedef enum {
 typedef struct {
     tg_held_task task;
     char run_folder[TG_PATH_MAX], own_folder[TG_PATH_MAX], working_folder[TG_PATH_MAX];
-    int32_t attempt; /* the newest that has started */
-    int64_t step;    /* that it reached, or negative */
-    double seconds;  /* that it ran */
+    int32_t attempt;  /* the newest that has started */
+    int64_t step;     /* that it reached, or negative */
+    double seconds;   /* that it ran */
+    bool has_trained; /* it made steps that count, so it is past its top whether or not it said so */
     /* The rest are for securing. */
     double run_started, attempt_ended; /* by the wall clock */
     bool has_shell;                    /* some of the job's processes are no Python that we are inside */
@@ -52,6 +53,8 @@ void tg_held_serve(const tg_held_request *request, tg_held_answer *answer);
 bool tg_held_load(tg_ledger *list, const char *set, tg_error *error);
 /* Whether the path is as it was held. */
 bool tg_held_is_unchanged(const tg_entry *held);
+/* Whether another of this file's series is there, such as epoch7.pt for epoch3.pt. */
+bool tg_held_has_sibling(const char *path);
 /* Whether a file that has gone should come back. One that may be another program's does only if its whole
  * series has gone, as when a folder is cleared and not when old checkpoints are thinned out. */
 bool tg_held_is_missed(const tg_ledger *ledger, const tg_entry *held);

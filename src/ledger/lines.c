@@ -65,15 +65,22 @@ char *tg_lines_new(tg_piece added, tg_piece log, tg_likeness likeness, size_t *s
         free(buffer);
         buffer = NULL;
     }
+    size_t repeated = 0;
     for (size_t at = 0; buffer && at < read;) {
         line found = read_line(buffer + at, buffer + read);
-        if (!has(&known, found.exact) &&
-            !(found.digits >= likeness.least_digits && has(&known, found.shape))) {
-            memmove(buffer + *size, buffer + at, found.length);
+        bool is_repeat =
+            has(&known, found.exact) || (found.digits >= likeness.least_digits && has(&known, found.shape));
+        if (likeness.only_leading && !is_repeat)
+            break;
+        at += found.length;
+        repeated = found.digits || repeated ? at : 0;
+        if (!is_repeat) {
+            memmove(buffer + *size, buffer + at - found.length, found.length);
             *size += found.length;
         }
-        at += found.length;
     }
+    if (buffer && likeness.only_leading)
+        memmove(buffer, buffer + repeated, *size = read - repeated);
     free(known.items);
     return buffer;
 }

@@ -49,10 +49,14 @@ const tg_entry *tg_restart_find_after(const tg_restart *restart, const char *pro
 }
 
 const tg_entry *tg_restart_find_start(const tg_restart *restart, const char *process) {
-    for (const tg_entry *mark = NULL; (mark = next_mark(restart, mark));)
-        if (mark->flags & TG_FLAG_START && strcmp(mark->name, process) == 0)
-            return mark;
-    return NULL;
+    const tg_entry *start = NULL;
+    while ((start = next_mark(restart, start)) &&
+           !(start->flags & TG_FLAG_START && strcmp(start->name, process) == 0))
+        continue;
+    for (const tg_entry *entry = start; start && entry < restart->secured; entry++)
+        if (entry->kind == TG_ENTRY_FINISHED && !entry->is_void && entry->name[0] && entry->size >= 0)
+            return NULL;
+    return start;
 }
 
 int64_t tg_restart_written_at(const tg_restart *restart, const char *path) {

@@ -55,10 +55,12 @@ static uint64_t find_added(const file *self, uint64_t length) {
 
 static tg_likeness find_likeness(const file *self) {
     const tg_rewind *rewind = self->rewind;
+    if (rewind->only_logs && !rewind->start)
+        return (tg_likeness){.only_leading = true};
     if (rewind->all_repeats)
-        return (tg_likeness){UINT64_MAX, rewind->skipped_training ? 0 : DIGITS_OF_A_TIME};
+        return (tg_likeness){UINT64_MAX, rewind->skipped_training ? 0 : DIGITS_OF_A_TIME, false};
     tg_file_state first = rewind->start ? tg_ledger_state_at(self->about, rewind->start) : (tg_file_state){0};
-    return (tg_likeness){first.length > 0 ? (uint64_t)first.length : 0, DIGITS_OF_A_TIME};
+    return (tg_likeness){first.length > 0 ? (uint64_t)first.length : 0, DIGITS_OF_A_TIME, false};
 }
 
 /* In place, since the job may have it open. It gets its first `length` bytes back, and keeps what is news. */
@@ -70,6 +72,9 @@ static bool rewrite_log(const file *self, uint64_t length) {
         tg_piece log = {self->source, 0, length};
         news = tg_lines_new((tg_piece){self->path, added, self->info.size}, log, find_likeness(self), &size);
     }
+    if (!news && added < self->info.size &&
+        self->rewind->only_logs) /* it is no top's, and too much to sift */
+        return true;
     if (self->then.replacement && self->exists) /* what the file starts with now is of a later version */
         intact = 0;
     bool is_right =
@@ -107,7 +112,11 @@ static bool rewind_log(const file *self) {
             note_lost(self);
         return true;
     }
-    return rewrite_log(self, length);
+    /* With no sign of where the job went on from, a log that it has started afresh may be whole. */
+    bool is_blind = rewind->only_logs && !rewind->start;
+    return (is_blind && !(self->exists && self->is_touched && tg_content_is_text(self->path) &&
+                          find_added(self, length) == length)) ||
+           rewrite_log(self, length);
 }
 
 static bool was_changed_after_its_top(const file *self) {

@@ -44,7 +44,7 @@ const tg_entry *tg_restart_find_labelled(const tg_restart *restart, const char *
                                          int64_t step, int64_t time_ns);
 /* The first of this process after a time; the moment of the failure if that came sooner. */
 const tg_entry *tg_restart_find_after(const tg_restart *restart, const char *process, int64_t time_ns);
-/* Where this process first began to train. */
+/* Where this process first began to train; NULL too if going back there would undo a finished stage. */
 const tg_entry *tg_restart_find_start(const tg_restart *restart, const char *process);
 /* When the job last changed this file, after its top; 0 if it never did. */
 int64_t tg_restart_written_at(const tg_restart *restart, const char *path);

@@ -2,6 +2,7 @@
  * Every task can be cut off at any moment, and done again. */
 #include <string.h>
 
+#include "base/durable.h"
 #include "base/text.h"
 #include "ledger/content.h"
 #include "ledger/held.h"
@@ -83,8 +84,7 @@ static bool is_lost(const work *self, const set *held, const tg_entry *entry, bo
     if (tg_held_is_unchanged(entry) || entry->flags & TG_FLAG_FOREIGN)
         return false;
     if (!tg_file_describe(entry->path, &info, NULL))
-        return !held->has_rejoined &&
-               tg_held_is_missed(&(tg_ledger){0}, &(tg_entry){.flags = TG_FLAG_UNSEEN, .path = entry->path});
+        return entry->size && !tg_held_has_sibling(entry->path);
     bool is_suspect = (lost && lost->attempt > held->head->attempt) || is_behind ||
                       (!held->has_rejoined && tg_content_is_text(entry->name));
     return is_suspect && tg_content_common_length(entry->name, entry->path) < (uint64_t)entry->size;
@@ -101,7 +101,9 @@ static void release(work *self, set *held, bool is_behind) {
         if (is_lost(self, held, entry, is_behind) &&
             name_kept(kept, self, held->head->attempt, tg_path_name(entry->name)) &&
             tg_content_place(entry->name, kept, true, NULL)) {
-            first_lost = lost++ ? first_lost : entry;
+            /* A job that has rejoined may rightly not make a file again: a best.pt, or half a temporary. */
+            bool is_news = !held->has_rejoined || tg_file_describe(entry->path, &(tg_file_info){0}, NULL);
+            first_lost = is_news && !lost++ ? entry : first_lost;
             tg_path_parent(folder, kept);
         } else if (!tg_held_is_unchanged(entry) &&
                    tg_held_is_log(tg_ledger_about(&self->ledger, entry->path)) &&
@@ -179,8 +181,8 @@ static int compare_progress(const work *self, const set *held) {
 static bool ended_in_its_top(const work *self) {
     const tg_entry *undone = tg_ledger_last(&self->ledger, TG_ENTRY_UNDONE);
     const tg_entry *mark = tg_ledger_last(&self->ledger, TG_ENTRY_MARK);
-    return self->secured && mark && mark < self->secured && !(undone && undone > self->secured) &&
-           !(self->rejoin && self->rejoin > self->secured);
+    return !self->request->has_trained && self->secured && mark && mark < self->secured &&
+           !(undone && undone > self->secured) && !(self->rejoin && self->rejoin > self->secured);
 }
 
 static bool undo_top(work *self) {
@@ -252,6 +254,17 @@ static void clear_asides(work *self) {
         tg_text_add(&self->notices, "what we had moved aside is now in %s\n", folder);
 }
 
+/* Removes what a kill left staged beside the job's files. */
+static void sweep(const work *self) {
+    char folder[TG_PATH_MAX], previous[TG_PATH_MAX] = "";
+    for (size_t at = 0; at < self->ledger.by_path.count; at++) {
+        tg_path_parent(folder, self->ledger.by_path.items[at]->path);
+        if (strcmp(folder, previous) != 0)
+            tg_durable_sweep(folder);
+        TG_FORMAT(previous, "%s", folder);
+    }
+}
+
 static bool secure(work *self) {
     const tg_held_request *request = self->request;
     char folder[TG_PATH_MAX];
@@ -283,6 +296,8 @@ void tg_held_serve(const tg_held_request *request, tg_held_answer *answer) {
     tg_folder_list(self.files, note_set, &self, NULL);
     if (self.numbers.count)
         qsort(self.numbers.items, self.numbers.count, sizeof(int), by_number);
+    if (request->task == TG_HELD_SETTLE || request->task == TG_HELD_SECURE)
+        sweep(&self);
     if (ok && request->task == TG_HELD_SETTLE && ended_in_its_top(&self))
         ok = undo_top(&self);
     int furthest = ok ? find_furthest(&self) : 0;

@@ -47,7 +47,8 @@ static json_t *attempt_json(const tg_history *history, const tg_attempt *attempt
         {"last_step", step_json(outcome->last_step)},
         {"verdict", attempt->has_verdict ? tg_verdict_to_json(&attempt->verdict) : json_null()},
         {"remedy", tg_report_attempt_remedy_json(history, attempt->number)},
-        {"resume", attempt->from_serial ? json_string(tg_resume_name(attempt->resume)) : json_null()},
+        {"resume", attempt->from_serial || attempt->resume ? json_string(tg_resume_name(attempt->resume))
+                                                           : json_null()},
         {"resume_detail", text_json(attempt->resume_detail)},
         {"compared_steps", json_integer(attempt->compared_steps)},
         {"checkpoint", text_json(attempt->checkpoint)},

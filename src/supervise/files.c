@@ -129,6 +129,7 @@ static void describe(tg_run *run, tg_held_task task, int64_t step) {
     request->task = task;
     request->attempt = run->history->attempt_count;
     request->step = step;
+    request->has_trained = last && step > 0 && step > last->from_step && last->resume != TG_RESUME_FAILED;
     request->seconds = last ? last->outcome.seconds : 0;
     /* The journal does not have the end of an attempt that went down with its supervisor. */
     request->attempt_ended =

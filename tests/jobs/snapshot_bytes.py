@@ -15,7 +15,7 @@ import zipfile
 from pathlib import Path
 
 from faults import kill, record_step  # noqa: F401
-from trainguard import _library, _saves, _snapshot, _together
+from trainguard import _files, _library, _saves, _snapshot, _together
 
 rank, ranks = _together.rank(), _together.ranks()
 steps, size = int(sys.argv[1]), int((sys.argv[2:] or [4096])[0])
@@ -33,6 +33,7 @@ def take(byte, midway=lambda: None):
     weight = ctypes.create_string_buffer(bytes([byte]) * size, size)
     source = (ctypes.c_uint64 * 4)(ctypes.addressof(weight), size, 3, 0)
     assert library.tg_job_snapshot_start(0)
+    _files.mark("bytes")
     way = library.tg_job_snapshot_begin(b"bytes", PICKLE, ctypes.c_uint64(len(PICKLE)), source, 1)
     midway()
     if way == 2:
@@ -92,6 +93,7 @@ exec(os.environ.get("SETUP", ""))
 if _snapshot.resumes():
     load()
 if step:
+    _files.rewind(_library.resume_label(), rejoins=True)
     _library.resumed(_library.EXACT)
 while step < steps:
     step += 1

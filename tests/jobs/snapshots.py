@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from faults import kill, record_step  # noqa: F401
-from trainguard import _library, _snapshot
+from trainguard import _files, _library, _snapshot
 
 steps, device = int(sys.argv[1]), (sys.argv[2:] or ["cpu"])[0]
 attempt = _library.attempt()
@@ -38,6 +38,7 @@ if _snapshot.resumes():
     model.load_state_dict(state["model"])
     optimizer.load_state_dict(state["optimizer"])
     step = state["step"]
+    _files.rewind(_library.resume_label(), rejoins=True)
     _library.resumed(_library.EXACT)
 
 while step < steps:

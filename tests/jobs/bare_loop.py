@@ -1,0 +1,30 @@
+"""What the layer does at each step of a PyTorch job, for jobs that start without PyTorch."""
+
+import ctypes
+import os
+import signal
+
+attempt = int(os.environ.get("TRAINGUARD_ATTEMPT", 0))
+
+
+def step(loss):
+    if not attempt:
+        return
+    from trainguard import _files, _hooks, _library
+
+    if _hooks.make("mark_due")():
+        _files.on_training(loss)
+    _library.forward(True)
+    _library.step()
+
+
+def die():
+    os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGABRT))
+
+
+def write_natively(path, content, mode=b"wb"):
+    libc = ctypes.CDLL(None)
+    libc.fopen.restype = ctypes.c_void_p
+    file = ctypes.c_void_p(libc.fopen(path.encode(), mode))
+    libc.fwrite(content, ctypes.c_size_t(1), ctypes.c_size_t(len(content)), file)
+    libc.fclose(file)
