@@ -73,10 +73,10 @@ def test_a_job_makes_checks_and_clears_its_folder_as_without_us(folder):
         if _library.attempt() == 1:
             assert "out" not in os.listdir()
             os.makedirs("out")
-        assert os.listdir("out") in ([], ["old"]) and not list(Path("out").glob("j*"))
+            assert not os.listdir("out") and not list(Path("out").glob("j*"))
         shutil.rmtree("out")
         os.mkdir("out")
-        assert not os.listdir("out")
+        assert set(os.listdir("out")) <= {{"old"}}
         Path("out/old").touch()
         save("last.pt")
         print("kept", Path(_library.run_folder(), "generations/000001/record").exists())
@@ -87,6 +87,33 @@ def test_a_job_makes_checks_and_clears_its_folder_as_without_us(folder):
     assert (done.returncode, endings(folder)) == (0, ["crash", "finished"]), done.stderr
     assert done.stdout.split() == ["kept", "True"] * 2
     assert "was removed" not in done.stderr
+
+
+def test_a_top_that_removes_a_folder_that_must_exist_can_do_so_again():
+    job = """
+        import os, shutil
+        shutil.rmtree("out")
+        os.mkdir("out")
+        if os.environ["TRAINGUARD_ATTEMPT"] == "1":
+            os.kill(os.getpid(), 9)
+    """
+    os.mkdir("out")
+    done = trainguard("run", "--", *python(job))
+    assert (done.returncode, endings()) == (0, ["crash", "finished"]), done.stderr
+
+
+@pytest.mark.parametrize("folder", ["out", "out/guard"])
+def test_a_top_that_wants_its_folder_new_can_make_it_again_after_a_crash(folder):
+    job = """
+        import os
+        os.makedirs("out")
+        open("out/log", "w").write("whole")
+        if os.environ["TRAINGUARD_ATTEMPT"] == "1":
+            os.kill(os.getpid(), 9)
+    """
+    done = trainguard("run", "--dir", folder, "--", *python(job))
+    assert (done.returncode, endings(folder)) == (0, ["crash", "finished"]), done.stderr
+    assert Path("out/log").read_text() == "whole"
 
 
 def test_a_job_that_clears_its_working_folder_leaves_the_runs_there():

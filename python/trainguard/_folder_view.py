@@ -10,7 +10,7 @@ import _ctypes
 import os
 import sys
 
-from trainguard import _library
+from trainguard import _folders, _library
 from trainguard._library import _int, _text, blocking, declare
 
 TYPE_CHECKING = False
@@ -153,6 +153,8 @@ def hook_shutil(shutil: Any) -> None:
 
     @functools.wraps(original)
     def rmtree(path: Any, *arguments: Any, **options: Any) -> Any:
+        if _folders.is_hidden(path, options):  # a replayed top removes it, and is about to make it again
+            return None
         try:
             if (_runs_folder() + os.sep).startswith(os.path.join(os.path.realpath(os.fsdecode(path)), "")):
                 install()

@@ -33,6 +33,10 @@ def _hidden_names(path: object) -> set[str]:
     return set(os.fsdecode(_hidden_in(encoded)).split("/")[:-1]) if encoded else set()
 
 
+def is_hidden(path: object, options: dict[str, Any]) -> bool:
+    return bool((encoded := _encoded(path, options)) and _hides(encoded))
+
+
 def _stat(original: Any) -> Callable[..., Any]:
     def stat(path: Any, **options: Any) -> Any:
         if (encoded := _encoded(path, options)) and _hides(encoded):

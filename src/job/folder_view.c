@@ -8,6 +8,7 @@
 #include "checkpoint/originals.h"
 #include "checkpoint/save.h"
 #include "job/job.h"
+#include "job/ledger.h"
 #include "os/owner.h"
 
 #define SEPARATORS "/\\"
@@ -150,7 +151,7 @@ static bool share(const tg_ours_folder *folder) {
     return was_ours;
 }
 
-int tg_job_folder_share(const char *folder) {
+static bool share_all_the_way(const char *folder) {
     char path[TG_PATH_MAX], top[TG_PATH_MAX], name[TG_PATH_MAX];
     descent way;
     if (!find_top(top) || !tg_path_resolve(path, folder, NULL))
@@ -165,6 +166,14 @@ int tg_job_folder_share(const char *folder) {
     while (descend(&way, path))
         was_ours = share(&way.at);
     return was_ours && has_arrived(&way, path);
+}
+
+int tg_job_folder_share(const char *folder) {
+    bool is_new = share_all_the_way(folder);
+    char normal[TG_PATH_MAX];
+    if (is_new && tg_job_ledger_normal(normal, folder, false))
+        tg_job_ledger_note_folder(normal);
+    return is_new;
 }
 
 int tg_job_folder_leave(const char *folder) {
