@@ -62,6 +62,8 @@ def start(attach: bool = True) -> None:
         refusal = attach and _library.attach()
         if refusal:
             raise OSError(refusal.decode(errors="replace"))
+        if not _library.quick["tg_python_find_api"]():
+            raise OSError("this Python does not export its stable ABI")
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=_library.attach)
         _ending.install()

@@ -35,7 +35,7 @@ def start() -> None:
     flags = (os.O_WRONLY | os.O_RDWR, os.O_APPEND, os.O_TRUNC, os.O_EXCL)
     listen = declare(quick, "tg_job_audit_start", _int, _library._object, *[_int] * 4)
     if not listen(_names.on_name, *flags):
-        raise OSError("this Python does not export its stable ABI")
+        raise OSError("an audit hook has refused ours")
     builtins.open = io.open = _stand_in.make(io.open, _follow, "io", mode=_stand_in.AFTER_WRITE)
     _names.start()
     if quick["tg_job_ledger_is_restart"]():

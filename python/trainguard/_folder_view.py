@@ -11,6 +11,7 @@ import os
 import sys
 
 from trainguard import _folders, _library
+from trainguard import _stand_in
 from trainguard._library import _int, _text, blocking, declare
 
 TYPE_CHECKING = False
@@ -22,6 +23,7 @@ _share = declare(blocking, "tg_job_folder_share", _int, _text)
 _leave = declare(blocking, "tg_job_folder_leave", _int, _text)
 _char = _library._derive(_ctypes._SimpleCData, _type_="c")
 
+_is_installed = False
 _GO_BETWEENS = {"os", "pathlib", "glob", "shutil", "tempfile"}
 
 
@@ -52,27 +54,6 @@ def _names_to_hide(path: Any) -> set[str | bytes]:
     return {form for name in names.value.split(b"/")[:-1] for form in (name, os.fsdecode(name))}
 
 
-class _Entries:
-    """As what os.scandir returns."""
-
-    def __init__(self, entries: Any, hidden: set[str | bytes]) -> None:
-        self._entries, self._hidden, self.close = entries, hidden, entries.close
-
-    def __iter__(self) -> _Entries:
-        return self
-
-    def __next__(self) -> Any:
-        while (entry := next(self._entries)).name in self._hidden:
-            continue
-        return entry
-
-    def __enter__(self) -> _Entries:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
 def _listdir(original: Any, path: Any = None) -> Any:
     names = original(path)
     hidden = _names_to_hide(path)
@@ -82,7 +63,7 @@ def _listdir(original: Any, path: Any = None) -> Any:
 def _scandir(original: Any, path: Any = None) -> Any:
     entries = original(path)
     hidden = _names_to_hide(path)
-    return _Entries(entries, hidden) if hidden else entries
+    return _stand_in.Entries(entries, hidden) if hidden else entries
 
 
 def _mkdir(original: Any, path: Any, mode: int = 0o777, *, dir_fd: int | None = None) -> None:
@@ -107,36 +88,23 @@ def _rmdir(original: Any, path: Any, *, dir_fd: int | None = None) -> None:
             raise
 
 
-class _StandIn:
-    """A class, since a plain function would become a method where a library keeps it in its own class."""
-
-    __module__ = "os"
-
-    def __init__(self, name: str, function: Any) -> None:
-        self.__wrapped__, self._function = getattr(os, name), function
-        self.__name__ = self.__qualname__ = name
-        self.__doc__ = self.__wrapped__.__doc__
-
-    def __reduce__(self) -> str:
-        return self.__name__
-
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
+def _handler(function: Any, original: Any) -> Any:
+    def call(*arguments: Any, **options: Any) -> Any:
         try:
-            return self._function(self.__wrapped__, *arguments, **options)
+            return function(original, *arguments, **options)
         except OSError as error:
             error.__traceback__ = None  # it ends at the job's line, as it would without us
             raise
 
+    return call
+
 
 def install() -> None:
-    if isinstance(os.listdir, _StandIn):
-        return
-    for function in (_listdir, _scandir, _mkdir, _rmdir):
-        stand_in = _StandIn(function.__name__[1:], function)
-        setattr(os, stand_in.__name__, stand_in)
-        for supported in (os.supports_fd, os.supports_dir_fd):
-            if stand_in.__wrapped__ in supported:
-                supported.add(stand_in)
+    global _is_installed
+    for function in () if _is_installed else (_listdir, _scandir, _mkdir, _rmdir):
+        name = function.__name__[1:]
+        _stand_in.put(os, name, _handler(function, getattr(os, name)), _stand_in.ALWAYS)
+    _is_installed = True
 
 
 def _runs_folder() -> str:

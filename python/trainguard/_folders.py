@@ -10,7 +10,7 @@ from trainguard._library import _int, _text, declare, quick
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable
     from typing import Any
 
 _hides = declare(quick, "tg_job_places_hides", _int, _text)
@@ -63,29 +63,10 @@ def _listdir(original: Any) -> Callable[..., Any]:
     return listdir
 
 
-class _Entries:
-    """What os.scandir returns, less some."""
-
-    def __init__(self, entries: Any, hidden: set[str]) -> None:
-        self.entries, self.hidden, self.close = entries, hidden, entries.close
-
-    def __iter__(self) -> Iterator[Any]:
-        return self
-
-    def __next__(self) -> Any:
-        return next(entry for entry in self.entries if os.fsdecode(entry.name) not in self.hidden)
-
-    def __enter__(self) -> _Entries:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
 def _scandir(original: Any) -> Callable[..., Any]:
     def scandir(path: Any = None) -> Any:
         entries, hidden = original(path), _hidden_names(path)
-        return _Entries(entries, hidden) if hidden else entries
+        return _stand_in.Entries(entries, hidden) if hidden else entries
 
     return scandir
 
@@ -102,16 +83,7 @@ def install() -> None:
     """Before any library is imported, since one may hold on to these."""
     handlers = {"stat": _stat, "lstat": _stat, "access": _exists, "listdir": _listdir, "scandir": _scandir}
     for name, handler in {**handlers, "mkdir": _mkdir}.items():
-        original = getattr(os, name)
         _stand_in.replace(os, name, handler, _stand_in.ALWAYS if name == "mkdir" else _stand_in.IN_TOP)
-        for able in (
-            os.supports_dir_fd,
-            os.supports_fd,
-            os.supports_follow_symlinks,
-            os.supports_effective_ids,
-        ):
-            if original in able:
-                able.add(getattr(os, name))
     for name in ("exists", "lexists", "isdir"):
         if type(getattr(os.path, name)) is type(len):  # on Windows they do without os.stat
             _stand_in.replace(os.path, name, _exists)

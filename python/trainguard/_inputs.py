@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import _ctypes
 import os
-import sys
 
-from trainguard._library import _int, _size, _text, declare, quick
+from trainguard._library import _int, _text, declare, quick
 
 
 def start(is_standby: bool) -> None:
-    if sys.platform == "win32":
-        python = sys.dllhandle
-    else:
-        python = _ctypes.dlopen(None)  # type: ignore[arg-type]
     standard, ours = os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(__file__))
-    watch = declare(quick, "tg_job_inputs_watch", _int, _size, _text, _text, _int)
-    if watch(python, os.fsencode(standard), os.fsencode(ours), os.O_WRONLY | os.O_RDWR) and (
+    watch = declare(quick, "tg_job_inputs_watch", _int, _text, _text, _int)
+    if watch(os.fsencode(standard), os.fsencode(ours), os.O_WRONLY | os.O_RDWR) and (
         is_standby or quick["tg_job_inputs_supplies"]()
     ):
         from trainguard import _inputs_supply

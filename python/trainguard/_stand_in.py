@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 from trainguard._library import _int, _object, _text, declare, quick
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Container
     from typing import Any
 
 IN_TOP, ALWAYS, AFTER_WRITE = range(3)  # tg_stand_in_mode
@@ -26,10 +27,18 @@ def make(original: Any, handler: Callable[..., Any], module: str, mode: int = IN
     return _make(*parts, mode)
 
 
-def replace(module: Any, name: str, handler: Callable[[Any], Callable[..., Any]], mode: int = IN_TOP) -> None:
-    """`handler` is given the original, and returns what to call in a top."""
+def put(module: Any, name: str, handler: Callable[..., Any], mode: int = IN_TOP) -> None:
     original = getattr(module, name)
-    setattr(module, name, make(original, handler(original), module.__name__, mode))
+    stand_in = make(original, handler, module.__name__, mode)
+    setattr(module, name, stand_in)
+    for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
+        if original in able:
+            able.add(stand_in)
+
+
+def replace(module: Any, name: str, handler: Callable[[Any], Callable[..., Any]], mode: int = IN_TOP) -> None:
+    """`handler` is given the original, and returns what to call."""
+    put(module, name, handler(getattr(module, name)), mode)
 
 
 def replace_class_method(owner: type, name: str, handler: Callable[[Any], Callable[..., Any]]) -> None:
@@ -40,3 +49,22 @@ def replace_class_method(owner: type, name: str, handler: Callable[[Any], Callab
     original = attributes[name]
     attributes[name] = classmethod(make(original, handler(original), owner.__module__))
     declare(quick, "tg_job_type_changed", None, _object)(owner)
+
+
+class Entries:
+    """What os.scandir returns, less the entries of some names."""
+
+    def __init__(self, entries: Any, hidden: Container[object]) -> None:
+        self._entries, self._hidden, self.close = entries, hidden, entries.close
+
+    def __iter__(self) -> Entries:
+        return self
+
+    def __next__(self) -> Any:
+        return next(entry for entry in self._entries if os.fsdecode(entry.name) not in self._hidden)
+
+    def __enter__(self) -> Entries:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,5 +1,5 @@
 /* All of this is in C so that the job cannot tell: no frame of ours is in its tracebacks or its profiles, and
- * torch.compile has nothing to trace. We link to no Python, and use only functions that every version has. */
+ * torch.compile has nothing to trace. */
 #include "job/inputs.h"
 
 #include <stdlib.h>
@@ -9,56 +9,13 @@
 #include "inputs/paths.h"
 #include "inputs/reads.h"
 #include "job/job.h"
+#include "job/python.h"
 #include "os/clock.h"
-#include "os/library.h"
 
-typedef struct { /* PyMethodDef */
-    const char *name;
-    void *(*function)(void *held, void *arguments, void *keywords);
-    int flags;
-    const char *documentation;
-} method;
-
-enum { TAKES_KEYWORDS = 3 /* METH_VARARGS | METH_KEYWORDS */, DEEPEST = 100, PLACES = 4096, POLLING = 300 };
+enum { DEEPEST = 100, PLACES = 4096, POLLING = 300 };
 
 /* A job without steps has moved on from reading its settings once this has passed. */
 static const double settling_seconds = 1;
-
-static struct {
-    int (*add_hook)(int (*hook)(const char *, void *, void *), void *context);
-    void *(*tuple_item)(void *tuple, ptrdiff_t at);
-    void *(*dict_item)(void *dict, const char *key);
-    void *(*attribute)(void *object, const char *name);
-    int64_t (*as_number)(void *number);
-    int (*encode_path)(void *path, void **bytes);
-    const char *(*as_text)(void *bytes);
-    void *(*frame)(void);
-    void *(*call)(void *function, void *arguments, void *keywords);
-    void *(*build)(const char *format, ...);
-    void *(*make_bytes)(const char *bytes, ptrdiff_t size);
-    void *(*make_function)(method *method, void *held, void *module);
-    void (*hold)(void *object);
-    void (*release)(void *object);
-    void (*clear_error)(void);
-    int (*is_running)(void);
-} python;
-
-static const char *const python_names[] = {"PySys_AddAuditHook",
-                                           "PyTuple_GetItem",
-                                           "PyDict_GetItemString",
-                                           "PyObject_GetAttrString",
-                                           "PyLong_AsLongLong",
-                                           "PyUnicode_FSConverter",
-                                           "PyBytes_AsString",
-                                           "PyEval_GetFrame",
-                                           "PyObject_Call",
-                                           "Py_BuildValue",
-                                           "PyBytes_FromStringAndSize",
-                                           "PyCFunction_NewEx",
-                                           "Py_IncRef",
-                                           "Py_DecRef",
-                                           "PyErr_Clear",
-                                           "Py_IsInitialized"};
 
 static tg_inputs_table *table;
 static char standard_folder[TG_PATH_MAX], our_folder[TG_PATH_MAX];
@@ -74,10 +31,10 @@ static struct {
 /* `out` holds TG_PATH_MAX bytes. False for a descriptor, say. */
 static bool copy_path(char *out, void *object) {
     void *bytes = NULL;
-    bool ok = object && python.encode_path(object, &bytes) &&
-              tg_text_format(out, TG_PATH_MAX, "%s", python.as_text(bytes));
-    python.release(bytes);
-    python.clear_error();
+    bool ok = object && tg_python.encode_path(object, &bytes) &&
+              tg_text_format(out, TG_PATH_MAX, "%s", tg_python.as_text(bytes));
+    tg_python.release(bytes);
+    tg_python.clear_error();
     return ok;
 }
 
@@ -94,9 +51,9 @@ static bool is_users(char *path) {
 }
 
 static bool copy_attribute(char *out, void *object, const char *name) {
-    void *value = object ? python.attribute(object, name) : NULL;
+    void *value = object ? tg_python.attribute(object, name) : NULL;
     bool ok = copy_path(out, value);
-    python.release(value);
+    tg_python.release(value);
     return ok;
 }
 
@@ -115,17 +72,17 @@ static bool only_passes_on(const char *module, const char *path) {
 /* Fills in the site, from all frames but ours and the importer's, which differ from attempt to attempt. */
 static void describe_stack(tg_inputs_reading *reading) {
     char module[TG_PATH_MAX];
-    void *frame = python.frame();
-    python.hold(frame);
+    void *frame = tg_python.frame();
+    tg_python.retain(frame);
     reading->site = TG_HASH_START;
     reading->is_peek = true;
     bool is_innermost = true;
     for (int depth = 0; frame && depth < DEEPEST; depth++) {
-        void *code = python.attribute(frame, "f_code"); /* the outermost frame's f_back is None */
+        void *code = tg_python.attribute(frame, "f_code"); /* the outermost frame's f_back is None */
         bool has_code = copy_attribute(module, code, "co_filename");
-        void *line = has_code ? python.attribute(frame, "f_lineno") : NULL;
+        void *line = has_code ? tg_python.attribute(frame, "f_lineno") : NULL;
         if (line && !is_below(module, our_folder)) {
-            int64_t number = python.as_number(line);
+            int64_t number = tg_python.as_number(line);
             if (is_innermost)
                 reading->is_peek = only_passes_on(module, reading->path);
             is_innermost = false;
@@ -133,15 +90,15 @@ static void describe_stack(tg_inputs_reading *reading) {
                 reading->site = tg_text_hash(reading->site + (uint64_t)number, tg_path_name(module),
                                              strlen(tg_path_name(module)));
         }
-        python.clear_error();
-        void *caller = has_code ? python.attribute(frame, "f_back") : NULL;
-        python.release(line);
-        python.release(code);
-        python.release(frame);
+        tg_python.clear_error();
+        void *caller = has_code ? tg_python.attribute(frame, "f_back") : NULL;
+        tg_python.release(line);
+        tg_python.release(code);
+        tg_python.release(frame);
         frame = caller;
     }
-    python.release(frame);
-    python.clear_error();
+    tg_python.release(frame);
+    tg_python.clear_error();
 }
 
 /* A restart's top may take long, and skip whole stages, before its first step. Until then nothing is read
@@ -202,14 +159,14 @@ static void on_write(char *path) {
 }
 
 static int64_t number_argument(void *arguments, ptrdiff_t at) {
-    void *number = python.tuple_item(arguments, at);
-    int64_t value = number ? python.as_number(number) : -1;
-    python.clear_error();
+    void *number = tg_python.tuple_item(arguments, at);
+    int64_t value = number ? tg_python.as_number(number) : -1;
+    tg_python.clear_error();
     return value;
 }
 
 static bool path_argument(char *out, void *arguments, ptrdiff_t at) {
-    return copy_path(out, python.tuple_item(arguments, at));
+    return copy_path(out, tg_python.tuple_item(arguments, at));
 }
 
 /* (path, mode, flags). os.open() has no mode, and is as often a lock or a flush as a read. */
@@ -234,7 +191,7 @@ static void on_rename(void *arguments) {
 }
 
 static bool is_ready(void) {
-    return table && tg_job_progress() && python.is_running();
+    return table && tg_job_progress() && tg_python.is_running();
 }
 
 static int audit(const char *event, void *arguments, void *unused) {
@@ -245,7 +202,7 @@ static int audit(const char *event, void *arguments, void *unused) {
     if (strcmp(event, "open") == 0) {
         on_open(arguments);
     } else if (strcmp(event, "exec") == 0) { /* of a module's code too, wherever its bytecode came from */
-        if (copy_attribute(path, python.tuple_item(arguments, 0), "co_filename"))
+        if (copy_attribute(path, tg_python.tuple_item(arguments, 0), "co_filename"))
             on_exec(path);
     } else if (strcmp(event, "import") == 0) { /* it has a path only for an extension module */
         if (path_argument(path, arguments, 1))
@@ -262,14 +219,8 @@ static int audit(const char *event, void *arguments, void *unused) {
     return 0;
 }
 
-int tg_job_inputs_watch(void *library, const char *standard, const char *ours, int flags) {
+int tg_job_inputs_watch(const char *standard, const char *ours, int flags) {
     static tg_shared_memory memory;
-    void (*functions[TG_COUNT(python_names)])(void);
-    _Static_assert(sizeof functions == sizeof python, "each function has a name");
-    for (size_t at = 0; at < TG_COUNT(python_names); at++)
-        if (!tg_library_find(library, python_names[at], &functions[at]))
-            return 0;
-    memcpy(&python, functions, sizeof python);
     const char *name = getenv(TG_INPUTS_VARIABLE);
     if (!name || !tg_shared_memory_open(&memory, name, sizeof *table, NULL))
         return 0;
@@ -279,7 +230,7 @@ int tg_job_inputs_watch(void *library, const char *standard, const char *ours, i
     table = memory.data;
     if (tg_job_progress())
         tg_inputs_on_start(table);
-    return python.add_hook(audit, NULL) == 0;
+    return tg_python.add_audit_hook(audit, NULL) == 0;
 }
 
 int tg_job_inputs_supplies(void) {
@@ -296,7 +247,7 @@ static const tg_inputs_file *find_kept(void *object, bool runs) {
 void *tg_job_inputs_kept(void *path, int runs) {
     const tg_inputs_file *file = find_kept(path, runs);
     const char *kept = file ? tg_inputs_kept(table, file) : NULL;
-    return kept ? python.make_bytes(kept, (ptrdiff_t)file->size) : python.build("");
+    return kept ? tg_python.make_bytes(kept, (ptrdiff_t)file->size) : tg_python.build("");
 }
 
 const char *tg_job_inputs_missing(int index) {
@@ -311,9 +262,9 @@ const char *tg_job_inputs_missing(int index) {
 }
 
 static void *argument(void *arguments, void *keywords, ptrdiff_t at, const char *name) {
-    void *value = python.tuple_item(arguments, at);
-    python.clear_error();
-    return value || !keywords ? value : python.dict_item(keywords, name);
+    void *value = tg_python.tuple_item(arguments, at);
+    tg_python.clear_error();
+    return value || !keywords ? value : tg_python.dict_item(keywords, name);
 }
 
 static void *open_file(void *held, void *arguments, void *keywords) {
@@ -321,17 +272,17 @@ static void *open_file(void *held, void *arguments, void *keywords) {
     char mode[TG_PATH_MAX];
     bool writes = copy_path(mode, argument(arguments, keywords, 1, "mode")) && strpbrk(mode, "wax+");
     bool is_supplied = !writes && find_kept(argument(arguments, keywords, 0, "file"), false);
-    return python.call(open_functions[is_supplied], arguments, keywords);
+    return tg_python.call(open_functions[is_supplied], arguments, keywords);
 }
 
 void *tg_job_inputs_make_open(void *original, void *supplier, const char *documentation, void *module) {
     static char text[8192];
-    static method open_method = {"open", open_file, TAKES_KEYWORDS, text};
+    static tg_python_method open_method = {"open", (void (*)(void))open_file, TG_PYTHON_KEYWORDS, text};
     TG_FORMAT(text, "%s", documentation);
-    python.hold(open_functions[false] = original);
-    python.hold(open_functions[true] = supplier);
-    void *name = python.attribute(original, "__module__");
-    void *function = python.make_function(&open_method, module, name);
-    python.release(name);
+    tg_python.retain(open_functions[false] = original);
+    tg_python.retain(open_functions[true] = supplier);
+    void *name = tg_python.attribute(original, "__module__");
+    void *function = tg_python.make_function(&open_method, module, name);
+    tg_python.release(name);
     return function;
 }

@@ -5,10 +5,9 @@
 
 #include "os/compiler.h"
 
-/* Adds an audit hook that records what this process reads. `python` is the handle of the interpreter's
- * library, and `standard` and `ours` are the folders of its modules and of the layer's. Returns 0 if that
- * fails. */
-TG_EXPORT int tg_job_inputs_watch(void *python, const char *standard, const char *ours, int write_flags);
+/* Adds an audit hook that records what this process reads. `standard` and `ours` are the folders of Python's
+ * modules and of the layer's. Returns 0 if that fails. */
+TG_EXPORT int tg_job_inputs_watch(const char *standard, const char *ours, int write_flags);
 /* Whether this attempt gets the content that earlier ones read. */
 TG_EXPORT int tg_job_inputs_supplies(void);
 /* The bytes that a reader of `path` should get in place of the disk's, or None. `runs` is 1 for the reader

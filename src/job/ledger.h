@@ -109,7 +109,7 @@ TG_EXPORT const char *tg_job_places_reading(const char *place);
 TG_EXPORT void tg_job_places_keep_reading(const char *place, const char *value);
 
 /* save_audit.c. Starts to hear of what Python does to files. `on_name` is called with each new name that the
- * job makes, and each command that it starts. False if this Python lacks what we need. */
+ * job makes, and each command that it starts. False if Python refuses. */
 TG_EXPORT int tg_job_audit_start(void *on_name, int write_flags, int append, int truncate, int exclusive);
 /* Whether `on_name` is wanted at present. */
 TG_EXPORT void tg_job_audit_want_names(int wanted);

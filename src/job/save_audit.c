@@ -149,7 +149,7 @@ int tg_job_audit_start(void *name_handler, int write_flags, int append, int trun
     open_flags.truncate = truncate;
     open_flags.exclusive = exclusive;
     on_name = name_handler;
-    if (!tg_python_find_api() || tg_python.add_audit_hook(audit, NULL) != 0)
+    if (tg_python.add_audit_hook(audit, NULL) != 0)
         return false;
     tg_job_trial_watching();
     return true;

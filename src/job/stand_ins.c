@@ -3,7 +3,7 @@
 #include "job/ledger.h"
 #include "job/python.h"
 
-enum { METH_VARARGS_KEYWORDS = 3, MOST_STAND_INS = 48 };
+enum { MOST_STAND_INS = 48 };
 
 static struct stand_in {
     tg_python_method method;
@@ -45,7 +45,7 @@ void *tg_job_stand_in(void *original, void *handler, void *module, void *module_
     struct stand_in *self = &stand_ins[count++];
     *self = (struct stand_in){
         {name, (void (*)(void))(mode == TG_STAND_IN_AFTER_WRITE ? follow_write : call_handler),
-         METH_VARARGS_KEYWORDS, documentation},
+         TG_PYTHON_KEYWORDS, documentation},
         module,
         original,
         handler,
