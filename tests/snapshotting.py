@@ -16,7 +16,12 @@ def torch_job(steps, device="cpu"):
 
 
 def hooks(after_step="", setup="", at_the_end="", **variables):
-    code = {"AFTER_STEP": after_step, "SETUP": setup, "AT_THE_END": at_the_end}
+    """A resume gives the job its old variables back, but for those that are named as ours."""
+    code = {
+        "TRAINGUARD_TEST_STEP": after_step,
+        "TRAINGUARD_TEST_SETUP": setup,
+        "TRAINGUARD_TEST_END": at_the_end,
+    }
     return {name: textwrap.dedent(text) for name, text in code.items()} | variables
 
 
@@ -38,7 +43,7 @@ def loads(output):
 
 
 def count_buffers(pid):
-    """Those of 10 MB or more that a process has mapped."""
+    """Those of 10 to 30 MB that a process has mapped. The table of its inputs is larger."""
     lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
     spans = [line.split()[0].split("-") for line in lines if "memfd:trainguard" in line]
-    return sum(int(end, 16) - int(start, 16) >= 10_000_000 for start, end in spans)
+    return sum(10e6 <= int(end, 16) - int(start, 16) <= 30e6 for start, end in spans)

@@ -80,7 +80,7 @@ def states():
 
 def test_the_first_failure_is_blamed_and_all_nodes_restart_as_one(node):
     faults = "if (rank, step, attempt) in [(2, 7, 1), (1, 12, 2)]: segfault()"
-    nodes = [node(rank, "--standby", "on", count=3, AFTER_STEP=faults) for rank in range(3)]
+    nodes = [node(rank, "--standby", "on", count=3, TRAINGUARD_TEST_STEP=faults) for rank in range(3)]
     all_end_with(0, *nodes)
     assert [first_steps(f"rank-{rank}") for rank in range(3)] == [[1, 6, 11]] * 3
     report = status("run")
@@ -108,7 +108,7 @@ def test_the_first_failure_is_blamed_and_all_nodes_restart_as_one(node):
 
 def test_an_ordinary_error_stops_every_node_even_one_that_waits_for_ever(node):
     error = "if (rank, step) == (1, 7): raise ValueError('bad shape')"
-    nodes = [node(rank, numbered=False, AFTER_STEP=error, PATIENT="1") for rank in range(2)]
+    nodes = [node(rank, numbered=False, TRAINGUARD_TEST_STEP=error, PATIENT="1") for rank in range(2)]
     all_end_with(1, *nodes)
     report = status("run")
     assert report["state"] == "failed"
@@ -117,7 +117,7 @@ def test_an_ordinary_error_stops_every_node_even_one_that_waits_for_ever(node):
 
 
 def test_a_killed_node_is_waited_for_and_rejoins_at_no_cost_in_restarts(node):
-    first, second = (node(rank, "--max-restarts", 0, AFTER_STEP=HOLD_AT_7) for rank in range(2))
+    first, second = (node(rank, "--max-restarts", 0, TRAINGUARD_TEST_STEP=HOLD_AT_7) for rank in range(2))
     await_hold()
     wait_until(lambda: [each["step"] for each in status("run")["nodes"]] == [7, 7])
     assert states() == ["running", "running"]
@@ -139,7 +139,7 @@ def test_a_killed_node_is_waited_for_and_rejoins_at_no_cost_in_restarts(node):
 
 
 def test_a_run_goes_on_after_all_its_nodes_were_killed(node):
-    nodes = [node(rank, AFTER_STEP=HOLD_AT_7) for rank in range(2)]
+    nodes = [node(rank, TRAINGUARD_TEST_STEP=HOLD_AT_7) for rank in range(2)]
     await_hold()
     for each in nodes:
         each.kill()
@@ -156,7 +156,7 @@ def test_a_run_goes_on_after_all_its_nodes_were_killed(node):
 
 
 def test_a_stop_on_one_node_stops_all_and_they_resume_together(node):
-    nodes = [node(rank, AFTER_STEP=HOLD_AT_7) for rank in range(2)]
+    nodes = [node(rank, TRAINGUARD_TEST_STEP=HOLD_AT_7) for rank in range(2)]
     await_hold()
     nodes[1].process.terminate()
     all_end_with(143, *nodes)
@@ -173,7 +173,7 @@ def test_the_stop_command_reaches_every_node_and_each_event_is_sent_by_one(node)
     faults = (
         "if (rank, step, attempt) == (1, 7, 1): segfault()\nif (step, attempt) == (8, 2): await_file('go')"
     )
-    nodes = [node(rank, "--on-event", "tee -a events", AFTER_STEP=faults) for rank in range(2)]
+    nodes = [node(rank, "--on-event", "tee -a events", TRAINGUARD_TEST_STEP=faults) for rank in range(2)]
     await_hold()
     assert "stopped by `trainguard stop`" in trainguard("stop", "run").stdout
     all_end_with(143, *nodes)
@@ -183,7 +183,7 @@ def test_the_stop_command_reaches_every_node_and_each_event_is_sent_by_one(node)
 
 def test_a_node_that_finishes_first_waits_and_restarts_with_the_rest(node):
     late = "if (rank, step, attempt) == (1, 12, 1): await_file('go'); segfault()"
-    nodes = [node(rank, job=(*JOB, 12), AFTER_STEP=late) for rank in range(2)]
+    nodes = [node(rank, job=(*JOB, 12), TRAINGUARD_TEST_STEP=late) for rank in range(2)]
     await_hold(1)
     wait_until(lambda: states() == ["waiting", "running"])
     assert status("run")["state"] == "running"
@@ -200,7 +200,7 @@ if (rank, step, attempt) == (0, 7, 1):
         time.sleep(0.05)
 if (rank, step, attempt) == (1, 12, 1): deadlock()
 """
-    nodes = [node(rank, "--hang-after", 3, AFTER_STEP=script) for rank in range(2)]
+    nodes = [node(rank, "--hang-after", 3, TRAINGUARD_TEST_STEP=script) for rank in range(2)]
     nodes[1].await_words("progress is overdue, but another node's job is at work")
     Path("go").touch()
     all_end_with(0, *nodes)
@@ -213,7 +213,7 @@ if (rank, step, attempt) == (1, 12, 1): deadlock()
 
 
 def test_a_node_that_only_seems_dead_costs_the_job_nothing(node):
-    first, second = (node(rank, AFTER_STEP=HOLD_AT_7) for rank in range(2))
+    first, second = (node(rank, TRAINGUARD_TEST_STEP=HOLD_AT_7) for rank in range(2))
     await_hold()
     second.process.send_signal(signal.SIGSTOP)
     first.await_words("has gone silent")
@@ -229,7 +229,7 @@ if step == 7: await_file('go')
 if step == 8: print('.' * 3_000_000, flush=True)
 if step == 9: await_file('on')
 """
-    hanging = {"LD_PRELOAD": str(BUILD / "tests" / "libhung_folder.so"), "AFTER_STEP": script}
+    hanging = {"LD_PRELOAD": str(BUILD / "tests" / "libhung_folder.so"), "TRAINGUARD_TEST_STEP": script}
     nodes = [node(rank, **hanging) for rank in range(2)]
     await_hold()
     Path("hung").touch()
@@ -246,8 +246,8 @@ if step == 9: await_file('on')
 
 @pytest.mark.usefixtures("_hosts")
 def test_another_machine_replaces_a_silent_node_only_on_a_witnesses_word(node):
-    first = node(0, host="alder", AFTER_STEP=HOLD_AT_7)
-    second = node(1, host="birch", AFTER_STEP=HOLD_AT_7, SLURM_JOB_ID="7")
+    first = node(0, host="alder", TRAINGUARD_TEST_STEP=HOLD_AT_7)
+    second = node(1, host="birch", TRAINGUARD_TEST_STEP=HOLD_AT_7, SLURM_JOB_ID="7")
     await_hold()
     Path("run/supervisor.1.lock").unlink()  # as if locks reached no further than their own machine
     Path("run/job.1.lock").unlink()
@@ -268,7 +268,9 @@ def test_another_machine_replaces_a_silent_node_only_on_a_witnesses_word(node):
 @pytest.mark.thorough
 @pytest.mark.usefixtures("_hosts")
 def test_a_node_that_was_replaced_ends_its_job_and_writes_no_more(node):
-    first, second = (node(rank, host=host, AFTER_STEP=HOLD_AT_7) for rank, host in enumerate(["a", "b"]))
+    first, second = (
+        node(rank, host=host, TRAINGUARD_TEST_STEP=HOLD_AT_7) for rank, host in enumerate(["a", "b"])
+    )
     await_hold()
     second.process.send_signal(signal.SIGSTOP)
     for name in ("run/supervisor.1.lock", "run/job.1.lock", "rank-1/lock"):
@@ -350,7 +352,7 @@ if (rank, step) == (1, 7) and 'expandable_segments' not in os.environ.get('PYTOR
         'and 3.50 GiB is reserved by PyTorch but unallocated.')
 (folder / 'remedies').write_text(os.environ.get('TRAINGUARD_REMEDIES', ''))
 """
-    all_end_with(0, *[node(rank, AFTER_STEP=script) for rank in range(2)])
+    all_end_with(0, *[node(rank, TRAINGUARD_TEST_STEP=script) for rank in range(2)])
     assert [Path(f"rank-{rank}/remedies").read_text() for rank in range(2)] == ["expandable-segments"] * 2
     assert [each["name"] for each in status("run")["remedies"]] == ["expandable-segments"]
 

@@ -46,8 +46,8 @@ def test_on_a_small_disk_a_crash_costs_no_work_and_an_export_can_take_all_the_re
 
 def stop_and_resume():
     job = [sys.executable, JOBS / "snapshot_bytes.py", 6, 2_000_000]
-    variables = {"PYTHONPATH": FAULTS, "AFTER_STEP": "assert step < 5 or attempt > 1"}
-    variables["AT_THE_END"] = "while 4 in on_disk(): time.sleep(0.01)"
+    variables = {"PYTHONPATH": FAULTS, "TRAINGUARD_TEST_STEP": "assert step < 5 or attempt > 1"}
+    variables["TRAINGUARD_TEST_END"] = "while 4 in on_disk(): time.sleep(0.01)"
     assert trainguard("run", "--snapshot-every", 2, "--", *job, env=variables).returncode == 1
     done = trainguard("resume", env=variables)
     assert (done.returncode, done.stdout) == (0, "loaded step 4 from disk\n"), done.stderr
@@ -89,7 +89,7 @@ SHRINKS = """
 
 def shrink():
     job = [sys.executable, JOBS / "snapshot_bytes.py", 1, 1_000_000]
-    variables = {"PYTHONPATH": FAULTS, "AT_THE_END": textwrap.dedent(SHRINKS)}
+    variables = {"PYTHONPATH": FAULTS, "TRAINGUARD_TEST_END": textwrap.dedent(SHRINKS)}
     done = trainguard("run", "--dir", "run", "--snapshot-every", 1, "--", *job, env=variables, timeout=100)
     assert done.returncode == 0, done.stderr
     said = [line for line in done.stderr.splitlines() if "the disk is short of room" in line]

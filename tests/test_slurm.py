@@ -198,7 +198,7 @@ def test_the_tasks_of_a_step_find_one_folder_and_requeue_once_when_all_have_save
                 time.sleep(3), save()
             sys.exit(0)
     """)
-    slurm.export(SLURM_STEP_NUM_TASKS=2, WORLD_SIZE=2, AFTER_STEP=saves_on_the_warning)
+    slurm.export(SLURM_STEP_NUM_TASKS=2, WORLD_SIZE=2, TRAINGUARD_TEST_STEP=saves_on_the_warning)
 
     def srun():
         command = ["run", "--nodes", 2, "--", sys.executable, JOBS / "lockstep.py", 10]
@@ -233,7 +233,7 @@ def test_the_tasks_of_a_sweep_are_runs_of_their_own_and_none_requeues_the_rest(s
 
 
 def test_tasks_that_turn_out_to_be_one_job_are_told_once_how_to_be_one_run(slurm, start):
-    slurm.export(SLURM_STEP_NUM_TASKS=2, WORLD_SIZE=2, AFTER_STEP="await_file('go')")
+    slurm.export(SLURM_STEP_NUM_TASKS=2, WORLD_SIZE=2, TRAINGUARD_TEST_STEP="await_file('go')")
     command = ["run", "--", sys.executable, JOBS / "lockstep.py", 2]
     tasks = [start(*command, env={"SLURM_PROCID": n, "RANK": n}, stdin=subprocess.DEVNULL) for n in "01"]
     advice = "give every trainguard --nodes 2"

@@ -143,7 +143,7 @@ def slurm():
 
 STEPS_SLOWLY = f"""
 import os, runpy, sys
-os.environ["AFTER_STEP"] = "time.sleep(0.2 * (attempt == 1))"
+os.environ["TRAINGUARD_TEST_STEP"] = "time.sleep(0.2 * (attempt == 1))"
 sys.argv[1:] = ["3000"]
 runpy.run_path({str(JOBS / "snapshot_bytes.py")!r})
 """

@@ -120,7 +120,7 @@ def test_stored_parts_are_resumed_from_but_not_by_another_number_of_ranks():
         try: _snapshot.load()
         except ValueError as error: _library.resumed(_library.FAILED, str(error))
     """
-    done = trainguard("resume", "run", env=hooks(setup=refuse, RANKS="3"))
+    done = trainguard("resume", "run", env=hooks(setup=refuse, TRAINGUARD_TEST_RANKS="3"))
     assert done.returncode != 0 and "the number of ranks has changed from 2 to 3" in done.stderr
     done = trainguard("resume", "run")
     assert (done.returncode, loads(done.stdout)) == (0, ["step 2 from disk"] * 2), done.stderr

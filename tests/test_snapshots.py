@@ -240,7 +240,7 @@ def test_a_gpu_copies_the_early_lane_at_once_and_the_late_one_before_the_snapsho
 SAVES = """
     if attempt == 1 and step in (2, 5):
         save("last.pt", f"last of {step}"), save("best.pt", f"best of {step}")
-        save(f"epoch{step}.pt", "archived")
+        save(f"epoch{step}.pt", "archived" * 20)
 """
 
 

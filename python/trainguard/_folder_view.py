@@ -10,8 +10,7 @@ import _ctypes
 import os
 import sys
 
-from trainguard import _folders, _library
-from trainguard import _stand_in
+from trainguard import _folders, _library, _stand_in
 from trainguard._library import _int, _text, blocking, declare
 
 TYPE_CHECKING = False

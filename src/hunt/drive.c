@@ -79,15 +79,14 @@ static bool note_entry(void *occupied, const char *name) {
 static bool open_folder(driver *self, tg_error *error) {
     tg_file_info info;
     bool occupied = false;
-    if (!tg_run_folder_ensure(self->folder, error) ||
-        !tg_path_join(self->record, self->folder, RECORD, error) ||
-        !tg_path_resolve(self->guard.hunt_folder, self->folder, error) ||
-        !tg_folder_list(self->folder, note_entry, &occupied, error))
+    if (!tg_path_join(self->record, self->folder, RECORD, error))
         return false;
+    tg_folder_list(self->folder, note_entry, &occupied, NULL);
     if (occupied && !tg_file_describe(self->record, &info, NULL))
         return tg_fail(error, TG_ERROR_EXISTS, "%s is not empty, and holds no hunt; name a new folder",
                        self->folder);
-    return take_lock(self, error) &&
+    return tg_run_folder_ensure(self->folder, error) &&
+           tg_path_resolve(self->guard.hunt_folder, self->folder, error) && take_lock(self, error) &&
            (!tg_file_describe(self->record, &info, NULL) || load(self, info.size, error)) &&
            store(self, error);
 }

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 
-count, command = int(os.environ.get("RANKS", sys.argv[1])), sys.argv[2:]
+count, command = int(os.environ.get("TRAINGUARD_TEST_RANKS", sys.argv[1])), sys.argv[2:]
 node, nodes = int(os.environ.get("NODE", "0")), int(os.environ.get("NODES", "1"))
 sizes = {"WORLD_SIZE": str(count * nodes), "LOCAL_WORLD_SIZE": str(count)}
 signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # and so do the ranks

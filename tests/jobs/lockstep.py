@@ -1,8 +1,9 @@
 """One rank of a job that steps in unison, without PyTorch. Usage: lockstep.py [STEPS]
 
-RANK and WORLD_SIZE say which. The ranks meet over a socket in the working folder, and rank 0 saves every
-5 steps through trainguard.h. Each logs its steps in rank-N/steps.log, and runs the Python in AFTER_STEP after
-each. With PATIENT set, a rank that has lost a peer waits for ever, as it would under NCCL.
+RANK and WORLD_SIZE say which. The ranks meet over a socket in the working folder, and rank 0 saves every 5
+steps through trainguard.h. Each logs its steps in rank-N/steps.log, and runs the Python in
+TRAINGUARD_TEST_STEP after each. With PATIENT set, a rank that has lost a peer waits for ever, as it would
+under NCCL.
 """
 
 import ctypes
@@ -76,4 +77,4 @@ while step < int((sys.argv[1:] or [20])[0]):
         if rank == 0:
             save()
         barrier()
-    exec(os.environ.get("AFTER_STEP", ""))
+    exec(os.environ.get("TRAINGUARD_TEST_STEP", ""))

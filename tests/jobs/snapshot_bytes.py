@@ -1,8 +1,9 @@
 """Snapshots without PyTorch, which takes seconds to start: one tensor whose every byte is the step.
 
-Usage: snapshot_bytes.py STEPS [BYTES]. It runs the Python in the variable AFTER_STEP after each step, that
-in SETUP before the first, and that in AT_THE_END. python/trainguard/_snapshot_turn.py makes the same calls.
-Several ranks make each step together, and each adds 50 times its rank to the byte.
+Usage: snapshot_bytes.py STEPS [BYTES]. It runs the Python in the variable TRAINGUARD_TEST_STEP after each
+step, that in TRAINGUARD_TEST_SETUP before the first, and that in TRAINGUARD_TEST_END.
+python/trainguard/_snapshot_turn.py makes the same calls. Several ranks make each step together, and each adds
+50 times its rank to the byte.
 """
 
 import ctypes
@@ -89,7 +90,7 @@ def wait_until_written(step):
 
 
 step = max(0, _library.resume_step())
-exec(os.environ.get("SETUP", ""))
+exec(os.environ.get("TRAINGUARD_TEST_SETUP", ""))
 if _snapshot.resumes():
     load()
 if step:
@@ -103,8 +104,8 @@ while step < steps:
     _library.forward(True)
     _library.step()
     record_step(".", step)
-    exec(os.environ.get("AFTER_STEP", ""))
+    exec(os.environ.get("TRAINGUARD_TEST_STEP", ""))
     if _snapshot.due():
         take(byte)
 _snapshot.stop()
-exec(os.environ.get("AT_THE_END", ""))
+exec(os.environ.get("TRAINGUARD_TEST_END", ""))

@@ -1,6 +1,7 @@
 """A small loop on the snapshots' own seam. Usage: snapshots.py STEPS [DEVICE]
 
-It runs the Python in the variable AFTER_STEP after each step, and that in SETUP before the first.
+It runs the Python in the variable TRAINGUARD_TEST_STEP after each step, and that in TRAINGUARD_TEST_SETUP
+before the first.
 """
 
 import hashlib
@@ -32,7 +33,7 @@ def gather():
 
 
 step = 0
-exec(os.environ.get("SETUP", ""))
+exec(os.environ.get("TRAINGUARD_TEST_SETUP", ""))
 if _snapshot.resumes():
     state = _snapshot.load()
     model.load_state_dict(state["model"])
@@ -50,7 +51,7 @@ while step < steps:
     loss.backward()
     optimizer.step()
     record_step(".", step, loss.item())
-    exec(os.environ.get("AFTER_STEP", ""))
+    exec(os.environ.get("TRAINGUARD_TEST_STEP", ""))
     if _snapshot.due():
         _snapshot.take("loop", gather)
 _snapshot.stop()

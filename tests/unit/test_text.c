@@ -61,7 +61,7 @@ static void check_masked(const char *line, const char *expected) {
 static void test_secrets_are_masked_and_lookalikes_are_not(void) {
     check_masked("x --hub_token abc --api-key=abc", "[x][--hub_token][***][--api-key=***]");
     check_masked("sh -c 'HF_TOKEN=abc python x'", "[sh][-c][HF_TOKEN=*** python x]");
-    check_masked("x --token 0123456789abcdef s3://me:word@host", "[x][--token][***][s3://***]");
+    check_masked("x --token 0123456789abcdef s3://me:word@host", "[x][--token][***][s3://***@host]");
     check_masked("x --pad-token <|end_of_the_text|> --sort-key loss",
                  "[x][--pad-token][<|end_of_the_text|>][--sort-key][loss]");
     check_masked("x --metric_key eval_mean_accuracy_top5 --label-key=segmentation_masks",

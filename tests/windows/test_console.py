@@ -108,7 +108,7 @@ def test_a_closed_window_takes_a_snapshot_at_the_next_step_and_writes_it_out(mon
         if step == 4:
             time.sleep(600)
     """
-    monkeypatch.setenv("AFTER_STEP", hooks(waits)["AFTER_STEP"])
+    monkeypatch.setenv("TRAINGUARD_TEST_STEP", hooks(waits)["TRAINGUARD_TEST_STEP"])
     job = [str(word) for word in bytes_job(5)]
     on_console(job, ["wait", "ready"], ["event", CTRL_CLOSE], options=["--snapshot-every", "1000"])
     assert (endings(), list(stored())) == (["interrupted"], [3])
