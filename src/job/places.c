@@ -62,7 +62,9 @@ static void load_folders(void) {
         if (entry->kind != TG_ENTRY_FOLDER || entry->rank != restart->rank ||
             strcmp(entry->name, tg_job_process_name()) != 0 || find(entry->path))
             continue;
-        bool hides = board->hides_folders && !board->rejoined && !(entry->flags & TG_FLAG_TRAINING) &&
+        /* A tracker looks for its earlier run in its store, and would make a second store over the first. */
+        bool hides = !tg_ledger_covers(&restart->ledger, TG_ENTRY_LEAVE, entry->path) &&
+                     board->hides_folders && !board->rejoined && !(entry->flags & TG_FLAG_TRAINING) &&
                      strcmp(entry->path, tg_job_resume_checkpoint()) != 0 &&
                      is_for_output(restart, entry->path);
         char *copy = malloc(strlen(entry->path) + 1);
