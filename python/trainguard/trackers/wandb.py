@@ -225,10 +225,19 @@ def _recall_run(run: _runs.Run, settings: Any) -> bool:
     given = settings.run_id
     if not given:
         return run.recall()
-    if run.recall(lambda facts: given in (facts["id"], *facts.get("aliases", ()))):
-        return True
     is_assigned = settings.sweep_id or settings.resume == "must" or given == os.environ.get("WANDB_RUN_ID")
-    if is_assigned or not (given in _fresh_ids or _runs.has_generated_part(given)) or not run.recall():
+    is_made_up = not is_assigned and (given in _fresh_ids or _runs.has_generated_part(given))
+
+    def has_it(facts: dict[str, Any]) -> bool:
+        return given in (facts["id"], *facts.get("aliases", ()))
+
+    # A restart replays the clock and random ids, so a sweep that skips a fold may make up that fold's id.
+    may_be_anothers = is_made_up and not settings.resume
+    if not may_be_anothers and run.recall(has_it):
+        return True
+    if not is_made_up or not run.recall():
+        if may_be_anothers and _library.attempt() > 1 and any(map(has_it, _runs.facts_of_all_ranks("wandb"))):
+            settings.run_id = None
         return False
     run.remember(aliases=[*run.facts.get("aliases", ()), given])  # the script may put it in a checkpoint
     return True
