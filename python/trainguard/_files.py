@@ -12,7 +12,7 @@ import io
 import os
 import sys
 
-from trainguard import _library, _names, _stand_in
+from trainguard import _library, _names, _process, _stand_in
 from trainguard._library import _int, _text, declare, guarded, quick
 
 TYPE_CHECKING = False
@@ -38,6 +38,8 @@ def start() -> None:
         raise OSError("an audit hook has refused ours")
     builtins.open = io.open = _stand_in.make(io.open, _follow, "io", mode=_stand_in.AFTER_WRITE)
     _names.start()
+    if hasattr(os, "register_at_fork"):  # what is in a buffer now is the parent's to write
+        os.register_at_fork(after_in_child=_open_files.clear)
     if quick["tg_job_ledger_is_restart"]():
         from trainguard import _folders
 
@@ -146,5 +148,6 @@ def end_call() -> None:
 
 def end_script() -> None:
     """The script has ended well."""
-    with guarded("follow the job's files"), _Flushed():
-        quick["tg_job_ledger_end_stage"]()
+    if os.getpid() == _process.pid:
+        with guarded("follow the job's files"), _Flushed():
+            quick["tg_job_ledger_end_stage"]()

@@ -29,6 +29,25 @@ _want_names = declare(quick, "tg_job_audit_want_names", None, _int)
 _now, _local, _utc, _format = time.time, time.localtime, time.gmtime, time.strftime
 
 
+_patterns: dict[int, Any] = {}
+
+
+def _pattern_of(minute: int) -> Any:
+    """Finds that minute's time of day or date, in any of the usual forms."""
+    import re
+
+    if minute not in _patterns:
+        forms = ("%H %M", "%I %M", "%m %d", "%d %m", "%b %d", "%d %b", "%B %d")
+        pairs = (_format(form, clock(minute * 60)).split() for form in forms for clock in (_local, _utc))
+        _patterns[minute] = re.compile(
+            "|".join(
+                rf"{first}\D?{second}|(?<!\d){first.lstrip('0') or 0}\D{second.lstrip('0') or 0}(?!\d)"
+                for first, second in pairs
+            )
+        )
+    return _patterns[minute]
+
+
 class Reading:
     def __init__(self, place: str, value: Any, frame: Any, is_date: bool) -> None:
         self.place, self.value, self.is_date = place, value, is_date
@@ -36,20 +55,13 @@ class Reading:
         self.site = place.rpartition(":")[0]
 
     def shows_in(self, name: str) -> bool:
-        import re
-
         if isinstance(self.value, str):
             return self.value[:4] in name or self.value[-4:] in name
+        if isinstance(self.value, int):  # nanoseconds
+            return str(self.value // 10**9) in name
         if str(int(self.value)) in name or not self.is_date:
             return str(int(self.value)) in name
-        pairs = ("%H %M", "%I %M", "%m %d", "%d %m", "%b %d", "%d %b", "%B %d")
-        for first, second in {
-            tuple(_format(pair, clock(self.value)).split()) for pair in pairs for clock in (_local, _utc)
-        }:
-            unpadded = rf"(?<!\d){first.lstrip('0') or 0}\D{second.lstrip('0') or 0}(?!\d)"
-            if re.search(rf"{first}\D?{second}|{unpadded}", name):
-                return True
-        return False
+        return _pattern_of(int(self.value // 60)).search(name) is not None
 
     def is_spelled_out(self) -> bool:
         """Whether its own line makes a name of it, as the start of a stopwatch does not."""
@@ -143,15 +155,6 @@ def _time(original: Any) -> Handler:
     return lambda: _read(original(), is_date=False, only_users=True)
 
 
-def _time_ns(original: Any) -> Handler:
-    def read() -> int:
-        now: int = original()
-        seconds = _read(now / 1e9, is_date=False, only_users=True)
-        return int(seconds * 1e9)  # the same now as when it is replayed
-
-    return read
-
-
 def _strftime(original: Any) -> Handler:
     return lambda form, *when: original(form, *(when or [_local(_read(_now()))]))
 
@@ -165,7 +168,7 @@ def start() -> None:
         _stand_in.replace(time, name, _of_time)
     for name, handler in (
         ("time", _time),
-        ("time_ns", _time_ns),
+        ("time_ns", _time),
         ("strftime", _strftime),
         ("asctime", _asctime),
     ):

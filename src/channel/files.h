@@ -7,7 +7,7 @@
 
 #include "os/path.h"
 
-enum { TG_FILES_VARIABLES = 1024 };
+enum { TG_FILES_VARIABLES = 1024, TG_FILES_TRAINERS = 64 };
 
 typedef struct {
     /* The supervisor writes these before the attempt starts. */
@@ -25,6 +25,8 @@ typedef struct {
     _Atomic uint32_t marks;
     _Atomic int64_t pinned_ns; /* of the newest mark that stays in use until the run ends */
     _Atomic bool rejoined;     /* some process has */
+    _Atomic uint32_t rejoined_count;
+    _Atomic uint64_t rejoined_names[TG_FILES_TRAINERS]; /* the digests of those that have */
     _Atomic bool skipped;      /* some training that had finished has been passed over */
     _Atomic bool resume_spent; /* the resume point was such a training's */
     _Atomic bool stage_ended;  /* a process that trained has ended well, and no other has started since */

@@ -10,6 +10,8 @@
 #include "ledger/content.h"
 #include "ledger/rewind.h"
 #include "ledger/versions.h"
+#include "os/clock.h"
+#include "os/lock.h"
 
 /* A top that makes more files than this is unpacking a data set. */
 enum { MOST_IN_A_TOP = 20000, MOST_IN_A_FOLDER = 10000, DEEPEST = 16 };
@@ -70,29 +72,22 @@ static bool is_of_this_run(const tg_file_info *info) {
     return info->modified_ns > tg_job_ledger_board()->run_started_ns;
 }
 
-static bool is_a_report(const char *path) {
-    static const char *const endings[] = {".json", ".txt", ".csv", ".yaml", ".yml", ".log", ".html",
-                                          ".png",  ".jpg", ".svg", ".pdf",  ".wav", ".tmp"};
-    for (size_t at = 0; at < TG_COUNT(endings); at++)
-        if (tg_text_ends_with(path, endings[at]))
-            return true;
-    return false;
-}
-
 /* `info` is NULL for a file that is not there. Returns whether a version now shares the file's inode. */
 static bool note(const char *path, const tg_file_info *info, tg_write how, int flags) {
     static atomic_int in_top;
     const tg_files_board *board = tg_job_ledger_board();
     bool is_training = board->marks && !tg_job_ledger_is_replaying(), is_link = false;
-    char version[TG_VERSION_NAME] = "";
+    char version[TG_PATH_MAX] = "";
     if (is_training && how != TG_WRITE_APPEND && !flags)
-        tg_job_ledger_want_mark(is_a_report(path) ? TG_SAVING_REPORT : TG_SAVING_DATA);
+        tg_job_ledger_want_mark(tg_content_is_a_report(path) ? TG_SAVING_REPORT : TG_SAVING_DATA);
     if ((!is_training && !info && in_top++ >= MOST_IN_A_TOP) ||
         !is_first_change(path, how != TG_WRITE_APPEND))
         return false;
     bool is_large = info && info->size > TG_SMALL_FILE;
-    if (is_training && info && !info->is_link && how != TG_WRITE_APPEND &&
-        !(how == TG_WRITE_UPDATE && is_large)) {
+    if (is_training && info && info->is_link) {
+        flags |= tg_path_resolve(version, path, NULL) ? TG_FLAG_SYMLINK : 0;
+    } else if (is_training && info && how != TG_WRITE_APPEND &&
+               !(is_large && (how == TG_WRITE_UPDATE || (how == TG_WRITE_TRUNCATE && !is_of_this_run(info))))) {
         /* What the end of a finished call had, the code after it may read in any later attempt. */
         bool pinned = info->modified_ns <= board->pinned_ns && (!is_large || is_of_this_run(info));
         is_link = tg_version_keep(version, board->own_folder, path, info, pinned, how != TG_WRITE_REPLACE);
@@ -106,12 +101,36 @@ static bool note(const char *path, const tg_file_info *info, tg_write how, int f
 }
 
 /* The first top found no such file, and this one would fail on what the first made. */
-static bool is_made_again(const char *path) {
+static bool is_made_again(const char *path, const tg_file_info *info) {
     const tg_restart *restart = tg_job_ledger_is_replaying() ? tg_job_ledger_restart() : NULL;
     tg_path_entries about = restart ? tg_ledger_about(&restart->ledger, path) : (tg_path_entries){0};
-    return about.count && tg_job_ledger_board()->hides_folders && about.entries[0]->size == TG_SIZE_ABSENT &&
+    const tg_entry *last = tg_path_entries_last(about, TG_ENTRY_REPLACE);
+    return last && !(last->flags & TG_FLAG_REMOVES) && info->modified_ns <= restart->secured->time_ns &&
+           tg_job_ledger_board()->hides_folders && about.entries[0]->size == TG_SIZE_ABSENT &&
            about.entries[0] < restart->secured && !(about.entries[0]->flags & TG_FLAG_TRAINING) &&
            is_first_change(path, true);
+}
+
+static bool is_held_by_a_link(const char *path, const tg_file_info *info) {
+    if (info->links < 2 || !tg_job_ledger_board()->is_restart)
+        return false;
+    const tg_restart *restart = tg_job_ledger_is_replaying() ? tg_job_ledger_restart() : NULL;
+    return is_of_this_run(info) || (restart && tg_ledger_about(&restart->held, path).count);
+}
+
+/* Several processes may be about to write into one file, and all must get the same new inode. */
+static void detach(const char *path, const tg_file_info *info, bool keeps_content) {
+    char name[TG_PATH_MAX];
+    tg_file lock = TG_NO_FILE;
+    tg_file_info now;
+    tg_error error;
+    while (tg_path_join(name, tg_job_ledger_board()->folder, "detaching", NULL) &&
+           !tg_lock_take(&lock, name, &error) && error.kind == TG_ERROR_BUSY)
+        tg_clock_sleep(0.005);
+    if (tg_file_describe(path, &now, NULL) && now.inode == info->inode &&
+        tg_file_writers(path) != TG_WRITERS_SOME)
+        tg_content_detach(path, keeps_content);
+    tg_file_close(&lock);
 }
 
 bool tg_job_ledger_write(const char *given, tg_write how) {
@@ -121,7 +140,7 @@ bool tg_job_ledger_write(const char *given, tg_write how) {
         return false;
     bool exists = tg_file_describe(path, &info, NULL);
     if (exists && how == TG_WRITE_EXCLUSIVE) {
-        if ((info.kind != TG_FILE_REGULAR && !info.is_link) || !is_made_again(path))
+        if ((info.kind != TG_FILE_REGULAR && !info.is_link) || !is_made_again(path, &info))
             return false;
         exists = !tg_file_remove(path, NULL);
         tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_REPLACE, .size = (int64_t)info.size, .path = path});
@@ -130,10 +149,10 @@ bool tg_job_ledger_write(const char *given, tg_write how) {
     if (exists && (info.kind != TG_FILE_REGULAR || (how != TG_WRITE_REPLACE && !tg_file_is_writable(path))))
         return false;
     tg_job_places_reveal(path);
-    bool is_shared = note(path, exists ? &info : NULL, how, 0) ||
-                     (exists && info.links > 1 && tg_job_ledger_board()->is_restart && is_of_this_run(&info));
-    if (is_in_place && is_shared && tg_file_writers(path) != TG_WRITERS_SOME)
-        tg_content_detach(path, how == TG_WRITE_UPDATE);
+    tg_job_shared_logs_opening(path, how == TG_WRITE_APPEND);
+    bool is_shared = note(path, exists ? &info : NULL, how, 0) || (exists && is_held_by_a_link(path, &info));
+    if (is_in_place && is_shared)
+        detach(path, &info, how == TG_WRITE_UPDATE);
     TG_FORMAT(opened, "%s", path);
     return !exists;
 }
@@ -152,6 +171,24 @@ bool tg_job_ledger_make_folder(const char *given) {
         return false;
     tg_job_ledger_note_folder(path);
     return true;
+}
+
+/* A top that backs up an earlier run's file would, in a restart, put this run's file over the backup. */
+static bool note_origin(const char *from, const tg_file_info *info, const char *to) {
+    static atomic_int count;
+    if (is_of_this_run(info) || info->kind != TG_FILE_REGULAR || info->is_link || !tg_job_ledger_in_top() ||
+        count++ >= MOST_IN_A_TOP)
+        return false;
+    tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_ORIGIN, .size = info->modified_ns, .name = from, .path = to});
+    return true;
+}
+
+void tg_job_ledger_copy(const char *from, const char *to) {
+    char source[TG_PATH_MAX], target[TG_PATH_MAX];
+    tg_file_info info;
+    if (tg_job_ledger_normal(source, from, true) && tg_job_ledger_normal(target, to, true) &&
+        tg_file_describe(source, &info, NULL))
+        note_origin(source, &info, target);
 }
 
 /* A file or a folder on its way out, and with `to`, to where. */
@@ -188,7 +225,7 @@ static void note_move(move self) {
      */
     if (is_of_this_run(&info) && (info.kind == TG_FILE_REGULAR || info.is_link))
         note(self.from, &info, TG_WRITE_REPLACE, TG_FLAG_REMOVES);
-    if (self.to && is_of_this_run(&info) && (!is_taken || there.kind == TG_FILE_REGULAR || there.is_link))
+    if (self.to && (is_of_this_run(&info) || note_origin(self.from, &info, self.to)) && (!is_taken || there.kind == TG_FILE_REGULAR || there.is_link))
         note(self.to, is_taken ? &there : NULL, TG_WRITE_REPLACE, 0);
 }
 

@@ -22,6 +22,7 @@ typedef enum {
 bool tg_job_ledger_write(const char *path, tg_write how);
 bool tg_job_ledger_make_folder(const char *path);
 bool tg_job_ledger_rename(const char *from, const char *to);
+void tg_job_ledger_copy(const char *from, const char *to);
 /* Of a file, or of a folder with all in it. */
 void tg_job_ledger_remove(const char *path, bool is_folder);
 TG_EXPORT void tg_job_ledger_leave(const char *path);
@@ -59,6 +60,11 @@ void tg_job_ledger_add_mark(const char *label, int flags, int64_t fingerprint);
 /* The paths that tg_job_ledger_has_open has named, as base/words.h. */
 char *const *tg_job_ledger_open_paths(void);
 void tg_job_ledger_forget_open_paths(void);
+
+/* shared_logs.c. Each thread watches the logs that it opens. */
+
+void tg_job_shared_logs_opening(const char *normal, bool appends);
+void tg_job_shared_logs_step(void);
 
 /* rejoin.c */
 

@@ -117,6 +117,7 @@ void tg_job_ledger_want_mark(tg_saving saving) {
 
 bool tg_job_ledger_is_due(void) {
     static const double burst_seconds = 32;
+    tg_job_shared_logs_step();
     if (!self.has_begun || !self.wants_mark || self.calls)
         return !self.has_begun;
     double now = tg_clock_now();

@@ -7,6 +7,7 @@
 #include "job/ledger.h"
 #include "job/python.h"
 #include "job/save.h"
+#include "ledger/content.h"
 #include "ledger/held.h"
 #include "ledger/rewind.h"
 
@@ -22,6 +23,7 @@ static struct {
     /* Of a stage: a process that is no rank or worker. */
     int64_t stage_pid, digest, first_step;
     bool rehearses;
+    bool was_cut_short; /* so it has a rejoin of its own to come, whoever else has had theirs */
 } self;
 
 static const tg_resume_point *find_resume_point(void) {
@@ -33,10 +35,22 @@ int tg_job_ledger_is_restart(void) {
     return !tg_job_channel() || tg_job_channel()->block->files.is_restart;
 }
 
+static uint64_t digest_name(void) {
+    return tg_text_hash(TG_HASH_START, tg_job_process_name(), strlen(tg_job_process_name()));
+}
+
+/* A forked child has its parent's name, and rejoins for both. */
+static bool has_another_rejoined_for_us(const tg_files_board *board) {
+    for (int at = 0; self.was_cut_short && at < TG_FILES_TRAINERS && board->rejoined_names[at]; at++)
+        if (board->rejoined_names[at] == digest_name())
+            return true;
+    return board->rejoined && !self.was_cut_short;
+}
+
 int tg_job_ledger_is_replaying(void) {
     const tg_files_board *board = tg_job_ledger_board();
     return board && board->is_restart && !self.has_rejoined &&
-           !(board->rejoined && tg_job_progress()->world_size < 2);
+           !(tg_job_progress()->world_size < 2 && has_another_rejoined_for_us(board));
 }
 
 int tg_job_ledger_is_past_resume_point(void) {
@@ -91,9 +105,15 @@ const tg_restart *tg_job_ledger_restart(void) {
     return !self.is_loaded ? load() : self.is_usable ? &self.restart : NULL;
 }
 
+static bool goes_back_alone(void) {
+    return self.was_cut_short && tg_job_progress()->world_size < 2;
+}
+
 static void rewind_files(const tg_restart *restart, tg_rewind rewind) {
     tg_error error;
     rewind.open = tg_job_ledger_open_paths();
+    rewind.process = goes_back_alone() ? tg_job_process_name() : NULL;
+    rewind.only_own = goes_back_alone() && tg_job_ledger_board()->rejoined;
     rewind.skipped_training = tg_job_ledger_board()->skipped;
     rewind.all_repeats |= rewind.skipped_training;
     tg_job_save_enter();
@@ -113,6 +133,7 @@ static void end_replay(const tg_restart *restart, const tg_entry *mark, int flag
             board->pinned_ns = entry->time_ns;
     self.rejoined_at = mark;
     self.has_rejoined = true;
+    board->rejoined_names[board->rejoined_count++ % TG_FILES_TRAINERS] = digest_name();
     board->rejoined = true;
     board->marks++;
 }
@@ -164,6 +185,9 @@ static const tg_entry *find_own_way(const tg_restart *restart, const tg_entry *s
     bool looks_fresh = start && (is_fresh_call || has_same_loss(start, loss));
     if (self.read_ns && !is_fresh_call) {
         const tg_entry *mark = tg_restart_find_after(restart, tg_job_process_name(), self.read_ns);
+        /* A note of the best score, say, does not tell where a database has brought the job to. */
+        if (tg_content_is_text(self.read) && tg_restart_has_unseen_state(restart, mark))
+            mark = restart->secured;
         char detail[TG_PATH_MAX];
         const char *here = tg_job_ledger_board()->working_folder;
         TG_FORMAT(detail, "it read %s by itself",
@@ -185,7 +209,9 @@ static const tg_entry *find_own_way(const tg_restart *restart, const tg_entry *s
 }
 
 void tg_job_ledger_rejoin_unaided(double loss, bool script_has_ended) {
-    const tg_resume_point *point = find_resume_point();
+    /* The resume point is of one process, and those that train beside it find their own. */
+    bool is_beside = goes_back_alone() && tg_job_ledger_board()->rejoined && !self.read_point;
+    const tg_resume_point *point = is_beside ? NULL : find_resume_point();
     /* An engine's call is yet to come, or this process is not the one that failed. */
     if (self.rehearses || (point && point->label[0] && !tg_job_progress()->steps))
         return;
@@ -195,7 +221,7 @@ void tg_job_ledger_rejoin_unaided(double loss, bool script_has_ended) {
     int flags = 0;
     if (script_has_ended && !start && (!restart || tg_ledger_last(&restart->ledger, TG_ENTRY_MARK)))
         return;
-    if (restart && (script_has_ended || (point && point->label[0]))) {
+    if (restart && (script_has_ended || (point && point->label[0]) || (is_beside && tg_job_ledger_board()->skipped))) {
         mark = restart->secured;
         flags = TG_FLAG_UNSURE;
     } else if (restart && point) {
@@ -283,7 +309,9 @@ int tg_job_ledger_begin_stage(int64_t digest, int output_is_needed) {
     tg_files_board *board = tg_job_ledger_board();
     if (!board)
         return TG_STAGE_RUN;
-    self.has_rejoined = atomic_load(&board->rejoined);
+    const tg_restart *restart = tg_job_progress()->rank < 0 ? tg_job_ledger_restart() : NULL;
+    self.was_cut_short = restart && tg_restart_was_cut_short(restart, tg_job_process_name());
+    self.has_rejoined = has_another_rejoined_for_us(board);
     if (tg_job_progress()->rank >= 0)
         return TG_STAGE_RUN;
     self.stage_pid = tg_process_id();
@@ -291,8 +319,7 @@ int tg_job_ledger_begin_stage(int64_t digest, int output_is_needed) {
     self.first_step = tg_job_get_step();
     if (atomic_exchange(&board->stage_ended, false))
         tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_FINISHED});
-    const tg_restart *restart = tg_job_ledger_is_replaying() ? tg_job_ledger_restart() : NULL;
-    if (!restart || !find_finished(restart))
+    if (!restart || !tg_job_ledger_is_replaying() || !find_finished(restart))
         return TG_STAGE_RUN;
     if ((self.rehearses = output_is_needed))
         return TG_STAGE_REHEARSE;

@@ -15,6 +15,7 @@ static bool wants_names;
 typedef struct {
     const char *path, *to;
     int64_t flags;
+    bool may_be_elsewhere; /* os.open does not tell of its dir_fd, so we must not empty what is at `path` */
 } change;
 
 static tg_write choose_write(int64_t flags) {
@@ -29,7 +30,8 @@ static bool on_open(change what) {
     char normal[TG_PATH_MAX];
     if (what.flags & open_flags.write) {
         /* The ledger comes first: it may give the file a new inode, which spares the store a copy. */
-        bool is_new = tg_job_ledger_write(what.path, choose_write(what.flags));
+        tg_write how = choose_write(what.flags);
+        bool is_new = tg_job_ledger_write(what.path, how == TG_WRITE_TRUNCATE && what.may_be_elsewhere ? TG_WRITE_UPDATE : how);
         tg_job_save_opening(what.path, (what.flags & (open_flags.truncate | open_flags.exclusive)) != 0);
         return is_new;
     }
@@ -56,6 +58,7 @@ static bool on_symlink(change what) {
 }
 
 static bool on_copy(change what) {
+    tg_job_ledger_copy(what.path, what.to);
     tg_job_save_copying(what.path, what.to);
     return false;
 }
@@ -124,6 +127,8 @@ static int audit(const char *event, void *arguments, void *unused) {
     void *paths[2] = {NULL, NULL};
     for (int at = 0; counts && at < events[kind].paths; at++)
         counts = tg_python.encode_path(tg_python.tuple_item(arguments, at), &paths[at]);
+    if (counts && events[kind].handle == on_open) /* only os.open has no mode */
+        what.may_be_elsewhere = !tg_python.encode_path(tg_python.tuple_item(arguments, 1), &paths[1]);
     tg_python.clear_error(); /* the path was a descriptor, say */
     if (counts) {
         what.path = paths[0] ? tg_python.as_text(paths[0]) : NULL;

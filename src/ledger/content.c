@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/durable.h"
+#include "base/text.h"
 
 enum { BLOCK = 32768 };
 
@@ -13,6 +14,15 @@ bool tg_content_is_text(const char *path) {
     for (size_t at = 0; is_text && at < got; at++)
         is_text = (unsigned char)start[at] >= ' ' || (start[at] && strchr("\a\b\t\n\f\r\x1b", start[at]));
     return is_text;
+}
+
+bool tg_content_is_a_report(const char *path) {
+    static const char *const endings[] = {".json", ".txt", ".csv", ".yaml", ".yml", ".log", ".html",
+                                          ".png",  ".jpg", ".svg", ".pdf",  ".wav", ".tmp"};
+    for (size_t at = 0; at < TG_COUNT(endings); at++)
+        if (tg_text_ends_with(path, endings[at]))
+            return true;
+    return false;
 }
 
 bool tg_content_is_packed(const char *path) {

@@ -8,6 +8,8 @@ enum { TG_SMALL_FILE = 1 << 20 };
 
 /* Whether its first block has no control characters but a terminal's. An empty file is text. */
 bool tg_content_is_text(const char *path);
+/* Whether its name is that of something for people to look at, which is seldom a checkpoint. */
+bool tg_content_is_a_report(const char *path);
 /* Whether it starts as an archive or a compressed stream does, which cannot be cut and then added to. */
 bool tg_content_is_packed(const char *path);
 /* For how many bytes from their start two files agree. */

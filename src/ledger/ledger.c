@@ -9,7 +9,7 @@
 
 static const char *const kind_names[TG_ENTRY_KINDS] = {
     "trainguard-files", "append", "replace", "size", "folder",  "mark",     "secured", "rejoin",
-    "undone",           "leave",  "aside",   "lost", "reading", "finished", "held"};
+    "undone",           "leave",  "aside",   "lost", "reading", "finished", "origin", "held"};
 enum { NUMBERS = 7, WORDS = NUMBERS + 4 };
 static const uint64_t largest_ledger = UINT64_C(4) << 30;
 
@@ -87,7 +87,7 @@ static bool parse(char *line, tg_entry *entry) {
 static bool is_about_a_path(tg_entry_kind kind) {
     return kind == TG_ENTRY_APPEND || kind == TG_ENTRY_REPLACE || kind == TG_ENTRY_SIZE ||
            kind == TG_ENTRY_FOLDER || kind == TG_ENTRY_LEAVE || kind == TG_ENTRY_ASIDE ||
-           kind == TG_ENTRY_LOST || kind == TG_ENTRY_HELD;
+           kind == TG_ENTRY_LOST || kind == TG_ENTRY_ORIGIN || kind == TG_ENTRY_HELD;
 }
 
 static int by_path(const void *one, const void *other) {

@@ -46,6 +46,7 @@ typedef enum {
     TG_ENTRY_FINISHED, /* a process that trained has ended well; name: which; size: a digest of its start.
                         * With size -1, a process has begun another training; with no name, another has
                         * started */
+    TG_ENTRY_ORIGIN,   /* a top moves or copies to path a file from before the run; name: that; size: its time */
     TG_ENTRY_HELD,     /* only in a list of held files: see held.h */
     TG_ENTRY_KINDS
 } tg_entry_kind;
@@ -59,9 +60,11 @@ enum {
     TG_FLAG_SHELL = 32,    /* secured: the job has processes that we cannot hear */
     TG_FLAG_UNSURE = 64,   /* a rejoin: we do not know where the job went on from */
     TG_FLAG_FOLDER = 128,  /* held: it is a folder */
-    TG_FLAG_SYMLINK = 256, /* held: it is a symbolic link, to `name` */
+    TG_FLAG_SYMLINK = 256, /* held, or a replacement: it is a symbolic link, to `name` */
     TG_FLAG_UNSEEN = 512,  /* held: we did not see who wrote it, so it may be another program's */
-    TG_FLAG_FOREIGN = 1024 /* held: another program had it open for writing */
+    TG_FLAG_FOREIGN = 1024, /* held: another program had it open for writing */
+    TG_FLAG_BACKUP = 2048, /* held: its origin has changed since, so a top cannot make it again */
+    TG_FLAG_SHELLS = 4096 /* held: unseen, but the command names it or the job made its folder */
 };
 
 typedef struct {

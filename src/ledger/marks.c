@@ -1,6 +1,7 @@
 /* Finds the mark that a restarted job goes on from. */
 #include <string.h>
 
+#include "ledger/content.h"
 #include "ledger/held.h"
 #include "ledger/rewind.h"
 
@@ -13,13 +14,19 @@ bool tg_restart_load(tg_restart *restart, const char *files, int attempt, int ra
         return false;
     tg_ledger_follow(&restart->ledger, rank);
     restart->secured = tg_ledger_last(&restart->ledger, TG_ENTRY_SECURED);
-    return restart->secured && restart->secured->attempt == attempt &&
-           tg_held_load(&restart->held, restart->secured->path, error);
+    if (!restart->secured || restart->secured->attempt != attempt)
+        return false;
+    for (const tg_entry *entry = restart->ledger.entries.items; entry < restart->secured; entry++)
+        if (entry->kind == TG_ENTRY_MARK && entry->flags & TG_FLAG_START && entry->rank == rank &&
+            tg_restart_was_cut_short(restart, entry->name))
+            (void)TG_ARRAY_ADD(restart->cut_short, entry); // NOLINT(bugprone-sizeof-expression)
+    return tg_held_load(&restart->held, restart->secured->path, error);
 }
 
 void tg_restart_free(tg_restart *restart) {
     tg_ledger_free(&restart->ledger);
     tg_ledger_free(&restart->held);
+    free(restart->cut_short.items);
 }
 
 static const tg_entry *next_mark(const tg_restart *restart, const tg_entry *after) {
@@ -57,6 +64,24 @@ const tg_entry *tg_restart_find_start(const tg_restart *restart, const char *pro
         if (entry->kind == TG_ENTRY_FINISHED && !entry->is_void && entry->name[0] && entry->size >= 0)
             return NULL;
     return start;
+}
+
+bool tg_restart_was_cut_short(const tg_restart *restart, const char *process) {
+    for (const tg_entry *entry = restart->secured; entry-- > restart->ledger.entries.items;)
+        if (!entry->is_void && strcmp(entry->name, process) == 0 &&
+            (entry->kind == TG_ENTRY_MARK || (entry->kind == TG_ENTRY_FINISHED && entry->size >= 0)))
+            return entry->kind == TG_ENTRY_MARK && !(entry->flags & TG_FLAG_FINAL);
+    return false;
+}
+
+bool tg_restart_has_unseen_state(const tg_restart *restart, const tg_entry *mark) {
+    for (size_t at = 0; at < restart->held.entries.count; at++) {
+        const tg_entry *held = &restart->held.entries.items[at];
+        if ((held->flags & ~TG_FLAG_SHELLS) == TG_FLAG_UNSEEN && held->time_ns > mark->time_ns &&
+            !tg_content_is_a_report(held->path) && !tg_content_is_text(held->name))
+            return true;
+    }
+    return false;
 }
 
 int64_t tg_restart_written_at(const tg_restart *restart, const char *path) {

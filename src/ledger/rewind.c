@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "checkpoint/generation_name.h"
 #include "ledger/content.h"
 #include "ledger/held.h"
 #include "ledger/versions.h"
@@ -103,9 +104,9 @@ static bool rewind_log(const file *self) {
         has_length && (uint64_t)self->then.length < source.size ? (uint64_t)self->then.length : source.size;
     if (self->held && !self->then.replacement && length > (uint64_t)self->held->size)
         length = (uint64_t)self->held->size;
-    /* Cutting a log that is held by a link cuts what is held, which a later mark of this attempt may need. */
+    /* Cutting a log that is held by a link cuts what is held, so that needs a copy first. */
     if (self->exists && source.inode == self->info.inode && source.device == self->info.device &&
-        !rewind->withdraws)
+        (!rewind->withdraws || (length < source.size && !tg_content_detach(self->source, true))))
         return true;
     if (self->is_open && tg_content_is_packed(self->source)) {
         if (self->exists && tg_content_common_length(self->source, self->path) < length)
@@ -120,6 +121,8 @@ static bool rewind_log(const file *self) {
 }
 
 static bool was_changed_after_its_top(const file *self) {
+    if (self->held && self->held->flags & TG_FLAG_BACKUP)
+        return true;
     for (size_t at = 0; at < self->about.count; at++)
         if (!self->about.entries[at]->is_void && self->about.entries[at]->flags & TG_FLAG_TRAINING)
             return true;
@@ -152,7 +155,7 @@ static bool rewind_whole(const file *self) {
 
 /* A script may leave a note for its restart just before it dies: "this batch failed", "crashed once". */
 static bool is_a_last_note(const file *self) {
-    const tg_entry *made = self->then.change, *head = tg_ledger_last(&self->restart->held, TG_ENTRY_BEGIN);
+    const tg_entry *made = self->then.change, *head = self->restart->held.entries.items;
     if (self->held->size > (tg_held_is_log(self->about) ? 0 : LARGEST_NOTE) ||
         (self->held->size &&
          (made->step + LAST_STEPS < head->step || tg_text_ends_with(self->path, ".json"))))
@@ -170,6 +173,23 @@ static bool is_a_last_note(const file *self) {
     return true;
 }
 
+/* A file that the job only moved here, out of an inbox say, goes back there. */
+static bool move_back(const file *self) {
+    const tg_entry *made = self->then.change, *moved = made - 1;
+    const char *name = tg_path_name(moved->path);
+    return moved->flags & TG_FLAG_REMOVES && moved->pid == made->pid && moved->size == self->held->size &&
+           tg_ledger_about(&self->restart->ledger, moved->path).entries[0] == moved && !strstr(name, "tmp") &&
+           !strstr(name, "temp") && !tg_file_describe(moved->path, &(tg_file_info){0}, NULL) &&
+           tg_file_rename(self->path, moved->path, NULL);
+}
+
+/* A job that seems to start over may only be trying a batch, before it looks for its checkpoint. */
+static bool may_yet_be_read(const file *self) {
+    tg_name name = tg_name_read(self->path);
+    return self->rewind->mark == self->rewind->start && !tg_content_is_a_report(self->path) && !name.numbered && !name.in_folder &&
+           !tg_held_is_log(self->about) && !tg_content_is_text(self->path);
+}
+
 static bool withdraw(const file *self) {
     if (!self->rewind->withdraws || !self->held)
         return true;
@@ -181,7 +201,16 @@ static bool withdraw(const file *self) {
         self->exists && (tg_held_is_unchanged(self->held) ||
                          (!self->is_touched && (int64_t)self->info.size == self->held->size &&
                           tg_content_common_length(self->held->name, self->path) == self->info.size));
-    return !is_as_held || self->is_open || tg_file_remove(self->path, self->error);
+    return !is_as_held || self->is_open || may_yet_be_read(self) || move_back(self) || tg_file_remove(self->path, self->error);
+}
+
+static bool rewind_symlink(const file *self) {
+    const tg_entry *before = self->then.replacement;
+    if (self->rewind->withdraws && self->then.absent)
+        return tg_file_remove(self->path, self->error);
+    if (self->rewind->withdraws && before && before->flags & TG_FLAG_SYMLINK)
+        return tg_held_put_back(&self->restart->ledger, before, self->error);
+    return self->exists || self->rewind->only_logs || tg_held_put_back(&self->restart->ledger, self->held, self->error);
 }
 
 /* A file that is not ours to cut or replace: one that a tracker keeps, or that another program may write. */
@@ -200,16 +229,30 @@ static bool rewind_stray(const file *self, bool is_missed) {
     return true;
 }
 
-/* The rank that wrote it last; negative if none is known to have. */
-static int find_writer(const file *self) {
+/* The last change before the failure; NULL if none is known. */
+static const tg_entry *find_last_write(const file *self) {
     for (size_t at = self->about.count; at-- > 0;) {
         const tg_entry *entry = self->about.entries[at];
         if (entry < self->restart->secured &&
             (entry->kind == TG_ENTRY_APPEND || entry->kind == TG_ENTRY_REPLACE ||
              entry->kind == TG_ENTRY_SIZE))
-            return entry->rank;
+            return entry;
     }
-    return -1;
+    return NULL;
+}
+
+/* Each rank, and each of several trainings that ran side by side, goes back to a mark of its own. */
+static bool is_ours_to_rewind(const file *self, const tg_entry *write) {
+    if (!write || write->rank != self->restart->rank)
+        return !write && self->restart->takes_strays && !self->rewind->only_own;
+    const tg_entry *writer = NULL;
+    bool ran_too = false;
+    for (size_t at = 0; self->rewind->process && at < self->restart->cut_short.count; at++) {
+        const tg_entry *start = self->restart->cut_short.items[at];
+        writer = start->attempt == write->attempt && start->pid == write->pid ? start : writer;
+        ran_too |= start->attempt == write->attempt && strcmp(start->name, self->rewind->process) == 0;
+    }
+    return writer && ran_too ? strcmp(writer->name, self->rewind->process) == 0 : !self->rewind->only_own;
 }
 
 static bool is_changed_by_another(const file *self) {
@@ -223,8 +266,8 @@ static bool is_changed_by_another(const file *self) {
 
 static bool rewind_file(file *self, bool is_missed) {
     const tg_restart *restart = self->restart;
-    int writer = find_writer(self);
-    if (writer < 0 ? !restart->takes_strays : writer != restart->rank)
+    const tg_entry *write = find_last_write(self);
+    if (!is_ours_to_rewind(self, write))
         return true;
     self->exists = tg_file_describe(self->path, &self->info, NULL);
     for (char *const *open = self->rewind->open; open && *open; open++)
@@ -233,11 +276,13 @@ static bool rewind_file(file *self, bool is_missed) {
         self->is_open || (self->about.count && self->about.entries[self->about.count - 1] > restart->secured);
     bool is_plain = (!self->exists || (self->info.kind == TG_FILE_REGULAR && !self->info.is_link)) &&
                     !(self->held && self->held->flags & (TG_FLAG_FOLDER | TG_FLAG_SYMLINK));
-    if (writer < 0 || !is_plain || is_changed_by_another(self) ||
-        tg_ledger_covers(&restart->ledger, TG_ENTRY_LEAVE, self->path))
+    if (!write || is_changed_by_another(self) || tg_ledger_covers(&restart->ledger, TG_ENTRY_LEAVE, self->path))
         return rewind_stray(self, is_missed);
-
     self->then = tg_ledger_state_at(self->about, self->rewind->mark);
+    if (self->held && self->held->flags & TG_FLAG_SYMLINK && (!self->exists || self->info.is_link))
+        return rewind_symlink(self);
+    if (!is_plain)
+        return rewind_stray(self, is_missed);
     if (self->then.absent)
         return withdraw(self);
     /* A small file that the job only ever removed was a flag for it, such as an order to save. */
@@ -297,7 +342,7 @@ bool tg_restart_rewind(const tg_restart *restart, const tg_rewind *rewind, tg_er
               rewind_file(&self, false)) &&
              ok;
     }
-    if (rewind->withdraws)
+    if (rewind->withdraws && !rewind->only_own)
         withdraw_folders(restart, rewind->mark);
     free(missed);
     return ok;
@@ -316,7 +361,7 @@ void tg_restart_drop_repeats(const tg_restart *restart) {
              !lay_still && --mark > restart->ledger.entries.items && mark->time_ns >= held->time_ns;)
             lay_still =
                 mark->kind == TG_ENTRY_UNDONE || (mark->kind == TG_ENTRY_MARK && mark->flags & TG_FLAG_START);
-        if (held->kind != TG_ENTRY_HELD || held->flags != TG_FLAG_UNSEEN || !lay_still ||
+        if (held->kind != TG_ENTRY_HELD || held->flags != (TG_FLAG_UNSEEN | TG_FLAG_SHELLS) || !lay_still ||
             !tg_file_describe(held->path, &info, NULL) || info.size <= size ||
             !tg_content_is_text(held->path) || tg_content_common_length(held->name, held->path) < size ||
             tg_file_writers(held->path) == TG_WRITERS_SOME)

@@ -14,6 +14,7 @@ typedef struct {
     tg_ledger ledger;  /* followed for this rank */
     tg_ledger held;
     const tg_entry *secured; /* for this attempt; as a mark, it stands for the moment of the failure */
+    TG_ARRAY(const tg_entry *) cut_short; /* the start marks of the processes that never finished */
 } tg_restart;
 
 /* False, with no error text, if nothing was secured for this attempt. Free it either way. */
@@ -28,6 +29,8 @@ typedef struct {
     bool only_logs;        /* the script has ended without training, so the rest is as it wants it */
     bool all_repeats;      /* all that the job has written in this attempt, it has written before */
     bool skipped_training; /* and some of that was after a training that had finished */
+    bool only_own;         /* another process has rejoined, so only what this one wrote is left to do */
+    const char *process;   /* this one's name if it was cut short and is no rank; else NULL */
     char *const *open;     /* the paths that this process has open for writing, as base/words.h */
 } tg_rewind;
 
@@ -46,6 +49,10 @@ const tg_entry *tg_restart_find_labelled(const tg_restart *restart, const char *
 const tg_entry *tg_restart_find_after(const tg_restart *restart, const char *process, int64_t time_ns);
 /* Where this process first began to train; NULL too if going back there would undo a finished stage. */
 const tg_entry *tg_restart_find_start(const tg_restart *restart, const char *process);
+/* Whether this process was training, and has not finished. */
+bool tg_restart_was_cut_short(const tg_restart *restart, const char *process);
+/* Whether native code wrote something after that mark which may be a checkpoint. */
+bool tg_restart_has_unseen_state(const tg_restart *restart, const tg_entry *mark);
 /* When the job last changed this file, after its top; 0 if it never did. */
 int64_t tg_restart_written_at(const tg_restart *restart, const char *path);
 /* Whether this attempt has made again each folder that the process had made before that mark. */

@@ -111,9 +111,16 @@ static void consider_as_checkpoint(securing *self, const char *path, const tg_fi
 /* What only a top wrote, the next top writes again. But it adds to a log a second time. */
 static bool is_from_a_top(const securing *self, tg_path_entries about, const tg_file_info *info) {
     for (size_t at = 0; at < about.count; at++)
-        if (about.entries[at]->kind != TG_ENTRY_REPLACE || about.entries[at]->flags & TG_FLAG_TRAINING)
+        if ((about.entries[at]->kind != TG_ENTRY_REPLACE && about.entries[at]->kind != TG_ENTRY_ORIGIN) ||
+            about.entries[at]->flags & TG_FLAG_TRAINING)
             return false;
     return self->last_mark_ns && !tg_ledger_was_training(self->ledger, info->modified_ns);
+}
+
+static bool is_a_backup(tg_path_entries about) {
+    const tg_entry *origin = tg_path_entries_last(about, TG_ENTRY_ORIGIN);
+    tg_file_info info;
+    return origin && !(tg_file_describe(origin->name, &info, NULL) && info.modified_ns == origin->size);
 }
 
 static bool hold_seen(securing *self, tg_path_entries about) {
@@ -121,15 +128,19 @@ static bool hold_seen(securing *self, tg_path_entries about) {
     tg_file_info info;
     if (about.entries[about.count - 1]->kind == TG_ENTRY_LEAVE && about.count == 1)
         return true;
+    int flags = is_a_backup(about) ? TG_FLAG_BACKUP : 0;
     if (!tg_file_describe(path, &info, NULL) || info.kind == TG_FILE_OTHER ||
-        is_from_a_top(self, about, &info))
+        (!flags && is_from_a_top(self, about, &info)))
         return true;
     bool is_log = tg_held_is_log(about) && info.kind == TG_FILE_REGULAR;
-    if (!is_log && !tg_path_entries_last(about, TG_ENTRY_ASIDE))
+    if (!is_log && !flags && !tg_path_entries_last(about, TG_ENTRY_ASIDE))
         consider_as_checkpoint(self, path, &info);
-    return hold(self, path, &info, is_log && is_foreign(self, path, &info) ? TG_FLAG_FOREIGN : 0,
-                is_log && (info.size <= LARGEST_COPIED_LOG || self->request->has_shell) ? COPY_OR_LINK
-                                                                                        : LINK_OR_COPY);
+    flags |= is_log && is_foreign(self, path, &info) ? TG_FLAG_FOREIGN : 0;
+    /* What was there before Python first wrote it, the shell may have put there, and will again. */
+    bool shell_may_write = self->request->has_shell && (is_log || about.entries[0]->size >= 0 ||
+                                                        strstr(self->request->command, tg_path_name(path)));
+    return hold(self, path, &info, flags,
+                shell_may_write || (is_log && info.size <= LARGEST_COPIED_LOG) ? COPY_OR_LINK : LINK_OR_COPY);
 }
 
 static bool hold_unseen(void *context, const char *path, const tg_file_info *info, bool is_jobs) {
@@ -150,7 +161,8 @@ static bool hold_unseen(void *context, const char *path, const tg_file_info *inf
         return hold(self, path, info, TG_FLAG_UNSEEN, LINK_IF_POSSIBLE);
     if (is_jobs)
         consider_as_checkpoint(self, path, info);
-    return hold(self, path, info, TG_FLAG_UNSEEN,
+    bool is_shells = is_jobs || strstr(request->command, tg_path_name(path));
+    return hold(self, path, info, TG_FLAG_UNSEEN | (is_shells ? TG_FLAG_SHELLS : 0),
                 is_jobs || name.plausible || name.best ? COPY : COPY_IF_POSSIBLE);
 }
 

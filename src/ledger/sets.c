@@ -83,8 +83,12 @@ static bool is_lost(const work *self, const set *held, const tg_entry *entry, bo
     tg_file_info info;
     if (tg_held_is_unchanged(entry) || entry->flags & TG_FLAG_FOREIGN)
         return false;
-    if (!tg_file_describe(entry->path, &info, NULL))
-        return entry->size && !tg_held_has_sibling(entry->path);
+    if (!tg_file_describe(entry->path, &info, NULL)) {
+        /* A resume withdraws files that we saw written, and only the job's own removal says that they may go. */
+        const tg_entry *last = tg_path_entries_last(tg_ledger_about(&self->ledger, entry->path), TG_ENTRY_REPLACE);
+        bool is_withdrawn = held->has_rejoined && last && last->attempt <= held->head->attempt;
+        return entry->size && (is_withdrawn || !tg_held_has_sibling(entry->path));
+    }
     bool is_suspect = (lost && lost->attempt > held->head->attempt) || is_behind ||
                       (!held->has_rejoined && tg_content_is_text(entry->name));
     return is_suspect && tg_content_common_length(entry->name, entry->path) < (uint64_t)entry->size;
@@ -100,7 +104,7 @@ static void release(work *self, set *held, bool is_behind) {
             continue;
         if (is_lost(self, held, entry, is_behind) &&
             name_kept(kept, self, held->head->attempt, tg_path_name(entry->name)) &&
-            tg_content_place(entry->name, kept, true, NULL)) {
+            (tg_file_link(entry->name, kept, NULL) || tg_content_place(entry->name, kept, true, NULL))) {
             /* A job that has rejoined may rightly not make a file again: a best.pt, or half a temporary. */
             bool is_news = !held->has_rejoined || tg_file_describe(entry->path, &(tg_file_info){0}, NULL);
             first_lost = is_news && !lost++ ? entry : first_lost;

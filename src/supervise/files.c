@@ -75,6 +75,18 @@ static void add_root(tg_held_request *request, int *count, const char *word) {
         tg_text_format(request->roots[(*count)++], TG_PATH_MAX, "%s", path);
 }
 
+static void copy_command(tg_held_request *request, char *const *command) {
+    tg_text text = TG_TEXT(request->command);
+    for (char *const *word = command; *word; word++) {
+        char script[1 << 14] = "";
+        tg_file_info info;
+        size_t got;
+        if (tg_file_describe(*word, &info, NULL) && info.kind == TG_FILE_REGULAR)
+            tg_file_read_part(*word, 0, script, sizeof script - 1, &got, NULL);
+        tg_text_add(&text, "%s\n%s\n", *word, script);
+    }
+}
+
 static void name_roots(tg_held_request *request, const tg_run *run) {
     char folder[TG_PATH_MAX];
     int count = 0;
@@ -177,6 +189,7 @@ bool tg_files_secure(tg_run *run, tg_plan *plan) {
         return true;
     self->request.starts_over = !plan->from.exists;
     name_roots(&self->request, run);
+    copy_command(&self->request, run->command);
     tg_error error = self->unsettled;
     if (error.text[0] || !ask(run, TG_HELD_SECURE, &error)) {
         TG_FORMAT(plan->reason, "a restart could harm the job's files, and we cannot keep them safe: %.500s",
