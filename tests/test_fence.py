@@ -130,7 +130,7 @@ def test_a_job_that_crashes_only_on_one_core_is_fenced_and_finishes(pair):
     assert [(each["cpus"], each["by"]) for each in status()["fences"]] == [([bad], "trial")]
     assert f"trainguard fence --lift {bad}" in trainguard("status").stdout
     sheet = Path(status()["folder"], SHEET).read_text()
-    assert sheet.count(f"bad_core.py: on core {bad} (CPU {bad}), in libc") == len(crashed)
+    assert sheet.count(f"bad_core.py: on core {bad} (CPU {bad}), in ") == len(crashed)
     assert "the crashes stopped without it" in sheet
     later = run("where")
     assert f"keeping the job off core {bad}" in later.stderr

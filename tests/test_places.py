@@ -176,3 +176,21 @@ def test_a_healthy_job_cannot_tell_our_stand_ins_from_pythons_own():
     job = python(code)
     bare = subprocess.run(job, capture_output=True, text=True, check=True).stdout
     assert trainguard("run", "--", *job).stdout == bare
+
+
+def test_a_plain_loop_that_skips_finished_folds_does_not_come_to_the_first_folds_folder():
+    job = write_job("""
+        import uuid
+        for fold in range(3):
+            if os.path.exists(f"done{fold}"):
+                continue
+            folder = Path("runs", uuid.uuid4().hex)
+            folder.mkdir(parents=True)
+            step(1.0), step(0.5)
+            if (attempt, fold) == (1, 2):
+                die()
+            (folder / "model").write_text(str(fold))
+            Path(f"done{fold}").touch()
+    """)
+    run(job)
+    assert sorted(path.read_text() for path in Path("runs").glob("*/model")) == ["0", "1", "2"]

@@ -87,7 +87,8 @@ static bool note(const char *path, const tg_file_info *info, tg_write how, int f
     if (is_training && info && info->is_link) {
         flags |= tg_path_resolve(version, path, NULL) ? TG_FLAG_SYMLINK : 0;
     } else if (is_training && info && how != TG_WRITE_APPEND &&
-               !(is_large && (how == TG_WRITE_UPDATE || (how == TG_WRITE_TRUNCATE && !is_of_this_run(info))))) {
+               !(is_large &&
+                 (how == TG_WRITE_UPDATE || (how == TG_WRITE_TRUNCATE && !is_of_this_run(info))))) {
         /* What the end of a finished call had, the code after it may read in any later attempt. */
         bool pinned = info->modified_ns <= board->pinned_ns && (!is_large || is_of_this_run(info));
         is_link = tg_version_keep(version, board->own_folder, path, info, pinned, how != TG_WRITE_REPLACE);
@@ -105,10 +106,10 @@ static bool is_made_again(const char *path, const tg_file_info *info) {
     const tg_restart *restart = tg_job_ledger_is_replaying() ? tg_job_ledger_restart() : NULL;
     tg_path_entries about = restart ? tg_ledger_about(&restart->ledger, path) : (tg_path_entries){0};
     const tg_entry *last = tg_path_entries_last(about, TG_ENTRY_REPLACE);
-    return last && !(last->flags & TG_FLAG_REMOVES) && info->modified_ns <= restart->secured->time_ns &&
-           tg_job_ledger_board()->hides_folders && about.entries[0]->size == TG_SIZE_ABSENT &&
-           about.entries[0] < restart->secured && !(about.entries[0]->flags & TG_FLAG_TRAINING) &&
-           is_first_change(path, true);
+    return restart && last && !(last->flags & TG_FLAG_REMOVES) &&
+           info->modified_ns <= restart->secured->time_ns && tg_job_ledger_board()->hides_folders &&
+           about.entries[0]->size == TG_SIZE_ABSENT && about.entries[0] < restart->secured &&
+           !(about.entries[0]->flags & TG_FLAG_TRAINING) && is_first_change(path, true);
 }
 
 static bool is_held_by_a_link(const char *path, const tg_file_info *info) {
@@ -179,7 +180,8 @@ static bool note_origin(const char *from, const tg_file_info *info, const char *
     if (is_of_this_run(info) || info->kind != TG_FILE_REGULAR || info->is_link || !tg_job_ledger_in_top() ||
         count++ >= MOST_IN_A_TOP)
         return false;
-    tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_ORIGIN, .size = info->modified_ns, .name = from, .path = to});
+    tg_job_ledger_add(
+        (tg_entry){.kind = TG_ENTRY_ORIGIN, .size = info->modified_ns, .name = from, .path = to});
     return true;
 }
 
@@ -216,7 +218,10 @@ static void note_move(move self) {
     bool is_taken = self.to && tg_file_describe(self.to, &there, NULL);
     if (info.kind == TG_FILE_FOLDER && !info.is_link) {
         if (self.to && !is_taken)
-            tg_job_ledger_note_folder(self.to);
+            tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_FOLDER,
+                                         .flags = TG_FLAG_TRAINING,
+                                         .name = tg_job_process_name(),
+                                         .path = self.to});
         if (self.depth < DEEPEST)
             tg_folder_list(self.from, note_entry, &self, NULL);
         return;
@@ -225,7 +230,8 @@ static void note_move(move self) {
      */
     if (is_of_this_run(&info) && (info.kind == TG_FILE_REGULAR || info.is_link))
         note(self.from, &info, TG_WRITE_REPLACE, TG_FLAG_REMOVES);
-    if (self.to && (is_of_this_run(&info) || note_origin(self.from, &info, self.to)) && (!is_taken || there.kind == TG_FILE_REGULAR || there.is_link))
+    if (self.to && (is_of_this_run(&info) || note_origin(self.from, &info, self.to)) &&
+        (!is_taken || there.kind == TG_FILE_REGULAR || there.is_link))
         note(self.to, is_taken ? &there : NULL, TG_WRITE_REPLACE, 0);
 }
 

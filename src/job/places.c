@@ -44,6 +44,14 @@ static bool is_for_output(const tg_restart *restart, const char *path) {
     return is_light;
 }
 
+/* A top that moves an earlier run's folder away, and then makes a new one, has seen that one exist. */
+static bool held_older_files(const tg_restart *restart, const tg_entry *made) {
+    for (const tg_entry *entry = restart->ledger.entries.items; entry < made; entry++)
+        if (entry->kind == TG_ENTRY_ORIGIN && tg_save_path_within(entry->name, made->path))
+            return true;
+    return false;
+}
+
 static folder *find(const char *normal) {
     for (size_t at = 0; at < folders.count; at++)
         if (strcmp(folders.items[at].path, normal) == 0)
@@ -66,7 +74,7 @@ static void load_folders(void) {
         bool hides = !tg_ledger_covers(&restart->ledger, TG_ENTRY_LEAVE, entry->path) &&
                      board->hides_folders && !board->rejoined && !(entry->flags & TG_FLAG_TRAINING) &&
                      strcmp(entry->path, tg_job_resume_checkpoint()) != 0 &&
-                     is_for_output(restart, entry->path);
+                     is_for_output(restart, entry->path) && !held_older_files(restart, entry);
         char *copy = malloc(strlen(entry->path) + 1);
         if (!copy ||
             !TG_ARRAY_ADD(folders, ((folder){memcpy(copy, entry->path, strlen(entry->path) + 1),

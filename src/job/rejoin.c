@@ -221,7 +221,8 @@ void tg_job_ledger_rejoin_unaided(double loss, bool script_has_ended) {
     int flags = 0;
     if (script_has_ended && !start && (!restart || tg_ledger_last(&restart->ledger, TG_ENTRY_MARK)))
         return;
-    if (restart && (script_has_ended || (point && point->label[0]) || (is_beside && tg_job_ledger_board()->skipped))) {
+    if (restart &&
+        (script_has_ended || (point && point->label[0]) || (is_beside && tg_job_ledger_board()->skipped))) {
         mark = restart->secured;
         flags = TG_FLAG_UNSURE;
     } else if (restart && point) {
@@ -248,6 +249,8 @@ bool tg_job_ledger_may_skip(const tg_entry *entry) {
     if (self.rehearses || (point && point->label[0] && (!self.used_ns || tg_job_ledger_board()->skipped)) ||
         self.has_rejoined)
         return false;
+    if (self.used_ns && tg_restart_made_a_series(&self.restart, tg_job_process_name()))
+        return true;
     while (++entry < self.restart.secured)
         if ((entry->kind == TG_ENTRY_FINISHED ||
              (entry->kind == TG_ENTRY_MARK && entry->flags & TG_FLAG_FINAL)) &&

@@ -31,7 +31,8 @@ static bool on_open(change what) {
     if (what.flags & open_flags.write) {
         /* The ledger comes first: it may give the file a new inode, which spares the store a copy. */
         tg_write how = choose_write(what.flags);
-        bool is_new = tg_job_ledger_write(what.path, how == TG_WRITE_TRUNCATE && what.may_be_elsewhere ? TG_WRITE_UPDATE : how);
+        bool is_new = tg_job_ledger_write(
+            what.path, how == TG_WRITE_TRUNCATE && what.may_be_elsewhere ? TG_WRITE_UPDATE : how);
         tg_job_save_opening(what.path, (what.flags & (open_flags.truncate | open_flags.exclusive)) != 0);
         return is_new;
     }

@@ -46,25 +46,26 @@ typedef enum {
     TG_ENTRY_FINISHED, /* a process that trained has ended well; name: which; size: a digest of its start.
                         * With size -1, a process has begun another training; with no name, another has
                         * started */
-    TG_ENTRY_ORIGIN,   /* a top moves or copies to path a file from before the run; name: that; size: its time */
+    TG_ENTRY_ORIGIN,   /* a top moves or copies to path a file from before the run; name: that; size: its time
+                        */
     TG_ENTRY_HELD,     /* only in a list of held files: see held.h */
     TG_ENTRY_KINDS
 } tg_entry_kind;
 
 enum {
-    TG_FLAG_TRAINING = 1,  /* training had begun; of a folder, that it was made inside a training loop */
-    TG_FLAG_APPENDS = 2,   /* a size: the file is open for appending, or is a standard stream */
-    TG_FLAG_START = 4,     /* a mark: at a process's first backward pass; a rejoin: the job started over */
-    TG_FLAG_FINAL = 8,     /* a mark: at the end of a training call or process */
-    TG_FLAG_REMOVES = 16,  /* a replacement: nothing takes the file's place */
-    TG_FLAG_SHELL = 32,    /* secured: the job has processes that we cannot hear */
-    TG_FLAG_UNSURE = 64,   /* a rejoin: we do not know where the job went on from */
-    TG_FLAG_FOLDER = 128,  /* held: it is a folder */
-    TG_FLAG_SYMLINK = 256, /* held, or a replacement: it is a symbolic link, to `name` */
-    TG_FLAG_UNSEEN = 512,  /* held: we did not see who wrote it, so it may be another program's */
+    TG_FLAG_TRAINING = 1,   /* training had begun; of a folder, that no top made it by mkdir */
+    TG_FLAG_APPENDS = 2,    /* a size: the file is open for appending, or is a standard stream */
+    TG_FLAG_START = 4,      /* a mark: at a process's first backward pass; a rejoin: the job started over */
+    TG_FLAG_FINAL = 8,      /* a mark: at the end of a training call or process */
+    TG_FLAG_REMOVES = 16,   /* a replacement: nothing takes the file's place */
+    TG_FLAG_SHELL = 32,     /* secured: the job has processes that we cannot hear */
+    TG_FLAG_UNSURE = 64,    /* a rejoin: we do not know where the job went on from */
+    TG_FLAG_FOLDER = 128,   /* held: it is a folder */
+    TG_FLAG_SYMLINK = 256,  /* held, or a replacement: it is a symbolic link, to `name` */
+    TG_FLAG_UNSEEN = 512,   /* held: we did not see who wrote it, so it may be another program's */
     TG_FLAG_FOREIGN = 1024, /* held: another program had it open for writing */
-    TG_FLAG_BACKUP = 2048, /* held: its origin has changed since, so a top cannot make it again */
-    TG_FLAG_SHELLS = 4096 /* held: unseen, but the command names it or the job made its folder */
+    TG_FLAG_BACKUP = 2048,  /* held: its origin has changed since, so a top cannot make it again */
+    TG_FLAG_SHELLS = 4096   /* held: unseen, but the command names it or the job made its folder */
 };
 
 typedef struct {

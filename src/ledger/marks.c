@@ -96,6 +96,24 @@ int64_t tg_restart_written_at(const tg_restart *restart, const char *path) {
     return 0;
 }
 
+bool tg_restart_made_a_series(const tg_restart *restart, const char *process) {
+    const char *firsts[16];
+    size_t count = 0;
+    for (const tg_entry *entry = restart->ledger.entries.items; entry < restart->secured; entry++) {
+        if (entry->kind != TG_ENTRY_FOLDER || strcmp(entry->name, process) != 0)
+            continue;
+        size_t parent = (size_t)(tg_path_name(entry->path) - entry->path);
+        for (size_t at = 0; entry->flags & TG_FLAG_TRAINING && at < count; at++)
+            if (tg_path_name(firsts[at]) == firsts[at] + parent &&
+                !strncmp(firsts[at], entry->path, parent) && strlen(firsts[at]) == strlen(entry->path) &&
+                strcmp(firsts[at], entry->path) != 0)
+                return true;
+        if (!(entry->flags & TG_FLAG_TRAINING) && count < TG_COUNT(firsts))
+            firsts[count++] = entry->path;
+    }
+    return false;
+}
+
 bool tg_restart_made_the_same_folders(const tg_restart *restart, const tg_entry *start) {
     for (const tg_entry *entry = restart->ledger.entries.items; entry < start; entry++)
         if (entry->kind == TG_ENTRY_FOLDER && !entry->is_void && strcmp(entry->name, start->name) == 0) {

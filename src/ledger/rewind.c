@@ -186,8 +186,9 @@ static bool move_back(const file *self) {
 /* A job that seems to start over may only be trying a batch, before it looks for its checkpoint. */
 static bool may_yet_be_read(const file *self) {
     tg_name name = tg_name_read(self->path);
-    return self->rewind->mark == self->rewind->start && !tg_content_is_a_report(self->path) && !name.numbered && !name.in_folder &&
-           !tg_held_is_log(self->about) && !tg_content_is_text(self->path);
+    return self->rewind->mark == self->rewind->start && !tg_content_is_a_report(self->path) &&
+           !name.numbered && !name.in_folder && !tg_held_is_log(self->about) &&
+           !tg_content_is_text(self->path);
 }
 
 static bool withdraw(const file *self) {
@@ -201,7 +202,8 @@ static bool withdraw(const file *self) {
         self->exists && (tg_held_is_unchanged(self->held) ||
                          (!self->is_touched && (int64_t)self->info.size == self->held->size &&
                           tg_content_common_length(self->held->name, self->path) == self->info.size));
-    return !is_as_held || self->is_open || may_yet_be_read(self) || move_back(self) || tg_file_remove(self->path, self->error);
+    return !is_as_held || self->is_open || may_yet_be_read(self) || move_back(self) ||
+           tg_file_remove(self->path, self->error);
 }
 
 static bool rewind_symlink(const file *self) {
@@ -210,7 +212,8 @@ static bool rewind_symlink(const file *self) {
         return tg_file_remove(self->path, self->error);
     if (self->rewind->withdraws && before && before->flags & TG_FLAG_SYMLINK)
         return tg_held_put_back(&self->restart->ledger, before, self->error);
-    return self->exists || self->rewind->only_logs || tg_held_put_back(&self->restart->ledger, self->held, self->error);
+    return self->exists || self->rewind->only_logs ||
+           tg_held_put_back(&self->restart->ledger, self->held, self->error);
 }
 
 /* A file that is not ours to cut or replace: one that a tracker keeps, or that another program may write. */
@@ -276,7 +279,8 @@ static bool rewind_file(file *self, bool is_missed) {
         self->is_open || (self->about.count && self->about.entries[self->about.count - 1] > restart->secured);
     bool is_plain = (!self->exists || (self->info.kind == TG_FILE_REGULAR && !self->info.is_link)) &&
                     !(self->held && self->held->flags & (TG_FLAG_FOLDER | TG_FLAG_SYMLINK));
-    if (!write || is_changed_by_another(self) || tg_ledger_covers(&restart->ledger, TG_ENTRY_LEAVE, self->path))
+    if (!write || is_changed_by_another(self) ||
+        tg_ledger_covers(&restart->ledger, TG_ENTRY_LEAVE, self->path))
         return rewind_stray(self, is_missed);
     self->then = tg_ledger_state_at(self->about, self->rewind->mark);
     if (self->held && self->held->flags & TG_FLAG_SYMLINK && (!self->exists || self->info.is_link))
@@ -346,34 +350,4 @@ bool tg_restart_rewind(const tg_restart *restart, const tg_rewind *rewind, tg_er
         withdraw_folders(restart, rewind->mark);
     free(missed);
     return ok;
-}
-
-void tg_restart_drop_repeats(const tg_restart *restart) {
-    if (!has_shell(restart) || !restart->takes_strays)
-        return;
-    for (size_t at = 0; at < restart->held.entries.count; at++) {
-        const tg_entry *held = &restart->held.entries.items[at];
-        tg_file_info info;
-        uint64_t size = (uint64_t)held->size;
-        /* A file that grew until the failure is the trainer's, or a bystander's. */
-        bool lay_still = held->time_ns < restart->secured->time_ns - 1000000000;
-        for (const tg_entry *mark = restart->secured;
-             !lay_still && --mark > restart->ledger.entries.items && mark->time_ns >= held->time_ns;)
-            lay_still =
-                mark->kind == TG_ENTRY_UNDONE || (mark->kind == TG_ENTRY_MARK && mark->flags & TG_FLAG_START);
-        if (held->kind != TG_ENTRY_HELD || held->flags != (TG_FLAG_UNSEEN | TG_FLAG_SHELLS) || !lay_still ||
-            !tg_file_describe(held->path, &info, NULL) || info.size <= size ||
-            !tg_content_is_text(held->path) || tg_content_common_length(held->name, held->path) < size ||
-            tg_file_writers(held->path) == TG_WRITERS_SOME)
-            continue;
-        size_t news_size;
-        char *news = tg_lines_new((tg_piece){held->path, size, info.size}, (tg_piece){held->name, 0, size},
-                                  (tg_likeness){0}, &news_size);
-        tg_file opened = TG_NO_FILE;
-        if (news && size + news_size < info.size && tg_file_open(&opened, held->path, TG_OPEN_UPDATE, NULL) &&
-            tg_file_write_at(opened, size, news, news_size, NULL))
-            tg_file_truncate(opened, size + news_size, NULL);
-        tg_file_close(&opened);
-        free(news);
-    }
 }

@@ -36,7 +36,7 @@ typedef struct {
 
 /* Goes on after a failure, and returns the first. */
 bool tg_restart_rewind(const tg_restart *restart, const tg_rewind *rewind, tg_error *error);
-/* Takes out of the files that a shell adds to what it has now added for the second time. */
+/* repeats.c. Takes out of the files that a shell adds to what it has now added for the second time. */
 void tg_restart_drop_repeats(const tg_restart *restart);
 
 /* marks.c. Each returns NULL if there is no such mark. */
@@ -55,5 +55,7 @@ bool tg_restart_was_cut_short(const tg_restart *restart, const char *process);
 bool tg_restart_has_unseen_state(const tg_restart *restart, const tg_entry *mark);
 /* When the job last changed this file, after its top; 0 if it never did. */
 int64_t tg_restart_written_at(const tg_restart *restart, const char *path);
+/* Whether the process went on from its top's folder to another beside it, as a loop over folds does. */
+bool tg_restart_made_a_series(const tg_restart *restart, const char *process);
 /* Whether this attempt has made again each folder that the process had made before that mark. */
 bool tg_restart_made_the_same_folders(const tg_restart *restart, const tg_entry *start);

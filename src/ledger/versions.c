@@ -38,7 +38,8 @@ bool tg_version_keep(char *name, const char *own_folder, const char *path, const
 
 bool tg_version_find(char *out, const char *files, const tg_entry *replacement) {
     tg_file_info info;
-    return replacement->name[0] && !(replacement->flags & TG_FLAG_SYMLINK) && tg_path_join(out, files, TG_LEDGER_VERSIONS, NULL) &&
+    return replacement->name[0] && !(replacement->flags & TG_FLAG_SYMLINK) &&
+           tg_path_join(out, files, TG_LEDGER_VERSIONS, NULL) &&
            tg_path_join(out, out, replacement->name, NULL) && tg_file_describe(out, &info, NULL) &&
            (int64_t)info.size == replacement->size && info.modified_ns <= replacement->time_ns + 2000000000;
 }
