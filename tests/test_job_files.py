@@ -304,3 +304,22 @@ def test_a_ledger_of_version_1_is_read_and_a_newer_one_refused():
     ledger.write_bytes(sample.encode())
     assert trainguard("resume", "run").stdout.split()[:2] == ["made", "4"]
     assert files() == undisturbed(job)
+
+
+def test_a_script_whose_checkpoint_forgets_its_best_and_its_heading_loses_neither():
+    job = write_job("""
+        first, best = pickle.loads(Path("s.pkl").read_bytes()) if os.path.exists("s.pkl") else 1, 9
+        for number in range(first, 7):
+            step(1 / number)
+            with open("table.csv", "a") as table:
+                print("step,error\\n" * (number == first) + f"{number},{abs(number - 2)}", file=table)
+            if abs(number - 2) < best:
+                best = abs(number - 2)
+                Path("best.bin").write_bytes(bytes([number]) * 100)
+            Path("s.pkl").write_bytes(pickle.dumps(number + 1))
+            if (attempt, number) == (1, 4):
+                step(0.1), die()
+    """)
+    assert "lacks the best score" in run(job).stderr
+    assert [path.read_bytes() for path in kept_files().values()] == [b"\2" * 100]
+    assert Path("table.csv").read_text().split() == ["step,error", "1,1", "2,0", "3,1", "4,2", "5,3", "6,4"]

@@ -239,3 +239,15 @@ def test_a_job_that_tries_a_batch_before_it_looks_for_its_checkpoint_still_finds
                 die()
     """)
     assert run(job).stdout.split() == counted(8)
+
+
+def test_a_shell_that_moves_each_stages_model_finds_a_skipped_stages_model_again():
+    job = write_job("""
+        for number in 1, 2, 3:
+            step(1 / number)
+            Path("model.bin").write_text(f"{sys.argv[1]}:{number}" + " " * 2_000_000)
+            if (attempt, sys.argv[1], number) == (1, "b", 2):
+                die()
+    """)
+    run(in_shell("set -e\nfor seed in a b; do JOB $seed; mv model.bin $seed.bin; done\n", job))
+    assert words("a.bin") + words("b.bin") == ["a:3", "b:3"] and not Path("model.bin").exists()

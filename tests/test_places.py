@@ -194,3 +194,40 @@ def test_a_plain_loop_that_skips_finished_folds_does_not_come_to_the_first_folds
     """)
     run(job)
     assert sorted(path.read_text() for path in Path("runs").glob("*/model")) == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "os.path.exists('0.log') and sys.exit(); log = open('0.log', 'w')",
+        "log = open('0.log', 'x')",
+        "log = open(next(f'{n}.log' for n in range(9) if not os.path.exists(f'{n}.log')), 'w')",
+    ],
+)
+def test_a_top_does_not_see_the_log_that_it_started(top):
+    job = write_job(f"""
+        {top}
+        for number in range(1, 5):
+            step(1 / number), print(number, file=log, flush=True)
+            if (attempt, number) == (1, 3):
+                die()
+    """)
+    run(job)
+    assert {path.name: path.read_text().split() for path in Path().glob("*.log")} == {"0.log": list("1234")}
+
+
+@pytest.mark.slow
+def test_a_script_that_leaves_out_its_unfinished_training_has_not_finished():
+    job = write_job("""
+        import torch, trainguard
+        os.path.exists("begun") and sys.exit()
+        os.system("echo > begun")
+        model = torch.nn.Linear(2, 1)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        loop = trainguard.Run(model, optimizer)
+        for epoch in loop.epochs(60):
+            for _ in loop.batches(range(2)):
+                model(torch.ones(2)).backward(), optimizer.step(), time.sleep(0.02)
+            epoch == 50 and die()
+    """)
+    assert "without coming to its unfinished training" in run(job, expect=1).stderr

@@ -10,6 +10,7 @@ HOOKS = {
     "random": ["_seeds:hook_random"],
     "numpy.random": ["_seeds:hook_numpy"],
     "datetime": ["_names:hook_datetime"],
+    "torch._dynamo": ["_names:hook_dynamo"],
     "uuid": ["_names:hook_uuid"],
     "torch": ["_seeds:hook_torch", "_progress:hook_torch", "remedies:hook_torch",
               "remedies.loaders:hook_torch", "remedies.compiling:hook_torch", "_reproducer:hook_torch",

@@ -12,7 +12,7 @@ import io
 import os
 import sys
 
-from trainguard import _library, _names, _process, _stand_in
+from trainguard import _library, _names, _stand_in
 from trainguard._library import _int, _text, declare, guarded, quick
 
 TYPE_CHECKING = False
@@ -28,6 +28,7 @@ _has_open = declare(quick, "tg_job_ledger_has_open", None, _text, _int, _int)
 is_replaying = quick["tg_job_ledger_is_replaying"]
 
 _MOST_FLUSHED = 64  # a job with more open is writing shards, and opens them too often
+_pid = os.getpid()
 _open_files: dict[int, tuple[Any, bytes]] = {}  # a weak reference to each, and its path
 
 
@@ -91,7 +92,8 @@ class _Flushed:
                 file.flush()
                 descriptor = file.fileno()
                 size, appends = os.fstat(descriptor).st_size, "a" in file.mode or (file, path) in streams
-                in_sequence = appends or ("w" in file.mode and os.lseek(descriptor, 0, os.SEEK_CUR) == size)
+                is_new = "w" in file.mode or "x" in file.mode
+                in_sequence = appends or (is_new and os.lseek(descriptor, 0, os.SEEK_CUR) == size)
             except (AttributeError, OSError, RuntimeError, ValueError):  # it has gone, or is closed or busy
                 continue
             _has_open(path, in_sequence, appends)
@@ -148,6 +150,6 @@ def end_call() -> None:
 
 def end_script() -> None:
     """The script has ended well."""
-    if os.getpid() == _process.pid:
+    if os.getpid() == _pid:
         with guarded("follow the job's files"), _Flushed():
             quick["tg_job_ledger_end_stage"]()

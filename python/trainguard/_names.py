@@ -197,3 +197,10 @@ def hook_uuid(uuid: Any) -> None:
 
     for name in ("uuid1", "uuid4"):
         _stand_in.replace(uuid, name, draw)
+
+
+def hook_dynamo(_: Any) -> None:
+    """torch.compile breaks its graph at a clock either way, but says so only of ours."""
+    import warnings
+
+    warnings.filterwarnings("ignore", r"Dynamo does not know how to trace the builtin `(time|datetime)\.")

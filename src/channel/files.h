@@ -16,6 +16,7 @@ typedef struct {
     uint64_t variables[TG_FILES_VARIABLES]; /* tg_job_digest of each of its own, as NAME=value */
     int64_t run_started_ns;
     uint64_t output;    /* the inode of the pipe that it reads the job's output from, or 0 */
+    bool has_shell;     /* some of the job's processes are no Python */
     bool is_restart;    /* it has secured the files of an earlier attempt */
     bool hides_folders; /* the job needs none of its old folders in order to find its checkpoint */
     /* And this as it goes: no resume will go back past this time. */

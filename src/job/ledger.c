@@ -83,6 +83,9 @@ static bool note(const char *path, const tg_file_info *info, tg_write how, int f
     if ((!is_training && !info && in_top++ >= MOST_IN_A_TOP) ||
         !is_first_change(path, how != TG_WRITE_APPEND))
         return false;
+    if (how != TG_WRITE_APPEND && !flags)
+        tg_job_keep_in_mind(path);
+    is_link = info && how != TG_WRITE_APPEND && how != TG_WRITE_UPDATE && tg_job_keep_forgotten(path, info);
     bool is_large = info && info->size > TG_SMALL_FILE;
     if (is_training && info && info->is_link) {
         flags |= tg_path_resolve(version, path, NULL) ? TG_FLAG_SYMLINK : 0;
@@ -91,10 +94,11 @@ static bool note(const char *path, const tg_file_info *info, tg_write how, int f
                  (how == TG_WRITE_UPDATE || (how == TG_WRITE_TRUNCATE && !is_of_this_run(info))))) {
         /* What the end of a finished call had, the code after it may read in any later attempt. */
         bool pinned = info->modified_ns <= board->pinned_ns && (!is_large || is_of_this_run(info));
-        is_link = tg_version_keep(version, board->own_folder, path, info, pinned, how != TG_WRITE_REPLACE);
+        is_link |= tg_version_keep(version, board->own_folder, path, info, pinned, how != TG_WRITE_REPLACE);
     }
     tg_job_ledger_add((tg_entry){.kind = how == TG_WRITE_APPEND ? TG_ENTRY_APPEND : TG_ENTRY_REPLACE,
-                                 .flags = flags | (is_training ? TG_FLAG_TRAINING : 0),
+                                 .flags = flags | (is_training ? TG_FLAG_TRAINING : 0) |
+                                          (tg_job_ledger_in_top() ? TG_FLAG_IN_TOP : 0),
                                  .size = info ? (int64_t)info->size : TG_SIZE_ABSENT,
                                  .name = version,
                                  .path = path});
@@ -109,7 +113,7 @@ static bool is_made_again(const char *path, const tg_file_info *info) {
     return restart && last && !(last->flags & TG_FLAG_REMOVES) &&
            info->modified_ns <= restart->secured->time_ns && tg_job_ledger_board()->hides_folders &&
            about.entries[0]->size == TG_SIZE_ABSENT && about.entries[0] < restart->secured &&
-           !(about.entries[0]->flags & TG_FLAG_TRAINING) && is_first_change(path, true);
+           about.entries[0]->flags & TG_FLAG_IN_TOP && is_first_change(path, true);
 }
 
 static bool is_held_by_a_link(const char *path, const tg_file_info *info) {

@@ -66,7 +66,20 @@ void tg_job_ledger_forget_open_paths(void);
 void tg_job_shared_logs_opening(const char *normal, bool appends);
 void tg_job_shared_logs_step(void);
 
+/* keepsakes.c */
+
+/* The job is writing this file whole. */
+void tg_job_keep_in_mind(const char *normal);
+/* As a stage ends: the newest of those, for a shell that will move them again once the stage is skipped. */
+void tg_job_keep_results(void);
+/* A script that has resumed itself may have forgotten its best score or its history. Call this before it
+ * replaces or removes a file. Returns whether the kept file may share its inode. */
+bool tg_job_keep_forgotten(const char *normal, const tg_file_info *info);
+
 /* rejoin.c */
+
+/* When this process rejoined from a checkpoint of the script's own; 0 if it has not. */
+int64_t tg_job_ledger_own_resume_ns(void);
 
 /* True of a standby too. */
 TG_EXPORT int tg_job_ledger_is_restart(void);

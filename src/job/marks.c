@@ -12,6 +12,7 @@
 #include "ledger/rewind.h"
 #include "ledger/versions.h"
 #include "os/clock.h"
+#include "os/fault.h"
 
 typedef struct {
     char *path;
@@ -159,6 +160,9 @@ void tg_job_ledger_mark(const char *label, int is_final) {
 }
 
 void tg_job_ledger_call(int begins) {
+    /* Lightning ends a call by setting every signal's handler to the one that Python knows of. */
+    if (tg_job_progress())
+        tg_fault_watch(tg_job_report_fault);
     self.calls += begins ? 1 : -1;
     self.has_begun &= self.calls > 0;
 }

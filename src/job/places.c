@@ -14,10 +14,10 @@ enum { MOST_FOLDERS = 4096 };
 typedef struct {
     char *path;
     size_t entry; /* its number in the ledger */
-    bool is_hidden, is_made;
+    bool is_hidden, is_made, is_log;
 } folder;
 
-static TG_ARRAY(folder) folders; /* that this process made in earlier attempts */
+static TG_ARRAY(folder) folders; /* that this process made in earlier attempts, and logs likewise */
 static bool has_folders;
 
 /* A folder that a top fills and the training never touches is a cache, which should not be filled again. */
@@ -59,6 +59,18 @@ static folder *find(const char *normal) {
     return NULL;
 }
 
+/* Whether a top of this process started that file, and its training then added to it. */
+static bool starts_a_log(const tg_restart *restart, const tg_entry *entry) {
+    if (entry->kind != TG_ENTRY_REPLACE || entry->size != TG_SIZE_ABSENT || !(entry->flags & TG_FLAG_IN_TOP))
+        return false;
+    for (size_t at = 0; at < restart->cut_short.count; at++) {
+        const tg_entry *start = restart->cut_short.items[at];
+        if (start->pid == entry->pid && strcmp(start->name, tg_job_process_name()) == 0)
+            return tg_held_is_log(tg_ledger_about(&restart->ledger, entry->path));
+    }
+    return false;
+}
+
 static void load_folders(void) {
     const tg_restart *restart = has_folders ? NULL : tg_job_ledger_restart();
     if (!restart)
@@ -67,18 +79,21 @@ static void load_folders(void) {
     const tg_files_board *board = tg_job_ledger_board();
     for (const tg_entry *entry = restart->ledger.entries.items;
          entry < restart->secured && folders.count < MOST_FOLDERS; entry++) {
-        if (entry->kind != TG_ENTRY_FOLDER || entry->rank != restart->rank ||
-            strcmp(entry->name, tg_job_process_name()) != 0 || find(entry->path))
+        bool is_log = starts_a_log(restart, entry);
+        if (!(is_log ||
+              (entry->kind == TG_ENTRY_FOLDER && strcmp(entry->name, tg_job_process_name()) == 0)) ||
+            entry->rank != restart->rank || find(entry->path))
             continue;
         /* A tracker looks for its earlier run in its store, and would make a second store over the first. */
         bool hides = !tg_ledger_covers(&restart->ledger, TG_ENTRY_LEAVE, entry->path) &&
-                     board->hides_folders && !board->rejoined && !(entry->flags & TG_FLAG_TRAINING) &&
+                     board->hides_folders && !board->rejoined &&
+                     (is_log || !(entry->flags & TG_FLAG_TRAINING)) &&
                      strcmp(entry->path, tg_job_resume_checkpoint()) != 0 &&
                      is_for_output(restart, entry->path) && !held_older_files(restart, entry);
         char *copy = malloc(strlen(entry->path) + 1);
-        if (!copy ||
-            !TG_ARRAY_ADD(folders, ((folder){memcpy(copy, entry->path, strlen(entry->path) + 1),
-                                             (size_t)(entry - restart->ledger.entries.items), hides, false})))
+        if (!copy || !TG_ARRAY_ADD(folders, ((folder){memcpy(copy, entry->path, strlen(entry->path) + 1),
+                                                      (size_t)(entry - restart->ledger.entries.items), hides,
+                                                      false, is_log})))
             free(copy);
     }
 }
@@ -95,7 +110,7 @@ static bool is_hidden(const folder *made) {
 void tg_job_places_reveal(const char *normal) {
     for (size_t at = 0; at < folders.count; at++)
         if (folders.items[at].is_hidden && tg_save_path_within(normal, folders.items[at].path) &&
-            normal[strlen(folders.items[at].path)])
+            (folders.items[at].is_log || normal[strlen(folders.items[at].path)]))
             folders.items[at].is_hidden = false;
 }
 

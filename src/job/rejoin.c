@@ -10,12 +10,14 @@
 #include "ledger/content.h"
 #include "ledger/held.h"
 #include "ledger/rewind.h"
+#include "os/clock.h"
 
 static struct {
     tg_restart restart;
     bool is_loaded, is_usable;
     bool has_rejoined;
     const tg_entry *rejoined_at;
+    _Atomic int64_t own_resume_ns;
     /* When the job wrote the newest of its files that this top has asked after, and that it has read. */
     int64_t used_ns, read_ns;
     char read[TG_PATH_MAX];
@@ -56,6 +58,10 @@ int tg_job_ledger_is_replaying(void) {
 int tg_job_ledger_is_past_resume_point(void) {
     const tg_files_board *board = tg_job_ledger_board();
     return board && (board->rejoined || board->resume_spent);
+}
+
+int64_t tg_job_ledger_own_resume_ns(void) {
+    return self.own_resume_ns;
 }
 
 void tg_job_ledger_begin_child(void) {
@@ -239,6 +245,10 @@ void tg_job_ledger_rejoin_unaided(double loss, bool script_has_ended) {
                                           .withdraws = !script_has_ended,
                                           .only_logs = script_has_ended,
                                           .all_repeats = (flags & TG_FLAG_START) != 0});
+    if (restart && !script_has_ended && !flags && start) {
+        self.own_resume_ns = (int64_t)(tg_clock_wall() * 1e9);
+        tg_restart_note_seams(restart);
+    }
     if (!script_has_ended)
         end_replay(restart, mark, flags);
 }
@@ -298,7 +308,7 @@ static void pass_finished_stage(void) {
             entry->is_void || entry->kind != TG_ENTRY_FINISHED || !entry->name[0] || entry->size < 0;
     }
     tg_job_ledger_board()->skipped = true;
-    rewind_files(restart, (tg_rewind){.mark = mark, .withdraws = is_last});
+    rewind_files(restart, (tg_rewind){.mark = mark, .withdraws = is_last, .copies = true});
     tg_job_set_step(finished->step);
     if (is_last_finished && point && point->time * 1e9 <= (double)finished->time_ns) {
         tg_job_ledger_board()->resume_spent = true;
@@ -339,17 +349,29 @@ static void finish_stage(void) {
     } else if (!tg_job_ledger_is_replaying() &&
                (tg_job_channel()->block->step > self.first_step || tg_job_ledger_has_marks())) {
         tg_job_ledger_add_mark("", TG_FLAG_FINAL, 0);
+        tg_job_keep_results();
         tg_job_ledger_add(
             (tg_entry){.kind = TG_ENTRY_FINISHED, .size = self.digest, .name = tg_job_process_name()});
         board->stage_ended = true;
     }
 }
 
+/* A script may take the files of an unfinished training for a sign that it need not be done. */
+static bool has_left_out_its_call(void) {
+    const tg_resume_point *point = find_resume_point();
+    const tg_restart *restart =
+        point && point->label[0] && self.was_cut_short ? tg_job_ledger_restart() : NULL;
+    const tg_entry *mark = restart ? tg_restart_find_labelled(restart, point->label, 0, 0, 0) : NULL;
+    return mark && !(mark->flags & TG_FLAG_FINAL) && strcmp(mark->name, tg_job_process_name()) == 0;
+}
+
 void tg_job_ledger_end_stage(void) {
     static atomic_flag done = ATOMIC_FLAG_INIT;
     if (!tg_job_ledger_board() || atomic_flag_test_and_set(&done))
         return;
-    if (tg_job_ledger_is_replaying())
+    if (tg_job_ledger_is_replaying() && !tg_job_ledger_board()->rejoined && has_left_out_its_call())
+        tg_job_resumed(TG_RESUME_FAILED, "the script ended without coming to its unfinished training");
+    else if (tg_job_ledger_is_replaying())
         tg_job_ledger_rejoin_unaided(NAN, true);
     tg_python.at_exit(finish_stage);
 }

@@ -8,8 +8,9 @@
 #include "os/clock.h"
 
 static const char *const kind_names[TG_ENTRY_KINDS] = {
-    "trainguard-files", "append", "replace", "size", "folder",  "mark",     "secured", "rejoin",
-    "undone",           "leave",  "aside",   "lost", "reading", "finished", "origin",  "held"};
+    "trainguard-files", "append",   "replace", "size",  "folder", "mark",
+    "secured",          "rejoin",   "undone",  "leave", "aside",  "lost",
+    "reading",          "finished", "origin",  "seam",  "held"};
 enum { NUMBERS = 7, WORDS = NUMBERS + 4 };
 static const uint64_t largest_ledger = UINT64_C(4) << 30;
 

@@ -48,6 +48,7 @@ typedef enum {
                         * started */
     TG_ENTRY_ORIGIN,   /* a top moves or copies to path a file from before the run; name: that; size: its time
                         */
+    TG_ENTRY_SEAM,     /* a script that resumed itself goes on with the table at path; size: from where */
     TG_ENTRY_HELD,     /* only in a list of held files: see held.h */
     TG_ENTRY_KINDS
 } tg_entry_kind;
@@ -65,7 +66,8 @@ enum {
     TG_FLAG_UNSEEN = 512,   /* held: we did not see who wrote it, so it may be another program's */
     TG_FLAG_FOREIGN = 1024, /* held: another program had it open for writing */
     TG_FLAG_BACKUP = 2048,  /* held: its origin has changed since, so a top cannot make it again */
-    TG_FLAG_SHELLS = 4096   /* held: unseen, but the command names it or the job made its folder */
+    TG_FLAG_SHELLS = 4096,  /* held: unseen, but the command names it or the job made its folder */
+    TG_FLAG_IN_TOP = 8192   /* a change: before the first training call, or between two */
 };
 
 typedef struct {

@@ -1,6 +1,7 @@
 /* Finds the mark that a restarted job goes on from. */
 #include <string.h>
 
+#include "checkpoint/save.h"
 #include "ledger/content.h"
 #include "ledger/held.h"
 #include "ledger/rewind.h"
@@ -114,13 +115,25 @@ bool tg_restart_made_a_series(const tg_restart *restart, const char *process) {
     return false;
 }
 
+/* A library makes a folder for its settings once, and no training writes there. */
+static bool has_results(const tg_restart *restart, const char *folder) {
+    for (size_t at = 0; at < restart->held.entries.count; at++) {
+        const tg_entry *held = &restart->held.entries.items[at];
+        if (!(held->flags & TG_FLAG_FOLDER) && tg_save_path_within(held->path, folder) &&
+            tg_ledger_was_training(&restart->ledger, held->time_ns))
+            return true;
+    }
+    return false;
+}
+
 bool tg_restart_made_the_same_folders(const tg_restart *restart, const tg_entry *start) {
     for (const tg_entry *entry = restart->ledger.entries.items; entry < start; entry++)
         if (entry->kind == TG_ENTRY_FOLDER && !entry->is_void && strcmp(entry->name, start->name) == 0) {
             tg_path_entries about = tg_ledger_about(&restart->ledger, entry->path);
             const tg_entry *held =
                 tg_path_entries_last(tg_ledger_about(&restart->held, entry->path), TG_ENTRY_HELD);
-            if (held && tg_path_entries_last(about, TG_ENTRY_FOLDER) < restart->secured)
+            if (held && tg_path_entries_last(about, TG_ENTRY_FOLDER) < restart->secured &&
+                has_results(restart, entry->path))
                 return false;
         }
     return true;

@@ -137,10 +137,13 @@ static bool rewind_whole(const file *self) {
     if (self->exists && ((is_held && tg_held_is_unchanged(self->held)) || !was_changed_after_its_top(self) ||
                          (source.inode == self->info.inode && source.device == self->info.device)))
         return true;
+    if (self->exists && source.size == self->info.size && source.size <= TG_SMALL_FILE &&
+        tg_content_common_length(self->source, self->path) == source.size)
+        return true;
     /* A file that the top has mapped or left open must keep its inode. */
     tg_writers writers = self->exists && self->is_touched ? tg_file_writers(self->path) : TG_WRITERS_NONE;
     if (writers == TG_WRITERS_NONE && !self->is_open)
-        return tg_content_place(self->source, self->path, true, self->error);
+        return tg_content_place(self->source, self->path, !self->rewind->copies, self->error);
     if (tg_content_is_packed(self->source) && (self->is_open || writers == TG_WRITERS_SOME)) {
         note_lost(self);
         return true;

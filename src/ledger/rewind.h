@@ -29,6 +29,7 @@ typedef struct {
     bool only_logs;        /* the script has ended without training, so the rest is as it wants it */
     bool all_repeats;      /* all that the job has written in this attempt, it has written before */
     bool skipped_training; /* and some of that was after a training that had finished */
+    bool copies;           /* a shell may move a file again, and mv refuses two links to one file */
     bool only_own;         /* another process has rejoined, so only what this one wrote is left to do */
     const char *process;   /* this one's name if it was cut short and is no rank; else NULL */
     char *const *open;     /* the paths that this process has open for writing, as base/words.h */
@@ -38,6 +39,11 @@ typedef struct {
 bool tg_restart_rewind(const tg_restart *restart, const tg_rewind *rewind, tg_error *error);
 /* repeats.c. Takes out of the files that a shell adds to what it has now added for the second time. */
 void tg_restart_drop_repeats(const tg_restart *restart);
+
+/* A script that resumes itself may write a table's heading again with its first row. The first of these notes
+ * where that would be, and the second takes it out once the run has finished. */
+void tg_restart_note_seams(const tg_restart *restart);
+void tg_ledger_drop_headings(const tg_ledger *ledger);
 
 /* marks.c. Each returns NULL if there is no such mark. */
 

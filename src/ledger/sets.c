@@ -231,7 +231,8 @@ static bool tend_set(work *self, int number, bool is_furthest) {
     bool is_spare = task == TG_HELD_SECURE && (is_abandoned || (!is_furthest && held.has_rejoined));
     if (ok && (is_passed || is_spare || task == TG_HELD_STOP))
         release(self, &held,
-                task == TG_HELD_STOP && !is_passed && is_furthest && (progress || !held.has_rejoined));
+                task == TG_HELD_STOP && !is_passed && is_furthest &&
+                    (progress || !held.has_rejoined || self->rejoin->flags & TG_FLAG_UNSURE));
     else if (held.head && held.head->step > 0 &&
              (!self->answer->next_step || held.head->step < self->answer->next_step))
         self->answer->next_step = held.head->step;
@@ -313,6 +314,7 @@ void tg_held_serve(const tg_held_request *request, tg_held_answer *answer) {
         ok = secure(&self);
     if (ok && request->task == TG_HELD_FINISH) {
         clear_asides(&self);
+        tg_ledger_drop_headings(&self.ledger);
         ok = tg_file_remove(self.files, &answer->error);
     }
     answer->ok = ok;

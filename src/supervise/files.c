@@ -212,6 +212,7 @@ void tg_files_attach(tg_run *run, tg_files_board *board, const tg_plan *plan) {
     TG_FORMAT(board->own_folder, "%s", run->folder->own);
     TG_FORMAT(board->working_folder, "%s", self->request.working_folder);
     board->run_started_ns = (int64_t)(run->history->started * 1e9);
+    board->has_shell = self->request.has_shell;
     board->is_restart = self->is_restart;
     board->hides_folders = plan->route == TG_ROUTE_FROM_ZERO || plan->route == TG_ROUTE_ADAPTER ||
                            (plan->route == TG_ROUTE_ARGUMENTS && names_checkpoint(&run->history->settings));
