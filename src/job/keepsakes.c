@@ -19,7 +19,7 @@ void tg_job_keep_in_mind(const char *normal) {
     for (int at = 0; at < NEWEST_RESULTS; at++)
         if (strcmp(results[at], normal) == 0)
             return;
-    TG_FORMAT(results[result_count++ % NEWEST_RESULTS], "%s", normal);
+    tg_text_format(results[result_count++ % NEWEST_RESULTS], TG_PATH_MAX, "%s", normal);
 }
 
 void tg_job_keep_results(void) {
