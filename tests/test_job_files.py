@@ -177,6 +177,7 @@ def test_inputs_and_another_programs_files_are_left_as_they_are(start, through_a
     }
 
 
+@pytest.mark.posix
 def test_what_a_job_notes_for_its_own_restart_stays_and_a_flag_that_it_took_stays_away():
     job = write_job("""
         print("begins", time.time(), file=open("log.txt", "a"))
@@ -289,6 +290,7 @@ def test_a_job_that_shows_no_steps_has_the_rows_that_it_repeats_once():
     assert Path("scores.csv").read_text() == Path("bare/scores.csv").read_text()
 
 
+@pytest.mark.posix  # the sample counts the bytes of lines that end in a newline alone
 def test_a_ledger_of_version_1_is_read_and_a_newer_one_refused():
     """The sample is of SELF_RESUMING's first attempt."""
     job = write_job(SELF_RESUMING)

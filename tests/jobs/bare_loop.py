@@ -19,7 +19,7 @@ def step(loss):
 
 
 def die():
-    os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGABRT))
+    os.kill(os.getpid(), signal.SIGKILL) if os.name == "posix" else os.abort()
 
 
 def write_natively(path, content, mode=b"wb"):
