@@ -20,7 +20,7 @@ def pause(attempts=("1",)):
         os.mkdir("paused")
         while os.path.exists("paused"):
             time.sleep(0.02)
-        os.kill(os.getpid(), 137 if os.name == "nt" else 9)
+        os.abort() if os.name == "nt" else os.kill(os.getpid(), 9)
 """
 JOB = (sys.executable, "job.py")
 TOKEN = "hf_" + "aB3dE6gH9" * 4
