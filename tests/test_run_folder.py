@@ -54,7 +54,7 @@ def test_no_file_of_a_job_is_touched_whatever_its_name_and_whenever_it_comes():
             for _ in range(6):
                 save("last.pt")
             print("serials", sorted(path.name for path in os.scandir("out/generations")))
-            os.kill(os.getpid(), 9)
+            os.abort() if os.name == "nt" else os.kill(os.getpid(), 9)
         print("second")
     """
     done = trainguard("run", "--dir", "out", "--resume-with", "{checkpoint}", "--", *python(job))
@@ -81,7 +81,7 @@ def test_a_job_makes_checks_and_clears_its_folder_as_without_us(folder):
         save("last.pt")
         print("kept", Path(_library.run_folder(), "generations/000001/record").exists())
         if _library.attempt() == 1:
-            os.kill(os.getpid(), 9)
+            os.abort() if os.name == "nt" else os.kill(os.getpid(), 9)
     """
     done = trainguard("run", "--dir", folder, "--resume-with", "{checkpoint}", "--", *python(job))
     assert (done.returncode, endings(folder)) == (0, ["crash", "finished"]), done.stderr
@@ -95,7 +95,7 @@ def test_a_top_that_removes_a_folder_that_must_exist_can_do_so_again():
         shutil.rmtree("out")
         os.mkdir("out")
         if os.environ["TRAINGUARD_ATTEMPT"] == "1":
-            os.kill(os.getpid(), 9)
+            os.abort() if os.name == "nt" else os.kill(os.getpid(), 9)
     """
     os.mkdir("out")
     done = trainguard("run", "--", *python(job))
@@ -109,7 +109,7 @@ def test_a_top_that_wants_its_folder_new_can_make_it_again_after_a_crash(folder)
         os.makedirs("out")
         open("out/log", "w").write("whole")
         if os.environ["TRAINGUARD_ATTEMPT"] == "1":
-            os.kill(os.getpid(), 9)
+            os.abort() if os.name == "nt" else os.kill(os.getpid(), 9)
     """
     done = trainguard("run", "--dir", folder, "--", *python(job))
     assert (done.returncode, endings(folder)) == (0, ["crash", "finished"]), done.stderr
@@ -123,7 +123,7 @@ def test_a_job_that_clears_its_working_folder_leaves_the_runs_there():
         for name in os.listdir():
             shutil.rmtree(name)
         if os.environ["TRAINGUARD_ATTEMPT"] == "1":
-            os.kill(os.getpid(), 9)
+            os.abort() if os.name == "nt" else os.kill(os.getpid(), 9)
     """
     done = trainguard("run", "--", *python(job))
     assert (done.returncode, endings()) == (0, ["crash", "finished"]), done.stderr
