@@ -33,7 +33,8 @@ def _holding(content: bytes) -> int:
     else:
         import tempfile
 
-        with tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as file:
+        memory = os.path.abspath("/dev/shm")
+        with tempfile.TemporaryFile(dir=memory if os.access(memory, os.W_OK) else None) as file:
             descriptor = os.dup(file.fileno())
     with _open(descriptor, "wb", closefd=False) as writer:
         writer.write(content)
