@@ -289,7 +289,8 @@ def test_start_by_a_service_manager_runs_the_stored_code_with_the_stored_variabl
     supervisor.kill()
     supervisor.wait()
     write({"job.py": "print('new')"})
-    assert trainguard(*command).stdout.split() == ["old", "0.3"]
+    done = trainguard(*command)
+    assert done.stdout.split() == ["old", "0.3"], done.stderr
 
 
 VARIABLES = """

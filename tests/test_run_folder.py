@@ -53,7 +53,7 @@ def test_no_file_of_a_job_is_touched_whatever_its_name_and_whenever_it_comes():
                 Path("out", name).write_text("the job's")
             for _ in range(6):
                 save("last.pt")
-            print("serials", sorted(path.name for path in os.scandir("out/generations")))
+            print("serials", sorted(path.name for path in os.scandir("out/generations")), flush=True)
             os.abort() if os.name == "nt" else os.kill(os.getpid(), 9)
         print("second")
     """
@@ -79,7 +79,7 @@ def test_a_job_makes_checks_and_clears_its_folder_as_without_us(folder):
         assert set(os.listdir("out")) <= {{"old"}}
         Path("out/old").touch()
         save("last.pt")
-        print("kept", Path(_library.run_folder(), "generations/000001/record").exists())
+        print("kept", Path(_library.run_folder(), "generations/000001/record").exists(), flush=True)
         if _library.attempt() == 1:
             os.abort() if os.name == "nt" else os.kill(os.getpid(), 9)
     """
