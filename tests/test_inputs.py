@@ -285,7 +285,7 @@ def test_start_by_a_service_manager_runs_the_stored_code_with_the_stored_variabl
     write({"pausing.py": PAUSE, "job.py": job})
     command = ("run", "--unattended", "--dir", "run", "--", *JOB)
     supervisor = start(*command, env={"SMOOTH": "0.3"})
-    wait_until(lambda: os.path.exists("paused") and is_stored("job.py"))
+    wait_until(lambda: os.path.exists("paused") and is_stored("pausing.py"))
     supervisor.kill()
     supervisor.wait()
     write({"job.py": "print('new')"})
