@@ -30,7 +30,8 @@ NAMES = {
     "out.mkdir(parents=True)",
     "counted": "os.makedirs('runs', exist_ok=True); out = f'runs/{len(os.listdir(\"runs\"))}'; os.mkdir(out)",
     "must be new": "out = 'runs'; assert not os.path.isdir(out)\n"
-    "shutil.copytree(os.path.dirname(os.__file__) + '/wsgiref', out, copy_function=shutil.copy)\nopen('runs/lock', 'x')",
+    "shutil.copytree(os.path.dirname(os.__file__) + '/wsgiref', out, copy_function=shutil.copy)\n"
+    "open('runs/lock', 'x')",
 }
 
 

@@ -193,7 +193,8 @@ def gpu_trouble(monkeypatch):
             "wait-for-gpu": ("lost=1", "RuntimeError: CUDA error: unspecified launch failure"),
         }[remedy]
         Path("gpu").write_text(state)
-        return job('gpu.read_text().strip() == "used=300"', error, AFTER_A_SAMPLE)
+        # The file stands for hardware, so the job must not read it as it would read its settings.
+        return job('os.read(os.open(gpu, os.O_RDONLY), 99).strip() == b"used=300"', error, AFTER_A_SAMPLE)
 
     return prepare
 

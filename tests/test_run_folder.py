@@ -195,6 +195,7 @@ def test_what_we_make_is_private_and_what_the_job_makes_is_as_it_would_be():
         0o600,
         0o700,
     ]
+    trainguard("run", "--max-restarts", 0, "--", *python("import os; os.abort()"))
     history = list(Path(os.environ["TRAINGUARD_STATE"]).glob("*.jsonl"))
     assert history
     assert {mode(path) for path in history} == {0o600}

@@ -19,8 +19,9 @@ typedef struct {
     bool has_shell;     /* some of the job's processes are no Python */
     bool is_restart;    /* it has secured the files of an earlier attempt */
     bool hides_folders; /* the job needs none of its old folders in order to find its checkpoint */
-    /* And this as it goes: no resume will go back past this time. */
+    /* And these as it goes. No resume will go back past this time. */
     _Atomic int64_t durable_ns;
+    _Atomic bool is_stalled; /* the run folder does not answer, and the job must not wait for its ledger */
 
     /* The job's processes write these. */
     _Atomic uint32_t marks;
@@ -28,6 +29,7 @@ typedef struct {
     _Atomic bool rejoined;     /* some process has */
     _Atomic uint32_t rejoined_count;
     _Atomic uint64_t rejoined_names[TG_FILES_TRAINERS]; /* the digests of those that have */
+    _Atomic bool has_word;     /* some process has told the supervisor how it resumed */
     _Atomic bool skipped;      /* some training that had finished has been passed over */
     _Atomic bool resume_spent; /* the resume point was such a training's */
     _Atomic bool stage_ended;  /* a process that trained has ended well, and no other has started since */

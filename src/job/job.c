@@ -199,6 +199,8 @@ static void send_text(tg_event_kind kind, int number, const char *text, bool wai
 }
 
 void tg_job_resumed(int resume, const char *detail) {
+    if (progress)
+        channel.block->files.has_word = true;
     send_text(TG_EVENT_RESUMED, resume, detail, true);
 }
 

@@ -28,7 +28,7 @@ tg_files_board *tg_job_ledger_board(void) {
 void tg_job_ledger_add(tg_entry entry) {
     char file[TG_PATH_MAX];
     const tg_files_board *board = tg_job_ledger_board();
-    if (!board || !tg_path_join(file, board->folder, TG_LEDGER_FILE, NULL))
+    if (!board || board->is_stalled || !tg_path_join(file, board->folder, TG_LEDGER_FILE, NULL))
         return;
     const tg_progress *progress = tg_job_progress();
     entry.attempt = tg_job_attempt();
@@ -80,7 +80,7 @@ static bool note(const char *path, const tg_file_info *info, tg_write how, int f
     char version[TG_PATH_MAX] = "";
     if (is_training && how != TG_WRITE_APPEND && !flags)
         tg_job_ledger_want_mark(tg_content_is_a_report(path) ? TG_SAVING_REPORT : TG_SAVING_DATA);
-    if ((!is_training && !info && in_top++ >= MOST_IN_A_TOP) ||
+    if (board->is_stalled || (!is_training && !info && in_top++ >= MOST_IN_A_TOP) ||
         !is_first_change(path, how != TG_WRITE_APPEND))
         return false;
     if (how != TG_WRITE_APPEND && !flags)

@@ -369,7 +369,7 @@ void tg_job_ledger_end_stage(void) {
     static atomic_flag done = ATOMIC_FLAG_INIT;
     if (!tg_job_ledger_board() || atomic_flag_test_and_set(&done))
         return;
-    if (tg_job_ledger_is_replaying() && !tg_job_ledger_board()->rejoined && has_left_out_its_call())
+    if (tg_job_ledger_is_replaying() && !tg_job_ledger_board()->has_word && has_left_out_its_call())
         tg_job_resumed(TG_RESUME_FAILED, "the script ended without coming to its unfinished training");
     else if (tg_job_ledger_is_replaying())
         tg_job_ledger_rejoin_unaided(NAN, true);

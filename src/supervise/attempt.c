@@ -76,16 +76,17 @@ void tg_attempt_feed(tg_live_attempt *attempt, tg_input input) {
 
 static bool launch(tg_live_attempt *attempt, tg_tree_request *request, const char *log_path, int *shell_code,
                    tg_error *error) {
+    atomic_bool *is_stalled = attempt->run->nodes ? &attempt->channel.block->files.is_stalled : NULL;
     tg_run *run = attempt->run;
     uint64_t log_cap = (uint64_t)(run->history->settings.log_megabytes * 1e6);
     attempt->tree =
         tg_standby_take_over(run->standby, request, attempt->channel.memory.name, on_tree, &run->output);
     if ((attempt->record->warm = attempt->tree != NULL)) {
         tg_output_resize(run->output);
-        if (!tg_output_start(run->output, log_path, log_cap, run->nodes != NULL, NULL))
+        if (!tg_output_start(run->output, log_path, log_cap, is_stalled, NULL))
             tg_tree_kill(attempt->tree);
     } else if ((run->output = tg_output_open(&request->output, &request->errors, error)) &&
-               tg_output_start(run->output, log_path, log_cap, run->nodes != NULL, error)) {
+               tg_output_start(run->output, log_path, log_cap, is_stalled, error)) {
         attempt->channel.block->files.output = tg_file_inode(request->output);
         attempt->tree = tg_tree_start(request, on_tree, &run->mailbox, shell_code, error);
         tg_output_handed_over(run->output);

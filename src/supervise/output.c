@@ -102,10 +102,10 @@ tg_output *tg_output_open(tg_file *for_output, tg_file *for_errors, tg_error *er
     return output;
 }
 
-bool tg_output_start(tg_output *output, const char *log_path, uint64_t log_cap, bool is_shared,
+bool tg_output_start(tg_output *output, const char *log_path, uint64_t log_cap, atomic_bool *is_stalled,
                      tg_error *error) {
     tg_log_open(&output->log, log_path, log_cap, NULL);
-    output->spool = is_shared ? tg_spool_open(&output->log) : NULL;
+    output->spool = is_stalled ? tg_spool_open(&output->log, is_stalled) : NULL;
     for (stream *self = output->streams; self < output->streams + output->count; self++)
         if (!(self->started = uv_thread_create(&self->thread, pump, self) == 0))
             return tg_fail(error, TG_ERROR_NO_MEMORY, "cannot start a thread");

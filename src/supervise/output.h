@@ -3,14 +3,17 @@
  * us. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "os/file.h"
 
 typedef struct tg_output tg_output;
 
 /* The caller gives `*for_output` and `*for_errors` to the job, then calls tg_output_handed_over. */
 tg_output *tg_output_open(tg_file *for_output, tg_file *for_errors, tg_error *error);
-/* Until then, what the job writes is held back. A log that `is_shared` is on a file system that may stall. */
-bool tg_output_start(tg_output *output, const char *log_path, uint64_t log_cap, bool is_shared,
+/* Until then, what the job writes is held back. For a log on a file system that may stall, give `is_stalled`
+ * (supervise/spool.h). */
+bool tg_output_start(tg_output *output, const char *log_path, uint64_t log_cap, atomic_bool *is_stalled,
                      tg_error *error);
 void tg_output_handed_over(tg_output *output);
 uint64_t tg_output_bytes(const tg_output *output);

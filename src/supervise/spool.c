@@ -13,6 +13,7 @@ static const double stalled_after = 2;
 
 struct tg_spool {
     tg_log *log;
+    atomic_bool *is_stalled;
     uv_thread_t thread;
     uv_mutex_t mutex;
     uv_cond_t changed;
@@ -48,6 +49,7 @@ static void drain(void *context) {
         tg_log_write(self->log, mark, strlen(mark));
         uv_mutex_lock(&self->mutex);
         self->writing_since = 0;
+        *self->is_stalled = false;
     }
     uv_mutex_unlock(&self->mutex);
 }
@@ -58,11 +60,12 @@ static void release(tg_spool *self) {
     free(self);
 }
 
-tg_spool *tg_spool_open(tg_log *log) {
+tg_spool *tg_spool_open(tg_log *log, atomic_bool *is_stalled) {
     tg_spool *self = calloc(1, sizeof *self);
     if (!self)
         return NULL;
     self->log = log;
+    self->is_stalled = is_stalled;
     uv_mutex_init(&self->mutex);
     uv_cond_init(&self->changed);
     if (uv_thread_create(&self->thread, drain, self) == 0)
@@ -76,6 +79,7 @@ void tg_spool_write(tg_spool *self, const char *bytes, size_t size) {
     while (self->size && size > ROOM - self->size &&
            (!self->writing_since || tg_clock_now() - self->writing_since < stalled_after))
         uv_cond_timedwait(&self->changed, &self->mutex, UINT64_C(100000000));
+    *self->is_stalled = self->writing_since && tg_clock_now() - self->writing_since >= stalled_after;
     if (self->dropped || size > ROOM - self->size) {
         self->dropped += (int64_t)size;
     } else {
