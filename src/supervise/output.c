@@ -138,6 +138,9 @@ void tg_output_resize(tg_output *output) {
 }
 
 void tg_output_end_line(tg_output *output) {
+    /* An unbuffered print comes in pieces, and should not be cut in two. */
+    for (int waits = 0; waits < 20 && output->streams[0].mid_line && !output->streams[0].done; waits++)
+        tg_clock_sleep(0.005);
     if (atomic_exchange(&output->streams[0].mid_line, false))
         tg_file_write(output->streams[0].destination, "\n", 1, NULL);
 }
