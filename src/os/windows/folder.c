@@ -170,7 +170,7 @@ bool tg_folder_make(const char *path, tg_error *error) {
 
 bool tg_folder_remove_empty(const char *path) {
     wchar_t wide[TG_PATH_MAX];
-    tg_file_info info;
+    tg_file_info info = {0};
     return tg_file_describe(path, &info, NULL) && !info.is_link && tg_wide_from_path(wide, path) &&
            RemoveDirectoryW(wide);
 }
