@@ -195,7 +195,7 @@ HEALTHY = {
 # On a loaded machine one round may pass without a survey.
 UNTIL_EXCUSED = """
 import pathlib
-def excused(): return any({why!r} in path.read_text() for path in pathlib.Path({name!r}).glob("journal*"))
+def excused(): return {why!r} in pathlib.Path({name!r}, "journal.0.jsonl").read_text()
 while not excused():
     _library.forward(1)
     {wait}

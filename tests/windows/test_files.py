@@ -138,7 +138,7 @@ def test_a_program_without_steps_is_seen_to_read_its_checkpoint():
             print(Path(sys.argv[1]).read_text())
             sys.exit(time.sleep(2))
         Path("state").write_text("whole")
-        while not list(Path("run").glob("generations/*/checks")):
+        while not Path("run/generations/000001/checks").exists():
             time.sleep(0.1)
         Path("state").write_text("")
         faults.kill()
