@@ -304,24 +304,17 @@ static bool rewind_file(file *self, bool is_missed) {
     return tg_held_is_log(self->about) ? rewind_log(self) : rewind_whole(self);
 }
 
-static bool is_empty(void *empty, const char *name) {
-    (void)name;
-    return *(bool *)empty = false;
-}
-
 /* Newest first, so that a folder is empty by the time that its turn comes. */
 static void withdraw_folders(const tg_restart *restart, const tg_entry *mark) {
     for (const tg_entry *entry = restart->secured; --entry > mark;) {
-        bool empty = true;
         if (entry->kind != TG_ENTRY_FOLDER || entry->is_void)
             continue;
         tg_path_entries about = tg_ledger_about(&restart->ledger, entry->path);
         bool is_older = false;
         for (size_t at = 0; at < about.count; at++)
             is_older |= about.entries[at] < mark || about.entries[at] > restart->secured;
-        if (!is_older && !tg_ledger_covers(&restart->ledger, TG_ENTRY_LEAVE, entry->path) &&
-            tg_folder_list(entry->path, is_empty, &empty, NULL) && empty)
-            tg_file_remove(entry->path, NULL);
+        if (!is_older && !tg_ledger_covers(&restart->ledger, TG_ENTRY_LEAVE, entry->path))
+            tg_folder_remove_empty(entry->path);
     }
 }
 
