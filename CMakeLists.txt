@@ -25,7 +25,7 @@ include(cmake/options.cmake)
 file(GLOB sources CONFIGURE_DEPENDS src/*/*.c src/os/${TG_OS}/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/(cli|inject|job)/[^/]*$")
 # At -O2, GCC leaves these two files' loops scalar, and they pass over every byte of a checkpoint.
-set_source_files_properties(src/checkpoint/values.c src/checkpoint/checksum.c PROPERTIES
+set_source_files_properties(src/formats/values.c src/formats/checksum.c PROPERTIES
   COMPILE_OPTIONS "$<$<C_COMPILER_ID:GNU>:-ftree-vectorize;-funroll-loops>")
 # So too the doctor's. Unrolled, AVX2 code could spill to a stack that mingw does not align.
 set_source_files_properties(src/doctor/workloads.c src/doctor/patterns.c PROPERTIES

@@ -1,6 +1,6 @@
 """Record each step, so that one which runs again after a resume can be compared with its first time.
 
-src/job/probe.h says which steps are recorded, and src/base/step.h what a record holds. What is sampled
+src/job/probe.h says which steps are recorded, and src/model/step.h what a record holds. What is sampled
 depends only on the job's present state, never on what this process has seen, so all attempts sample alike.
 """
 

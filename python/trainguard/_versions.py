@@ -1,4 +1,4 @@
-"""Tell the supervisor which software the job has imported, for a bug report (src/base/platform.h)."""
+"""Tell the supervisor which software the job has imported, for a bug report (src/model/platform.h)."""
 
 from __future__ import annotations
 

@@ -14,13 +14,13 @@ if TYPE_CHECKING:
 
 _IN_USE = (5, 32, 145)  # access denied, sharing violation, folder not empty
 
-_take_turn = declare(blocking, "tg_job_turn_take", _int)
-_end_turn = declare(quick, "tg_job_turn_end", None)
+_take_turn = declare(blocking, "tg_job_file_access_take", _int)
+_end_turn = declare(quick, "tg_job_file_access_end", None)
 _console_size = declare(blocking, "tg_job_console_size", _int, _int, _int)
 
 
 class _TakingTurns:
-    """One of os's functions that can fail because we are reading the file (src/os/turn.h).
+    """One of os's functions that can fail because we are reading the file (src/os/file_access.h).
 
     A class, since a plain function would become a method where a library keeps it in a class of its own.
     """

@@ -6,15 +6,15 @@
 
 #include <stdatomic.h>
 
-#include "base/outcome.h"
-#include "base/plan.h"
-#include "base/remedy.h"
-#include "base/step.h"
 #include "channel/files.h"
-#include "channel/python_stack.h"
 #include "channel/snapshot_board.h"
+#include "model/outcome.h"
+#include "model/plan.h"
+#include "model/remedy.h"
+#include "model/step.h"
 #include "os/process.h"
 #include "os/shared_memory.h"
+#include "pystack/stack.h"
 
 #define TG_CHANNEL_VARIABLE "TRAINGUARD_CHANNEL"
 

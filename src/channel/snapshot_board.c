@@ -11,15 +11,15 @@ static int64_t microseconds(double seconds) {
 }
 
 static double first_reprieve(const tg_snapshot_board *board) {
-    return fmin(board->longest_reprieve, usual_reprieve + 2 * (double)board->step_time / 1e6);
+    return fmin(board->longest_deferral, usual_reprieve + 2 * (double)board->step_time / 1e6);
 }
 
-bool tg_snapshot_board_move(tg_snapshot_board *board, tg_snapshot_turn from, tg_snapshot_turn to) {
+bool tg_snapshot_board_move(tg_snapshot_board *board, tg_buffer_state from, tg_buffer_state to) {
     uint32_t expected = from;
     return atomic_compare_exchange_strong(&board->turn, &expected, to);
 }
 
-bool tg_snapshot_board_reprieves(const tg_snapshot_board *board, double now) {
+bool tg_snapshot_board_defers(const tg_snapshot_board *board, double now) {
     return board->taker && microseconds(now) < board->reprieve_end;
 }
 
@@ -32,14 +32,14 @@ bool tg_snapshot_board_notify(tg_snapshot_board *board, double now, bool is_new)
         board->notice_time = microseconds(now);
         board->noticed = 1;
     }
-    return tg_snapshot_board_reprieves(board, now);
+    return tg_snapshot_board_defers(board, now);
 }
 
 void tg_snapshot_board_extend(tg_snapshot_board *board, double now) {
-    if (tg_snapshot_board_reprieves(board, now))
-        board->reprieve_end = board->notice_time + microseconds(board->longest_reprieve);
+    if (tg_snapshot_board_defers(board, now))
+        board->reprieve_end = board->notice_time + microseconds(board->longest_deferral);
 }
 
-void tg_snapshot_board_end_reprieve(tg_snapshot_board *board, double now) {
+void tg_snapshot_board_end_deferral(tg_snapshot_board *board, double now) {
     board->reprieve_end = microseconds(now - 0.01); /* even for one who has just read the clock */
 }

@@ -13,12 +13,12 @@
 
 /* Whose move it is. Only that side writes the board's plain fields. */
 typedef enum {
-    TG_TURN_CLOSED,  /* the supervisor's: no buffer is free */
-    TG_TURN_OPEN,    /* either side may take `offered`, by compare-and-swap */
-    TG_TURN_FILLING, /* the job's */
-    TG_TURN_FULL,    /* the supervisor's: it holds the complete snapshot `taken` */
-    TG_TURN_WANTING, /* the supervisor's: the job needs a buffer of `wanted` bytes instead */
-} tg_snapshot_turn;
+    TG_BUFFER_CLOSED,  /* the supervisor's: no buffer is free */
+    TG_BUFFER_OPEN,    /* either side may take `offered`, by compare-and-swap */
+    TG_BUFFER_FILLING, /* the job's */
+    TG_BUFFER_FULL,    /* the supervisor's: it holds the complete snapshot `taken` */
+    TG_BUFFER_WANTING, /* the supervisor's: the job needs a buffer of `wanted` bytes instead */
+} tg_buffer_state;
 
 typedef struct {
     char name[64]; /* of the shared memory */
@@ -45,7 +45,7 @@ typedef struct {
     double budget;            /* a share of the time */
     int64_t every;            /* steps; or 0 to go by the budget */
     tg_failure_rate failures; /* left at zero when the user has set the budget */
-    double longest_reprieve;
+    double longest_deferral;
     bool several_machines;    /* share the run */
     tg_snapshot_place resume; /* that holds the resume point, if memory does */
 
@@ -68,7 +68,7 @@ typedef struct {
     _Atomic int64_t chore_time; /* that it has spent on making buffers and on writing, in all */
 } tg_snapshot_board;
 
-bool tg_snapshot_board_move(tg_snapshot_board *board, tg_snapshot_turn from, tg_snapshot_turn to);
+bool tg_snapshot_board_move(tg_snapshot_board *board, tg_buffer_state from, tg_buffer_state to);
 
 /* A notice: a signal has come, and is kept from the job until it has taken a snapshot or its time is up. All
  * of these are safe in a signal handler. */
@@ -76,7 +76,7 @@ bool tg_snapshot_board_move(tg_snapshot_board *board, tg_snapshot_turn from, tg_
 /* Returns whether the signal should wait. One signal may reach several processes, so unless it is known to be
  * new, one that comes just after a reprieve is taken for the same. */
 bool tg_snapshot_board_notify(tg_snapshot_board *board, double now, bool is_new);
-bool tg_snapshot_board_reprieves(const tg_snapshot_board *board, double now);
+bool tg_snapshot_board_defers(const tg_snapshot_board *board, double now);
 /* The job has begun on the snapshot, and may have all the time that is allowed. */
 void tg_snapshot_board_extend(tg_snapshot_board *board, double now);
-void tg_snapshot_board_end_reprieve(tg_snapshot_board *board, double now);
+void tg_snapshot_board_end_deferral(tg_snapshot_board *board, double now);

@@ -8,12 +8,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { TG_SNAPSHOT_SEATS = 64, TG_SEAT_LEFT = -1 };
+enum { TG_SNAPSHOT_SEATS = 64, TG_NODE_LEASE_LEFT = -1 };
 
 typedef struct {
     _Atomic uint64_t seated; /* a bit for each rank whose part is complete */
     struct {
-        _Atomic int64_t pid;    /* 0 until its loop begins, and TG_SEAT_LEFT once that has ended */
+        _Atomic int64_t pid;    /* 0 until its loop begins, and TG_NODE_LEASE_LEFT once that has ended */
         _Atomic int64_t lowest; /* the lowest step that it may yet have a part of */
         _Atomic uint64_t size;  /* of its last part */
         /* Of its part; these stand still while it is seated. */

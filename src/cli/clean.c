@@ -1,9 +1,9 @@
 #include "base/words.h"
-#include "checkpoint/save.h"
 #include "cli/commands.h"
 #include "cli/runs.h"
 #include "journal/run_files.h"
 #include "os/clock.h"
+#include "store/save.h"
 
 enum { USUAL_DAYS = 7, EXIT_NOT_ALL = 1 };
 

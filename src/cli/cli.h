@@ -6,8 +6,8 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "base/outcome.h"
 #include "base/text.h"
+#include "model/outcome.h"
 #include "os/file.h"
 
 /* Exactly one of the pointers from `flag` to `choice` is set. Text that they receive lasts as long as the

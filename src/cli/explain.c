@@ -1,10 +1,10 @@
 #include <string.h>
 
-#include "base/verdict_json.h"
 #include "cli/commands.h"
 #include "diagnose/diagnose.h"
 #include "evidence/reader.h"
 #include "journal/run_folder.h"
+#include "model/verdict_json.h"
 #include "os/file.h"
 #include "report/verdict.h"
 #include "supervise/diagnosis.h"

@@ -2,14 +2,14 @@
 
 #include "cli/commands.h"
 #include "diagnose/cluster.h"
-#include "journal/fences.h"
-#include "journal/machine.h"
+#include "host/fences.h"
+#include "host/history.h"
 #include "os/clock.h"
 #include "report/fences.h"
 
 static tg_fences fences;
 static tg_exposure exposure;
-static tg_past_failure failures[TG_MACHINE_HISTORY_FAILURES];
+static tg_past_failure failures[TG_HOST_HISTORY_FAILURES];
 
 /* The whole cores that a list names. */
 static tg_cpus parse_cores(const tg_cores *cores, const char *option, const char *list) {
@@ -76,7 +76,7 @@ static core_record tally(const tg_cores *cores, int core, int count, double now)
 
 static const char *const kinds[] = {NULL, "performance", "efficiency"};
 
-static void print_json(const tg_machine_identity *machine, int count, const tg_cluster *cluster, double now) {
+static void print_json(const tg_host_identity *machine, int count, const tg_cluster *cluster, double now) {
     const tg_cores *cores = &machine->cores;
     json_t *list = json_array();
     for (int core = -1; (core = tg_cpus_next(&cores->online, core)) >= 0;) {
@@ -94,7 +94,7 @@ static void print_json(const tg_machine_identity *machine, int count, const tg_c
                                 cluster->accused ? json_integer(cluster->core) : json_null(), "cores", list));
 }
 
-static void print_text(const tg_machine_identity *machine, int count, const tg_cluster *cluster, double now) {
+static void print_text(const tg_host_identity *machine, int count, const tg_cluster *cluster, double now) {
     static char buffer[128 << 10];
     const tg_cores *cores = &machine->cores;
     tg_text text = TG_TEXT(buffer);
@@ -120,13 +120,13 @@ static void print_text(const tg_machine_identity *machine, int count, const tg_c
     tg_cli_print(TG_STANDARD_OUTPUT, &text);
 }
 
-static void show(const tg_machine_identity *machine, bool json) {
+static void show(const tg_host_identity *machine, bool json) {
     double now = tg_clock_wall();
-    int count = tg_machine_history_read(failures);
-    tg_machine_exposure_read(&exposure, now - TG_CLUSTER_MEMORY);
+    int count = tg_host_history_read(failures);
+    tg_host_core_usage_read(&exposure, now - TG_CLUSTER_MEMORY);
     tg_fences_read(&fences);
     char path[TG_PATH_MAX];
-    if (fences.passed_over && tg_machine_history_path(path, "fences.jsonl", NULL))
+    if (fences.passed_over && tg_host_history_path(path, "fences.jsonl", NULL))
         tg_cli_say(
             "lines of %s that do not apply, being damaged, of a later release or about another CPU: %d", path,
             fences.passed_over);
@@ -159,12 +159,12 @@ static int fence(char **arguments) {
                            "fence takes only options: --add CPUS, --lift CPUS or --forget");
     if ((given.added != NULL) + (given.lifted != NULL) + given.forget > 1)
         tg_cli_usage_error(&tg_command_fence, "give one of --add, --lift and --forget at a time");
-    const tg_machine_identity *machine = tg_machine_identify();
+    const tg_host_identity *machine = tg_host_identify();
     tg_error error;
     tg_fences_read(&fences);
     if ((given.added && !add(&machine->cores, given.added, &error)) ||
         (given.lifted && !lift(&machine->cores, given.lifted, &error)) ||
-        (given.forget && !tg_machine_history_forget(&error))) {
+        (given.forget && !tg_host_history_forget(&error))) {
         tg_cli_say("%s", error.text);
         return TG_EXIT_OWN_FAILURE;
     }

@@ -7,9 +7,9 @@
 #include "base/words.h"
 #include "cli/sources.h"
 #include "cli/supervision.h"
+#include "notify/notifier.h"
 #include "os/clock.h"
 #include "report/events.h"
-#include "supervise/notifier.h"
 #include "supervise/supervise.h"
 
 static const double usual_seconds = 20;

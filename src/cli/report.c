@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/durable.h"
 #include "cli/commands.h"
+#include "disk/durable.h"
 #include "journal/run_folder.h"
 #include "os/clock.h"
 #include "report/document.h"

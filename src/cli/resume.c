@@ -14,7 +14,7 @@ static int resume(char **arguments) {
     tg_run_folder folder = TG_NO_RUN_FOLDER;
     char path[TG_PATH_MAX];
     tg_error error;
-    tg_placement placement;
+    tg_launcher placement;
     int code = TG_EXIT_OWN_FAILURE;
     /* Reading first, since taking would make a run folder of any path. */
     bool ok = tg_run_folder_choose(path, arguments[0], &error) && tg_run_folder_read(path, &seen, &error);

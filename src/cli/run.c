@@ -5,9 +5,9 @@
 #include "cli/commands.h"
 #include "cli/runs.h"
 #include "cli/supervision.h"
+#include "launcher/options.h"
+#include "slurm/folder.h"
 #include "supervise/environment.h"
-#include "supervise/placement.h"
-#include "supervise/slurm_folder.h"
 
 static bool same_words(char *const *one, char *const *other) {
     for (; *one && *other; one++, other++)
@@ -22,7 +22,7 @@ static bool adopt(tg_history *history, tg_settings *now, const char *path, tg_er
     /* A node that came with the wrong command has made no attempt, and may come again with the right one. */
     bool is_same = !stored->command ||
                    (stored->node_count
-                        ? !history->attempt_count || tg_placement_same_command(stored->command, now->command)
+                        ? !history->attempt_count || tg_launcher_same_command(stored->command, now->command)
                         : same_words(stored->command, now->command));
     if (!is_same) {
         char command[600];
@@ -63,7 +63,7 @@ static void mention_unfinished(const tg_settings *now) {
 /* A service manager or Slurm starts the same command again, whatever became of the run. */
 static bool is_over(const tg_history *history, const tg_settings *now, const char *path) {
     bool requeued = tg_supervision_is_back_after_requeue(&history->slurm);
-    if (!history->settings.command || !tg_placement_same_command(history->settings.command, now->command))
+    if (!history->settings.command || !tg_launcher_same_command(history->settings.command, now->command))
         return false;
     if (history->state == TG_RUN_FINISHED && (tg_supervision.unattended || requeued))
         tg_cli_say("the run in %s has finished; there is nothing to do", path);
@@ -75,7 +75,7 @@ static bool is_over(const tg_history *history, const tg_settings *now, const cha
     return true;
 }
 
-static bool choose_folder(char *out, const tg_settings *now, const tg_placement *placement, tg_error *error) {
+static bool choose_folder(char *out, const tg_settings *now, const tg_launcher *placement, tg_error *error) {
     if (!tg_slurm_folder_choose(out, now->command, placement, error))
         return false;
     if (!out[0] && placement->count)
@@ -101,13 +101,13 @@ static bool began_alone(const char *path) {
     return alone;
 }
 
-static bool place(tg_placement *placement, char *const *command, tg_error *error) {
+static bool place(tg_launcher *placement, char *const *command, tg_error *error) {
     if (!tg_supervision_place(placement, command, 0, error))
         return false;
     if (placement->count && tg_supervision.nodes <= 0 && tg_supervision.folder &&
         began_alone(tg_supervision.folder))
         *placement =
-            (tg_placement){.advice = "give every node the same new --dir, on a file system that they share"};
+            (tg_launcher){.advice = "give every node the same new --dir, on a file system that they share"};
     if (placement->advice)
         tg_cli_say("this job has several nodes, and we supervise this machine alone. For them to be one run, "
                    "which restarts as one, %s",
@@ -128,7 +128,7 @@ static int run(char **arguments) {
     const char *path = tg_supervision.folder ? tg_supervision.folder : made;
     tg_error error;
     int code = TG_EXIT_OWN_FAILURE;
-    tg_placement placement;
+    tg_launcher placement;
     bool ok = tg_supervision_load((tg_sources_request){.folder = "."}, &error) &&
               tg_environment_record(&now, arguments, tg_supervision.variables, &error) &&
               place(&placement, arguments, &error) &&

@@ -8,7 +8,7 @@
 #include "journal/run_folder.h"
 #include "journal/run_parents.h"
 #include "os/clock.h"
-#include "watch/pulse.h"
+#include "watch/progress.h"
 
 typedef struct {
     char ***paths;
@@ -45,14 +45,14 @@ bool tg_runs_find(char ***paths, const char *parent, tg_error *error) {
 
 /* The journal has a running job's step only now and then; its channel has it as of this instant. */
 static void read_live_progress(tg_attempt *attempt, const char *path) {
-    static tg_pulse pulse;
+    static tg_overall_progress pulse;
     tg_channel channel = {0};
     char folder[TG_PATH_MAX];
     if (!tg_path_resolve(folder, path, NULL) || !tg_channel_open(&channel, attempt->channel, NULL))
         return;
     if (channel.block->attempt == attempt->number &&
         strncmp(channel.block->run_folder, folder, TG_PATH_MAX) == 0 &&
-        tg_pulse_update(&pulse, &channel, false)) {
+        tg_progress_update(&pulse, &channel, false)) {
         attempt->outcome.phase = pulse.phase;
         attempt->outcome.last_step = pulse.steps ? pulse.step : attempt->outcome.last_step;
     }

@@ -1,7 +1,7 @@
 /* Finding runs and reading them as they stand now, for the commands that follow them. */
 #pragma once
 
-#include "base/history.h"
+#include "model/history.h"
 
 /* The folders in `parent`, or with NULL under .trainguard/ and its stand-ins, that have a journal: a list of
  * base/words.h, sorted by name. */

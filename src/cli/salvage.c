@@ -1,8 +1,8 @@
 #include <stdio.h>
 
-#include "checkpoint/contents.h"
-#include "checkpoint/salvage.h"
 #include "cli/commands.h"
+#include "formats/contents.h"
+#include "formats/salvage.h"
 
 static void add_tensor(void *report, const char *name, const char *why, bool kept) {
     json_array_append_new(json_object_get(report, kept ? "doubtful" : "missing"),

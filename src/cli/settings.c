@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "cli/sources.h"
 #include "cli/supervision.h"
-#include "supervise/notifier.h"
+#include "notify/notifier.h"
 
 static bool as_json;
 

@@ -1,8 +1,8 @@
 /* What `status` and its --watch share. `path` is the run folder as the user would type it. */
 #pragma once
 
-#include "base/history.h"
 #include "cli/cli.h"
+#include "model/history.h"
 
 void tg_status_print(const tg_history *history, const char *path);
 /* The caller releases it. */

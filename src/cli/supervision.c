@@ -5,9 +5,9 @@
 
 #include "base/words.h"
 #include "cli/notify.h"
+#include "launcher/options.h"
 #include "report/run.h"
-#include "supervise/placement.h"
-#include "supervise/scontrol.h"
+#include "slurm/scontrol.h"
 #include "supervise/stop.h"
 #include "supervise/supervise.h"
 
@@ -120,16 +120,16 @@ bool tg_supervision_apply(const tg_supervision_options *options, tg_settings *se
            set_paths(&settings->watches, options->watches, error);
 }
 
-bool tg_supervision_place(tg_placement *placement, char *const *command, int count, tg_error *error) {
-    *placement = (tg_placement){.count = tg_supervision.nodes > 0 ? tg_supervision.nodes : count,
-                                .number = tg_supervision.node,
-                                .own_seat = !command,
-                                .has_folder = tg_supervision.folder != NULL,
-                                .take_over = tg_supervision.take_over};
-    return tg_placement_find(placement, command, tg_placement_variable, error);
+bool tg_supervision_place(tg_launcher *placement, char *const *command, int count, tg_error *error) {
+    *placement = (tg_launcher){.count = tg_supervision.nodes > 0 ? tg_supervision.nodes : count,
+                               .number = tg_supervision.node,
+                               .own_seat = !command,
+                               .has_folder = tg_supervision.folder != NULL,
+                               .take_over = tg_supervision.take_over};
+    return tg_launcher_find(placement, command, tg_launcher_variable, error);
 }
 
-bool tg_supervision_take(tg_run_folder *folder, const char *path, const tg_placement *placement,
+bool tg_supervision_take(tg_run_folder *folder, const char *path, const tg_launcher *placement,
                          tg_history *history, tg_error *error) {
     tg_stop_pass_over_earlier(path);
     return tg_run_folder_join(folder, path, placement, history, error);

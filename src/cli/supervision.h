@@ -51,9 +51,9 @@ bool tg_supervision_lists_remedy(const char *const *words, const char *word);
 bool tg_supervision_apply(const tg_supervision_options *options, tg_settings *settings, tg_error *error);
 /* Which node this is, by the options, the scheduler, and the command if that is not NULL. A `count` above 0
  * is that of the run's nodes. */
-bool tg_supervision_place(tg_placement *placement, char *const *command, int count, tg_error *error);
+bool tg_supervision_place(tg_launcher *placement, char *const *command, int count, tg_error *error);
 /* As tg_run_folder_join, for a run that `trainguard stop` can then reach. */
-bool tg_supervision_take(tg_run_folder *folder, const char *path, const tg_placement *placement,
+bool tg_supervision_take(tg_run_folder *folder, const char *path, const tg_launcher *placement,
                          tg_history *history, tg_error *error);
 /* Whether this process is in the run's Slurm job, which has been requeued. */
 bool tg_supervision_is_back_after_requeue(const tg_slurm *stored);

@@ -1,9 +1,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "checkpoint/contents.h"
-#include "checkpoint/verify.h"
 #include "cli/commands.h"
+#include "formats/contents.h"
+#include "formats/verify.h"
 #include "os/clock.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* Which rank is to blame? Pure. */
 #pragma once
 
-#include "base/ranks.h"
+#include "model/ranks.h"
 
 /* Compares ranks, given in rising order: one machine's, or those of several put together. `world_size` tells
  * whether that is all of them. It leaves the blame's exit code 0. */

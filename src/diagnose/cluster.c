@@ -78,8 +78,8 @@ tg_cluster tg_cluster_find(const tg_past_failure *past, int count, const tg_cpus
                            const double *cleared, double now) {
     tg_cluster worst = {.core = -1};
     tg_cpus weighed = fenced ? *fenced : (tg_cpus){{0}};
-    bool counted[TG_MACHINE_HISTORY_FAILURES] = {0};
-    count = count < TG_MACHINE_HISTORY_FAILURES ? count : TG_MACHINE_HISTORY_FAILURES;
+    bool counted[TG_HOST_HISTORY_FAILURES] = {0};
+    count = count < TG_HOST_HISTORY_FAILURES ? count : TG_HOST_HISTORY_FAILURES;
     for (int i = 0; i < count; i++)
         counted[i] = counts(&past[i], past + count, now);
     for (const tg_past_failure *failure = past; failure < past + count; failure++) {

@@ -6,7 +6,7 @@
  * most 1%, however often it is looked at. docs/hardware.md has the details. */
 #pragma once
 
-#include "base/past.h"
+#include "model/past.h"
 
 /* How long a crash is remembered, in seconds. */
 #define TG_CLUSTER_MEMORY (30 * 24 * 3600.0)

@@ -1,9 +1,9 @@
 /* Evidence to verdict. Pure: no clock, files or processes. Nothing is kept of the arguments. */
 #pragma once
 
-#include "base/evidence.h"
-#include "base/outcome.h"
-#include "base/verdict.h"
+#include "model/evidence.h"
+#include "model/outcome.h"
+#include "model/verdict.h"
 
 /* `outcome` is what the supervisor saw of the attempt, or NULL for a log alone. `evidence` may be NULL when
  * there is no log. Always gives a verdict: `unknown` when memory ran out. */

@@ -2,8 +2,8 @@
  * derive from others. Only this room uses it. */
 #pragma once
 
-#include "base/evidence.h"
-#include "base/outcome.h"
+#include "model/evidence.h"
+#include "model/outcome.h"
 #include "rules/matcher.h"
 
 #define TG_EARLIER_PREFIX "in an earlier failure: "

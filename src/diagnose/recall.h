@@ -2,8 +2,8 @@
  * bug, however often it does; only those that never came back can add up to a fault in the machine. */
 #pragma once
 
-#include "base/outcome.h"
-#include "base/past.h"
+#include "model/outcome.h"
+#include "model/past.h"
 
 enum { TG_RECALL_MOST = 8 };
 

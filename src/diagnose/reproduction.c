@@ -51,48 +51,48 @@ static bool is_same_error(const char *one, const char *other) {
     return true;
 }
 
-static tg_alone_result classify(const tg_alone_findings *found, const char *error, tg_text *detail) {
+static tg_rerun_result classify(const tg_rerun_findings *found, const char *error, tg_text *detail) {
     bool crashed = found->exit.kind == TG_EXIT_FAULT && found->stage != TG_STAGE_DONE;
     const char *failure = found->error ? found->error : crashed ? found->exit.words : NULL;
     if (found->differences) {
         tg_text_add(detail, "gave other results from the same input in %d of %d repeats", found->differences,
                     found->passes - 1);
-        return TG_ALONE_UNSTEADY;
+        return TG_RERUN_UNSTEADY;
     }
     if (found->stage == TG_STAGE_DONE && !failure)
-        return TG_ALONE_PASSED;
+        return TG_RERUN_PASSED;
     if (!failure || found->stage == TG_STAGE_STARTING) {
         tg_text_add(detail, "%s", found->stopped ? found->stopped : found->exit.words);
-        return TG_ALONE_UNFINISHED;
+        return TG_RERUN_UNFINISHED;
     }
     bool alike = !found->error || is_same_error(found->error, error);
     if (alike && found->passes) {
         int failures = found->failures + crashed;
         tg_text_add(detail, "failed in %d of %d runs on the same input", failures, failures + found->passes);
-        return TG_ALONE_UNSTEADY;
+        return TG_RERUN_UNSTEADY;
     }
     tg_text_add_clean(detail, failure, strlen(failure));
-    return is_out_of_memory(failure)          ? TG_ALONE_OUT_OF_MEMORY
-           : found->stage == TG_STAGE_CONTROL ? TG_ALONE_NOTHING_WORKS
-           : alike                            ? TG_ALONE_FAILED
-                                              : TG_ALONE_FAILED_OTHERWISE;
+    return is_out_of_memory(failure)          ? TG_RERUN_OUT_OF_MEMORY
+           : found->stage == TG_STAGE_CONTROL ? TG_RERUN_NOTHING_WORKS
+           : alike                            ? TG_RERUN_FAILED
+                                              : TG_RERUN_FAILED_OTHERWISE;
 }
 
-void tg_reproduction_classify(const tg_alone_findings *findings, const char *error, tg_alone *alone) {
+void tg_reproduction_classify(const tg_rerun_findings *findings, const char *error, tg_rerun *alone) {
     tg_text detail = TG_TEXT(alone->detail);
     alone->runs = findings->passes + findings->failures;
     alone->result = classify(findings, error, &detail);
 }
 
-static bool had_room(const tg_alone *alone) {
+static bool had_room(const tg_rerun *alone) {
     return tg_gauge_share(alone->memory) <= empty;
 }
 
-static bool went_wrong(const tg_alone *alone) {
-    return alone->result == TG_ALONE_UNSTEADY || (alone->result == TG_ALONE_FAILED && had_room(alone));
+static bool went_wrong(const tg_rerun *alone) {
+    return alone->result == TG_RERUN_UNSTEADY || (alone->result == TG_RERUN_FAILED && had_room(alone));
 }
 
-bool tg_reproduction_wants_twin(const tg_alone *alone) {
+bool tg_reproduction_wants_twin(const tg_rerun *alone) {
     return alone->on_gpu && went_wrong(alone) && had_room(alone);
 }
 
@@ -115,7 +115,7 @@ static double percent(tg_gauge memory) {
 }
 
 static conclusion conclude_from_pass(const tg_attempt *attempt, tg_text *text) {
-    const tg_alone *alone = &attempt->reproduction.alone;
+    const tg_rerun *alone = &attempt->reproduction.alone;
     tg_gauge then = attempt->reproduction.memory;
     tg_gauge_keep_fuller(&then, attempt->outcome.readings.gauges[TG_GAUGE_GPU_MEMORY]);
     tg_text_add(text, "passed %d times", alone->runs);
@@ -130,9 +130,9 @@ static conclusion conclude_from_pass(const tg_attempt *attempt, tg_text *text) {
 
 static conclusion conclude_from_failure(const tg_attempt *attempt, tg_text *text) {
     const tg_reproduction *reproduction = &attempt->reproduction;
-    const tg_alone *alone = &reproduction->alone, *twin = &reproduction->on_twin;
+    const tg_rerun *alone = &reproduction->alone, *twin = &reproduction->on_twin;
     tg_cause library = is_from_cudnn(reproduction->error) ? TG_CAUSE_LIBRARY_CUDNN : TG_CAUSE_LIBRARY_RUNTIME;
-    bool steady = alone->result == TG_ALONE_FAILED;
+    bool steady = alone->result == TG_RERUN_FAILED;
     if (steady)
         tg_text_add(text, "%s", alone->runs ? "failed the same way every time" : "crashed");
     else
@@ -142,7 +142,7 @@ static conclusion conclude_from_failure(const tg_attempt *attempt, tg_text *text
         return (conclusion){.meaning = "so that does not tell a bug from a lack of room"};
     }
     tg_text_add(text, "%s", alone->on_gpu ? ", on a GPU with room" : "");
-    if (twin->result == TG_ALONE_PASSED) {
+    if (twin->result == TG_RERUN_PASSED) {
         tg_text_add(text, "; it passed on another card of the same model");
         return (conclusion){TG_CAUSE_HARDWARE_GPU, TG_LIKELY, "the fault stays with this card"};
     }
@@ -162,18 +162,18 @@ static conclusion conclude_from_failure(const tg_attempt *attempt, tg_text *text
 }
 
 static conclusion conclude(const tg_attempt *attempt, tg_text *text) {
-    const tg_alone *alone = &attempt->reproduction.alone;
+    const tg_rerun *alone = &attempt->reproduction.alone;
     switch (alone->result) {
-    case TG_ALONE_PASSED:
+    case TG_RERUN_PASSED:
         return conclude_from_pass(attempt, text);
-    case TG_ALONE_FAILED:
-    case TG_ALONE_UNSTEADY:
+    case TG_RERUN_FAILED:
+    case TG_RERUN_UNSTEADY:
         return conclude_from_failure(attempt, text);
-    case TG_ALONE_OUT_OF_MEMORY:
+    case TG_RERUN_OUT_OF_MEMORY:
         tg_text_add(text, "ran out of memory");
         return (conclusion){alone->on_gpu ? TG_CAUSE_RESOURCE_GPU_MEMORY : TG_CAUSE_UNKNOWN, TG_LIKELY,
                             "there is no room for it even without the rest of the job"};
-    case TG_ALONE_NOTHING_WORKS:
+    case TG_RERUN_NOTHING_WORKS:
         tg_text_add(text, "was not reached, since a tiny convolution and product failed first: %s",
                     alone->detail);
         if (tg_gauge_share(alone->memory) >= full)
@@ -185,7 +185,7 @@ static conclusion conclude(const tg_attempt *attempt, tg_text *text) {
                             : attempt->outcome.last_step > 0 ? TG_CAUSE_ENVIRONMENT_DRIVER
                                                              : TG_CAUSE_ENVIRONMENT_LIBRARY_MISMATCH,
                             TG_POSSIBLE, "the trouble is not with this one operation"};
-    case TG_ALONE_FAILED_OTHERWISE:
+    case TG_RERUN_FAILED_OTHERWISE:
         tg_text_add(text, "failed in another way: %s", alone->detail);
         return (conclusion){.meaning = "that may be the script's own fault, so it shows nothing"};
     default:

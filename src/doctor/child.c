@@ -3,12 +3,12 @@
 #include <string.h>
 #include <uv.h>
 
+#include "doctor/child_watchdog.h"
 #include "doctor/core_child.h"
 #include "doctor/gpu_child.h"
 #include "doctor/gpu_survey.h"
 #include "doctor/ram_child.h"
 #include "doctor/spawn.h"
-#include "doctor/vigil.h"
 #include "os/inspect.h"
 #include "os/shared_memory.h"
 #include "os/startup.h"
@@ -54,8 +54,8 @@ bool tg_child_serve(const char *name, const char *memory_name) {
 typedef struct {
     const tg_exam *exam;
     const tg_board *board;
-    tg_vigil vigil;
-    tg_vigil_answer answer;
+    tg_child_watchdog vigil;
+    tg_child_watchdog_answer answer;
     double seconds_left;
 } watcher;
 
@@ -68,15 +68,16 @@ static bool is_asleep(int64_t pid) {
 static bool watch(void *context, int64_t pid, double seconds) {
     watcher *self = context;
     tg_process_activity activity;
-    tg_vigil_look look = {seconds, self->board->beats, self->vigil.last.cpu_seconds, false};
+    tg_child_watchdog_look look = {seconds, self->board->beats, self->vigil.last.cpu_seconds, false};
     if (tg_inspect_process(pid, &activity))
         look.cpu_seconds = activity.cpu_seconds;
     look.asleep = look.beats == self->vigil.last.beats && is_asleep(pid);
-    self->answer = tg_vigil_feed(&self->vigil, &look);
+    self->answer = tg_child_watchdog_feed(&self->vigil, &look);
     if (self->board->doing[0])
         tg_exam_progress(self->exam, "%.*s", (int)sizeof self->board->doing, self->board->doing);
     self->seconds_left -= seconds;
-    return self->answer == TG_VIGIL_WAIT && self->seconds_left > 0 && !tg_exam_is_stopped(self->exam);
+    return self->answer == TG_CHILD_WATCHDOG_WAIT && self->seconds_left > 0 &&
+           !tg_exam_is_stopped(self->exam);
 }
 
 TG_PRINTF(2, 3) static tg_child_end end_as(tg_child_ending ending, const char *format, ...) {
@@ -101,15 +102,15 @@ static tg_child_end judge(const watcher *self, const tg_exit *exit) {
     if (exit->kind == TG_EXIT_FAULT)
         return end_as(board->testing ? TG_CHILD_CRASHED : TG_CHILD_LOST, "crashed with %s%s", exit->words,
                       when);
-    if (self->answer == TG_VIGIL_SPINNING)
+    if (self->answer == TG_CHILD_WATCHDOG_SPINNING)
         return end_as(board->testing ? TG_CHILD_SPUN : TG_CHILD_LOST,
                       "hung%s: %s of CPU time without a result", when,
                       tg_text_duration(self->vigil.spun).text);
-    if (self->answer == TG_VIGIL_STUCK)
+    if (self->answer == TG_CHILD_WATCHDOG_STUCK)
         return end_as(board->testing ? TG_CHILD_STUCK : TG_CHILD_LOST,
                       "got no answer from the system for %s%s", tg_text_duration(self->vigil.silent).text,
                       when);
-    if (self->answer == TG_VIGIL_NOT_RUNNING || self->seconds_left <= 0)
+    if (self->answer == TG_CHILD_WATCHDOG_NOT_RUNNING || self->seconds_left <= 0)
         return end_as(TG_CHILD_LOST, "was stopped, or got too little CPU time to finish");
     return end_as(TG_CHILD_LOST, "was ended from outside: %s", exit->words);
 }

@@ -1,17 +1,17 @@
 #include "doctor/core_child.h"
 
-#include "doctor/sabotage.h"
+#include "doctor/fault_injection.h"
 #include "os/clock.h"
 #include "os/cores.h"
 
 static const double rest_seconds = 0.008;
 
 static void run_round(tg_core_board *board, tg_workloads *workloads, uint64_t round) {
-    tg_sabotage_process("cpu-crash", "cpu-hang");
+    tg_fault_injection_process("cpu-crash", "cpu-hang");
     for (int i = 0; i < TG_WORKLOAD_COUNT && !board->erred; i++) {
         board->workload = (tg_workload)((round + (uint64_t)i) % TG_WORKLOAD_COUNT);
         board->answer = tg_workloads_run(workloads, board->workload,
-                                         tg_sabotage_wants(tg_workload_name(board->workload)));
+                                         tg_fault_injection_wants(tg_workload_name(board->workload)));
         board->erred = board->answer != tg_workload_answer(board->workload);
         board->right += !board->erred;
         board->head.beats++;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "doctor/sabotage.h"
+#include "doctor/fault_injection.h"
 
 const char *tg_part_name(tg_part part) {
     static const char *const names[TG_PART_COUNT] = {"install", "cpu", "ram", "gpu"};
@@ -79,9 +79,10 @@ void tg_exam_add(const tg_exam *exam, const tg_check *check) {
     if (!kept)
         return;
     *kept = *check;
-    if (check->errors && tg_sabotage_setting()) {
+    if (check->errors && tg_fault_injection_setting()) {
         kept->evidence[0] = '\0';
-        tg_check_observe(kept, "a fault was injected: " TG_SABOTAGE_VARIABLE "=%.40s", tg_sabotage_setting());
+        tg_check_observe(kept, "a fault was injected: " TG_FAULT_INJECTION_VARIABLE "=%.40s",
+                         tg_fault_injection_setting());
         for (const char *line = check->evidence; *line; line += strcspn(line, "\n") + 1)
             tg_check_observe(kept, "%.*s", (int)strcspn(line, "\n"), line);
     }

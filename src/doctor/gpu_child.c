@@ -3,10 +3,10 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "doctor/fault_injection.h"
 #include "doctor/gpu_survey.h"
 #include "doctor/kernels.h"
 #include "doctor/patterns.h"
-#include "doctor/sabotage.h"
 #include "gpu/cuda.h"
 #include "os/clock.h"
 
@@ -97,7 +97,7 @@ static bool download(gpu_test *test, void *to, tg_cuda_address from, size_t size
 
 static bool sabotage(gpu_test *test, const char *kind, tg_cuda_address address) {
     uint8_t byte;
-    if (!tg_sabotage_wants(kind))
+    if (!tg_fault_injection_wants(kind))
         return true;
     return download(test, &byte, address, 1) && upload(test, address, &(uint8_t){byte ^ 2}, 1);
 }
@@ -137,7 +137,7 @@ static bool test_transfers(gpu_test *test, tg_gpu_stage_result *result) {
     double middle = tg_clock_now();
     if (!sabotage(test, "gpu-transfer", test->buffer + BUFFER / 2) ||
         !check(test, test->buffer, BUFFER, pattern, "after a copy to the GPU") ||
-        !fill(test, tg_sabotage_wants("gpu-crash") ? 0 : test->buffer, BUFFER, inverse))
+        !fill(test, tg_fault_injection_wants("gpu-crash") ? 0 : test->buffer, BUFFER, inverse))
         return false;
     double again = tg_clock_now();
     if (!download(test, test->host, test->buffer, BUFFER))
@@ -229,7 +229,7 @@ static bool test_arithmetic(gpu_test *test, tg_gpu_stage_result *result) {
     /* Several kernels in a row keep it hot. Each grows until it is as long as is safe on this GPU. */
     for (int i = 0; i < KERNELS_IN_A_ROW; i++) {
         double start = tg_clock_now();
-        uint64_t count = tg_sabotage_wants("gpu-hang") ? UINT64_MAX : test->lengths[tensor];
+        uint64_t count = tg_fault_injection_wants("gpu-hang") ? UINT64_MAX : test->lengths[tensor];
         if (!run(test, test->arithmetic[tensor], test->buffer, count, test->buffer + size, 0))
             return false;
         if (tg_clock_now() - start < kernel_seconds && test->lengths[tensor] < LONGEST_KERNEL)

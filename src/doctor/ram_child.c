@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <uv.h>
 
+#include "doctor/fault_injection.h"
 #include "doctor/patterns.h"
-#include "doctor/sabotage.h"
 #include "os/clock.h"
 #include "os/cores.h"
 #include "os/stress.h"
@@ -48,9 +48,9 @@ static void fill(worker *self, size_t block, tg_pattern_words pattern) {
     uint64_t *words = self->blocks[block];
     tg_pattern_fill(words, WORDS, pattern);
     uint64_t beat = self->test->board->head.beats++;
-    if (self->number == 0 && block == 0 && tg_sabotage_wants("ram-cell"))
+    if (self->number == 0 && block == 0 && tg_fault_injection_wants("ram-cell"))
         words[WORDS / 2] |= 1 << 9;
-    if (tg_sabotage_wants("ram-core"))
+    if (tg_fault_injection_wants("ram-core"))
         words[beat * 4099 % WORDS] ^= 1 << 9;
 }
 
@@ -131,7 +131,7 @@ static void work(void *context) {
     move_to(self, self->number);
     claim(self);
     if (--test->board->claiming == 0)
-        tg_sabotage_process("ram-crash", "ram-hang");
+        tg_fault_injection_process("ram-crash", "ram-hang");
     for (uint64_t pass = 0; self->count > 0; pass++) {
         double start = tg_clock_now();
         move_to(self, self->number + pass);

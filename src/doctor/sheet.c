@@ -5,17 +5,17 @@
 #include <time.h>
 #include <uv.h>
 
-#include "base/durable.h"
 #include "diagnose/cluster.h"
-#include "journal/fences.h"
-#include "journal/machine.h"
+#include "disk/durable.h"
+#include "host/fences.h"
+#include "host/history.h"
 #include "os/clock.h"
 #include "os/file.h"
 #include "os/health.h"
 #include "os/owner.h"
 
 typedef struct {
-    tg_past_failure failures[TG_MACHINE_HISTORY_FAILURES];
+    tg_past_failure failures[TG_HOST_HISTORY_FAILURES];
     tg_exposure exposure;
     tg_fences fences;
     char text[256 << 10];
@@ -35,7 +35,7 @@ static bool is_faulty_part(const tg_check *check) {
 }
 
 static void add_heading(tg_text *text, const tg_checkup *checkup, int cpu, double now) {
-    const tg_machine_identity *machine = tg_machine_identify();
+    const tg_host_identity *machine = tg_host_identify();
     tg_text_add(text, "Evidence of a hardware fault\n\nDate       %s\nMachine    %s\n", date_of(now).text,
                 machine->name);
     uv_utsname_t system;
@@ -106,9 +106,9 @@ static void add_crashes(tg_text *text, const tg_past_failure *failures, int coun
 }
 
 static void add_core(tg_text *text, workspace *space, int count, int cpu, double now) {
-    const tg_cores *cores = &tg_machine_identify()->cores;
+    const tg_cores *cores = &tg_host_identify()->cores;
     tg_cpus core = tg_cores_siblings(cores, cpu);
-    tg_machine_exposure_read(&space->exposure, now - TG_CLUSTER_MEMORY);
+    tg_host_core_usage_read(&space->exposure, now - TG_CLUSTER_MEMORY);
     double there = 0, elsewhere = 0;
     for (int other = 0; other < TG_CPUS_MAX; other++)
         *(tg_cpus_has(&core, other) ? &there : &elsewhere) += space->exposure.all[other];
@@ -137,7 +137,7 @@ bool tg_sheet_write(const char *path, const tg_checkup *checkup, int cpu, tg_err
         if (checkup->checks[i].result == TG_CHECK_FAILED && checkup->checks[i].cpu_count > 0)
             cpu = checkup->checks[i].cpus[0];
     double now = tg_clock_wall();
-    int count = tg_machine_history_read(space->failures);
+    int count = tg_host_history_read(space->failures);
     tg_text text = TG_TEXT(space->text);
     add_heading(&text, checkup, cpu, now);
     add_tests(&text, checkup);
@@ -163,8 +163,8 @@ bool tg_sheet_keep(char *path, const tg_checkup *checkup, tg_error *error) {
         wanted |= is_faulty_part(&checkup->checks[i]);
     char name[64], folder[TG_PATH_MAX];
     /* A home folder may be several machines'. */
-    TG_FORMAT(name, "%.32s-" TG_SHEET_NAME, tg_machine_identify()->name);
-    bool ok = wanted && tg_machine_history_path(path, name, error);
+    TG_FORMAT(name, "%.32s-" TG_SHEET_NAME, tg_host_identify()->name);
+    bool ok = wanted && tg_host_history_path(path, name, error);
     if (ok) {
         tg_path_parent(folder, path);
         ok = tg_owner_ensure_folder(folder, error) && tg_sheet_write(path, checkup, -1, error);

@@ -4,9 +4,9 @@
 #include <signal.h>
 #include <uv.h>
 
-#include "base/loop.h"
 #include "os/clock.h"
 #include "os/stress.h"
+#include "process/loop.h"
 
 enum { TICK_MILLISECONDS = 50 };
 /* Time is counted in pieces no longer than this, so that Ctrl-Z or a sleeping laptop cannot spend a deadline.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/outcome.h"
+#include "model/outcome.h"
 
 /* Every pointer is the caller's. */
 typedef struct {

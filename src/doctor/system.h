@@ -1,8 +1,8 @@
 /* The settings and the room that training needs of the system. */
 #pragma once
 
-#include "base/readings.h"
 #include "doctor/exam.h"
+#include "model/readings.h"
 #include "os/health.h"
 
 typedef struct {

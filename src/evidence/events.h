@@ -2,8 +2,8 @@
  * even when ranks write over each other. Only the reader uses this. */
 #pragma once
 
-#include "base/evidence.h"
 #include "evidence/line.h"
+#include "model/evidence.h"
 #include "rules/matcher.h"
 
 enum { TG_TRACES = 64 }; /* ranks beyond share these */

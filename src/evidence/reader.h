@@ -5,7 +5,7 @@
 
 #include <stddef.h>
 
-#include "base/evidence.h"
+#include "model/evidence.h"
 
 typedef struct tg_reader tg_reader;
 

@@ -2,7 +2,7 @@
  * wedged, so only a helper process uses this. */
 #pragma once
 
-#include "base/readings.h"
+#include "model/readings.h"
 
 enum { TG_GPU_DEVICES = 16, TG_GPU_PROCESSES = 32, TG_GPU_UNKNOWN = -1 };
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/durable.h"
 #include "base/words.h"
+#include "disk/durable.h"
 #include "hunt/command.h"
 #include "hunt/guard.h"
 #include "hunt/record.h"

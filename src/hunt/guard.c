@@ -3,16 +3,16 @@
 #include <string.h>
 #include <uv.h>
 
-#include "base/durable.h"
-#include "base/ours.h"
 #include "base/words.h"
-#include "checkpoint/generation_name.h"
-#include "checkpoint/originals.h"
-#include "checkpoint/save.h"
+#include "disk/durable.h"
+#include "disk/ours.h"
 #include "hunt/command.h"
+#include "hunt/originals.h"
 #include "hunt/search.h"
 #include "journal/run_folder.h"
 #include "os/owner.h"
+#include "store/generation_name.h"
+#include "store/save.h"
 
 /* Of the files that we only suspect, the newest are copied up to this size, and linked up to this number. */
 enum { COPIED_BYTES = 1000 * 1000 * 1000, MOST_SUSPECTS = 200 };

@@ -2,8 +2,8 @@
  * that is known of one, and the decisions that follow from it. Pure. A tg_hunt owns all that it points to. */
 #pragma once
 
-#include "base/history.h"
 #include "hunt/statistics.h"
+#include "model/history.h"
 
 enum { TG_HUNT_VARIANTS = 9 }; /* the baseline included */
 

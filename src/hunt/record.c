@@ -7,8 +7,8 @@
 #include "base/json.h"
 #include "base/secrets.h"
 #include "base/text.h"
-#include "base/verdict_json.h"
 #include "base/words.h"
+#include "model/verdict_json.h"
 
 static json_t *write_words(char *const *words) {
     json_t *list = json_array();

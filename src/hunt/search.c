@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "checkpoint/generation_name.h"
-#include "checkpoint/originals.h"
-#include "checkpoint/save.h"
+#include "hunt/originals.h"
+#include "store/generation_name.h"
+#include "store/save.h"
 
 /* The search is made again after every trial, and must not get lost in a dataset. */
 enum { DEPTH = 8, MOST_ENTRIES = 20000, MOST_IN_A_FOLDER = 500 };

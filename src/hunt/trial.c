@@ -6,8 +6,8 @@
 
 #include "base/text.h"
 #include "base/words.h"
-#include "checkpoint/originals.h"
 #include "hunt/command.h"
+#include "hunt/originals.h"
 #include "journal/run_folder.h"
 #include "os/clock.h"
 #include "os/startup.h"

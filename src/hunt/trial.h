@@ -3,7 +3,8 @@
  *
  *     trainguard --trial PATIENCE SILENCE... [OPTIONS OF RUN] -- COMMAND...
  *
- * with one silence for each phase (base/history.h). Both ends are one binary, so that is no public interface.
+ * with one silence for each phase (model/history.h). Both ends are one binary, so that is no public
+ * interface.
  */
 #pragma once
 

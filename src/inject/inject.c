@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/remedy.h"
+#include "model/remedy.h"
 #include "os/gpu_code.h"
 #include "os/library.h"
 

@@ -1,8 +1,8 @@
 /* Before an attempt: which of a run's inputs have changed, and what follows from that. */
 #pragma once
 
-#include "base/plan.h"
 #include "inputs/table.h"
+#include "model/plan.h"
 
 /* Lists of files, as the user would name them (base/words.h). */
 typedef struct {

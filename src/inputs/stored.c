@@ -5,14 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/durable.h"
 #include "base/secrets.h"
 #include "base/words.h"
-#include "checkpoint/room.h"
+#include "disk/durable.h"
 #include "inputs/paths.h"
 #include "journal/fields.h"
 #include "journal/run_folder.h"
 #include "os/owner.h"
+#include "store/room.h"
 
 #define INDEX "index.json"
 

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/ours.h"
 #include "base/text.h"
-#include "checkpoint/originals.h"
-#include "checkpoint/save.h"
+#include "disk/ours.h"
+#include "hunt/originals.h"
 #include "job/job.h"
 #include "job/ledger.h"
 #include "os/owner.h"
+#include "store/save.h"
 
 #define SEPARATORS "/\\"
 

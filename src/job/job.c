@@ -10,8 +10,8 @@
 #include "os/clock.h"
 #include "os/cores.h"
 #include "os/fault.h"
+#include "os/file_access.h"
 #include "os/inspect.h"
-#include "os/turn.h"
 
 static tg_channel channel;
 static tg_progress *progress;
@@ -57,7 +57,7 @@ const char *tg_job_attach(void) {
     if (!(progress = tg_channel_claim_slot(&channel, &initial)))
         progress = &unshared;
     tg_job_want_probe();
-    tg_turn_join(channel.block->run_folder);
+    tg_file_access_join(channel.block->run_folder);
     tg_inspect_allow(channel.block->supervisor);
     tg_fault_watch(tg_job_report_fault);
     return NULL;

@@ -52,10 +52,10 @@ TG_EXPORT void tg_job_offer(const char *name, const char *argument);
 /* Confirms that a remedy in force took effect, or says why it could not. Once is enough. */
 TG_EXPORT void tg_job_remedied(const char *name, int took_effect, const char *detail);
 
-/* For Windows. As in os/turn.h; and the columns or lines of the console that a standard stream's pipe leads
- * to, or 0. */
-TG_EXPORT int tg_job_turn_take(void);
-TG_EXPORT void tg_job_turn_end(void);
+/* For Windows. As in os/file_access.h; and the columns or lines of the console that a standard stream's pipe
+ * leads to, or 0. */
+TG_EXPORT int tg_job_file_access_take(void);
+TG_EXPORT void tg_job_file_access_end(void);
 TG_EXPORT int tg_job_console_size(int descriptor, int lines);
 
 /* For the library's other files. The first two are NULL when not attached. */

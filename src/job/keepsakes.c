@@ -1,14 +1,14 @@
 /* Keeps files that the job, or the shell around it, is right to replace but may need again. */
 #include <string.h>
 
-#include "checkpoint/generation_name.h"
-#include "checkpoint/save.h"
 #include "job/identity.h"
 #include "job/ledger.h"
 #include "ledger/content.h"
 #include "ledger/held.h"
 #include "ledger/versions.h"
 #include "os/owner.h"
+#include "store/generation_name.h"
+#include "store/save.h"
 
 enum { NEWEST_RESULTS = 16 };
 

@@ -5,13 +5,13 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "checkpoint/save.h"
 #include "job/identity.h"
 #include "ledger/content.h"
 #include "ledger/rewind.h"
 #include "ledger/versions.h"
 #include "os/clock.h"
 #include "os/lock.h"
+#include "store/save.h"
 
 /* A top that makes more files than this is unpacking a data set. */
 enum { MOST_IN_A_TOP = 20000, MOST_IN_A_FOLDER = 10000, DEEPEST = 16 };

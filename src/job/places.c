@@ -3,11 +3,11 @@
  * not become `exp2`, and a check that the output folder is new passes. Nothing is moved on the disk. */
 #include <string.h>
 
-#include "checkpoint/save.h"
 #include "job/identity.h"
 #include "job/ledger.h"
 #include "ledger/content.h"
 #include "ledger/held.h"
+#include "store/save.h"
 
 enum { MOST_FOLDERS = 4096 };
 

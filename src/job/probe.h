@@ -1,6 +1,6 @@
 /* The job's side of checking a resume, for python/trainguard/_probe.py.
  *
- * A step leaves a record (base/step.h), which costs about 0.2 ms on cold caches. Where steps are too short
+ * A step leaves a record (model/step.h), which costs about 0.2 ms on cold caches. Where steps are too short
  * for that, only some do. But the steps that follow a resume point are always recorded, and so are all that a
  * resumed attempt makes for the second time: so whatever the first time recorded is compared.
  *

@@ -2,7 +2,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "checkpoint/save.h"
 #include "job/identity.h"
 #include "job/ledger.h"
 #include "job/python.h"
@@ -11,6 +10,7 @@
 #include "ledger/held.h"
 #include "ledger/rewind.h"
 #include "os/clock.h"
+#include "store/save.h"
 
 static struct {
     tg_restart restart;

@@ -3,13 +3,13 @@
 
 #include <string.h>
 
-#include "base/durable.h"
 #include "base/text.h"
-#include "checkpoint/checksum.h"
-#include "checkpoint/generation_name.h"
+#include "disk/durable.h"
+#include "formats/checksum.h"
 #include "job/ledger.h"
 #include "os/clock.h"
 #include "os/owner.h"
+#include "store/generation_name.h"
 
 struct tg_job_save {
     bool begun, bulk, announced, staged, direct, disk_full, dated;

@@ -2,9 +2,9 @@
  * gave them. A failure of the store is a notice, never an error: only the job's own file can fail a save. */
 #pragma once
 
-#include "checkpoint/room.h"
-#include "checkpoint/save.h"
 #include "job/together.h"
+#include "store/room.h"
+#include "store/save.h"
 
 /* What the Python layer knows of a save. */
 enum {

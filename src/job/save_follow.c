@@ -2,11 +2,11 @@
  * place, copies a checkpoint, or opens one to overwrite it. We hear of each just before it happens. */
 #include <string.h>
 
-#include "base/durable.h"
 #include "base/text.h"
-#include "checkpoint/generation_name.h"
+#include "disk/durable.h"
 #include "job/save.h"
 #include "os/clock.h"
+#include "store/generation_name.h"
 
 static _Atomic uint64_t recent[64];
 static atomic_uint recent_count;

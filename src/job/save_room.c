@@ -1,4 +1,4 @@
-/* The job's side of checkpoint/room.h: our copies give way to its saves. */
+/* The job's side of store/room.h: our copies give way to its saves. */
 #include "job/save.h"
 
 /* Less than this in the old file gives a save in place too little more room to be worth finding its size. */

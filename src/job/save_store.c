@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "checkpoint/generation_name.h"
 #include "job/save.h"
 #include "os/clock.h"
+#include "store/generation_name.h"
 
 /* A larger copy would hold up the job. */
 enum { COPY_AT_ONCE = 16 << 20 };

@@ -1,8 +1,8 @@
-/* In a trial of a hunt: keeps what the job is about to write over (checkpoint/originals.h). */
+/* In a trial of a hunt: keeps what the job is about to write over (hunt/originals.h). */
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "checkpoint/originals.h"
+#include "hunt/originals.h"
 #include "job/save.h"
 
 /* Each costs a flush, and more than these are a cache. */

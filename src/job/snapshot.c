@@ -4,16 +4,16 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "checkpoint/snapshot_file.h"
-#include "checkpoint/snapshot_pace.h"
-#include "checkpoint/values.h"
+#include "formats/values.h"
 #include "job/probe.h"
 #include "job/save.h"
 #include "job/snapshot_gpu.h"
 #include "job/snapshot_team.h"
 #include "os/clock.h"
+#include "os/deferred_signals.h"
 #include "os/parallel.h"
-#include "os/reprieve.h"
+#include "snapshot/file.h"
+#include "snapshot/pace.h"
 
 static const double longest_wait = 120;
 /* Of the supervisor's work, how much slows a job that leaves it a core. */
@@ -67,13 +67,13 @@ static bool should_live_on(bool first) {
     tg_snapshot_board *board = get_board();
     return board && (!in_team() || tg_snapshot_team_is_whole(board)) &&
            (first ? tg_snapshot_board_notify(board, tg_clock_now(), false)
-                  : tg_snapshot_board_reprieves(board, tg_clock_now()));
+                  : tg_snapshot_board_defers(board, tg_clock_now()));
 }
 
 void tg_job_snapshot_serve_trainer(int expected) {
     const tg_snapshot_board *board = get_board();
     if (board && (expected || board->taker))
-        tg_reprieve_start(should_live_on, true);
+        tg_deferral_start(should_live_on, true);
 }
 
 static bool oust_rival(tg_snapshot_board *board, int64_t pid, double now) {
@@ -85,7 +85,7 @@ static bool oust_rival(tg_snapshot_board *board, int64_t pid, double now) {
     if ((rival && rival != pid && tg_process_identify(rival, &alive)) ||
         !atomic_compare_exchange_strong(&board->taker, &rival, pid))
         return false;
-    tg_snapshot_board_move(board, TG_TURN_FILLING, TG_TURN_OPEN); /* that one may have died in a turn */
+    tg_snapshot_board_move(board, TG_BUFFER_FILLING, TG_BUFFER_OPEN); /* that one may have died in a turn */
     return true;
 }
 
@@ -111,7 +111,7 @@ static bool become_taker(tg_snapshot_board *board, double now) {
     }
     loop.asked = now;
     loop.running = true;
-    tg_reprieve_start(should_live_on, false);
+    tg_deferral_start(should_live_on, false);
     return true;
 }
 
@@ -127,11 +127,11 @@ int tg_job_snapshot_due(void) {
     if (in_team())
         return tg_snapshot_team_due(board, &loop.pace, now,
                                     uses_disk(board) ||
-                                        (board->turn == TG_TURN_OPEN && now >= loop.not_before));
+                                        (board->turn == TG_BUFFER_OPEN && now >= loop.not_before));
     const tg_progress *progress = tg_job_progress();
     if (board->noticed || board->every)
         return board->noticed || progress->step / board->every > loop.step / board->every;
-    return (board->to_disk || (board->turn == TG_TURN_OPEN && now >= loop.not_before)) &&
+    return (board->to_disk || (board->turn == TG_BUFFER_OPEN && now >= loop.not_before)) &&
            tg_snapshot_pace_is_due(&loop.pace, now, progress->saves != loop.saves && !board->to_disk);
 }
 
@@ -143,7 +143,7 @@ void tg_job_snapshot_stop(void) {
     tg_snapshot_team_leave(board);
     loop.running = false;
     if (atomic_compare_exchange_strong(&board->taker, &pid, 0) || in_team())
-        tg_reprieve_end();
+        tg_deferral_end();
 }
 
 int tg_job_snapshot_start(int wait) {
@@ -194,20 +194,20 @@ static bool take_offer(tg_snapshot_board *board, uint64_t size) {
         return true;
     double now = tg_clock_now();
     if (!turn.waits && now < (loop.not_before = tg_snapshot_pace_affords_at(&loop.pace, size))) {
-        board->turn = TG_TURN_OPEN;
+        board->turn = TG_BUFFER_OPEN;
         return false;
     }
     if (!fits(place, size)) {
         tg_snapshot_mappings_remove(place);
         board->wanted = size;
-        board->turn = TG_TURN_WANTING;
+        board->turn = TG_BUFFER_WANTING;
         return false;
     }
     turn.mapping = tg_snapshot_mappings_add(place);
     count_setup(tg_clock_now() - now);
     if (!turn.mapping) {
         board->to_disk = 1;
-        board->turn = TG_TURN_OPEN;
+        board->turn = TG_BUFFER_OPEN;
     }
     return turn.mapping != NULL;
 }
@@ -239,11 +239,11 @@ static bool find_buffer(tg_snapshot_board *board, uint64_t size) {
     for (double since = tg_clock_now(); !uses_disk(board);) {
         if (in_team()
                 ? share_offer(board, size)
-                : tg_snapshot_board_move(board, TG_TURN_OPEN, TG_TURN_FILLING) && take_offer(board, size))
+                : tg_snapshot_board_move(board, TG_BUFFER_OPEN, TG_BUFFER_FILLING) && take_offer(board, size))
             return true;
         /* A handler that the job has in Python cannot run until we return. */
         double waited = tg_clock_now() - since;
-        if (!turn.waits || waited > longest_wait || (board->noticed && waited > board->longest_reprieve))
+        if (!turn.waits || waited > longest_wait || (board->noticed && waited > board->longest_deferral))
             break;
         tg_job_beat();
         pause_clock(true);
@@ -353,7 +353,7 @@ int tg_job_snapshot_end(int complete, int busy_threads) {
         complete = tg_snapshot_gpu_await_all() && complete;
         if (!in_team()) {
             board->taken = turn.tag;
-            board->turn = complete ? TG_TURN_FULL : TG_TURN_OPEN;
+            board->turn = complete ? TG_BUFFER_FULL : TG_BUFFER_OPEN;
         }
     } else if (turn.way == TG_SNAPSHOT_TO_DISK) {
         complete = complete && (tg_snapshot_file_commit(&turn.file, &error) || complain(&error));
@@ -371,12 +371,12 @@ int tg_job_snapshot_end(int complete, int busy_threads) {
     turn.way = TG_SNAPSHOT_SKIPPED;
     if (in_team()) {
         if (tg_snapshot_team_end(board, &turn.tag, complete, filled, turn.seconds))
-            tg_reprieve_end();
+            tg_deferral_end();
     } else if (turn.tag.urgent) {
         board->noticed = 0;
-        tg_snapshot_board_end_reprieve(board, tg_clock_now());
-        tg_reprieve_end();
+        tg_snapshot_board_end_deferral(board, tg_clock_now());
+        tg_deferral_end();
     }
-    tg_reprieve_start(should_live_on, false);
+    tg_deferral_start(should_live_on, false);
     return complete;
 }

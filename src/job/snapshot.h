@@ -2,8 +2,8 @@
  * The caller's arrays and tensors stay as they are from `begin` until `end`. */
 #pragma once
 
-#include "checkpoint/snapshot_image.h"
 #include "job/job.h"
+#include "snapshot/image.h"
 
 /* The Python layer uses these numbers too. */
 typedef enum { TG_SNAPSHOT_SKIPPED, TG_SNAPSHOT_TO_MEMORY, TG_SNAPSHOT_TO_DISK } tg_snapshot_way;

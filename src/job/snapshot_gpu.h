@@ -5,8 +5,8 @@
  * the job computes, since nothing changes them until it has joined. */
 #pragma once
 
-#include "checkpoint/snapshot_image.h"
 #include "job/snapshot_mappings.h"
+#include "snapshot/image.h"
 
 /* GPU n has the lanes TG_LANE_GPU + 2n and, as its late one, the next. The Python layer uses these numbers
  * too.

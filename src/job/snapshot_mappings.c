@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "checkpoint/snapshot_buffers.h"
-#include "checkpoint/snapshot_image.h"
 #include "job/together.h"
 #include "os/parallel.h"
+#include "snapshot/buffers.h"
+#include "snapshot/image.h"
 
 enum { PAGE = 4096, SHARE = 4 << 20 };
 

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/durable.h"
 #include "base/text.h"
-#include "checkpoint/snapshot_image.h"
+#include "disk/durable.h"
 #include "job/save.h"
 #include "os/clock.h"
 #include "os/owner.h"
+#include "snapshot/image.h"
 
 /* Files in TG_STORE_RANKS, each with the attempt and one number. */
 #define STRIDE "stride"
@@ -55,7 +55,7 @@ void tg_snapshot_team_join(tg_snapshot_board *board) {
 void tg_snapshot_team_leave(tg_snapshot_board *board) {
     if (self.pid != tg_job_progress()->process.pid || !self.joined)
         return;
-    board->team.seats[tg_job_rank() % TG_SNAPSHOT_SEATS].pid = TG_SEAT_LEFT;
+    board->team.seats[tg_job_rank() % TG_SNAPSHOT_SEATS].pid = TG_NODE_LEASE_LEFT;
     self.joined = self.due = false;
 }
 
@@ -63,7 +63,7 @@ bool tg_snapshot_team_is_whole(const tg_snapshot_board *board) {
     tg_process alive;
     for (int seat = 0; seat < TG_SNAPSHOT_SEATS; seat++) {
         int64_t pid = board->team.seats[seat].pid;
-        if (pid == TG_SEAT_LEFT || (pid && !tg_process_identify(pid, &alive)))
+        if (pid == TG_NODE_LEASE_LEFT || (pid && !tg_process_identify(pid, &alive)))
             return false;
     }
     return true;
@@ -139,14 +139,14 @@ static void end_notice(tg_snapshot_board *board) {
     self.written = 0;
     self.served = self.step;
     if (atomic_exchange(&board->noticed, 0))
-        tg_snapshot_board_end_reprieve(board, tg_clock_now());
+        tg_snapshot_board_end_deferral(board, tg_clock_now());
 }
 
 static void follow_notice(tg_snapshot_board *board, double now) {
     if (self.noticed && !board->noticed && !board->several_machines)
         self.noticed = 0; /* another rank has seen it served */
     if (self.noticed &&
-        (now - self.noticed > board->longest_reprieve || (self.written && is_whole_on_disk(self.written))))
+        (now - self.noticed > board->longest_deferral || (self.written && is_whole_on_disk(self.written))))
         end_notice(board);
     if (self.noticed || !board->noticed)
         return;
@@ -183,11 +183,11 @@ bool tg_snapshot_team_start(bool insists, int32_t *urgent) {
 }
 
 bool tg_snapshot_team_read_offer(const tg_snapshot_board *board, tg_snapshot_place *place) {
-    if (board->turn != TG_TURN_OPEN)
+    if (board->turn != TG_BUFFER_OPEN)
         return false;
     memcpy(place, &board->offered, sizeof *place);
     atomic_thread_fence(memory_order_seq_cst);
-    return board->turn == TG_TURN_OPEN && memcmp(place, &board->offered, sizeof *place) == 0;
+    return board->turn == TG_BUFFER_OPEN && memcmp(place, &board->offered, sizeof *place) == 0;
 }
 
 bool tg_snapshot_team_fits(tg_snapshot_board *board, const tg_snapshot_place *place, uint64_t size) {
@@ -196,10 +196,10 @@ bool tg_snapshot_team_fits(tg_snapshot_board *board, const tg_snapshot_place *pl
         return true;
     for (int rank = 0; rank < tg_job_ranks(); rank++)
         size = board->team.seats[rank].size > size ? board->team.seats[rank].size : size;
-    if (tg_snapshot_board_move(board, TG_TURN_OPEN, TG_TURN_FILLING)) {
+    if (tg_snapshot_board_move(board, TG_BUFFER_OPEN, TG_BUFFER_FILLING)) {
         bool same_offer = board->offered.id == place->id;
         board->wanted = (size + (uint64_t)2 * TG_SNAPSHOT_PART_GRAIN) * (uint64_t)tg_job_ranks();
-        board->turn = same_offer ? TG_TURN_WANTING : TG_TURN_OPEN;
+        board->turn = same_offer ? TG_BUFFER_WANTING : TG_BUFFER_OPEN;
     }
     return false;
 }
@@ -214,12 +214,12 @@ static bool await_others(int64_t step, double seconds) {
 
 /* Nobody else can move the turn while all are seated, but for the supervisor when it gives its memory up. */
 static bool hand_over(tg_snapshot_board *board, const tg_snapshot_tag *tag, uint64_t buffer) {
-    bool whole = tg_snapshot_board_move(board, TG_TURN_OPEN, TG_TURN_FILLING);
+    bool whole = tg_snapshot_board_move(board, TG_BUFFER_OPEN, TG_BUFFER_FILLING);
     if (whole) {
         whole = board->offered.id == buffer;
         board->taken = *tag;
         board->taken.urgent = board->noticed != 0;
-        board->turn = whole ? TG_TURN_FULL : TG_TURN_OPEN;
+        board->turn = whole ? TG_BUFFER_FULL : TG_BUFFER_OPEN;
     }
     tg_snapshot_seats_clear(&board->team);
     return whole;

@@ -5,8 +5,8 @@
  * rank writes its own to the store, through which the stride and a notice travel too. */
 #pragma once
 
-#include "checkpoint/snapshot_pace.h"
 #include "job/snapshot_mappings.h"
+#include "snapshot/pace.h"
 
 /* This process's loop begins, or begins again. */
 void tg_snapshot_team_join(tg_snapshot_board *board);

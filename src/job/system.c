@@ -1,14 +1,14 @@
 /* What python/trainguard/_windows.py calls. */
 #include "job/job.h"
+#include "os/file_access.h"
 #include "os/stream.h"
-#include "os/turn.h"
 
-int tg_job_turn_take(void) {
-    return tg_turn_take();
+int tg_job_file_access_take(void) {
+    return tg_file_access_take();
 }
 
-void tg_job_turn_end(void) {
-    tg_turn_end();
+void tg_job_file_access_end(void) {
+    tg_file_access_end();
 }
 
 int tg_job_console_size(int descriptor, int lines) {

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "checkpoint/snapshot_file.h"
 #include "job/save.h"
 #include "os/owner.h"
+#include "snapshot/file.h"
 
 int tg_job_ranks(void) {
     const tg_progress *progress = tg_job_progress();

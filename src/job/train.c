@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/durable.h"
 #include "base/text.h"
+#include "disk/durable.h"
 #include "job/save.h"
 #include "os/clock.h"
 
@@ -108,7 +108,7 @@ static void sweep_beside(const char *target) {
     tg_path_parent(folder, target);
     uint64_t hash = tg_text_hash(TG_HASH_START, folder, strlen(folder));
     if (atomic_exchange(&swept, hash) != hash)
-        tg_durable_sweep(folder);
+        tg_durable_remove_stale(folder);
 }
 
 static bool begin(tg_train_save *save, const char *path) {

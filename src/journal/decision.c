@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "journal/claim.h"
 #include "journal/fields.h"
-#include "journal/post.h"
+#include "journal/node_status.h"
 
 static const record_field decision_fields[] = {
     CHOOSE(tg_decision, "state", state, tg_fields_states),
@@ -44,7 +44,7 @@ bool tg_decision_make(const char *folder, int round, const tg_decision *decision
                       tg_error *error) {
     json_t *json = json_pack("{s:i}", "node", history->settings.node);
     tg_fields_write(json, decision_fields, decision);
-    json_object_set_new(json, "from", tg_post_point_to_json(&decision->plan.from));
+    json_object_set_new(json, "from", tg_node_status_point_to_json(&decision->plan.from));
     json_object_set_new(json, "records", write_records(history));
     bool ok = tg_claim_make(folder, name_decision(round).text, json, error);
     json_decref(json);
@@ -58,7 +58,7 @@ json_t *tg_decision_read(const char *folder, int round, tg_error *error) {
 void tg_decision_from_json(const json_t *json, tg_decision *decision) {
     memset(decision, 0, sizeof *decision);
     tg_fields_read(json, decision_fields, decision);
-    tg_post_point_from_json(json_object_get(json, "from"), &decision->plan.from);
+    tg_node_status_point_from_json(json_object_get(json, "from"), &decision->plan.from);
     decision->plan.restart = decision->state == TG_RUN_RUNNING;
 }
 

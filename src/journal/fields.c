@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/history.h"
 #include "base/words.h"
+#include "model/history.h"
 
 const char *tg_fields_routes(int value) {
     return value <= TG_ROUTE_TRIAL ? tg_route_name((tg_route)value) : NULL;

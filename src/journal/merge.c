@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "journal/post.h"
-#include "journal/seat.h"
+#include "journal/node_lease.h"
+#include "journal/node_status.h"
 
-void tg_merge_post(tg_attempt *attempt, const tg_post *post) {
+void tg_merge_node_status(tg_attempt *attempt, const tg_node_status *post) {
     for (const tg_rank *theirs = post->ranks.all; theirs < post->ranks.all + post->ranks.count; theirs++) {
         tg_rank *rank = tg_ranks_add(&attempt->ranks, theirs->rank);
         if (rank)
@@ -28,7 +28,7 @@ void tg_merge_post(tg_attempt *attempt, const tg_post *post) {
     }
 }
 
-static tg_node describe(const char *folder, int number, const tg_post *post) {
+static tg_node describe(const char *folder, int number, const tg_node_status *post) {
     tg_node node = {.number = number,
                     .state = post->state,
                     .attempt = post->attempt,
@@ -38,13 +38,13 @@ static tg_node describe(const char *folder, int number, const tg_post *post) {
     tg_text host = TG_TEXT(node.host);
     tg_text_add_clean(&host, post->host, strlen(post->host));
     if ((node.state == TG_NODE_WAITING || node.state == TG_NODE_RUNNING) &&
-        !tg_seat_is_held(folder, number, post))
+        !tg_node_lease_is_held(folder, number, post))
         node.state = TG_NODE_DOWN;
     return node;
 }
 
 /* Within a round, a node that went down stopped writing sooner than the rest. */
-static int64_t advance(const tg_node *node, const tg_post *post) {
+static int64_t advance(const tg_node *node, const tg_node_status *post) {
     return node->state == TG_NODE_ABSENT ? -1 : 2 * (int64_t)post->round + (node->state != TG_NODE_DOWN);
 }
 
@@ -70,7 +70,7 @@ bool tg_merge_nodes(const char *folder, tg_history *history, bool *supervised, t
     if (count < 0 || count > TG_NODES_MAX)
         return tg_fail(error, TG_ERROR_OTHER, "%s is damaged: its journal speaks of %d nodes", folder, count);
     tg_node *nodes = calloc((size_t)count, sizeof *nodes);
-    tg_post *posts = calloc((size_t)count, sizeof *posts);
+    tg_node_status *posts = calloc((size_t)count, sizeof *posts);
     bool ok = nodes && posts;
     if (!ok)
         tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
@@ -78,7 +78,7 @@ bool tg_merge_nodes(const char *folder, tg_history *history, bool *supervised, t
     /* The posts first: a supervisor that leaves in between has by then journaled its end. */
     for (int node = 0; ok && node < count; node++) {
         posts[node].step = TG_NO_STEP;
-        tg_post_read(folder, node, &posts[node], NULL);
+        tg_node_status_read(folder, node, &posts[node], NULL);
         nodes[node] = describe(folder, node, &posts[node]);
         *supervised |= nodes[node].state == TG_NODE_WAITING || nodes[node].state == TG_NODE_RUNNING;
         if (advance(&nodes[node], &posts[node]) > advance(&nodes[furthest], &posts[furthest]))
@@ -89,7 +89,7 @@ bool tg_merge_nodes(const char *folder, tg_history *history, bool *supervised, t
     for (int node = 0; ok && last && !last->host[0] && node < count; node++) {
         if (posts[node].attempt != last->number)
             continue;
-        tg_merge_post(last, &posts[node]);
+        tg_merge_node_status(last, &posts[node]);
         if (posts[node].step > last->outcome.last_step)
             last->outcome.last_step = posts[node].step;
     }

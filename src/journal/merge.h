@@ -2,11 +2,11 @@
  * furthest on tells the story, and the posts add what is happening now. */
 #pragma once
 
-#include "base/post.h"
 #include "journal/journal.h"
+#include "model/node_status.h"
 
 /* `history` comes from any one node's journal, and is replaced. `*supervised` says whether any node is alive.
  */
 bool tg_merge_nodes(const char *folder, tg_history *history, bool *supervised, tg_error *error);
 /* Adds what one node has posted of its part of an attempt. */
-void tg_merge_post(tg_attempt *attempt, const tg_post *post);
+void tg_merge_node_status(tg_attempt *attempt, const tg_node_status *post);

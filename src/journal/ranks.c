@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/outcome.h"
+#include "model/outcome.h"
 
 enum { FIRST, LAST, STEP, PHASE, STATE, DETAILS };
 

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/ranks.h"
+#include "model/ranks.h"
 
 /* Adds nothing for a job without ranks. Without `in_full`, only how far they are, in few bytes. */
 void tg_journal_write_ranks(json_t *record, const tg_ranks *ranks, bool in_full);

@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-#include "base/verdict_json.h"
 #include "journal/fields.h"
 #include "journal/ranks.h"
+#include "model/verdict_json.h"
 
 static const char *ended_names(int value) {
     return value == TG_ENDED_NOT_YET       ? ""
@@ -103,7 +103,7 @@ static const record_field notice_fields[] = {FIELD(tg_history, "text", TEXT, not
         FIELD(tg_attempt, name "_limit", INT64, outcome.readings.gauges[kind].limit)
 
 #define ALONE(name, member)                                                                                  \
-    CHOOSE(tg_attempt, name, reproduction.member.result, tg_alone_result_name),                              \
+    CHOOSE(tg_attempt, name, reproduction.member.result, tg_rerun_result_name),                              \
         FIELD(tg_attempt, name "_runs", INT32, reproduction.member.runs),                                    \
         FIELD(tg_attempt, name "_on_gpu", FLAG, reproduction.member.on_gpu),                                 \
         FIELD(tg_attempt, name "_gpu_used", INT64, reproduction.member.memory.used),                         \

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/history.h"
+#include "model/history.h"
 
 enum { TG_JOURNAL_VERSION = 1 };
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "base/ours.h"
 #include "base/text.h"
+#include "disk/ours.h"
 #include "journal/run_folder.h"
 #include "os/lock.h"
 

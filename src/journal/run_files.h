@@ -1,8 +1,8 @@
 /* The files that a run has left in its folder. That may be the job's output folder too, so only the names
- * in the table of base/ours.c are ours. No link is followed. */
+ * in the table of disk/ours.c are ours. No link is followed. */
 #pragma once
 
-#include "base/history.h"
+#include "model/history.h"
 
 /* Whether `path` is a folder with a journal of its own, and neither of them is a link. */
 bool tg_run_files_is_run(const char *path, tg_error *error);

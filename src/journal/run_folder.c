@@ -4,12 +4,12 @@
 #include <string.h>
 #include <time.h>
 
-#include "base/durable.h"
 #include "base/text.h"
+#include "disk/durable.h"
 #include "journal/claim.h"
 #include "journal/merge.h"
+#include "journal/node_lease.h"
 #include "journal/run_parents.h"
-#include "journal/seat.h"
 #include "journal/stop_requests.h"
 #include "os/clock.h"
 #include "os/lock.h"
@@ -204,14 +204,14 @@ static bool check_nodes(const char *path, int count, tg_error *error) {
     return ok;
 }
 
-bool tg_run_folder_join(tg_run_folder *folder, const char *path, const tg_placement *placement,
+bool tg_run_folder_join(tg_run_folder *folder, const char *path, const tg_launcher *placement,
                         tg_history *history, tg_error *error) {
     char journal[TG_PATH_MAX], parent[TG_PATH_MAX];
     if (!check_unused(path, error) || !tg_run_folder_ensure(path, error) ||
         !tg_path_resolve(folder->path, path, error))
         return false;
     bool seated = placement->count ? check_nodes(path, placement->count, error) &&
-                                         tg_seat_take(folder, placement, path, error)
+                                         tg_node_lease_take(folder, placement, path, error)
                                    : take_lock(folder, path, error);
     if (!seated || !take_tree_lock(folder, path, error) ||
         !tg_run_folder_node_path(folder->own, folder->path, folder->node, error) ||
@@ -233,7 +233,7 @@ bool tg_run_folder_join(tg_run_folder *folder, const char *path, const tg_placem
 }
 
 bool tg_run_folder_take(tg_run_folder *folder, const char *path, tg_history *history, tg_error *error) {
-    return tg_run_folder_join(folder, path, &(tg_placement){0}, history, error);
+    return tg_run_folder_join(folder, path, &(tg_launcher){0}, history, error);
 }
 
 bool tg_run_folder_put_back(tg_run_folder *folder, tg_error *error) {
@@ -269,7 +269,7 @@ void tg_run_folder_notice_sharing(const tg_run_folder *folder) {
 }
 
 void tg_run_folder_release(tg_run_folder *folder) {
-    tg_seat_leave(folder);
+    tg_node_lease_leave(folder);
     tg_journal_close(&folder->journal);
     tg_file_close(&folder->tree_lock);
     tg_file_close(&folder->lock);

@@ -1,9 +1,9 @@
 /* Where a run keeps its files (docs/run-folder.md). Every `out` holds TG_PATH_MAX bytes. */
 #pragma once
 
-#include "base/ours.h"
-#include "base/post.h"
+#include "disk/ours.h"
 #include "journal/journal.h"
+#include "model/node_status.h"
 
 /* A run folder that this process alone may write to. */
 typedef struct {
@@ -13,7 +13,7 @@ typedef struct {
     tg_file lock;           /* held while the supervisor lives */
     tg_file tree_lock;      /* held while any process of its job does */
     tg_journal journal;
-    tg_post *post; /* this node's; NULL on one machine */
+    tg_node_status *post; /* this node's; NULL on one machine */
 } tg_run_folder;
 
 #define TG_RUN_FOLDER_ALLOCATIONS "slurm-allocations"
@@ -37,7 +37,7 @@ bool tg_run_folder_read(const char *path, tg_history *history, tg_error *error);
  * TG_NO_RUN_FOLDER; release it either way. */
 bool tg_run_folder_take(tg_run_folder *folder, const char *path, tg_history *history, tg_error *error);
 /* The same, as one of the nodes that `placement` speaks of, if it has any. The history is that node's. */
-bool tg_run_folder_join(tg_run_folder *folder, const char *path, const tg_placement *placement,
+bool tg_run_folder_join(tg_run_folder *folder, const char *path, const tg_launcher *placement,
                         tg_history *history, tg_error *error);
 /* After the folder of a run on one machine has been removed: makes it again, with its journal and locks. */
 bool tg_run_folder_put_back(tg_run_folder *folder, tg_error *error);

@@ -3,10 +3,10 @@
 #include <string.h>
 #include <uv.h>
 
-#include "base/durable.h"
-#include "base/ours.h"
 #include "base/text.h"
-#include "journal/machine.h"
+#include "disk/durable.h"
+#include "disk/ours.h"
+#include "host/history.h"
 #include "os/owner.h"
 
 /* Anybody could have made that name in the temporary folder, and put a run there for us to resume. */
@@ -23,7 +23,7 @@ static bool find_base(char *out, tg_run_parent which) {
     if (which == TG_RUN_PARENT_TEMPORARY)
         return find_temporary(out);
     char path[TG_PATH_MAX];
-    if (!tg_machine_history_path(path, TG_OURS_RUNS, NULL))
+    if (!tg_host_history_path(path, TG_OURS_RUNS, NULL))
         return false;
     tg_path_parent(out, path);
     return true;

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/ours.h"
 #include "base/text.h"
+#include "disk/ours.h"
 #include "os/file.h"
 
 /* Its last digit is the format's version. */

@@ -2,7 +2,7 @@
  * never flushed, and its failures are ignored: a record that is lost only leaves less to compare. */
 #pragma once
 
-#include "base/step.h"
+#include "model/step.h"
 #include "os/path.h"
 
 /* When the log is full, it drops every second record but for its oldest and its newest. */

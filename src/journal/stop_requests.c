@@ -3,8 +3,8 @@
 #include <jansson.h>
 #include <string.h>
 
-#include "base/ours.h"
 #include "base/text.h"
+#include "disk/ours.h"
 #include "os/clock.h"
 #include "os/file.h"
 #include "os/owner.h"

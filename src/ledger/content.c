@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "base/durable.h"
 #include "base/text.h"
+#include "disk/durable.h"
 
 enum { BLOCK = 32768 };
 

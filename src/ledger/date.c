@@ -1,6 +1,6 @@
 #include "ledger/date.h"
 
-#include "base/durable.h"
+#include "disk/durable.h"
 #include "ledger/ledger.h"
 
 /* An answer is given again only if it shows in the path of one of the job's files, and only if the script has

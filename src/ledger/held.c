@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "checkpoint/generation_name.h"
 #include "ledger/content.h"
+#include "store/generation_name.h"
 
 bool tg_held_load(tg_ledger *list, const char *set, tg_error *error) {
     char path[TG_PATH_MAX];

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "checkpoint/save.h"
 #include "os/clock.h"
+#include "store/save.h"
 
 static const char *const kind_names[TG_ENTRY_KINDS] = {
     "trainguard-files", "append",   "replace", "size",  "folder", "mark",

@@ -16,8 +16,8 @@
  * library uses this room too, so it needs neither libuv nor jansson. */
 #pragma once
 
-#include "base/ours.h"
-#include "checkpoint/array.h"
+#include "base/array.h"
+#include "disk/ours.h"
 #include "os/file.h"
 
 /* In the node's own folder, and in that. */

@@ -1,10 +1,10 @@
 /* Finds the mark that a restarted job goes on from. */
 #include <string.h>
 
-#include "checkpoint/save.h"
 #include "ledger/content.h"
 #include "ledger/held.h"
 #include "ledger/rewind.h"
+#include "store/save.h"
 
 bool tg_restart_load(tg_restart *restart, const char *files, int attempt, int rank, bool takes_strays,
                      tg_error *error) {

@@ -1,7 +1,7 @@
 /* Takes out of logs the repeats that a rewind does not see: a shell's, and a heading that comes later. */
 #include <string.h>
 
-#include "base/durable.h"
+#include "disk/durable.h"
 #include "ledger/content.h"
 #include "ledger/rewind.h"
 

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "checkpoint/generation_name.h"
 #include "ledger/content.h"
 #include "ledger/held.h"
 #include "ledger/versions.h"
+#include "store/generation_name.h"
 
 /* A line with this many digits has a time or a measurement in it. */
 enum { DIGITS_OF_A_TIME = 6 };

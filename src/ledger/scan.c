@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "checkpoint/save.h"
 #include "ledger/held.h"
+#include "store/save.h"
 
 enum { MOST_VISITS = 200000, DEEPEST = 16, GLANCE_ENTRIES = 64, GLANCE_DEPTH = 3, FOLDER_ENTRIES = 20000 };
 

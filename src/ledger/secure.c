@@ -5,13 +5,13 @@
  * they wrote is copied, and so are logs, which a shell may start afresh and which a resume cuts. */
 #include <string.h>
 
-#include "base/durable.h"
 #include "base/text.h"
-#include "checkpoint/generation_name.h"
-#include "checkpoint/save.h"
+#include "disk/durable.h"
 #include "ledger/content.h"
 #include "ledger/held.h"
 #include "os/owner.h"
+#include "store/generation_name.h"
+#include "store/save.h"
 
 /* A log past the first size is data, such as an inference's answers. More unseen files than the second are a
  * cache, or a data set that was unpacked. */

@@ -2,8 +2,8 @@
  * Every task can be cut off at any moment, and done again. */
 #include <string.h>
 
-#include "base/durable.h"
 #include "base/text.h"
+#include "disk/durable.h"
 #include "ledger/content.h"
 #include "ledger/held.h"
 #include "ledger/rewind.h"
@@ -267,7 +267,7 @@ static void sweep(const work *self) {
     for (size_t at = 0; at < self->ledger.by_path.count; at++) {
         tg_path_parent(folder, self->ledger.by_path.items[at]->path);
         if (strcmp(folder, previous) != 0)
-            tg_durable_sweep(folder);
+            tg_durable_remove_stale(folder);
         TG_FORMAT(previous, "%s", folder);
     }
 }

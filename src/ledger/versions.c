@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "checkpoint/room.h"
 #include "ledger/content.h"
 #include "os/clock.h"
 #include "os/process.h"
+#include "store/room.h"
 
 #define PINNED "pinned-"
 

@@ -1,7 +1,7 @@
 /* How a process ended that is not our own child. */
 #pragma once
 
-#include "base/outcome.h"
+#include "model/outcome.h"
 #include "os/process.h"
 
 /* False once its parent has collected it, and while it runs. */

@@ -1,7 +1,7 @@
 /* In the job: noticing a native fault on its way to ending the process, without changing where it leads. */
 #pragma once
 
-#include "base/outcome.h"
+#include "model/outcome.h"
 
 /* Runs on the faulting thread, in a signal handler: no allocation, no locks, and as little as 4 KB of stack
  * beyond what tg_python_walk needs. It runs once, for the first fault, however many handlers that passes

@@ -29,7 +29,7 @@ typedef struct {
 typedef struct tg_unwinder tg_unwinder;
 
 /* `stack` holds TG_UNWIND_STACK_MAX bytes. False when the thread has ended. A thread that a pause could
- * disturb is copied without one. The caller is bound as for tg_inspect_glimpse. */
+ * disturb is copied without one. The caller is bound as for tg_inspect_registers. */
 bool tg_unwind_copy(int64_t pid, int64_t thread, tg_thread_copy *copy, uint8_t *stack);
 
 /* Fails, saying what to install, when the system has no unwinder. Never uses the network. */

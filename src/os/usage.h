@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "base/readings.h"
+#include "model/readings.h"
 
 typedef struct {
     bool counted, in_group;

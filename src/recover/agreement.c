@@ -9,33 +9,33 @@
  * the folder may have stalled for it alone, and it gets a save's own hang limit. */
 static const double hang_patience = 6, saving_patience = 30;
 
-static bool is_in_round(const tg_company *company, int node) {
-    const tg_post *post = &company->peers[node].post;
+static bool is_in_round(const tg_peers *company, int node) {
+    const tg_node_status *post = &company->peers[node].post;
     return post->life && post->round == company->peers[company->self].post.round;
 }
 
-static bool has_gone(const tg_post *post) {
+static bool has_gone(const tg_node_status *post) {
     return post->state != TG_NODE_WAITING && post->state != TG_NODE_RUNNING;
 }
 
-bool tg_agreement_is_heard(const tg_company *company, int node) {
+bool tg_agreement_is_heard(const tg_peers *company, int node) {
     const tg_peer *peer = &company->peers[node];
     return node == company->self ||
            (peer->seen_alive && peer->silence < company->silent_after && !has_gone(&peer->post));
 }
 
-bool tg_agreement_has_ended(const tg_company *company, int node) {
-    const tg_post *post = &company->peers[node].post;
+bool tg_agreement_has_ended(const tg_peers *company, int node) {
+    const tg_node_status *post = &company->peers[node].post;
     return is_in_round(company, node) && (post->ending || post->state == TG_NODE_WAITING);
 }
 
 /* A relic may be of a stop that is long past. */
-static bool is_stopping(const tg_company *company, int node) {
+static bool is_stopping(const tg_peers *company, int node) {
     return company->peers[node].post.stopping && is_in_round(company, node) &&
            tg_agreement_is_heard(company, node);
 }
 
-tg_reaction tg_agreement_react(const tg_company *company, int *node) {
+tg_reaction tg_agreement_react(const tg_peers *company, int *node) {
     tg_reaction most = TG_REACTION_NONE;
     for (int other = 0; other < company->count; other++) {
         tg_ending ending = company->peers[other].post.ending;
@@ -53,7 +53,7 @@ tg_reaction tg_agreement_react(const tg_company *company, int *node) {
     return most;
 }
 
-int tg_agreement_objector(const tg_company *company) {
+int tg_agreement_objector(const tg_peers *company) {
     for (int node = 0; node < company->count; node++) {
         const tg_peer *peer = &company->peers[node];
         double patience = peer->post.phase == TG_PHASE_SAVE ? saving_patience : hang_patience;
@@ -65,7 +65,7 @@ int tg_agreement_objector(const tg_company *company) {
     return -1;
 }
 
-tg_node_standing tg_agreement_standing(const tg_company *company, int node) {
+tg_node_standing tg_agreement_standing(const tg_peers *company, int node) {
     return !tg_agreement_is_heard(company, node)   ? TG_STANDING_MISSING
            : tg_agreement_has_ended(company, node) ? TG_STANDING_PRESENT
                                                    : TG_STANDING_AT_WORK;
@@ -75,7 +75,7 @@ static int by_rank(const void *one, const void *other) {
     return ((const tg_rank *)one)->rank - ((const tg_rank *)other)->rank;
 }
 
-static bool compare_ranks(const tg_company *company, tg_blame *blame) {
+static bool compare_ranks(const tg_peers *company, tg_blame *blame) {
     size_t count = 0;
     int world_size = 0;
     for (int node = 0; node < company->count; node++)
@@ -96,12 +96,12 @@ static bool compare_ranks(const tg_company *company, tg_blame *blame) {
 }
 
 /* Where no node failed of its own, the ranks may show which kept the others waiting. */
-static bool blame_by_ranks(const tg_company *company, tg_accord *accord) {
+static bool blame_by_ranks(const tg_peers *company, tg_agreement *accord) {
     if (!compare_ranks(company, &accord->blame))
         return false;
     int rank = tg_blame_rank(&accord->blame);
     for (int node = 0; node < company->count && rank != TG_NO_RANK; node++) {
-        const tg_post *post = &company->peers[node].post;
+        const tg_node_status *post = &company->peers[node].post;
         if (tg_ranks_find(&post->ranks, rank) && post->ending > TG_ENDING_FINISHED)
             accord->blamed = accord->decider = node;
     }
@@ -110,7 +110,7 @@ static bool blame_by_ranks(const tg_company *company, tg_accord *accord) {
 
 /* A node that was lost has nothing to conclude from, so the first that was not does it. If all were, none is
  * to blame: that is a power cut, or a scheduler's kill. */
-static void blame_the_lost(const tg_company *company, tg_accord *accord) {
+static void blame_the_lost(const tg_peers *company, tg_agreement *accord) {
     for (int node = company->count - 1, lost = accord->decider; node >= 0; node--)
         if (company->peers[node].post.ending != TG_ENDING_LOST) {
             accord->decider = node;
@@ -118,11 +118,12 @@ static void blame_the_lost(const tg_company *company, tg_accord *accord) {
         }
 }
 
-bool tg_agreement_reach(const tg_company *company, tg_accord *accord) {
-    *accord = (tg_accord){.blamed = -1, .finished = true};
+bool tg_agreement_reach(const tg_peers *company, tg_agreement *accord) {
+    *accord = (tg_agreement){.blamed = -1, .finished = true};
     bool all_ended = true, all_present = true;
     for (int node = 0; node < company->count; node++) {
-        const tg_post *post = &company->peers[node].post, *first = &company->peers[accord->decider].post;
+        const tg_node_status *post = &company->peers[node].post,
+                             *first = &company->peers[accord->decider].post;
         all_ended &= tg_agreement_has_ended(company, node);
         all_present &= tg_agreement_standing(company, node) == TG_STANDING_PRESENT;
         accord->stopping |= is_stopping(company, node);
@@ -145,7 +146,7 @@ bool tg_agreement_reach(const tg_company *company, tg_accord *accord) {
     return true;
 }
 
-void tg_agreement_adopt(tg_post *post, bool starts_attempt) {
+void tg_agreement_adopt(tg_node_status *post, bool starts_attempt) {
     post->round++;
     post->state = starts_attempt ? TG_NODE_RUNNING : TG_NODE_WAITING;
     post->ending = TG_ENDING_NONE;
@@ -161,7 +162,7 @@ void tg_agreement_adopt(tg_post *post, bool starts_attempt) {
     memcpy(post->job_host, post->host, sizeof post->host);
 }
 
-void tg_agreement_rejoin(tg_post *post, int round, bool started_attempt) {
+void tg_agreement_rejoin(tg_node_status *post, int round, bool started_attempt) {
     if (post->round != round) {
         tg_agreement_adopt(post, started_attempt);
         post->round = round;

@@ -4,11 +4,11 @@
  * starts only when every node has itself said that no process of the one before is left. */
 #pragma once
 
-#include "base/post.h"
+#include "model/node_status.h"
 
 /* One node's knowledge of another, or of itself. */
 typedef struct {
-    tg_post post;
+    tg_node_status post;
     bool seen_alive; /* its post has changed while we watched, so it is not a relic */
     double silence;  /* since then, in seconds in which the run folder answered us */
 } tg_peer;
@@ -17,9 +17,9 @@ typedef struct {
     tg_peer *peers; /* by number; the caller's */
     int count, self;
     double silent_after; /* seconds */
-} tg_company;
+} tg_peers;
 
-bool tg_agreement_is_heard(const tg_company *company, int node);
+bool tg_agreement_is_heard(const tg_peers *company, int node);
 
 /* While our job runs. The later in this list, the more urgent. */
 typedef enum {
@@ -30,9 +30,9 @@ typedef enum {
 } tg_reaction;
 
 /* `node` receives the one that gives the reason. */
-tg_reaction tg_agreement_react(const tg_company *company, int *node);
+tg_reaction tg_agreement_react(const tg_peers *company, int *node);
 /* The first node that stands in the way of calling our silence a hang, or -1. */
-int tg_agreement_objector(const tg_company *company);
+int tg_agreement_objector(const tg_peers *company);
 
 /* Once our job has ended. */
 typedef enum {
@@ -41,9 +41,9 @@ typedef enum {
     TG_STANDING_MISSING,
 } tg_node_standing;
 
-tg_node_standing tg_agreement_standing(const tg_company *company, int node);
+tg_node_standing tg_agreement_standing(const tg_peers *company, int node);
 /* Whether it has said that no process of its job is left in this round. */
-bool tg_agreement_has_ended(const tg_company *company, int node);
+bool tg_agreement_has_ended(const tg_peers *company, int node);
 
 typedef struct {
     bool stopping, finished; /* some node was asked to stop; every node's job has finished */
@@ -52,13 +52,13 @@ typedef struct {
     int blamed;              /* or -1 */
     tg_ending ending;        /* that explains the most */
     tg_blame blame;          /* among the ranks of all nodes */
-} tg_accord;
+} tg_agreement;
 
 /* Every node that is `ready` in a round finds the same decider. False when memory has run out. */
-bool tg_agreement_reach(const tg_company *company, tg_accord *accord);
+bool tg_agreement_reach(const tg_peers *company, tg_agreement *accord);
 
 /* Makes the post of a supervisor that has taken a node over speak of the newest decision. `post` comes as its
  * last holder left it. */
-void tg_agreement_rejoin(tg_post *post, int round, bool started_attempt);
+void tg_agreement_rejoin(tg_node_status *post, int round, bool started_attempt);
 /* Makes a post speak of the next round. */
-void tg_agreement_adopt(tg_post *post, bool starts_attempt);
+void tg_agreement_adopt(tg_node_status *post, bool starts_attempt);

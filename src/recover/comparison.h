@@ -7,9 +7,9 @@
  * a count that began again, or a rate that went back to one which the run had left behind. */
 #pragma once
 
-#include "base/plan.h"
-#include "base/step.h"
 #include "base/text.h"
+#include "model/plan.h"
+#include "model/step.h"
 
 typedef struct {
     bool found;

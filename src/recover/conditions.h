@@ -2,7 +2,7 @@
  * attempt. `a|b` is either, and `!a` the opposite. Pure. */
 #pragma once
 
-#include "base/history.h"
+#include "model/history.h"
 #include "rules/remedies.h"
 
 /* Whether one of `lines`, which end with NULL, holds. `repeated` is what that word stands for. */

@@ -1,7 +1,7 @@
 /* What the remedies' outcomes say about the cause. Pure: these change only verdicts. */
 #pragma once
 
-#include "base/history.h"
+#include "model/history.h"
 
 /* Adds to the verdict of the last attempt, which has just failed, before the trials are judged. */
 void tg_feedback_failure(tg_history *history);

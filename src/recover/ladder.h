@@ -1,7 +1,7 @@
 /* The ladder (docs/remedies.md): which remedy to try next, and what came of those that were tried. Pure. */
 #pragma once
 
-#include "base/history.h"
+#include "model/history.h"
 #include "rules/remedies.h"
 
 /* Whether the user lets us use this remedy unasked. */

@@ -1,7 +1,7 @@
 /* What follows an attempt: stop, or go on, and from where. Pure: history in, plan out. */
 #pragma once
 
-#include "base/history.h"
+#include "model/history.h"
 
 /* The same for failures that are alike: of one kind, in one place. */
 uint64_t tg_recover_fingerprint(const tg_outcome *outcome);

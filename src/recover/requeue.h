@@ -1,7 +1,7 @@
 /* Whether a run that Slurm has stopped goes back into its queue (docs/schedulers.md). Pure. */
 #pragma once
 
-#include "base/history.h"
+#include "model/history.h"
 
 /* What Slurm says of the job. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* A restart is not a resume: did the job really go on from its checkpoint, and as the same training? Pure. */
 #pragma once
 
-#include "base/history.h"
+#include "model/history.h"
 #include "recover/comparison.h"
 
 /* What the job's first step, or our own code in the job, says of the last attempt's resume. */

@@ -1,7 +1,7 @@
 /* Where a run's time went (docs/report.md). Pure. */
 #pragma once
 
-#include "base/history.h"
+#include "model/history.h"
 
 /* An attempt by the wall clock. Each time is at or after the one before. */
 typedef struct {

@@ -6,8 +6,8 @@
 
 #include "base/json.h"
 #include "base/secrets.h"
-#include "base/verdict_json.h"
 #include "base/words.h"
+#include "model/verdict_json.h"
 #include "os/path.h"
 #include "report/remedies.h"
 #include "report/run.h"

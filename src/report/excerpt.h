@@ -1,7 +1,7 @@
 /* The start or the end of one of an attempt's files, which may be of any size. */
 #pragma once
 
-#include "base/history.h"
+#include "model/history.h"
 
 typedef struct {
     char *text; /* not cleaned; NULL when the file is missing or blank. The caller frees it */

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "journal/fences.h"
-#include "journal/machine.h"
+#include "host/fences.h"
+#include "host/history.h"
 
 static tg_fences fences; /* too large for the stack */
 
@@ -12,7 +12,7 @@ int tg_report_fences(tg_text *text, double now) {
     for (const tg_fence *fence = fences.all; fence < fences.all + fences.count; fence++) {
         int cpu = tg_cpus_next(&fence->cpus, -1);
         tg_text_add(text, "  fenced   ");
-        tg_cores_describe(text, &tg_machine_identify()->cores, cpu);
+        tg_cores_describe(text, &tg_host_identify()->cores, cpu);
         tg_text_add(text, " of this machine, %s ago; `trainguard fence --lift %d` ends it\n           %s\n",
                     tg_text_duration(fmax(0, now - fence->time)).text, cpu, fence->reason);
     }

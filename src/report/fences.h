@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/past.h"
+#include "model/past.h"
 
 /* Two lines for each fence of this machine, and none without one. Returns how many fences there are. */
 int tg_report_fences(tg_text *text, double now);

@@ -84,9 +84,9 @@ static void add_reproducer(tg_page *page, const tg_story *story, const tg_attemp
     tg_page_add(page,
                 "## Reproducer\n\nIt runs the operation that failed in attempt %d, and needs only PyTorch.",
                 attempt->number);
-    if (attempt->reproduction.alone.result != TG_ALONE_NOT_RUN)
+    if (attempt->reproduction.alone.result != TG_RERUN_NOT_RUN)
         tg_page_add(page, " Its result in a fresh process: `%s`.",
-                    tg_alone_result_name((int)attempt->reproduction.alone.result));
+                    tg_rerun_result_name((int)attempt->reproduction.alone.result));
     bool fits = script.is_whole && strlen(script.text) <= page->longest;
     tg_page_add(page, "%s\n\n",
                 fits ? "" : " It is too long to paste: attach `reproducer.py` from the attempt's folder.");

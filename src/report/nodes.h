@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "base/history.h"
 #include "base/text.h"
+#include "model/history.h"
 
 /* Adds a newline and a row for each; nothing for one machine. Of many, only the first that are well are
  * shown.

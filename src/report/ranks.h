@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/history.h"
+#include "model/history.h"
 
 /* A row for each group of ranks that fare alike; nothing for a job of one process. */
 void tg_report_ranks(tg_text *text, const tg_attempt *attempt);

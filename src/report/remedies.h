@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/history.h"
+#include "model/history.h"
 #include "rules/remedies.h"
 
 /* What to say of the trial that has just changed, if anything. */

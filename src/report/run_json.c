@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "base/verdict_json.h"
+#include "model/verdict_json.h"
 #include "report/nodes.h"
 #include "report/ranks.h"
 #include "report/remedies.h"

@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "base/history.h"
 #include "base/text.h"
+#include "model/history.h"
 
 /* A row of `status`, which starts with its newline; nothing for a run that Slurm never had. */
 void tg_report_slurm(tg_text *text, const tg_history *history);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "base/verdict.h"
+#include "model/verdict.h"
 
 enum { TG_REPORT_VERDICT_SIZE = 16384 }; /* holds either form */
 

@@ -2,7 +2,7 @@
  * item falls off. */
 #pragma once
 
-#include "base/verdict.h"
+#include "model/verdict.h"
 
 /* Second, where a brief verdict still shows it. */
 void tg_amend_evidence(tg_verdict *verdict, const char *text, const char *meaning);

@@ -2,9 +2,9 @@
  * book owns all its strings. */
 #pragma once
 
-#include "base/remedy.h"
 #include "base/text.h"
-#include "base/verdict.h"
+#include "model/remedy.h"
+#include "model/verdict.h"
 #include "rules/files.h"
 
 /* Who carries a remedy out. All but a variable must confirm that it took effect. */

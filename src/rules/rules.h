@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "base/verdict.h"
+#include "model/verdict.h"
 #include "rules/files.h"
 
 typedef enum {

@@ -5,9 +5,9 @@
 #include "base/text.h"
 #include "base/words.h"
 #include "journal/claim.h"
+#include "launcher/options.h"
 #include "os/clock.h"
-#include "supervise/placement.h"
-#include "supervise/scontrol.h"
+#include "slurm/scontrol.h"
 
 /* Slurm's own SIGKILL comes 30 s after its SIGTERM, unless the cluster sets another KillWait. */
 static const double patience = 15, seconds_to_leave = 10;
@@ -243,11 +243,11 @@ void tg_allocation_end(tg_run *run) {
         if (decision.reason[0])
             tg_run_notice(run, "job %s is not requeued: %s%s%s%s", job, decision.reason, answered ? "" : " (",
                           answered ? "" : error.text, answered ? "" : ")");
-    } else if (tg_placement_tasks() > 1 && tg_placement_tasks() > run->folder->node_count) {
+    } else if (tg_launcher_tasks() > 1 && tg_launcher_tasks() > run->folder->node_count) {
         tg_run_notice(run,
                       "job %s is not requeued: its other tasks are separate runs, which may still be saving. "
                       "If they are one job, add --nodes %d",
-                      job, tg_placement_tasks());
+                      job, tg_launcher_tasks());
     } else if (!tg_run_folder_claim(run->folder, claim)) {
         if (await_other_node(run))
             record_requeue(run, cause, true);

@@ -6,12 +6,12 @@
 #include "os/tree.h"
 #include "recover/resume.h"
 #include "supervise/gather.h"
-#include "supervise/helper.h"
+#include "supervise/helpers.h"
 #include "supervise/run.h"
-#include "watch/census.h"
-#include "watch/pulse.h"
+#include "watch/activity.h"
+#include "watch/process_scan.h"
+#include "watch/progress.h"
 #include "watch/straggler.h"
-#include "watch/survey.h"
 
 /* What the job has told us (inbox.c). */
 typedef struct {
@@ -41,19 +41,19 @@ typedef struct {
 
 /* What we see of it from outside (monitor.c). A running task has its own part to itself. */
 typedef struct {
-    tg_pulse pulse;
+    tg_overall_progress pulse;
     uint64_t silences;                     /* numbers the present one, from 1 */
     uint64_t warn_silence, forced_silence; /* the one that awaits a warning; the one after a forced exit */
     uint64_t output_bytes, watch_stamp;
     double reap_due, census_due, record_due, unattached_since;
     double first_step_time, progress_time; /* by the wall clock */
     int64_t recorded_serial;
-    tg_census census;
+    tg_process_scan census;
     tg_finding finding;
     struct {
         tg_task task;
-        tg_survey *state;
-        tg_survey_request request;
+        tg_activity *state;
+        tg_activity_request request;
         uint64_t silence, watch_stamp;
         tg_finding finding;
         tg_rank_sight sights[TG_RANKS_MAX];

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "doctor/sheet.h"
-#include "journal/machine.h"
+#include "host/history.h"
 #include "os/clock.h"
 #include "rules/amend.h"
 #include "supervise/fencing.h"
@@ -56,7 +56,7 @@ static void take_failure(tg_run *run, const tg_check *check) {
     tg_attempt *attempt = tg_history_last(run->history);
     const tg_fault *fault = &attempt->outcome.fault;
     int cpu = check->cpu_count > 0 ? check->cpus[0] : -1;
-    tg_cpus core = tg_cores_siblings(&tg_machine_identify()->cores, cpu);
+    tg_cpus core = tg_cores_siblings(&tg_host_identify()->cores, cpu);
     /* That a part is faulty does not show that it caused this failure, unless the failure was on it. */
     bool was_there = fault->pid && tg_cpus_has(&core, fault->core);
     char text[sizeof check->summary];
@@ -89,14 +89,14 @@ static bool test(tg_run *run, tg_part part, int cpu, double seconds) {
     tg_text_add(&label, "%s", tg_part_name(part));
     if (cpu >= 0) {
         tg_text_add(&label, " %d", cpu);
-        tg_cores_describe(&words, &tg_machine_identify()->cores, cpu);
+        tg_cores_describe(&words, &tg_host_identify()->cores, cpu);
     } else {
         tg_text_add(&words, "%s", parts[part].words);
     }
-    tg_past_test last = tg_machine_test_read(name);
+    tg_past_test last = tg_host_test_read(name);
     /* Noted first: without a history that can be written, every crash would bring another test. */
     if (tg_clock_wall() - last.time < (last.not_run ? retry_seconds : retest_seconds) ||
-        !tg_machine_test_add(name, (tg_past_test){.time = tg_clock_wall()}))
+        !tg_host_test_add(name, (tg_past_test){.time = tg_clock_wall()}))
         return false;
     tg_checkup *checkup = &run->hardware.tests->checkup;
     tg_attempt *attempt = tg_history_last(run->history);
@@ -115,7 +115,7 @@ static bool test(tg_run *run, tg_part part, int cpu, double seconds) {
         return false;
     }
     if (worst && worst->result == TG_CHECK_NOT_RUN)
-        tg_machine_test_add(name, (tg_past_test){.time = tg_clock_wall(), .not_run = true});
+        tg_host_test_add(name, (tg_past_test){.time = tg_clock_wall(), .not_run = true});
     bool passed = worst && worst->result == TG_CHECK_PASSED;
     char text[sizeof worst->summary + 160];
     if (passed)

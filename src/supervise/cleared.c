@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "base/durable.h"
 #include "base/text.h"
+#include "disk/durable.h"
 
 /* It holds the path that the run folder had. */
 #define MARK TG_OURS_WORK "/cleared"

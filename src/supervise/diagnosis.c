@@ -7,7 +7,7 @@
 #include "diagnose/diagnose.h"
 #include "diagnose/recall.h"
 #include "evidence/reader.h"
-#include "journal/machine.h"
+#include "host/history.h"
 #include "journal/run_folder.h"
 #include "recover/plan.h"
 #include "supervise/fencing.h"
@@ -137,7 +137,7 @@ static bool is_new_on_its_core(const tg_past_failure *failure, const tg_past_fai
 }
 
 typedef struct {
-    tg_past_failure failures[1 + TG_MACHINE_HISTORY_FAILURES]; /* this one, and then the machine's */
+    tg_past_failure failures[1 + TG_HOST_HISTORY_FAILURES]; /* this one, and then the machine's */
     tg_verdict earlier[TG_RECALL_MOST];
 } recollection;
 
@@ -154,7 +154,7 @@ void tg_diagnosis_conclude(tg_run *run) {
     }
     tg_past_failure *failure = memory->failures, *past = failure + 1;
     *failure = tg_recall_describe(outcome, attempt->fingerprint, attempt->started + outcome->seconds);
-    int count = tg_machine_history_read(past);
+    int count = tg_host_history_read(past);
     outcome->readings.repeats = tg_recall_repeats(failure, past, count);
     judge(run->folder->own, attempt, memory->earlier, tg_recall_choose(failure, past, count, memory->earlier),
           &attempt->verdict);
@@ -163,7 +163,7 @@ void tg_diagnosis_conclude(tg_run *run) {
         tg_fencing_place(run, failure);
         /* A few show that it repeats; more would only crowd the others out. */
         if (outcome->readings.repeats < 3 || is_new_on_its_core(failure, past, count))
-            tg_machine_history_add(failure);
+            tg_host_history_add(failure);
         tg_fencing_weigh(run, failure, memory->failures, 1 + count);
     }
     free(memory);

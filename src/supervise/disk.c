@@ -3,10 +3,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "checkpoint/room.h"
-#include "checkpoint/save.h"
 #include "os/clock.h"
 #include "recover/ladder.h"
+#include "store/room.h"
+#include "store/save.h"
 #include "supervise/remedies.h"
 
 static const char drop_generations[] = "drop-generations", wait_for_disk[] = "wait-for-disk";

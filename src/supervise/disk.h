@@ -1,4 +1,4 @@
-/* Has our copies give way as the disk fills (checkpoint/room.h). And the remedies for a full disk: for a save
+/* Has our copies give way as the disk fills (store/room.h). And the remedies for a full disk: for a save
  * that the living job holds, and between attempts. */
 #pragma once
 

@@ -10,7 +10,7 @@ static bool take(tg_live_attempt *attempt, tg_dump_order *order, const char *nam
     if (!tg_run_folder_attempt_path(order->path, attempt->run->folder->own, attempt->record->number, name,
                                     NULL))
         return false;
-    if (!tg_helper_call(TG_HELPER_DUMP, order, &written, deadline, &attempt->run->mailbox.stops, NULL)) {
+    if (!tg_helper_call(&tg_dump_helper, order, &written, deadline, &attempt->run->mailbox.stops, NULL)) {
         tg_dump_release(order->pid);
         tg_file_remove(order->path, NULL);
     }
@@ -48,7 +48,7 @@ bool tg_dump_take_hang(tg_live_attempt *attempt, const int64_t *pids, int count)
     int at = 0;
     tg_progress progress;
     while (at < count - 1 &&
-           !(tg_pulse_find(&attempt->channel, pids[at], &progress) && tg_pulse_is_trainer(&progress)))
+           !(tg_progress_find(&attempt->channel, pids[at], &progress) && tg_progress_is_trainer(&progress)))
         at++;
     return take(attempt, &(tg_dump_order){.pid = pids[at]}, TG_HANG_DUMP);
 }

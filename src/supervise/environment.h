@@ -1,7 +1,7 @@
 /* What the job is started with: its variables and arguments, and what of them a run may store. */
 #pragma once
 
-#include "base/history.h"
+#include "model/history.h"
 
 /* Learns the secrets among our variables and in `command`, which may be NULL (base/secrets.h). Recording and
  * restoring do so too. */

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "journal/decision.h"
-#include "journal/post.h"
-#include "journal/seat.h"
+#include "journal/node_lease.h"
+#include "journal/node_status.h"
 #include "os/clock.h"
 
 /* Every node reads every post, so past this many nodes the beat slows to spare the file server. */
@@ -22,12 +22,12 @@ struct tg_exchange {
     uv_thread_t thread;
 
     /* The thread's own. */
-    tg_post sent, read;
+    tg_node_status sent, read;
     tg_news found;
 
     uv_mutex_t mutex; /* over these; never held while the folder is used */
     uv_cond_t poked;
-    tg_post outgoing;
+    tg_node_status outgoing;
     tg_news incoming;
     bool at_once, stopped, fresh;
 
@@ -44,10 +44,10 @@ static void copy_news(tg_news *to, const tg_news *from) {
 
 static void hear(tg_exchange *self, int node, double elapsed, bool first) {
     tg_peer *peer = &self->found.company.peers[node];
-    const tg_post *read = &self->read;
+    const tg_node_status *read = &self->read;
     peer->silence += elapsed;
     /* An earlier life can write once more before it learns that it has been replaced. */
-    if (!tg_post_read(self->folder->path, node, &self->read, NULL) || read->life < peer->post.life ||
+    if (!tg_node_status_read(self->folder->path, node, &self->read, NULL) || read->life < peer->post.life ||
         (read->life == peer->post.life && read->beat == peer->post.beat))
         return;
     peer->post = *read;
@@ -58,9 +58,10 @@ static void hear(tg_exchange *self, int node, double elapsed, bool first) {
 static void trade(tg_exchange *self, double elapsed, bool first) {
     const tg_run_folder *folder = self->folder;
     tg_news *found = &self->found;
-    if ((found->deposed |= tg_seat_is_lost(folder->path, folder->node, self->sent.life)))
+    if ((found->deposed |= tg_node_lease_is_lost(folder->path, folder->node, self->sent.life)))
         return;
-    found->failing = !tg_post_write(folder->path, folder->node, &self->sent, &found->lead, &found->error);
+    found->failing =
+        !tg_node_status_write(folder->path, folder->node, &self->sent, &found->lead, &found->error);
     /* While we cannot write, the others' silence may be our own deafness. */
     for (int node = 0; node < folder->node_count; node++)
         if (node != folder->node)
@@ -127,10 +128,10 @@ tg_exchange *tg_exchange_start(tg_run_folder *folder, tg_mailbox *mailbox) {
     self->slowness = fmax(1, (double)count / NODES_AT_FULL_PACE);
     self->found.answered = tg_clock_now();
     self->found.company =
-        (tg_company){.peers = peers,
-                     .count = folder->node_count,
-                     .self = folder->node,
-                     .silent_after = least_silence + BEATS_TO_SILENCE * beat_seconds * self->slowness};
+        (tg_peers){.peers = peers,
+                   .count = folder->node_count,
+                   .self = folder->node,
+                   .silent_after = least_silence + BEATS_TO_SILENCE * beat_seconds * self->slowness};
     self->incoming = self->news = self->found;
     self->incoming.company.peers = peers + count;
     self->news.company.peers = peers + 2 * count;
@@ -154,7 +155,7 @@ void tg_exchange_send(tg_exchange *self, bool at_once) {
 
 const tg_news *tg_exchange_news(tg_exchange *self) {
     tg_news *news = &self->news;
-    tg_post *ours = &news->company.peers[news->company.self].post;
+    tg_node_status *ours = &news->company.peers[news->company.self].post;
     uv_mutex_lock(&self->mutex);
     if (self->fresh)
         copy_news(news, &self->incoming);

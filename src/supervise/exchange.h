@@ -10,7 +10,7 @@ typedef struct tg_exchange tg_exchange;
 
 /* What the thread has found. */
 typedef struct {
-    tg_company company;
+    tg_peers company;
     json_t *decision; /* that ends our round, or NULL; the exchange owns it */
     bool deposed;     /* another supervisor has taken our seat */
     double lead;      /* of the run folder's clock over ours */

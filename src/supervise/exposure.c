@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "journal/machine.h"
+#include "host/history.h"
 #include "os/clock.h"
-#include "watch/sightings.h"
+#include "watch/core_sightings.h"
 
 static const double longest_step = 5, longest_gap = 10;
 /* A power cut loses no more than this. */
@@ -14,7 +14,7 @@ static const double store_seconds = 3600;
 /* Beside each process's first. Reading one costs about as much as a turn of the loop. */
 enum { THREADS_A_LOOK = 8, MOST_FOUND = 1024 };
 
-struct tg_exposure_sampler {
+struct tg_core_sampler {
     tg_run *run;
     tg_sightings *sightings;
     uint64_t beats[TG_CHANNEL_SLOTS];
@@ -28,9 +28,9 @@ struct tg_exposure_sampler {
     tg_sighting found[MOST_FOUND];
 };
 
-tg_exposure_sampler *tg_exposure_start(tg_run *run) {
-    tg_exposure_sampler *self = calloc(1, sizeof *self);
-    if (!self || !(self->sightings = tg_sightings_new(&tg_machine_identify()->cores))) {
+tg_core_sampler *tg_exposure_start(tg_run *run) {
+    tg_core_sampler *self = calloc(1, sizeof *self);
+    if (!self || !(self->sightings = tg_sightings_new(&tg_host_identify()->cores))) {
         free(self);
         return NULL;
     }
@@ -40,7 +40,7 @@ tg_exposure_sampler *tg_exposure_start(tg_run *run) {
     return self;
 }
 
-static void add(tg_exposure_sampler *self, const tg_sighting *sighting) {
+static void add(tg_core_sampler *self, const tg_sighting *sighting) {
     tg_sightings_add(self->sightings, sighting);
     /* Not for a moment's visit: some libraries try each CPU as they start. */
     if (tg_cpus_has(&self->run->hardware.avoided, sighting->cpu) && ++self->escapes == 5)
@@ -49,7 +49,7 @@ static void add(tg_exposure_sampler *self, const tg_sighting *sighting) {
                       sighting->cpu);
 }
 
-void tg_exposure_turn(tg_exposure_sampler *self, const tg_channel *channel, double now) {
+void tg_exposure_turn(tg_core_sampler *self, const tg_channel *channel, double now) {
     for (int slot = 0; self && slot < tg_channel_slot_count(channel); slot++) {
         tg_progress progress;
         if (!tg_channel_read_slot(channel, slot, &progress) || !progress.beats ||
@@ -65,7 +65,7 @@ void tg_exposure_turn(tg_exposure_sampler *self, const tg_channel *channel, doub
 }
 
 static void note_thread(void *context, int64_t thread, int cpu, bool is_first) {
-    tg_exposure_sampler *self = context;
+    tg_core_sampler *self = context;
     if (self->found_count < MOST_FOUND)
         self->found[self->found_count++] = (tg_sighting){.thread = thread,
                                                          .cpu = cpu,
@@ -74,7 +74,7 @@ static void note_thread(void *context, int64_t thread, int cpu, bool is_first) {
                                                          .span = self->gap * (is_first ? 1 : self->stride)};
 }
 
-void tg_exposure_look(tg_exposure_sampler *self, const int64_t *pids, int count) {
+void tg_exposure_look(tg_core_sampler *self, const int64_t *pids, int count) {
     if (!self)
         return;
     double now = tg_clock_now();
@@ -87,14 +87,14 @@ void tg_exposure_look(tg_exposure_sampler *self, const int64_t *pids, int count)
     self->stride = 1 + (unsigned)threads / THREADS_A_LOOK;
 }
 
-static void store(tg_exposure_sampler *self) {
+static void store(tg_core_sampler *self) {
     tg_exposure *exposure = tg_sightings_exposure(self->sightings);
-    tg_machine_exposure_add(exposure, tg_clock_wall());
+    tg_host_core_usage_add(exposure, tg_clock_wall());
     memset(exposure, 0, sizeof *exposure);
     self->stored = tg_clock_now();
 }
 
-void tg_exposure_collect(tg_exposure_sampler *self) {
+void tg_exposure_collect(tg_core_sampler *self) {
     if (!self)
         return;
     for (int i = 0; i < self->found_count; i++)
@@ -104,7 +104,7 @@ void tg_exposure_collect(tg_exposure_sampler *self) {
         store(self);
 }
 
-void tg_exposure_finish(tg_exposure_sampler *self, tg_outcome *outcome) {
+void tg_exposure_finish(tg_core_sampler *self, tg_outcome *outcome) {
     if (!self)
         return;
     tg_exposure_collect(self);

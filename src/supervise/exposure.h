@@ -5,14 +5,14 @@
 #include "channel/channel.h"
 #include "supervise/run.h"
 
-typedef struct tg_exposure_sampler tg_exposure_sampler;
+typedef struct tg_core_sampler tg_core_sampler;
 
-tg_exposure_sampler *tg_exposure_start(tg_run *run);
+tg_core_sampler *tg_exposure_start(tg_run *run);
 /* At each turn of the loop: takes what the job noted as it made progress. */
-void tg_exposure_turn(tg_exposure_sampler *sampler, const tg_channel *channel, double now);
+void tg_exposure_turn(tg_core_sampler *sampler, const tg_channel *channel, double now);
 /* In a task, since it can block: looks at the processes from outside, at a cost that is bounded for each. */
-void tg_exposure_look(tg_exposure_sampler *sampler, const int64_t *pids, int count);
+void tg_exposure_look(tg_core_sampler *sampler, const int64_t *pids, int count);
 /* Once that task has been collected. */
-void tg_exposure_collect(tg_exposure_sampler *sampler);
+void tg_exposure_collect(tg_core_sampler *sampler);
 /* Stores what is left, fills in the outcome's core_share, and frees `sampler`. */
-void tg_exposure_finish(tg_exposure_sampler *sampler, tg_outcome *outcome);
+void tg_exposure_finish(tg_core_sampler *sampler, tg_outcome *outcome);

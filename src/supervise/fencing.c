@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "diagnose/cluster.h"
-#include "journal/fences.h"
-#include "journal/machine.h"
+#include "host/fences.h"
+#include "host/history.h"
 #include "rules/amend.h"
 #include "supervise/checks.h"
 #include "supervise/remedies.h"
@@ -14,7 +14,7 @@
 static const double likely_odds = 1e4;
 
 static const tg_cores *machine_cores(void) {
-    return &tg_machine_identify()->cores;
+    return &tg_host_identify()->cores;
 }
 
 static bool leaves_a_cpu(const tg_cpus *avoided) {
@@ -87,7 +87,7 @@ bool tg_fencing_is_elsewhere(const tg_history *history, const tg_trial *trial) {
     const tg_attempt *failure = trial->against ? &history->attempts[trial->against - 1] : NULL;
     return failure && failure->host[0] && strcmp(trial->name, TG_FENCE_REMEDY) == 0 &&
            (failure->node != history->settings.node ||
-            strncmp(failure->host, tg_machine_identify()->name, TG_HOST_MAX - 1) != 0);
+            strncmp(failure->host, tg_host_identify()->name, TG_HOST_MAX - 1) != 0);
 }
 
 static tg_trial *own_fence(const tg_run *run) {
@@ -134,7 +134,7 @@ void tg_fencing_place(const tg_run *run, tg_past_failure *failure) {
     if (!failure->has_core)
         return;
     tg_cpus allowed = tg_cpus_without(&machine_cores()->allowed, &run->hardware.avoided);
-    tg_machine_exposure_read(&history, failure->time - TG_CLUSTER_MEMORY);
+    tg_host_core_usage_read(&history, failure->time - TG_CLUSTER_MEMORY);
     failure->core = machine_cores()->cpus[failure->cpu].core;
     failure->chance = tg_cluster_chance(machine_cores(), &allowed, failure->cpu,
                                         tg_history_last(run->history)->outcome.readings.core_share, &history);

@@ -2,7 +2,7 @@
  * trial; this proposes it, carries it out, and remembers what came of it. */
 #pragma once
 
-#include "base/past.h"
+#include "model/past.h"
 #include "os/tree.h"
 #include "supervise/run.h"
 

@@ -3,15 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/durable.h"
 #include "base/words.h"
+#include "disk/durable.h"
 #include "ledger/date.h"
 #include "ledger/held.h"
 #include "os/clock.h"
 #include "os/owner.h"
 #include "os/startup.h"
-#include "supervise/helper.h"
-#include "watch/census.h"
+#include "supervise/helpers.h"
+#include "watch/process_scan.h"
 
 static const double deadline = 3600;
 
@@ -34,7 +34,7 @@ static bool has_shell(const char *program) {
     for (size_t at = 0; at < TG_COUNT(in_python); at++)
         if (strcmp(tg_path_name(program), in_python[at]) == 0)
             return false;
-    return !tg_census_is_python(program) && !tg_text_ends_with(program, ".py");
+    return !tg_process_scan_is_python(program) && !tg_text_ends_with(program, ".py");
 }
 
 /* The seed is in the ledger's first entry. */
@@ -131,7 +131,7 @@ tg_files *tg_files_open(tg_run *run) {
 static void call(void *context) {
     tg_files *self = context;
     tg_error error;
-    if (!tg_helper_call(TG_HELPER_FILES, &self->request, &self->answer, deadline, self->stops, &error))
+    if (!tg_helper_call(&tg_files_helper, &self->request, &self->answer, deadline, self->stops, &error))
         self->answer.error = error;
 }
 

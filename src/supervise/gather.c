@@ -34,7 +34,7 @@ struct tg_gather {
     bool told_of_nan;
     process_list processes;
     tg_gpus gpus;
-    tg_exposure_sampler *exposure;
+    tg_core_sampler *exposure;
     tg_sampler *sampler;
 
     /* The task has the rest to itself while it runs. */

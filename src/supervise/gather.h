@@ -1,5 +1,5 @@
-/* Gathers an attempt's readings (base/readings.h) while it runs. Only the event loop's thread calls this, and
- * every function accepts the NULL that tg_gather_start gives when memory has run out. */
+/* Gathers an attempt's readings (model/readings.h) while it runs. Only the event loop's thread calls this,
+ * and every function accepts the NULL that tg_gather_start gives when memory has run out. */
 #pragma once
 
 #include "channel/channel.h"

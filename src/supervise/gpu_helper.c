@@ -6,7 +6,7 @@
 #include "gpu/board.h"
 #include "os/clock.h"
 #include "os/shared_memory.h"
-#include "supervise/helper.h"
+#include "supervise/helpers.h"
 
 /* Without the persistence daemon, NVML can take this long to wake eight GPUs. */
 static const double deadline_seconds = 30;
@@ -27,7 +27,7 @@ static struct {
 static void keep_helper(void *unused) {
     (void)unused;
     char nothing;
-    helper.no_gpu = tg_helper_call(TG_HELPER_GPU, &helper.order, &nothing, INFINITY, &helper.stops, NULL);
+    helper.no_gpu = tg_helper_call(&tg_gpu_helper, &helper.order, &nothing, INFINITY, &helper.stops, NULL);
 }
 
 void tg_gpu_helper_start(tg_mailbox *mailbox) {

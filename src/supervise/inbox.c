@@ -1,10 +1,10 @@
 /* Acts on the events that the job sends up the channel. */
 #include <string.h>
 
-#include "base/durable.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "diagnose/blame.h"
+#include "disk/durable.h"
 #include "supervise/attempt.h"
 #include "supervise/disk.h"
 #include "supervise/nans.h"
@@ -86,7 +86,7 @@ static void remember_saving(tg_live_attempt *attempt, const char *path) {
             return;
     size_t next = (size_t)inbox->saving_count++ % TG_COUNT(inbox->saving_folders);
     TG_FORMAT(inbox->saving_folders[next], "%s", folder);
-    tg_durable_sweep(folder); /* of what a power cut left */
+    tg_durable_remove_stale(folder); /* of what a power cut left */
 }
 
 static void take_event(tg_live_attempt *attempt, const tg_event *event, double now) {
@@ -205,7 +205,7 @@ void tg_inbox_finish(tg_live_attempt *attempt) {
                   (long long)outcome->exit.code);
     }
     for (size_t i = 0; i < TG_COUNT(inbox->saving_folders) && inbox->saving_folders[i][0]; i++)
-        tg_durable_sweep(inbox->saving_folders[i]);
+        tg_durable_remove_stale(inbox->saving_folders[i]);
 
     if (outcome->ended == TG_ENDED_FINISHED && attempt->monitor.pulse.reported && inbox->failure_time &&
         outcome->phase != TG_PHASE_EXIT)

@@ -1,7 +1,7 @@
 #include "supervise/log.h"
 
-#include "base/durable.h"
 #include "base/text.h"
+#include "disk/durable.h"
 #include "os/owner.h"
 
 enum { LEAST_CAP = 8192, MARK_SIZE = 80 };

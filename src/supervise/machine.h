@@ -1,7 +1,7 @@
 /* An attempt's life, as a state machine from (state, input, time) to actions. Pure. */
 #pragma once
 
-#include "base/outcome.h"
+#include "model/outcome.h"
 #include "os/signals.h"
 
 typedef enum {

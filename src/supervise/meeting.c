@@ -12,7 +12,7 @@ enum { MOST_NAMED = 4 };
 typedef struct {
     tg_run *run;
     const tg_news *news;
-    tg_accord accord;
+    tg_agreement accord;
     tg_signal stop;
     int stops;
     double began, missed; /* when the meeting did; since when a node has been missing, or 0 */
@@ -34,13 +34,13 @@ static tg_meeting leave_stopped(meeting *self) {
 
 /* Makes our record of the last attempt that of all nodes. */
 static tg_attempt *gather(meeting *self, int node) {
-    const tg_company *company = &self->news->company;
+    const tg_peers *company = &self->news->company;
     tg_history *history = self->run->history;
     tg_attempt *attempt = tg_history_last(history);
     for (const tg_peer *peer = company->peers; peer < company->peers + company->count; peer++) {
         if (peer->post.round != self->run->nodes->post->round)
             continue;
-        tg_merge_post(attempt, &peer->post);
+        tg_merge_node_status(attempt, &peer->post);
         for (int i = 0; i < history->trial_count; i++)
             if (peer->post.effects >> i & 1)
                 history->trials[i].effect = TG_EFFECT_TAKEN;
@@ -68,7 +68,7 @@ static void record_loss(meeting *self, int node) {
 }
 
 static void take_blame_of_ranks(meeting *self, tg_outcome *outcome) {
-    const tg_accord *accord = &self->accord;
+    const tg_agreement *accord = &self->accord;
     if (accord->ending == TG_ENDING_HANG || accord->blame.kind == TG_BLAME_STUCK)
         outcome->ended = TG_ENDED_HANG;
     int64_t exit_code = outcome->blame.rank == accord->blame.rank ? outcome->blame.exit_code : 0;
@@ -78,8 +78,8 @@ static void take_blame_of_ranks(meeting *self, tg_outcome *outcome) {
 
 static tg_meeting decide(meeting *self, bool ran, tg_attempt_result *result) {
     tg_run *run = self->run;
-    const tg_company *company = &self->news->company;
-    const tg_accord *accord = &self->accord;
+    const tg_peers *company = &self->news->company;
+    const tg_agreement *accord = &self->accord;
     for (const tg_peer *peer = company->peers; peer < company->peers + company->count; peer++) {
         run->mailbox.stop_requested |= accord->stopping && peer->post.stop_requested;
         while (run->history->attempt_count < peer->post.attempt && tg_history_add_attempt(run->history))
@@ -111,7 +111,7 @@ static tg_meeting decide(meeting *self, bool ran, tg_attempt_result *result) {
 }
 
 /* Returns how many they are, and leaves the first in `*first`. */
-static int list_nodes(tg_text *text, const tg_company *company, tg_node_standing standing, int *first) {
+static int list_nodes(tg_text *text, const tg_peers *company, tg_node_standing standing, int *first) {
     int count = 0;
     for (int node = 0; node < company->count; node++) {
         if (tg_agreement_standing(company, node) != standing || ++count > MOST_NAMED)
@@ -126,7 +126,7 @@ static int list_nodes(tg_text *text, const tg_company *company, tg_node_standing
 }
 
 static void tell_of_the_living(meeting *self) {
-    const tg_company *company = &self->news->company;
+    const tg_peers *company = &self->news->company;
     char names[512];
     tg_text text = TG_TEXT(names);
     int first;
@@ -141,7 +141,7 @@ static void tell_of_the_living(meeting *self) {
 /* Returns whether we wait on; if not, it has said how the run ends. */
 static bool await(meeting *self, double now) {
     tg_run *run = self->run;
-    const tg_company *company = &self->news->company;
+    const tg_peers *company = &self->news->company;
     char names[512], reason[sizeof run->history->reason];
     tg_text text = TG_TEXT(names);
     int first = 0, missing = list_nodes(&text, company, TG_STANDING_MISSING, &first);
@@ -191,7 +191,7 @@ static bool await(meeting *self, double now) {
 }
 
 static bool finds_a_stranger(meeting *self) {
-    const tg_company *company = &self->news->company;
+    const tg_peers *company = &self->news->company;
     for (int node = 0; node < company->count; node++) {
         if (!tg_agreement_is_heard(company, node) ||
             company->peers[node].post.run == self->run->nodes->post->run)

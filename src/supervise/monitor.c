@@ -19,7 +19,7 @@ enum { STRANDED_SURVEYS = 3 };
 
 static void note_progress(tg_live_attempt *attempt, int steps) {
     tg_monitor *monitor = &attempt->monitor;
-    const tg_pulse *pulse = &monitor->pulse;
+    const tg_overall_progress *pulse = &monitor->pulse;
     tg_hang_progress(&attempt->run->hang,
                      pulse->training  ? pulse->phase
                      : pulse->exiting ? TG_PHASE_EXIT
@@ -37,10 +37,11 @@ static void note_progress(tg_live_attempt *attempt, int steps) {
 
 static void read_pulse(tg_live_attempt *attempt, bool reap) {
     tg_monitor *monitor = &attempt->monitor;
-    tg_pulse *pulse = &monitor->pulse;
+    tg_overall_progress *pulse = &monitor->pulse;
     uint64_t steps = pulse->steps, bytes = tg_output_bytes(attempt->run->output);
     bool was_training = pulse->training, was_exiting = pulse->exiting;
-    bool progressed = tg_pulse_update(pulse, &attempt->channel, reap), wrote = bytes != monitor->output_bytes;
+    bool progressed = tg_progress_update(pulse, &attempt->channel, reap),
+         wrote = bytes != monitor->output_bytes;
     monitor->output_bytes = bytes;
     /* A trainer's output is no progress: a logger's thread can go on talking through its hang. */
     if (progressed || (wrote && !pulse->training) || pulse->training != was_training ||
@@ -80,7 +81,7 @@ static void tell_of_unattached(tg_run *run) {
 
 static void take_census(tg_live_attempt *attempt, double now) {
     tg_monitor *monitor = &attempt->monitor;
-    tg_census census = tg_census_take(attempt->tree, &attempt->channel);
+    tg_process_scan census = tg_process_scan_take(attempt->tree, &attempt->channel);
     if (census.unattached_python != monitor->census.unattached_python)
         monitor->unattached_since = now;
     if (census.unattached_python && now - monitor->unattached_since > slowest_attach &&
@@ -93,7 +94,7 @@ static void take_census(tg_live_attempt *attempt, double now) {
 
 static bool works_elsewhere(const tg_live_attempt *attempt) {
     return !attempt->monitor.pulse.reported &&
-           (attempt->monitor.census.has_client || tg_census_is_client(attempt->run->command[0]));
+           (attempt->monitor.census.has_client || tg_process_scan_is_client(attempt->run->command[0]));
 }
 
 static void survey(void *context) {
@@ -101,20 +102,20 @@ static void survey(void *context) {
     tg_monitor *monitor = &attempt->monitor;
     monitor->survey.watch_stamp =
         tg_watch_stamp(attempt->run->history->settings.watches, attempt->run->folder->path);
-    monitor->survey.finding = tg_survey_take(monitor->survey.state, &monitor->survey.request);
+    monitor->survey.finding = tg_activity_take(monitor->survey.state, &monitor->survey.request);
 }
 
 static void start_survey(tg_live_attempt *attempt) {
     tg_monitor *monitor = &attempt->monitor;
     const tg_hang *hang = &attempt->run->hang;
-    if (!monitor->survey.state && !(monitor->survey.state = tg_survey_new()))
+    if (!monitor->survey.state && !(monitor->survey.state = tg_activity_new()))
         return;
     /* A pause cuts a large write short, and unbuffered Python drops the rest. It takes a moment to know that
      * the job's output is held up. */
     bool closely =
         hang->silence >= fmax(tg_hang_limit(hang) / 8, 0.25) && !tg_output_is_blocked(attempt->run->output);
     monitor->survey.silence = monitor->silences;
-    monitor->survey.request = (tg_survey_request){
+    monitor->survey.request = (tg_activity_request){
         .tree = attempt->tree,
         .channel = &attempt->channel,
         .phase = hang->phase,
@@ -144,7 +145,7 @@ static void end_if_stranded(tg_live_attempt *attempt) {
 static void take_survey(tg_live_attempt *attempt) {
     tg_monitor *monitor = &attempt->monitor;
     tg_finding finding = monitor->survey.finding;
-    attempt->run->hang.processes = tg_survey_count(monitor->survey.state);
+    attempt->run->hang.processes = tg_activity_count(monitor->survey.state);
     /* Under this remedy a wait for the GPU looks like any other. */
     bool may_await_gpu = finding.awaits_gpu || tg_history_remedy(attempt->run->history, "blocking-wait");
     tg_sign gpu = tg_gather_gpu_sign(attempt->gather, may_await_gpu);
@@ -305,7 +306,7 @@ void tg_monitor_finish(tg_live_attempt *attempt) {
     memcpy(attempt->record->silences, attempt->run->hang.longest_silence, sizeof attempt->record->silences);
     attempt->record->is_pytorch = monitor->pulse.reported;
     attempt->record->elsewhere = works_elsewhere(attempt);
-    if (!monitor->pulse.attached && tg_census_is_python(attempt->run->command[0]) &&
+    if (!monitor->pulse.attached && tg_process_scan_is_python(attempt->run->command[0]) &&
         attempt->record->outcome.exit.kind != TG_EXIT_STOPPED)
         tell_of_unattached(attempt->run);
 }

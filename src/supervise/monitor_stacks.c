@@ -18,11 +18,11 @@ static void add_to_order(tg_live_attempt *attempt, int64_t pid, const tg_rank_si
     if (order->count == TG_STACKS_PROCESSES)
         return;
     tg_progress progress;
-    if (!tg_pulse_find(&attempt->channel, pid, &progress))
+    if (!tg_progress_find(&attempt->channel, pid, &progress))
         progress = (tg_progress){0};
     TG_FORMAT(order->labels[order->count], "%s",
               rank                                     ? "rank"
-              : tg_pulse_is_trainer(&progress)         ? "trainer"
+              : tg_progress_is_trainer(&progress)      ? "trainer"
               : progress.role == TG_ROLE_LOADER_WORKER ? "loader worker"
                                                        : "process");
     order->processes[order->count] = (tg_stacks_process){.pid = pid,
@@ -49,7 +49,7 @@ static void take_stacks(void *context) {
     for (int i = 0; i < count; i++)
         add_to_order(attempt, pids[i], NULL);
     tg_stacks_capture(order->processes, (size_t)order->count, order->capture, NULL);
-    tg_helper_call(TG_HELPER_STACKS, order, &attempt->monitor.stacks.summary, TG_STACKS_DEADLINE,
+    tg_helper_call(&tg_stacks_helper, order, &attempt->monitor.stacks.summary, TG_STACKS_DEADLINE,
                    &attempt->run->mailbox.stops, NULL);
     tg_file_remove(order->capture, NULL);
     attempt->monitor.stacks.dumped =

@@ -15,12 +15,12 @@ static const double stop_patience = 1;
  * dying of it, long enough to say so. */
 static const double end_patience = 1, dying_patience = 10;
 
-void tg_nodes_name(tg_text *text, const tg_company *company, int node) {
+void tg_nodes_name(tg_text *text, const tg_peers *company, int node) {
     const char *host = company->peers[node].post.host;
     tg_text_add(text, host[0] ? "node %d (%s)" : "node %d", node, host);
 }
 
-static void tell_of(tg_run *run, const tg_company *company, int node, const char *news) {
+static void tell_of(tg_run *run, const tg_peers *company, int node, const char *news) {
     char name[128];
     tg_text text = TG_TEXT(name);
     tg_nodes_name(&text, company, node);
@@ -30,7 +30,7 @@ static void tell_of(tg_run *run, const tg_company *company, int node, const char
 static void post_progress(tg_run *run) {
     const tg_history *history = run->history;
     const tg_attempt *record = tg_history_last(history);
-    tg_post *post = run->nodes->post;
+    tg_node_status *post = run->nodes->post;
     post->attempt = history->attempt_count;
     post->step = record->outcome.last_step;
     post->phase = record->outcome.phase;
@@ -42,9 +42,9 @@ static void post_progress(tg_run *run) {
         post->effects |= (uint64_t)(history->trials[i].effect == TG_EFFECT_TAKEN) << i;
 }
 
-static void share_newest(tg_live_attempt *attempt, const tg_company *company) {
+static void share_newest(tg_live_attempt *attempt, const tg_peers *company) {
     tg_run *run = attempt->run;
-    const tg_post *tender = &company->peers[0].post;
+    const tg_node_status *tender = &company->peers[0].post;
     if (company->self == 0) {
         run->nodes->post->newest = run->newest;
     } else if (tender->round == run->nodes->post->round && tender->newest.exists) {
@@ -119,7 +119,7 @@ void tg_nodes_turn(tg_live_attempt *attempt, double now) {
         return;
     self->attempt.due = now + turn_seconds / 2;
 
-    tg_post *post = self->post;
+    tg_node_status *post = self->post;
     /* When another node kills its part of a hang, ours stirs before we have heard of that. */
     if (attempt->monitor.silences != self->attempt.silence && !attempt->inbox.failure_time &&
         machine->state == TG_STATE_RUNNING)
@@ -222,7 +222,7 @@ static tg_ending judge_failure(const tg_nodes *self, const tg_attempt *record) {
 
 void tg_nodes_post_ending(tg_run *run, const tg_attempt_result *result) {
     tg_nodes *self = run->nodes;
-    tg_post *post = self->post;
+    tg_node_status *post = self->post;
     tg_attempt *record = tg_history_last(run->history);
     if (!record) /* memory ran out */
         return;

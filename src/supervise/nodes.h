@@ -8,8 +8,8 @@
 
 struct tg_nodes {
     tg_exchange *exchange;
-    tg_post *post;  /* the run folder's */
-    bool has_ended; /* the run has, by a decision; or our seat is another's */
+    tg_node_status *post; /* the run folder's */
+    bool has_ended;       /* the run has, by a decision; or our seat is another's */
     tg_decision decision;
 
     struct {
@@ -35,7 +35,7 @@ bool tg_nodes_agree_on_hang(tg_live_attempt *attempt);
 /* After the attempt: posts how it ended here, and that none of its processes is left. */
 void tg_nodes_post_ending(tg_run *run, const tg_attempt_result *result);
 /* "node 1 (gpu07)" */
-void tg_nodes_name(tg_text *text, const tg_company *company, int node);
+void tg_nodes_name(tg_text *text, const tg_peers *company, int node);
 
 /* meeting.c: between attempts. */
 

@@ -4,7 +4,7 @@
 #include <uv.h>
 
 #include "base/text.h"
-#include "journal/machine.h"
+#include "host/history.h"
 
 static void keep(char *field, size_t size, const char *raw) {
     tg_text text = tg_text_over(field, size);
@@ -17,8 +17,8 @@ static void describe_machine(tg_platform *platform) {
     char raw[TG_PATH_MAX];
     size_t size = sizeof raw;
     TG_FORMAT(platform->release, TG_VERSION);
-    TG_FORMAT(platform->cpu, "%s", tg_machine_identify()->processor);
-    TG_FORMAT(platform->host, "%s", tg_machine_identify()->name);
+    TG_FORMAT(platform->cpu, "%s", tg_host_identify()->processor);
+    TG_FORMAT(platform->host, "%s", tg_host_identify()->name);
     platform->memory = (int64_t)uv_get_total_memory();
     if (uv_os_homedir(raw, &size) == 0)
         keep(platform->home, sizeof platform->home, raw);

@@ -1,4 +1,4 @@
-/* Finds out what the newest attempt runs on (base/platform.h), and journals it as it becomes known. */
+/* Finds out what the newest attempt runs on (model/platform.h), and journals it as it becomes known. */
 #pragma once
 
 #include "channel/channel.h"

@@ -1,10 +1,10 @@
 #include "supervise/ranks.h"
 
 #include "diagnose/blame.h"
+#include "launcher/options.h"
 #include "os/clock.h"
 #include "os/ending.h"
 #include "supervise/nodes.h"
-#include "supervise/placement.h"
 
 /* A script that goes on for this long after its ranks have all gone fails for reasons of its own. */
 static const double ranks_lifetime = 30;
@@ -39,7 +39,7 @@ static void tell_of_ranks_elsewhere(tg_live_attempt *attempt) {
     if (!settings->may_lack_nodes || !stepped || ranks->count >= ranks->world_size ||
         ranks->count == TG_RANKS_MAX || !tg_ranks_find(ranks, 0))
         return;
-    int tasks = tg_placement_tasks();
+    int tasks = tg_launcher_tasks();
     bool are_tasks = ranks->count * tasks == ranks->world_size;
     if (!are_tasks && tg_clock_wall() - stepped < slowest_rank)
         return;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/words.h"
-#include "journal/cures.h"
+#include "host/cures.h"
 #include "os/limits.h"
 #include "recover/feedback.h"
 #include "recover/ladder.h"

@@ -67,7 +67,7 @@ static const char *await_tree(tg_run *run, tg_tree *tree, ending *end) {
     return why;
 }
 
-static bool run_trial(tg_run *run, char *const *arguments, tg_alone_findings *findings, tg_error *error) {
+static bool run_trial(tg_run *run, char *const *arguments, tg_rerun_findings *findings, tg_error *error) {
     char log[TG_PATH_MAX];
     tg_tree_request request = {
         .arguments = arguments, .variables = run->reproducer_launch + 1, .lock = run->folder->tree_lock};
@@ -101,11 +101,11 @@ static json_t *take_findings(const char *path) {
 }
 
 /* `device` is NULL for the one where it failed. Returns the index of a twin of that card, or -1. */
-static int try_alone(tg_run *run, char *script, char *device, tg_alone *alone) {
+static int try_alone(tg_run *run, char *script, char *device, tg_rerun *alone) {
     static const char *const stages[] = {"", "control", "operation", "done"};
     char trial[TG_PATH_MAX], path[TG_PATH_MAX];
     char *arguments[] = {run->reproducer_launch[0], trial, script, path, device, NULL};
-    tg_alone_findings findings = {0};
+    tg_rerun_findings findings = {0};
     tg_error error = {.text = "out of memory"};
     json_t *found = NULL;
     if (tg_path_join(trial, run->layer, "trainguard/_reproducer/trial.py", &error) &&
@@ -125,7 +125,7 @@ static int try_alone(tg_run *run, char *script, char *device, tg_alone *alone) {
     for (int i = 0; i <= TG_STAGE_DONE; i++)
         if (strcmp(stage, stages[i]) == 0)
             findings.stage = i;
-    *alone = (tg_alone){.on_gpu = on_gpu, .memory = {used, total}};
+    *alone = (tg_rerun){.on_gpu = on_gpu, .memory = {used, total}};
     tg_reproduction_classify(&findings, tg_history_last(run->history)->reproduction.error, alone);
     json_decref(found);
     return twin;
@@ -138,8 +138,8 @@ static bool recall(tg_history *history) {
     int count = 0;
     for (const tg_attempt *earlier = history->attempts; earlier < last; earlier++) {
         const tg_reproduction *then = &earlier->reproduction;
-        count += then->alone.result != TG_ALONE_NOT_RUN;
-        if (then->alone.result > TG_ALONE_UNFINISHED && then->script == now->script) {
+        count += then->alone.result != TG_RERUN_NOT_RUN;
+        if (then->alone.result > TG_RERUN_UNFINISHED && then->script == now->script) {
             now->alone = then->alone;
             now->on_twin = then->on_twin;
             return true;
@@ -165,7 +165,7 @@ static void experiment(tg_run *run, tg_attempt *attempt) {
         tg_run_notice(run, "%s failed; running it alone to find out why: %s", reproduction->operation,
                       script);
         int twin = try_alone(run, script, NULL, &reproduction->alone);
-        if (reproduction->alone.result == TG_ALONE_UNFINISHED)
+        if (reproduction->alone.result == TG_RERUN_UNFINISHED)
             tg_run_notice(run, "the reproducer did not finish (%s), so it shows nothing",
                           reproduction->alone.detail);
         if (twin >= 0 && !run->mailbox.stops && tg_reproduction_wants_twin(&reproduction->alone)) {

@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "launcher/options.h"
 #include "os/clock.h"
 #include "supervise/fencing.h"
 #include "supervise/nodes.h"
-#include "supervise/placement.h"
 #include "supervise/upkeep.h"
 
 void tg_rounds_journal(tg_run *run, tg_record_kind kind) {
@@ -160,9 +160,9 @@ bool tg_rounds_open(tg_run *run, tg_error *error) {
         return true;
     if (!(run->nodes = calloc(1, sizeof *run->nodes)))
         return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
-    tg_post *post = run->nodes->post = folder->post;
+    tg_node_status *post = run->nodes->post = folder->post;
     post->run =
-        tg_text_hash(tg_placement_digest(run->history->settings.command) + (uint64_t)folder->node_count,
+        tg_text_hash(tg_launcher_digest(run->history->settings.command) + (uint64_t)folder->node_count,
                      folder->path, strlen(folder->path));
     if (catch_up(run, error) && ((run->nodes->exchange = tg_exchange_start(run->folder, &run->mailbox)) ||
                                  tg_fail(error, TG_ERROR_NO_MEMORY, "cannot start a thread")))

@@ -1,9 +1,9 @@
 /* What the supervisor's parts share, for this folder alone. Only the event loop's thread uses it. */
 #pragma once
 
-#include "checkpoint/store.h"
 #include "journal/step_log.h"
 #include "os/cores.h"
+#include "store/store.h"
 #include "supervise/mailbox.h"
 #include "supervise/output.h"
 #include "supervise/supervise.h"

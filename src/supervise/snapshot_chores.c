@@ -2,13 +2,13 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "checkpoint/room.h"
-#include "checkpoint/save.h"
-#include "checkpoint/snapshot_pace.h"
 #include "os/clock.h"
 #include "os/parallel.h"
 #include "os/usage.h"
-#include "supervise/helper.h"
+#include "snapshot/pace.h"
+#include "store/room.h"
+#include "store/save.h"
+#include "supervise/helpers.h"
 #include "supervise/snapshot_state.h"
 
 static const double check_deadline = 600, write_deadline = 3600;
@@ -59,7 +59,7 @@ static bool make_buffer(tg_snapshots *self, tg_error *error) {
     return tg_snapshot_make_buffer(&self->chore.memory, (size_t)size, error);
 }
 
-static void call_helper(tg_helper helper, const tg_snapshot_order *order, tg_snapshot_result *result,
+static void call_helper(const tg_helper *helper, const tg_snapshot_order *order, tg_snapshot_result *result,
                         double deadline, const atomic_int *stops) {
     tg_error error;
     if (!tg_helper_call(helper, order, result, deadline, stops, &error))
@@ -77,7 +77,7 @@ static void do_chore(void *context) {
         result->ok = make_buffer(self, &result->error);
         break;
     case TG_CHORE_CHECK:
-        call_helper(TG_HELPER_CHECK_SNAPSHOT, &self->chore.order, result, check_deadline,
+        call_helper(&tg_snapshot_check_helper, &self->chore.order, result, check_deadline,
                     &self->run->mailbox.stops);
         break;
     case TG_CHORE_CLAIM:
@@ -205,7 +205,7 @@ void tg_snapshots_collect_chore(tg_snapshots *self, bool wait) {
 static void write_out(void *context) {
     tg_snapshots *self = context;
     double started = tg_clock_now();
-    call_helper(TG_HELPER_WRITE_SNAPSHOT, &self->write.order, &self->write.result, write_deadline,
+    call_helper(&tg_snapshot_write_helper, &self->write.order, &self->write.result, write_deadline,
                 &self->write.stops);
     if (!self->write.result.ok)
         tg_save_drop(&(tg_save){.store = self->store, .serial = self->write.order.serial});

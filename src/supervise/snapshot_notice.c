@@ -1,5 +1,5 @@
 /* Save on notice. A signal that only we were sent is kept from the job until it has taken a snapshot. One
- * that has reached it too is put off inside it (os/reprieve.h). */
+ * that has reached it too is put off inside it (os/deferred_signals.h). */
 #include "supervise/snapshot_state.h"
 
 bool tg_snapshots_hold_signal(tg_run *run, const tg_input *input, double now) {
@@ -12,7 +12,7 @@ bool tg_snapshots_hold_signal(tg_run *run, const tg_input *input, double now) {
     /* Ours again, or a second one from somebody who does not want to wait. */
     if (self->held[signal]) {
         self->held[signal] = false;
-        tg_snapshot_board_end_reprieve(self->board, now);
+        tg_snapshot_board_end_deferral(self->board, now);
         return false;
     }
     bool waits = tg_snapshot_board_notify(self->board, now, !input->shared);
@@ -23,7 +23,7 @@ bool tg_snapshots_hold_signal(tg_run *run, const tg_input *input, double now) {
 bool tg_snapshots_release_signal(tg_run *run, tg_input *input, double now) {
     const tg_snapshots *self = run->snapshots;
     for (tg_signal signal = 0; self && signal < TG_SIGNAL_COUNT; signal++)
-        if (self->held[signal] && !tg_snapshot_board_reprieves(self->board, now)) {
+        if (self->held[signal] && !tg_snapshot_board_defers(self->board, now)) {
             *input = (tg_input){.kind = TG_INPUT_SIGNAL, .signal = signal};
             return true;
         }

@@ -1,8 +1,8 @@
 /* What the supervise/snapshot*.c files share. A running task has its own part to itself. */
 #pragma once
 
-#include "checkpoint/snapshot_buffers.h"
-#include "checkpoint/snapshot_work.h"
+#include "snapshot/buffers.h"
+#include "snapshot/work.h"
 #include "supervise/snapshots.h"
 
 typedef struct {

@@ -1,10 +1,10 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "checkpoint/room.h"
-#include "checkpoint/snapshot_file.h"
-#include "checkpoint/snapshot_pace.h"
 #include "os/clock.h"
+#include "snapshot/file.h"
+#include "snapshot/pace.h"
+#include "store/room.h"
 #include "supervise/snapshot_state.h"
 
 static const double default_percent = 1, gauge_interval = 1, patience_with_notice = 1;
@@ -80,7 +80,7 @@ static void take_from_job(tg_snapshots *self) {
     tg_snapshot_board *board = self->board;
     if (self->roles.offered == TG_NO_BUFFER || self->wanted)
         return;
-    if (tg_snapshot_board_move(board, TG_TURN_FULL, TG_TURN_CLOSED)) {
+    if (tg_snapshot_board_move(board, TG_BUFFER_FULL, TG_BUFFER_CLOSED)) {
         tg_snapshot_buffer *buffer = &self->buffers[self->roles.offered];
         buffer->tag = board->taken;
         buffer->tag.label[sizeof buffer->tag.label - 1] = '\0';
@@ -89,10 +89,10 @@ static void take_from_job(tg_snapshots *self) {
         tg_snapshot_buffers_take_back(&self->roles, buffer->memory.data && buffer->tag.label[0] &&
                                                         buffer->tag.ranks >= 1 &&
                                                         buffer->tag.ranks <= TG_SNAPSHOT_SEATS);
-    } else if (tg_snapshot_board_move(board, TG_TURN_WANTING, TG_TURN_CLOSED)) {
+    } else if (tg_snapshot_board_move(board, TG_BUFFER_WANTING, TG_BUFFER_CLOSED)) {
         if (!(self->wanted = self->to_disk ? 0 : board->wanted))
             tg_snapshot_buffers_take_back(&self->roles, false);
-    } else if (self->to_disk && tg_snapshot_board_move(board, TG_TURN_OPEN, TG_TURN_CLOSED)) {
+    } else if (self->to_disk && tg_snapshot_board_move(board, TG_BUFFER_OPEN, TG_BUFFER_CLOSED)) {
         tg_snapshot_buffers_take_back(&self->roles, false);
     }
 }
@@ -106,7 +106,7 @@ static void offer_to_job(tg_snapshots *self) {
         board->offered = tg_snapshots_place(self, self->roles.offered);
         if (board->offered.id == board->resume.id)
             board->resume_is_gone = 1;
-        board->turn = TG_TURN_OPEN;
+        board->turn = TG_BUFFER_OPEN;
     }
 }
 
@@ -125,7 +125,7 @@ void tg_snapshots_attach(tg_run *run, tg_snapshot_board *board, const tg_resume_
         if (!(settings->snapshots.percent > 0))
             board->failures = tg_snapshot_failure_rate(run->history);
     }
-    board->longest_reprieve = settings->grace / 2;
+    board->longest_deferral = settings->grace / 2;
     board->several_machines = settings->node_count > 1;
     if (is_healthy_one(self, from))
         board->resume = tg_snapshots_place(self, self->roles.healthy);
@@ -168,7 +168,7 @@ bool tg_snapshots_turn(tg_run *run, double now) {
     take_from_job(self);
     start_work(self, now);
     offer_to_job(self);
-    return tg_snapshot_board_reprieves(self->board, now) || (self->board->taker && self->board->every);
+    return tg_snapshot_board_defers(self->board, now) || (self->board->taker && self->board->every);
 }
 
 void tg_snapshots_detach(tg_run *run) {

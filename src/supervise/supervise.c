@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "checkpoint/room.h"
 #include "os/clock.h"
 #include "recover/feedback.h"
 #include "recover/plan.h"
+#include "store/room.h"
 #include "supervise/allocation.h"
 #include "supervise/attempt.h"
 #include "supervise/checks.h"

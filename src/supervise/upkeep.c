@@ -5,9 +5,9 @@
 #include "base/text.h"
 #include "journal/run_files.h"
 #include "os/clock.h"
-#include "os/turn.h"
+#include "os/file_access.h"
 #include "supervise/cleared.h"
-#include "supervise/helper.h"
+#include "supervise/helpers.h"
 #include "supervise/snapshots.h"
 
 static const double interval = 1, interval_with_patterns = 0.5, deadline = 3600;
@@ -32,7 +32,7 @@ static void fill_request(tg_run *run) {
 
 static void tend(tg_run *run) {
     run->upkeep.tended = true;
-    run->upkeep.ok = tg_helper_call(TG_HELPER_TEND, &run->upkeep.request, &run->upkeep.answer, deadline,
+    run->upkeep.ok = tg_helper_call(&tg_store_helper, &run->upkeep.request, &run->upkeep.answer, deadline,
                                     &run->mailbox.stops, &run->upkeep.error);
 }
 
@@ -45,10 +45,10 @@ static void do_chores(void *context) {
     tg_run_folder_notice_sharing(run->folder);
     if (run->folder->node) /* node 0 tends the store for all */
         return;
-    tg_turn_join(run->upkeep.request.run_folder);
-    tg_turn_take(); /* even asking a file's size opens it for a moment */
+    tg_file_access_join(run->upkeep.request.run_folder);
+    tg_file_access_take(); /* even asking a file's size opens it for a moment */
     uint64_t stamp = tg_store_stamp(&run->upkeep.request);
-    tg_turn_end();
+    tg_file_access_end();
     if (stamp != run->upkeep.stamp)
         tend(run);
     run->upkeep.stamp = stamp;

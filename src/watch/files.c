@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "base/ours.h"
 #include "base/text.h"
+#include "disk/ours.h"
 #include "os/file.h"
 
 enum { DEEPEST = 4, MOST_FILES = 10000 };

@@ -5,7 +5,7 @@
  * sleeping laptop) counts for neither. */
 #pragma once
 
-#include "base/outcome.h"
+#include "model/outcome.h"
 
 /* What a survey makes of a silent job, weakest first. */
 typedef enum {

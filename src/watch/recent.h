@@ -1,7 +1,7 @@
 /* The last stretch of an attempt: samples of the machine, of which only the newest are kept. Pure. */
 #pragma once
 
-#include "base/readings.h"
+#include "model/readings.h"
 
 enum { TG_RECENT_SAMPLES = 5, TG_RECENT_LINES = 8 };
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "watch/pulse.h"
+#include "watch/progress.h"
 
 enum { INHERITS, TRAINS, JOINED };
 enum { ABORTED = 134 };
@@ -74,7 +74,7 @@ void tg_roster_see(tg_roster *roster, const tg_progress *progress, double now) {
         *member = roster->members[--roster->count];
         member = NULL;
     }
-    int standing = progress->joined ? JOINED : tg_pulse_is_trainer(progress) ? TRAINS : INHERITS;
+    int standing = progress->joined ? JOINED : tg_progress_is_trainer(progress) ? TRAINS : INHERITS;
     if (progress->rank < 0 || progress->rank >= progress->world_size ||
         (!member && !(member = enlist(roster, progress, standing))))
         return;

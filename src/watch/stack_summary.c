@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/outcome.h"
+#include "model/outcome.h"
 #include "os/inspect.h"
 #include "os/path.h"
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/ranks.h"
 #include "base/secrets.h"
+#include "model/ranks.h"
 #include "os/gpu_code.h"
 #include "os/memory.h"
 #include "watch/stack_capture.h"

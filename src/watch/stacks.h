@@ -14,7 +14,7 @@
 #include <stddef.h>
 
 #include "base/error.h"
-#include "channel/python_stack.h"
+#include "pystack/stack.h"
 
 typedef struct {
     int64_t pid;

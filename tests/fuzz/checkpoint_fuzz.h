@@ -5,9 +5,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "checkpoint/examine.h"
-#include "checkpoint/result.h"
-#include "checkpoint/rewrite.h"
+#include "formats/examine.h"
+#include "formats/result.h"
+#include "formats/rewrite.h"
 #include "fuzz.h"
 
 static inline tg_file fuzz_file(const uint8_t *bytes, size_t size) {

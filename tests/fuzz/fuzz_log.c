@@ -1,7 +1,7 @@
 /* Any bytes give a verdict that is clean text, and the same one however the bytes are cut. */
 #include "../unit/explain.h"
-#include "base/verdict_json.h"
 #include "fuzz.h"
+#include "model/verdict_json.h"
 #include "report/verdict.h"
 
 static void report(const uint8_t *bytes, size_t size, size_t piece, tg_text text) {

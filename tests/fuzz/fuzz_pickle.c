@@ -1,6 +1,6 @@
 /* The input becomes data.pkl in a good archive, so that no CRC stands between it and the pickle reader. */
-#include "checkpoint/zip_write.h"
 #include "checkpoint_fuzz.h"
+#include "formats/zip_write.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     tg_zip_writer zip = {.file = fuzz_file(NULL, 0)};

@@ -1,6 +1,6 @@
 /* The input as a file, and as a header with its length put right, which a fuzzer would seldom manage. */
-#include "checkpoint/bytes.h"
 #include "checkpoint_fuzz.h"
+#include "formats/bytes.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     fuzz_checkpoint("x.safetensors", fuzz_file(bytes, size), false);

@@ -3,9 +3,9 @@
 #include <libdeflate.h>
 
 #include "base/text.h"
-#include "checkpoint/generation_name.h"
-#include "checkpoint/save.h"
 #include "fuzz.h"
+#include "store/generation_name.h"
+#include "store/save.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
     char *record = malloc(size + 64);

@@ -13,10 +13,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "channel/python_stack.h"
 #include "os/compiler.h"
 #include "os/fault.h"
 #include "os/inspect.h"
+#include "pystack/stack.h"
 
 #define PROBE(name)                                                                                          \
     TG_EXPORT int name(void);                                                                                \

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/durable.h"
 #include "base/text.h"
+#include "disk/durable.h"
 #include "os/clock.h"
 #include "os/library.h"
 

@@ -8,11 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "channel/python_stack.h"
 #include "os/clock.h"
 #include "os/compiler.h"
 #include "os/fault.h"
 #include "os/inspect.h"
+#include "pystack/stack.h"
 #include "watch/stacks.h"
 
 static bool print(json_t *value) {
@@ -66,8 +66,8 @@ static bool print_walk_cost(int64_t pid, const tg_python_root *root, int walks) 
 }
 
 static bool print_glimpses(int64_t pid, int count) {
-    for (tg_glimpse glimpse; count-- > 0; tg_clock_sleep(0.002))
-        if (tg_inspect_glimpse(pid, 0, &glimpse))
+    for (tg_register_sample glimpse; count-- > 0; tg_clock_sleep(0.002))
+        if (tg_inspect_registers(pid, 0, &glimpse))
             print(json_pack("{sI sb}", "state", (json_int_t)glimpse.state, "gpu", glimpse.in_gpu_driver));
     return true;
 }

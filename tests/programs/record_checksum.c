@@ -1,7 +1,7 @@
 /* Records the checksum of each file named, as the in-job library does after a save. */
 #include <stdio.h>
 
-#include "checkpoint/checksum.h"
+#include "formats/checksum.h"
 
 int main(int count, char **arguments) {
     tg_error error;

@@ -10,8 +10,8 @@
 
 #include "base/text.h"
 #include "channel/channel.h"
-#include "checkpoint/store.h"
 #include "os/clock.h"
+#include "store/store.h"
 
 static void print(json_t *value) {
     json_dumpf(value, stdout, JSON_ENCODE_ANY);
@@ -84,7 +84,7 @@ int main(int count, char **arguments) {
         return 0;
     }
     double start = tg_clock_now();
-    tg_store_tend(&request, &answer);
+    tg_store_update(&request, &answer);
     const tg_resume_point *point = &answer.newest;
     print(json_pack("{sf sf sb sb sb si sI sI ss ss ss ss}", "time", point->time, "seconds",
                     tg_clock_now() - start, "exists", point->exists, "verified", point->verified,

@@ -6,14 +6,14 @@ enum { MOST = 5, SILENT_AFTER = 10 };
 static tg_peer peers[MOST];
 
 /* All are heard, and running the attempt of round 1. */
-static tg_company company_of(int count) {
+static tg_peers company_of(int count) {
     memset(peers, 0, sizeof peers);
     for (int node = 0; node < count; node++) {
         peers[node].seen_alive = true;
         peers[node].post.life = 1;
         tg_agreement_adopt(&peers[node].post, true);
     }
-    return (tg_company){.peers = peers, .count = count, .silent_after = SILENT_AFTER};
+    return (tg_peers){.peers = peers, .count = count, .silent_after = SILENT_AFTER};
 }
 
 static void end(int node, tg_ending ending, double time) {
@@ -27,37 +27,37 @@ static void give_rank(int node, int count, tg_rank_state state) {
     tg_ranks_add(&peers[node].post.ranks, count - 1 - node)->state = state;
 }
 
-static tg_accord reach(const tg_company *company) {
-    tg_accord accord;
+static tg_agreement reach(const tg_peers *company) {
+    tg_agreement accord;
     CHECK(tg_agreement_reach(company, &accord));
     return accord;
 }
 
 static void test_the_first_own_failure_decides_however_early_the_echoes_came(void) {
-    tg_company company = company_of(4);
+    tg_peers company = company_of(4);
     end(0, TG_ENDING_ECHO, 1);
     end(1, TG_ENDING_OWN, 9);
     end(2, TG_ENDING_OWN, 8);
     CHECK(!reach(&company).ready);
     end(3, TG_ENDING_FINISHED, 0);
-    tg_accord accord = reach(&company);
+    tg_agreement accord = reach(&company);
     CHECK(accord.ready && !accord.finished && accord.decider == 2 && accord.blamed == 2);
 }
 
 static void test_echoes_alone_blame_no_node(void) {
-    tg_company company = company_of(2);
+    tg_peers company = company_of(2);
     end(0, TG_ENDING_ECHO, 2);
     end(1, TG_ENDING_ECHO, 1);
-    tg_accord accord = reach(&company);
+    tg_agreement accord = reach(&company);
     CHECK(accord.ready && accord.decider == 1 && accord.blamed == -1);
 }
 
 static void test_a_lost_node_is_blamed_and_a_survivor_decides(void) {
-    tg_company company = company_of(3);
+    tg_peers company = company_of(3);
     tg_agreement_rejoin(&peers[0].post, 1, true);
     end(1, TG_ENDING_OWN, 1);
     end(2, TG_ENDING_HANG, 1);
-    tg_accord accord = reach(&company);
+    tg_agreement accord = reach(&company);
     CHECK(accord.ready && accord.ending == TG_ENDING_LOST && accord.blamed == 0 && accord.decider == 1);
     end(1, TG_ENDING_LOST, 0);
     end(2, TG_ENDING_LOST, 0);
@@ -67,12 +67,12 @@ static void test_a_lost_node_is_blamed_and_a_survivor_decides(void) {
 }
 
 static void test_the_odd_rank_of_a_hang_is_found_across_nodes(void) {
-    tg_company company = company_of(3);
+    tg_peers company = company_of(3);
     for (int node = 0; node < 3; node++) {
         end(node, node == 2 ? TG_ENDING_CUT : TG_ENDING_HANG, node);
         give_rank(node, 3, node == 2 ? TG_RANK_WORKING : TG_RANK_WAITING);
     }
-    tg_accord accord = reach(&company);
+    tg_agreement accord = reach(&company);
     CHECK(accord.blame.kind == TG_BLAME_STUCK && accord.blame.rank == 0);
     CHECK(accord.blamed == 2 && accord.decider == 2);
     give_rank(2, 3, TG_RANK_WAITING);
@@ -80,7 +80,7 @@ static void test_the_odd_rank_of_a_hang_is_found_across_nodes(void) {
 }
 
 static void test_a_hang_needs_every_node_that_can_be_heard(void) {
-    tg_company company = company_of(3);
+    tg_peers company = company_of(3);
     peers[1].post.overdue = true;
     CHECK(tg_agreement_objector(&company) == 2);
     peers[2].silence = 100;
@@ -92,7 +92,7 @@ static void test_a_hang_needs_every_node_that_can_be_heard(void) {
 }
 
 static void test_only_a_nodes_own_word_ends_our_job(void) {
-    tg_company company = company_of(3);
+    tg_peers company = company_of(3);
     int node = -1;
     peers[1].silence = 1e6;
     end(2, TG_ENDING_FINISHED, 0);
@@ -110,7 +110,7 @@ static void test_only_a_nodes_own_word_ends_our_job(void) {
 }
 
 static void test_another_attempt_needs_all_nodes_but_an_ending_only_the_decider(void) {
-    tg_company company = company_of(2);
+    tg_peers company = company_of(2);
     end(0, TG_ENDING_OWN, 1);
     end(1, TG_ENDING_ECHO, 2);
     peers[1].seen_alive = false;
@@ -128,7 +128,7 @@ typedef struct {
 
 static struct {
     simulated nodes[MOST];
-    tg_post folder[MOST];
+    tg_node_status folder[MOST];
     int count, round;
     bool started; /* the newest decision was to start an attempt */
     int restarts, stops;
@@ -149,7 +149,7 @@ static void trade(int number, uint64_t *seed) {
     world.folder[number] = node->view[number].post;
     for (int other = 0; other < world.count; other++) {
         tg_peer *peer = &node->view[other];
-        const tg_post *post = &world.folder[other];
+        const tg_node_status *post = &world.folder[other];
         peer->silence++;
         if (other != number && check_random(seed, 3) &&
             (post->life != peer->post.life || post->beat != peer->post.beat)) {
@@ -174,7 +174,7 @@ static void claim(int round, bool starts) {
     world.stops += !starts;
 }
 
-static void end_job(simulated *node, tg_post *post, tg_ending ending, uint64_t *seed) {
+static void end_job(simulated *node, tg_node_status *post, tg_ending ending, uint64_t *seed) {
     node->has_job = false;
     post->state = TG_NODE_WAITING;
     post->ending = ending;
@@ -183,8 +183,8 @@ static void end_job(simulated *node, tg_post *post, tg_ending ending, uint64_t *
 
 static void act(int number, uint64_t *seed) {
     simulated *node = &world.nodes[number];
-    tg_post *post = &node->view[number].post;
-    tg_company company = {node->view, world.count, number, SILENT_AFTER};
+    tg_node_status *post = &node->view[number].post;
+    tg_peers company = {node->view, world.count, number, SILENT_AFTER};
     int cause;
     if (node->has_job) {
         if (!check_random(seed, 30))
@@ -208,7 +208,7 @@ static void act(int number, uint64_t *seed) {
             world.folder[number] = *post;
         }
     } else {
-        tg_accord accord = reach(&company);
+        tg_agreement accord = reach(&company);
         node->restoring = accord.ready && accord.decider == number;
         if (!accord.ready && !check_random(seed, 400)) /* it gives up waiting */
             claim(post->round + 1, false);

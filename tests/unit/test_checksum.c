@@ -1,10 +1,10 @@
 /* Linked with stand-ins for os/attribute.h, so this runs as on a file system without extended attributes. */
 #include <libdeflate.h>
 
-#include "base/durable.h"
 #include "check.h"
-#include "checkpoint/bytes.h"
-#include "checkpoint/checksum.h"
+#include "disk/durable.h"
+#include "formats/bytes.h"
+#include "formats/checksum.h"
 #include "os/attribute.h"
 #include "os/file.h"
 

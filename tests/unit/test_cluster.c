@@ -4,7 +4,7 @@
 
 #include "check.h"
 #include "diagnose/cluster.h"
-#include "watch/sightings.h"
+#include "watch/core_sightings.h"
 
 enum { CORES = 24, PERFORMANCE_CORES = 8, HISTORIES = 1000, CRASHES = 40 };
 enum { FAVOURED = 8, ALSO_FAVOURED = 10, ORDINARY = 4, NO_CORE = -1 };
@@ -13,7 +13,7 @@ static tg_cores cores;
 static int first_cpus[CORES];
 
 /* Newest first, so it fills from the end. */
-static tg_past_failure stored[TG_MACHINE_HISTORY_FAILURES];
+static tg_past_failure stored[TG_HOST_HISTORY_FAILURES];
 static int count;
 
 /* As an i9-14900K: eight cores of two threads, and sixteen of one. */

@@ -1,6 +1,6 @@
 /* The reasoning: which failure counts, how evidence adds up, and what the supervisor's record means. */
-#include "base/verdict_json.h"
 #include "explain.h"
+#include "model/verdict_json.h"
 #include "report/verdict.h"
 
 #define TRACEBACK "Traceback (most recent call last):\n  File \"train.py\", line 9, in main\n    step()\n"

@@ -2,12 +2,12 @@
 #include "check.h"
 
 #include "doctor/advisories.h"
+#include "doctor/child_watchdog.h"
 #include "doctor/inventory.h"
 #include "doctor/patterns.h"
 #include "doctor/ram.h"
 #include "doctor/records.h"
 #include "doctor/system.h"
-#include "doctor/vigil.h"
 #include "doctor/workloads.h"
 
 static tg_checkup checkup;
@@ -63,26 +63,28 @@ static void test_every_pass_finds_any_stuck_bit_in_its_pattern_or_the_inverse(vo
 }
 
 /* Ten looks a second, until it has an answer. */
-static tg_vigil_answer keep_vigil(double cpu_share, bool asleep, int looks_per_beat, double *seconds) {
-    tg_vigil vigil = {.spin_limit = 2, .silence_limit = 30};
-    tg_vigil_answer answer = TG_VIGIL_WAIT;
-    for (int i = 1; i <= 1000 && answer == TG_VIGIL_WAIT; i++) {
+static tg_child_watchdog_answer keep_vigil(double cpu_share, bool asleep, int looks_per_beat,
+                                           double *seconds) {
+    tg_child_watchdog vigil = {.spin_limit = 2, .silence_limit = 30};
+    tg_child_watchdog_answer answer = TG_CHILD_WATCHDOG_WAIT;
+    for (int i = 1; i <= 1000 && answer == TG_CHILD_WATCHDOG_WAIT; i++) {
         *seconds = i * 0.1;
-        answer = tg_vigil_feed(
-            &vigil, &(tg_vigil_look){0.1, (uint64_t)(i / looks_per_beat), *seconds * cpu_share, asleep});
+        answer = tg_child_watchdog_feed(&vigil, &(tg_child_watchdog_look){0.1, (uint64_t)(i / looks_per_beat),
+                                                                          *seconds * cpu_share, asleep});
     }
     return answer;
 }
 
 static void test_a_hang_is_told_from_a_child_that_is_starved_or_stopped(void) {
     double seconds;
-    CHECK(keep_vigil(1, false, 5000, &seconds) == TG_VIGIL_SPINNING && seconds < 2.2);
-    CHECK(keep_vigil(0.1, false, 5000, &seconds) == TG_VIGIL_SPINNING && seconds > 19);
-    CHECK(keep_vigil(0, true, 5000, &seconds) == TG_VIGIL_STUCK);
-    CHECK(keep_vigil(0, false, 5000, &seconds) == TG_VIGIL_NOT_RUNNING);
-    CHECK(keep_vigil(0.001, false, 200, &seconds) == TG_VIGIL_WAIT);
-    tg_vigil paused = {.spin_limit = 2, .silence_limit = 30};
-    CHECK(tg_vigil_feed(&paused, &(tg_vigil_look){.seconds = 0.25, .cpu_seconds = 600}) == TG_VIGIL_WAIT);
+    CHECK(keep_vigil(1, false, 5000, &seconds) == TG_CHILD_WATCHDOG_SPINNING && seconds < 2.2);
+    CHECK(keep_vigil(0.1, false, 5000, &seconds) == TG_CHILD_WATCHDOG_SPINNING && seconds > 19);
+    CHECK(keep_vigil(0, true, 5000, &seconds) == TG_CHILD_WATCHDOG_STUCK);
+    CHECK(keep_vigil(0, false, 5000, &seconds) == TG_CHILD_WATCHDOG_NOT_RUNNING);
+    CHECK(keep_vigil(0.001, false, 200, &seconds) == TG_CHILD_WATCHDOG_WAIT);
+    tg_child_watchdog paused = {.spin_limit = 2, .silence_limit = 30};
+    CHECK(tg_child_watchdog_feed(&paused, &(tg_child_watchdog_look){.seconds = 0.25, .cpu_seconds = 600}) ==
+          TG_CHILD_WATCHDOG_WAIT);
 }
 
 /* Errors as (core, address) pairs, on a machine whose CPUs 2 and 3 are one core. */

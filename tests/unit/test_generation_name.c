@@ -1,5 +1,5 @@
 #include "check.h"
-#include "checkpoint/generation_name.h"
+#include "store/generation_name.h"
 
 static bool same_family(const char *one, const char *other) {
     return tg_name_read(one).family == tg_name_read(other).family;

@@ -5,9 +5,9 @@
 #include "rules/amend.h"
 
 static const char cudnn[] = "RuntimeError: cuDNN error: CUDNN_STATUS_INTERNAL_ERROR";
-static const tg_alone_findings passing = {.stage = TG_STAGE_DONE, .passes = 5};
-static const tg_alone_findings failing = {.stage = TG_STAGE_DONE, .failures = 5, .error = cudnn};
-static const tg_alone_findings differing = {.stage = TG_STAGE_DONE, .passes = 5, .differences = 2};
+static const tg_rerun_findings passing = {.stage = TG_STAGE_DONE, .passes = 5};
+static const tg_rerun_findings failing = {.stage = TG_STAGE_DONE, .failures = 5, .error = cudnn};
+static const tg_rerun_findings differing = {.stage = TG_STAGE_DONE, .passes = 5, .differences = 2};
 static tg_attempt attempt;
 static const tg_verdict *const verdict = &attempt.verdict;
 
@@ -23,13 +23,13 @@ static void fail_at(int percent) {
     tg_amend_evidence(&attempt.verdict, cudnn, "");
 }
 
-static tg_alone alone(const tg_alone_findings *findings, int percent) {
-    tg_alone result = {.on_gpu = true, .memory = {percent, 100}};
+static tg_rerun alone(const tg_rerun_findings *findings, int percent) {
+    tg_rerun result = {.on_gpu = true, .memory = {percent, 100}};
     tg_reproduction_classify(findings, attempt.reproduction.error, &result);
     return result;
 }
 
-static bool shows(const tg_alone_findings *here, int percent, const tg_alone_findings *twin, tg_cause cause,
+static bool shows(const tg_rerun_findings *here, int percent, const tg_rerun_findings *twin, tg_cause cause,
                   tg_confidence confidence) {
     attempt.reproduction.alone = alone(here, percent);
     if (twin)
@@ -48,7 +48,7 @@ static void test_failing_alone_with_room_is_a_library_bug_even_if_the_gpu_had_be
 
 static void test_crashing_alone_counts_as_failing(void) {
     fail_at(10);
-    tg_alone_findings crash = {.stage = TG_STAGE_OPERATION, .exit = {TG_EXIT_FAULT, 139, "SIGSEGV"}};
+    tg_rerun_findings crash = {.stage = TG_STAGE_OPERATION, .exit = {TG_EXIT_FAULT, 139, "SIGSEGV"}};
     CHECK(shows(&crash, 2, NULL, TG_CAUSE_LIBRARY_CUDNN, TG_LIKELY));
     CHECK_CONTAINS(verdict->evidence[1].text, "crashed");
 }
@@ -73,7 +73,7 @@ static void test_passing_alone_is_memory_only_if_the_gpu_had_been_full(void) {
 }
 
 static void test_the_card_is_likely_only_once_its_twin_has_passed(void) {
-    tg_alone_findings sometimes = {.stage = TG_STAGE_DONE, .passes = 3, .failures = 2, .error = cudnn};
+    tg_rerun_findings sometimes = {.stage = TG_STAGE_DONE, .passes = 3, .failures = 2, .error = cudnn};
     fail_at(10);
     CHECK(shows(&differing, 2, NULL, TG_CAUSE_HARDWARE_GPU, TG_POSSIBLE));
     fail_at(10);
@@ -94,7 +94,7 @@ static void test_one_card_does_not_clear_itself(void) {
 }
 
 static void test_a_broken_install_is_no_bug_in_the_operation(void) {
-    tg_alone_findings control = {.stage = TG_STAGE_CONTROL, .failures = 1, .error = cudnn};
+    tg_rerun_findings control = {.stage = TG_STAGE_CONTROL, .failures = 1, .error = cudnn};
     fail_at(10);
     CHECK(shows(&control, 2, NULL, TG_CAUSE_ENVIRONMENT_LIBRARY_MISMATCH, TG_POSSIBLE));
     fail_at(99);
@@ -102,10 +102,10 @@ static void test_a_broken_install_is_no_bug_in_the_operation(void) {
 }
 
 static void test_another_error_or_no_ending_shows_nothing(void) {
-    tg_alone_findings other = {
+    tg_rerun_findings other = {
         .stage = TG_STAGE_DONE, .failures = 5, .error = "TypeError: conv2d() received"};
-    tg_alone_findings late = {.stage = TG_STAGE_OPERATION, .passes = 1, .stopped = "it took too long"};
-    tg_alone_findings no_start = {.exit = {TG_EXIT_FAULT, 139, "SIGSEGV"}};
+    tg_rerun_findings late = {.stage = TG_STAGE_OPERATION, .passes = 1, .stopped = "it took too long"};
+    tg_rerun_findings no_start = {.exit = {TG_EXIT_FAULT, 139, "SIGSEGV"}};
     fail_at(99);
     CHECK(shows(&other, 2, NULL, TG_CAUSE_LIBRARY_CUDNN, TG_POSSIBLE));
     fail_at(99);

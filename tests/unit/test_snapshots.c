@@ -1,9 +1,9 @@
 #include "channel/snapshot_board.h"
 #include "check.h"
-#include "checkpoint/snapshot_buffers.h"
-#include "checkpoint/snapshot_image.h"
-#include "checkpoint/snapshot_pace.h"
 #include "os/compiler.h"
+#include "snapshot/buffers.h"
+#include "snapshot/image.h"
+#include "snapshot/pace.h"
 
 enum { TORN = -1 };
 
@@ -16,13 +16,13 @@ typedef struct {
 } world;
 
 static void move_job(world *self, uint64_t *seed) {
-    if (tg_snapshot_board_move(&self->board, TG_TURN_OPEN, TG_TURN_FILLING)) {
+    if (tg_snapshot_board_move(&self->board, TG_BUFFER_OPEN, TG_BUFFER_FILLING)) {
         self->content[self->board.offered.id] = TORN;
-    } else if (self->board.turn == TG_TURN_FILLING && check_random(seed, 5)) {
+    } else if (self->board.turn == TG_BUFFER_FILLING && check_random(seed, 5)) {
         self->content[self->board.offered.id] = ++self->taken;
-        self->board.turn = TG_TURN_FULL;
-    } else if (self->board.turn == TG_TURN_FILLING) {
-        self->board.turn = TG_TURN_OPEN;
+        self->board.turn = TG_BUFFER_FULL;
+    } else if (self->board.turn == TG_BUFFER_FILLING) {
+        self->board.turn = TG_BUFFER_OPEN;
     }
 }
 
@@ -30,7 +30,7 @@ static void move_supervisor(world *self, uint64_t *seed) {
     tg_snapshot_buffers *roles = &self->roles;
     switch (check_random(seed, 6)) {
     case 0:
-        if (tg_snapshot_board_move(&self->board, TG_TURN_FULL, TG_TURN_CLOSED))
+        if (tg_snapshot_board_move(&self->board, TG_BUFFER_FULL, TG_BUFFER_CLOSED))
             tg_snapshot_buffers_take_back(roles, true);
         break;
     case 1:
@@ -45,7 +45,7 @@ static void move_supervisor(world *self, uint64_t *seed) {
     case 2:
         if (tg_snapshot_buffers_offer(roles)) {
             self->board.offered.id = (uint64_t)roles->offered;
-            self->board.turn = TG_TURN_OPEN;
+            self->board.turn = TG_BUFFER_OPEN;
         }
         break;
     case 3:
@@ -61,8 +61,8 @@ static void move_supervisor(world *self, uint64_t *seed) {
         break;
     default: /* the job dies, and the next has a new board */
         if (!check_random(seed, 8)) {
-            tg_snapshot_buffers_take_back(roles, self->board.turn == TG_TURN_FULL);
-            self->board.turn = TG_TURN_CLOSED;
+            tg_snapshot_buffers_take_back(roles, self->board.turn == TG_BUFFER_FULL);
+            self->board.turn = TG_BUFFER_CLOSED;
         }
     }
 }
@@ -233,14 +233,14 @@ static void test_the_tightest_limit_on_memory_counts(void) {
 }
 
 static void test_a_signal_waits_only_for_a_running_loop_and_only_once(void) {
-    tg_snapshot_board board = {.longest_reprieve = 30, .step_time = 2000000};
+    tg_snapshot_board board = {.longest_deferral = 30, .step_time = 2000000};
     CHECK(!tg_snapshot_board_notify(&board, 100, true) && !board.noticed);
     board.taker = 7;
     CHECK(tg_snapshot_board_notify(&board, 100, false) && board.noticed);
-    CHECK(tg_snapshot_board_notify(&board, 113, true) && !tg_snapshot_board_reprieves(&board, 114));
+    CHECK(tg_snapshot_board_notify(&board, 113, true) && !tg_snapshot_board_defers(&board, 114));
     tg_snapshot_board_extend(&board, 113);
-    CHECK(tg_snapshot_board_reprieves(&board, 129) && !tg_snapshot_board_reprieves(&board, 130));
-    tg_snapshot_board_end_reprieve(&board, 120);
+    CHECK(tg_snapshot_board_defers(&board, 129) && !tg_snapshot_board_defers(&board, 130));
+    tg_snapshot_board_end_deferral(&board, 120);
     CHECK(!tg_snapshot_board_notify(&board, 120.5, false) && tg_snapshot_board_notify(&board, 120.5, true));
 }
 

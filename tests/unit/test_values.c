@@ -1,9 +1,9 @@
 #include <math.h>
 
 #include "check.h"
-#include "checkpoint/bytes.h"
-#include "checkpoint/result.h"
-#include "checkpoint/values.h"
+#include "formats/bytes.h"
+#include "formats/result.h"
+#include "formats/values.h"
 
 static unsigned scan_one(tg_element element, uint64_t number, size_t place) {
     uint8_t bytes[1 + 600] = {0};

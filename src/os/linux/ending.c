@@ -2,7 +2,7 @@
 
 #include <sys/wait.h>
 
-#include "os/linux/duties.h"
+#include "os/linux/keeper.h"
 #include "os/linux/procfs.h"
 
 bool tg_ending_find(tg_process process, tg_exit *exit) {

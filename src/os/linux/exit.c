@@ -1,7 +1,7 @@
 #include <sys/wait.h>
 
 #include "base/text.h"
-#include "os/linux/duties.h"
+#include "os/linux/keeper.h"
 
 static const struct {
     int number;

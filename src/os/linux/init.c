@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "os/linux/duties.h"
+#include "os/linux/keeper.h"
 
 /* The terminal sends its keys to the whole group, but a hang-up only to the session's leader. */
 static bool has_it_already(const siginfo_t *signal) {

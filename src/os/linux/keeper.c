@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "os/clock.h"
-#include "os/linux/duties.h"
+#include "os/linux/keeper.h"
 #include "os/linux/procfs.h"
 
 enum { BATCH = 4096, SWEEPER_SECONDS = 10 };

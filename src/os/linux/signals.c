@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "os/error.h"
-#include "os/linux/duties.h"
+#include "os/linux/keeper.h"
 #include "os/startup.h"
 
 static const struct {

@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "os/linux/duties.h"
+#include "os/linux/keeper.h"
 
 const char tg_startup_library_name[] = "libtrainguard.so";
 const char tg_startup_path_separator[] = ":";

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "os/linux/duties.h"
+#include "os/linux/keeper.h"
 
 void tg_stress_become_expendable(void) {
     int file = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);

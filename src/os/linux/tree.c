@@ -16,7 +16,7 @@
 #include "os/clock.h"
 #include "os/error.h"
 #include "os/inspect.h"
-#include "os/linux/duties.h"
+#include "os/linux/keeper.h"
 #include "os/linux/procfs.h"
 #include "os/startup.h"
 

@@ -1,7 +1,7 @@
 /* What a Windows process's exit code says of how it ended. */
 #pragma once
 
-#include "base/outcome.h"
+#include "model/outcome.h"
 
 /* Whoever kills a process chooses its code. We choose what shells, WSL and Docker report for SIGKILL. */
 enum { TG_WINDOWS_KILLED = 137 };

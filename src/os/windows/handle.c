@@ -1,6 +1,6 @@
 #include "os/windows/handle.h"
 
-#include "os/turn.h"
+#include "os/file_access.h"
 
 enum { TRIES = 20, LONGEST_PAUSE_MS = 250 };
 
@@ -30,7 +30,8 @@ bool tg_handle_should_retry(int *tries, bool denied_too) {
         return false;
     Sleep(min(1 << *tries, LONGEST_PAUSE_MS));
     ++*tries;
-    if (tg_turn_take()) /* it may be our own reader, which can take longer than we would wait for another */
-        tg_turn_end();
+    if (tg_file_access_take()) /* it may be our own reader, which can take longer than we would wait for
+                                  another */
+        tg_file_access_end();
     return true;
 }

@@ -1,8 +1,0 @@
-/* Writes a checkpoint's intact tensors as a new file: safetensors for safetensors, otherwise PyTorch's zip.
- */
-#pragma once
-
-#include "checkpoint/contents.h"
-
-/* The contents must be indexed and swept. */
-bool tg_rewrite(tg_contents *contents, tg_file out, tg_error *error);

@@ -1,0 +1,125 @@
+#include "journal/node_status.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "journal/claim.h"
+#include "journal/fields.h"
+#include "journal/ranks.h"
+#include "os/clock.h"
+#include "os/file.h"
+
+/* Clocks that are kept by NTP agree better than a file's time can show. */
+static const double clock_tolerance = 1;
+
+static const char *ending_names(int value) {
+    static const char *const names[] = {"",    "finished", "cut",     "echo",  "hang",
+                                        "own", "lost",     "refused", "stuck", NULL};
+    return names[value];
+}
+
+static const record_field post_fields[] = {
+    FIELD(tg_node_status, "life", INT32, life),
+    FIELD(tg_node_status, "beat", INT64, beat),
+    FIELD(tg_node_status, "time", REAL, time),
+    FIELD(tg_node_status, "host", TEXT, host),
+    FIELD(tg_node_status, "pid", INT64, pid),
+    FIELD(tg_node_status, "pid_start", HEX, pid_start),
+    FIELD(tg_node_status, "allocation", TEXT, allocation),
+    FIELD(tg_node_status, "run", HEX, run),
+    CHOOSE(tg_node_status, "state", state, tg_node_state_name),
+    FIELD(tg_node_status, "round", INT32, round),
+    FIELD(tg_node_status, "attempt", INT32, attempt),
+    FIELD(tg_node_status, "job_host", TEXT, job_host),
+    CHOOSE(tg_node_status, "ending", ending, ending_names),
+    FIELD(tg_node_status, "failed", REAL, failed),
+    FIELD(tg_node_status, "stopping", FLAG, stopping),
+    FIELD(tg_node_status, "stop_requested", FLAG, stop_requested),
+    FIELD(tg_node_status, "overdue", FLAG, overdue),
+    FIELD(tg_node_status, "moves", INT64, moves),
+    FIELD(tg_node_status, "step", STEP, step),
+    CHOOSE(tg_node_status, "phase", phase, tg_fields_phases),
+    CHOOSE(tg_node_status, "resume", resume, tg_fields_resumes),
+    FIELD(tg_node_status, "effects", HEX, effects),
+    {0},
+};
+
+static const record_field point_fields[] = {
+    FIELD(tg_resume_point, "verified", FLAG, verified),
+    FIELD(tg_resume_point, "job_can_load", FLAG, job_can_load),
+    FIELD(tg_resume_point, "snapshot", FLAG, snapshot),
+    FIELD(tg_resume_point, "attempt", INT32, attempt),
+    FIELD(tg_resume_point, "ranks", INT32, ranks),
+    FIELD(tg_resume_point, "generation", INT64, serial),
+    FIELD(tg_resume_point, "step", STEP, step),
+    FIELD(tg_resume_point, "time", REAL, time),
+    FIELD(tg_resume_point, "label", TEXT, label),
+    FIELD(tg_resume_point, "checkpoint", TEXT, checkpoint),
+    FIELD(tg_resume_point, "sidecar", TEXT, sidecar),
+    {0},
+};
+
+json_t *tg_node_status_point_to_json(const tg_resume_point *point) {
+    if (!point->exists)
+        return json_null();
+    json_t *json = json_object();
+    tg_fields_write(json, point_fields, point);
+    return json;
+}
+
+void tg_node_status_point_from_json(const json_t *json, tg_resume_point *point) {
+    *point = (tg_resume_point){.exists = json_is_object(json), .step = TG_NO_STEP};
+    tg_fields_read(json, point_fields, point);
+}
+
+json_t *tg_node_status_to_json(const tg_node_status *post) {
+    json_t *json = json_object();
+    tg_fields_write(json, post_fields, post);
+    json_object_set_new(json, "newest", tg_node_status_point_to_json(&post->newest));
+    tg_journal_write_ranks(json, &post->ranks, post->overdue || post->ending);
+    return json;
+}
+
+void tg_node_status_from_json(const json_t *json, tg_node_status *post) {
+    memset(post, 0, sizeof *post);
+    post->step = TG_NO_STEP;
+    tg_fields_read(json, post_fields, post);
+    tg_node_status_point_from_json(json_object_get(json, "newest"), &post->newest);
+    tg_journal_read_ranks(json, &post->ranks);
+}
+
+static bool name_post(char *out, const char *folder, int node, tg_error *error) {
+    tg_figure name;
+    TG_FORMAT(name.text, TG_NODES_FOLDER "/post-%d.json", node);
+    return tg_path_join(out, folder, name.text, error);
+}
+
+bool tg_node_status_read(const char *folder, int node, tg_node_status *post, tg_error *error) {
+    char path[TG_PATH_MAX];
+    json_t *json = name_post(path, folder, node, error) ? tg_claim_read_file(path, error) : NULL;
+    if (!json)
+        return false;
+    tg_node_status_from_json(json, post);
+    json_decref(json);
+    return true;
+}
+
+bool tg_node_status_write(const char *folder, int node, tg_node_status *post, double *lead, tg_error *error) {
+    char path[TG_PATH_MAX], staged[TG_PATH_MAX], name[64];
+    TG_FORMAT(name, TG_NODES_FOLDER "/.post-%d-%d", node, post->life);
+    post->beat++;
+    post->time = tg_clock_wall();
+    json_t *json = tg_node_status_to_json(post);
+    /* A running node that loses its post is taken for lost, which it is. An ending must last. */
+    bool ok = name_post(path, folder, node, error) && tg_path_join(staged, folder, name, error) &&
+              tg_claim_write_file(staged, json, post->state != TG_NODE_RUNNING, error) &&
+              tg_file_rename(staged, path, error);
+    json_decref(json);
+    tg_file_info info;
+    if (ok && lead && tg_file_describe(path, &info, NULL)) {
+        double stamp = (double)info.modified_ns / 1e9, now = tg_clock_wall();
+        bool agrees = stamp > post->time - clock_tolerance && stamp < now + clock_tolerance;
+        *lead = agrees ? 0 : stamp - (post->time + now) / 2;
+    }
+    return ok;
+}

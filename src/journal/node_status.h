@@ -1,0 +1,22 @@
+/* The file in which a node keeps its post (docs/run-folder.md). `folder` is the run folder. These can block.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+#include "model/node_status.h"
+
+/* The caller releases the result. */
+json_t *tg_node_status_to_json(const tg_node_status *post);
+void tg_node_status_from_json(const json_t *json, tg_node_status *post);
+
+/* Leaves `post` alone when it fails. */
+bool tg_node_status_read(const char *folder, int node, tg_node_status *post, tg_error *error);
+/* Replaces the file in one step, after counting a beat. `lead`, unless NULL, receives how far the folder's
+ * clock is ahead of ours; 0 where they seem to agree. */
+bool tg_node_status_write(const char *folder, int node, tg_node_status *post, double *lead, tg_error *error);
+
+/* As a member of a post or a decision. */
+json_t *tg_node_status_point_to_json(const tg_resume_point *point);
+void tg_node_status_point_from_json(const json_t *json, tg_resume_point *point);

@@ -1,0 +1,100 @@
+/* How an attempt ended, as the supervisor saw it: the evidence that no log holds. Plain data of a fixed
+ * size. Text is clean (base/text.h), and empty where there is none. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "model/ranks.h"
+#include "model/readings.h"
+
+#define TG_NO_STEP INT64_C(-1)
+
+/* Ends the line of `stuck` for a process of which that is true. */
+#define TG_STUCK_IN_GPU_DRIVER "; a thread is in a call to the GPU's driver"
+
+enum { TG_EXIT_OWN_FAILURE = 125 };
+
+typedef enum {
+    TG_ENDED_NOT_YET,
+    TG_ENDED_FINISHED,
+    TG_ENDED_CRASH, /* any failure but a hang: a signal, an exception, an exit code */
+    TG_ENDED_HANG,
+    TG_ENDED_INTERRUPTED,
+} tg_ended;
+
+/* The job's Python layer uses these numbers too. */
+typedef enum {
+    TG_PHASE_START,
+    TG_PHASE_DATA,    /* waiting for a batch */
+    TG_PHASE_STEP,    /* from the batch to the end of the optimizer's update */
+    TG_PHASE_BETWEEN, /* the script's own code after a step, which includes the wait for its result */
+    TG_PHASE_EVALUATE,
+    TG_PHASE_SAVE,
+    TG_PHASE_EXIT,
+    TG_PHASE_COUNT
+} tg_phase;
+
+/* The ways a process ends, the same on every system. */
+typedef enum {
+    TG_EXIT_CODE,    /* it chose to */
+    TG_EXIT_FAULT,   /* a bad address or instruction, or an abort */
+    TG_EXIT_KILLED,  /* with no chance to react: SIGKILL, or a watchdog's signal */
+    TG_EXIT_STOPPED, /* it was asked to: Ctrl-C, SIGTERM, a closed pipe */
+} tg_exit_kind;
+
+typedef struct {
+    tg_exit_kind kind;
+    int64_t code;   /* as a shell reports it: 128 + signal */
+    char words[80]; /* "SIGSEGV (segmentation fault)", "exit code 1" */
+} tg_exit;
+
+/* A native fault, recorded by the handler inside the job. */
+typedef struct {
+    int64_t pid; /* 0 when none was recorded */
+    int64_t thread;
+    int64_t code;     /* the exit code that it leads to */
+    uint64_t address; /* that was touched */
+    uint64_t offset;  /* of the faulting instruction in its module */
+    uint64_t context; /* where the process keeps its registers while it waits for a dump, or 0 */
+    int32_t core;     /* -1 when unknown */
+    int32_t sent;     /* another process sent the signal, so address and offset mean nothing */
+    char module[256];
+} tg_fault;
+
+typedef struct {
+    tg_ended ended;
+    tg_exit exit;
+    tg_phase phase;
+    int64_t last_step; /* or TG_NO_STEP */
+    double seconds;
+    tg_fault fault;
+    char exception[400];   /* the first that nothing caught: "ValueError: bad shape" */
+    char place[400];       /* the innermost Python frame of the failure: "train.py:41 in forward" */
+    char saving[400];      /* the file that was being saved */
+    char save_error[400];  /* why the newest save failed, if no later one succeeded */
+    bool disk_full;        /* that was the reason */
+    double silent_seconds; /* of a hang: how long nothing advanced */
+    char stuck[800];       /* of a hang: where each process was, one a line */
+    char dump[16];         /* the name of a minidump in the attempt's folder */
+    bool diverged;         /* we ended it, since its weights had become NaN */
+    char nan_origin[300];  /* where a replay saw the first NaN */
+    tg_readings readings;
+    /* Where it names a rank, all the rest is that rank's, but for `exit.code`, which is the command's. */
+    tg_blame blame;
+} tg_outcome;
+
+/* The exit code of the rank that is to blame, or else the command's. */
+static inline int64_t tg_outcome_own_code(const tg_outcome *outcome) {
+    return outcome->blame.exit_code ? outcome->blame.exit_code : outcome->exit.code;
+}
+
+static inline bool tg_outcome_was_saving(const tg_outcome *outcome) {
+    return outcome->phase == TG_PHASE_SAVE || outcome->saving[0];
+}
+
+/* As `status --json` spells them. TG_ENDED_NOT_YET has no name: NULL. */
+const char *tg_ended_name(tg_ended ended);
+const char *tg_phase_name(tg_phase phase);
+/* To follow a verb: "while waiting for a batch". */
+const char *tg_phase_words(tg_phase phase);

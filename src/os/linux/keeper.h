@@ -1,0 +1,30 @@
+/* The two tiny processes beside the supervisor. Each is this program started again under another name and
+ * without the job's command line, so that `pkill trainguard` and `pkill -f train.py` miss them. */
+#pragma once
+
+#include <signal.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "model/outcome.h"
+#include "os/signals.h"
+
+#define TG_KEEPER_NAME "tg-keeper"
+#define TG_WITNESS_NAME "tg-witness"
+
+/* Each talks to the supervisor over its standard input, a socket. The keeper sends the job's wait status as
+ * an int, and exits once its tree is empty. The end of its input tells it to kill the tree. */
+_Noreturn void tg_keeper_main(pid_t job);
+_Noreturn void tg_witness_main(void);
+
+/* For process 1, which stays behind to reap and to relay signals. Returns in its child. */
+void tg_init_start(void);
+
+/* Every living descendant of `root`, parents first, but for PyTorch's sweeper of /dev/shm, which ends by
+ * itself. `parents` may be NULL. */
+int tg_keeper_descendants(pid_t root, int64_t *pids, int64_t *parents, int capacity);
+
+int tg_signal_number(tg_signal signal);
+/* In the job, before exec: back to the mask and the dispositions that we were started with. */
+void tg_signals_restore(void);
+tg_exit tg_exit_from_status(int status);

@@ -1,0 +1,47 @@
+/* The store of a run's generations, as the supervisor uses it. Requests and answers are plain data, because
+ * tending reads and copies whole checkpoints and so runs in a helper process. */
+#pragma once
+
+#include "formats/verify.h"
+#include "model/plan.h"
+
+enum { TG_STORE_PATTERNS = 16 };
+
+typedef struct {
+    char run_folder[TG_PATH_MAX];
+    char patterns[TG_STORE_PATTERNS][TG_PATH_MAX]; /* --checkpoint, from the root; the rest are empty */
+    int32_t keep;                                  /* how many generations */
+    uint64_t budget;                               /* bytes; 0 for a share of the free space */
+    double settled;  /* by the wall clock: no process of the job was alive then, and all was taken in */
+    int32_t attempt; /* the newest; 0 before the first */
+    int64_t step;    /* its newest step, or TG_NO_STEP */
+    /* When the job last went on to other work, or 0. The NaNs that it saved before then are its results. */
+    int64_t moved_on_ns;
+    /* No process of the job is alive. Take in what it left, check the newest generations again, and put the
+     * files of the one to resume from back where the job wrote them. */
+    bool restore;
+    /* With `restore`: this attempt started over, so nothing that it saved counts. */
+    bool disown_attempt;
+    /* In place of `restore`: the run has finished. Verify the job's last files and empty the store; only if
+     * one of them is damaged does the last good generation stay. */
+    bool finished;
+    bool diverged; /* with `finished`: its loss ended as NaN, so its last healthy snapshot stays too */
+    /* With `restore`: a healthy snapshot in memory, and the folders that snapshots are on their way into. */
+    tg_resume_point in_memory;
+    int64_t being_written[2];
+    bool no_snapshots; /* an adapter's generation ranks above them, however old */
+} tg_store_request;
+
+typedef struct {
+    tg_resume_point newest; /* that is whole */
+    bool failed;            /* there is a generation, but it could not be put back */
+    char notices[4096];     /* for the user, one a line: what was damaged, moved aside or not kept */
+    tg_tensor_set nan;      /* those that `newest` has, if it is a snapshot's file */
+} tg_store_answer;
+
+/* Takes in new saves, verifies them, and drops spare generations. */
+void tg_store_update(const tg_store_request *request, tg_store_answer *answer);
+
+/* Changes whenever tending may have new work. Only lists and describes files, so it is cheap enough to call
+ * every second. */
+uint64_t tg_store_stamp(const tg_store_request *request);

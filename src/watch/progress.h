@@ -1,0 +1,30 @@
+/* The job's progress as a whole, from its processes' slots. */
+#pragma once
+
+#include "watch/roster.h"
+
+/* Zero it to start. */
+typedef struct {
+    bool attached; /* some process has loaded the in-job layer */
+    bool reported; /* one of them has reported a batch, a pass or a step */
+    bool training; /* such a one is alive */
+    bool stepping; /* one that has made steps is alive */
+    bool exiting;  /* with no trainer alive: a process is past the end of its script */
+    tg_phase phase;
+    bool failing; /* in TG_PHASE_EXIT: the script ended with an error */
+    int64_t step;
+    uint64_t steps; /* made in this attempt */
+    struct {
+        int64_t pid;
+        uint64_t beats;
+    } seen[TG_CHANNEL_SLOTS];
+    tg_roster roster;
+} tg_overall_progress;
+
+/* A process that trains or evaluates. A loader worker's activity alone is not progress. */
+bool tg_progress_is_trainer(const tg_progress *progress);
+/* Returns whether there was progress since the last call. With `reap`, frees the slots of processes that have
+ * ended. */
+bool tg_progress_update(tg_overall_progress *pulse, tg_channel *channel, bool reap);
+/* False when the process has no slot. */
+bool tg_progress_find(const tg_channel *channel, int64_t pid, tg_progress *progress);
