@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -36,32 +37,30 @@ def start():
         process.wait()
 
 
-# The rest fork, trace, preload or build, or need a framework that requirements/wine.txt leaves out.
-# fmt: off
-ON_WINDOWS = {
-    "c_api", "cases", "doctor", "doctor_install", "events", "explain", "explain_run", "fence", "gpu_waits",
-    "hang", "hunt", "inputs", "job_files", "journal", "layer", "loop", "places", "ranks", "remedies",
-    "report", "reproducer", "resume", "run", "run_checkpoints", "run_folder", "runs", "secrets", "settings",
-    "snapshot_torch", "snapshots", "standby", "stop",
-}
-# fmt: on
-if not UNDER_WINE:  # these start the program too often for it
-    ON_WINDOWS |= {"salvage", "verify", "verify_folders", "doctor_fake_gpu"}
-if os.name == "nt":
-    import _winapi
+if UNDER_WINE:  # Wine 8 aborts in this call, and shutil can do without
+    vars(sys.modules["_winapi"]).pop("CopyFile2", None)
 
-    if UNDER_WINE:  # Wine 8 aborts in this call, and shutil can do without
-        vars(_winapi).pop("CopyFile2", None)
-    collect_ignore = [
-        path.name
-        for path in (ROOT / "tests").glob("test_*.py")
-        if path.stem[len("test_") :] not in ON_WINDOWS
-    ]
+
+def pytest_ignore_collect(collection_path):
+    """Windows cannot import most files that are not meant for it, so the marker is looked for in the text."""
+    if collection_path.is_relative_to(ROOT / "tests" / "windows"):
+        return os.name != "nt" or None
+    if os.name == "nt" and collection_path.match("test_*.py"):
+        return b"pytest.mark.windows" not in collection_path.read_bytes() or None
+    return None
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test that is meant for another system is deselected, so that a skip always means a missing tool."""
+    foreign = {"posix"} if os.name == "nt" else set()
+    if UNDER_WINE:
+        foreign.add("not_wine")
+    left_out = [item for item in items if foreign & {marker.name for marker in item.iter_markers()}]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
 
 
 def pytest_runtest_setup(item):
-    if os.name != "posix" and item.get_closest_marker("posix"):
-        pytest.skip("needs signals, a pseudo-terminal or a POSIX shell")
     if item.get_closest_marker("gpu") and not shutil.which("nvidia-smi"):
         pytest.skip("needs an NVIDIA GPU")
 

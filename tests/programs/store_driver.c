@@ -1,4 +1,4 @@
-/* The supervisor's side of saving, one call at a time, for tests/saving.py. Both print JSON lines.
+/* The supervisor's side of saving, one call at a time, for tests/support/store.py. Both print JSON lines.
  *
  *   store_driver listen RUN ATTEMPT STEP    the channel's name, its events until stdin closes, and the step
  *   store_driver tend RUN ATTEMPT STEP KEEP BUDGET tend|restore|disown|finished|stamp [PATTERN...] */

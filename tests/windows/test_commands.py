@@ -13,7 +13,7 @@ import pytest
 
 from support import PROGRAM, ROOT, UNDER_WINE, endings, python, status, trainguard, wait_until
 
-pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="tests Windows; on Linux it runs under Wine")
+pytestmark = pytest.mark.windows
 
 SHOW = "import json, sys; print(json.dumps(sys.argv[1:]))"
 

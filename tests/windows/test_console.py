@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from snapshotting import bytes_job, hooks, stored
 from support import PROGRAM, attempt_file, endings, python, status
+from support.snapshots import bytes_job, hooks, stored
 
-pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="tests Windows; on Linux it runs under Wine")
+pytestmark = pytest.mark.windows
 
 CTRL_BREAK, CTRL_CLOSE = 1, 2
 SLEEPER = python("""

@@ -12,7 +12,7 @@ import pytest
 
 from support import first_steps, status, trainguard
 
-pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="tests Windows; on Linux it runs under Wine")
+pytestmark = pytest.mark.windows
 
 ACCESS_VIOLATION, FAIL_FAST, FATAL_APP_EXIT = 0xC0000005, 0xC0000409, 0x40000015
 PYTHONS = [sys.executable, *filter(None, os.environ.get("TG_WINDOWS_PYTHONS", "").split(";"))]

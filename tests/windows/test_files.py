@@ -9,7 +9,7 @@ import pytest
 
 from support import status, trainguard
 
-pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="tests Windows; on Linux it runs under Wine")
+pytestmark = pytest.mark.windows
 
 # Saves as the layer's hook on torch.save does, without the seconds that importing PyTorch takes.
 HEAD = """\

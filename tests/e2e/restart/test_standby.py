@@ -1,0 +1,215 @@
+"""The warm standby takes over as a fresh start would, or not at all."""
+
+import json
+import os
+import signal
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from support import PROGRAM, RESUME_WITH, TRAIN, final_weights, first_steps, status, trainguard, wait_until
+
+pytestmark = [pytest.mark.slow, pytest.mark.windows]
+
+# Stands in for a library that may be preloaded, and does on import all that makes that hard.
+LIBRARY = """
+import os, random, time
+import einops.part
+saw = os.environ.get("BEFORE"), os.environ.get("AFTER")
+os.environ["ITS_OWN"] = "set"
+drawn = random.random() if os.environ.get("DRAW") else None
+with open("importer.pid", "w") as file:
+    file.write(str(os.getpid()))
+with open("imports.log", "a") as log:
+    print("standby" if "TRAINGUARD_CHANNEL" not in os.environ else "attempt", file=log)
+if os.environ.get("STALL") and "TRAINGUARD_CHANNEL" not in os.environ:
+    open("die", "w").close()
+    time.sleep(60)
+    raise ImportError
+"""
+
+# Its first attempt steps, and dies when told to. Each attempt prints what it can observe.
+JOB = """
+import json, os, random, sys, time
+from trainguard import _library
+attempt = int(os.environ["TRAINGUARD_ATTEMPT"])
+seen = {"before": ["einops" in sys.modules, os.environ.get("ITS_OWN"), os.environ.get("BEFORE")]}
+os.environ["BEFORE"] = "same"
+print("top", attempt, file=sys.stderr, flush=True)
+%s
+import einops
+os.environ["AFTER"] = "late"
+seen.update(saw=einops.saw, drawn=einops.drawn, own=os.environ["ITS_OWN"], part=einops.part.value,
+            lazy=hasattr(einops, "lazy"), argv=sys.argv, path=sys.path, main=__name__,
+            variables=sorted(os.environ), next=os.environ.get("DRAW") and random.random())
+import einops.lazy
+print(json.dumps(seen), flush=True)
+_library.step()
+while attempt == 1:
+    time.sleep(0.05)
+    if os.path.exists("die"):
+        os.kill(os.getpid(), 137 if os.name == "nt" else 9)
+"""
+
+
+@pytest.fixture
+def job(start, monkeypatch):
+    library = Path("site-packages", "einops")
+    library.mkdir(parents=True)
+    (library / "__init__.py").write_text(LIBRARY)
+    (library / "part.py").write_text("value = 1")
+    (library / "lazy.py").write_text("import einops.lazier")
+    (library / "lazier.py").write_text("")
+    monkeypatch.setenv("PYTHONPATH", str(library.parent.resolve()))
+
+    def begin(before_import="", options=("--standby", "on"), command=(sys.executable, "job.py")):
+        Path("job.py").write_text(JOB % textwrap.dedent(before_import))
+        with open("out.log", "w") as output:
+            return start("run", *options, "--", *command, stdout=output)
+
+    return begin
+
+
+def standby_is_ready():
+    result = trainguard("status", "--json")
+    return result.returncode == 0 and any(
+        one["standby_ready"] for one in json.loads(result.stdout)["attempts"]
+    )
+
+
+def finish(supervisor):
+    """Let the first attempt die. Returns what each attempt saw, and whether the second was warm."""
+    Path("die").touch()
+    assert supervisor.wait(120) == 0
+    first, second = map(json.loads, Path("out.log").read_text().splitlines())
+    return first, second, status()["attempts"][1]["warm"]
+
+
+def importers():
+    return Path("imports.log").read_text().split()
+
+
+@pytest.mark.wine
+def test_script_cannot_tell_a_standby_from_a_fresh_start(job):
+    supervisor = job()
+    wait_until(standby_is_ready)
+    first, second, warm = finish(supervisor)
+    assert warm and importers()[:2] == ["attempt", "standby"] and "attempt" not in importers()[1:]
+    assert first["before"] == [False, None, None] and first["saw"] == ["same", None] and not first["lazy"]
+    assert second == first
+
+
+def tops(supervisor):
+    return [line.split()[1] for line in supervisor.stderr.read().splitlines() if line.startswith("top ")]
+
+
+@pytest.mark.parametrize(
+    "before_import", ["os.environ['RUN_NAME'] = str(time.time())", "os.environ['DRAW'] = '1'\nrandom.seed(0)"]
+)
+def test_standby_serves_past_an_unread_variable_or_a_seeded_generator(job, before_import):
+    supervisor = job(before_import)
+    wait_until(standby_is_ready)
+    first, second, warm = finish(supervisor)
+    assert warm and tops(supervisor) == ["1", "2"]
+    assert second == first
+
+
+@pytest.mark.parametrize(
+    "before_import",
+    ["os.environ['BEFORE'] = str(attempt)", "if attempt == 2: os.environ['OMP_NUM_THREADS'] = '2'"],
+)
+def test_import_that_may_meet_other_variables_is_not_preloaded(job, before_import):
+    supervisor = job(before_import)
+    wait_until(lambda: Path("imports.log").exists() and "standby" in importers())
+    _, second, warm = finish(supervisor)
+    assert not warm and importers() == ["attempt", "standby", "attempt"] and tops(supervisor) == ["1", "2"]
+    assert second["saw"][0] == ("2" if "BEFORE" in before_import else "same")
+
+
+def test_library_is_imported_afresh_when_the_script_surprises_the_standby(job):
+    supervisor = job("os.environ.update({'BEFORE': 'other'} if attempt == 2 else {})")
+    wait_until(standby_is_ready)
+    _, second, warm = finish(supervisor)
+    assert not warm and second["saw"][0] == "other" and tops(supervisor) == ["1", "2"]
+
+
+def test_standby_runs_the_script_that_the_run_began_with(job):
+    supervisor = job()
+    wait_until(standby_is_ready)
+    Path("job.py").write_text("print('{}')")
+    first, second, warm = finish(supervisor)
+    assert warm and second == first
+
+
+@pytest.mark.wine
+def test_library_that_is_mended_meanwhile_is_imported_again(job):
+    supervisor = job()
+    wait_until(standby_is_ready)
+    Path("site-packages", "einops", "part.py").write_text("value = 22")
+    _, second, warm = finish(supervisor)
+    assert second["part"] == 22 and not warm
+
+
+def test_standby_that_is_still_importing_does_not_take_over(job):
+    supervisor = job("os.environ['STALL'] = '1'")
+    wait_until(Path("die").exists)
+    first, second, warm = finish(supervisor)
+    assert not warm and second == first and len(status()["attempts"]) == 2
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize("case", ["wrapper", "isolated", "off"])
+def test_no_standby_for_a_wrapper_or_when_off(job, case):
+    line = f"echo ran >> ran.log; exec {sys.executable} job.py"
+    if case == "wrapper":
+        supervisor = job(command=("sh", "-c", line))
+    elif case == "isolated":
+        wrapper = f"import os; os.execlp('sh', 'sh', '-c', {line!r})"
+        supervisor = job(command=(sys.executable, "-X", "utf8", "-uI", "-c", wrapper))
+    else:
+        supervisor = job(options=("--standby", "off"))
+    wait_until(lambda: Path("out.log").read_text() and status()["attempts"][0]["last_step"])
+    *_, warm = finish(supervisor)
+    assert not warm and importers() == ["attempt", "attempt"]
+    assert case == "off" or Path("ran.log").read_text().split() == ["ran", "ran"]
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize("number", ["SIGTERM", "SIGKILL"])
+def test_standby_ends_with_the_supervisor_and_never_runs_the_script(job, number):
+    supervisor = job()
+    wait_until(standby_is_ready)
+    process = Path("/proc", Path("importer.pid").read_text())
+    assert process.exists() and importers() == ["attempt", "standby"]
+    supervisor.send_signal(getattr(signal, number))
+    wait_until(lambda: not process.exists())
+    supervisor.wait(120)
+    assert len(Path("out.log").read_text().splitlines()) == 1
+
+
+def test_real_job_resumes_exactly_through_a_standby():
+    undisturbed = trainguard("run", "--", sys.executable, TRAIN, "plain", "--epochs", 2)
+    # The first attempt waits, in a step, for its standby.
+    Path("waits.py").write_text(f"""if True:
+        import json, os, runpy, subprocess, sys, time
+        sys.path.insert(0, {os.path.dirname(TRAIN)!r})
+        import faults
+        record_step = faults.record_step
+        def ready():
+            answer = subprocess.run([{PROGRAM!r}, "status", "--json"], capture_output=True).stdout
+            return any(attempt["standby_ready"] for attempt in json.loads(answer)["attempts"])
+        def wait_then_record(folder, step, loss):
+            while step == 50 and not ready():
+                time.sleep(0.3)
+            record_step(folder, step, loss)
+        faults.record_step = wait_then_record
+        runpy.run_path({TRAIN!r}, run_name="__main__")
+    """)
+    command = (sys.executable, "waits.py", "out", "--epochs", 2)
+    result = trainguard("run", "--standby", "on", *RESUME_WITH, "--", *command, env={"FAULTS": "kill@50"})
+    assert result.returncode == 0, result.stderr
+    second = status()["attempts"][1]
+    assert (second["warm"], second["resume"], first_steps("out")) == (True, "exact", [1, 41])
+    assert final_weights(result.stdout) == final_weights(undisturbed.stdout)

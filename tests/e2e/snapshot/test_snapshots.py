@@ -1,0 +1,319 @@
+"""The snapshot engine through the real program, with a job that starts in milliseconds."""
+
+import os
+import shutil
+import signal
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from support import BUILD, ROOT, first_steps, is_alive, status, trainguard, wait_until
+from support.snapshots import bytes_job, count_buffers, hooks, loads, stored
+
+pytestmark = pytest.mark.windows
+
+slow = pytest.mark.slow
+
+
+def run(*options, steps=9, size=4096, env=None):
+    return trainguard("run", "--snapshot-every", 2, *options, "--", *bytes_job(steps, size), env=env)
+
+
+@slow
+@pytest.mark.wine
+def test_a_kill_in_the_middle_of_a_copy_leaves_the_snapshot_before():
+    tear = """
+        if (attempt, step) == (1, 6):
+            take(byte, midway=lambda: (ctypes.memset(library.tg_job_snapshot_storage(0), 7, 999), kill()))
+        if (attempt, step) == (2, 9):
+            kill()
+    """
+    done = run(size=9_000_000, env=hooks(tear))
+    assert done.returncode == 0, done.stderr
+    assert loads(done.stdout) == ["step 4 from memory", "step 8 from memory"]
+    assert first_steps(".") == [1, 5, 9]
+    assert not list(Path().glob(".trainguard/*/generations/*/*"))
+
+
+@slow
+@pytest.mark.wine
+def test_resume_after_the_supervisor_was_killed_uses_the_newest_whole_file(start):
+    wait = "if step in (3, 5, 7): wait_until_written(step - 1)\nif step == 7: wait_for('never')"
+    options = ["--snapshot-every", 2, "--snapshot-write", 0.001]
+    process = start("run", *options, "--", *bytes_job(9), env=hooks(wait))
+    wait_until(lambda: Path("never.waiting").exists() and sorted(stored()) == [4, 6])
+    process.kill()
+    process.wait()
+    wait_until(lambda: status()["state"] != "running")
+    content = bytearray(stored()[6].read_bytes())
+    content[2000] ^= 1
+    stored()[6].write_bytes(content)
+
+    done = trainguard("resume")
+    assert done.returncode == 0, done.stderr
+    assert "the snapshot of step 6 is damaged: tensor weight fails its CRC" in done.stderr
+    assert (loads(done.stdout), first_steps(".")) == (["step 4 from disk"], [1, 5])
+
+
+STALLED_DISK = {"LD_PRELOAD": str(BUILD / "tests" / "libstalled_disk.so")}
+# The snapshot of step 2 reaches the disk, and that of step 4 gets stuck on its way.
+STALL = """
+    if (attempt, step) == (1, 3):
+        wait_until_written(2), Path("stall").touch()
+    while (attempt, step) == (1, 5) and not list(Path().glob("*.stalled")):
+        time.sleep(0.01)
+"""
+
+
+def start_with_a_stalled_write(start, then):
+    options = ["--snapshot-every", 2, "--snapshot-write", 0.001]
+    process = start("run", *options, "--", *bytes_job(9), env=hooks(STALL + then, **STALLED_DISK))
+    wait_until(Path("go.waiting").exists)
+    return process, int(next(Path().glob("*.stalled")).stem)
+
+
+@slow
+@pytest.mark.posix
+def test_a_restart_does_not_wait_for_a_write_out_nor_overwrite_its_buffer(start):
+    then = """
+    if (attempt, step) == (1, 7): kill()
+    if (attempt, step) == (2, 8): Path("go.waiting").touch()
+    if (attempt, step) == (2, 9): sys.exit(1)
+    """
+    process, _ = start_with_a_stalled_write(start, then)
+    assert first_steps(".") == [1, 7]
+    assert sorted(stored()) == [2]
+    Path("stall").unlink()
+    output, errors = process.communicate()
+    assert (process.returncode, loads(output)) == (1, ["step 6 from memory"]), errors
+    assert "cannot be used" not in errors and "could not" not in errors
+    assert max(stored()) == 8
+    for step, path in stored().items():
+        assert zipfile.ZipFile(path).read("archive/data/0") == bytes([step]) * 4096
+
+
+@slow
+@pytest.mark.posix
+def test_a_supervisor_killed_in_a_write_out_leaves_the_file_before_and_no_process(start):
+    process, writer = start_with_a_stalled_write(start, "    if step == 5: wait_for('go')")
+    process.kill()
+    process.wait()
+    wait_until(lambda: status()["state"] != "running" and not is_alive(writer))
+    Path("stall").unlink()
+    assert len(list(Path().glob(".trainguard/*/generations/*/snapshot.pt"))) == 2
+    done = trainguard("resume", "--no-snapshots", env=hooks("sys.exit(1)"))
+    assert loads(done.stdout) == ["step 2 from disk"]
+    assert list(Path().glob(".trainguard/*/generations/*/snapshot.pt")) == [stored()[2]]
+
+
+@slow
+@pytest.mark.posix
+def test_a_write_out_that_dies_is_reported_and_costs_the_job_nothing(start):
+    process, writer = start_with_a_stalled_write(
+        start, "    if (attempt, step) == (1, 5): wait_for('go'), kill()"
+    )
+    os.kill(writer, signal.SIGKILL)
+    assert "could not write a snapshot out, so a power cut would lose it" in process.stderr.readline()
+    Path("stall").unlink()
+    Path("go").touch()
+    output, errors = process.communicate()
+    assert (process.returncode, loads(output)) == (0, ["step 4 from memory"]), errors
+
+
+@slow
+def test_poisoned_snapshots_do_not_push_out_the_last_healthy_one():
+    poison = "if attempt == 1 and step > 4: byte = NAN\nif (attempt, step) == (1, 11): kill()"
+    done = run("--snapshot-write", 0.001, steps=12, env=hooks(poison))
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("has new NaNs") == 1
+    assert "the snapshot of step 6 has new NaNs (the first NaN is in weight)" in done.stderr
+    assert loads(done.stdout) == ["step 4 from memory"]
+
+
+@slow
+@pytest.mark.wine
+def test_nor_do_they_when_they_go_straight_to_the_disk():
+    poison = "if attempt == 1 and step > 4: byte = NAN\nif (attempt, step) == (1, 11): kill()"
+    done = run("--snapshot-gb", 1e-6, steps=12, env=hooks(poison))
+    assert done.returncode == 0, done.stderr
+    assert "they would take 262.1 kB of memory, past --snapshot-gb" in done.stderr
+    assert loads(done.stdout) == ["step 4 from disk"]
+
+
+@slow
+def test_a_snapshot_that_the_dying_job_wrote_into_is_not_resumed_from():
+    scribble = """
+        if (attempt, step) == (1, 3):
+            wait_until_written(2)
+        if (attempt, step) == (1, 4):
+            take(byte, midway=lambda: globals().update(place=library.tg_job_snapshot_storage(0)))
+            take(byte, midway=lambda: (ctypes.memset(ctypes.c_void_p(place), 1, 1), kill()))
+    """
+    done = run(env=hooks(scribble))
+    assert "the snapshot of step 4 cannot be used: it has changed in memory" in done.stderr
+    assert (done.returncode, loads(done.stdout)) == (0, ["step 2 from disk"])
+
+
+@slow
+def test_the_memory_is_given_up_once_host_memory_has_run_out():
+    done = run(
+        env=hooks("if (attempt, step) in [(1, 5), (2, 9)]: raise MemoryError('Unable to allocate 9 GiB')")
+    )
+    assert done.returncode == 0, done.stderr
+    assert "straight to the disk, and less often: host memory ran out" in done.stderr
+    assert loads(done.stdout) == ["step 4 from disk", "step 8 from disk"]
+
+
+@slow
+@pytest.mark.posix
+def test_snapshots_go_to_the_disk_when_the_job_has_little_address_space_left():
+    limit = """
+        import resource
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 4 * size, resource.RLIM_INFINITY))
+    """
+    done = run(steps=4, size=20_000_000, env=hooks(setup=limit, FAULTS="kill@3:now"))
+    assert "over half of the memory that is left" in done.stderr
+    assert (done.returncode, loads(done.stdout)) == (0, ["step 2 from disk"])
+
+
+@slow
+@pytest.mark.posix
+def test_the_buffers_are_written_out_and_freed_when_memory_runs_short(start):
+    squeeze = """
+        if step == 5:
+            import resource
+            from support.snapshots import count_buffers
+            print(count_buffers("self"))
+            used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (used + size // 2, resource.RLIM_INFINITY))
+            while count_buffers("self"):
+                _snapshot.due(), time.sleep(0.01)
+            wait_for("go")
+    """
+    env = hooks(squeeze, setup=f"sys.path.append({str(ROOT / 'tests')!r})")
+    process = start("run", "--snapshot-every", 2, "--", *bytes_job(5, 20_000_000), env=env)
+    assert "memory is running short" in process.stderr.readline()
+    wait_until(lambda: Path("go.waiting").exists() and 4 in stored() and not count_buffers(process.pid))
+    Path("go").touch()
+    assert (process.communicate()[0], process.returncode) == ("2\n", 0)
+
+
+@slow
+@pytest.mark.posix
+def test_a_fork_neither_takes_snapshots_nor_has_their_memory():
+    fork = """
+        if step == 3:
+            buffers = lambda: open("/proc/self/maps").read().count("memfd:trainguard")
+            before = buffers()
+            if os.fork() == 0:
+                _library.step(), _library.step()
+                os._exit(10 * _snapshot.due() + before - buffers())
+            print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert run(steps=4, env=hooks(fork)).stdout == "1\n"
+
+
+@slow
+@pytest.mark.posix
+def test_a_gpu_copies_the_early_lane_at_once_and_the_late_one_before_the_snapshot_counts():
+    """Then a copy fails: that snapshot does not count, and the driver is not used again."""
+    shutil.copy(BUILD / "tests" / "libfake_copies.so", "libcuda.so.1")
+    copies = """
+        ctypes.CDLL("./libcuda.so.1")
+        weight = ctypes.create_string_buffer(bytes([byte]) * size, size)
+        address = ctypes.addressof(weight) if step == 1 else 0
+        sources = (ctypes.c_uint64 * 8)(address, size, 3, 3, ctypes.addressof(weight), size, 3, 2)
+        arrived = lambda: [ctypes.string_at(library.tg_job_snapshot_storage(at), 1)[0] for at in (0, 1)]
+        if attempt == 1:
+            assert library.tg_job_snapshot_can_use_gpu() and library.tg_job_snapshot_start(1)
+            library.tg_job_snapshot_begin(b"bytes", PICKLE, ctypes.c_uint64(len(PICKLE)), sources, 2)
+            copied = library.tg_job_snapshot_copy()
+            step == 1 and print(arrived(), library.tg_job_snapshot_is_copying())
+            print(library.tg_job_snapshot_end(copied, 1), flush=True)
+            step == 2 and not library.tg_job_snapshot_can_use_gpu() and kill()
+    """
+    done = trainguard("run", "--snapshot-every", 9, "--", *bytes_job(2), env=hooks(copies))
+    assert done.stdout.splitlines() == ["[0, 1] 1", "1", "0", "loaded step 1 from memory"], done.stderr
+    assert done.stderr.count("could not copy a snapshot from the GPU (CUDA driver error 1)") == 1
+
+
+SAVES = """
+    if attempt == 1 and step in (2, 5):
+        save("last.pt", f"last of {step}"), save("best.pt", f"best of {step}")
+        save(f"epoch{step}.pt", "archived" * 20)
+"""
+
+
+@slow
+def test_the_jobs_own_files_go_back_with_a_snapshot_but_not_while_the_run_is_stopped():
+    done = run(env=hooks(SAVES + "    if step == 5 and attempt == 1: sys.exit(1)"))
+    assert done.returncode == 1, done.stderr
+    assert (Path("last.pt").read_text(), Path("best.pt").read_text()) == ("last of 5", "best of 5")
+
+    done = trainguard("resume")
+    assert (done.returncode, loads(done.stdout)) == (0, ["step 4 from disk"]), done.stderr
+    assert (Path("last.pt").read_text(), Path("best.pt").read_text()) == ("last of 2", "best of 2")
+    assert sorted(path.name for path in Path().glob("*.pt*")) == ["best.pt", "epoch2.pt", "last.pt"]
+
+
+@slow
+def test_of_a_snapshot_and_an_adapters_generation_the_later_is_chosen():
+    commit = """
+        if (attempt, step) in [(1, 3), (2, 5)]:
+            with _saves.generation("adapter") as generation:
+                save("state.pt", "state"), generation.keep("state.pt")
+        if (attempt, step) in [(1, 3), (2, 7)]:
+            kill()
+    """
+    done = run(env=hooks(commit, setup="print(repr(_library.resume_label()))"))
+    assert done.stdout.splitlines() == ["''", "'adapter'", "'bytes'", "loaded step 6 from memory"]
+    assert first_steps(".") == [1, 4, 7]
+
+
+@slow
+def test_a_snapshot_that_cannot_be_restored_has_a_way_around_it():
+    commit = """
+        if (attempt, step) == (1, 3):
+            with _saves.generation("adapter") as generation:
+                save("state.pt", "state"), generation.keep("state.pt")
+        if (attempt, step) == (1, 7):
+            kill()
+    """
+    refuse = 'if _snapshot.resumes(): _library.resumed(_library.FAILED, "no"), sys.exit(1)'
+    assert run(env=hooks(commit, refuse)).returncode != 0
+    done = trainguard("resume", "--no-snapshots", env=hooks(commit, refuse))
+    assert (done.returncode, first_steps(".")[-1]) == (0, 4), done.stderr
+
+
+@slow
+def test_the_default_pace_takes_a_snapshot_unasked():
+    die = "attempt == 1 and on_disk() and kill()\nattempt == 2 and sys.exit()\ntime.sleep(0.05)"
+    done = trainguard("run", "--", *bytes_job(100_000), env=hooks(die))
+    assert (done.returncode, len(loads(done.stdout))) == (0, 1), done.stderr
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_none_is_taken_when_they_are_off_or_by_machines_that_share_no_folder(apart):
+    options = ["--snapshot-every", 1] if apart else ["--no-snapshots"]
+    sizes = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "1"} if apart else {}
+    check = hooks("assert not _snapshot.due() and not _snapshot.take('x', dict)", **sizes)
+    done = trainguard("run", *options, "--", *bytes_job(3), env=check)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("takes no snapshots") == apart
+
+
+def test_options_that_contradict_each_other_are_refused():
+    done = trainguard("run", "--no-snapshots", "--snapshot-every", 5, "--", "true")
+    assert (done.returncode, "give only one of" in done.stderr) == (125, True)
+    done = trainguard("run", "--snapshot-every", 0, "--", "true")
+    assert (done.returncode, "takes 1 or more" in done.stderr) == (125, True)
+
+
+@slow
+def test_a_snapshot_that_an_earlier_release_stored_is_resumed_from():
+    assert run("--dir", "run", env=hooks("sys.exit(1)")).returncode == 1
+    shutil.copytree(ROOT / "tests" / "fixtures" / "snapshots-1", "run/generations", dirs_exist_ok=True)
+    done = trainguard("resume", "run")
+    assert (done.returncode, loads(done.stdout)) == (0, ["step 2 from disk"]), done.stderr
