@@ -76,6 +76,11 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/pytho
 foreach(source ${sources})
   configure_file(python/${source} ${layer}/${source} COPYONLY)
 endforeach()
+file(GLOB_RECURSE stale RELATIVE ${layer} ${layer}/*.py) # copies of modules that have moved since
+list(REMOVE_ITEM stale ${sources})
+foreach(source ${stale})
+  file(REMOVE ${layer}/${source})
+endforeach()
 
 include(cmake/install.cmake)
 

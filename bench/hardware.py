@@ -18,7 +18,7 @@ SECONDS = 12
 # Its threads wake often and use little CPU, so that they leave room for the supervisor on a small machine.
 JOB = """
 import sys, threading, time
-from trainguard import _library
+from trainguard._core import job
 def idle():
     while True:
         time.sleep(0.05)
@@ -26,7 +26,7 @@ for _ in range(int(sys.argv[1]) - 1):
     threading.Thread(target=idle, daemon=True).start()
 print(flush=True)
 while True:
-    _library.step()
+    job.step()
     time.sleep(0.01)
 """
 

@@ -15,7 +15,7 @@ if "RANK" not in os.environ:
         process.wait()
     sys.exit()
 
-from trainguard import _hooks, _library  # noqa: E402
+from trainguard._core import job, step_calls  # noqa: E402
 
 c10d = {}
 exec(compile("def barrier(lock): lock.acquire()", "torch/distributed/distributed_c10d.py", "exec"), c10d)
@@ -29,14 +29,14 @@ def train(depth):
     """Under as many frames as a framework's loop has."""
     if depth:
         return train(depth - 1)
-    backward = _hooks.make("backward")
+    backward = step_calls.make("backward")
     print("ready", flush=True)
     while not os.path.exists("silence"):
         time.sleep(STEP_SECONDS - time.monotonic() % STEP_SECONDS)
-        _library.forward(1)
+        job.forward(1)
         backward()
-        _library.set_step(int(time.monotonic() / STEP_SECONDS))
-        _library.step()
+        job.set_step(int(time.monotonic() / STEP_SECONDS))
+        job.step()
     return time.sleep(3600) if os.environ["RANK"] == "0" else c10d["barrier"](held)
 
 

@@ -11,18 +11,19 @@ started = time.time()
 
 import torch  # noqa: E402
 
-from trainguard import _library, _snapshot  # noqa: E402
+from trainguard._core import job  # noqa: E402
+from trainguard._snapshot import snapshots  # noqa: E402
 
-attempt, sizes = _library.attempt(), sys.argv[1:]
-if _snapshot.resumes():
+attempt, sizes = job.attempt(), sys.argv[1:]
+if snapshots.resumes():
     before = time.time()
-    state = _snapshot.load()
+    state = snapshots.load()
     times = [started - float(Path("death").read_text()), time.time() - before]
     print("result", json.dumps([int(sizes[attempt - 2]), *times]), flush=True)
-    _library.resumed(_library.EXACT)
+    job.resumed(job.EXACT)
 if attempt <= len(sizes):
     state = [torch.ones((int(sizes[attempt - 1]) << 18) // 192) for _ in range(192)]
-    _library.step()
-    _snapshot.take("bench", lambda: state, wait=True)
+    job.step()
+    snapshots.take("bench", lambda: state, wait=True)
     Path("death").write_text(repr(time.time()))
     os.kill(os.getpid(), 9)

@@ -16,7 +16,7 @@ seconds, mebibytes = float(sys.argv[1]), int(sys.argv[2])
 state = {f"layer{index}": torch.randn((mebibytes << 18) // 192) for index in range(192)}
 snapshot = None
 if "TRAINGUARD_CHANNEL" in os.environ:
-    from trainguard import _snapshot as snapshot
+    from trainguard._snapshot import snapshots as snapshot
 
 steps = training(1, 9000)
 next(steps)

@@ -17,7 +17,7 @@ from statistics import median
 
 import torch
 
-from trainguard import _snapshot
+from trainguard._snapshot import snapshots
 
 warnings.simplefilter("ignore")
 device, rounds, peers = sys.argv[1], int(sys.argv[2]), json.loads(sys.argv[3])
@@ -26,7 +26,7 @@ torch.save = inspect.unwrap(torch.save)  # without trainguard's protection
 
 @contextlib.contextmanager
 def ours(state, size):
-    yield lambda: _snapshot.take("bench", state) or sys.exit("skipped"), lambda: time.sleep(0.1 + size / 2e9)
+    yield lambda: snapshots.take("bench", state) or sys.exit("skipped"), lambda: time.sleep(0.1 + size / 2e9)
 
 
 @contextlib.contextmanager

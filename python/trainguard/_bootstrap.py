@@ -7,82 +7,83 @@ import sys
 
 # fmt: off
 HOOKS = {
-    "random": ["_seeds:hook_random"],
-    "numpy.random": ["_seeds:hook_numpy"],
-    "datetime": ["_names:hook_datetime"],
-    "torch._dynamo": ["_names:hook_dynamo"],
-    "uuid": ["_names:hook_uuid"],
-    "torch": ["_seeds:hook_torch", "_progress:hook_torch", "remedies:hook_torch",
+    "random": ["_hooks.seeds:hook_random"],
+    "numpy.random": ["_hooks.seeds:hook_numpy"],
+    "datetime": ["_files.dated_names:hook_datetime"],
+    "torch._dynamo": ["_files.dated_names:hook_dynamo"],
+    "uuid": ["_files.dated_names:hook_uuid"],
+    "torch": ["_hooks.seeds:hook_torch", "_steps.progress:hook_torch", "remedies:hook_torch",
               "remedies.loaders:hook_torch", "remedies.compiling:hook_torch", "_reproducer:hook_torch",
-              "_versions:send"],
-    "torch.optim.lr_scheduler": ["_probe:hook_schedulers"],
-    "torch.amp.grad_scaler": ["_signs:hook_scaler"],
-    "torch.distributed.distributed_c10d": ["_ranks:hook_process_groups"],
-    "torch.distributed.launcher.api": ["_launchers:hook_elastic_launch"],
-    "torch.distributed.elastic.multiprocessing.errors": ["_launchers:hook_elastic_failures"],
-    "torch.multiprocessing.spawn": ["_launchers:hook_spawn"],
-    "lightning.fabric.strategies.launchers.subprocess_script": ["_launchers:hook_lightning"],
-    "lightning_fabric.strategies.launchers.subprocess_script": ["_launchers:hook_lightning"],
-    "torch.cuda.graphs": ["_progress:hook_cuda_graphs"],
+              "_core.versions:send"],
+    "torch.optim.lr_scheduler": ["_steps.probe:hook_schedulers"],
+    "torch.amp.grad_scaler": ["_steps.loss_watch:hook_scaler"],
+    "torch.distributed.distributed_c10d": ["_hooks.process_groups:hook_process_groups"],
+    "torch.distributed.launcher.api": ["_hooks.launchers:hook_elastic_launch"],
+    "torch.distributed.elastic.multiprocessing.errors": ["_hooks.launchers:hook_elastic_failures"],
+    "torch.multiprocessing.spawn": ["_hooks.launchers:hook_spawn"],
+    "lightning.fabric.strategies.launchers.subprocess_script": ["_hooks.launchers:hook_lightning"],
+    "lightning_fabric.strategies.launchers.subprocess_script": ["_hooks.launchers:hook_lightning"],
+    "torch.cuda.graphs": ["_steps.progress:hook_cuda_graphs"],
     "torch._inductor.compile_fx": ["remedies.compiling:hook_inductor"],
-    "torch._inductor.output_code": ["_progress:hook_inductor"],
-    "torch.utils.data._utils.signal_handling": ["_progress:hook_worker_start"],
-    "torch.distributed.elastic.multiprocessing.api": ["_slurm:hook_launcher"],
-    "torch.serialization": ["_savers:hook_serialization", "remedies.saving:hook_serialization"],
-    "torch.jit._serialization": ["_savers:hook_torchscript"],
-    "torch.distributed.checkpoint.filesystem": ["_distributed_saves:hook_filesystem"],
-    "torch.distributed.checkpoint.state_dict_saver": ["_distributed_saves:hook_saver"],
-    "torch.distributed.checkpoint.state_dict": ["_distributed_saves:hook_state_dict"],
-    "safetensors": ["_savers:hook_safetensors"],
-    "ultralytics.engine.trainer": ["remedies.streaming:hook_ultralytics", "adapters.ultralytics:hook",
-                                   "_versions:send"],
-    "lightning.pytorch.trainer.trainer": ["adapters.lightning:hook", "_versions:send"],
-    "pytorch_lightning.trainer.trainer": ["adapters.lightning:hook", "_versions:send"],
-    "transformers.trainer": ["adapters.transformers:hook", "_versions:send"],
+    "torch._inductor.output_code": ["_steps.progress:hook_inductor"],
+    "torch.utils.data._utils.signal_handling": ["_steps.progress:hook_worker_start"],
+    "torch.distributed.elastic.multiprocessing.api": ["_hooks.slurm:hook_launcher"],
+    "torch.serialization": ["_hooks.savers:hook_serialization", "remedies.saving:hook_serialization"],
+    "torch.jit._serialization": ["_hooks.savers:hook_torchscript"],
+    "torch.distributed.checkpoint.filesystem": ["_hooks.distributed_saves:hook_filesystem"],
+    "torch.distributed.checkpoint.state_dict_saver": ["_hooks.distributed_saves:hook_saver"],
+    "torch.distributed.checkpoint.state_dict": ["_hooks.distributed_saves:hook_state_dict"],
+    "safetensors": ["_hooks.savers:hook_safetensors"],
+    "ultralytics.engine.trainer": ["remedies.streaming:hook_ultralytics",
+                                   "adapters.ultralytics.training:hook", "_core.versions:send"],
+    "lightning.pytorch.trainer.trainer": ["adapters.lightning.training:hook", "_core.versions:send"],
+    "pytorch_lightning.trainer.trainer": ["adapters.lightning.training:hook", "_core.versions:send"],
+    "transformers.trainer": ["adapters.transformers.training:hook", "_core.versions:send"],
     "wandb.sdk.wandb_init": ["trackers.wandb:hook"],
     "mlflow.tracking._tracking_service.client": ["trackers.mlflow:hook"],
     "tensorboard.summary.writer.event_file_writer": ["trackers.tensorboard:hook"],
     "tensorboardX.event_file_writer": ["trackers.tensorboard:hook"],
     "torch.utils.tensorboard.writer": ["trackers.tensorboard:hook_summary_writer"],
     "tensorboardX.writer": ["trackers.tensorboard:hook_summary_writer"],
-    "shutil": ["_folder_view:hook_shutil"],
-    "threading": ["_ending:hook_threading"],
-    "multiprocessing.process": ["_ending:hook_multiprocessing"],
+    "shutil": ["_files.folder_view:hook_shutil"],
+    "threading": ["_hooks.ending:hook_threading"],
+    "multiprocessing.process": ["_hooks.ending:hook_multiprocessing"],
 }
 # fmt: on
 if sys.platform == "win32":
-    HOOKS.update({"tqdm.utils": ["_windows:hook_tqdm"], "rich.console": ["_windows:hook_rich"]})
+    HOOKS.update({"tqdm.utils": ["_core.windows:hook_tqdm"], "rich.console": ["_core.windows:hook_rich"]})
 
 
 def start(attach: bool = True) -> None:
     if "TRAINGUARD_CHANNEL" not in os.environ:
         return
     try:
-        from trainguard import _ending, _imports, _library
+        from trainguard._core import imports, job
+        from trainguard._hooks import ending
 
-        refusal = attach and _library.attach()
+        refusal = attach and job.attach()
         if refusal:
             raise OSError(refusal.decode(errors="replace"))
-        if not _library.quick["tg_python_find_api"]():
+        if not job.quick["tg_python_find_api"]():
             raise OSError("this Python does not export its stable ABI")
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=_library.attach)
-        _ending.install()
-        from trainguard import _files, _inputs, _stage
+            os.register_at_fork(after_in_child=job.attach)
+        ending.install()
+        from trainguard._files import inputs, ledger, stages
 
-        _inputs.start(is_standby=not attach)
-        with _library.guarded("follow the job's files"):
-            _files.start()
-            _stage.begin()
+        inputs.start(is_standby=not attach)
+        with job.guarded("follow the job's files"):
+            ledger.start()
+            stages.begin()
         if sys.platform == "win32":
-            from trainguard import _windows
+            from trainguard._core import windows
 
-            _windows.install()
+            windows.install()
         if attach:
             share_folder()
-        sys.meta_path.insert(0, _imports.Finder(HOOKS))
+        sys.meta_path.insert(0, imports.Finder(HOOKS))
         for name in HOOKS.keys() & sys.modules.keys():  # a .pth file got there first
-            _imports.run_hooks(sys.modules[name], HOOKS[name])
+            imports.run_hooks(sys.modules[name], HOOKS[name])
         if attach and "TRAINGUARD_STANDBY" in os.environ:
             from trainguard.standby import record
 
@@ -94,12 +95,12 @@ def start(attach: bool = True) -> None:
 
 def share_folder() -> None:
     """With --dir, the run folder may be the job's too."""
-    from trainguard import _library
+    from trainguard._core import job
 
-    if "/.trainguard/" not in _library.run_folder().replace(os.sep, "/"):
-        from trainguard import _folder_view
+    if "/.trainguard/" not in job.run_folder().replace(os.sep, "/"):
+        from trainguard._files import folder_view
 
-        _folder_view.install()
+        folder_view.install()
 
 
 def run_hidden_sitecustomize(our_folder: str) -> None:

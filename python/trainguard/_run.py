@@ -8,10 +8,10 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
-from trainguard import _kept
+from trainguard._state import tracked
 
 if TYPE_CHECKING:
-    from trainguard._loop import Loops
+    from trainguard._loop.loops import Loops
 
 T = TypeVar("T")
 
@@ -34,12 +34,12 @@ class Run:
     def __init__(self, /, *parts: object, **variables: Any) -> None:
         for name, value in variables.items():
             setattr(self, name, value)
-        kept = _kept.Kept(parts, vars(self))
+        kept = tracked.Kept(parts, vars(self))
         self._loop: Loops | None = None
-        if "trainguard._library" in sys.modules:
-            from trainguard import _loop
+        if "trainguard._core.job" in sys.modules:
+            from trainguard._loop import loops
 
-            self._loop = _loop.Loops(kept)
+            self._loop = loops.Loops(kept)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("epochs", "batches", "enumerate"):

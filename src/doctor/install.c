@@ -122,7 +122,7 @@ static void inspect(install_test *test) {
 void tg_install_test(const tg_exam *exam) {
     install_test *test = calloc(1, sizeof *test);
     const char *layer = exam->request->layer;
-    if (test && layer && tg_path_join(test->script, layer, "trainguard/_inventory.py", NULL)) {
+    if (test && layer && tg_path_join(test->script, layer, "trainguard/_scripts/inventory.py", NULL)) {
         test->exam = exam;
         inspect(test);
     } else {

@@ -1,4 +1,5 @@
-/* What python/trainguard/_inventory.py says of a Python, and what that means on this machine. Pure. */
+/* What python/trainguard/_scripts/inventory.py says of a Python, and what that means on this machine. Pure.
+ */
 #pragma once
 
 #include "doctor/gpu_survey.h"

@@ -1,5 +1,6 @@
-/* The job's view of a folder that it shares with us (python/trainguard/_folder_view.py): what is ours is not
- * there. A folder that holds nothing else is not there either, so the job may make it and remove it. */
+/* The job's view of a folder that it shares with us (python/trainguard/_files/folder_view.py): what is ours
+ * is not there. A folder that holds nothing else is not there either, so the job may make it and remove it.
+ */
 #pragma once
 
 #include "os/compiler.h"

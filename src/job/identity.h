@@ -1,4 +1,5 @@
-/* Which of the job's processes this is, in terms that hold across attempts (python/trainguard/_process.py).
+/* Which of the job's processes this is, in terms that hold across attempts
+ * (python/trainguard/_core/identity.py).
  */
 #pragma once
 

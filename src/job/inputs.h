@@ -1,4 +1,5 @@
-/* The job's side of its inputs (inputs/table.h), for python/trainguard/_inputs.py. Objects are Python's. */
+/* The job's side of its inputs (inputs/table.h), for python/trainguard/_files/inputs.py. Objects are
+ * Python's. */
 #pragma once
 
 #include <stdint.h>

@@ -1,4 +1,4 @@
-/* The job's side of the ledger of its files (ledger/ledger.h), for python/trainguard/_files.py.
+/* The job's side of the ledger of its files (ledger/ledger.h), for python/trainguard/_files/ledger.py.
  *
  * A process is in a top from its start until it trains, and again between two training calls. In a restarted
  * attempt it is also replaying, until it has rejoined: what it writes meanwhile it has written before. */

@@ -1,4 +1,4 @@
-/* The job's side of checking a resume, for python/trainguard/_probe.py.
+/* The job's side of checking a resume, for python/trainguard/_steps/probe.py.
  *
  * A step leaves a record (model/step.h), which costs about 0.2 ms on cold caches. Where steps are too short
  * for that, only some do. But the steps that follow a resume point are always recorded, and so are all that a

@@ -1,5 +1,6 @@
-/* The job's side of saving, for python/trainguard/_saves.py. Any thread may call these. Paths are as the job
- * gave them. A failure of the store is a notice, never an error: only the job's own file can fail a save. */
+/* The job's side of saving, for python/trainguard/_saves/saves.py. Any thread may call these. Paths are as
+ * the job gave them. A failure of the store is a notice, never an error: only the job's own file can fail a
+ * save. */
 #pragma once
 
 #include "job/together.h"

@@ -1,4 +1,4 @@
-/* The job's side of snapshots, for python/trainguard/_snapshot*.py. Only the thread that trains calls these.
+/* The job's side of snapshots, for python/trainguard/_snapshot/. Only the thread that trains calls these.
  * The caller's arrays and tensors stay as they are from `begin` until `end`. */
 #pragma once
 

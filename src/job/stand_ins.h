@@ -1,7 +1,7 @@
 /* Built-in functions that stand in for Python's own, such as time.time and open
- * (python/trainguard/_stand_in.py). Unlike a function written in Python, one adds no frame to a traceback,
- * never binds as a method, and costs next to nothing while it has nothing to do. Call all of these with the
- * GIL. */
+ * (python/trainguard/_core/stand_ins.py). Unlike a function written in Python, one adds no frame to a
+ * traceback, never binds as a method, and costs next to nothing while it has nothing to do. Call all of these
+ * with the GIL. */
 #pragma once
 
 #include "os/compiler.h"

@@ -1,4 +1,4 @@
-/* What python/trainguard/_windows.py calls. */
+/* What python/trainguard/_core/windows.py calls. */
 #include "job/job.h"
 #include "os/file_access.h"
 #include "os/stream.h"

@@ -23,7 +23,7 @@ typedef struct {
         element; /* a tg_element; TG_ELEMENT_OTHER unless the job trains it, since only then do NaNs count */
 } tg_snapshot_storage;
 
-/* A storage as the job has it. python/trainguard/_snapshot_pickle.py lists these. */
+/* A storage as the job has it. python/trainguard/_snapshot/pickling.py lists these. */
 typedef struct {
     uint64_t address, size, element;
     uint64_t lane; /* 0 for the host's memory; the other numbers are the caller's */

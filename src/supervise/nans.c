@@ -8,7 +8,7 @@
 #include "recover/plan.h"
 
 static const char replay[] = "replay", end_on_nan[] = "end-on-nan";
-/* The job looks at its loss at least this often, in steps (python/trainguard/_signs.py). */
+/* The job looks at its loss at least this often, in steps (python/trainguard/_steps/loss_watch.py). */
 enum { STEPS_APART = 16 };
 /* A script may save its broken state for a look, and then go back to a good one. */
 enum { STEPS_TO_GO_BACK = 4 };

@@ -10,12 +10,13 @@ attempt = int(os.environ.get("TRAINGUARD_ATTEMPT", 0))
 def step(loss):
     if not attempt:
         return
-    from trainguard import _files, _hooks, _library
+    from trainguard._core import job, step_calls
+    from trainguard._files import ledger
 
-    if _hooks.make("mark_due")():
-        _files.on_training(loss)
-    _library.forward(True)
-    _library.step()
+    if step_calls.make("mark_due")():
+        ledger.on_training(loss)
+    job.forward(True)
+    job.step()
 
 
 def die():

@@ -14,7 +14,7 @@ import torch
 import faults
 
 if "SPOIL_SIDECARS" in os.environ and not Path("steps.log").exists():
-    from trainguard._resume import states
+    from trainguard._state import states
 
     states.VERSION += 1  # the first attempt writes sidecars that are whole, but of no use to the next
 
@@ -32,10 +32,10 @@ def record_step(step, loss=0.0):
     faults.record_step(".", step, loss)
     notice = json.loads(Path("notice.json").read_text()) if Path("notice.json").exists() else {}
     if notice.get("step") == step:
-        from trainguard import _snapshot
+        from trainguard._snapshot import snapshots
 
         Path("awaits-notice").touch()
-        while not _snapshot.due():
+        while not snapshots.due():
             time.sleep(0.05)
         if notice["to_all"]:
             signal.raise_signal(signal.SIGTERM)

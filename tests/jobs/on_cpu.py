@@ -11,7 +11,7 @@ import subprocess
 import sys
 import time
 
-from trainguard import _library
+from trainguard._core import job
 
 if sys.platform == "win32":
     system = ctypes.WinDLL("kernel32")
@@ -48,16 +48,16 @@ def crash(number):
 
 
 if __name__ == "__main__":
-    for word in sys.argv[min(_library.attempt(), len(sys.argv) - 1)].split():
+    for word in sys.argv[min(job.attempt(), len(sys.argv) - 1)].split():
         if word.isdigit():
             move(int(word))
         elif word == "work":
             for _ in range(50):
-                _library.beat()
+                job.beat()
                 time.sleep(0.01)
         elif word == "step":
             for _ in range(20):
-                _library.step()
+                job.step()
         elif word == "sent":
             subprocess.run(["sh", "-c", f"kill -SEGV {os.getpid()}"], check=False)
         elif word == "raise":

@@ -4,19 +4,20 @@ import os
 import time
 from pathlib import Path
 
-from trainguard import _library, _signs
+from trainguard._core import job
+from trainguard._steps import loss_watch
 
 
 def has_samples_of_memory_and_gpu():
-    path = Path(_library.run_folder(), "samples.0.jsonl")
+    path = Path(job.run_folder(), "samples.0.jsonl")
     return path.exists() and all(name in path.read_text() for name in ("job_memory", "gpu_celsius"))
 
 
 Path(os.environ["FAKE_NVML"]).write_text("used=9000 traffic=40 load=73 celsius=66")
 held = b"x" * 50_000_000
 for step in range(1, 21):
-    _library.step()
-    _signs._sample_loss({7: 50.0, 13: float("nan")}.get(step, 1 / step))
+    job.step()
+    loss_watch._sample_loss({7: 50.0, 13: float("nan")}.get(step, 1 / step))
     time.sleep(0.02)
 while not has_samples_of_memory_and_gpu():
     time.sleep(0.05)

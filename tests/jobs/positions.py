@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch.utils import data
 
-from trainguard import _position, _randomness
-from trainguard._position import Position
+from trainguard._state import loader_position, randomness
+from trainguard._state.loader_position import Position
 
 EPOCHS, SIZE, BATCH = 2, 22, 2
 
@@ -105,19 +105,19 @@ def go(kind, first_epoch=0, before=0, saved=None):
     if saved:
         saved = torch.load(io.BytesIO(saved))
         Path("loads").write_bytes(b"")
-        _randomness.restore(saved["random"])
+        randomness.restore(saved["random"])
         doubts, loads = position.restore(saved["position"]), os.path.getsize("loads") // BATCH
 
     def keep(epoch, made):
         buffer = io.BytesIO()
-        torch.save({"position": position.state(), "random": _randomness.capture()}, buffer)
+        torch.save({"position": position.state(), "random": randomness.capture()}, buffer)
         places.append((epoch, made, position.used, buffer.getvalue()))
 
     return train(kind, position, first_epoch, before, keep), places, doubts, loads
 
 
 def check(kind):
-    _position.SECONDS_BETWEEN_MARKS = 1e9 if kind == "quick loop" else 0
+    loader_position.SECONDS_BETWEEN_MARKS = 1e9 if kind == "quick loop" else 0
     bare = train(kind, begin(kind, 0))
     seen, places, _, _ = go(kind)
     report = {"unchanged": seen == bare, "resumes": []}

@@ -10,29 +10,31 @@ import sys
 from pathlib import Path
 
 from faults import kill, record_step
-from trainguard import _library, _probe, _saves
+from trainguard._core import job
+from trainguard._saves import saves
+from trainguard._steps import probe
 
 steps, kill_at = map(int, sys.argv[1:])
 ours, done = "OURS" in os.environ, 0
 if Path("last.txt").exists():
     done = int(Path("last.txt").read_text())
     if ours:
-        _library.resumed(_library.EXACT)
+        job.resumed(job.EXACT)
 
 for made, step in enumerate(range(done + 1, steps + 1), 1):
-    _library.step()
+    job.step()
     values = {"step": step, "made": made}
-    record = _probe.Record(step, flags=_probe.NEW_OPTIMIZER * (made == 1))
+    record = probe.Record(step, flags=probe.NEW_OPTIMIZER * (made == 1))
     record.loss = float(eval(os.environ.get("LOSS", "1 / step"), values))
     record.rate = eval(os.environ.get("RATE", "0.1"), values)
     record.weights, record.settings = step, int(record.rate * 1e6)
     record.send()
     if made == 1:
-        _library.probe(b"", 0, step, 0)
+        job.probe(b"", 0, step, 0)
     record_step(".", step)
     if step % 10 == 0:
-        with _saves.generation("recorded" * ours) as generation:
+        with saves.generation("recorded" * ours) as generation:
             Path("last.txt").write_text(str(step))
             generation.keep(os.path.abspath("last.txt"))
-    if step == kill_at and _library.attempt() == 1:
+    if step == kill_at and job.attempt() == 1:
         kill()

@@ -13,13 +13,14 @@ import faults
 
 
 def plant(fixture):
-    from trainguard import _library, _snapshot
+    from trainguard._core import job
+    from trainguard._snapshot import snapshots
 
     if (fixture / "adapters").exists():
-        shutil.copytree(fixture / "adapters", Path(_library.run_folder(), "adapters"), dirs_exist_ok=True)
+        shutil.copytree(fixture / "adapters", Path(job.run_folder(), "adapters"), dirs_exist_ok=True)
     label, step = (fixture / "resume-point.txt").read_text().split()
-    _library.set_step(int(step))
-    assert _snapshot.take(label, lambda: torch.load(fixture / "snapshot.pt", weights_only=False), wait=True)
+    job.set_step(int(step))
+    assert snapshots.take(label, lambda: torch.load(fixture / "snapshot.pt", weights_only=False), wait=True)
     faults.kill()
 
 

@@ -2,8 +2,8 @@
 
 Usage: snapshot_bytes.py STEPS [BYTES]. It runs the Python in the variable TRAINGUARD_TEST_STEP after each
 step, that in TRAINGUARD_TEST_SETUP before the first, and that in TRAINGUARD_TEST_END.
-python/trainguard/_snapshot_turn.py makes the same calls. Several ranks make each step together, and each adds
-50 times its rank to the byte.
+python/trainguard/_snapshot/capture.py makes the same calls. Several ranks make each step together, and each
+adds 50 times its rank to the byte.
 """
 
 import ctypes
@@ -16,11 +16,14 @@ import zipfile
 from pathlib import Path
 
 from faults import kill, record_step  # noqa: F401
-from trainguard import _files, _library, _saves, _snapshot, _together
+from trainguard._core import distributed, job
+from trainguard._files import ledger
+from trainguard._saves import saves
+from trainguard._snapshot import snapshots
 
-rank, ranks = _together.rank(), _together.ranks()
+rank, ranks = distributed.rank(), distributed.ranks()
 steps, size = int(sys.argv[1]), int((sys.argv[2:] or [4096])[0])
-attempt, library = _library.attempt(), ctypes.CDLL(_library.PATH)
+attempt, library = job.attempt(), ctypes.CDLL(job.PATH)
 library.tg_job_snapshot_open.restype = library.tg_job_snapshot_read.restype = ctypes.c_void_p
 library.tg_job_snapshot_storage.restype = ctypes.c_void_p
 PICKLE = (
@@ -34,7 +37,7 @@ def take(byte, midway=lambda: None):
     weight = ctypes.create_string_buffer(bytes([byte]) * size, size)
     source = (ctypes.c_uint64 * 4)(ctypes.addressof(weight), size, 3, 0)
     assert library.tg_job_snapshot_start(0)
-    _files.mark("bytes")
+    ledger.mark("bytes")
     way = library.tg_job_snapshot_begin(b"bytes", PICKLE, ctypes.c_uint64(len(PICKLE)), source, 1)
     midway()
     if way == 2:
@@ -48,15 +51,15 @@ def load():
     if library.tg_job_snapshot_open(ctypes.byref(ctypes.c_uint64())):
         where, content = "memory", ctypes.string_at(library.tg_job_snapshot_read(0), size)
     else:
-        with zipfile.ZipFile(_library.resume_part()) as file:
+        with zipfile.ZipFile(job.resume_part()) as file:
             where, content = "disk", file.read("archive/data/0")
     library.tg_job_snapshot_close()
-    assert content == bytes([_library.resume_step() % 100 + 50 * rank]) * size
-    os.write(1, f"loaded step {_library.resume_step()} from {where}\n".encode())
+    assert content == bytes([job.resume_step() % 100 + 50 * rank]) * size
+    os.write(1, f"loaded step {job.resume_step()} from {where}\n".encode())
 
 
 def save(name, text):
-    _saves.write_bytes(name, text.encode())
+    saves.write_bytes(name, text.encode())
 
 
 def wait_for(name):
@@ -74,7 +77,7 @@ def meet():
 def on_disk():
     """The steps of the snapshots in the store."""
     steps = []
-    for record in Path(_library.run_folder()).glob("generations/*/record"):
+    for record in Path(job.run_folder()).glob("generations/*/record"):
         try:
             words = record.read_text().split()
         except OSError:  # it has just been dropped
@@ -89,23 +92,23 @@ def wait_until_written(step):
         time.sleep(0.01)
 
 
-step = max(0, _library.resume_step())
+step = max(0, job.resume_step())
 exec(os.environ.get("TRAINGUARD_TEST_SETUP", ""))
-if _snapshot.resumes():
+if snapshots.resumes():
     load()
 if step:
-    _files.rewind(_library.resume_label(), rejoins=True)
-    _library.resumed(_library.EXACT)
+    ledger.rewind(job.resume_label(), rejoins=True)
+    job.resumed(job.EXACT)
 while step < steps:
     step += 1
     byte = step % 100 + 50 * rank
     if ranks > 1:
         meet()
-    _library.forward(True)
-    _library.step()
+    job.forward(True)
+    job.step()
     record_step(".", step)
     exec(os.environ.get("TRAINGUARD_TEST_STEP", ""))
-    if _snapshot.due():
+    if snapshots.due():
         take(byte)
-_snapshot.stop()
+snapshots.stop()
 exec(os.environ.get("TRAINGUARD_TEST_END", ""))

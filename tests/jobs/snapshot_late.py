@@ -6,7 +6,9 @@ import sys
 import torch
 
 from faults import kill
-from trainguard import _library, _progress, _snapshot
+from trainguard._core import job
+from trainguard._snapshot import snapshots
+from trainguard._steps import progress
 
 meddles = sys.argv[1] == "1"
 weights = [torch.nn.Parameter(torch.zeros(1 << 24, device="cuda")) for _ in range(8)]
@@ -18,7 +20,7 @@ def gather():
     return {"weights": weights, "optimizer": optimizer.state_dict(), "seen": seen}
 
 
-if _library.attempt() == 1:
+if job.attempt() == 1:
     late = []
     for step in range(1, 6):
         seen.data += 1
@@ -28,14 +30,14 @@ if _library.attempt() == 1:
         if meddles and step in (3, 5):
             optimizer.state[weights[-1]]["momentum_buffer"].add_(1).sub_(1)
         optimizer.step()
-        if _snapshot.due():
-            assert _snapshot.take("late", gather)
-            late.append(_progress.joining is not None)
+        if snapshots.due():
+            assert snapshots.take("late", gather)
+            late.append(progress.joining is not None)
     print("late", late, flush=True)
     kill()
 
-state, step = _snapshot.load(), _library.resume_step()
-_library.resumed(_library.EXACT)
+state, step = snapshots.load(), job.resume_step()
+job.resumed(job.EXACT)
 assert state["seen"].is_cuda and (state["seen"] == step).all()
 assert all((weight == -step).all() for weight in state["weights"])
 assert all((each["momentum_buffer"] == step).all() for each in state["optimizer"]["state"].values())

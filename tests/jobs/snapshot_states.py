@@ -10,7 +10,8 @@ import numpy
 import torch
 
 import faults
-from trainguard import _library, _snapshot
+from trainguard._core import job
+from trainguard._snapshot import snapshots
 
 warnings.simplefilter("ignore")
 device = sys.argv[1]
@@ -87,23 +88,23 @@ def check(state, expected):
     assert len({view.untyped_storage().data_ptr() for view in state["views"]}) == 1
 
 
-if _library.attempt() == 1:
+if job.attempt() == 1:
     # The layout changes each time, and the last outgrows its buffer.
     for step, state in enumerate([lambda: [torch.ones(2)], lambda: {"file": sys.stdin}, dict, unusual], 1):
-        _library.set_step(step)
-        assert _snapshot.take("states", state, wait=True) == (step != 2)
+        job.set_step(step)
+        assert snapshots.take("states", state, wait=True) == (step != 2)
     faults.kill()
-elif _library.attempt() == 2:
-    check(_snapshot.load(), unusual())
-    assert _snapshot.load("meta")["again"].is_meta
-    _library.resumed(_library.EXACT)
-    _library.set_step(5)
-    assert _snapshot.take("states", plain, wait=True)
+elif job.attempt() == 2:
+    check(snapshots.load(), unusual())
+    assert snapshots.load("meta")["again"].is_meta
+    job.resumed(job.EXACT)
+    job.set_step(5)
+    assert snapshots.take("states", plain, wait=True)
     sys.exit(3)
 else:
     earlier, last = sorted(map(str, Path().glob(".trainguard/*/generations/*/snapshot.pt")))[-2:]
     check(torch.load(earlier, weights_only=False), unusual())
     check(torch.load(last, weights_only=True), plain())
     check(torch.load(last, mmap=True), plain())
-    check(_snapshot.load(), plain())
-    _library.resumed(_library.EXACT)
+    check(snapshots.load(), plain())
+    job.resumed(job.EXACT)

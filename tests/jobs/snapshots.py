@@ -12,10 +12,12 @@ import torch
 from torch import nn
 
 from faults import kill, record_step  # noqa: F401
-from trainguard import _files, _library, _snapshot
+from trainguard._core import job
+from trainguard._files import ledger
+from trainguard._snapshot import snapshots
 
 steps, device = int(sys.argv[1]), (sys.argv[2:] or ["cpu"])[0]
-attempt = _library.attempt()
+attempt = job.attempt()
 torch.manual_seed(0)
 model = nn.Sequential(nn.Linear(8, 16), nn.BatchNorm1d(16), nn.Dropout(), nn.Linear(16, 1)).to(device)
 optimizer = torch.optim.Adam(model.parameters())
@@ -34,13 +36,13 @@ def gather():
 
 step = 0
 exec(os.environ.get("TRAINGUARD_TEST_SETUP", ""))
-if _snapshot.resumes():
-    state = _snapshot.load()
+if snapshots.resumes():
+    state = snapshots.load()
     model.load_state_dict(state["model"])
     optimizer.load_state_dict(state["optimizer"])
     step = state["step"]
-    _files.rewind(_library.resume_label(), rejoins=True)
-    _library.resumed(_library.EXACT)
+    ledger.rewind(job.resume_label(), rejoins=True)
+    job.resumed(job.EXACT)
 
 while step < steps:
     step += 1
@@ -52,7 +54,7 @@ while step < steps:
     optimizer.step()
     record_step(".", step, loss.item())
     exec(os.environ.get("TRAINGUARD_TEST_STEP", ""))
-    if _snapshot.due():
-        _snapshot.take("loop", gather)
-_snapshot.stop()
+    if snapshots.due():
+        snapshots.take("loop", gather)
+snapshots.stop()
 print("final weights", digest())

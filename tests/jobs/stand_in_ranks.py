@@ -11,7 +11,7 @@ import sys
 import time
 
 import faults
-from trainguard import _hooks, _library
+from trainguard._core import job, step_calls
 
 RANKS, STEPS, WAY = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
 
@@ -44,15 +44,15 @@ WAYS = {
 
 
 def train(rank):
-    backward = _hooks.make("backward")
+    backward = step_calls.make("backward")
     for step in range(1, STEPS + 1):
-        _library.forward(1)
+        job.forward(1)
         if WAY == "slow":
             time.sleep(0.3 if rank == 1 else 0.1)
         backward()
-        c10d["barrier"]([f"{_library.attempt()}-{step}-{other}" for other in range(RANKS)], rank)
-        _library.step()
-        if (rank, step, _library.attempt()) == (1, 5, 1):
+        c10d["barrier"]([f"{job.attempt()}-{step}-{other}" for other in range(RANKS)], rank)
+        job.step()
+        if (rank, step, job.attempt()) == (1, 5, 1):
             WAYS[WAY]()
 
 

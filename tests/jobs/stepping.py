@@ -9,13 +9,13 @@ import time
 from pathlib import Path
 
 from faults import kill
-from trainguard import _library
+from trainguard._core import job
 
-attempt, step = _library.attempt(), 0
+attempt, step = job.attempt(), 0
 while not step or not Path("end").exists() or attempt <= int((sys.argv[1:] or [0])[0]):
     step += 1
-    _library.forward(True)
-    _library.step()
+    job.forward(True)
+    job.step()
     if attempt <= int((sys.argv[1:] or [0])[0]) and step == attempt:
         print(os.environ.get("LAST_WORDS", ""), file=sys.stderr, flush=True)
         kill()

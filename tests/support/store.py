@@ -52,9 +52,10 @@ def step_in(path):
 
 def layer():
     """In a job: the modules that adapters use."""
-    from trainguard import _library, _saves
+    from trainguard._core import job
+    from trainguard._saves import saves
 
-    return SimpleNamespace(library=_library, saves=_saves)
+    return SimpleNamespace(library=job, saves=saves)
 
 
 def train_to(step):
@@ -135,7 +136,7 @@ class Run:
         return [event[field] for event in self.events if event["kind"] == kind]
 
     def command(self, mode):
-        in_job = "trainguard._library" in sys.modules
+        in_job = "trainguard._core.job" in sys.modules
         step = layer().library.get_step() if in_job else self.step
         words = [DRIVER, "tend", self.folder, self.attempt, step, *self.options, mode, *self.patterns]
         return list(map(str, words))

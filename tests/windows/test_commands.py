@@ -144,7 +144,7 @@ def supervise_with(program, *job):
     return done.stdout.strip()
 
 
-WHERE = "from trainguard import _library; _library.step(); print(_library.PATH)"
+WHERE = "from trainguard._core import job; job.step(); print(job.PATH)"
 
 
 def make_entry_point():

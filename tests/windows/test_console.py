@@ -103,7 +103,7 @@ def test_a_closed_window_takes_a_snapshot_at_the_next_step_and_writes_it_out(mon
         if step == 3:
             Path("job.pid").write_text(str(os.getpid()))
             print("ready")
-            while not _snapshot.due():
+            while not snapshots.due():
                 time.sleep(0.01)
         if step == 4:
             time.sleep(600)

@@ -21,10 +21,10 @@ every_python = pytest.mark.parametrize("python", PYTHONS, ids=lambda path: Path(
 # A trainer inside its second step, without the seconds that importing PyTorch takes.
 HEAD = """\
 import ctypes, os, subprocess, sys, threading, time
-from trainguard import _library
+from trainguard._core import job
 kernel = ctypes.PyDLL("kernel32")  # keeps the GIL
 def violate(): ctypes.cast(8, ctypes.POINTER(ctypes.c_int))[0]  # no call, so ctypes does not catch it
-_library.step(); _library.forward(1)
+job.step(); job.forward(1)
 """
 FIRST_LINE = HEAD.count("\n") + 1
 
@@ -197,7 +197,7 @@ UNTIL_EXCUSED = """
 import pathlib
 def excused(): return {why!r} in pathlib.Path({name!r}, "journal.0.jsonl").read_text()
 while not excused():
-    _library.forward(1)
+    job.forward(1)
     {wait}
 """
 

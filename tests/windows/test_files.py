@@ -15,10 +15,11 @@ pytestmark = pytest.mark.windows
 HEAD = """\
 import os, sys, threading, time
 from pathlib import Path
-from trainguard import _library, _saves
+from trainguard._core import job
+from trainguard._saves import saves
 def save(path, content):
-    _library.step()
-    _saves.save_file(path, lambda staged: Path(staged).write_bytes(content))
+    job.step()
+    saves.save_file(path, lambda staged: Path(staged).write_bytes(content))
 """
 
 
@@ -57,13 +58,13 @@ def test_a_viewer_that_never_lets_go_does_not_cost_the_save():
 def test_the_job_outwaits_our_own_reader(change):
     """The thread stands for the helper that verifies a large checkpoint, which can take long."""
     run(f"""
-        from trainguard import _windows
+        from trainguard._core import windows
         def read():
-            assert _windows._take_turn()
+            assert windows._take_turn()
             with open("out/last.bin", "rb"):
                 reading.set()
                 time.sleep(4)
-            _windows._end_turn()
+            windows._end_turn()
         os.mkdir("out")
         Path("out/last.bin").write_bytes(b"old"), Path("new.bin").touch(), os.link("out/last.bin", "witness")
         reading = threading.Event()

@@ -12,7 +12,7 @@ import os
 import sys
 from typing import Any
 
-from trainguard import _library
+from trainguard._core import job, paths
 
 _AUTOCAST = "_trainguard_autocast"
 # What chooses the devices and the libraries, and may have been set by a launcher or by the script itself.
@@ -42,13 +42,10 @@ def hook_torch(torch: Any) -> None:
 
 def _own_line(error: BaseException) -> str:
     """The innermost that is not in an installed package."""
-    import sysconfig
     import traceback
 
-    marks = ("site-packages", "dist-packages", "<frozen ", sysconfig.get_path("stdlib"))
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        ours = frame.filename.startswith(os.path.dirname(_library.__file__))
-        if not ours and not any(mark in frame.filename for mark in marks):
+        if paths.is_script(frame.filename):
             source = f": {frame.line}" if frame.line else ""
             return f"{os.path.basename(frame.filename)}:{frame.lineno} in {frame.name}{source}"
     return ""
@@ -56,8 +53,8 @@ def _own_line(error: BaseException) -> str:
 
 def _write(text: str) -> bool:
     """False if another process of the job, which failed sooner, has written its own."""
-    folder = os.environ.get("TRAINGUARD_NODE_FOLDER") or _library.run_folder()
-    name = f"attempt-{_library.attempt()}"
+    folder = os.environ.get("TRAINGUARD_NODE_FOLDER") or job.run_folder()
+    name = f"attempt-{job.attempt()}"
     if os.path.isdir(os.path.join(folder, ".trainguard-" + name)):  # the job has a folder of the usual name
         name = ".trainguard-" + name
     path = os.path.join(folder, name, "reproducer.py")
@@ -90,7 +87,7 @@ def report(error: BaseException) -> None:
         with contextlib.suppress(RuntimeError):  # the GPU no longer answers
             if operation.device.startswith("cuda"):
                 free, total = sys.modules["torch"].cuda.mem_get_info(operation.device)
-    text, number = _library._text, _library._int64
-    send = _library.declare(_library.blocking, "tg_job_operation", None, text, text, text, number, number)
+    text, number = job._text, job._int64
+    send = job.declare(job.blocking, "tg_job_operation", None, text, text, text, number, number)
     texts = f"{type(error).__name__}: {error}".splitlines()[0], _own_line(error), "\n".join(lines)
-    send(*map(_library.encode, texts), total - free, total)
+    send(*map(job.encode, texts), total - free, total)

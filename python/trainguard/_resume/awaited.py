@@ -14,13 +14,15 @@ import functools
 from collections.abc import Iterator
 from typing import NoReturn
 
-from trainguard import _files, _library, _progress, _recall, _together
-from trainguard._resume import calls
+from trainguard._core import distributed, job
+from trainguard._files import ledger
+from trainguard._resume import calls, recall
+from trainguard._steps import progress
 
 _REACHED = "resumed"  # a claim, since the call may be another process's
 _SLACK = 2  # a warm-up that runs until it converges may take longer the second time
 
-_time = _library.declare(_library.quick, "tg_job_resume_time", ctypes.c_double)
+_time = job.declare(job.quick, "tg_job_resume_time", ctypes.c_double)
 
 #: What to say if the job is stopped.
 complaint = "it began to train before its checkpoint was loaded"
@@ -31,21 +33,21 @@ _updates = 0
 
 def fail(why: str) -> NoReturn:
     """End the attempt. The supervisor stops the run, with everything kept."""
-    _library.resumed(_library.FAILED, why[:500])
+    job.resumed(job.FAILED, why[:500])
     raise SystemExit(1)
 
 
 @functools.cache
 def holder() -> calls.Call | None:
     """The call that the resume point belongs to."""
-    label = _library.resume_label()
-    known = calls.earlier(_together.rank()) if label else ()
+    label = job.resume_label()
+    known = calls.earlier(distributed.rank()) if label else ()
     return next((call for call in known if label in (call.label(False), call.label(True))), None)
 
 
 def has_finished() -> bool:
     """Whether the resume point is the end of its call."""
-    return _library.resume_label().endswith(":finished")
+    return job.resume_label().endswith(":finished")
 
 
 def follows(call: calls.Call) -> bool:
@@ -57,18 +59,18 @@ def follows(call: calls.Call) -> bool:
 def pending() -> calls.Call | None:
     """The holder, until the job has got there."""
     global _is_reached
-    _is_reached = _is_reached or not holder() or (_recall.claims(_together.rank()) / _REACHED).exists()
+    _is_reached = _is_reached or not holder() or (recall.claims(distributed.rank()) / _REACHED).exists()
     return None if _is_reached else holder()
 
 
 def reach() -> None:
-    _recall.take(_REACHED, _together.rank())
+    recall.take(_REACHED, distributed.rank())
 
 
 def pass_by() -> None:
     """A script may itself skip the finished call that the resume point belongs to."""
-    _files.pass_by()
-    _library.resumed(_library.CONFIRMED, "the script went on past its finished training call")
+    ledger.pass_by()
+    job.resumed(job.CONFIRMED, "the script went on past its finished training call")
     reach()
 
 
@@ -97,14 +99,14 @@ def withholds_step() -> bool:
     """Whether the update that has just been made comes before the resume point."""
     global _updates
     call = None
-    with _library.guarded("read the record of training calls"):
+    with job.guarded("read the record of training calls"):
         call = pending()
     if call is None:
-        _progress.withholds = None
+        progress.withholds = None
         return False
     if _rehearsals:
         return True
-    if call.is_elsewhere(_recall.process()):
+    if call.is_elsewhere(recall.process()):
         if not has_finished():  # two processes train at once
             return True
     elif (_updates := _updates + 1) <= _SLACK * _steps_between_calls(call.number):

@@ -18,11 +18,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from trainguard import _library
-from trainguard._recall import claims, digest, folder, make_folder, read, take, write
+from trainguard._core import job
 from trainguard._resume.description import Description, differences
+from trainguard._resume.recall import claims, digest, folder, make_folder, read, take, write
 
-_has_started = _library.declare(_library.quick, "tg_job_has_started", ctypes.c_int, ctypes.c_char_p)
+_has_started = job.declare(job.quick, "tg_job_has_started", ctypes.c_int, ctypes.c_char_p)
 _UNDESCRIBED: dict[str, Any] = {"context": {}, "words": {}, "hints": {}, "command": "", "process": ""}
 _last_number = 0  # that this process has given a call
 
@@ -78,11 +78,7 @@ def recorded(rank: int = 0) -> list[Call]:
 @functools.cache
 def earlier(rank: int) -> list[Call]:
     """Those of earlier attempts. They are read once, since a sweep may have hundreds."""
-    return (
-        [call for call in recorded(rank) if call.attempt < _library.attempt()]
-        if _library.attempt() > 1
-        else []
-    )
+    return [call for call in recorded(rank) if call.attempt < job.attempt()] if job.attempt() > 1 else []
 
 
 def _claimed(rank: int) -> set[int]:
@@ -141,7 +137,7 @@ def recognise(
 
 
 def unrecorded(framework: str, description: Description) -> Call:
-    return Call(**vars(description), number=0, framework=framework, attempt=_library.attempt())
+    return Call(**vars(description), number=0, framework=framework, attempt=job.attempt())
 
 
 def _take_number(key: str) -> int:
@@ -172,11 +168,11 @@ def add(framework: str, description: Description, rank: int, ranks: int = 1) -> 
     key = f"key-{os.urandom(8).hex()}"
     if ranks > 1:
         line = digest(framework + description.settings.get("loop", ""))
-        keys = (f"key-{_library.attempt()}-{line}-{count}" for count in itertools.count(1))
+        keys = (f"key-{job.attempt()}-{line}-{count}" for count in itertools.count(1))
         key = next(key for key in keys if take(key, rank))
     call = unrecorded(framework, description)
     call.number = _take_number(key)
-    call.first_step = call.last_step = _library.get_step()
+    call.first_step = call.last_step = job.get_step()
     if rank == 0:
         call.write()
     else:

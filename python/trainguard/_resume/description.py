@@ -12,9 +12,10 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from types import FrameType
 
-from trainguard import _library, _recall
-from trainguard._recall import digest
-from trainguard._resume import frames, site
+from trainguard._core import job, paths
+from trainguard._resume import recall
+from trainguard._resume.recall import digest
+from trainguard._source import frames, site
 
 # In a framework's settings. The records of version 0.1 have digests of what this leaves.
 _LONG_NUMBERS = re.compile(r"[0-9a-f]{8,}|\d[\d_:.T-]{4,}\d")
@@ -39,15 +40,17 @@ _RESUMES = re.compile(r"resume|ckpt_path", re.IGNORECASE)
 _SECRET = re.compile(r"(?:token|secret|passw(?:or)?d|api_?key)$", re.IGNORECASE)
 _MOST_HINTS = _MOST_MEMBERS = 64
 
-_hash_command = _library.declare(
-    _library.quick, "tg_job_hash_command", ctypes.c_uint64, ctypes.c_char_p, ctypes.c_size_t
+_hash_command = job.declare(
+    job.quick, "tg_job_hash_command", ctypes.c_uint64, ctypes.c_char_p, ctypes.c_size_t
 )
 
 
 def _without_generated(text: str) -> str:
-    job, scratch = os.environ.get("SLURM_JOB_ID"), tempfile.tempdir or os.environ.get("TMPDIR")
+    slurm, scratch = os.environ.get("SLURM_JOB_ID"), tempfile.tempdir or os.environ.get("TMPDIR")
     text = text.replace(scratch, "/tmp") if scratch and len(scratch) > 4 else text
-    text = re.sub(rf"(?<!\d){job}(?!\d)", "#", text) if job and job.isdigit() and len(job) > 3 else text
+    text = (
+        re.sub(rf"(?<!\d){slurm}(?!\d)", "#", text) if slurm and slurm.isdigit() and len(slurm) > 3 else text
+    )
     return _GENERATED.sub("#", text)
 
 
@@ -116,9 +119,9 @@ class Description:
     @classmethod
     def of(cls, values: Mapping[str, object], context: Mapping[str, object], ranks: int) -> Description:
         """Of the call that the script is making now, with a framework's `values`."""
-        words = _library.encode("\x1f".join(lasting_command(_recall.command())))
+        words = job.encode("\x1f".join(lasting_command(recall.command())))
         command = f"{_hash_command(words, len(words)):016x}"
-        self = cls({}, {}, {}, {}, {}, command, _recall.process() if ranks == 1 else "")
+        self = cls({}, {}, {}, {}, {}, command, recall.process() if ranks == 1 else "")
         for key, value in values.items():
             if isinstance(value, (int, float)) and "seed" not in key:
                 self.settings[key] = digest(repr(float(value)))
@@ -128,9 +131,9 @@ class Description:
                 self.names[key] = digest(_LONG_NUMBERS.sub("#", str(value)))
         for key, value in context.items():
             self.add(self.context, key, value)
-        with _library.guarded("read the script's loops"):
+        with job.guarded("read the script's loops"):
             self.add(self.words, "working folder", _from_run_folder(os.getcwd()))
-            self.add(self.words, "script", _from_run_folder(_recall.command()[0]))
+            self.add(self.words, "script", _from_run_folder(recall.command()[0]))
             for frame in frames.stack():
                 self.add_frame(frame)
         return self
@@ -146,9 +149,7 @@ class Description:
         owner = f" in {code.co_name}()" * in_function
         arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         # A library that runs the sweep, such as a pool of processes or Optuna, calls the function.
-        is_called_back = (
-            in_function and frame.f_back and not frames.is_script(frame.f_back.f_code.co_filename)
-        )
+        is_called_back = in_function and frame.f_back and not paths.is_script(frame.f_back.f_code.co_filename)
         chosen = here.assigned_before(whole_scope=bool(is_called_back))
         self.add(self.hints, f"line{owner}", frame.f_lineno)
         hints = 0
@@ -173,6 +174,6 @@ class Description:
 def _from_run_folder(path: str) -> str:
     """So that a project can move with its runs."""
     try:
-        return os.path.relpath(path, _library.run_folder()) if os.path.isabs(path) else path
+        return os.path.relpath(path, job.run_folder()) if os.path.isabs(path) else path
     except ValueError:  # it is on another drive
         return path

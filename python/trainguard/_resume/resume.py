@@ -27,17 +27,23 @@ from typing import ClassVar, NoReturn, Union
 
 import torch
 
-from trainguard import _files, _library, _progress, _saves, _snapshot, _snapshot_pickle, _together, remedies
-from trainguard._resume import awaited, calls, states
+from trainguard import remedies
+from trainguard._core import distributed, job
+from trainguard._files import ledger
+from trainguard._resume import awaited, calls
 from trainguard._resume.description import Description, differences
-from trainguard._resume.states import State
+from trainguard._saves import saves
+from trainguard._snapshot import pickling, snapshots
+from trainguard._state import states
+from trainguard._state.states import State
+from trainguard._steps import progress
 
 PathLike = Union[str, os.PathLike[str]]
 
 SEVERAL_RANKS = "with several ranks, random numbers start afresh"
 _SKIPS_NAMED = 3  # a sweep may have hundreds
 
-_is_edited = _library.quick["tg_job_is_edited"]
+_is_edited = job.quick["tg_job_is_edited"]
 
 
 class Start(enum.Enum):
@@ -57,7 +63,7 @@ class Snapshots(enum.Enum):
 @contextlib.contextmanager
 def uncounted() -> Iterator[None]:
     """For updates that are no steps of the run: a search for a learning rate, say."""
-    with _progress.paused(), _saves.untracked():
+    with progress.paused(), saves.untracked():
         yield
 
 
@@ -72,7 +78,7 @@ class Resume:
 
     def __init__(self, rank: int, ranks: int) -> None:
         self.rank, self.ranks = rank, ranks
-        _together.set_rank(rank, ranks)
+        distributed.set_rank(rank, ranks)
         self.together = ranks > 1 and self.every_rank
         self.trains = True  # else it may be the loop over a sweep's calls
         self.start = Start.FRESH
@@ -158,10 +164,10 @@ class Resume:
     def join(self, call: calls.Call, is_unchanged: bool = True) -> None:
         """The second half of `place`, and all of it for a process that is told which call it is part of."""
         self.call = call
-        self.holds_resume_point = _library.resume_label() in (call.label(False), call.label(True))
+        self.holds_resume_point = job.resume_label() in (call.label(False), call.label(True))
         if self.holds_resume_point and not awaited.has_finished():
-            self.has_own_state |= _together.resume_ranks() == self.ranks
-            self.load(Start.SNAPSHOT if _snapshot.resumes() else Start.GENERATION)
+            self.has_own_state |= distributed.resume_ranks() == self.ranks
+            self.load(Start.SNAPSHOT if snapshots.resumes() else Start.GENERATION)
         elif self.holds_resume_point or (is_unchanged and awaited.follows(call) and call.final(0).exists()):
             self.has_own_state |= all(call.final(rank).exists() for rank in range(self.ranks))
             self.load(Start.SKIPPED)
@@ -176,7 +182,7 @@ class Resume:
             self.start = Start.REHEARSAL
         elif holder:
             awaited.pass_by()
-        if _library.resume_label() and (call.saved or "unkept" in call.notes):
+        if job.resume_label() and (call.saved or "unkept" in call.notes):
             why = call.notes.get("unkept", "the resume point is another call's")
             self.notice(f"training call {call.number} starts over: {why}")
         if call.finished:
@@ -186,22 +192,22 @@ class Resume:
     def load(self, start: Start) -> None:
         """Every call that resumes or is skipped is opened here, before any of its files is read."""
         self.start = start
-        _files.rewind(self.call.label(start is Start.SKIPPED))
+        ledger.rewind(self.call.label(start is Start.SKIPPED))
         if start is Start.SKIPPED:
             with self.restoring():
                 self.saved = self.load_final(self.rank if self.has_own_state else 0)
         elif start is Start.SNAPSHOT:
-            self.checkpoint, self.snapshots = _library.resume_checkpoint() or "a snapshot", Snapshots.TAKEN
+            self.checkpoint, self.snapshots = job.resume_checkpoint() or "a snapshot", Snapshots.TAKEN
             with self.restoring():
-                self.saved = self.unpacked(states.checked(_snapshot.load(self.load_onto())))
+                self.saved = self.unpacked(states.checked(snapshots.load(self.load_onto())))
         else:
-            self.checkpoint = _library.resume_checkpoint()
+            self.checkpoint = job.resume_checkpoint()
             if not os.path.exists(self.checkpoint):
                 self.fail(
                     f"{self.checkpoint} is gone; does the script empty its output folder when it starts?"
                 )
             try:
-                self.saved = self.unpacked(states.load(_library.resume_part(), self.load_onto()))
+                self.saved = self.unpacked(states.load(job.resume_part(), self.load_onto()))
             except Exception as error:
                 self.doubts.append(
                     f"only {self.framework}'s own checkpoint was usable ({type(error).__name__})"
@@ -218,16 +224,16 @@ class Resume:
     def running(self) -> Iterator[None]:
         is_known = self.start is Start.REHEARSAL and self.call.number
         Resume.under_way.append(self)
-        _files.begin_call()
+        ledger.begin_call()
         try:
             with awaited.rehearsing() if is_known else contextlib.nullcontext():
                 yield
         finally:
             Resume.under_way.remove(self)
-            _files.end_call()
-            _snapshot.stop()
-            if self.keeps and self.call.last_step != _library.get_step() and not sys.is_finalizing():
-                self.call.last_step = _library.get_step()
+            ledger.end_call()
+            snapshots.stop()
+            if self.keeps and self.call.last_step != job.get_step() and not sys.is_finalizing():
+                self.call.last_step = job.get_step()
                 self.write_record()
 
     # Putting its state back.
@@ -262,7 +268,7 @@ class Resume:
 
     def confirm(self) -> None:
         """Every call that resumes or is skipped gets here once, when its state is wholly back."""
-        _files.rewind(self.call.label(self.skipped), rejoins=self.holds_resume_point)
+        ledger.rewind(self.call.label(self.skipped), rejoins=self.holds_resume_point)
         Resume.earlier_doubts[:] = dict.fromkeys(
             [*Resume.earlier_doubts, *self.doubts, *self.common_doubts(), *remedies.doubts()]
         )
@@ -272,10 +278,10 @@ class Resume:
                 f"training call {self.call.number} had finished; its result is restored, not trained again"
             )
             self.notice(first if Resume.skips <= _SKIPS_NAMED else "so are those of more finished calls")
-            _library.set_step(max(_library.get_step(), self.saved["step"]))
+            job.set_step(max(job.get_step(), self.saved["step"]))
         if self.holds_resume_point and (self.rank == 0 or self.has_own_state):
-            how = _library.APPROXIMATE if Resume.earlier_doubts else _library.EXACT
-            _library.resumed(how, "; ".join(Resume.earlier_doubts))
+            how = job.APPROXIMATE if Resume.earlier_doubts else job.EXACT
+            job.resumed(how, "; ".join(Resume.earlier_doubts))
         if self.holds_resume_point:
             awaited.reach()
 
@@ -284,7 +290,7 @@ class Resume:
         if self.skipped:
             return
         if self.ranks > 2 and self.has_own_state and self.replicates():
-            yield _together.BUCKETS
+            yield distributed.BUCKETS
         if self.saved and self.saved["threads"] != torch.get_num_threads():
             yield "another number of threads rounds sums differently"
 
@@ -292,7 +298,7 @@ class Resume:
 
     def notice(self, text: str) -> None:
         if self.rank == 0:
-            _library.notice(text)
+            job.notice(text)
 
     def note(self, **notes: object) -> None:
         """Keep JSON values in the call's record, as `call.notes`."""
@@ -302,7 +308,7 @@ class Resume:
 
     def write_record(self) -> None:
         if self.rank == 0 and self.call.number:
-            with _library.guarded("record a training call"):
+            with job.guarded("record a training call"):
                 self.call.write()
 
     def note_saved(self) -> None:
@@ -320,8 +326,8 @@ class Resume:
 
     def write_state(self, state: State, path: PathLike) -> bool:
         """False if the disk cannot spare the room. Such a file may also be removed later, to make room."""
-        pickled = _snapshot_pickle.Pickled(state, (), on_gpus=False)
-        fits = _saves.has_room(len(pickled.bytes) + sum(storage.nbytes() for storage in pickled.storages))
+        pickled = pickling.Pickled(state, (), on_gpus=False)
+        fits = saves.has_room(len(pickled.bytes) + sum(storage.nbytes() for storage in pickled.storages))
         if fits:
             torch.save(state, path)
         return fits
@@ -331,12 +337,12 @@ class Resume:
         if not self.keeps:
             return
         with (
-            _library.guarded("keep a generation"),
-            _saves.generation(self.call.label(False), self.together) as generation,
+            job.guarded("keep a generation"),
+            saves.generation(self.call.label(False), self.together) as generation,
         ):
             for path in paths if self.rank == 0 else ():
                 generation.keep(os.path.abspath(path))
-            with _library.guarded("keep what an exact resume needs"):
+            with job.guarded("keep what an exact resume needs"):
                 self.write_state(self.packed(state()), generation.sidecar)
         self.note_saved()
 
@@ -346,7 +352,7 @@ class Resume:
 
     def snapshot_due(self) -> bool:
         """Ask only where the loop is at rest, or about to be."""
-        return self.snapshots is not Snapshots.OFF and self.keeps and _snapshot.due()
+        return self.snapshots is not Snapshots.OFF and self.keeps and snapshots.due()
 
     def snapshot_if_due(self, state: Callable[[], State], forced: bool = False) -> None:
         if self.snapshot_due() or (forced and self.snapshots is not Snapshots.OFF and self.keeps):
@@ -354,28 +360,28 @@ class Resume:
 
     def snapshot(self, state: Callable[[], State], wait: bool) -> None:
         self.snapshots = Snapshots.OFF  # and so they stay, if anything here fails
-        with _library.guarded("take a snapshot"):
-            alone = "each rank trains by itself" * (_together.ranks() > self.ranks)
+        with job.guarded("take a snapshot"):
+            alone = "each rank trains by itself" * (distributed.ranks() > self.ranks)
             if why := alone or self.obstacle():
                 if self.call.notes.get("obstacle") != why:
                     self.notice(f"this training has no snapshots, and resumes from its checkpoints: {why}")
                 self.note(obstacle=why)
             else:
-                taken = _snapshot.take(self.call.label(False), lambda: self.packed(state()), wait)
+                taken = snapshots.take(self.call.label(False), lambda: self.packed(state()), wait)
                 self.snapshots = Snapshots.TAKEN if taken else Snapshots.WANTED
         if self.snapshots is Snapshots.TAKEN:
             self.note_saved()
         elif self.snapshots is Snapshots.OFF:
-            _snapshot.stop()
+            snapshots.stop()
 
     def finish(self, paths: Iterable[PathLike], state: Callable[[], State]) -> None:
         """Every call that has finished keeps here what a later attempt needs to skip it."""
         if not self.keeps:
             return
         call, final = self.call, self.call.final(self.rank)
-        with _library.guarded("keep the result of training"):
-            call.last_step, call.finished_at = _library.get_step(), time.time()
-            with _saves.generation(call.label(True), self.together) as generation:
+        with job.guarded("keep the result of training"):
+            call.last_step, call.finished_at = job.get_step(), time.time()
+            with saves.generation(call.label(True), self.together) as generation:
                 if not self.write_state({**self.packed(state()), "step": call.last_step}, final):
                     return
                 for path in (*paths, final):

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from trainguard import _library
+from trainguard._core import job
 
 #: Each with its argument, or "".
-IN_FORCE = _library.remedies()
+IN_FORCE = job.remedies()
 #: An offer's argument has fewer bytes than this.
 ARGUMENT_SIZE = 512
 
@@ -22,7 +22,7 @@ def confirm(name: str, detail: str = "", took_effect: bool = True) -> None:
     """Only the first time counts."""
     if (name, took_effect) not in _said:
         _said.add((name, took_effect))
-        _library.remedied(name, took_effect, detail)
+        job.remedied(name, took_effect, detail)
 
 
 def refuse(name: str, why: str) -> None:
@@ -37,7 +37,7 @@ def listed(name: str) -> list[str]:
 def extended(name: str, item: str) -> str:
     """The argument that covers this item too, or "" if that is too long."""
     argument = "+".join(dict.fromkeys([*listed(name), item]))
-    return argument if len(_library.encode(argument)) < ARGUMENT_SIZE else ""
+    return argument if len(job.encode(argument)) < ARGUMENT_SIZE else ""
 
 
 def doubts() -> list[str]:

@@ -14,7 +14,8 @@ import sys
 import zlib
 from typing import Any
 
-from trainguard import _library, remedies
+from trainguard import remedies
+from trainguard._core import job
 
 _graphs: dict[object, str] = {}  # by Dynamo's number for the frame
 
@@ -34,13 +35,13 @@ def _name_graph() -> str:
 def _offer(graph: str | None) -> None:
     """Before compiling, since a compiler can crash natively. It stays: kernels are built on first use too."""
     if argument := graph and remedies.extended("eager-graph", graph):
-        _library.offer("eager-graph", argument)
+        job.offer("eager-graph", argument)
 
 
 @functools.cache
 def _start_empty_cache() -> None:
     """Nothing is deleted, since other jobs may be using it. This run gets a folder of its own inside it."""
-    ours = f"trainguard-{zlib.crc32(os.fsencode(_library.run_folder())):08x}"
+    ours = f"trainguard-{zlib.crc32(os.fsencode(job.run_folder())):08x}"
     shared = importlib.import_module("torch._inductor.codecache").cache_dir()
     for variable, folder in (("TORCHINDUCTOR_CACHE_DIR", shared), ("TRITON_CACHE_DIR", None)):
         folder = folder or os.environ.get(variable)  # Triton's is inside Inductor's, unless this is set
@@ -67,7 +68,7 @@ def hook_torch(torch: Any) -> None:
 
     @functools.wraps(original)
     def compile_graph(self: Any, graph: Any, *arguments: Any, **keywords: Any) -> Any:
-        with _library.guarded("follow torch.compile"):
+        with job.guarded("follow torch.compile"):
             if "clear-compile-cache" in remedies.IN_FORCE:
                 _start_empty_cache()
             name = _name_graph()
@@ -88,7 +89,7 @@ def hook_inductor(compile_fx: Any) -> None:
 
     @functools.wraps(original)
     def _compile_fx_inner(*arguments: Any, **keywords: Any) -> Any:
-        with _library.guarded("follow torch.compile"):
+        with job.guarded("follow torch.compile"):
             _offer(_graphs.get(_frame_number()))
         return original(*arguments, **keywords)
 

@@ -14,7 +14,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from trainguard import _library, remedies
+from trainguard import remedies
+from trainguard._core import job
 from trainguard.remedies import failing_convolution
 
 WORKSPACE_CAP = 256 << 20
@@ -29,17 +30,17 @@ def offer(error: BaseException) -> None:
         return
     torch, convolution = sys.modules["torch"], failing_convolution.find(error)
     if convolution:
-        _library.notice(
+        job.notice(
             f"cuDNN failed in the {'backward' if convolution.backward else 'forward'} pass of {convolution}, "
             f"on an input of {'x'.join(map(str, convolution.input.shape))}"
         )
     if torch.cuda.is_initialized():
-        _library.offer("cap-workspace")
+        job.offer("cap-workspace")
     for name, flag in _FOR_ONE.items():
         if convolution.flags[flag] if convolution else getattr(torch.backends.cudnn, flag):
             # Without an argument, the next attempt finds the convolution as it fails.
             known = convolution and remedies.extended(name, convolution.key)
-            _library.offer(name, known or remedies.IN_FORCE.get(name, ""))
+            job.offer(name, known or remedies.IN_FORCE.get(name, ""))
 
 
 def _hold_off(torch: Any, name: str, flag: str) -> None:
@@ -101,7 +102,7 @@ class _Convolutions:
                 if not left or not failing_convolution.is_cudnn_error(error):
                     raise
                 self.chosen[left[0]].add(key)
-                _library.notice(
+                job.notice(
                     f"{convolution} failed ({str(error).splitlines()[0]}); "
                     f"running it again with {left[0]}={key}"
                 )
@@ -128,7 +129,7 @@ class _Convolutions:
         if cuda.is_current_stream_capturing():
             return run()
         with self.lock, contextlib.ExitStack() as limited:
-            with _library.guarded("cap cuDNN's workspace"):
+            with job.guarded("cap cuDNN's workspace"):
                 tensors = list(arguments[: 2 + backward])
                 if not backward:
                     shapes = (torch.empty_like(tensor, device="meta") for tensor in tensors)

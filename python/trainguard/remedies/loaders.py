@@ -8,7 +8,8 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from trainguard import _library, remedies
+from trainguard import remedies
+from trainguard._core import job
 
 
 class _Loaders:
@@ -55,14 +56,14 @@ class _Loaders:
             )
         if loader.num_workers > fewest:
             self.next_limit = max(self.next_limit, loader.num_workers // 2)
-            _library.offer("fewer-workers", self.next_limit)
+            job.offer("fewer-workers", self.next_limit)
 
     def limit_prefetch(self, loader: Any) -> None:
         ahead = loader.prefetch_factor if loader.num_workers else 1
         if ahead == 1 and not loader.pin_memory:
             return
         if "less-prefetch" not in remedies.IN_FORCE:
-            _library.offer("less-prefetch")
+            job.offer("less-prefetch")
             return
         changes = [f"each worker loads 1 batch ahead instead of {ahead}"] * (ahead > 1)
         changes += ["batches are not pinned"] * bool(loader.pin_memory)
@@ -75,7 +76,7 @@ class _Loaders:
             remedies.confirm("sharing-strategy")
             return
         for other in sharing.get_all_sharing_strategies() - {sharing.get_sharing_strategy()}:
-            _library.offer("sharing-strategy", other)
+            job.offer("sharing-strategy", other)
 
 
 def hook_torch(torch: Any) -> None:
@@ -84,7 +85,7 @@ def hook_torch(torch: Any) -> None:
 
     @functools.wraps(original)
     def _get_iterator(self: Any) -> Any:
-        with _library.guarded("look at a data loader"):
+        with job.guarded("look at a data loader"):
             loaders.limit_workers(self)
             loaders.limit_prefetch(self)
             if self.num_workers:

@@ -10,7 +10,8 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from trainguard import _library, remedies
+from trainguard import remedies
+from trainguard._core import job
 
 _lock = threading.Lock()
 _paused_by = 0  # saves, which may overlap
@@ -34,7 +35,7 @@ def _collector_paused() -> Iterator[None]:
 
 def _synchronize(torch: Any) -> None:
     """Only the GPUs that this process uses: on another, waiting would make a context."""
-    with _library.guarded("wait for the GPU before a save"):
+    with job.guarded("wait for the GPU before a save"):
         for device in range(torch.cuda.device_count()):
             if torch._C._cuda_hasPrimaryContext(device):
                 torch.cuda.synchronize(device)
@@ -45,7 +46,7 @@ def prepare() -> contextlib.AbstractContextManager[None]:
     torch, staging = sys.modules.get("torch"), "stage-on-host" in remedies.IN_FORCE
     on_gpu = torch is not None and torch.cuda.is_initialized()
     if on_gpu:
-        _library.offer("sync-before-save")
+        job.offer("sync-before-save")
     if "sync-before-save" in remedies.IN_FORCE:
         remedies.confirm("sync-before-save", "" if on_gpu else "the job has not used a GPU", on_gpu)
     if on_gpu and (staging or "sync-before-save" in remedies.IN_FORCE):

@@ -12,12 +12,14 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from trainguard import _library, _saves, remedies
+from trainguard import remedies
+from trainguard._core import job
+from trainguard._saves import saves
 
 
 def is_wanted() -> bool:
     """Ask before each save that would go through a buffer."""
-    _library.offer("stream-save")
+    job.offer("stream-save")
     return "stream-save" in remedies.IN_FORCE
 
 
@@ -32,7 +34,7 @@ def save(path: str | os.PathLike[str], state: object, *arguments: Any, **keyword
             write_to(file)
 
     remedies.confirm("stream-save")
-    _saves.save_file(os.fspath(path), write, _saves.IMPORTANT, lambda: _saves.count_bytes(write_to))
+    saves.save_file(os.fspath(path), write, saves.IMPORTANT, lambda: saves.count_bytes(write_to))
 
 
 class _Unwritten:

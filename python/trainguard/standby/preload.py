@@ -14,11 +14,12 @@ from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import Any, NoReturn
 
-from trainguard import _library, standby
+from trainguard import standby
+from trainguard._core import job
 from trainguard.standby import variables as environment
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_refuse = _library.quick["tg_job_standby_refuse"]
+_refuse = job.quick["tg_job_standby_refuse"]
 
 
 @dataclass(eq=False)
@@ -152,7 +153,7 @@ def _hide(done: Import) -> None:
 
 
 def preload() -> list[Import]:
-    recipe = _library.declare(_library.quick, "tg_job_standby_recipe", _library._text)()
+    recipe = job.declare(job.quick, "tg_job_standby_recipe", job._text)()
     first_variables, script = dict(os.environ), sys.argv[0]
     # The script may have silenced these, and if not, the first attempt has shown them.
     warnings.filterwarnings("ignore", module=".*")

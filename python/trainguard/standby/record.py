@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-from trainguard import _library, standby
+from trainguard import standby
+from trainguard._core import job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class Recorder:
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         if not self.done:
             self.done = True  # and stays so if this fails
-            with _library.guarded("prepare a warm standby"):
+            with job.guarded("prepare a warm standby"):
                 self.done = not self.note(name)
 
     def note(self, name: str) -> bool:
@@ -64,7 +65,7 @@ class Recorder:
             states = self.latest["states"]
             self.latest["states"] = {key: new for key, new in states.items() if new != self.states.get(key)}
             self.states = states
-            if not _library.quick["tg_job_standby_record"](f"{self.latest!a}\n".encode()):
+            if not job.quick["tg_job_standby_record"](f"{self.latest!a}\n".encode()):
                 return False
         if name.partition(".")[0] in LIBRARIES and not getattr(spec, "_initializing", False):
             self.written = False
@@ -82,5 +83,5 @@ class Recorder:
 
 def start() -> None:
     if standby.connect():
-        _library.quick["tg_job_standby_begin_recipe"](os.fsencode(os.path.basename(sys.argv[0])))
+        job.quick["tg_job_standby_begin_recipe"](os.fsencode(os.path.basename(sys.argv[0])))
         sys.meta_path.insert(0, Recorder())

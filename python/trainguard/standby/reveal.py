@@ -10,7 +10,9 @@ from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 from types import ModuleType
 from typing import NoReturn
 
-from trainguard import _inputs_supply, _library, standby
+from trainguard import standby
+from trainguard._core import job
+from trainguard._files import kept_inputs
 from trainguard.standby.preload import Import, file_of, preload, set_variables
 
 
@@ -64,9 +66,9 @@ class Revealer:
         rest = self.hidden[at:]
         files = [file_of(module) for done in rest for module in done.modules.values()]
         is_native = any(file.endswith(tuple(EXTENSION_SUFFIXES)) for file in files)
-        _library.quick["tg_job_standby_refuse"](rest[0].line, not is_native and at == 0)
+        job.quick["tg_job_standby_refuse"](rest[0].line, not is_native and at == 0)
         if is_native:
-            _library.notice(
+            job.notice(
                 f"{reason}, and the warm standby had loaded that already. If it matters: --standby off"
             )
         else:
@@ -104,8 +106,8 @@ def _command() -> list[str]:
 
 def _start_cold(command: list[str], block: str) -> NoReturn:
     """Only before the script has begun."""
-    _library.quick["tg_job_standby_refuse"](0, 1)
-    _library.notice("starting Python again, without the warm standby: a library has changed on disk")
+    job.quick["tg_job_standby_refuse"](0, 1)
+    job.notice("starting Python again, without the warm standby: a library has changed on disk")
     variables = {**os.environ, standby.VARIABLE: block}
     if sys.platform == "win32":  # where exec would look like the job's end
         import subprocess
@@ -125,17 +127,17 @@ def stand_by() -> None:
     files = [file_of(module) for done in imports for module in done.modules.values()]
     files += [folder for folder in sys.path if folder.endswith("-packages")]
     stamps = _stamps(files)
-    while not _library.blocking["tg_job_standby_await"](len(imports)):
+    while not job.blocking["tg_job_standby_await"](len(imports)):
         continue
 
-    word = _library.declare(_library.quick, "tg_job_standby_order", _library._text, _library._int)
+    word = job.declare(job.quick, "tg_job_standby_order", job._text, job._int)
     channel, *added = map(
         os.fsdecode, itertools.takewhile(lambda text: text is not None, map(word, itertools.count()))
     )
     os.environ["TRAINGUARD_CHANNEL"] = channel
     sys.argv += added
-    _library.quick["tg_job_open"](channel.encode())
-    if _library.attach() or _stamps(files) != stamps:
+    job.quick["tg_job_open"](channel.encode())
+    if job.attach() or _stamps(files) != stamps:
         _start_cold(_command() + added, block)
     sys.meta_path.insert(0, Revealer(imports))
-    _inputs_supply.begin()
+    kept_inputs.begin()

@@ -15,11 +15,12 @@ from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from trainguard import _files, _library
-from trainguard._wrapping import Method, around
-from trainguard.trackers import _entries, _runs
+from trainguard._core import job
+from trainguard._core.patch import Method, around
+from trainguard._files import ledger
+from trainguard.trackers import entries, runs
 
-_opened: dict[str, _runs.Run] = {}  # by the run's id, as the next is
+_opened: dict[str, runs.Run] = {}  # by the run's id, as the next is
 _logs: dict[str, _Log] = {}
 _GUARD = "keep MLflow's run as one"
 
@@ -37,11 +38,11 @@ def _leave(uri: str) -> None:
     """A store's files are consistent only with each other, so a resume must not take some of them back."""
     parts = urlparse(uri)
     if parts.scheme == "sqlite":
-        _files.leave(os.path.abspath(parts.path[1:]))
+        ledger.leave(os.path.abspath(parts.path[1:]))
     elif parts.scheme == "file":
-        _files.leave(os.path.abspath(url2pathname(parts.path)))
+        ledger.leave(os.path.abspath(url2pathname(parts.path)))
     elif len(parts.scheme) < 2:  # none, or a drive's letter
-        _files.leave(os.path.abspath(uri))
+        ledger.leave(os.path.abspath(uri))
 
 
 class _Log:
@@ -49,12 +50,12 @@ class _Log:
 
     def __init__(self, client: Any, run_id: str, name: str) -> None:
         self.store, self.run_id = client.store, run_id
-        self.journal = _entries.Journal(f"mlflow {name}")
+        self.journal = entries.Journal(f"mlflow {name}")
         self.params: dict[str, str] = {}
         self.system_steps = 0
         self.owed: dict[str, Any] = {}  # the last values of metrics that came out otherwise the second time
         self.has_news = False
-        if _library.attempt() > 1:
+        if job.attempt() > 1:
             data = client.get_run(run_id).data
             self.params = dict(data.params)
             earlier = self.journal.earlier()
@@ -65,13 +66,13 @@ class _Log:
                 self.system_steps = 1 + max(metric.step for metric in client.get_metric_history(run_id, key))
             atexit.register(self.settle)
 
-    def resend(self, client: Any, earlier: list[_entries.Entry]) -> None:
+    def resend(self, client: Any, earlier: list[entries.Entry]) -> None:
         """Asynchronous logging loses its queue in a crash."""
         by_key = collections.defaultdict(list)
         for entry in earlier:
             by_key[entry.series].append(_entities().Metric(entry.series, *entry.note, entry.label))
         for key, metrics in by_key.items():
-            _library.beat()
+            job.beat()
             with contextlib.suppress(_refusal()):  # as it was refused then
                 history = client.get_metric_history(self.run_id, key)
                 held = {(metric.step, metric.timestamp) for metric in history}
@@ -92,7 +93,7 @@ class _Log:
             value, label, timestamp = float(metric.value), int(step), int(metric.timestamp)
         except (TypeError, ValueError, RuntimeError):
             return metric  # for MLflow to refuse
-        digest = _entries.digest(key, repr(value).encode())
+        digest = entries.digest(key, repr(value).encode())
         self.owed.pop(key, None)
         if old := self.journal.repeated(key, label, digest):
             if self.journal.is_outdated(old, digest):
@@ -106,24 +107,24 @@ class _Log:
         """MLflow raises an error for a changed parameter, which would end a job that is otherwise well."""
         if self.params.get(key, value) == value:
             return True
-        _library.notice(f"MLflow's parameter {key} has another value now; the run keeps its first")
+        job.notice(f"MLflow's parameter {key} has another value now; the run keeps its first")
         return False
 
     def settle(self) -> None:
         """A metric's last value is the run's result, so it must be that of the job's final weights."""
-        with _library.guarded(_GUARD):
+        with job.guarded(_GUARD):
             owed, self.owed = list(self.owed.values()), {}
             self.send(owed)
 
 
 def _log_of(client: Any, run_id: str) -> _Log | None:
-    if run_id not in _logs and _library.attempt():
+    if run_id not in _logs and job.attempt():
         with contextlib.suppress(_refusal()):  # the call will raise it
             _logs[run_id] = _Log(client, run_id, run_id)
     return _logs.get(run_id)
 
 
-def _reopen(client: Any, run: _runs.Run, tags: dict[str, str]) -> Any:
+def _reopen(client: Any, run: runs.Run, tags: dict[str, str]) -> Any:
     try:
         found = client.get_run(run.facts["id"])
     except Exception as error:
@@ -148,15 +149,15 @@ def _create_run(
     run_name: Any = None,
 ) -> Any:
     run = found = None
-    with _library.guarded(_GUARD):
-        if _library.attempt():
+    with job.guarded(_GUARD):
+        if job.attempt():
             given = dict(tags or {})
             traits = [run_name or given.get("mlflow.runName"), given.get("mlflow.parentRunId") is None]
-            run = _runs.Run("mlflow", traits)
+            run = runs.Run("mlflow", traits)
             found = _reopen(client, run, given) if run.recall() else None
     if found is None:
         found = original(client, experiment_id, start_time=start_time, tags=tags, run_name=run_name)
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         if run:
             run_id = found.info.run_id
             # If the script has deleted its store, the new run gets the old one's metrics from the journal.
@@ -175,7 +176,7 @@ def _log_metric(
     original: Method, client: Any, run_id: str, key: str, value: Any, timestamp: Any = None, step: Any = None,
     synchronous: bool = True, **more: Any,
 ) -> Any:  # fmt: skip
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         timestamp = int(time.time() * 1000) if timestamp is None else timestamp
         if log := _log_of(client, run_id):
             metric = log.admit(_entities().Metric(key, value, timestamp, step or 0))
@@ -188,7 +189,7 @@ def _log_metric(
 def _log_param(
     original: Method, client: Any, run_id: str, key: str, value: Any, synchronous: bool = True
 ) -> Any:
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         if (log := _log_of(client, run_id)) and not log.admits_param(key, str(value)):
             return value if synchronous else _nothing_to_wait_for(synchronous)
     return original(client, run_id, key, value, synchronous=synchronous)
@@ -198,7 +199,7 @@ def _log_batch(
     original: Method, client: Any, run_id: str, metrics: Iterable[Any] = (), params: Iterable[Any] = (),
     tags: Any = (), synchronous: bool = True, **more: Any,
 ) -> Any:  # fmt: skip
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         if (metrics or params) and (log := _log_of(client, run_id)):
             params = [param for param in params if log.admits_param(param.key, param.value)]
             metrics = [metric for metric in map(log.admit, metrics) if metric is not None]
@@ -211,7 +212,7 @@ def _set_terminated(
     original: Method, client: Any, run_id: str, status: Any = None, end_time: Any = None
 ) -> Any:
     run, log = _opened.get(run_id), _logs.get(run_id)
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         if log:
             log.settle()
         # A framework may take the call that was skipped for one that failed.
@@ -219,7 +220,7 @@ def _set_terminated(
             status, end_time = run.facts["end"]
             run = None
     result = original(client, run_id, status=status, end_time=end_time)
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         if run:
             run.facts["end"] = status, end_time or int(time.time() * 1000)
             run.end()
@@ -227,7 +228,7 @@ def _set_terminated(
 
 
 def _connect(original: Method, client: Any, tracking_uri: str, *arguments: Any, **keywords: Any) -> None:
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         _leave(str(tracking_uri))
     original(client, tracking_uri, *arguments, **keywords)
 

@@ -15,17 +15,19 @@ import time
 import weakref
 from typing import Any
 
-from trainguard import _files, _library, _recall
-from trainguard._wrapping import Method, around
-from trainguard.trackers import _entries, _runs
+from trainguard._core import job
+from trainguard._core.patch import Method, around
+from trainguard._files import ledger
+from trainguard._resume import recall
+from trainguard.trackers import entries, runs
 
 _GUARD = "keep TensorBoard's run as one"
 _HEAD, _TAIL = 12, 4  # around a record's data: its length with a checksum, and the data's checksum
 
 _folders: dict[str, _Folder] = {}
-_writers: weakref.WeakKeyDictionary[Any, tuple[_Folder, _runs.Run | None]] = weakref.WeakKeyDictionary()
+_writers: weakref.WeakKeyDictionary[Any, tuple[_Folder, runs.Run | None]] = weakref.WeakKeyDictionary()
 # For a RecordWriter whose EventFileWriter is still being made: its file, and whether that is an old one.
-_opening: weakref.WeakKeyDictionary[Any, tuple[_runs.Run, bool]] = weakref.WeakKeyDictionary()
+_opening: weakref.WeakKeyDictionary[Any, tuple[runs.Run, bool]] = weakref.WeakKeyDictionary()
 _unflushed: weakref.WeakSet[Any] = weakref.WeakSet()  # writers with events that the journal cannot replace
 _placed: weakref.WeakSet[Any] = weakref.WeakSet()  # SummaryWriters whose folder is settled
 
@@ -40,7 +42,7 @@ def _series(event: Any) -> str:
 
 def _spare(path: str) -> str:
     """A second name for an event file, which outlasts a script that empties its folder as it starts."""
-    return str(_recall.folder() / f"tracker-events-{_recall.digest(path)}")
+    return str(recall.folder() / f"tracker-events-{recall.digest(path)}")
 
 
 class _Folder:
@@ -50,7 +52,7 @@ class _Folder:
     def __init__(self, path: str, library: Any) -> None:
         self.path, self.event_type = path, library.event_pb2.Event
         self.checksum = sys.modules[library.RecordWriter.__module__].masked_crc32c
-        self.journal = _entries.Journal(f"tensorboard {path}")
+        self.journal = entries.Journal(f"tensorboard {path}")
         self.places: dict[tuple[str, object, float], tuple[str, int, int]] = {}  # a file, offset and length
         earlier = self.journal.earlier()
         self.goes_on = bool(earlier)
@@ -84,13 +86,13 @@ class _Folder:
                 if (key := (_series(event), event.step, event.wall_time)) in self.wanted:
                     self.places[key] = path, offset, length
                 offset = file.tell()
-                _library.beat()
+                job.beat()
             if offset < size:  # a torn record would hide all that follow it
                 file.truncate(offset)
             if not offset:
                 file.write(self.record(self.event_type(wall_time=time.time(), file_version="brain.Event:2")))
 
-    def recover(self, earlier: list[_entries.Entry]) -> list[_entries.Entry]:
+    def recover(self, earlier: list[entries.Entry]) -> list[entries.Entry]:
         """Those that the files hold, once the scalars that a crash left in a queue are written too."""
         for name in {entry.note[1] for entry in earlier}:
             self.mend(os.path.join(self.path, name))
@@ -109,7 +111,7 @@ class _Folder:
         if series in ("file_version", "session_log"):  # `purge_step` would hide what is not logged again
             return not self.goes_on
         content = event.summary.SerializeToString() if values else b""
-        digest = _entries.digest(series, content)
+        digest = entries.digest(series, content)
         if old := self.journal.repeated(series, event.step, digest):
             if old.step > self.journal.resume_step:
                 self.overwrite(old, event)
@@ -120,7 +122,7 @@ class _Folder:
         self.journal.add(series, event.step, digest, [event.wall_time, name, scalar])
         return True
 
-    def overwrite(self, old: _entries.Entry, event: Any) -> None:
+    def overwrite(self, old: entries.Entry, event: Any) -> None:
         path, offset, length = self.places.get((old.series, old.label, old.note[0]), ("", 0, 0))
         event = self.event_type.FromString(event.SerializeToString())
         event.wall_time, event.step = old.note[0], old.label
@@ -133,18 +135,18 @@ class _Folder:
 def _open_records(original: Method, records: Any, target: Any) -> None:
     """The library names a new file, by its path or as a GFile. If an old one goes on, none is made."""
     goes_on = False
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         is_path = isinstance(target, str)
         path = os.fsdecode(target if is_path else getattr(target, "filename", getattr(target, "name", "")))
-        if _library.attempt() and _is_local(path) and ".out.tfevents." in path:
+        if job.attempt() and _is_local(path) and ".out.tfevents." in path:
             path = os.path.abspath(path)
-            run = _runs.Run(f"tensorboard {os.path.dirname(path)}")
+            run = runs.Run(f"tensorboard {os.path.dirname(path)}")
             # W&B's `sync_tensorboard` reads only files that are newer than its own start.
             is_synced = getattr(sys.modules.get("wandb"), "patched", {}).get("tensorboard")
             if is_synced or not run.recall():
                 run.remember(path=path)
-            _files.leave(run.facts["path"])
-            goes_on = run.facts["path"] != path or (_library.attempt() > 1 and os.path.exists(path))
+            ledger.leave(run.facts["path"])
+            goes_on = run.facts["path"] != path or (job.attempt() > 1 and os.path.exists(path))
             _opening[records] = run, goes_on
     if goes_on:
         target = os.devnull if is_path else open(os.devnull, "wb")  # noqa: SIM115
@@ -153,9 +155,9 @@ def _open_records(original: Method, records: Any, target: Any) -> None:
 
 def _open(library: Any, original: Method, writer: Any, logdir: Any, *others: Any, **keywords: Any) -> None:
     original(writer, logdir, *others, **keywords)
-    if not _library.attempt():
+    if not job.attempt():
         return
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         is_x = hasattr(writer, "_ev_writer")
         records = writer._ev_writer._py_recordio_writer if is_x else writer._async_writer._writer
         run, goes_on = _opening.pop(records, (None, False))
@@ -176,7 +178,7 @@ def _open(library: Any, original: Method, writer: Any, logdir: Any, *others: Any
 
 
 def _add_event(original: Method, writer: Any, event: Any) -> None:
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         folder, run = _writers.get(writer, (None, None))
         if folder and not folder.admits(event, writer, os.path.basename(run.facts["path"]) if run else ""):
             return
@@ -185,7 +187,7 @@ def _add_event(original: Method, writer: Any, event: Any) -> None:
 
 def _close(original: Method, writer: Any) -> None:
     original(writer)
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         _unflushed.discard(writer)
         if run := _writers.pop(writer, (None, None))[1]:
             run.end()
@@ -193,7 +195,7 @@ def _close(original: Method, writer: Any) -> None:
 
 def _flush() -> None:
     """Images and the like, and whatever goes to another machine, must be written before a resume point."""
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         for writer, (_, run) in list(_writers.items()):
             if writer in _unflushed or not run:
                 _unflushed.discard(writer)
@@ -212,13 +214,13 @@ def _forget_writers() -> None:
 
 def _same_folder(original: Method, writer: Any) -> Any:
     """A folder that is named after the time, as the default one is, has another name in each attempt."""
-    if writer.all_writers is None and _library.attempt():
-        with _library.guarded(_GUARD):
+    if writer.all_writers is None and job.attempt():
+        with job.guarded(_GUARD):
             attribute = "logdir" if hasattr(writer, "logdir") else "log_dir"
             folder = str(getattr(writer, attribute))
-            if writer not in _placed and _is_local(folder) and _runs.has_generated_part(folder):
+            if writer not in _placed and _is_local(folder) and runs.has_generated_part(folder):
                 _placed.add(writer)
-                run = _runs.Run("tensorboard folder", folder)
+                run = runs.Run("tensorboard folder", folder)
                 if not run.recall(strictly=True) or os.path.exists(folder):  # the script has made it itself
                     run.remember(folder=folder)
                 if run.facts["folder"] != folder:
@@ -237,6 +239,6 @@ def hook_summary_writer(library: Any) -> None:
     around(library.SummaryWriter, "_get_file_writer", _same_folder)
 
 
-_files.before_mark.append(_flush)
+ledger.before_mark.append(_flush)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_writers)

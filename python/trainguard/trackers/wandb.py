@@ -16,9 +16,11 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from trainguard import _files, _library, _recall
-from trainguard._wrapping import Method, around
-from trainguard.trackers import _entries, _runs, wandb_files
+from trainguard._core import job
+from trainguard._core.patch import Method, around
+from trainguard._files import ledger
+from trainguard._resume import recall
+from trainguard.trackers import entries, runs, wandb_files
 
 _GUARD = "keep W&B's run as one"
 _COUNTER = re.compile(r"(step|epoch|iter|iteration|episode|update)s?$", re.I)
@@ -32,8 +34,8 @@ _AGGREGATES: dict[str, Method] = {
 }
 _SUMMARY = "summary "  # starts the name of a series
 
-_opening: weakref.WeakKeyDictionary[Any, _runs.Run] = weakref.WeakKeyDictionary()  # by W&B's _WandbInit
-_opened: dict[str, _runs.Run] = {}  # by the run's id, as the next is
+_opening: weakref.WeakKeyDictionary[Any, runs.Run] = weakref.WeakKeyDictionary()  # by W&B's _WandbInit
+_opened: dict[str, runs.Run] = {}  # by the run's id, as the next is
 _logs: dict[str, _Log | None] = {}
 _fresh_ids: collections.deque[str] = collections.deque(maxlen=100)
 
@@ -62,9 +64,9 @@ def _digest(values: dict[str, Any]) -> int:
     kept = [
         (key, value.get("sha256", value) if isinstance(value, dict) else value)
         for key, value in sorted(values.items())
-        if not _entries.TIMING.search(key)
+        if not entries.TIMING.search(key)
     ]
-    return _entries.digest("", repr(kept).encode())
+    return entries.digest("", repr(kept).encode())
 
 
 class _Log:
@@ -72,7 +74,7 @@ class _Log:
     the row, and its values; for a summary, the first two are None."""
 
     def __init__(self, name: str) -> None:
-        self.journal = _entries.Journal(f"wandb {name}")
+        self.journal = entries.Journal(f"wandb {name}")
         self.earlier = self.journal.earlier()
         self.journal.expect(self.earlier)
         self.has_news = False
@@ -121,7 +123,7 @@ class _Log:
         closes = request.action.flush if request.HasField("action") else step is None
         counters = [value for key, value in sorted(values.items()) if _COUNTER.search(key)]
         counters = [value for value in (step, *counters) if isinstance(value, (int, float))]
-        series, label = _recall.digest(" ".join(sorted(values))), " ".join(map(str, counters))
+        series, label = recall.digest(" ".join(sorted(values))), " ".join(map(str, counters))
         digest, values = _digest(values), _without_text(values)
         self.forget(values)
         if old := self.journal.repeated(series, label, digest):
@@ -138,7 +140,7 @@ class _Log:
 
     def admits_summary(self, summary: Any) -> bool:
         values = _values(summary.update)
-        series, digest = _SUMMARY + _recall.digest(" ".join(sorted(values))), _digest(values)
+        series, digest = _SUMMARY + recall.digest(" ".join(sorted(values))), _digest(values)
         if not values or len(values) < len(summary.update) + len(summary.remove):
             return True
         old = self.journal.repeated(series, "", digest)
@@ -176,7 +178,7 @@ class _Log:
 
     def settle(self, interface: Any) -> None:
         """The summary is the run's result, and must be that of the weights that the job ends with."""
-        with _library.guarded(_GUARD):
+        with job.guarded(_GUARD):
             self.owed = {key: value for key, value in self.owed.items() if isinstance(value, (int, float))}
             summary, self.owed = {**self.owed, **self.aggregated()}, {}
             if summary:
@@ -186,14 +188,14 @@ class _Log:
 
 def _pointer(run_id: str) -> Path:
     """It has the time in the name of the run's folder, for a child process that attaches to the run too."""
-    return _recall.folder() / f"tracker-wandb-{_recall.digest(run_id)}.json"
+    return recall.folder() / f"tracker-wandb-{recall.digest(run_id)}.json"
 
 
 def _timespec(original: Method, settings: Any) -> Any:
     """A run keeps its folder, since scripts save their checkpoints in `wandb.run.dir`."""
-    with _library.guarded(_GUARD):
-        if _library.attempt() > 1 and settings.run_id and _pointer(settings.run_id).exists():
-            return _recall.read(_pointer(settings.run_id))["time"]
+    with job.guarded(_GUARD):
+        if job.attempt() > 1 and settings.run_id and _pointer(settings.run_id).exists():
+            return recall.read(_pointer(settings.run_id))["time"]
     return original(settings)
 
 
@@ -212,7 +214,7 @@ def _is_ours_to_keep(init: Any, settings: Any) -> bool:
     is_active = getattr(init._wl, "most_recent_active_run", None) is not None
     returns_that = is_active and settings.reinit in (False, "default", "return_previous")
     starts_anew = settings.fork_from or settings.resume_from or settings.resume == "never"
-    return bool(_library.attempt()) and not (settings._noop or returns_that or starts_anew)
+    return bool(job.attempt()) and not (settings._noop or returns_that or starts_anew)
 
 
 def _generate_id(original: Method, *arguments: Any, **keywords: Any) -> Any:
@@ -220,13 +222,13 @@ def _generate_id(original: Method, *arguments: Any, **keywords: Any) -> Any:
     return made
 
 
-def _recall_run(run: _runs.Run, settings: Any) -> bool:
+def _recall_run(run: runs.Run, settings: Any) -> bool:
     """The script's own id wins, unless it has only just made that up, by the clock or at random."""
     given = settings.run_id
     if not given:
         return run.recall()
     is_assigned = settings.sweep_id or settings.resume == "must" or given == os.environ.get("WANDB_RUN_ID")
-    is_made_up = not is_assigned and (given in _fresh_ids or _runs.has_generated_part(given))
+    is_made_up = not is_assigned and (given in _fresh_ids or runs.has_generated_part(given))
 
     def has_it(facts: dict[str, Any]) -> bool:
         return given in (facts["id"], *facts.get("aliases", ()))
@@ -236,7 +238,7 @@ def _recall_run(run: _runs.Run, settings: Any) -> bool:
     if not may_be_anothers and run.recall(has_it):
         return True
     if not is_made_up or not run.recall():
-        if may_be_anothers and _library.attempt() > 1 and any(map(has_it, _runs.facts_of_all_ranks("wandb"))):
+        if may_be_anothers and job.attempt() > 1 and any(map(has_it, runs.facts_of_all_ranks("wandb"))):
             settings.run_id = None
         return False
     run.remember(aliases=[*run.facts.get("aliases", ()), given])  # the script may put it in a checkpoint
@@ -245,24 +247,24 @@ def _recall_run(run: _runs.Run, settings: Any) -> bool:
 
 def _set_run_id(original: Method, init: Any, settings: Any) -> None:
     run = None
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         if _is_ours_to_keep(init, settings):
-            run = _runs.Run(
+            run = runs.Run(
                 "wandb", [settings.project, settings.run_name, settings.run_group, _given_config()]
             )
             if _recall_run(run, settings):
                 settings.run_id = run.facts["id"]
     original(init, settings)
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         if run and run.facts:
-            _recall.write(_pointer(settings.run_id), {"time": run.facts["time"]})
+            recall.write(_pointer(settings.run_id), {"time": run.facts["time"]})
             settings.resume = "must" if settings.resume == "must" else "allow"
         elif run:
             _pointer(settings.run_id).unlink(missing_ok=True)
         if run:
             environment = sys.modules["wandb.env"]
             for folder in (settings.wandb_dir, environment.get_data_dir(), environment.get_cache_dir()):
-                _files.leave(os.path.abspath(folder))
+                ledger.leave(os.path.abspath(folder))
             _opening[init] = run
 
 
@@ -276,7 +278,7 @@ def _set_suffix(original: Method, init: Any, settings: Any) -> None:
 
 def _init(original: Method, init: Any, settings: Any, *others: Any, **keywords: Any) -> Any:
     run, held = _opening.pop(init, None), None
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         if run and run.facts:
             run.remember(file=os.path.abspath(settings.sync_file))
             held = wandb_files.set_aside(Path(run.facts["file"]))
@@ -284,11 +286,11 @@ def _init(original: Method, init: Any, settings: Any, *others: Any, **keywords: 
             run.remember(
                 id=settings.run_id, time=settings.timespec, suffix=getattr(settings, "x_sync_dir_suffix", "")
             )
-            _recall.write(_pointer(settings.run_id), {"time": run.facts["time"]})
+            recall.write(_pointer(settings.run_id), {"time": run.facts["time"]})
         if run or settings.run_id not in _logs:
             _logs[settings.run_id] = None
     opened = original(init, settings, *others, **keywords)
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         if run:
             _opened[opened.id] = run
             _begin(opened, _Log(f"{opened.id} {run.facts['time']}"), held)
@@ -314,31 +316,31 @@ def _begin(opened: Any, log: _Log, held: int | None) -> None:
 
 
 def _log_of(run_id: str) -> _Log | None:
-    if run_id not in _logs and _library.attempt():  # another process has opened it
+    if run_id not in _logs and job.attempt():  # another process has opened it
         _logs[run_id] = None
         if _pointer(run_id).exists():
-            _logs[run_id] = log = _Log(f"{run_id} {_recall.read(_pointer(run_id))['time']}")
+            _logs[run_id] = log = _Log(f"{run_id} {recall.read(_pointer(run_id))['time']}")
             rows = (entry.note for entry in reversed(log.journal.read()) if entry.note[0] is not None)
             log.row = sum(next(rows, [])[:2])
     return _logs.get(run_id)
 
 
 def _publish_row(original: Method, interface: Any, request: Any) -> None:
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         if (log := _log_of(interface._stream_id)) and not log.admits_row(request):
             return
     original(interface, request)
 
 
 def _publish_summary(original: Method, interface: Any, summary: Any) -> None:
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         if (log := _log_of(interface._stream_id)) and not log.admits_summary(summary):
             return
     original(interface, summary)
 
 
 def _publish_metric(original: Method, interface: Any, metric: Any) -> None:
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         kinds = [kind for kind in _AGGREGATES if getattr(metric.summary, kind, False)]
         if kinds and (log := _log_of(interface._stream_id)):
             log.aggregates[metric.name or metric.glob_name] = kinds
@@ -355,14 +357,14 @@ def _log(original: Method, opened: Any, *arguments: Any, **keywords: Any) -> Non
 
 def _finish(original: Method, opened: Any, exit_code: Any = None, **more: Any) -> Any:
     run = _opened.pop(opened._settings.run_id, None)
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         if log := _logs.get(opened._settings.run_id):
             log.settle(_interface(opened))
         # A framework may take the call that was skipped for one that failed.
         if log and run and run.had_ended and not log.has_news:
             run, exit_code = None, 0
     result = original(opened, exit_code, **more)
-    with _library.guarded(_GUARD):
+    with job.guarded(_GUARD):
         if run and not exit_code:
             run.end()
     return result
@@ -376,9 +378,9 @@ def _sanitize(original: Method, config: Any, key: str, val: Any, allow_val_chang
 
 def _join_files() -> None:
     """Those of runs that this attempt has skipped are joined too."""
-    with _library.guarded("join W&B's files"):
-        if _library.attempt() > 1 and not hasattr(sys, "last_value"):
-            for facts in _runs.facts_of_all_ranks("wandb"):
+    with job.guarded("join W&B's files"):
+        if job.attempt() > 1 and not hasattr(sys, "last_value"):
+            for facts in runs.facts_of_all_ranks("wandb"):
                 if "file" in facts:
                     wandb_files.join(Path(facts["file"]))
 

@@ -17,7 +17,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from trainguard import _library, _recall
+from trainguard._core import job
+from trainguard._resume import recall
 
 _BLOCK, _FILE_HEADER, _CHUNK_HEADER = 32768, 7, 7
 _FULL, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
@@ -45,7 +46,7 @@ def _records(path: Path) -> Iterator[tuple[Any, int]]:
             if place in (_FULL, _LAST):
                 yield record_type.FromString(b"".join(chunks)), file.tell()
                 chunks = []
-                _library.beat()
+                job.beat()
 
 
 def _write(file: BinaryIO, data: bytes) -> None:
@@ -127,7 +128,7 @@ def join(path: Path) -> None:
         return
     if any(_synced_mark(each).exists() or _header(each) != _header(path) for each in (*parts, path)):
         return
-    if not _recall.take(f"join-{_recall.digest(str(path))}", 0):  # another rank is at it
+    if not recall.take(f"join-{recall.digest(str(path))}", 0):  # another rank is at it
         return
     staged = path.with_name(f".trainguard-{path.stem}")
     try:

@@ -148,14 +148,14 @@ def test_versions_are_read_from_lazy_modules_without_waking_them():
     job = python("""
         import importlib.util, sys
         from types import ModuleType, SimpleNamespace
-        from trainguard import _versions
+        from trainguard._core import versions
         spec = importlib.util.spec_from_file_location("deepspeed", "deepspeed.py")
         sys.modules["deepspeed"] = importlib.util.module_from_spec(spec)
         importlib.util.LazyLoader(spec.loader).exec_module(sys.modules["deepspeed"])
         sys.modules["transformers"] = ModuleType("transformers")
         sys.modules["transformers"]._objects = {"__version__": "5.1"}
         sys.modules["torch"] = SimpleNamespace(__version__="2.9", version=SimpleNamespace(cuda=None), _C=None)
-        _versions.send()
+        versions.send()
         del sys.modules["torch"], sys.modules["deepspeed"]
     """)
     assert trainguard("run", "--dir", "run", "--", *job).returncode == 0

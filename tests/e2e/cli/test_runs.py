@@ -95,11 +95,11 @@ def test_a_jobs_files_with_names_like_ours_outlast_the_run_and_clean():
     names = ["adapters/lora.pt", "generations/100/a.txt", "nodes/a.csv", "samples.0.jsonl", "journal.1.jsonl"]
     job = f"""
         from pathlib import Path
-        from trainguard import _library
+        from trainguard._core import job
         for name in {names}:
             Path("out", name).parent.mkdir(parents=True, exist_ok=True)
             Path("out", name).write_text('{{"text": "ours"}}')
-        _library.step()
+        job.step()
         Path("out/adapters/call-1").mkdir()
     """
     assert trainguard("run", "--dir", "out", "--", *python(job)).returncode == 0

@@ -146,10 +146,11 @@ def stand_in(trial, error=CUDNN):
     Path("site/sitecustomize.py").write_text(f"import json, os, pathlib, sys, time\n{trial}\nos._exit(0)")
     code = f"""
         import os, sys
-        from trainguard import _library, _reproducer
+        from trainguard import _reproducer
+        from trainguard._core import job
         _reproducer._write("")
-        text, number = _library._text, _library._int64
-        send = _library.declare(_library.blocking, "tg_job_operation", None, text, text, text, number, number)
+        text, number = job._text, job._int64
+        send = job.declare(job.blocking, "tg_job_operation", None, text, text, text, number, number)
         launch = "\\n".join(["conv2d", sys.executable, "PYTHONPATH=" + os.path.abspath("site")])
         send(b"RuntimeError: {error}", b"", launch.encode(), 10, 100)
         raise RuntimeError("{error}")

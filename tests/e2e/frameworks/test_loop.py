@@ -154,7 +154,7 @@ def test_loop_that_lacks_the_lines_is_told_them_and_they_work():
 def test_run_refuses_what_it_could_not_restore_and_puts_the_rest_back_in_place():
     job = python("""
         import collections, io, pytest, torch, trainguard, types
-        from trainguard._kept import Kept
+        from trainguard._state.tracked import Kept
         with pytest.raises(TypeError, match="argument 2 .float. in place"):
             trainguard.Run([], 0.5)
         with pytest.raises(AttributeError, match="another name"):
@@ -181,7 +181,8 @@ def test_run_refuses_what_it_could_not_restore_and_puts_the_rest_back_in_place()
 SHAPES = """
 import itertools, random, time, torch, trainguard, types
 from tqdm import tqdm
-from trainguard import _kept, _strays
+from trainguard._loop import untracked
+from trainguard._state import tracked
 
 model, average, teacher = (torch.nn.BatchNorm1d(1) for _ in range(3))
 optimizer = torch.optim.SGD(model.parameters(), 0.1)
@@ -190,12 +191,12 @@ scaler, unused_scaler = torch.amp.GradScaler("cpu"), torch.amp.GradScaler("cpu",
 history, outputs, mixing, data = [], [], random.Random(0), itertools.count()
 real = trainguard.Run(model, optimizer, scheduler, history, step=0)
 real._loop = object()
-kept = _kept.Kept((model, optimizer, scheduler, history), vars(real))
-strays, answers = _strays.Strays(kept), []
+kept = tracked.Kept((model, optimizer, scheduler, history), vars(real))
+strays, answers = untracked.Strays(kept), []
 
 def batches():
-    frames = _strays.askers()
-    answers.append(_strays.can_skip(frames))
+    frames = untracked.askers()
+    answers.append(untracked.can_skip(frames))
     strays.look_at(frames[-1])
     yield torch.ones(2, 1)
 run = types.SimpleNamespace(batches=batches, enumerate=batches)

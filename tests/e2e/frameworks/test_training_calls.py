@@ -13,13 +13,13 @@ RELEASED_WEIGHTS = {"loop": [-0.090485, 0.048621, 0.191147], "lightning": [0.087
 # Each attempt makes its list of calls, [values, whether it finishes], and all but the last then die.
 SCRIPT = """
 import json, os, sys
-from trainguard import _library
+from trainguard._core import job
 from trainguard._resume import calls
 from trainguard._resume.description import Description
 
 attempts = json.loads(sys.argv[1])
 known = []
-for values, finishes in attempts[_library.attempt() - 1]:
+for values, finishes in attempts[job.attempt() - 1]:
     description = Description.of(values, {}, 1)
     unfinished = next((call for call in calls.unclaimed("Test", description, 0) if not call.finished), None)
     call = calls.recognise("Test", description, 0, unfinished)
@@ -27,7 +27,7 @@ for values, finishes in attempts[_library.attempt() - 1]:
     call = call or calls.add("Test", description, 0)
     call.finished = finishes
     call.write()
-if _library.attempt() < len(attempts):
+if job.attempt() < len(attempts):
     os.kill(os.getpid(), 9)
 print(json.dumps(known))
 """
@@ -135,15 +135,15 @@ def test_a_choice_a_sidecar_and_a_final_state_of_version_1_are_read():
     pytest.importorskip("torch")
     script = """
         import json, pathlib, random, sys, numpy, torch
-        from trainguard import _recall
-        from trainguard._resume import states
+        from trainguard._resume import recall
+        from trainguard._state import states
 
         fixture = pathlib.Path(sys.argv[1])
         sidecar, final = states.load(fixture / "sidecar"), states.load(fixture / "final.pt")
         states.set_random(final["random"])
         numbers = [random.random(), numpy.random.rand(), torch.rand(1).item()]
         steps = [sidecar["global_step"], sidecar["threads"], final["step"]]
-        print(json.dumps([_recall.read(fixture / "choice.json")["answer"], steps, numbers]))
+        print(json.dumps([recall.read(fixture / "choice.json")["answer"], steps, numbers]))
     """
     done = trainguard("run", "--", *python(script), ROOT / "tests" / "fixtures" / "adapters-v1")
     assert done.returncode == 0, done.stderr

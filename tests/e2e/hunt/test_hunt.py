@@ -202,8 +202,8 @@ def test_another_jobs_save_is_not_undone_where_the_trials_own_would_have_been_se
     Path("theirs.pt").write_text("old")
     job = python("""
         import subprocess, sys
-        from trainguard import _library
-        _library.declare(_library.quick, "tg_train_step", None, _library._int64)(1)
+        from trainguard._core import job
+        job.declare(job.quick, "tg_train_step", None, job._int64)(1)
         subprocess.run([sys.executable, "-I", "-c", "open('theirs.pt', 'w').write('newer')"], check=True)
     """)
 

@@ -302,9 +302,9 @@ def test_nodes_that_were_asked_for_need_a_folder():
 
 LAUNCHER = """
 import sys, types
-from trainguard import _launchers
+from trainguard._hooks import launchers
 api = types.SimpleNamespace(launch_agent=lambda config: print(config.max_restarts))
-_launchers.hook_elastic_launch(api)
+launchers.hook_elastic_launch(api)
 api.launch_agent(types.SimpleNamespace(max_nodes=int(sys.argv[2][-1]), max_restarts=3))
 sys.exit(7)
 """

@@ -14,7 +14,7 @@ from support import BUILD, ROOT, call
 pytestmark = pytest.mark.xdist_group("install")
 
 # Prints the folder of the layer, which must have been loaded before the script began.
-JOB = "import os, sys; print(os.path.dirname(sys.modules['trainguard._library'].__file__))"
+JOB = "import os, sys; print(os.path.dirname(sys.modules['trainguard'].__file__))"
 
 
 def run(*command, env=None, check=True):

@@ -25,14 +25,14 @@ def job(healthy, error, before=""):
     """Makes 20 steps. Unless `healthy` is true after the 10th, it prints `error` there and fails."""
     script = f"""
 import os, pathlib, sys, time
-from trainguard import _library
-remedies, gpu = _library.remedies(), pathlib.Path("gpu")
+from trainguard._core import job
+remedies, gpu = job.remedies(), pathlib.Path("gpu")
 print(*remedies, os.environ.get("PYTORCH_CUDA_ALLOC_CONF", ""))
 for name in remedies:
-    _library.remedied(name)
+    job.remedied(name)
 {before}
 for step in range(1, 21):
-    _library.step()
+    job.step()
     if step == 10 and not ({healthy}):
         sys.exit({error!r})
 """
@@ -257,31 +257,32 @@ def test_the_stop_command_ends_a_wait_between_attempts(start, gpu_trouble):
 # It runs on a disk of 40 MB, leaves three generations there, and then fills it.
 FILLS_THE_DISK = """
 import contextlib, glob, os, sys, time
-from trainguard import _library, _signs
+from trainguard._core import job
+from trainguard._steps import loss_watch
 
 def write(path, size):
     with open(path, "wb") as file:
         file.write(bytes(size))
 
-if _library.attempt() == 1:
+if job.attempt() == 1:
     for number in range(3):
         write("next", 1000 + number)
         os.replace("next", "state.bin")
         while len(glob.glob("run/generations/*/spare")) < number or not glob.glob("run/generations/*/*bin"):
             time.sleep(0.05)
-            _library.step()
+            job.step()
     with contextlib.suppress(OSError):
         write("filler", 1 << 26)
-    _library.step()
+    job.step()
 while True:
     try:
         write("result", 1 << 20)
         break
     except OSError:
         os.remove("result")
-        if sys.argv[1] != "holds" or not _signs.hold_save("result", 1 << 20):
+        if sys.argv[1] != "holds" or not loss_watch.hold_save("result", 1 << 20):
             raise
-_library.remedied("wait-for-disk")
+job.remedied("wait-for-disk")
 """
 
 

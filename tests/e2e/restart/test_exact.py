@@ -180,9 +180,9 @@ def test_what_a_gpu_would_gather_is_sent_in_order_once_it_has_arrived():
     """The CPU stands in for the device, and so no more than our own handling is tested."""
     job = python("""
         import json, types, torch
-        from trainguard import _probe
+        from trainguard._steps import probe
         sent, arrived = [], []
-        _probe._send = lambda record: sent.append(_probe._RECORD.unpack(record))
+        probe._send = lambda record: sent.append(probe._RECORD.unpack(record))
         torch.cuda.current_stream = lambda device: None
         torch.cuda.Event = lambda: types.SimpleNamespace(record=id, query=lambda: arrived, synchronize=int)
 
@@ -191,9 +191,9 @@ def test_what_a_gpu_would_gather_is_sent_in_order_once_it_has_arrived():
             __torch_function__ = torch._C._disabled_torch_function_impl
 
         weight = torch.ones(3, 70, 2, 2).to(memory_format=torch.channels_last).as_subclass(OnGpu)
-        recorder = _probe.Recorder(torch)
+        recorder = probe.Recorder(torch)
         for step in (1, 2, 3, 4):
-            record = _probe.Record(step, loss=torch.tensor(step / 2))
+            record = probe.Record(step, loss=torch.tensor(step / 2))
             record.counts = [torch.tensor(10.0 + step)]
             weight += step == 3
             recorder.send(record, [weight, torch.ones(5, dtype=torch.bfloat16)], waits=step == 4)

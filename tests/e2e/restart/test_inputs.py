@@ -151,13 +151,13 @@ def test_file_that_the_job_writes_is_no_input(edit_and_crash):
 def test_file_that_steers_the_job_goes_on_doing_so(edit_and_crash):
     job = """
         import os, pausing
-        from trainguard import _library
+        from trainguard._core import job
         def read(name):
             return open(name).read() if os.path.exists(name) else "none"
         top = read("config.yaml")
         for step in range(3):
             last = top, read("config.yaml"), read("control.txt"), read("hold.txt")
-            _library.step()
+            job.step()
         print(*last, flush=True)
         pausing.pause()
     """

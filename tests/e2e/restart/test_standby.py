@@ -33,7 +33,7 @@ if os.environ.get("STALL") and "TRAINGUARD_CHANNEL" not in os.environ:
 # Its first attempt steps, and dies when told to. Each attempt prints what it can observe.
 JOB = """
 import json, os, random, sys, time
-from trainguard import _library
+from trainguard._core import job
 attempt = int(os.environ["TRAINGUARD_ATTEMPT"])
 seen = {"before": ["einops" in sys.modules, os.environ.get("ITS_OWN"), os.environ.get("BEFORE")]}
 os.environ["BEFORE"] = "same"
@@ -46,7 +46,7 @@ seen.update(saw=einops.saw, drawn=einops.drawn, own=os.environ["ITS_OWN"], part=
             variables=sorted(os.environ), next=os.environ.get("DRAW") and random.random())
 import einops.lazy
 print(json.dumps(seen), flush=True)
-_library.step()
+job.step()
 while attempt == 1:
     time.sleep(0.05)
     if os.path.exists("die"):

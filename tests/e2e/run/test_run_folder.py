@@ -16,11 +16,12 @@ pytestmark = pytest.mark.windows
 SAVING = """
         import os, shutil
         from pathlib import Path
-        from trainguard import _library, _saves
+        from trainguard._core import job
+        from trainguard._saves import saves
 
         def save(path):
-            _library.step()
-            _saves.write_bytes(Path(path), b"weights of step %d" % _library.get_step())
+            job.step()
+            saves.write_bytes(Path(path), b"weights of step %d" % job.get_step())
 """
 
 
@@ -47,7 +48,7 @@ def test_no_file_of_a_job_is_touched_whatever_its_name_and_whenever_it_comes():
     job = f"""{SAVING}
         for _ in range(2):
             save("last.pt")
-        if _library.attempt() == 1:
+        if job.attempt() == 1:
             for folder in ("generations", "generations/000001", "generations/000002", "attempt-1"):
                 os.makedirs("out/" + folder)
             for name in {names}:
@@ -72,7 +73,7 @@ def test_no_file_of_a_job_is_touched_whatever_its_name_and_whenever_it_comes():
 @pytest.mark.parametrize("folder", ["out", "out/guard"])
 def test_a_job_makes_checks_and_clears_its_folder_as_without_us(folder):
     job = f"""{SAVING}
-        if _library.attempt() == 1:
+        if job.attempt() == 1:
             assert "out" not in os.listdir()
             os.makedirs("out")
             assert not os.listdir("out") and not list(Path("out").glob("j*"))
@@ -81,8 +82,8 @@ def test_a_job_makes_checks_and_clears_its_folder_as_without_us(folder):
         assert set(os.listdir("out")) <= {{"old"}}
         Path("out/old").touch()
         save("last.pt")
-        print("kept", Path(_library.run_folder(), "generations/000001/record").exists(), flush=True)
-        if _library.attempt() == 1:
+        print("kept", Path(job.run_folder(), "generations/000001/record").exists(), flush=True)
+        if job.attempt() == 1:
             os.abort() if os.name == "nt" else os.kill(os.getpid(), 9)
     """
     done = trainguard("run", "--dir", folder, "--resume-with", "{checkpoint}", "--", *python(job))
@@ -165,12 +166,12 @@ def test_a_trial_that_clears_the_hunts_folder_leaves_the_hunt_whole():
 @pytest.mark.usefixtures("umask")
 def test_what_we_make_is_private_and_what_the_job_makes_is_as_it_would_be():
     job = f"""{SAVING}
-        from trainguard import _recall
+        from trainguard._resume import recall
         os.makedirs("made/generations", exist_ok=True)
-        _recall.same("a question", lambda: 1)
+        recall.same("a question", lambda: 1)
         save("made/last.pt")
         for number in range(100):  # so many are staged in the store
-            _saves.write_bytes(Path(f"made/{{number}}.bin"), b"data")
+            saves.write_bytes(Path(f"made/{{number}}.bin"), b"data")
         raise ValueError
     """
     os.mkdir("existing", 0o750)

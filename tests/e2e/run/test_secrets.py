@@ -58,9 +58,10 @@ def test_secrets_that_a_job_prints_reach_its_terminal_and_nothing_that_we_keep_o
 
 def test_a_run_goes_on_with_a_new_secret_and_as_an_earlier_release_stored_it():
     job = python("""
-        from trainguard import _library, _recall
-        print(_recall.same("the first attempt", _library.attempt))
-        assert _library.attempt() == 3
+        from trainguard._core import job
+        from trainguard._resume import recall
+        print(recall.same("the first attempt", job.attempt))
+        assert job.attempt() == 3
     """)
 
     def run(seed, folder="data"):

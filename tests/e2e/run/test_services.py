@@ -52,7 +52,7 @@ def container():
     waits = hooks("""
         if (attempt, step) == (1, 3):
             Path("ready").touch()
-            while not _snapshot.due():
+            while not snapshots.due():
                 time.sleep(0.01)
         if (attempt, step) in [(1, 4), (2, 5)]:
             Path("ready").touch()

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.windows
 WAITS_FOR_NOTICE = """
     if step == 3:
         Path("ready").touch()
-        while not _snapshot.due():
+        while not snapshots.due():
             time.sleep(0.01)
     if step == 4 and attempt == 1:
         time.sleep(600)

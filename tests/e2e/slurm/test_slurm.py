@@ -19,7 +19,7 @@ pytestmark = [pytest.mark.posix, pytest.mark.slow]
 UNTIL_NOTICE = hooks("""
     if step == 3 and attempt == 1:
         Path("ready").touch()
-        while not _snapshot.due():
+        while not snapshots.due():
             time.sleep(0.01)
     if step == 4 and attempt == 1:
         time.sleep(600)

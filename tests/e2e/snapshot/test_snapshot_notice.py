@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.posix, pytest.mark.slow]
 WAITS_FOR_NOTICE = """
     if step == 3:
         Path("ready").touch()
-        while not _snapshot.due():
+        while not snapshots.due():
             time.sleep(0.01)
     if step == 4:
         time.sleep(600)
@@ -85,7 +85,7 @@ def test_what_a_handler_raises_in_the_middle_of_a_snapshot_is_not_taken_for_our_
         def stop(number, frame):
             raise RuntimeError("preempted")
         signal.signal(signal.SIGTERM, stop)
-        with _library.guarded("take a snapshot"):
+        with job.guarded("take a snapshot"):
             signal.raise_signal(signal.SIGTERM)
     """
     done = trainguard("run", *NEVER, "--", *bytes_job(1), env=hooks(raises))
@@ -104,7 +104,7 @@ def test_a_child_that_the_job_terminates_dies_at_once_and_asks_for_no_snapshot()
             if (child := os.fork()) == 0:
                 time.sleep(600)
             os.kill(child, signal.SIGTERM)
-            print(os.waitstatus_to_exitcode(os.wait()[1]), _snapshot.due())
+            print(os.waitstatus_to_exitcode(os.wait()[1]), snapshots.due())
     """
     done = trainguard("run", *NEVER, "--", *bytes_job(2), env=hooks(ends))
     assert (done.returncode, done.stdout) == (0, "-15 False\n")
@@ -115,7 +115,7 @@ def test_loader_workers_outlive_a_signal_to_the_whole_group_until_the_snapshot_i
     needs_batches = """
         if step == 3:
             open("ready", "w").close()
-            while not _snapshot.due():
+            while not snapshots.due():
                 import time; time.sleep(0.01)
             for _ in range(5):
                 next(batches)

@@ -30,9 +30,9 @@ def test_a_snapshot_counts_only_once_every_rank_has_finished_it(options, source)
     tear = """
         if (attempt, step, rank) == (1, 6, 1):
             wait_for("took-6")
-            _snapshot.due(), take(byte, midway=kill)
+            snapshots.due(), take(byte, midway=kill)
         if (attempt, step, rank) == (1, 6, 0):
-            _snapshot.due(), take(byte), Path("took-6").touch()
+            snapshots.due(), take(byte), Path("took-6").touch()
     """
     done = run(*options, count=3, env=hooks(tear))
     assert done.returncode == 0, done.stderr
@@ -53,7 +53,7 @@ def test_nans_in_one_ranks_part_spoil_the_whole(options):
 
 def test_a_rank_that_misses_its_turn_costs_only_that_snapshot():
     miss = """
-        if (attempt, step, rank) == (1, 4, 1) and _snapshot.due():
+        if (attempt, step, rank) == (1, 4, 1) and snapshots.due():
             library.tg_job_snapshot_start(0), library.tg_job_snapshot_end(0, 1)
         if (attempt, step, rank) == (1, 7, 1): kill()
     """
@@ -71,7 +71,7 @@ def test_the_default_pace_takes_one_unasked():
 def test_a_notice_that_ranks_hear_at_different_steps_still_gives_a_whole_snapshot(start, send, options):
     late = """
         if (attempt, step, rank) == (1, 3, 0):
-            _snapshot.due(), Path("passed").touch()
+            snapshots.due(), Path("passed").touch()
         if (attempt, step, rank) == (1, 3, 1):
             wait_for("sent")
         if attempt == 1 and step > 4:
@@ -117,8 +117,8 @@ def test_stored_parts_are_resumed_from_but_not_by_another_number_of_ranks():
     assert run(env=hooks("sys.exit(1)")).returncode == 1
     shutil.copytree(ROOT / "tests" / "fixtures" / "snapshots-2", "run/generations", dirs_exist_ok=True)
     refuse = """
-        try: _snapshot.load()
-        except ValueError as error: _library.resumed(_library.FAILED, str(error))
+        try: snapshots.load()
+        except ValueError as error: job.resumed(job.FAILED, str(error))
     """
     done = trainguard("resume", "run", env=hooks(setup=refuse, TRAINGUARD_TEST_RANKS="3"))
     assert done.returncode != 0 and "the number of ranks has changed from 2 to 3" in done.stderr
@@ -131,7 +131,7 @@ def test_ranks_that_load_different_steps_by_themselves_are_stopped(count_of_rank
     own = f"""
         if (attempt, step, rank) == (1, 6, 0): save("last.txt", "6")
         if (attempt, step, rank) == (1, 8, 0): kill()
-        if (attempt, step) == (2, 7): _library.probe(b"", 0, {count_of_rank_1} if rank else 7, 0)
+        if (attempt, step) == (2, 7): job.probe(b"", 0, {count_of_rank_1} if rank else 7, 0)
     """
     options = ("--no-snapshots", "--checkpoint", "last.txt")
     done = trainguard("run", *options, "--", *ranks(2, 12), env=hooks(own))

@@ -31,7 +31,7 @@ def test_a_job_killed_in_the_middle_of_a_snapshot_resumes_from_the_one_before_an
         if attempt == 1 and step == 12:
             print("final weights", digest(), flush=True)
             import faults; faults.tear_next_snapshot()
-            _snapshot.take("loop", gather)
+            snapshots.take("loop", gather)
     """
     done = trainguard("run", "--snapshot-every", 4, "--", *torch_job(12, device), env=hooks(tear))
     assert done.returncode == 0, done.stderr

@@ -189,7 +189,7 @@ def test_the_buffers_are_written_out_and_freed_when_memory_runs_short(start):
             used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
             resource.setrlimit(resource.RLIMIT_AS, (used + size // 2, resource.RLIM_INFINITY))
             while count_buffers("self"):
-                _snapshot.due(), time.sleep(0.01)
+                snapshots.due(), time.sleep(0.01)
             wait_for("go")
     """
     env = hooks(squeeze, setup=f"sys.path.append({str(ROOT / 'tests')!r})")
@@ -208,8 +208,8 @@ def test_a_fork_neither_takes_snapshots_nor_has_their_memory():
             buffers = lambda: open("/proc/self/maps").read().count("memfd:trainguard")
             before = buffers()
             if os.fork() == 0:
-                _library.step(), _library.step()
-                os._exit(10 * _snapshot.due() + before - buffers())
+                job.step(), job.step()
+                os._exit(10 * snapshots.due() + before - buffers())
             print(os.waitstatus_to_exitcode(os.wait()[1]))
     """
     assert run(steps=4, env=hooks(fork)).stdout == "1\n"
@@ -262,12 +262,12 @@ def test_the_jobs_own_files_go_back_with_a_snapshot_but_not_while_the_run_is_sto
 def test_of_a_snapshot_and_an_adapters_generation_the_later_is_chosen():
     commit = """
         if (attempt, step) in [(1, 3), (2, 5)]:
-            with _saves.generation("adapter") as generation:
+            with saves.generation("adapter") as generation:
                 save("state.pt", "state"), generation.keep("state.pt")
         if (attempt, step) in [(1, 3), (2, 7)]:
             kill()
     """
-    done = run(env=hooks(commit, setup="print(repr(_library.resume_label()))"))
+    done = run(env=hooks(commit, setup="print(repr(job.resume_label()))"))
     assert done.stdout.splitlines() == ["''", "'adapter'", "'bytes'", "loaded step 6 from memory"]
     assert first_steps(".") == [1, 4, 7]
 
@@ -276,12 +276,12 @@ def test_of_a_snapshot_and_an_adapters_generation_the_later_is_chosen():
 def test_a_snapshot_that_cannot_be_restored_has_a_way_around_it():
     commit = """
         if (attempt, step) == (1, 3):
-            with _saves.generation("adapter") as generation:
+            with saves.generation("adapter") as generation:
                 save("state.pt", "state"), generation.keep("state.pt")
         if (attempt, step) == (1, 7):
             kill()
     """
-    refuse = 'if _snapshot.resumes(): _library.resumed(_library.FAILED, "no"), sys.exit(1)'
+    refuse = 'if snapshots.resumes(): job.resumed(job.FAILED, "no"), sys.exit(1)'
     assert run(env=hooks(commit, refuse)).returncode != 0
     done = trainguard("resume", "--no-snapshots", env=hooks(commit, refuse))
     assert (done.returncode, first_steps(".")[-1]) == (0, 4), done.stderr
@@ -298,7 +298,7 @@ def test_the_default_pace_takes_a_snapshot_unasked():
 def test_none_is_taken_when_they_are_off_or_by_machines_that_share_no_folder(apart):
     options = ["--snapshot-every", 1] if apart else ["--no-snapshots"]
     sizes = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "1"} if apart else {}
-    check = hooks("assert not _snapshot.due() and not _snapshot.take('x', dict)", **sizes)
+    check = hooks("assert not snapshots.due() and not snapshots.take('x', dict)", **sizes)
     done = trainguard("run", *options, "--", *bytes_job(3), env=check)
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("takes no snapshots") == apart

@@ -31,20 +31,21 @@ from support.store import (
 # Saves step 1, then step 2 with a fault at the Nth operation. Prints what the save did.
 FAULTY_SAVE = """
 import ctypes, json, pathlib, sys
-from trainguard import _library, _saves
+from trainguard._core import job
+from trainguard._saves import saves
 
 route, operation, error = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
 disk = ctypes.CDLL(None)
 contents = [pathlib.Path(f"../{step}.pt").read_bytes() for step in (1, 2)]
 
 def save(content):
-    _library.step()
+    job.step()
     if route == "path":
-        return _saves.write_bytes("last.pt", content)
-    with _saves.generation("adapter") as generation:
-        _saves.write_bytes("last.pt", content)
+        return saves.write_bytes("last.pt", content)
+    with saves.generation("adapter") as generation:
+        saves.write_bytes("last.pt", content)
         generation.keep("last.pt")
-        _saves.write_bytes(generation.sidecar, content)
+        saves.write_bytes(generation.sidecar, content)
 
 save(contents[0])
 disk.faulty_disk_arm(operation, error)

@@ -67,17 +67,17 @@ SHRINKS = """
 
     def await_left(*names):
         while left() != sorted(names):
-            _library.beat(), time.sleep(0.05)
+            job.beat(), time.sleep(0.05)
 
     for folder, name in ((".trainguard-work/files/versions", "old"), ("adapters/call-1", "final.pt")):
-        Path(_library.run_folder(), folder).mkdir(parents=True, exist_ok=True)
-        Path(_library.run_folder(), folder, name).write_bytes(bytes(1_000_000))
+        Path(job.run_folder(), folder).mkdir(parents=True, exist_ok=True)
+        Path(job.run_folder(), folder, name).write_bytes(bytes(1_000_000))
     Path("run/adapters/lora.pt").write_bytes(bytes(500_000))  # the job's own
     for number in range(2):
-        _library.step()
+        job.step()
         save("last.pt", "x" * 1_000_000)
     while not getoutput("find run -name spare"):
-        _library.step(), time.sleep(0.05)
+        job.step(), time.sleep(0.05)
     kept = ["old", "0-last.pt", "snapshot.pt", "final.pt", "0-last.pt"]
     await_left(*kept)
     for megabytes in (230, 180, 130, 80, 30):

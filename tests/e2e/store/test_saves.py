@@ -319,7 +319,7 @@ def test_every_saver_is_hooked_in_a_real_start_and_under_torch_compile():
     assert "trainguard" not in done.stderr
 
 
-SAVER = "from trainguard import _library, _saves\n_library.step()\n"
+SAVER = "from trainguard._core import job; from trainguard._saves import saves\njob.step()\n"
 
 
 @pytest.mark.parametrize(
@@ -334,9 +334,7 @@ SAVER = "from trainguard import _library, _saves\n_library.step()\n"
     ],
 )
 def test_the_store_knows_whether_the_script_can_load(source, expected):
-    Path("helper.py").write_text(
-        f"{SAVER}def save(): _saves.write_bytes('last.pt', {serialized(state(1))!r})"
-    )
+    Path("helper.py").write_text(f"{SAVER}def save(): saves.write_bytes('last.pt', {serialized(state(1))!r})")
     run = Run()
     assert run.script(f"import helper\nhelper.save()\n{source}").returncode == 0
     assert run.restore().job_can_load == expected
@@ -345,7 +343,7 @@ def test_the_store_knows_whether_the_script_can_load(source, expected):
 @pytest.mark.parametrize("minor", sorted(PYTHONS))
 def test_each_python_reports_the_files_that_the_job_opens_and_renames(minor):
     source = f"""{SAVER}import os, pathlib
-_saves.write_bytes("last.tmp", {serialized(state(1))!r})
+saves.write_bytes("last.tmp", {serialized(state(1))!r})
 pathlib.Path("last.tmp").replace("last.pt")
 with open(os.open("last.pt", os.O_WRONLY | os.O_TRUNC), "wb") as file:
     file.write(b"PK\\3\\4 and no more")

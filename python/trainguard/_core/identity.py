@@ -1,0 +1,69 @@
+"""Which of the job's processes this is, in terms that hold from one attempt to the next.
+
+Every Python of a job imports this as it starts, so it imports nothing.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from trainguard._core import job
+
+# A child that does its parent's work, as a rank or a worker, goes by its parent's name.
+_VARIABLE = "TRAINGUARD_PROCESS"
+_LONGEST_COMMAND = 8000
+_SEPARATOR = "\x1f"
+
+_claim = job.declare(job.quick, "tg_job_claim_command", job._text, job._text, job._size)
+_digest = job.declare(job.quick, "tg_job_digest", job._int64, job._text, job._size)
+
+
+def digest(text: str) -> int:
+    encoded = text.encode(errors="surrogateescape" if os.name == "posix" else "replace")
+    number: int = _digest(encoded, len(encoded))
+    return number
+
+
+def without_resume_option(arguments: list[str]) -> list[str]:
+    """What `--resume-with` adds does not make another process of it."""
+    if not (template := os.environ.get("TRAINGUARD_ADDED_WORDS")):
+        return arguments
+    added = template.replace("{checkpoint}", job.resume_checkpoint()).split(_SEPARATOR)[1:]
+    for at in reversed(range(len(arguments))):
+        if arguments[at : at + len(added)] == added:
+            del arguments[at : at + len(added)]
+    return arguments
+
+
+def _own_command() -> list[str]:
+    first, arguments = sys.argv[0], without_resume_option(sys.argv[1:])
+    if first in ("-m", "-c"):  # Python 3.9 does not say which module or code
+        program = [first, *getattr(sys, "orig_argv", [])[-len(sys.argv) :][:1]]
+    else:
+        program = [os.path.abspath(first)]
+    return program + [word for word in arguments if not word.startswith(("--local-rank=", "--local_rank="))]
+
+
+def _identify() -> tuple[str, list[str], bool, bool]:
+    command = _own_command()
+    name, *parents = os.environ.get(_VARIABLE, "").split(_SEPARATOR)
+    program = 1 + (command[0] in ("-m", "-c"))
+    is_rank = "LOCAL_RANK" in os.environ and parents[:program] == command[:program]
+    is_worker = command[0] == "-c" and (
+        command[-1] == "--multiprocessing-fork" or command[-1].startswith("from multiprocessing.")
+    )
+    if name and (is_rank or is_worker):
+        job.quick["tg_job_inherit_name"](name.encode())
+        return name, parents, True, is_worker
+    text = _SEPARATOR.join(command)
+    encoded = job.encode(os.getcwd() + _SEPARATOR + text)
+    name = _claim(encoded, len(encoded)).decode()
+    os.environ[_VARIABLE] = name + _SEPARATOR + text[:_LONGEST_COMMAND]
+    return name, text[:_LONGEST_COMMAND].split(_SEPARATOR), False, False
+
+
+#: `name` is a digest of the command line and the folder, and how many times this attempt has started that.
+#: `command` is the script or module, and its arguments. Both are the same on all ranks.
+name, command, is_child, is_worker = _identify()
+pid = os.getpid()

@@ -1,0 +1,70 @@
+"""Put a built-in function of ours in the place of one of Python's (src/job/stand_ins.h)."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from trainguard._core.job import _int, _object, _text, declare, quick
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Container
+    from typing import Any
+
+IN_TOP, ALWAYS, AFTER_WRITE = range(3)  # tg_stand_in_mode
+
+_make = declare(quick, "tg_job_stand_in", _object, *[_object] * 4, _text, _text, _int)
+_kept: list[object] = []
+
+
+def make(original: Any, handler: Callable[..., Any], module: str, mode: int = IN_TOP) -> Any:
+    """Pickle finds the result in `module`."""
+    name, signature = original.__name__, getattr(original, "__text_signature__", None)
+    documentation = f"{name}{signature}\n--\n\n{original.__doc__}" if signature else original.__doc__ or ""
+    parts = (original, handler, type(sys)(module), module, name.encode(), documentation.encode())
+    _kept.append(parts)
+    return _make(*parts, mode)
+
+
+def put(module: Any, name: str, handler: Callable[..., Any], mode: int = IN_TOP) -> None:
+    original = getattr(module, name)
+    stand_in = make(original, handler, module.__name__, mode)
+    setattr(module, name, stand_in)
+    for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
+        if original in able:
+            able.add(stand_in)
+
+
+def replace(module: Any, name: str, handler: Callable[[Any], Callable[..., Any]], mode: int = IN_TOP) -> None:
+    """`handler` is given the original, and returns what to call."""
+    put(module, name, handler(getattr(module, name)), mode)
+
+
+def replace_class_method(owner: type, name: str, handler: Callable[[Any], Callable[..., Any]]) -> None:
+    """Of a built-in type, which refuses an assignment."""
+    import gc
+
+    attributes = gc.get_referents(vars(owner))[0]
+    original = attributes[name]
+    attributes[name] = classmethod(make(original, handler(original), owner.__module__))
+    declare(quick, "tg_job_type_changed", None, _object)(owner)
+
+
+class Entries:
+    """What os.scandir returns, less the entries of some names."""
+
+    def __init__(self, entries: Any, hidden: Container[object]) -> None:
+        self._entries, self._hidden, self.close = entries, hidden, entries.close
+
+    def __iter__(self) -> Entries:
+        return self
+
+    def __next__(self) -> Any:
+        return next(entry for entry in self._entries if os.fsdecode(entry.name) not in self._hidden)
+
+    def __enter__(self) -> Entries:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,56 @@
+"""A process that trained and finished in an earlier attempt, as one stage of a script, is not run again."""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+
+from trainguard._core import identity, job
+from trainguard._core.job import _int, _int64, declare, quick
+
+_RUN, _SKIP, _REHEARSE = range(3)  # tg_stage
+
+#: It has to run again for the sake of its output. Its steps and saves are no part of the run.
+rehearses = False
+
+
+def _output_is_needed() -> bool:
+    """A script may read what a stage prints. What went to a terminal or a file has arrived already."""
+    try:
+        output = os.fstat(1)
+    except OSError:
+        return False
+    is_piped = not stat.S_ISREG(output.st_mode) and not stat.S_ISCHR(output.st_mode)
+    return is_piped and not 0 != output.st_ino == declare(quick, "tg_job_ledger_output", _int64)()
+
+
+def _digest_of_start() -> int:
+    """The command, and whatever variables the script around it has set."""
+    inherited = declare(quick, "tg_job_ledger_inherits", _int, _int64)
+    passing = ("TRAINGUARD_", "PYTHONPATH=", "_=", "SHLVL=", "OLDPWD=", "PWD=")
+    variables = (f"{name}={value}" for name, value in os.environ.items())
+    own = sorted(
+        each for each in variables if not (each.startswith(passing) or inherited(identity.digest(each)))
+    )
+    return identity.digest("\0".join(identity.command + own))
+
+
+def begin() -> None:
+    global rehearses
+    if identity.is_child:
+        quick["tg_job_ledger_begin_child"]()
+        return
+    stage = declare(quick, "tg_job_ledger_begin_stage", _int, _int64, _int)(
+        _digest_of_start(), _output_is_needed()
+    )
+    rehearses = stage == _REHEARSE
+    if stage == _SKIP:
+        program = (
+            identity.command[1] if identity.command[0] == "-m" else os.path.basename(identity.command[0])
+        )
+        job.notice(f"a stage of the job, {program}, had finished; it is not run again")
+        os._exit(0)
+    # The checkpoint that --resume-with names is then an earlier stage's.
+    if quick["tg_job_ledger_is_past_resume_point"]():
+        sys.argv[1:] = identity.without_resume_option(sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Resume a hand-written loop that goes through `trainguard.Run`."""

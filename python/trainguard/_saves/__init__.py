@@ -1,0 +1,1 @@
+"""Make the job's saves atomic and durable, and keep them as generations."""

@@ -1,0 +1,334 @@
+"""Make a save atomic and durable, and keep it as a generation (src/job/save.h). Adapters build on this."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import ctypes
+import errno
+import io
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from trainguard._core import job
+from trainguard._core.job import blocking, declare, quick
+from trainguard._files import ledger, stages
+from trainguard._source import loads
+from trainguard._steps import loss_watch, trained
+
+TRACKED, IMPORTANT, CAN_LOAD, CHECKSUM, OPEN_FILE = 1, 2, 4, 8, 16
+SOUND_WEIGHTS, NAN_WEIGHTS, _REPEATABLE = 32, 64, 128
+_TAIL, _PATH_MAX = 4096, 4096
+_HOLDING_STATES = 3  # a tg_holding
+
+_Result = TypeVar("_Result")
+_pointer, _text, _int, _size = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int, ctypes.c_uint64
+
+_Save = ctypes.c_char * declare(quick, "tg_job_save_size", ctypes.c_size_t)()
+_begin = declare(blocking, "tg_job_save_begin", _text, _pointer, _text, _int)
+_date = declare(quick, "tg_job_save_date", None, _pointer, ctypes.c_int64)
+_expect = declare(quick, "tg_job_save_expect", None, _pointer, _size, _size)
+_refused_at = declare(quick, "tg_job_save_refused_at", _size, _pointer)
+_wants_size = declare(blocking, "tg_job_room_wants_size", _int, _text, _int)
+_give_all = declare(blocking, "tg_job_room_give_all", _int, _text)
+_room_allows = declare(blocking, "tg_job_room_allows", _int, _size, _int)
+_is_bulk = declare(quick, "tg_job_save_is_bulk", _int, _pointer)
+_commit = declare(blocking, "tg_job_save_commit", _text, _pointer)
+_end = declare(blocking, "tg_job_save_end", None, _pointer, _text, _int)
+_disk_was_full = declare(quick, "tg_job_save_disk_was_full", _int, _pointer)
+_report_failure = declare(blocking, "tg_job_save_report_failure", None, _pointer)
+_write_back = declare(blocking, "tg_job_save_write_back", None, _text)
+_enter = declare(quick, "tg_job_save_enter", None)
+_leave = declare(quick, "tg_job_save_leave", None)
+_buffer = declare(blocking, "tg_job_save_buffer", None, ctypes.c_uint64, _text, _int)
+_open = declare(blocking, "tg_job_generation_open", _pointer, _text, _int)
+_sidecar = declare(quick, "tg_job_generation_sidecar", _text, _pointer, _pointer)
+_add = declare(blocking, "tg_job_generation_add", _int, _pointer, _text, _int)
+_commit_generation = declare(blocking, "tg_job_generation_commit", _int, _pointer, _int)
+_close = declare(blocking, "tg_job_generation_close", None, _pointer, _int)
+
+
+class Generation:
+    """What `generation()` yields."""
+
+    def __init__(self, handle: int | None) -> None:
+        self.named: list[bytes] = []
+        self.saved: list[bytes] = []
+        #: Where the adapter may write one file of its own. It leads nowhere if the store cannot be written.
+        self.sidecar: str = os.devnull
+        if handle:
+            room = ctypes.create_string_buffer(_PATH_MAX)
+            self.sidecar = _openable(os.fsdecode(_sidecar(handle, room)))
+
+    def keep(self, path: str | os.PathLike[str]) -> None:
+        """Name a file or folder, as it will be at the block's end. The first is the checkpoint."""
+        self.named.append(_from_root(path))
+
+
+class _Scope(threading.local):
+    generation: Generation | None = None
+    untracked = False
+    saving = False
+
+
+_scope = _Scope()
+
+
+def _openable(path: str) -> str:
+    """Our paths are longer than the job's own, and so can pass the 260 characters that Windows allows."""
+    if sys.platform == "win32" and len(path) >= 240:
+        return "\\\\?\\UNC" + path[1:] if path.startswith("\\\\") else "\\\\?\\" + path
+    return path
+
+
+def _from_root(path: str | os.PathLike[str]) -> bytes:
+    path = os.fspath(path)
+    return os.fsencode(path if os.path.isabs(path) else os.path.join(os.getcwd(), path))
+
+
+@contextlib.contextmanager
+def generation(label: str, every_rank: bool = False) -> Iterator[Generation]:
+    """All that this thread saves in the block is one generation, at the job's step when the block ends.
+
+    It is committed only if the block raises nothing and has named a checkpoint with `keep`. With
+    `every_rank`, it counts once all have committed theirs, and only rank 0 need name one.
+    """
+    outer, handle, committed = _scope.generation, _open(job.encode(label), every_rank), False
+    _enter()
+    try:
+        _scope.generation = made = Generation(handle)
+        yield made
+        if handle and (made.named or every_rank):
+            ledger.mark(label)
+            committed = (
+                all(_add(handle, path, False) for path in made.saved)
+                and all(_add(handle, path, True) for path in made.named)
+                and _commit_generation(handle, weight_flags())
+            )
+    finally:
+        _scope.generation = outer
+        _leave()
+        if handle:
+            _close(handle, committed)
+
+
+@contextlib.contextmanager
+def untracked() -> Iterator[None]:
+    """What this thread saves in the block is atomic and durable, but part of no generation."""
+    outer, _scope.untracked = _scope.untracked, True
+    try:
+        yield
+    finally:
+        _scope.untracked = outer
+
+
+def write_bytes(path: str | os.PathLike[str], data: bytes | bytearray | memoryview) -> int:
+    """`Path.write_bytes` as a save."""
+
+    def write(to: str) -> int:
+        with open(to, "wb") as file:
+            return file.write(data)
+
+    return save_file(os.fspath(path), write, IMPORTANT, lambda: memoryview(data).nbytes)
+
+
+def has_room(size: int) -> bool:
+    """Whether an adapter may keep a file of its own that is so large. If not, the user is told."""
+    return bool(_room_allows(size, _HOLDING_STATES))
+
+
+class _Counter(io.RawIOBase):
+    size = 0
+
+    def write(self, data: Any) -> int:
+        size = memoryview(data).nbytes
+        self.size += size
+        return size
+
+
+def count_bytes(write: Callable[[Any], object]) -> int:
+    """How much `write` writes to the file object that it is given."""
+    counter = _Counter()
+    write(counter)
+    return counter.size
+
+
+def weight_flags(flags: int = IMPORTANT) -> int:
+    """What a save that is made now says of the weights that the job trains."""
+    return {None: 0, False: SOUND_WEIGHTS, True: NAN_WEIGHTS}[trained.have_nan_now(bool(flags & IMPORTANT))]
+
+
+def _with_scope(flags: int) -> int:
+    if _scope.untracked or _scope.generation or stages.rehearses:
+        return flags | IMPORTANT
+    flags |= TRACKED | weight_flags(flags)
+    with job.guarded("read the script"):
+        flags |= CAN_LOAD * loads.caller_can_load()
+    return flags
+
+
+def _says_disk_full(error: BaseException | None) -> bool:
+    """Given a file object, PyTorch raises an error of its own on top of the system's."""
+    for _ in range(8):
+        if error is None:
+            break
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return True
+        if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
+            return True
+        error = error.__context__
+    return False
+
+
+class _Room:
+    """What the tries of one save learn of the room for it. Measuring may cost as much as saving does."""
+
+    def __init__(self, path: bytes, measure: Callable[[], int] | None) -> None:
+        self.path, self.measure = path, measure
+        self.size = self.refused_at = 0
+        self.has_given_way = False
+        self.find_size(refused=False)
+
+    def find_size(self, refused: bool) -> bool:
+        if self.size or not self.measure or not _wants_size(self.path, refused):
+            return False
+        _enter()
+        try:
+            with contextlib.suppress(Exception):  # the save itself will say what is wrong
+                self.size = self.measure()
+        finally:
+            _leave()
+        return bool(self.size)
+
+    def learn_from(self, refused: Any) -> bool:
+        """Whether another try may fare better at once."""
+        if not self.has_given_way:
+            self.has_given_way = True
+            if _give_all(self.path) | self.find_size(refused=True):
+                return True
+        if self.refused_at:
+            return False
+        self.refused_at = _refused_at(refused)
+        return bool(self.refused_at)
+
+
+def save_file(
+    path: str, write: Callable[[str], _Result], flags: int = 0, measure: Callable[[], int] | None = None
+) -> _Result:
+    """Have `write` save what is meant for `path`, to the path that it is given. With `measure`, which says
+    about how many bytes that will be, a save that fits only in place is made in place."""
+    try:
+        encoded = os.fsencode(path)
+    except UnicodeError:
+        encoded = b""
+    if _scope.saving or not encoded or b"\0" in encoded:
+        return write(path)
+    ledger.flush()
+    held, being_handled = False, sys.exc_info()[1]
+    room = _Room(encoded, measure)
+    if not flags & OPEN_FILE:  # which cannot be begun anew
+        flags |= _REPEATABLE
+    while True:
+        save = _Save()
+        _expect(save, room.size, room.refused_at)
+        try:
+            with _staging(save, path, flags) as to:
+                result = write(to)
+            break
+        except Exception as error:
+            if not (_disk_was_full(save) and flags & _REPEATABLE):
+                raise
+            _close_files_of(error, being_handled)
+            if room.learn_from(save):
+                continue
+            _report_failure(save)
+            if not (_may_wait(save, path) and loss_watch.hold_save(path)):
+                raise
+            held = True
+    if held:
+        job.remedied("wait-for-disk")
+    if _scope.generation and not _scope.untracked:
+        _scope.generation.saved.append(_from_root(path))
+    return result
+
+
+def _may_wait(save: Any, path: str) -> bool:
+    """Not for a file of our own or of a cache."""
+    ours = _scope.generation or path.startswith(os.path.join(job.run_folder(), "adapters", ""))
+    return not (ours or _is_bulk(save))
+
+
+def _close_files_of(error: BaseException | None, jobs_own: BaseException | None) -> None:
+    """A traceback keeps PyTorch's writer alive, and with it the room that the failed save took."""
+    for _ in range(8):
+        if error is None or error is jobs_own:
+            return
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
+
+
+def staging(path: str, flags: int, step: int | None) -> contextlib.AbstractContextManager[str]:
+    """As `save_file` for a write that cannot be repeated. `step` is for one that runs in the background."""
+    save = _Save()
+    if step is not None:
+        _date(save, step)
+    if _wants_size(os.fsencode(path), False):
+        with contextlib.suppress(OSError):
+            _expect(save, os.path.getsize(path), 0)  # the old file's is all that there is to go by
+    return contextlib.nullcontext(path) if _scope.saving else _staging(save, path, flags)
+
+
+@contextlib.contextmanager
+def _staging(save: Any, path: str, flags: int) -> Iterator[str]:
+    encoded, failure, disk_full = os.fsencode(path), None, False
+    try:
+        _scope.saving = True
+        staged = _begin(save, encoded, _with_scope(flags))
+        if _disk_was_full(save):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
+        if staged and not _is_bulk(save):
+            with contextlib.suppress(RuntimeError):  # no thread can start while Python exits
+                _thread.start_new_thread(_write_back, (staged,))
+        yield _openable(os.fsdecode(staged)) if staged else path
+        if refusal := _commit(save):
+            raise OSError(errno.ENOSPC if _disk_was_full(save) else errno.EIO, os.fsdecode(refusal))
+    except BaseException as error:
+        failure = b"the save was interrupted"
+        with contextlib.suppress(Exception):
+            failure = job.encode(f"{type(error).__name__}: {error}".splitlines()[0].rstrip(": "))
+            disk_full = _says_disk_full(error)
+            loss_watch.report_refused_memory(error)
+        raise
+    finally:
+        _scope.saving = False
+        _end(save, failure, disk_full)
+
+
+def save_buffer(buffer: Any, write: Callable[[], _Result], flags: int = 0) -> _Result:
+    """Have `write` save to an object that is no file, and look out for the file that it ends up in."""
+    _enter()
+    try:
+        result = write()
+    except Exception as error:
+        with contextlib.suppress(Exception):
+            loss_watch.report_refused_memory(error)
+        raise
+    finally:
+        _leave()
+    if hasattr(buffer, "getbuffer"):
+        with job.guarded("follow a save to a buffer"):
+            follow(buffer.getbuffer, flags)
+    return result
+
+
+def follow(view: Callable[[], memoryview], flags: int = 0) -> None:
+    """Look out for the file that the job writes these bytes to."""
+    flags = _with_scope(flags)
+    if flags & TRACKED and not _scope.saving:
+        with view() as content:  # until it is released, a BytesIO cannot grow or close
+            size, tail = len(content), bytes(content[-_TAIL:])
+        _buffer(size, tail, flags)

@@ -1,0 +1,241 @@
+"""A state as the pickle that torch.save would make of it, and the storages which that pickle names.
+
+torch.save asks Python about every object, and takes a long way round for each tensor. Here the C pickler does
+all but the tensors by itself, and a plain tensor costs one short call.
+"""
+
+from __future__ import annotations
+
+import copyreg
+import ctypes
+import functools
+import io
+import os
+import pickle
+from collections.abc import Callable, Container
+from typing import Any
+
+import torch
+
+from trainguard._steps import trained
+
+HOST, OTHER, GPU = range(3)  # lanes: src/job/snapshot_gpu.h
+_PROTOCOL = 2  # all that torch.load(weights_only=True) reads
+# tg_element
+_ELEMENTS = {torch.float16: 1, torch.bfloat16: 2, torch.float32: 3, torch.float64: 4}
+_ELEMENTS |= {torch.complex64: 3, torch.complex128: 4}
+
+# A storage is a tuple and then the opcode BINPERSID, which a pickler writes only if it has a `persistent_id`
+# to ask about every object. So a number follows the tuple instead, and its bytes are replaced afterwards.
+_MARK = int.from_bytes(os.urandom(16), "little") | 1 << 128
+_PICKLED_MARK = pickle.dumps(_MARK, _PROTOCOL)[2:-1]
+
+_internals: Any = torch.storage
+_STORAGE_TYPES = {
+    dtype: getattr(torch, name) for dtype, name in _internals._dtype_to_storage_type_map().items()
+}
+_DTYPES = {kind: dtype for dtype, kind in _STORAGE_TYPES.items()}
+#: For each type of a plain tensor: that of its storage, the size of an item, and its tg_element.
+_PLAIN = {
+    dtype: (kind, dtype.itemsize, _ELEMENTS.get(dtype, 0))
+    for dtype, kind in _STORAGE_TYPES.items()
+    if not kind.__name__.startswith("Q")
+}
+_UNTYPED = (torch.UntypedStorage, 1, 0)
+
+
+class _MetStorage(Exception):
+    """Something other than a plain tensor has a storage."""
+
+
+def _refuse_storage(storage: object) -> Any:
+    raise _MetStorage
+
+
+class Pickled:
+    """`late` has the ids of the tensors that a GPU may copy late. `on_gpus`: we can drive the GPUs."""
+
+    meets_storages = False  # as the last state did
+
+    def __init__(self, state: object, late: Container[int], on_gpus: bool) -> None:
+        self.late, self.on_gpus = late, on_gpus
+        self.trained = trained.storages()  # no other is searched for NaNs
+        try:
+            self.bytes = self._dump(state)
+        except _MetStorage:
+            Pickled.meets_storages = True
+            self.bytes = self._dump(state)
+
+    def is_unchanged(self) -> bool:
+        """Whether the late lanes are as they were. Offloading frees a storage, and counts no version."""
+        places = zip(self.storages, self.sources[::4], self.sources[3::4])
+        return all(tensor._version == version for tensor, version in self.versions) and all(
+            storage.data_ptr() == address for storage, address, lane in places if lane > GPU and lane & 1
+        )
+
+    def _dump(self, state: object) -> bytes:
+        self.storages: list[torch.UntypedStorage] = []
+        self.sources: list[int] = []  # four numbers for each: a tg_snapshot_source
+        self.versions: list[tuple[torch.Tensor, int]] = []  # of the tensors in late lanes
+        self.references: dict[int, tuple[Any, ...]] = {}
+        file = io.BytesIO()
+        pickler = (_AskingPickler if self.meets_storages else _Pickler)(file, _PROTOCOL)
+        pickler.owner = self
+        pickler.dispatch_table = {
+            **copyreg.dispatch_table,
+            torch.Tensor: self._tensor_reducer(),
+            torch.TypedStorage: _refuse_storage,
+            torch.UntypedStorage: _refuse_storage,
+        }
+        pickler.dump(state)
+        return file.getvalue().replace(_PICKLED_MARK, pickle.BINPERSID)
+
+    def _tensor_reducer(self) -> Callable[[torch.Tensor], Any]:
+        """This runs for every tensor, so all that it needs is at hand in local variables."""
+        storages, sources, references, versions = self.storages, self.sources, self.references, self.versions
+        late, on_gpus, plain, searched = self.late, self.on_gpus, _PLAIN, self.trained
+        utils: Any = torch._utils
+        rebuild, rebuild_as = utils._rebuild_tensor_v2, utils._rebuild_tensor_v3
+
+        def reduce(tensor: torch.Tensor) -> Any:
+            on_cpu = tensor.is_cpu
+            try:
+                kind, item_size, element = plain[tensor.dtype]
+                storage, shape = tensor.untyped_storage(), (*tensor.shape,)
+            except (KeyError, RuntimeError):  # quantized or of a rare type; sparse or nested
+                return tensor.__reduce_ex__(_PROTOCOL)
+            if (
+                not (on_cpu or (on_gpus and tensor.is_cuda))
+                or tensor.__dict__
+                or tensor.is_neg()
+                or (item_size > 4 and tensor.is_conj())
+            ):
+                return tensor.__reduce_ex__(_PROTOCOL)
+
+            identity = storage._cdata
+            if identity in references:
+                reference = references[identity]
+                _hurry(sources, reference)
+            else:
+                size, lane, location = storage.nbytes(), HOST, "cpu"
+                if not on_cpu:
+                    device = tensor.get_device()
+                    lane, location = GPU + 2 * device, _gpu_name(device)
+                    if id(tensor) in late:
+                        lane += 1
+                        versions.append((tensor, tensor._version))
+                stored_as = kind
+                if size % item_size:
+                    stored_as, item_size, element = _UNTYPED
+                reference = ("storage", stored_as, str(len(storages)), location, size // item_size)
+                references[identity] = reference
+                storages.append(storage)
+                sources.extend((storage.data_ptr(), size, element if identity in searched else 0, lane))
+            view = (
+                reference,
+                _MARK,
+                tensor.storage_offset(),
+                shape,
+                tensor.stride(),
+                tensor.requires_grad,
+                None,
+            )
+            return (rebuild, view) if reference[1] is kind else (rebuild_as, (*view, tensor.dtype))
+
+        return reduce
+
+    def refer_to(self, given: Any) -> tuple[Any, ...]:
+        typed = isinstance(given, torch.TypedStorage)
+        storage = given._untyped_storage if typed else given
+        kind = _STORAGE_TYPES[given.dtype] if typed else torch.UntypedStorage
+        reference = self.references.get(storage._cdata)
+        if reference and typed and reference[1] is not kind:
+            raise RuntimeError("tensors of different types share a storage")
+        if reference:
+            _hurry(self.sources, reference)
+            return reference
+        device, lane = storage.device, OTHER
+        if device.type == "cpu" or (device.type == "cuda" and self.on_gpus):
+            lane = HOST if device.type == "cpu" else GPU + 2 * device.index
+        count = given._size() if typed else storage.nbytes()
+        reference = ("storage", kind, str(len(self.storages)), str(device), count)
+        self.references[storage._cdata] = reference
+        self.storages.append(storage)
+        element = _ELEMENTS.get(given.dtype, 0) if typed and storage._cdata in self.trained else 0
+        self.sources.extend((storage.data_ptr(), storage.nbytes(), element, lane))
+        return reference
+
+
+@functools.cache
+def _gpu_name(device: int) -> str:
+    return f"cuda:{device}"
+
+
+def _hurry(sources: list[int], reference: tuple[Any, ...]) -> None:
+    """A second tensor shares the storage, and that one may change at any time."""
+    lane = 4 * int(reference[2]) + 3
+    if sources[lane] > GPU:
+        sources[lane] &= ~1
+
+
+class _Pickler(pickle.Pickler):
+    owner: Pickled
+
+
+class _AskingPickler(_Pickler):
+    def persistent_id(self, value: object) -> object:
+        is_storage = isinstance(value, (torch.TypedStorage, torch.UntypedStorage))
+        return self.owner.refer_to(value) if is_storage else None
+
+
+def storage_at(address: int, size: int) -> torch.UntypedStorage:
+    """Over memory that it does not own."""
+    if not size:
+        return torch.UntypedStorage(0)
+    return torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=torch.uint8).untyped_storage()
+
+
+def _rebuild(storage: Any, offset: int, shape: Any, stride: Any, learns: bool, hooks: Any, *rest: Any) -> Any:
+    """PyTorch's own spends most of its time on looking for a fake tensor mode."""
+    if hooks is not None:  # not one of our plain tensors
+        return torch._utils._rebuild_tensor_v2(storage, offset, shape, stride, learns, hooks, *rest)
+    return torch._utils._rebuild_tensor(storage, offset, shape, stride).requires_grad_(learns)
+
+
+def unpickle(pickled: bytes, device: Any) -> Any:
+    """As torch.load, for the snapshot that is open in memory."""
+    from trainguard._core.job import blocking, declare, quick
+
+    address_of = declare(quick, "tg_job_snapshot_read", ctypes.c_void_p, ctypes.c_int)
+    read_into = declare(
+        blocking, "tg_job_snapshot_read_into", ctypes.c_int, ctypes.c_int, ctypes.c_void_p, ctypes.c_uint64
+    )
+    restore_location = torch.serialization._get_restore_location(device)
+    loaded: dict[str, Any] = {}
+
+    @functools.cache
+    def goes_to_host(location: str) -> bool:
+        return bool(restore_location(torch.UntypedStorage(0), location).device.type == "cpu")
+
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            found = super().find_class(module, name)
+            return _rebuild if found is torch._utils._rebuild_tensor_v2 else found
+
+        def persistent_load(self, reference: Any) -> Any:
+            _, kind, key, location, count = reference
+            if key not in loaded:
+                dtype = _DTYPES.get(kind, torch.uint8)
+                size = count * dtype.itemsize
+                if goes_to_host(location):
+                    storage = torch.UntypedStorage(size)
+                    if not read_into(int(key), storage.data_ptr(), size):
+                        raise pickle.UnpicklingError(f"storage {key} does not have {size} bytes")
+                else:
+                    storage = restore_location(storage_at(address_of(int(key)), size), location)
+                loaded[key] = torch.TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)
+            return loaded[key]
+
+    state = Unpickler(io.BytesIO(pickled)).load()
+    torch._utils._validate_loaded_sparse_tensors()
+    return state

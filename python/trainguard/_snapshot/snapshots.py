@@ -1,0 +1,111 @@
+"""Snapshots: the training state, copied into memory that the supervisor owns (docs/snapshots.md).
+
+    if _snapshot.resumes() and job.resume_label() == label:
+        restore(_snapshot.load())
+        job.resumed(job.EXACT)  # before the first step
+    for batch in batches:
+        ...
+        if _snapshot.due():
+            _snapshot.take(label, get_state)
+    _snapshot.stop()
+
+A snapshot is a resume point at the job's step (`job.get_step`), where the next attempt's count starts.
+Of a snapshot and an adapter's generation the later one is chosen, and either ranks above the job's own files.
+Only `load` raises. Call all of these from the thread that trains.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from trainguard._core import distributed, job, step_calls
+from trainguard._core.job import declare, quick
+from trainguard._steps import progress
+
+_due = step_calls.make("snapshot_due")
+progress.takes_snapshots = not distributed.is_apart()
+
+
+@functools.cache
+def _takes_any() -> bool:
+    if not declare(quick, "tg_job_snapshot_is_on", ctypes.c_int)():
+        return False
+    if not progress.takes_snapshots:
+        job.notice(f"this job takes no snapshots, and resumes from its checkpoints: {distributed.APART}")
+    return progress.takes_snapshots
+
+
+def due() -> bool:
+    """Whether to take one now: by the pace, or on notice. Costs under a microsecond.
+
+    Ask at every point that the loop could resume from. From the first call until `stop`, a stop signal waits
+    for a snapshot. Always false with snapshots off, and in loader workers. Several ranks must all ask at the
+    same points, and each takes its own part.
+    """
+    if progress.joining:
+        progress.joining(False)
+    return _takes_any() and _due()
+
+
+def take(label: str, state: Callable[[], object], wait: bool = False) -> bool:
+    """Copy what `state` returns: any value that `torch.save` takes. False if this turn is skipped.
+
+    `state` should return the live tensors, as `state_dict` does, and no copies. They may change as soon as
+    this returns, except for an optimizer's own state on a GPU: see `join`. `label` has at most 127 bytes.
+    With `wait`, it is taken whether due or not, and is complete on return; by several ranks, one that is not
+    due is taken after the next step instead.
+    """
+    join()
+    turn = None
+    if _takes_any() and not progress.joining:
+        with job.guarded("take a snapshot"):
+            from trainguard._snapshot.capture import Turn
+
+            turn = Turn()
+    return turn is not None and turn.take(label, state, wait)
+
+
+def join() -> None:
+    """Wait until a GPU has copied its optimizers' state. `optimizer.step` and `take` do this unasked."""
+    if progress.joining:
+        progress.joining(True)
+
+
+def stop() -> None:
+    """The loop has ended, so a stop signal has nothing to wait for. The next `due` undoes this."""
+    join()
+    declare(quick, "tg_job_snapshot_stop", None)()
+
+
+def resumes() -> bool:
+    """Whether this attempt's resume point is a snapshot. `job.resume_label` says whose."""
+    return bool(declare(quick, "tg_job_snapshot_resumes", ctypes.c_int)())
+
+
+def load(device: Any = None) -> Any:
+    """The state that this attempt resumes from, in new tensors. `device` is as `torch.load`'s map_location.
+
+    Call it before the attempt's first `take`. Never open `job.resume_checkpoint` instead: that file may
+    still be on its way to the disk.
+    """
+    if not resumes():
+        raise FileNotFoundError("this attempt does not resume from a snapshot")
+    then, now = distributed.resume_ranks(), distributed.ranks()
+    if then != now:
+        raise ValueError(f"the number of ranks has changed from {then} to {now}, and each has its own part")
+    import torch
+
+    from trainguard._snapshot import pickling
+
+    size = ctypes.c_uint64()
+    try:
+        pickled = declare(quick, "tg_job_snapshot_open", ctypes.c_void_p, ctypes.c_void_p)(ctypes.byref(size))
+        if pickled:
+            return pickling.unpickle(ctypes.string_at(pickled, size.value), device)
+    finally:
+        declare(quick, "tg_job_snapshot_close", None)()
+    # The job made this state itself, so it is trusted as far as the job's own checkpoint is.
+    return torch.load(job.resume_part(), map_location=device, weights_only=False)

@@ -1,0 +1,1 @@
+"""Read the user's script: its source, its frames and their variables."""

@@ -1,0 +1,270 @@
+"""The parts of a training's state that no `state_dict` has, and the version of all that we store."""
+
+from __future__ import annotations
+
+import copy
+import ctypes
+import os
+import sys
+from collections.abc import Callable, Container, Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from trainguard._state import randomness
+
+VERSION = 1
+State = dict[str, Any]
+
+ATOMS = frozenset([type(None), bool, int, float, complex, str, bytes])
+
+_BITS = "trainguard bits"
+_LARGEST_MEASUREMENT = 1 << 16  # numbers
+_INTEGERS = {
+    torch.float16: torch.int16,
+    torch.bfloat16: torch.int16,
+    torch.float32: torch.int32,
+    torch.float64: torch.int64,
+}
+
+
+def checked(state: State) -> State:
+    if state["version"] != VERSION:
+        raise ValueError("it is from a newer trainguard")
+    return state
+
+
+def load(path: str | os.PathLike[str], device: Any = None) -> State:
+    # The job wrote this file itself, so it is trusted as far as the job's own checkpoint is.
+    return checked(torch.load(path, map_location=device, weights_only=False))
+
+
+def as_tensor(content: bytes) -> torch.Tensor:
+    """PyTorch and a snapshot copy a tensor far faster than they pickle bytes."""
+    return torch.frombuffer(bytearray(content), dtype=torch.uint8)
+
+
+def as_bytes(content: torch.Tensor) -> bytes:
+    content = content.cpu()
+    return ctypes.string_at(content.data_ptr(), size([content]))
+
+
+def get_file(path: Path) -> torch.Tensor | None:
+    content = path.read_bytes() if path.exists() else b""
+    return as_tensor(content) if content else None
+
+
+def set_file(path: Path, content: torch.Tensor | bytes | None) -> None:
+    from trainguard._saves import saves  # which needs a supervisor, as `Run` and so this module do not
+
+    if content is None:
+        path.unlink(missing_ok=True)
+    else:
+        saves.write_bytes(path, content if isinstance(content, bytes) else as_bytes(content))
+
+
+def is_atom(value: object) -> bool:
+    kind = type(value)
+    return kind in ATOMS or (kind.__module__ == "numpy" and isinstance(value, sys.modules["numpy"].generic))
+
+
+def is_array(value: object) -> bool:
+    return type(value).__module__ == "numpy" and type(value).__name__ == "ndarray"
+
+
+def is_accelerator(value: object) -> bool:
+    """Accelerate's counts the batches of a step."""
+    return type(value).__name__ == "Accelerator" and type(value).__module__.startswith("accelerate.")
+
+
+def by_itself(tensor: torch.Tensor) -> torch.Tensor:
+    """To be stored without its graph, and without the data set that it may be a slice of."""
+    if type(tensor) is not torch.Tensor or (tensor.is_leaf and tensor.requires_grad):
+        return tensor
+    return tensor.detach() if tensor._base is None else tensor.detach().clone()
+
+
+def get_random(generators: Iterable[torch.Generator] = (), devices: bool = True) -> State:
+    return {**randomness.capture(devices=devices), "generators": [each.get_state() for each in generators]}
+
+
+def set_random(state: State, generators: Iterable[torch.Generator] = ()) -> None:
+    randomness.restore(state)
+    for generator, saved in zip(generators, state["generators"]):
+        generator.set_state(saved.cpu())
+
+
+def get_gradients(model: torch.nn.Module) -> State:
+    return {name: weight.grad for name, weight in model.named_parameters() if weight.grad is not None}
+
+
+def set_gradients(model: torch.nn.Module, gradients: State) -> None:
+    for name, weight in model.named_parameters():
+        if name in gradients:
+            weight.grad = gradients[name].to(weight.device)
+
+
+def get_modes(model: torch.nn.Module) -> State:
+    """Scripts freeze and thaw layers as they go, and no state_dict says which."""
+    return {
+        "learning": {name: weight.requires_grad for name, weight in model.named_parameters()},
+        "training": {name: module.training for name, module in model.named_modules()},
+    }
+
+
+def set_modes(model: torch.nn.Module, modes: State) -> None:
+    for name, weight in model.named_parameters():
+        weight.requires_grad_(modes["learning"].get(name, weight.requires_grad))
+    for name, module in model.named_modules():
+        module.training = modes["training"].get(name, module.training)
+
+
+def get_rates(optimizer: Any) -> list[State]:
+    return [{key: group[key] for key in group.keys() - {"params"}} for group in optimizer.param_groups]
+
+
+def set_rates(optimizer: Any, rates: list[State]) -> None:
+    for group, saved in zip(optimizer.param_groups, rates):
+        group.update(copy.deepcopy(saved))
+
+
+def size(tensors: Iterable[torch.Tensor]) -> int:
+    return sum(tensor.numel() * tensor.element_size() for tensor in tensors)
+
+
+def optimizer_size(optimizer: Any) -> int:
+    states = (state for state in optimizer.state.values() if isinstance(state, dict))
+    return size(value for state in states for value in state.values() if torch.is_tensor(value))
+
+
+def revision(tensor: torch.Tensor) -> tuple[int, int]:
+    """Changes when the tensor is replaced or written to."""
+    return id(tensor), 0 if tensor.is_inference() else tensor._version
+
+
+def _signature(value: object, depth: int = 0) -> object:
+    """Equal for as long as a plain value has not changed. TypeError if it is not plain."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
+        return repr(value)
+    if type(value) is torch.Tensor:
+        return revision(value)
+    if depth < 4 and type(value) is dict:
+        return _signature(list(value.items()), depth)
+    if depth < 4 and isinstance(value, (list, tuple)) and type(value) in (list, tuple):
+        return [_signature(item, depth + 1) for item in value]
+    raise TypeError
+
+
+def _each(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of nested plain containers, with each of the other values changed."""
+    if type(value) is dict and _BITS not in value:
+        return {key: _each(item, change) for key, item in value.items()}
+    if type(value) in (list, tuple) and not set(map(type, value)) <= ATOMS:  # a history may be long
+        return type(value)(_each(item, change) for item in value)
+    return change(value)
+
+
+def detached(value: Any) -> Any:
+    return _each(value, lambda each: by_itself(each) if torch.is_tensor(each) else each)
+
+
+def _clone(value: Any) -> Any:
+    if torch.is_tensor(value):
+        return value.detach().clone().requires_grad_(value.requires_grad)
+    return copy.copy(value) if type(value) is list else value
+
+
+def _to_bits(value: Any) -> Any:
+    if type(value) is not torch.Tensor or value.dtype not in _INTEGERS or value.layout != torch.strided:
+        return value
+    if value.numel() > _LARGEST_MEASUREMENT:
+        return value
+    # A copy, since torch.save refuses two types in one storage.
+    return {_BITS: value.detach().clone().view(_INTEGERS[value.dtype]), "dtype": value.dtype}
+
+
+def as_bits(measurements: Any) -> Any:
+    """A NaN in a stored tensor is taken to mean that training has diverged. One in a metric does not."""
+    return _each(measurements, _to_bits)
+
+
+def from_bits(measurements: Any) -> Any:
+    return _each(measurements, lambda each: each[_BITS].view(each["dtype"]) if type(each) is dict else each)
+
+
+def _holds(value: Any, tensors: Callable[[], Container[int]]) -> bool:
+    found: list[object] = []
+    _each(value, found.append)
+    ids = tensors() if any(map(torch.is_tensor, found)) else ()
+    return any(id(each) in ids for each in found)
+
+
+def refill(container: Any, members: Any) -> None:
+    """Change a dict, set or sequence in place, since the script may hold it under other names too."""
+    container.clear()
+    if isinstance(container, dict):
+        for name, member in members.items():  # a Counter's update would add
+            container[name] = member
+    else:
+        (container.update if isinstance(container, set) else container.extend)(members)
+
+
+class Attributes:
+    """The counters, flags and histories that a script's callbacks and modules keep as plain attributes.
+
+    Only what training has changed is kept, so that what the script set before it stays the script's.
+    """
+
+    def __init__(self, owners: Iterable[object], whole: bool = False) -> None:
+        self.owners = {f"{at}:{type(owner).__name__}": owner for at, owner in enumerate(owners)}
+        self.at_start = {key: {} if whole else self._signatures(owner) for key, owner in self.owners.items()}
+
+    @staticmethod
+    def _signatures(owner: object) -> dict[str, object]:
+        signatures = {}
+        for name, value in getattr(owner, "__dict__", {}).items():
+            # A module's private attributes are PyTorch's; text is mostly paths and ids of one process.
+            if isinstance(value, str) or (isinstance(owner, torch.nn.Module) and name.startswith("_")):
+                continue
+            try:
+                signatures[name] = _signature(value)
+            except TypeError:
+                continue
+        return signatures
+
+    def get(self, kept_elsewhere: Callable[[], Container[int]] = tuple) -> State:
+        """Leaves out what holds a tensor with one of those ids: a copy would not follow the original."""
+        return {
+            key: {
+                name: vars(owner)[name]
+                for name, signature in self._signatures(owner).items()
+                if self.at_start[key].get(name, ...) != signature
+                and not _holds(vars(owner)[name], kept_elsewhere)
+            }
+            for key, owner in self.owners.items()
+        }
+
+    def set(self, state: State) -> None:
+        for key, owner in self.owners.items():
+            for name, saved in state.get(key, {}).items():
+                held: Any = vars(owner).get(name)
+                value = _each(saved, _clone)  # a hook may change it before it is set once more
+                if type(held) is type(value) and type(held) in (list, dict):
+                    refill(held, value)
+                else:
+                    vars(owner)[name] = value
+
+    def unsaved(self, model: torch.nn.Module, saves_itself: str) -> list[str]:
+        """The owners that hold a network of their own, such as an average, and have no method to save it."""
+        return [
+            type(owner).__name__
+            for owner in self.owners.values()
+            if not isinstance(owner, torch.nn.Module) and saves_itself not in vars(type(owner))
+            if any(
+                isinstance(value, torch.nn.Module) and value is not model and value.state_dict()
+                for value in getattr(owner, "__dict__", {}).values()
+            )
+        ]

@@ -1,0 +1,1 @@
+"""Follow PyTorch's steps, and the losses and weights that they lead to."""

@@ -1,0 +1,202 @@
+"""Report PyTorch's progress: batches, forward and backward passes, and steps."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import functools
+import math
+import os
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from trainguard._core import job, step_calls, versions
+from trainguard._files import ledger, stages
+from trainguard._source import advice
+from trainguard._steps import forwards, loss_watch, probe
+
+# What snapshots need to know of the steps, and tell them.
+optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
+has_compiled_steps = False
+takes_snapshots = False
+joining: Callable[[bool], None] | None = None  # ends a copy that is under way; if asked to, by waiting for it
+
+# The one that stepped last, and the process and thread in which it did.
+newest_optimizer: Callable[[], Any] = type(None)
+trainer = (0, 0)
+
+_counting = not stages.rehearses
+
+
+def _withholds_step() -> bool:
+    from trainguard._resume import awaited
+
+    return awaited.withholds_step()
+
+
+#: Whether an update comes before the resume point, and so is no step. None once the job has got there.
+withholds: Callable[[], bool] | None = _withholds_step
+
+
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    """The updates in the block are no steps of the run."""
+    global _counting
+    before, _counting = _counting, False
+    try:
+        yield
+    finally:
+        _counting = before
+
+
+class _Progress:
+    """Whatever torch.compile traces must not call into our library: each hook first asks `compiling`.
+
+    The hooks run on cold caches, where each call of a Python function counts, so they make few.
+    """
+
+    def __init__(self, torch: Any) -> None:
+        self.torch = torch
+        self.compiling: Callable[[], bool] = bool  # that is, false: nothing has been traced yet
+        self.wants_mark = step_calls.make("mark_due")
+        self.worked_since_step = True
+        self.last_optimizer = 0
+        self.compiled_step: Any = None
+        self.batch_size = 0
+        self.recorder = probe.Recorder(torch)
+
+    def on_tracing(self) -> None:
+        self.compiling = getattr(getattr(self.torch, "compiler", None), "is_compiling", bool)
+
+    def on_step(
+        self, optimizer: Any, arguments: object = None, keywords: object = None, is_late: bool = False
+    ) -> None:
+        global newest_optimizer, trainer
+        if self.compiling():
+            self.compiled_step = optimizer  # Dynamo repeats this store after each run of the compiled step
+            return
+        if optimizer is not newest_optimizer():
+            newest_optimizer, trainer = weakref.ref(optimizer), (os.getpid(), _thread.get_ident())
+            with contextlib.suppress(TypeError):  # it has an __eq__ of its own
+                if optimizer not in optimizers:
+                    optimizers.add(optimizer)
+                    loss_watch.move_on()
+            if self.wants_mark():  # the gradients came from torch.autograd.grad, or from a compiled graph
+                ledger.on_training(math.nan)
+        if id(optimizer) != self.last_optimizer:
+            # Several optimizers that share one backward pass, or wrap each other, make one step.
+            if not self.worked_since_step:
+                if self.recorder.part and _counting and not is_late:
+                    self.recorder.record(optimizer)
+                return
+            self.last_optimizer = id(optimizer)
+        self.worked_since_step = False
+        self.recorder.part = 0
+        counts = _counting and not (withholds and withholds())
+        if counts and job.step() and self.recorder.on_step(optimizer, self.batch_size, is_late):
+            advice.send()
+            versions.send_at_first_step()
+
+    def count_compiled_step(self) -> None:
+        global has_compiled_steps
+        has_compiled_steps = True
+        optimizer, self.compiled_step = self.compiled_step, None
+        self.on_step(optimizer, is_late=True)
+
+
+def _read_loss(torch: Any, loss: Any) -> float:
+    """The first is read, to tell a job that starts over. On a GPU that takes one wait."""
+    if job.quick["tg_job_ledger_has_marks"]() or type(loss) is not torch.Tensor or loss.numel() != 1:
+        return math.nan
+    with contextlib.suppress(Exception):
+        is_captured = torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+        if loss.device.type in ("cpu", "cuda", "mps") and not (
+            is_captured or torch._C._len_torch_dispatch_stack()
+        ):
+            return float(loss.detach())
+    return math.nan
+
+
+def hook_torch(torch: Any) -> None:
+    progress = _Progress(torch)
+    forwards.watch(torch, progress.on_tracing)
+    job.step = step_calls.make("step")
+    from torch.optim.optimizer import register_optimizer_step_post_hook
+
+    register_optimizer_step_post_hook(progress.on_step)
+
+    loader_iterator = torch.utils.data.dataloader._BaseDataLoaderIter
+    original_next = loader_iterator.__next__
+    await_batch, report_batch, no_more_batches = map(
+        step_calls.make, ("await_batch", "batch", "no_more_batches")
+    )
+
+    @functools.wraps(original_next)
+    def next_batch(self: Any) -> Any:
+        if progress.compiled_step is not None:
+            progress.count_compiled_step()
+        await_batch()
+        try:
+            batch = original_next(self)
+        except StopIteration:
+            no_more_batches()
+            raise
+        progress.batch_size = getattr(getattr(self, "_index_sampler", None), "batch_size", None) or 0
+        report_batch()
+        return batch
+
+    loader_iterator.__next__ = next_batch
+
+    watch_loss, report_backward = loss_watch.LossWatch(torch).on_backward, step_calls.make("backward")
+    wants_mark = progress.wants_mark
+    original_backward = torch.autograd.backward
+
+    @functools.wraps(original_backward)
+    def backward(*arguments: Any, **keywords: Any) -> Any:
+        if not progress.compiling():
+            if progress.compiled_step is not None:
+                progress.count_compiled_step()
+            progress.worked_since_step = True
+            if wants_mark():
+                ledger.on_training(_read_loss(torch, arguments[0] if arguments else None))
+            if report_backward() and _counting:
+                progress.recorder.on_backward(arguments[0] if arguments else None)
+            watch_loss(arguments[0] if arguments else None)
+        return original_backward(*arguments, **keywords)
+
+    torch.autograd.backward = backward
+
+
+def _beat_on(owner: Any, name: str, may_step: bool) -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        job.beat()
+        if may_step and joining:
+            joining(True)
+        return original(*arguments, **keywords)
+
+    setattr(owner, name, call)
+
+
+def hook_cuda_graphs(graphs: Any) -> None:
+    """A replay runs whole steps that none of our other hooks sees."""
+    _beat_on(graphs.CUDAGraph, "replay", may_step=True)
+
+
+def hook_inductor(output_code: Any) -> None:
+    """What Inductor has compiled runs out of Dynamo's sight, so this is safe where a module hook is not."""
+    _beat_on(output_code.CompiledFxGraph, "__call__", may_step=False)
+
+
+def hook_worker_start(signal_handling: Any) -> None:
+    original = signal_handling._set_worker_signal_handlers
+
+    def set_worker_signal_handlers() -> None:
+        original()
+        job.become_worker()
+        job.quick["tg_job_snapshot_serve_trainer"](takes_snapshots)
+
+    signal_handling._set_worker_signal_handlers = set_worker_signal_handlers

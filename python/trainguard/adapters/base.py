@@ -1,0 +1,94 @@
+"""What an adapter adds to the resume engine: its hooks in a framework, and the versions that it knows."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar
+
+from trainguard._core import job
+from trainguard._core.patch import Method as Method
+from trainguard._core.patch import around as around
+from trainguard._resume import calls
+from trainguard._resume.resume import PathLike, Resume, Snapshots
+from trainguard._saves import saves
+from trainguard._state.states import State
+
+
+def can_hook(framework: str, version: str, needs: Mapping[Any, str]) -> bool:
+    """`needs` has the names, between spaces, that each class or module must have."""
+    missing = [name for owner, names in needs.items() for name in names.split() if not hasattr(owner, name)]
+    if missing:
+        job.notice(
+            f"{framework} {version} has no {missing[0]}, so trainguard cannot resume it unaided; "
+            "use --resume-with and the script's own resume option"
+        )
+    return not missing
+
+
+class Training(Resume):
+    """A framework's training call. A subclass's methods stand in for the framework's while it lasts."""
+
+    tested: ClassVar[tuple[tuple[int, int], tuple[int, int]]]  # the lowest and highest version, to the minor
+    version: ClassVar[str]
+    open: ClassVar[dict[int, Training]] = {}  # by the id of the framework's trainer
+
+    def __init__(self, trainer: Any, rank: int, ranks: int) -> None:
+        super().__init__(rank, ranks)
+        self.trainer = trainer
+        self.files_changed = False  # by a save that makes no generation
+
+    @classmethod
+    def route(cls, owner: Any, name: str, hook: Method, trainer_of: Method = lambda trainer: trainer) -> None:
+        """While a trainer's call is open, its method `name` is hook(training, original bound to it, ...)."""
+
+        def dispatch(original: Method, self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+            training = cls.open.get(id(trainer_of(self)))
+            if training is None:
+                return original(self, *arguments, **keywords)
+            return hook(training, functools.partial(original, self), *arguments, **keywords)
+
+        around(owner, name, dispatch)
+
+    def join(self, call: calls.Call, is_unchanged: bool = True) -> None:
+        super().join(call, is_unchanged)
+        self.check_version()
+        Training.open[id(self.trainer)] = self
+
+    def check_version(self) -> None:
+        numbers = tuple(int(number) for number in re.findall(r"\d+", self.version)[:2])
+        if not self.tested[0] <= numbers <= self.tested[1]:
+            untested = f"trainguard has not been tested with {self.framework} {self.version}"
+            self.doubts.append(untested)
+            self.snapshots = Snapshots.OFF
+            self.notice(
+                f"{untested}; it will resume this job from its checkpoints, with no snapshots, "
+                "and cannot promise that a resume is exact"
+            )
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """What a callback saves on the side must not take the place of a generation that can be resumed."""
+        try:
+            with super().running(), saves.untracked():
+                yield
+        finally:
+            del Training.open[id(self.trainer)]
+
+    def first_resume(self, asked: PathLike | None) -> str | None:
+        """The user's own resume point, as it was on the first attempt. Asked again, a script that looks for
+        its newest checkpoint could find a half-written one."""
+        first = self.call.notes.get("resume", ...)
+        if first is ... or (first and not os.path.exists(first)):
+            self.note(resume=os.fspath(asked) if asked else None)
+        path: str | None = self.call.notes["resume"]
+        return path
+
+    def snapshot_if_due(self, state: Callable[[], State], forced: bool = False) -> None:
+        # After a save that made no generation, an older snapshot may name as the best a file that is gone.
+        forced |= self.files_changed and self.snapshots is Snapshots.TAKEN
+        self.files_changed = False
+        super().snapshot_if_due(state, forced)

@@ -1,0 +1,441 @@
+"""The Hugging Face Trainer.
+
+Its own resume does much of the work. We choose the folder, and add what it misses: the place in the data with
+its random numbers, whatever follows the last save of an epoch, the callbacks' counters, and a stop already
+decided. For a snapshot it starts as if afresh, and we put in what it would have loaded.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import copy
+import dataclasses
+import inspect
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from trainguard._core import distributed, job
+from trainguard._resume.resume import Start
+from trainguard._state import states
+from trainguard._state.states import State
+from trainguard.adapters import base, datasets
+from trainguard.adapters.base import Method, Training
+from trainguard.adapters.transformers import data
+
+_SETTINGS = (
+    "output_dir",
+    "per_device_train_batch_size",
+    "gradient_accumulation_steps",
+    "num_train_epochs",
+    "max_steps",
+    "learning_rate",
+    "weight_decay",
+    "lr_scheduler_type",
+    "seed",
+    "world_size",
+)
+_TRAINER_FIELDS = ("_total_loss_scalar", "_globalstep_last_logged", "_initial_global_step", "current_flos")
+# A subclass that has its own may keep state that only its checkpoints hold, or run another loop.
+_NOT_TO_OVERRIDE = (
+    "_load_from_checkpoint",
+    "_load_optimizer_and_scheduler",
+    "_init_training_state",
+    "_run_epoch",
+)
+_LARGEST_FINAL_OPTIMIZER = 1 << 30
+
+
+class _Training(Training):
+    framework = "Transformers"
+    tested = ((5, 17), (5, 27))
+    measurements = ("loss", "attributes")
+    module: Any  # transformers.trainer
+
+    def __init__(self, trainer: Any) -> None:
+        super().__init__(trainer, trainer.args.process_index, trainer.args.world_size)
+        self.uncommitted: str | None = None
+        self.stopped = False
+        self.data = data.Data()
+        self.place_in_data: State | None = None  # to go back to; None leaves that to the Trainer
+        self.catching_up = False
+        self.restores_random = False
+        self.arguments = {name: getattr(trainer.args, name) for name in ("eval_on_start", "ignore_data_skip")}
+
+    def describe(self) -> dict[str, object]:
+        trainer = self.trainer
+        values = {name: getattr(trainer.args, name) for name in _SETTINGS}
+        values["model"] = type(trainer.model).__name__
+        if self.ranks == 1:  # every rank must come to the same description
+            values["training data"] = datasets.fingerprint(trainer.train_dataset)
+        return values
+
+    def train(self, original: Method, arguments: inspect.BoundArguments) -> Any:
+        trainer = self.trainer
+        self.keep_folder()
+        asked = arguments.arguments.get("resume_from_checkpoint")
+        if asked is True and os.path.isdir(trainer.args.output_dir):
+            asked = self.module.get_last_checkpoint(trainer.args.output_dir) or True
+        if asked is not True:  # then there is nothing to resume, and the Trainer will say so
+            asked = self.first_resume(asked)
+        afresh = self.skipped or self.start is Start.SNAPSHOT
+        arguments.arguments["resume_from_checkpoint"] = None if afresh else self.checkpoint or asked
+        if trainer.args.save_only_model:
+            self.notice(
+                "with save_only_model, the Trainer's checkpoints cannot be resumed; only snapshots can"
+            )
+        with self.running(), contextlib.ExitStack() as ending:
+            ending.callback(self.data.close)
+            ending.callback(self.put_arguments_back)
+            output = original(*arguments.args, **arguments.kwargs)
+            if self.keeps and not (trainer.is_deepspeed_enabled or trainer.is_fsdp_enabled):
+                with job.guarded("keep the result of training"):
+                    self.keep_result(output)
+            return output
+
+    def keep_folder(self) -> None:
+        """The Trainer looks for its best checkpoint, and those to delete, in its output folder alone."""
+        args = self.trainer.args
+        parent = os.path.dirname(self.checkpoint) if self.start is Start.GENERATION else ""
+        first = self.call.notes.get("folder", parent)  # version 0.1 did not note it
+        if not (self.resumes or self.skipped) or not os.path.isdir(first):
+            self.note(folder=os.fspath(args.output_dir))
+        elif os.path.realpath(first) != os.path.realpath(args.output_dir):
+            args.output_dir = first
+
+    def follow_callbacks(self) -> None:
+        self.attributes = states.Attributes(
+            callback
+            for callback in self.trainer.callback_handler.callbacks
+            if not type(callback).__module__.startswith("transformers.") or hasattr(callback, "state")
+        )
+
+    def training_loop(self, original: Method, *arguments: Any, **keywords: Any) -> Any:
+        with job.guarded("follow the Trainer's callbacks"):
+            self.follow_callbacks()
+        if not (self.skipped and self.saved):
+            return original(*arguments, **keywords)
+        with self.restoring():
+            self.restore_result(self.saved)
+        self.confirm()
+        return self.module.TrainOutput(*self.saved["output"])
+
+    def exportable(self) -> dict[str, Any]:
+        """By name, since the Trainer's own resume may replace these callbacks."""
+        callbacks = self.trainer.callback_handler.callbacks
+        names = collections.Counter(type(each).__name__ for each in callbacks)
+        exportable = (each for each in callbacks if isinstance(each, self.module.ExportableState))
+        return {type(each).__name__: each for each in exportable if names[type(each).__name__] == 1}
+
+    def common_state(self) -> State:
+        state = self.trainer.state
+        return {
+            "trainer_state": {field.name: getattr(state, field.name) for field in dataclasses.fields(state)},
+            "modes": states.get_modes(self.trainer.model),
+            "attributes": self.attributes.get(),
+            "exported": {
+                name: each.state().get("attributes", {}) for name, each in self.exportable().items()
+            },
+            "random": states.get_random(),
+        }
+
+    def restore_trainer_state(self, saved: State) -> None:
+        state = self.trainer.state
+        vars(state).update(copy.deepcopy(saved["trainer_state"]))
+        if not self.skipped and not os.path.isdir(state.best_model_checkpoint or "."):
+            state.best_model_checkpoint = None  # a later save, which will be made again, has removed it
+
+    def restore_common(self, saved: State) -> None:
+        self.restore_trainer_state(saved)
+        states.set_modes(self.trainer.model, saved["modes"])
+        for name, callback in self.exportable().items():
+            for attribute, value in saved["exported"].get(name, {}).items():
+                setattr(callback, attribute, copy.deepcopy(value))
+        self.attributes.set(saved["attributes"])
+        self.set_random(saved["random"])
+
+    def weights(self) -> State:
+        """Like the Trainer's checkpoints, this leaves out the frozen base of a model that PEFT tunes."""
+        model, optimizer = self.trainer.model, self.trainer.optimizer
+        if not self.module._is_peft_model(model):
+            return dict(model.state_dict())
+        parameters = model.named_parameters(remove_duplicate=False)
+        kept = {name for name, weight in parameters if weight.requires_grad or weight in optimizer.state}
+        kept |= {name for name, _ in model.named_buffers(remove_duplicate=False)}
+        return {name: value for name, value in model.state_dict().items() if name in kept}
+
+    def restore_weights(self, weights: State) -> None:
+        unexpected = self.trainer.model.load_state_dict(weights, strict=False).unexpected_keys
+        if unexpected:
+            self.fail(f"the model has no {unexpected[0]}, which the trained one had")
+
+    def keep_result(self, output: Any) -> None:
+        """The script may delete the Trainer's checkpoints, so this is a copy. Rank 0 keeps it for all."""
+        own = {"evaluation": self.data.evaluation.state(), "output": tuple(output)}
+        if self.rank:
+            self.finish([], lambda: {**self.common_state(), **own})
+            return
+        weights, optimizer = self.weights(), self.trainer.optimizer
+        small = states.optimizer_size(optimizer) <= _LARGEST_FINAL_OPTIMIZER
+        result = {"weights": weights, "optimizer": optimizer.state_dict() if small else None}
+        self.finish([], lambda: {**self.common_state(), **result, **own})
+
+    def load_final(self, rank: int) -> State:
+        return super().load_final(0) | (super().load_final(rank) if rank else {})
+
+    def load_onto(self) -> str | None:
+        return "cpu" if self.skipped else super().load_onto()  # a second model may not fit on the GPU
+
+    def restore_result(self, saved: State) -> None:
+        trainer = self.trainer
+        self.restore_weights(saved["weights"])
+        if saved["optimizer"]:
+            trainer.create_optimizer()
+            trainer.optimizer.load_state_dict(saved["optimizer"])
+        else:
+            self.doubts.append("a finished call's optimizer was too large to keep, should it be used again")
+        if trainer.neftune_noise_alpha is not None:
+            trainer.neftune_hook_handle.remove()
+        trainer.is_in_train = False
+        # Training had started these persistent workers. A later evaluation must not draw a seed for them.
+        self.data.evaluation.waiting = dict(saved["evaluation"])
+        for name in saved["evaluation"] if trainer.eval_dataset is not None else ():
+            trainer.get_eval_dataloader(name if isinstance(trainer.eval_dataset, dict) else None)
+        self.restore_common(saved)
+
+    def state(self) -> State:
+        trainer = self.trainer
+        return {
+            **self.common_state(),
+            "trainer": {name: vars(trainer)[name] for name in _TRAINER_FIELDS if name in vars(trainer)},
+            "loss": getattr(trainer, "_tr_loss", None),
+            "stop": trainer.control.should_training_stop,
+            "rates": states.get_rates(trainer.optimizer),
+            "scheduler": None if trainer.is_deepspeed_enabled else trainer.lr_scheduler.state_dict(),
+            "place": self.data.state(),
+        }
+
+    def snapshot_state(self) -> State:
+        trainer, scaler = self.trainer, self.trainer.accelerator.scaler
+        return {
+            **self.state(),
+            "weights": self.weights(),
+            "optimizer": trainer.optimizer.state_dict(),
+            "scaler": None if scaler is None else scaler.state_dict(),
+        }
+
+    def obstacle(self) -> str:
+        trainer, kind = self.trainer, type(self.trainer)
+        if trainer.is_deepspeed_enabled or trainer.is_fsdp_enabled:
+            return "it uses DeepSpeed or FSDP"
+        if why := distributed.obstacle([getattr(trainer.optimizer, "optimizer", None)]):
+            return why
+        if trainer.args.auto_find_batch_size:
+            return "auto_find_batch_size may start it over"
+        for name in _NOT_TO_OVERRIDE:
+            if getattr(kind, name) is not getattr(self.module.Trainer, name):
+                return f"{kind.__name__} has its own {name}"
+        return "" if self.data.position is not None else "its loader is of a kind that we cannot follow"
+
+    def init_state(self, original: Method, *arguments: Any, **keywords: Any) -> Any:
+        """Returns the epochs, and the batches of the next, that are done. The Trainer would reckon them from
+        the step, which goes wrong once an epoch has been cut short or an iterable data set has run out."""
+        done, saved = original(*arguments, **keywords), self.saved
+        if not saved or not saved["place"]:
+            return done
+        self.place_in_data = place = saved["place"]
+        if self.start is Start.SNAPSHOT:
+            with self.restoring():
+                self.restore_trainer_state(saved)
+        return (
+            (self.trainer.state.num_train_epochs, 0) if saved["stop"] else (place["epoch"], place["batches"])
+        )
+
+    def train_begin(self, original: Method, *arguments: Any, **keywords: Any) -> Any:
+        trainer, saved = self.trainer, self.saved
+        if saved and self.start is Start.SNAPSHOT:
+            with self.restoring():
+                self.restore_weights(saved.pop("weights"))
+                trainer.optimizer.load_state_dict(saved.pop("optimizer"))
+                if saved["scaler"]:
+                    trainer.accelerator.scaler.load_state_dict(saved["scaler"])
+        control = original(*arguments, **keywords)
+        if not self.resumes:
+            return control
+        with self.restoring():
+            if saved:
+                then = saved["trainer_state"]
+            else:
+                then = json.loads(Path(self.checkpoint, "trainer_state.json").read_bytes())
+            self.expect("global step", trainer.state.global_step, then["global_step"])
+            self.expect("batch size", trainer._train_batch_size, then["train_batch_size"])
+            trainer.args.eval_on_start = False  # it is in the log already
+            if saved:
+                self.restore(saved)
+                self.find_doubts()
+            else:
+                self.doubts.append("random numbers drawn for data, and callbacks' counters, start afresh")
+        if saved and self.place_in_data and not self.stopped:
+            self.restores_random, self.catching_up = True, self.place_in_data["batches"] > 0
+            if self.catching_up:
+                trainer.args.ignore_data_skip = False
+                return control
+            self.doubts += self.data.restore(self.place_in_data, trainer.callback_handler.train_dataloader)
+        self.confirm()
+        return control
+
+    def restore(self, saved: State) -> None:
+        trainer = self.trainer
+        self.restore_common(saved)
+        vars(trainer).update(saved["trainer"])
+        if saved["loss"] is not None:
+            trainer._tr_loss.copy_(saved["loss"])
+        states.set_rates(trainer.optimizer, saved["rates"])
+        if saved["scheduler"]:
+            trainer.lr_scheduler.load_state_dict(saved["scheduler"])
+        self.stopped = saved["stop"]
+
+    def find_doubts(self) -> None:
+        if self.stopped:
+            return
+        self.doubts += [
+            f"{name} holds a network that was not saved"
+            for name in self.attributes.unsaved(self.trainer.model, "")
+        ]
+        if not self.place_in_data and self.has_own_state:
+            self.doubts.append("the Trainer finds its own place in the data, with other random numbers")
+
+    def load_random(self, original: Method, *arguments: Any) -> None:
+        if not self.restores_random:
+            original(*arguments)
+
+    def put_arguments_back(self) -> None:
+        for name, value in self.arguments.items():
+            setattr(self.trainer.args, name, value)
+
+    def run_epoch(self, original: Method, *arguments: Any, **keywords: Any) -> None:
+        if self.stopped:  # the Trainer would make one more step before it looked
+            self.trainer.control.should_training_stop = True
+            return
+        if self.catching_up:  # a snapshot gave it none, and without one it would not skip
+            keywords["resume_from_checkpoint"] = self.checkpoint
+        if "train_dataloader" in keywords:
+            with job.guarded("follow the Trainer's loader"):
+                keywords["train_dataloader"] = self.data.begin(
+                    keywords["epoch"], keywords["train_dataloader"]
+                )
+        original(*arguments, **keywords)
+        self.data.end()
+        self.rest()
+
+    def skip_batches(self, original: Method, loader: Any, count: int) -> Any:
+        """The Trainer wants a loader for the rest of an epoch."""
+        if not (self.catching_up and self.saved and self.place_in_data):
+            return self.data.skip(original, loader, count)
+        self.catching_up = False
+        loader, doubts = self.data.catch_up(original, self.place_in_data)
+        self.doubts += doubts
+        with self.restoring():
+            self.restore(self.saved)  # the callbacks have begun this epoch for a second time
+        self.confirm()
+        return loader
+
+    def make_loader(self, original: Method, *arguments: Any, **keywords: Any) -> Any:
+        loader = original(*arguments, **keywords)
+        if keywords.get("dataloader_key"):
+            with job.guarded("follow the Trainer's loader"):
+                self.data.follow_evaluation(keywords["dataloader_key"], loader)
+        return loader
+
+    def get_batches(self, original: Method, *arguments: Any, **keywords: Any) -> Any:
+        if self.catching_up:
+            self.fail("the Trainer did not go on in the middle of its epoch")
+        if self.data.fetched:
+            if not self.data.exhausted:
+                self.rest()
+        else:
+            self.put_arguments_back()
+        batches = original(*arguments, **keywords)
+        self.data.count(len(batches[0]))
+        return batches
+
+    def save_checkpoint(self, original: Method, *arguments: Any, **keywords: Any) -> None:
+        original(*arguments, **keywords)
+        trainer = self.trainer
+        if self.ranks > 1:
+            trainer.accelerator.wait_for_everyone()  # each rank has files of its own in the folder
+        if trainer.args.save_only_model:
+            self.files_changed = True
+        else:
+            self.uncommitted = os.path.join(
+                trainer.args.output_dir, f"checkpoint-{trainer.state.global_step}"
+            )
+
+    def rest(self) -> None:
+        """Where the loop is at rest: between two steps, or after an epoch's evaluation."""
+        folder, self.uncommitted = self.uncommitted, None
+        if folder and os.path.isdir(folder):
+            self.commit([folder], self.state)
+        self.snapshot_if_due(self.snapshot_state)
+
+
+def _train(original: Method, trainer: Any, *arguments: Any, **keywords: Any) -> Any:
+    bound = inspect.signature(original).bind(trainer, *arguments, **keywords)
+    if Training.open:
+        return original(trainer, *arguments, **keywords)
+    if bound.arguments.get("trial") is not None or distributed.is_apart():
+        job.notice(
+            "a hyperparameter search, or a Trainer whose machines share no folder, is not resumed unaided"
+        )
+        return original(trainer, *arguments, **keywords)
+    with job.guarded("prepare to resume the Trainer"):
+        _Training.version = sys.modules["transformers"].__version__
+        training = _Training(trainer)
+        training.place(training.describe())
+    if id(trainer) not in Training.open:
+        return original(trainer, *arguments, **keywords)
+    return training.train(original, bound)
+
+
+def _handler_owner(handler: Any) -> object:
+    trainers = (training.trainer for training in Training.open.values() if isinstance(training, _Training))
+    return next((trainer for trainer in trainers if trainer.callback_handler is handler), None)
+
+
+def _skip_first_batches(original: Method, loader: Any, count: int = 0) -> Any:
+    for training in Training.open.values():
+        if isinstance(training, _Training):
+            return training.skip_batches(original, loader, count)
+    return original(loader, count)
+
+
+def hook(module: Any) -> None:
+    trainer, version = module.Trainer, sys.modules["transformers"].__version__
+    routes: dict[str, Method] = {
+        "_inner_training_loop": _Training.training_loop,
+        "get_batch_samples": _Training.get_batches,
+        "_load_rng_state": _Training.load_random,
+        "_save_checkpoint": _Training.save_checkpoint,
+    }
+    needs = {
+        trainer: " ".join(["train", *routes]),
+        module: "CallbackHandler ExportableState TrainOutput _is_peft_model",
+    }
+    if not base.can_hook(_Training.framework, version, needs):
+        return
+    later: dict[str, Method] = {
+        "_run_epoch": _Training.run_epoch,
+        "_init_training_state": _Training.init_state,
+        "_get_dataloader": _Training.make_loader,
+    }
+    if all(hasattr(trainer, name) for name in later):  # from version 5
+        routes.update(later)
+        base.around(module, "skip_first_batches", _skip_first_batches)
+    _Training.module = module
+    for name, method in routes.items():
+        _Training.route(trainer, name, method)
+    _Training.route(module.CallbackHandler, "on_train_begin", _Training.train_begin, _handler_owner)
+    base.around(trainer, "train", _train)
