@@ -7,11 +7,12 @@ bool tg_fail(tg_error *error, tg_error_kind kind, const char *format, ...) {
         return false;
     error->kind = kind;
     tg_text text = TG_TEXT(error->text);
-    va_list arguments;
-    va_start(arguments, format);
-    tg_text_add_list(&text, format, arguments);
-    va_end(arguments);
+    TG_TEXT_ADD_ARGUMENTS(&text, format);
     return false;
+}
+
+bool tg_fail_no_memory(tg_error *error) {
+    return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
 }
 
 bool tg_error_context(tg_error *error, const char *format, ...) {
@@ -19,10 +20,7 @@ bool tg_error_context(tg_error *error, const char *format, ...) {
         return false;
     tg_error inner = *error;
     tg_text text = TG_TEXT(error->text);
-    va_list arguments;
-    va_start(arguments, format);
-    tg_text_add_list(&text, format, arguments);
-    va_end(arguments);
+    TG_TEXT_ADD_ARGUMENTS(&text, format);
     tg_text_add(&text, ": %s", inner.text);
     return false;
 }

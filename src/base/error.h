@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 typedef enum {
     TG_ERROR_OTHER,
@@ -22,7 +22,8 @@ typedef struct {
     char text[1024];
 } tg_error;
 
-/* Both return false, so that a failure reads `return tg_fail(...)`. */
+/* All return false, so that a failure reads `return tg_fail(...)`. */
 bool tg_fail(tg_error *error, tg_error_kind kind, const char *format, ...) TG_PRINTF(3, 4);
+bool tg_fail_no_memory(tg_error *error);
 /* Puts "CONTEXT: " before the error's text. */
 bool tg_error_context(tg_error *error, const char *format, ...) TG_PRINTF(2, 3);

@@ -55,18 +55,12 @@ void tg_text_add_list(tg_text *text, const char *format, va_list arguments) {
 }
 
 void tg_text_add(tg_text *text, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    tg_text_add_list(text, format, arguments);
-    va_end(arguments);
+    TG_TEXT_ADD_ARGUMENTS(text, format);
 }
 
 bool tg_text_format(char *buffer, size_t capacity, const char *format, ...) {
     tg_text text = tg_text_over(buffer, capacity);
-    va_list arguments;
-    va_start(arguments, format);
-    tg_text_add_list(&text, format, arguments);
-    va_end(arguments);
+    TG_TEXT_ADD_ARGUMENTS(&text, format);
     return !text.cut;
 }
 
@@ -105,6 +99,11 @@ void tg_text_add_clean(tg_text *text, const char *bytes, size_t size) {
     }
 }
 
+void tg_text_copy_clean(char *buffer, size_t capacity, const char *string) {
+    tg_text text = tg_text_over(buffer, capacity);
+    tg_text_add_clean(&text, string, strlen(string));
+}
+
 void tg_text_join_lines(char *text) {
     while ((text = strchr(text, '\n')))
         *text = ' ';
@@ -116,6 +115,13 @@ bool tg_text_starts_with(const char *text, const char *start) {
 
 bool tg_text_ends_with(const char *text, const char *end) {
     return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
+int tg_text_find_name(const char *name, tg_names *names) {
+    for (int value = 0; names(value); value++)
+        if (strcmp(name, names(value)) == 0)
+            return value;
+    return -1;
 }
 
 tg_figure tg_text_count(int64_t count) {
@@ -133,8 +139,9 @@ tg_figure tg_text_count(int64_t count) {
 tg_figure tg_text_duration(double seconds) {
     tg_figure figure;
     long long minutes = seconds > 0 && seconds < 1e12 ? (long long)(seconds / 60 + 0.5) : 0;
+    int decimals = seconds < 9.95;
     if (seconds < 120)
-        TG_FORMAT(figure.text, "%.*f s", seconds<9.95, seconds> 0 ? seconds : 0);
+        TG_FORMAT(figure.text, "%.*f s", decimals, seconds > 0 ? seconds : 0);
     else if (minutes < 60)
         TG_FORMAT(figure.text, "%lld min", minutes);
     else

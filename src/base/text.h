@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 typedef struct {
     char *data;
@@ -14,9 +14,21 @@ typedef struct {
     bool cut; /* something did not fit */
 } tg_text;
 
-/* Both take an array, not a pointer. TG_FORMAT is false when the result was cut. */
+/* These take an array, not a pointer. TG_FORMAT is false when the result was cut. */
 #define TG_TEXT(array) tg_text_over(array, sizeof(array))
 #define TG_FORMAT(array, ...) tg_text_format(array, sizeof(array), __VA_ARGS__)
+#define TG_COPY_CLEAN(array, string) tg_text_copy_clean(array, sizeof(array), string)
+
+/* A text with a buffer of its own, which lasts until the end of the enclosing block. */
+#define TG_TEXT_OF(capacity) tg_text_over((char[capacity]){0}, capacity)
+/* In a function whose last parameters are `format, ...`: adds what they make. */
+#define TG_TEXT_ADD_ARGUMENTS(text, format)                                                                  \
+    do {                                                                                                     \
+        va_list arguments;                                                                                   \
+        va_start(arguments, format);                                                                         \
+        tg_text_add_list(text, format, arguments);                                                           \
+        va_end(arguments);                                                                                   \
+    } while (0)
 
 tg_text tg_text_over(char *buffer, size_t capacity);
 bool tg_text_format(char *buffer, size_t capacity, const char *format, ...) TG_PRINTF(3, 4);
@@ -28,10 +40,18 @@ void tg_text_add_bytes(tg_text *text, const char *bytes, size_t size);
  * control characters other than newline and tab become '?'. */
 void tg_text_add_clean(tg_text *text, const char *bytes, size_t size);
 
+/* Fills a buffer with `string`, cleaned in that way. */
+void tg_text_copy_clean(char *buffer, size_t capacity, const char *string);
+
 /* Turns each newline into a blank. */
 void tg_text_join_lines(char *text);
 bool tg_text_starts_with(const char *text, const char *start);
 bool tg_text_ends_with(const char *text, const char *end);
+
+/* Names the values of an enum from 0 up, and returns NULL past the last. */
+typedef const char *tg_names(int value);
+/* The value that `names` calls `name`, or -1. */
+int tg_text_find_name(const char *name, tg_names *names);
 
 /* Figures as people read them, returned by value: printf("%s", tg_text_count(4210).text). */
 typedef struct {

@@ -81,8 +81,7 @@ static bool read_value(reader *self, tg_toml_entry *entry) {
         return false;
     if (value.cut)
         return tg_fail(self->error, TG_ERROR_OTHER, "a value is over %d bytes", TG_TOML_LONGEST_VALUE);
-    return tg_words_add(&entry->values, "%s", buffer) ||
-           tg_fail(self->error, TG_ERROR_NO_MEMORY, "out of memory");
+    return tg_words_add(&entry->values, "%s", buffer) || tg_fail_no_memory(self->error);
 }
 
 static bool read_list(reader *self, tg_toml_entry *entry) {

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "os/shell.h"
-
 size_t tg_words_count(char *const *words) {
     size_t count = 0;
     while (words && words[count])
@@ -58,18 +56,7 @@ bool tg_words_split(char ***words, const char *line, tg_error *error) {
         if (text.cut)
             return tg_fail(error, TG_ERROR_OTHER, "a word is over %zu bytes", sizeof word - 1);
         if (!tg_words_add(words, "%s", word))
-            return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+            return tg_fail_no_memory(error);
     }
     return true;
-}
-
-void tg_words_quote_one(tg_text *text, const char *word) {
-    tg_shell_quote(text, word);
-}
-
-void tg_words_quote(tg_text *text, char *const *words) {
-    for (size_t i = 0; words && words[i]; i++) {
-        tg_text_add(text, "%s", i ? " " : "");
-        tg_words_quote_one(text, words[i]);
-    }
 }

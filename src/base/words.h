@@ -11,6 +11,3 @@ void tg_words_free(char ***words);
 /* Adds the words of `line`, split at blanks outside quotes. Nothing is expanded, and a backslash is special
  * only before a quote or a blank, so that Windows paths need no doubling. */
 bool tg_words_split(char ***words, const char *line, tg_error *error);
-/* Quoted, so that a shell would read the same words back. */
-void tg_words_quote(tg_text *text, char *const *words);
-void tg_words_quote_one(tg_text *text, const char *word);

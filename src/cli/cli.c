@@ -23,10 +23,7 @@ void tg_cli_say(const char *format, ...) {
     char buffer[8192];
     tg_text message = TG_TEXT(buffer);
     tg_text_add(&message, "trainguard: ");
-    va_list arguments;
-    va_start(arguments, format);
-    tg_text_add_list(&message, format, arguments);
-    va_end(arguments);
+    TG_TEXT_ADD_ARGUMENTS(&message, format);
     tg_cli_print(TG_STANDARD_ERROR, &message);
 }
 
@@ -39,10 +36,7 @@ void tg_cli_print_json(json_t *value) {
 void tg_cli_usage_error(const tg_command *command, const char *format, ...) {
     char message[1024];
     tg_text text = TG_TEXT(message);
-    va_list arguments;
-    va_start(arguments, format);
-    tg_text_add_list(&text, format, arguments);
-    va_end(arguments);
+    TG_TEXT_ADD_ARGUMENTS(&text, format);
     tg_cli_say("%s\nSee `trainguard %s --help`.", message, command->name);
     exit(command->usage_exit);
 }

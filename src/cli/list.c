@@ -7,6 +7,7 @@
 #include "cli/screen.h"
 #include "journal/run_files.h"
 #include "os/clock.h"
+#include "os/shell.h"
 #include "report/run.h"
 
 static struct { bool json; } given;
@@ -70,7 +71,7 @@ static void print_row(const tg_history *history, const char *path, int width) {
                 age(tg_clock_wall() - history->started).text, tg_text_count(history->attempt_count).text,
                 step == TG_NO_STEP ? "-" : tg_text_count(step).text,
                 tg_text_size(tg_run_files_size(path, history)).text);
-    tg_words_quote(&line, history->settings.command);
+    tg_shell_quote_all(&line, history->settings.command);
     print_line(&line);
 }
 

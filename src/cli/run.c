@@ -6,6 +6,7 @@
 #include "cli/runs.h"
 #include "cli/supervision.h"
 #include "launcher/options.h"
+#include "os/shell.h"
 #include "slurm/folder.h"
 #include "supervise/environment.h"
 
@@ -27,7 +28,7 @@ static bool adopt(tg_history *history, tg_settings *now, const char *path, tg_er
     if (!is_same) {
         char command[600];
         tg_text text = TG_TEXT(command);
-        tg_words_quote(&text, stored->command);
+        tg_shell_quote_all(&text, stored->command);
         return tg_fail(error, TG_ERROR_EXISTS, "%s holds a run of another command (%s); name a new folder",
                        path, command);
     }

@@ -6,6 +6,7 @@
 #include "cli/sources.h"
 #include "cli/supervision.h"
 #include "notify/notifier.h"
+#include "os/shell.h"
 
 static bool as_json;
 
@@ -56,14 +57,14 @@ static json_t *setting_json(const tg_option *option) {
 
 static void add_value(tg_text *text, const json_t *value) {
     if (json_is_string(value))
-        tg_words_quote_one(text, json_string_value(value));
+        tg_shell_quote(text, json_string_value(value));
     else if (json_is_number(value))
         tg_text_add(text, "%.10g", json_number_value(value));
     else if (json_is_boolean(value))
         tg_text_add(text, "%s", json_is_true(value) ? "true" : "false");
     for (size_t i = 0; i < json_array_size(value); i++) {
         tg_text_add(text, "%s", i ? " " : "");
-        tg_words_quote_one(text, json_string_value(json_array_get(value, i)));
+        tg_shell_quote(text, json_string_value(json_array_get(value, i)));
     }
 }
 

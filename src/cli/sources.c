@@ -128,7 +128,7 @@ static bool store(const tg_option *option, const char *value, tg_source source, 
             return false;
         value = path;
     }
-    return (tg_words_add(&state.kept, "%s", value) || tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory")) &&
+    return (tg_words_add(&state.kept, "%s", value) || tg_fail_no_memory(error)) &&
            tg_cli_store(option, state.kept[tg_words_count(state.kept) - 1], error);
 }
 
@@ -157,8 +157,7 @@ static bool set_from_variable(const tg_option *option, const char *value, tg_err
         size_t kept = length = strcspn(value, separators);
         while (kept && strchr(" \r\n", value[kept - 1]))
             kept--;
-        ok = tg_words_add(&values, "%.*s", (int)kept, value) ||
-             tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        ok = tg_words_add(&values, "%.*s", (int)kept, value) || tg_fail_no_memory(error);
     }
     ok = ok && set(option, values, TG_FROM_VARIABLE, error);
     tg_words_free(&values);

@@ -151,7 +151,7 @@ static bool append_json(const watcher *self, tg_error *error) {
     char *line = json_dumps(json, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13));
     json_decref(json);
     if (!line)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     size_t size = strlen(line);
     line[size] = '\n';
     bool ok = write_out(line, size + 1, error);

@@ -6,6 +6,7 @@
 #include "journal/run_folder.h"
 #include "journal/stop_requests.h"
 #include "os/clock.h"
+#include "os/shell.h"
 #include "report/run.h"
 
 enum { EXIT_STILL_RUNNING = 1 };
@@ -39,7 +40,7 @@ static bool choose(char *path, tg_error *error) {
             continue;
         count += tg_text_format(path, TG_PATH_MAX, "%s", *each);
         tg_text_add(&running, "\n  trainguard stop ");
-        tg_words_quote_one(&running, *each);
+        tg_shell_quote(&running, *each);
     }
     tg_words_free(&paths);
     if (count > 1)

@@ -31,7 +31,7 @@ static bool merge_remedies(char ***list, const char *const *given, const char *c
         ok = tg_words_add(&merged, "%s", *given);
     tg_words_free(list);
     *list = merged;
-    return ok || tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    return ok || tg_fail_no_memory(error);
 }
 
 int tg_supervision_parse(const tg_command *command, char **arguments) {
@@ -70,7 +70,7 @@ static bool set_paths(char ***list, const char *const *paths, tg_error *error) {
         if (!tg_path_absolute(path, *paths, error))
             return false;
         if (!tg_words_add(list, "%s", path))
-            return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+            return tg_fail_no_memory(error);
     }
     return true;
 }

@@ -16,10 +16,7 @@ static tg_log_event new_event(const tg_findings *findings, int rule) {
 void tg_observe(tg_findings *findings, const char *rule, const char *format, ...) {
     tg_log_event event = new_event(findings, tg_rules_find(findings->book, rule));
     tg_text quote = TG_TEXT(event.quote);
-    va_list arguments;
-    va_start(arguments, format);
-    tg_text_add_list(&quote, format, arguments);
-    va_end(arguments);
+    TG_TEXT_ADD_ARGUMENTS(&quote, format);
     if (event.rule >= 0)
         tg_findings_add(findings, &event);
 }

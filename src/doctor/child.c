@@ -83,10 +83,7 @@ static bool watch(void *context, int64_t pid, double seconds) {
 TG_PRINTF(2, 3) static tg_child_end end_as(tg_child_ending ending, const char *format, ...) {
     tg_child_end end = {.ending = ending};
     tg_text words = TG_TEXT(end.words);
-    va_list arguments;
-    va_start(arguments, format);
-    tg_text_add_list(&words, format, arguments);
-    va_end(arguments);
+    TG_TEXT_ADD_ARGUMENTS(&words, format);
     return end;
 }
 

@@ -132,7 +132,7 @@ static void add_core(tg_text *text, workspace *space, int count, int cpu, double
 bool tg_sheet_write(const char *path, const tg_checkup *checkup, int cpu, tg_error *error) {
     workspace *space = malloc(sizeof *space);
     if (!space)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     for (int i = 0; cpu < 0 && checkup && i < checkup->count; i++)
         if (checkup->checks[i].result == TG_CHECK_FAILED && checkup->checks[i].cpu_count > 0)
             cpu = checkup->checks[i].cpus[0];

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/compiler.h"
 #include "model/evidence.h"
-#include "os/compiler.h"
 
 enum { PREFIX_MAX = 80, PROGRESS_WITHIN = 200, RANK_DIGITS = 6 };
 

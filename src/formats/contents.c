@@ -15,10 +15,7 @@ bool tg_contents_note(tg_contents *contents, tg_verify_state state, const char *
         return false;
     char raw[sizeof contents->reason];
     tg_text text = TG_TEXT(raw);
-    va_list arguments;
-    va_start(arguments, format);
-    tg_text_add_list(&text, format, arguments);
-    va_end(arguments);
+    TG_TEXT_ADD_ARGUMENTS(&text, format);
     tg_contents_clean(contents->reason, sizeof contents->reason, raw);
     contents->state = state;
     return false;

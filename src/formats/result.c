@@ -145,10 +145,7 @@ void tg_result_add(tg_verify_result *sum, const tg_verify_result *part, const ch
 void tg_result_note(tg_verify_result *sum, tg_verify_state state, const char *format, ...) {
     tg_verify_result part = {.state = state};
     tg_text text = TG_TEXT(part.reason);
-    va_list arguments;
-    va_start(arguments, format);
-    tg_text_add_list(&text, format, arguments);
-    va_end(arguments);
+    TG_TEXT_ADD_ARGUMENTS(&text, format);
     tg_result_add(sum, &part, "");
 }
 

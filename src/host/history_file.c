@@ -146,7 +146,7 @@ bool tg_host_file_add(const tg_host_file *file, json_t *fields, tg_error *error)
     json_decref(json);
     json_decref(fields);
     if (size == 0 || size > sizeof line - 2)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     line[size] = '\n';
     line[size + 1] = '\0';
     if (!tg_host_history_path(path, file->name, error))

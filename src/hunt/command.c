@@ -24,7 +24,7 @@ static bool add_setting(tg_variant *variant, const char *word, tg_error *error) 
     if (!is_variable && !tg_offer_parse(&remedy, word))
         return tg_fail(error, TG_ERROR_OTHER, "'%s' is neither NAME=VALUE nor a remedy", word);
     return tg_words_add(is_variable ? &variant->variables : &variant->remedies, "%s", word) ||
-           tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+           tg_fail_no_memory(error);
 }
 
 bool tg_hunt_add_variant(tg_hunt *hunt, const char *line, tg_error *error) {

@@ -36,8 +36,8 @@ typedef struct {
 static bool store(const driver *self, tg_error *error) {
     json_t *json = tg_hunt_to_json(self->hunt, self->folder);
     char *text = json_dumps(json, JSON_INDENT(1) | JSON_REAL_PRECISION(13));
-    bool ok = text ? tg_durable_write_private(self->record, text, strlen(text), error)
-                   : tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    bool ok =
+        text ? tg_durable_write_private(self->record, text, strlen(text), error) : tg_fail_no_memory(error);
     free(text);
     json_decref(json);
     return ok;
@@ -217,7 +217,7 @@ static bool find_paths(driver *self, tg_error *error) {
     for (int i = 0; ok && i < self->hunt->variant_count; i++)
         ok = tg_hunt_split_paths(&self->paths, self->hunt->variants[i].variables);
     self->guard.paths = self->paths;
-    return ok || tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    return ok || tg_fail_no_memory(error);
 }
 
 bool tg_hunt_drive(tg_hunt *hunt, const char *folder, char *const *command, const tg_hunt_listener *listener,

@@ -296,7 +296,7 @@ bool tg_guard_start(tg_guard *guard, tg_error *error) {
         return false;
     tg_search search;
     bool ok = (tg_search_run(&search, guard->named, guard->paths, guard->hunt_folder) ||
-               tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory")) &&
+               tg_fail_no_memory(error)) &&
               keep_found(&self, &search, error);
     tg_search_free(&search);
     return ok;

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/words.h"
+#include "os/shell.h"
 #include "report/verdict.h"
 
 enum { LISTED_TRIALS = 12 };
@@ -76,7 +77,7 @@ void tg_hunt_describe_failure(tg_text *text, const tg_hunt *hunt, int index, con
     char path[TG_PATH_MAX];
     TG_FORMAT(path, "%s/trial-%d", folder, failure->trial);
     tg_text_add(text, "  more     trainguard explain ");
-    tg_words_quote_one(text, path);
+    tg_shell_quote(text, path);
     tg_text_add(text, "\n\n");
 }
 
@@ -162,6 +163,6 @@ void tg_hunt_describe_result(tg_text *text, const tg_hunt *hunt, const char *fol
         tg_text_add(text, "Beware: trials may have resumed from %s, which an earlier one left.\n",
                     hunt->shared);
     tg_text_add(text, "To go on, repeat the command with --dir ");
-    tg_words_quote_one(text, folder);
+    tg_shell_quote(text, folder);
     tg_text_add(text, "%s\n", hunt->state == TG_RUN_FINISHED ? " and a higher --runs" : "");
 }

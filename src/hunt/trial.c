@@ -93,7 +93,7 @@ static bool supervise(const tg_trial_order *order, tg_trial_result *result, tg_e
                                    .lock = order->lock};
         tree = tg_tree_start(&request, on_tree, order->mailbox, &shell_code, error);
     } else {
-        tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        tg_fail_no_memory(error);
     }
     tg_words_free(&arguments);
     tg_words_free(&variables);

@@ -14,10 +14,7 @@ static void (*remedied)(const char *name, int took_effect, const char *detail);
 void tg_inject_report(const char *remedy, bool took_effect, const char *format, ...) {
     char detail[300];
     tg_text text = TG_TEXT(detail);
-    va_list arguments;
-    va_start(arguments, format);
-    tg_text_add_list(&text, format, arguments);
-    va_end(arguments);
+    TG_TEXT_ADD_ARGUMENTS(&text, format);
     if (remedied)
         remedied(remedy, took_effect, detail);
 }

@@ -144,7 +144,7 @@ bool tg_inputs_store(tg_inputs_record *record, const char *node_folder, tg_error
         return false;
     json_t *files = json_array(), *json = json_pack("{s:i, s:o}", "version", VERSION, "files", files);
     if (!json)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     TG_INPUTS_EACH (file, record->table) {
         uint8_t *fate = &record->fates[file - record->table->files];
         const char *kept = tg_inputs_kept(record->table, file);
@@ -162,8 +162,7 @@ bool tg_inputs_store(tg_inputs_record *record, const char *node_folder, tg_error
     }
     tg_fields_write(json, record_fields, record);
     char *text = json_dumps(json, JSON_COMPACT);
-    bool ok = text ? tg_durable_write(path, text, strlen(text), error)
-                   : tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    bool ok = text ? tg_durable_write(path, text, strlen(text), error) : tg_fail_no_memory(error);
     free(text);
     json_decref(json);
     return ok;

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 /* Writes the names to leave out of a listing, each with a slash after it. Returns their length, or -1 if they
  * do not fit. A job that names one of our inner folders sees it as it is, unless it is `clearing` that. */

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 /* Leaves out secrets: a job that is given a new token is the same job. The words are parted by U+001F. */
 TG_EXPORT uint64_t tg_job_hash_command(const char *command, size_t size);

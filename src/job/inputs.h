@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 /* Adds an audit hook that records what this process reads. `standard` and `ours` are the folders of Python's
  * modules and of the layer's. Returns 0 if that fails. */

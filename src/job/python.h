@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 typedef struct { /* PyMethodDef */
     const char *name;

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 /* A save failed because it was refused memory, whatever error it then raised. */
 TG_EXPORT void tg_job_refused(const char *title);

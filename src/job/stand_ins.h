@@ -4,7 +4,7 @@
  * with the GIL. */
 #pragma once
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 typedef enum {
     TG_STAND_IN_IN_TOP,      /* it calls the handler in a top, and else the original */

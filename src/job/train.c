@@ -1,5 +1,5 @@
 /* include/trainguard.h: the public face of the library, for programs without Python. */
-#include "os/compiler.h"
+#include "base/compiler.h"
 #define TG_TRAIN_API TG_EXPORT
 #include "trainguard.h"
 

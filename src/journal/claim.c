@@ -51,7 +51,7 @@ bool tg_claim_write_file(const char *path, json_t *object, bool durably, tg_erro
     json_object_set_new(object, "version", json_integer(TG_NODES_VERSION));
     char *text = json_dumps(object, JSON_COMPACT);
     if (!text)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     size_t size = strlen(text);
     text[size] = '\n';
     tg_file file = TG_NO_FILE;

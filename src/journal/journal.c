@@ -14,7 +14,7 @@ static bool apply_line(tg_history *history, const char *line, size_t size, const
                   ? tg_fail(error, TG_ERROR_OTHER,
                             "%s has format %lld, from a later trainguard: upgrade to read it", path,
                             (long long)version)
-                  : tg_record_apply(history, record) || tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+                  : tg_record_apply(history, record) || tg_fail_no_memory(error);
     json_decref(record);
     return ok;
 }
@@ -25,7 +25,7 @@ static bool make_room(char **buffer, size_t held, const char *path, tg_error *er
         return tg_fail(error, TG_ERROR_OTHER, "%s is no journal: it has a line of over 16 MiB", path);
     char *larger = realloc(*buffer, held + READ_SIZE);
     if (!larger)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     *buffer = larger;
     return true;
 }
@@ -70,7 +70,7 @@ bool tg_journal_open(tg_journal *journal, const char *path, tg_error *error) {
 static bool write_record(tg_journal *journal, const json_t *record, tg_error *error) {
     char *line = json_dumps(record, JSON_COMPACT | JSON_REAL_PRECISION(13));
     if (!line)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     size_t size = strlen(line);
     line[size] = '\n';
     bool ok = (!journal->torn || tg_file_write(journal->file, "\n", 1, error)) &&

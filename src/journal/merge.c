@@ -53,7 +53,7 @@ static bool replay_node(const char *folder, int node, tg_history *history, tg_er
     char path[TG_PATH_MAX];
     tg_history *other = calloc(1, sizeof *other);
     if (!other)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     if (tg_run_folder_node_file(path, folder, TG_NODE_JOURNAL, node, NULL) &&
         tg_journal_replay(path, other, NULL) && other->settings.node_count == history->settings.node_count) {
         tg_history_free(history);
@@ -73,7 +73,7 @@ bool tg_merge_nodes(const char *folder, tg_history *history, bool *supervised, t
     tg_node_status *posts = calloc((size_t)count, sizeof *posts);
     bool ok = nodes && posts;
     if (!ok)
-        tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        tg_fail_no_memory(error);
     *supervised = false;
     /* The posts first: a supervisor that leaves in between has by then journaled its end. */
     for (int node = 0; ok && node < count; node++) {

@@ -167,7 +167,7 @@ bool tg_node_lease_take(tg_run_folder *folder, const tg_launcher *placement, con
     folder->node_count = placement->count;
     if (!view || !(folder->post = calloc(1, sizeof *folder->post))) {
         free(view);
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     }
     TG_FORMAT(view->host, "%s", tg_host_identify()->name[0] ? tg_host_identify()->name : "?");
     if (job)

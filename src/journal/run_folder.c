@@ -196,7 +196,7 @@ static bool check_nodes(const char *path, int count, tg_error *error) {
     char journal[TG_PATH_MAX];
     tg_history *first = calloc(1, sizeof *first);
     if (!first)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     bool ok = !find_journal(journal, path, NULL) || !tg_journal_replay(journal, first, NULL) ||
               check_count(first, count, path, error);
     tg_history_free(first);

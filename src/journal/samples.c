@@ -142,7 +142,7 @@ static bool read_lines(const char *text, size_t size, const char *path, tg_sampl
         if (samples->count == room) {
             tg_sample *larger = realloc(samples->all, (room += THINNED) * sizeof *larger);
             if (!larger)
-                return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+                return tg_fail_no_memory(error);
             samples->all = larger;
         }
         json_t *line = json_loadb(text + at, length, 0, NULL);
@@ -170,7 +170,7 @@ bool tg_samples_read(const char *folder, int node, tg_samples *samples, tg_error
     size_t size;
     char *text = malloc((size_t)info.size);
     if (!text)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     bool ok = tg_file_read_part(path, 0, text, (size_t)info.size, &size, error) &&
               read_lines(text, size, path, samples, error);
     free(text);
@@ -191,7 +191,7 @@ static bool write_lines(tg_text *text, bool is_start, const tg_sample *all, size
     size_t size = (count + 1) * LONGEST_LINE;
     char *buffer = malloc(size);
     if (!buffer)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     *text = tg_text_over(buffer, size);
     if (is_start)
         tg_text_add(text, "{\"version\":%d}\n", TG_SAMPLES_VERSION);

@@ -7,13 +7,13 @@
 
 #include "model/ranks.h"
 #include "model/readings.h"
+#include "os/ending.h"
+#include "os/fault.h"
 
 #define TG_NO_STEP INT64_C(-1)
 
 /* Ends the line of `stuck` for a process of which that is true. */
 #define TG_STUCK_IN_GPU_DRIVER "; a thread is in a call to the GPU's driver"
-
-enum { TG_EXIT_OWN_FAILURE = 125 };
 
 typedef enum {
     TG_ENDED_NOT_YET,
@@ -34,33 +34,6 @@ typedef enum {
     TG_PHASE_EXIT,
     TG_PHASE_COUNT
 } tg_phase;
-
-/* The ways a process ends, the same on every system. */
-typedef enum {
-    TG_EXIT_CODE,    /* it chose to */
-    TG_EXIT_FAULT,   /* a bad address or instruction, or an abort */
-    TG_EXIT_KILLED,  /* with no chance to react: SIGKILL, or a watchdog's signal */
-    TG_EXIT_STOPPED, /* it was asked to: Ctrl-C, SIGTERM, a closed pipe */
-} tg_exit_kind;
-
-typedef struct {
-    tg_exit_kind kind;
-    int64_t code;   /* as a shell reports it: 128 + signal */
-    char words[80]; /* "SIGSEGV (segmentation fault)", "exit code 1" */
-} tg_exit;
-
-/* A native fault, recorded by the handler inside the job. */
-typedef struct {
-    int64_t pid; /* 0 when none was recorded */
-    int64_t thread;
-    int64_t code;     /* the exit code that it leads to */
-    uint64_t address; /* that was touched */
-    uint64_t offset;  /* of the faulting instruction in its module */
-    uint64_t context; /* where the process keeps its registers while it waits for a dump, or 0 */
-    int32_t core;     /* -1 when unknown */
-    int32_t sent;     /* another process sent the signal, so address and offset mean nothing */
-    char module[256];
-} tg_fault;
 
 typedef struct {
     tg_ended ended;

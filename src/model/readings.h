@@ -2,26 +2,7 @@
  * Plain data of a fixed size. All zero means that nothing is known. Text is clean (base/text.h). */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-/* Unknown, or without a limit, while `limit` is 0. */
-typedef struct {
-    int64_t used, limit;
-} tg_gauge;
-
-/* In bytes, but for files. */
-typedef enum {
-    TG_GAUGE_MEMORY,         /* the machine's RAM and swap, less what the system could take back */
-    TG_GAUGE_COMMIT,         /* what the system has promised, where it keeps to a limit */
-    TG_GAUGE_GROUP_MEMORY,   /* of the tightest cgroup */
-    TG_GAUGE_PROCESS_MEMORY, /* of the process nearest its own limit: RLIMIT_AS, or a job object's */
-    TG_GAUGE_SHARED_MEMORY,
-    TG_GAUGE_DISK,  /* that holds the working folder */
-    TG_GAUGE_FILES, /* of the process nearest its limit */
-    TG_GAUGE_GPU_MEMORY,
-    TG_GAUGE_COUNT
-} tg_gauge_kind;
+#include "os/usage.h"
 
 typedef struct {
     tg_gauge gauges[TG_GAUGE_COUNT]; /* each at its fullest in the last few samples */
@@ -50,13 +31,3 @@ typedef struct {
     double core_share;     /* of the faulting thread's time, on the core where it faulted; 0 when unknown */
     int32_t repeats;       /* earlier failures on this machine at the very same place; 3 for more too */
 } tg_readings;
-
-/* From 0 to 1; 0 when unknown. */
-static inline double tg_gauge_share(tg_gauge gauge) {
-    return gauge.limit > 0 ? (double)gauge.used / (double)gauge.limit : 0;
-}
-
-static inline void tg_gauge_keep_fuller(tg_gauge *kept, tg_gauge other) {
-    if (other.limit > 0 && tg_gauge_share(other) >= tg_gauge_share(*kept))
-        *kept = other;
-}

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "model/outcome.h"
+#include "os/fault.h"
 
 bool tg_dump_is_supported(void);
 /* `fault` is the one that the process is waiting in, or NULL. After a failure there is no file. */

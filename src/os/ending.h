@@ -1,10 +1,25 @@
-/* How a process ended that is not our own child. */
+/* How a process ended. */
 #pragma once
 
-#include "model/outcome.h"
 #include "os/process.h"
 
-/* False once its parent has collected it, and while it runs. */
+enum { TG_EXIT_OWN_FAILURE = 125 };
+
+/* The ways a process ends, the same on every system. */
+typedef enum {
+    TG_EXIT_CODE,    /* it chose to */
+    TG_EXIT_FAULT,   /* a bad address or instruction, or an abort */
+    TG_EXIT_KILLED,  /* with no chance to react: SIGKILL, or a watchdog's signal */
+    TG_EXIT_STOPPED, /* it was asked to: Ctrl-C, SIGTERM, a closed pipe */
+} tg_exit_kind;
+
+typedef struct {
+    tg_exit_kind kind;
+    int64_t code;   /* as a shell reports it: 128 + signal */
+    char words[80]; /* "SIGSEGV (segmentation fault)", "exit code 1" */
+} tg_exit;
+
+/* Asks about a process that is not our child. False while it runs, and once its parent has collected it. */
 bool tg_ending_find(tg_process process, tg_exit *exit);
 /* From a `returncode` of Python's. */
 tg_exit tg_ending_from_python(int64_t code);

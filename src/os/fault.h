@@ -1,7 +1,21 @@
 /* In the job: noticing a native fault on its way to ending the process, without changing where it leads. */
 #pragma once
 
-#include "model/outcome.h"
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A native fault, recorded by the handler inside the job. */
+typedef struct {
+    int64_t pid; /* 0 when none was recorded */
+    int64_t thread;
+    int64_t code;     /* the exit code that it leads to */
+    uint64_t address; /* that was touched */
+    uint64_t offset;  /* of the faulting instruction in its module */
+    uint64_t context; /* where the process keeps its registers while it waits for a dump, or 0 */
+    int32_t core;     /* -1 when unknown */
+    int32_t sent;     /* another process sent the signal, so address and offset mean nothing */
+    char module[256];
+} tg_fault;
 
 /* Runs on the faulting thread, in a signal handler: no allocation, no locks, and as little as 4 KB of stack
  * beyond what tg_python_walk needs. It runs once, for the first fault, however many handlers that passes

@@ -45,6 +45,9 @@ bool tg_file_read_at(tg_file file, uint64_t offset, void *buffer, size_t size, s
 /* Opens, reads as tg_file_read_at does, and closes. `*got` is 0 after a failure. */
 bool tg_file_read_part(const char *path, uint64_t offset, void *buffer, size_t size, size_t *got,
                        tg_error *error);
+/* Reads a file of at most `most` bytes, and puts a NUL after them. The caller frees the result, which is NULL
+ * after a failure. */
+char *tg_file_read_whole(const char *path, size_t most, size_t *size, tg_error *error);
 bool tg_file_write(tg_file file, const void *bytes, size_t size, tg_error *error);
 bool tg_file_write_at(tg_file file, uint64_t offset, const void *bytes, size_t size, tg_error *error);
 bool tg_file_truncate(tg_file file, uint64_t size, tg_error *error);
@@ -53,6 +56,8 @@ void tg_file_reserve(tg_file file, uint64_t size);
 bool tg_file_sync(tg_file file, tg_error *error);
 
 bool tg_file_describe(const char *path, tg_file_info *info, tg_error *error);
+bool tg_file_exists(const char *path);
+bool tg_file_exists_in(const char *folder, const char *name);
 /* Of an open file or pipe; 0 where the system has none. */
 uint64_t tg_file_inode(tg_file file);
 bool tg_file_is_writable(const char *path);
@@ -87,3 +92,25 @@ bool tg_folder_list(const char *path, bool (*visit)(void *context, const char *n
                     tg_error *error);
 /* Bytes that this user may still write on the file system that holds `path`. */
 bool tg_folder_free_space(const char *path, uint64_t *bytes, tg_error *error);
+
+/* A walk through a folder's entries, in no order. */
+typedef struct {
+    void *handle;           /* NULL when the folder cannot be listed, and once the listing is closed */
+    const char *folder;     /* borrowed */
+    const char *name;       /* of the current entry */
+    char path[TG_PATH_MAX]; /* of the current entry; empty when it is too long */
+} tg_listing;
+
+tg_listing tg_listing_open(const char *folder, tg_error *error);
+/* Moves to the next entry. False past the last, and for a listing that is not open. */
+bool tg_listing_next(tg_listing *listing);
+void tg_listing_close(tg_listing *listing);
+/* For os/: makes `name` the current entry, unless it is "." or "..". */
+bool tg_listing_arrive(tg_listing *listing, const char *name);
+
+/* Declares the listing `entry`, and loops over it. Leave the loop with `break`: `return` would leak. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `entry` is a name that it declares */
+#define TG_EACH_ENTRY(entry, folder)                                                                         \
+    for (tg_listing entry = tg_listing_open(folder, NULL); entry.handle; tg_listing_close(&entry))           \
+        while (tg_listing_next(&entry))
+/* NOLINTEND(bugprone-macro-parentheses) */

@@ -1,7 +1,11 @@
-/* The part of os/file.h and os/owner.h that is the same on every system. */
+/* The part of os/file.h, os/lock.h and os/owner.h that is the same on every system. */
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
+#include "os/clock.h"
 #include "os/file.h"
+#include "os/lock.h"
 #include "os/owner.h"
 
 bool tg_file_read_part(const char *path, uint64_t offset, void *buffer, size_t size, size_t *got,
@@ -13,6 +17,58 @@ bool tg_file_read_part(const char *path, uint64_t offset, void *buffer, size_t s
     if (!ok)
         *got = 0;
     return ok;
+}
+
+char *tg_file_read_whole(const char *path, size_t most, size_t *size, tg_error *error) {
+    tg_file_info info;
+    if (!tg_file_describe(path, &info, error))
+        return NULL;
+    char *bytes = NULL;
+    if (info.kind != TG_FILE_REGULAR)
+        tg_fail(error, TG_ERROR_OTHER, "%s is not a file", path);
+    else if (info.size > most)
+        tg_fail(error, TG_ERROR_OTHER, "%s is too large: it is over %s", path, tg_text_size(most).text);
+    else if (!(bytes = calloc(1, (size_t)info.size + 1)))
+        tg_fail_no_memory(error);
+    else if (tg_file_read_part(path, 0, bytes, (size_t)info.size, size, error))
+        return bytes;
+    free(bytes);
+    return NULL;
+}
+
+bool tg_file_exists(const char *path) {
+    tg_file_info info;
+    return tg_file_describe(path, &info, NULL);
+}
+
+bool tg_file_exists_in(const char *folder, const char *name) {
+    char path[TG_PATH_MAX];
+    return tg_path_join(path, folder, name, NULL) && tg_file_exists(path);
+}
+
+bool tg_listing_arrive(tg_listing *listing, const char *name) {
+    listing->name = name;
+    if (!tg_path_join(listing->path, listing->folder, name, NULL))
+        listing->path[0] = '\0';
+    return strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
+}
+
+bool tg_folder_list(const char *path, bool (*visit)(void *context, const char *name), void *context,
+                    tg_error *error) {
+    tg_listing listing = tg_listing_open(path, error);
+    bool is_open = listing.handle != NULL;
+    while (tg_listing_next(&listing) && visit(context, listing.name))
+        continue;
+    tg_listing_close(&listing);
+    return is_open;
+}
+
+bool tg_lock_await(tg_file *lock, const char *path, double seconds, tg_error *error) {
+    tg_error failure;
+    for (double until = tg_clock_now() + seconds; !tg_lock_take(lock, path, &failure); tg_clock_sleep(0.002))
+        if (failure.kind != TG_ERROR_BUSY || tg_clock_now() >= until)
+            return tg_fail(error, failure.kind, "%s", failure.text);
+    return true;
 }
 
 static bool ensure(const char *path, bool (*make)(const char *path, tg_error *error), tg_error *error) {

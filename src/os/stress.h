@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "model/outcome.h"
+#include "os/ending.h"
 
 /* Makes this process the first to go when memory runs out, and keeps its crash from being dumped. */
 void tg_stress_become_expendable(void);

@@ -2,7 +2,7 @@
  * supervisor does, however that dies. The job keeps our standard input and our terminal. */
 #pragma once
 
-#include "model/outcome.h"
+#include "os/ending.h"
 #include "os/file.h"
 #include "os/signals.h"
 

@@ -2,9 +2,37 @@
  * process that is short of memory, so call it off the event loop. What cannot be read is left as it was. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
-#include "model/readings.h"
+/* Unknown, or without a limit, while `limit` is 0. */
+typedef struct {
+    int64_t used, limit;
+} tg_gauge;
+
+/* In bytes, but for files. */
+typedef enum {
+    TG_GAUGE_MEMORY,         /* the machine's RAM and swap, less what the system could take back */
+    TG_GAUGE_COMMIT,         /* what the system has promised, where it keeps to a limit */
+    TG_GAUGE_GROUP_MEMORY,   /* of the tightest cgroup */
+    TG_GAUGE_PROCESS_MEMORY, /* of the process nearest its own limit: RLIMIT_AS, or a job object's */
+    TG_GAUGE_SHARED_MEMORY,
+    TG_GAUGE_DISK,  /* that holds the working folder */
+    TG_GAUGE_FILES, /* of the process nearest its limit */
+    TG_GAUGE_GPU_MEMORY,
+    TG_GAUGE_COUNT
+} tg_gauge_kind;
+
+/* From 0 to 1; 0 when unknown. */
+static inline double tg_gauge_share(tg_gauge gauge) {
+    return gauge.limit > 0 ? (double)gauge.used / (double)gauge.limit : 0;
+}
+
+static inline void tg_gauge_keep_fuller(tg_gauge *kept, tg_gauge other) {
+    if (other.limit > 0 && tg_gauge_share(other) >= tg_gauge_share(*kept))
+        *kept = other;
+}
 
 typedef struct {
     bool counted, in_group;

@@ -5,7 +5,7 @@
 #include <uv.h>
 
 #include "base/words.h"
-#include "supervise/environment.h"
+#include "process/secrets.h"
 
 /* GitHub takes 65,536 characters, and counts a line's end as two. The rest is for the user's own words. */
 enum { MOST_MARKDOWN = 60000, MOST_HTML = 1900000, LONGEST_TEXT = 16384, SHORTEST_TEXT = 64 };
@@ -67,9 +67,8 @@ static tg_scrubber *open_scrubber(const tg_story *story, bool anonymous, tg_erro
     tg_scrub_names names = {.anonymous = anonymous};
     /* A log of an earlier release can hold a secret's bare value. The shell that reports often has the same.
      */
-    tg_environment_learn_secrets(story->history->settings.command);
-    bool found =
-        !anonymous || find_people(&names, story) || tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    tg_process_learn_secrets(story->history->settings.command);
+    bool found = !anonymous || find_people(&names, story) || tg_fail_no_memory(error);
     tg_scrubber *scrubber = found ? tg_scrub_open(&names, error) : NULL;
     tg_words_free(&names.users);
     tg_words_free(&names.homes);
@@ -92,7 +91,7 @@ bool tg_document_write(tg_page *page, const tg_story *story, tg_error *error) {
     tg_scrub_close(page->scrubber);
     page->scrubber = NULL;
     tg_page_add(page, SEAL, (unsigned long long)tg_text_hash(TG_HASH_START, page->data, page->length));
-    return !page->failed || tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    return !page->failed || tg_fail_no_memory(error);
 }
 
 bool tg_document_is_untouched(const char *bytes, size_t size) {

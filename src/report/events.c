@@ -9,6 +9,7 @@
 #include "base/words.h"
 #include "model/verdict_json.h"
 #include "os/path.h"
+#include "os/shell.h"
 #include "report/remedies.h"
 #include "report/run.h"
 
@@ -88,7 +89,7 @@ static void add_message(tg_text *text, const tg_history *history, kind of, const
     int64_t step = last ? last->outcome.last_step : TG_NO_STEP;
     if (of == START && !told[0]) {
         tg_text_add(text, "started ");
-        tg_words_quote(text, history->settings.command);
+        tg_shell_quote_all(text, history->settings.command);
     } else if (of == FINISH || of == GIVE_UP) {
         tg_text_add(text, of == FINISH ? "finished" : "gave up");
         if (step != TG_NO_STEP)

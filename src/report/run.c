@@ -4,6 +4,7 @@
 
 #include "base/words.h"
 #include "journal/run_folder.h"
+#include "os/shell.h"
 #include "report/nodes.h"
 #include "report/ranks.h"
 #include "report/remedies.h"
@@ -70,7 +71,7 @@ static void add_start(tg_text *text, const tg_history *history, const tg_attempt
         tg_text_add(text, "%s", short_path(history, attempt->checkpoint));
     } else if (attempt->route == TG_ROUTE_ARGUMENTS) {
         tg_text_add(text, "restarting with ");
-        tg_words_quote(text, history->settings.resume_with);
+        tg_shell_quote_all(text, history->settings.resume_with);
         tg_text_add(text, "; we have seen no checkpoint, so cannot confirm a resume or say what was lost");
         return;
     } else if (attempt->own_save[0]) {
@@ -111,7 +112,7 @@ static void add_way_on(tg_text *text, const tg_history *history, const char *fol
         return;
     tg_text_add(text, "  to go on trainguard %s ",
                 history->settings.command_has_secret ? "run --dir" : "resume");
-    tg_words_quote_one(text, folder);
+    tg_shell_quote(text, folder);
     if (!history->settings.resume_with && strstr(history->reason, "--resume-with"))
         tg_text_add(text, " --resume-with ARGS");
     if (strstr(history->reason, "--allow-lost-state"))
@@ -179,7 +180,7 @@ void tg_report_heading(tg_text *text, const tg_history *history, const char *fol
         tg_text_add(text, " %s ago, after %s", tg_text_duration(now - history->updated).text,
                     tg_text_duration(history->updated - history->started).text);
     tg_text_add(text, "\n  command  ");
-    tg_words_quote(text, history->settings.command);
+    tg_shell_quote_all(text, history->settings.command);
     tg_report_slurm(text, history);
     tg_report_nodes(text, history, now);
 }

@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "base/words.h"
+#include "os/shell.h"
 #include "report/ranks.h"
 #include "report/remedies.h"
 
@@ -64,7 +65,7 @@ bool tg_story_open(tg_story *story, const tg_history *history, const char *folde
     story->spans = calloc((size_t)history->attempt_count + 1, sizeof *story->spans);
     story->samples = calloc((size_t)story->node_count, sizeof *story->samples);
     if (!story->spans || !story->samples)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     story->account = tg_account_reckon(history, now, story->spans);
     find_troubles(story);
     read_samples(story);
@@ -165,7 +166,7 @@ void tg_story_attempts(tg_page *page, const tg_story *story, const tg_trouble *t
 void tg_story_command(tg_page *page, const tg_story *story) {
     char buffer[32768];
     tg_text text = TG_TEXT(buffer);
-    tg_words_quote(&text, story->history->settings.command);
+    tg_shell_quote_all(&text, story->history->settings.command);
     tg_page_block(page, buffer);
 }
 

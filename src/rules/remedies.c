@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "base/words.h"
+#include "os/shell.h"
 
 enum { USUAL_TRIES = 4 };
 
@@ -152,7 +153,7 @@ void tg_remedy_fill(tg_text *text, const char *words, const char *name, const ch
             tg_text_add(text, "%s", argument);
             words += strlen(argument_mark);
         } else if (tg_text_starts_with(words, remedy_mark)) {
-            tg_words_quote_one(text, whole);
+            tg_shell_quote(text, whole);
             words += strlen(remedy_mark);
         } else {
             tg_text_add_bytes(text, words++, 1);

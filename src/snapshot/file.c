@@ -53,7 +53,7 @@ static bool end_archive(tg_snapshot_file *file, tg_error *error) {
         return false;
     tg_saved_file *saved = tg_save_add(&file->save, "", TG_SAVED_WRITTEN, &info);
     if (!saved)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     return TG_FORMAT(saved->name, "%s", tg_path_name(file->path));
 }
 

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stddef.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 /* The rest of the budget is for what we cannot time: cold caches, a GPU's drained queue, supervision. */
 static const double share_spent = 0.7, least_spent = 0.25;

@@ -59,7 +59,7 @@ static bool begin_reading(reading *self, const tg_snapshot_order *order, int ran
         return tg_fail(&result->error, TG_ERROR_OTHER, "its header has been overwritten");
     result->size += self->image.header.size;
     self->findings = calloc((size_t)self->image.header.count + 1, sizeof *self->findings);
-    return self->findings || tg_fail(&result->error, TG_ERROR_NO_MEMORY, "out of memory");
+    return self->findings || tg_fail_no_memory(&result->error);
 }
 
 static void end_reading(reading *self) {

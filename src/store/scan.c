@@ -202,7 +202,7 @@ static bool take_in(tg_store_pass *self, const found *file, tg_error *error) {
         .early = companion && companion->early,
         .found = !companion,
     };
-    tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    tg_fail_no_memory(error);
     bool ok = tg_save_claim(&save, error) && tg_save_add(&save, file->path, TG_SAVED_WRITTEN, &file->info) &&
               tg_save_commit(&save, false, error);
     if (!ok)

@@ -8,10 +8,7 @@
 void tg_store_notice(tg_store_pass *self, const char *format, ...) {
     char line[1500], clean[sizeof line];
     tg_text text = TG_TEXT(line), cleaned = TG_TEXT(clean);
-    va_list arguments;
-    va_start(arguments, format);
-    tg_text_add_list(&text, format, arguments);
-    va_end(arguments);
+    TG_TEXT_ADD_ARGUMENTS(&text, format);
     tg_text_add_clean(&cleaned, line, text.length);
     for (char *newline; (newline = strchr(clean, '\n'));)
         *newline = '?';
@@ -167,7 +164,7 @@ static bool take_stock(tg_store_pass *self, tg_store_pass *snapshots, tg_error *
         return false;
     if (!snapshots || !tg_store_split_snapshots(&self->saves, &snapshots->saves) || !group(self) ||
         !group(snapshots))
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     snapshots->keep = self->keep == 1 ? 1 : SNAPSHOTS_KEPT;
     return true;
 }

@@ -7,6 +7,7 @@
 #include "journal/claim.h"
 #include "launcher/options.h"
 #include "os/clock.h"
+#include "os/shell.h"
 #include "slurm/scontrol.h"
 
 /* Slurm's own SIGKILL comes 30 s after its SIGTERM, unless the cluster sets another KillWait. */
@@ -161,7 +162,7 @@ void tg_allocation_advise(tg_run *run) {
     char list[sizeof answer.excluded + sizeof node], quoted[sizeof list + 16];
     tg_text nodes = TG_TEXT(quoted);
     TG_FORMAT(list, "%s%s%s", answer.excluded, answer.excluded[0] ? "," : "", node);
-    tg_words_quote_one(&nodes, list);
+    tg_shell_quote(&nodes, list);
 
     verdict->next_step_count += verdict->next_step_count < TG_VERDICT_NEXT_STEPS;
     tg_text step = TG_TEXT(verdict->next_steps[verdict->next_step_count - 1]);

@@ -10,6 +10,7 @@
 #include "os/file.h"
 #include "os/shell.h"
 #include "os/startup.h"
+#include "process/secrets.h"
 
 /* What chooses the interpreter, its libraries and the devices, or changes results. A last '*' stands for any
  * ending. Not the variables of one launch (RANK, SLURM_*), which a later one sets anew. */
@@ -71,18 +72,6 @@ bool tg_environment_is_kept(const char *name) {
     return is_allowed(name, NULL);
 }
 
-void tg_environment_learn_secrets(char *const *command) {
-    uv_env_item_t *items;
-    int count;
-    if (command)
-        tg_secrets_learn_command(command);
-    if (uv_os_environ(&items, &count) != 0)
-        return;
-    for (int i = 0; i < count; i++)
-        tg_secrets_learn_variable(items[i].name, items[i].value);
-    uv_os_free_environ(items, count);
-}
-
 bool tg_environment_record(tg_settings *settings, char *const *command, const char *const *also,
                            tg_error *error) {
     size_t size = sizeof settings->working_folder;
@@ -90,7 +79,7 @@ bool tg_environment_record(tg_settings *settings, char *const *command, const ch
     uv_env_item_t *items = NULL;
     if (failure || (failure = uv_os_environ(&items, &count)))
         return tg_fail(error, TG_ERROR_OTHER, "cannot read the working folder: %s", uv_strerror(failure));
-    tg_environment_learn_secrets(command);
+    tg_process_learn_secrets(command);
     bool ok = tg_secrets_mask(&settings->command, command, &settings->command_has_secret);
     for (int i = 0; ok && i < count; i++)
         tg_shell_fold_name(items[i].name);
@@ -118,7 +107,7 @@ bool tg_environment_restore(const tg_settings *settings, tg_error *error) {
         if ((*variable)[length] && TG_FORMAT(name, "%.*s", length, *variable) && !is_slurms(name))
             uv_os_setenv(name, *variable + length + 1);
     }
-    tg_environment_learn_secrets(settings->command);
+    tg_process_learn_secrets(settings->command);
     return true;
 }
 

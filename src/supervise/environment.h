@@ -3,9 +3,6 @@
 
 #include "model/history.h"
 
-/* Learns the secrets among our variables and in `command`, which may be NULL (base/secrets.h). Recording and
- * restoring do so too. */
-void tg_environment_learn_secrets(char *const *command);
 /* Fills in the command, the working folder and the variables, leaving secrets out. `also` names variables to
  * store beyond the allow-list. */
 bool tg_environment_record(tg_settings *settings, char *const *command, const char *const *also,

@@ -15,7 +15,7 @@ typedef struct {
     char *frames; /* only the first thread with this hash has them */
 } entry;
 
-struct tg_listing {
+struct tg_stack_listing {
     tg_file file;
     bool failed;
     tg_error error;
@@ -26,8 +26,8 @@ struct tg_listing {
     int repeats;
 };
 
-tg_listing *tg_listing_open(const char *path) {
-    tg_listing *listing = calloc(1, sizeof *listing);
+tg_stack_listing *tg_stack_listing_open(const char *path) {
+    tg_stack_listing *listing = calloc(1, sizeof *listing);
     if (!listing)
         return NULL;
     listing->file = TG_NO_FILE;
@@ -36,7 +36,7 @@ tg_listing *tg_listing_open(const char *path) {
     return listing;
 }
 
-bool tg_listing_close(tg_listing *listing, tg_error *error) {
+bool tg_stack_listing_close(tg_stack_listing *listing, tg_error *error) {
     bool failed = listing->failed;
     if (failed && error)
         *error = listing->error;
@@ -47,41 +47,38 @@ bool tg_listing_close(tg_listing *listing, tg_error *error) {
     return !failed;
 }
 
-static void write_text(tg_listing *listing, const char *text) {
+static void write_text(tg_stack_listing *listing, const char *text) {
     listing->failed = listing->failed || !tg_file_write(listing->file, text, strlen(text), &listing->error);
 }
 
-void tg_listing_line(tg_listing *listing, const char *format, ...) {
+void tg_stack_listing_line(tg_stack_listing *listing, const char *format, ...) {
     char raw[LINE], clean[LINE + 1];
     tg_text text = TG_TEXT(raw), line = TG_TEXT(clean);
-    va_list arguments;
-    va_start(arguments, format);
-    tg_text_add_list(&text, format, arguments);
-    va_end(arguments);
+    TG_TEXT_ADD_ARGUMENTS(&text, format);
     tg_text_add_clean(&line, raw, text.length);
     tg_text_add(&line, "\n");
     write_text(listing, clean);
 }
 
-static const entry *first_with(const tg_listing *listing, uint64_t hash) {
+static const entry *first_with(const tg_stack_listing *listing, uint64_t hash) {
     for (size_t i = 0; i < listing->count; i++)
         if (listing->entries[i].hash == hash)
             return &listing->entries[i];
     return NULL;
 }
 
-bool tg_listing_knows(const tg_listing *listing, uint64_t hash) {
+bool tg_stack_listing_knows(const tg_stack_listing *listing, uint64_t hash) {
     return first_with(listing, hash) != NULL;
 }
 
-static void end_repeats(tg_listing *listing) {
+static void end_repeats(tg_stack_listing *listing) {
     if (listing->repeats)
         tg_text_add(&listing->body, "    (%d more of that)\n", listing->repeats);
     listing->repeats = 0;
     listing->last_frame[0] = '\0';
 }
 
-void tg_listing_add_frame(tg_listing *listing, const char *frame) {
+void tg_stack_listing_add_frame(tg_stack_listing *listing, const char *frame) {
     if (strcmp(frame, listing->last_frame) == 0) {
         listing->repeats++;
         return;
@@ -93,10 +90,11 @@ void tg_listing_add_frame(tg_listing *listing, const char *frame) {
     tg_text_add(&listing->body, "\n");
 }
 
-void tg_listing_add_thread(tg_listing *listing, int64_t thread, bool is_main, tg_wait wait, uint64_t hash) {
+void tg_stack_listing_add_thread(tg_stack_listing *listing, int64_t thread, bool is_main, tg_wait wait,
+                                 uint64_t hash) {
     end_repeats(listing);
     if (listing->count < MOST_THREADS) {
-        char *frames = tg_listing_knows(listing, hash) ? NULL : malloc(listing->body.length + 1);
+        char *frames = tg_stack_listing_knows(listing, hash) ? NULL : malloc(listing->body.length + 1);
         if (frames)
             memcpy(frames, listing->body.data, listing->body.length + 1);
         listing->entries[listing->count++] =
@@ -108,7 +106,7 @@ void tg_listing_add_thread(tg_listing *listing, int64_t thread, bool is_main, tg
 }
 
 /* Writes `leader` together with the threads that are just like it. */
-static void write_group(tg_listing *listing, const entry *leader) {
+static void write_group(tg_stack_listing *listing, const entry *leader) {
     char numbers[512];
     tg_text list = TG_TEXT(numbers);
     int members = 0;
@@ -123,17 +121,17 @@ static void write_group(tg_listing *listing, const entry *leader) {
     }
     if (members > NAMED_THREADS)
         tg_text_add(&list, " and %d more", members - NAMED_THREADS);
-    tg_listing_line(listing, "  thread%s %s: %s", members > 1 ? "s" : "", numbers,
-                    tg_wait_words(leader->wait));
+    tg_stack_listing_line(listing, "  thread%s %s: %s", members > 1 ? "s" : "", numbers,
+                          tg_wait_words(leader->wait));
 
     const entry *original = first_with(listing, leader->hash);
     if (original < listing->entries + listing->first_unwritten)
-        tg_listing_line(listing, "    the same as thread %lld above", (long long)original->thread);
+        tg_stack_listing_line(listing, "    the same as thread %lld above", (long long)original->thread);
     else if (original->frames)
         write_text(listing, original->frames);
 }
 
-void tg_listing_write_threads(tg_listing *listing) {
+void tg_stack_listing_write_threads(tg_stack_listing *listing) {
     for (size_t i = listing->first_unwritten; i < listing->count; i++)
         if (listing->entries[i].is_main && !listing->entries[i].written)
             write_group(listing, &listing->entries[i]);
@@ -141,8 +139,8 @@ void tg_listing_write_threads(tg_listing *listing) {
         if (!listing->entries[i].written)
             write_group(listing, &listing->entries[i]);
     if (listing->left_out)
-        tg_listing_line(listing, "  %zu threads left out: a report holds %d", listing->left_out,
-                        MOST_THREADS);
+        tg_stack_listing_line(listing, "  %zu threads left out: a report holds %d", listing->left_out,
+                              MOST_THREADS);
     listing->left_out = 0;
     listing->first_unwritten = listing->count;
 }

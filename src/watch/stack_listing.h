@@ -5,20 +5,21 @@
 #include "os/file.h"
 #include "os/inspect.h"
 
-typedef struct tg_listing tg_listing;
+typedef struct tg_stack_listing tg_stack_listing;
 
-/* After a failure to open or write `path`, output is dropped, and tg_listing_close reports it. NULL when
- * memory ran out. */
-tg_listing *tg_listing_open(const char *path);
-bool tg_listing_close(tg_listing *listing, tg_error *error);
+/* After a failure to open or write `path`, output is dropped, and tg_stack_listing_close reports it. NULL
+ * when memory ran out. */
+tg_stack_listing *tg_stack_listing_open(const char *path);
+bool tg_stack_listing_close(tg_stack_listing *listing, tg_error *error);
 
 /* Writes a line now. */
-void tg_listing_line(tg_listing *listing, const char *format, ...) TG_PRINTF(2, 3);
+void tg_stack_listing_line(tg_stack_listing *listing, const char *format, ...) TG_PRINTF(2, 3);
 
 /* Whether a thread has been added whose frames have this hash. Another needs no frames of its own. */
-bool tg_listing_knows(const tg_listing *listing, uint64_t hash);
+bool tg_stack_listing_knows(const tg_stack_listing *listing, uint64_t hash);
 /* Adds a frame to the thread that is added next. */
-void tg_listing_add_frame(tg_listing *listing, const char *frame);
-void tg_listing_add_thread(tg_listing *listing, int64_t thread, bool is_main, tg_wait wait, uint64_t hash);
+void tg_stack_listing_add_frame(tg_stack_listing *listing, const char *frame);
+void tg_stack_listing_add_thread(tg_stack_listing *listing, int64_t thread, bool is_main, tg_wait wait,
+                                 uint64_t hash);
 /* Writes the threads that were added since the last call, which are one process's. */
-void tg_listing_write_threads(tg_listing *listing);
+void tg_stack_listing_write_threads(tg_stack_listing *listing);

@@ -18,7 +18,7 @@ static uint64_t hash_text(uint64_t hash, const char *text) {
 }
 
 /* False when the process has ended. */
-static bool write_heading(tg_listing *listing, const tg_stacks_process *process) {
+static bool write_heading(tg_stack_listing *listing, const tg_stacks_process *process) {
     char command[1024];
     tg_process identity;
     bool alive = tg_process_identify(process->pid, &identity);
@@ -28,15 +28,15 @@ static bool write_heading(tg_listing *listing, const tg_stacks_process *process)
     tg_figure rank = {""};
     if (process->is_rank)
         TG_FORMAT(rank.text, " %d, process", (int)process->rank);
-    tg_listing_line(listing, "\n%s%s %lld: %s", process->label, rank.text, (long long)process->pid,
-                    alive ? command : "it has ended");
+    tg_stack_listing_line(listing, "\n%s%s %lld: %s", process->label, rank.text, (long long)process->pid,
+                          alive ? command : "it has ended");
     return alive;
 }
 
 /* Python stacks. */
 
 typedef struct {
-    tg_listing *listing;
+    tg_stack_listing *listing;
     int64_t pid, thread;
     bool is_main, started;
     uint64_t hash;
@@ -47,8 +47,8 @@ static void end_python_thread(python_pass *pass) {
     if (!pass->started)
         return;
     bool known = (pass->thread || pass->is_main) && tg_inspect_thread(pass->pid, pass->thread, &activity);
-    tg_listing_add_thread(pass->listing, pass->thread, pass->is_main, known ? activity.wait : TG_WAIT_UNKNOWN,
-                          pass->hash);
+    tg_stack_listing_add_thread(pass->listing, pass->thread, pass->is_main,
+                                known ? activity.wait : TG_WAIT_UNKNOWN, pass->hash);
 }
 
 static bool add_python_frame(void *context, const tg_python_frame *frame) {
@@ -62,23 +62,24 @@ static bool add_python_frame(void *context, const tg_python_frame *frame) {
     }
     char line[400];
     TG_FORMAT(line, "%s:%d in %s", frame->file, frame->line, frame->function);
-    tg_listing_add_frame(pass->listing, line);
+    tg_stack_listing_add_frame(pass->listing, line);
     pass->hash = hash_text(pass->hash, line);
     return true;
 }
 
-static void write_python(tg_listing *listing, const tg_stacks_process *process) {
+static void write_python(tg_stack_listing *listing, const tg_stacks_process *process) {
     if (!write_heading(listing, process))
         return;
     python_pass pass = {.listing = listing, .pid = process->pid};
     if (!process->python.version)
-        tg_listing_line(listing, "  none: it is not Python, or trainguard's layer is not loaded in it");
+        tg_stack_listing_line(listing, "  none: it is not Python, or trainguard's layer is not loaded in it");
     else if (!tg_python_walk(process->pid, &process->python, add_python_frame, &pass))
-        tg_listing_line(listing, "  not read: its interpreter has shut down, or we may not read its memory");
+        tg_stack_listing_line(listing,
+                              "  not read: its interpreter has shut down, or we may not read its memory");
     else if (!pass.started)
-        tg_listing_line(listing, "  none: no thread is in Python code");
+        tg_stack_listing_line(listing, "  none: no thread is in Python code");
     end_python_thread(&pass);
-    tg_listing_write_threads(listing);
+    tg_stack_listing_write_threads(listing);
 }
 
 static bool hash_frame(void *context, const tg_python_frame *frame) {
@@ -88,8 +89,8 @@ static bool hash_frame(void *context, const tg_python_frame *frame) {
 }
 
 /* Ranks whose threads are all in the same places are written once. */
-static void write_all_python(tg_listing *listing, const tg_stacks_process *processes, tg_whereabouts *where,
-                             size_t count) {
+static void write_all_python(tg_stack_listing *listing, const tg_stacks_process *processes,
+                             tg_whereabouts *where, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (processes[i].is_rank && where[i].has_place)
             tg_python_walk(processes[i].pid, &processes[i].python, hash_frame, &where[i].threads);
@@ -102,7 +103,7 @@ static void write_all_python(tg_listing *listing, const tg_stacks_process *proce
                 tg_rank_list_add(&group, processes[other].rank);
             }
         if (group.count > 1 && !is_written)
-            tg_listing_line(listing, "\n%s are alike. The first of them:", tg_rank_list_text(&group));
+            tg_stack_listing_line(listing, "\n%s are alike. The first of them:", tg_rank_list_text(&group));
         if (!is_written)
             write_python(listing, &processes[i]);
     }
@@ -111,7 +112,7 @@ static void write_all_python(tg_listing *listing, const tg_stacks_process *proce
 /* Native stacks. */
 
 typedef struct {
-    tg_listing *listing;
+    tg_stack_listing *listing;
     tg_unwinder *unwinder; /* may be NULL */
     tg_whereabouts *where;
     bool started;
@@ -181,35 +182,35 @@ static bool add_native_thread(void *context, const tg_thread_copy *copy, const u
         uint64_t place = frame->module[0] ? frame->offset : frame->address;
         hash = tg_text_hash(hash_text(hash, frame->module), &place, sizeof place);
     }
-    if (!tg_listing_knows(pass->listing, hash)) { /* finding names is the slow part */
+    if (!tg_stack_listing_knows(pass->listing, hash)) { /* finding names is the slow part */
         char line[600];
         for (size_t i = 0; i < count; i++) {
             tg_text text = TG_TEXT(line);
             describe_frame(pass, &pass->frames[i], &text);
-            tg_listing_add_frame(pass->listing, line);
+            tg_stack_listing_add_frame(pass->listing, line);
         }
         if (count == MOST_NATIVE_FRAMES)
-            tg_listing_add_frame(pass->listing, "(deeper frames are left out)");
+            tg_stack_listing_add_frame(pass->listing, "(deeper frames are left out)");
         if (!copy->paused) {
             TG_FORMAT(line, count ? "(may end early, since it was not paused: %s)" : "(not read: %s)",
                       copy->note);
-            tg_listing_add_frame(pass->listing, line);
+            tg_stack_listing_add_frame(pass->listing, line);
         }
     }
-    tg_listing_add_thread(pass->listing, copy->thread, is_main, copy->wait, hash);
+    tg_stack_listing_add_thread(pass->listing, copy->thread, is_main, copy->wait, hash);
     return true;
 }
 
-static void write_native(tg_listing *listing, const tg_stacks_process *process, const char *capture,
+static void write_native(tg_stack_listing *listing, const tg_stacks_process *process, const char *capture,
                          tg_whereabouts *where) {
     if (!write_heading(listing, process))
         return;
     tg_error error;
     native_pass pass = {.listing = listing, .unwinder = tg_unwind_open(process->pid, &error), .where = where};
     if (!pass.unwinder)
-        tg_listing_line(listing, "  no more than each thread's current instruction: %s", error.text);
+        tg_stack_listing_line(listing, "  no more than each thread's current instruction: %s", error.text);
     tg_stack_capture_visit(capture, process->pid, add_native_thread, &pass);
-    tg_listing_write_threads(listing);
+    tg_stack_listing_write_threads(listing);
     tg_unwind_close(pass.unwinder);
 }
 
@@ -217,7 +218,7 @@ bool tg_stacks_write(const tg_stacks_process *processes, size_t count, const cha
                      char *summary, size_t summary_size, tg_error *error) {
     tg_text lines = tg_text_over(summary, summary_size);
     tg_whereabouts *where = calloc(count + 1, sizeof *where);
-    tg_listing *listing = where ? tg_listing_open(path) : NULL;
+    tg_stack_listing *listing = where ? tg_stack_listing_open(path) : NULL;
     if (!listing) {
         free(where);
         return tg_fail(error, TG_ERROR_NO_MEMORY, "cannot write %s: out of memory", path);
@@ -225,16 +226,16 @@ bool tg_stacks_write(const tg_stacks_process *processes, size_t count, const cha
     for (size_t i = 0; i < count; i++)
         tg_stack_summary_find(&processes[i], &where[i]);
     tg_stack_summary_write(processes, where, count, &lines);
-    tg_listing_line(listing, "== Summary ==\n\n%s", summary);
+    tg_stack_listing_line(listing, "== Summary ==\n\n%s", summary);
 
-    tg_listing_line(listing, "\n== Python stacks, innermost call first ==");
+    tg_stack_listing_line(listing, "\n== Python stacks, innermost call first ==");
     write_all_python(listing, processes, where, count);
-    tg_listing_line(listing, "\n== Native stacks, innermost call first ==");
+    tg_stack_listing_line(listing, "\n== Native stacks, innermost call first ==");
     for (size_t i = 0; i < count; i++)
         write_native(listing, &processes[i], capture, &where[i]);
 
     lines = tg_text_over(summary, summary_size); /* again, now that native places are known */
     tg_stack_summary_write(processes, where, count, &lines);
     free(where);
-    return tg_listing_close(listing, error);
+    return tg_stack_listing_close(listing, error);
 }

@@ -3,7 +3,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 #define ENTRY(name, ...)                                                                                     \
     TG_EXPORT int name(__VA_ARGS__);                                                                         \

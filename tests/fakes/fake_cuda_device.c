@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 #ifdef WITH_CUDA_H
 #include <cuda.h>

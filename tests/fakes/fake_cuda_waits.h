@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 typedef void fake_cuda_hook(uint32_t id, const char *function, void *parameters);
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 #ifdef WITH_NVML_H
 #include <nvml.h>

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 static void wait_for_server(int file) {
     char name[64], path[4096] = "", run[4096 + 8], here[4096];

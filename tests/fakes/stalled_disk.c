@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 TG_EXPORT ssize_t write(int file, const void *bytes, size_t size) {
     char name[64], path[4096] = "";

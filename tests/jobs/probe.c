@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 #include "os/fault.h"
 #include "os/inspect.h"
 #include "pystack/stack.h"

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/compiler.h"
 #include "os/clock.h"
-#include "os/compiler.h"
 #include "os/fault.h"
 #include "os/inspect.h"
 #include "pystack/stack.h"

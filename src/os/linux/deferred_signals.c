@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 static const int numbers[] = {SIGTERM, SIGHUP, SIGUSR1, SIGUSR2};
 

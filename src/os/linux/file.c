@@ -255,17 +255,24 @@ bool tg_folder_remove_empty(const char *path) {
     return rmdir(path) == 0;
 }
 
-bool tg_folder_list(const char *path, bool (*visit)(void *context, const char *name), void *context,
-                    tg_error *error) {
-    DIR *folder = opendir(path);
-    if (!folder)
-        return tg_os_fail(error, "cannot list %s", path);
-    for (struct dirent *entry; (entry = readdir(folder));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
-            !visit(context, entry->d_name))
-            break;
-    closedir(folder);
-    return true;
+tg_listing tg_listing_open(const char *folder, tg_error *error) {
+    DIR *handle = opendir(folder);
+    if (!handle)
+        tg_os_fail(error, "cannot list %s", folder);
+    return (tg_listing){.handle = handle, .folder = folder};
+}
+
+bool tg_listing_next(tg_listing *listing) {
+    for (struct dirent *entry; listing->handle && (entry = readdir(listing->handle));)
+        if (tg_listing_arrive(listing, entry->d_name))
+            return true;
+    return false;
+}
+
+void tg_listing_close(tg_listing *listing) {
+    if (listing->handle)
+        closedir(listing->handle);
+    listing->handle = NULL;
 }
 
 /* The free space leaves out a user's or a group's quota. A local file system tells of those since Linux 5.14.

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "model/outcome.h"
+#include "os/ending.h"
 #include "os/signals.h"
 
 #define TG_KEEPER_NAME "tg-keeper"

@@ -10,10 +10,7 @@
 bool tg_procfs_read(char *buffer, size_t size, const char *format, ...) {
     char path[512];
     tg_text text = TG_TEXT(path);
-    va_list arguments;
-    va_start(arguments, format);
-    tg_text_add_list(&text, format, arguments);
-    va_end(arguments);
+    TG_TEXT_ADD_ARGUMENTS(&text, format);
 
     buffer[0] = '\0';
     int file = open(path, O_RDONLY | O_CLOEXEC);

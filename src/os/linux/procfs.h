@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 typedef struct {
     char name[32];

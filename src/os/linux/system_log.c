@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 
 enum { LONGEST_RECORD = 8192, MOST_RECORDS = 4096 };
 

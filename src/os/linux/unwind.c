@@ -114,7 +114,7 @@ tg_unwinder *tg_unwind_open(int64_t pid, tg_error *error) {
                                              set_registers,   NULL,       NULL};
     tg_unwinder *self = calloc(1, sizeof *self);
     if (!self) {
-        tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        tg_fail_no_memory(error);
     } else if (!load(self)) {
         tg_fail(error, TG_ERROR_NOT_FOUND,
                 "libdw.so.1 is missing; install libdw1 (Debian, Ubuntu) or elfutils-libs (Fedora, RHEL)");

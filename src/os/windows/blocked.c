@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 #include "os/windows/wait_mark.h"
 
 typedef enum {

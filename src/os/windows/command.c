@@ -119,7 +119,7 @@ static bool make_line(tg_windows_command *command, const char *program, char *co
                            "cannot run %s: a batch file takes no line break in an argument", arguments[0]);
     char *buffer = malloc(LINE_BYTES);
     if (!buffer)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     tg_text line = tg_text_over(buffer, LINE_BYTES);
     tg_text_add(&line, "%s", batch ? "cmd.exe /d /e:on /v:off /s /c \"" : "");
     add_word(&line, program, batch);

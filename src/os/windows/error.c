@@ -49,10 +49,7 @@ bool tg_os_fail(tg_error *error, const char *format, ...) {
         return false;
     error->kind = kind_of(number);
     tg_text text = TG_TEXT(error->text);
-    va_list arguments;
-    va_start(arguments, format);
-    tg_text_add_list(&text, format, arguments);
-    va_end(arguments);
+    TG_TEXT_ADD_ARGUMENTS(&text, format);
 
     wchar_t wide[256];
     char words[3 * TG_COUNT(wide)];

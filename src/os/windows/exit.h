@@ -1,7 +1,7 @@
 /* What a Windows process's exit code says of how it ended. */
 #pragma once
 
-#include "model/outcome.h"
+#include "os/ending.h"
 
 /* Whoever kills a process chooses its code. We choose what shells, WSL and Docker report for SIGKILL. */
 enum { TG_WINDOWS_KILLED = 137 };

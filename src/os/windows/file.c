@@ -178,7 +178,7 @@ bool tg_file_copy(const char *from, const char *to, tg_error *error) {
     tg_file source = TG_NO_FILE, target = TG_NO_FILE;
     char *block = malloc(COPY_BLOCK);
     if (!block)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     bool ok =
         tg_file_open(&source, from, TG_OPEN_READ, error) && tg_file_open(&target, to, TG_OPEN_CREATE, error);
     for (size_t got = 1; ok && got;)

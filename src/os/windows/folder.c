@@ -130,29 +130,18 @@ static bool is_missing(void) {
     return GetLastError() == ERROR_FILE_NOT_FOUND || GetLastError() == ERROR_PATH_NOT_FOUND;
 }
 
-typedef struct {
-    const char *folder;
-    tg_error *error;
-    bool ok;
-} removal;
-
-static bool remove_entry(void *context, const char *name) {
-    removal *self = context;
-    char path[TG_PATH_MAX];
-    return self->ok =
-               tg_path_join(path, self->folder, name, self->error) && tg_file_remove(path, self->error);
-}
-
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by the length of a path */
 bool tg_file_remove(const char *path, tg_error *error) {
     wchar_t wide[TG_PATH_MAX];
     DWORD attributes = tg_wide_from_path(wide, path) ? GetFileAttributesW(wide) : INVALID_FILE_ATTRIBUTES;
     if (attributes == INVALID_FILE_ATTRIBUTES)
         return is_missing() || tg_os_fail(error, "cannot remove %s", path);
     bool is_folder = attributes & FILE_ATTRIBUTE_DIRECTORY;
-    removal inside = {.folder = path, .error = error, .ok = true};
+    bool emptied = true;
     if (is_folder && !(attributes & FILE_ATTRIBUTE_REPARSE_POINT && is_link(wide)))
-        tg_folder_list(path, remove_entry, &inside, NULL);
-    if (!inside.ok)
+        TG_EACH_ENTRY (entry, path)
+            emptied = emptied && (!entry.path[0] || tg_file_remove(entry.path, error));
+    if (!emptied)
         return false;
     if (attributes & FILE_ATTRIBUTE_READONLY)
         SetFileAttributesW(wide, attributes & ~FILE_ATTRIBUTE_READONLY);
@@ -184,20 +173,44 @@ static HANDLE find_first(const char *path, WIN32_FIND_DATAW *entry) {
                : INVALID_HANDLE_VALUE;
 }
 
-bool tg_folder_list(const char *path, bool (*visit)(void *context, const char *name), void *context,
-                    tg_error *error) {
+/* FindFirstFile opens the search and reads the first entry in one call. */
+typedef struct {
+    HANDLE search;
     WIN32_FIND_DATAW entry;
-    HANDLE search = find_first(path, &entry);
-    if (search == INVALID_HANDLE_VALUE)
-        return tg_os_fail(error, "cannot list %s", path);
-    for (bool more = true; more; more = more && FindNextFileW(search, &entry)) {
-        char name[3 * MAX_PATH];
-        if (tg_wide_to_text(name, sizeof name, entry.cFileName) && strcmp(name, ".") != 0 &&
-            strcmp(name, "..") != 0)
-            more = visit(context, name);
+    bool has_begun;
+    char name[3 * MAX_PATH];
+} finder;
+
+tg_listing tg_listing_open(const char *folder, tg_error *error) {
+    finder first = {0}, *self = NULL;
+    first.search = find_first(folder, &first.entry);
+    if (first.search == INVALID_HANDLE_VALUE) {
+        tg_os_fail(error, "cannot list %s", folder);
+    } else if ((self = malloc(sizeof *self))) {
+        *self = first;
+    } else {
+        FindClose(first.search);
+        tg_fail_no_memory(error);
     }
-    FindClose(search);
-    return true;
+    return (tg_listing){.handle = self, .folder = folder};
+}
+
+bool tg_listing_next(tg_listing *listing) {
+    for (finder *self = listing->handle;
+         self && (!self->has_begun || FindNextFileW(self->search, &self->entry));) {
+        self->has_begun = true;
+        if (tg_wide_to_text(self->name, sizeof self->name, self->entry.cFileName) &&
+            tg_listing_arrive(listing, self->name))
+            return true;
+    }
+    return false;
+}
+
+void tg_listing_close(tg_listing *listing) {
+    if (listing->handle)
+        FindClose(((finder *)listing->handle)->search);
+    free(listing->handle);
+    listing->handle = NULL;
 }
 
 bool tg_folder_free_space(const char *path, uint64_t *bytes, tg_error *error) {

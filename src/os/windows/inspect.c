@@ -3,7 +3,7 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 #include "os/windows/blocked.h"
 #include "os/windows/wait_mark.h"
 

@@ -5,7 +5,7 @@
 
 #include <psapi.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 #include "os/windows/wide.h"
 
 void *tg_library_open(const char *name) {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 #include "os/windows/remote.h"
 
 #include <psapi.h>

@@ -8,7 +8,7 @@
 
 #include <shellapi.h>
 
-#include "model/outcome.h"
+#include "os/ending.h"
 #include "os/file.h"
 #include "os/windows/wide.h"
 

@@ -63,7 +63,7 @@ bool tg_unwind_copy(int64_t pid, int64_t thread, tg_thread_copy *copy, uint8_t *
 tg_unwinder *tg_unwind_open(int64_t pid, tg_error *error) {
     tg_unwinder *self = calloc(1, sizeof *self);
     if (!self) {
-        tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        tg_fail_no_memory(error);
         return NULL;
     }
     self->pid = pid;

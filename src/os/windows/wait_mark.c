@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "os/compiler.h"
+#include "base/compiler.h"
 #include "os/memory.h"
 #include "os/windows/remote.h"
 

@@ -2,6 +2,7 @@
 #include "base/secrets.h"
 #include "base/words.h"
 #include "check.h"
+#include "os/shell.h"
 
 #define RANDOM "k3J9x0Qm7Zp2Lw8Rt5Vb1Nc4Hd6Fg0Ys9Ue3"
 #define HASH "9c8985d0123456789abcdef0123456789abcdef0"
@@ -21,8 +22,8 @@ static void check_command(const char *line) {
     CHECK(tg_words_split(&command, given, NULL) && tg_words_split(&right, expected, NULL));
     CHECK(tg_secrets_mask(&masked, command, &found));
     plain = TG_TEXT(got), hidden = TG_TEXT(wanted);
-    tg_words_quote(&plain, masked);
-    tg_words_quote(&hidden, right);
+    tg_shell_quote_all(&plain, masked);
+    tg_shell_quote_all(&hidden, right);
     CHECK_TEXT(got, wanted);
     CHECK(found == (strchr(line, '^') != NULL));
     CHECK(tg_secrets_mask(&again, masked, &found));
@@ -122,8 +123,8 @@ static void check_alike(const char *stored_line, const char *line, bool expected
     CHECK(tg_words_split(&stored, stored_line, NULL) && tg_words_split(&given, line, NULL));
     CHECK(tg_secrets_mask(&masked, given, &found) && tg_secrets_mask_alike(&stored, masked));
     tg_text first = TG_TEXT(one), second = TG_TEXT(other);
-    tg_words_quote(&first, stored);
-    tg_words_quote(&second, masked);
+    tg_shell_quote_all(&first, stored);
+    tg_shell_quote_all(&second, masked);
     CHECK_TEXT((strcmp(one, other) == 0) == expected ? "" : line, "");
     tg_words_free(&stored), tg_words_free(&given), tg_words_free(&masked);
 }

@@ -1,6 +1,6 @@
+#include "base/compiler.h"
 #include "channel/snapshot_board.h"
 #include "check.h"
-#include "os/compiler.h"
 #include "snapshot/buffers.h"
 #include "snapshot/image.h"
 #include "snapshot/pace.h"

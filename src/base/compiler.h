@@ -9,10 +9,10 @@
 #define TG_PRINTF(format_at, first_at)
 #endif
 
-#ifdef _WIN32
-#define TG_EXPORT __declspec(dllexport)
-#else
+#ifdef __ELF__
 #define TG_EXPORT __attribute__((visibility("default")))
+#else
+#define TG_EXPORT __declspec(dllexport)
 #endif
 
 /* A function marked so may use AVX2 and FMA, in what it inlines too. Call it only if the CPU has them. */
