@@ -52,6 +52,13 @@ bool tg_channel_read_slot(const tg_channel *channel, int slot, tg_progress *prog
     return true;
 }
 
+bool tg_channel_find_slot(const tg_channel *channel, int64_t pid, tg_progress *progress) {
+    for (int slot = tg_channel_slot_count(channel); slot-- > 0;)
+        if (tg_channel_read_slot(channel, slot, progress) && progress->process.pid == pid)
+            return true;
+    return false;
+}
+
 void tg_channel_free_slot(tg_channel *channel, int slot) {
     channel->block->slots[slot].state = SLOT_FREE;
 }
@@ -116,7 +123,7 @@ tg_progress *tg_channel_claim_slot(tg_channel *channel, const tg_progress *initi
 }
 
 tg_event *tg_channel_begin_event(tg_channel *channel) {
-    for (int poll = 0; poll < POLLS_FOR_ROOM; poll++) {
+    for (int poll = 0; poll < POLLS_FOR_ROOM && !channel->block->is_closed; poll++) {
         for (int box = 0; box < TG_CHANNEL_EVENTS; box++) {
             uint64_t expected = 0;
             if (!atomic_compare_exchange_strong(&channel->block->boxes[box].order, &expected,

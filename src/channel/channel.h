@@ -6,6 +6,7 @@
 
 #include <stdatomic.h>
 
+#include "channel/event.h"
 #include "channel/files.h"
 #include "channel/snapshot_board.h"
 #include "model/outcome.h"
@@ -27,7 +28,8 @@ enum {
 };
 enum { TG_CHANNEL_COMMANDS = 16384 };
 
-typedef enum { TG_ROLE_PROCESS, TG_ROLE_LOADER_WORKER } tg_role;
+/* In place of an exit code: the script has ended in a way that hides its code from the in-job layer. */
+#define TG_EXIT_CODE_UNSEEN INT32_MIN
 
 /* When a rank began the first forward pass and the last backward pass of a step, by tg_clock_now; or 0. */
 typedef struct {
@@ -42,6 +44,8 @@ typedef struct {
     int32_t local_rank, world_size; /* TG_NO_RANK and 0 when unknown */
     int32_t joined;                 /* rises whenever this very process calls init_process_group */
     int32_t role;
+    int32_t is_nested; /* some ancestor has the in-job layer too, and so could handle this one's failure */
+    int32_t has_left;  /* it is ending by its own call, with `exit_code`, and not by a kill */
     int32_t phase;
     int32_t exit_code; /* in TG_PHASE_EXIT: the one that the script ended with */
     int32_t cpu;       /* where `thread` was at the last beat */
@@ -59,40 +63,11 @@ typedef struct {
     } recorder;
 } tg_progress;
 
-/* Adapters use the first two numbers too. */
-typedef enum {
-    TG_EVENT_NOTICE,      /* text: for the user */
-    TG_EVENT_RESUMED,     /* number: a tg_resume; text: how an adapter knows, or what differs */
-    TG_EVENT_PROBE,       /* digest, number (the optimizer's count), batch_size, text: as in tg_probe */
-    TG_EVENT_FAULT,       /* fault, place; text: the Python stacks */
-    TG_EVENT_EXCEPTION,   /* title, place; text: the traceback */
-    TG_EVENT_SAVING,      /* text: the path, from the root */
-    TG_EVENT_SAVED,       /* text: the same */
-    TG_EVENT_SAVE_FAILED, /* title: why; number: 1 for a full disk */
-    TG_EVENT_REFUSED,     /* title: the error; number and digest: the process's memory and its limit */
-    TG_EVENT_LOSS,        /* number: the step since which it is NaN, or -1 */
-    TG_EVENT_REMEDIED,    /* title: the remedy; number: 1 if it took effect; text: how, or why not */
-    TG_EVENT_ASKED,       /* for the resume point, through trainguard.h */
-    TG_EVENT_OPERATION,   /* of PyTorch's, that failed; see tg_job_operation */
-    TG_EVENT_HOLD,        /* text: a save that waits for room; number and digest: bytes free and needed */
-    TG_EVENT_DIVERGED,    /* the weights are NaN; number: as for the loss; digest: its last sound step */
-    TG_EVENT_NAN_ORIGIN,  /* text: where a replay saw a step's first NaN */
-    TG_EVENT_ADVICE,      /* text: the lines that would make its loop resume */
-    TG_EVENT_SOFTWARE,    /* text: names and versions, as in tg_platform */
-    TG_EVENT_RANK_ENDED,  /* from a launcher; see tg_job_rank_ended */
-} tg_event_kind;
-
-typedef struct {
-    int32_t kind;
-    int32_t role, phase, rank;
-    double time; /* by the wall clock */
-    int64_t pid, step, number;
-    uint64_t digest;
-    int64_t batch_size;
-    tg_fault fault;
-    char title[400], place[400];
-    char text[16384];
-} tg_event;
+/* Whether the process trains or evaluates. A loader worker's activity alone is not progress. */
+static inline bool tg_progress_is_trainer(const tg_progress *progress) {
+    return progress->role == TG_ROLE_PROCESS &&
+           (progress->steps || progress->batches || progress->forwards || progress->phase == TG_PHASE_DATA);
+}
 
 /* The newest records of steps (channel/steps.c). */
 typedef struct {
@@ -120,6 +95,7 @@ typedef struct {
     _Atomic int64_t moved_on_ns;        /* when a process last began another training, or ended well */
     _Atomic uint32_t hold_refused;      /* no save may wait for room any longer */
     _Atomic uint32_t recorder_question; /* rises with each; odd if it asks for details */
+    _Atomic uint32_t is_closed;         /* the supervisor has left, and takes no more events */
     _Atomic uint32_t slots_used;
     _Atomic uint64_t events_sent;
     struct {
@@ -159,6 +135,8 @@ void tg_channel_close(tg_channel *channel);
 int tg_channel_slot_count(const tg_channel *channel);
 /* False for a free slot. */
 bool tg_channel_read_slot(const tg_channel *channel, int slot, tg_progress *progress);
+/* False when the process has no slot. */
+bool tg_channel_find_slot(const tg_channel *channel, int64_t pid, tg_progress *progress);
 /* For a slot whose process has ended. */
 void tg_channel_free_slot(tg_channel *channel, int slot);
 /* Copies the oldest event, with its text cleaned, and returns its box; -1 when there is none. The same event

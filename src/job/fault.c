@@ -57,5 +57,6 @@ void tg_job_report_fault(const tg_fault *fault) {
     event->fault = *fault;
     report state = {.event = event, .text = TG_TEXT(event->text)};
     tg_python_walk(event->pid, &tg_job_progress()->python, visit, &state);
-    tg_channel_send(tg_job_channel(), event, fault->context != 0);
+    /* A rank waits too: the fault may be NCCL's watchdog aborting, and the other ranks are still alive. */
+    tg_channel_send(tg_job_channel(), event, fault->context != 0 || tg_job_progress()->world_size > 1);
 }

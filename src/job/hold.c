@@ -17,8 +17,7 @@ int tg_job_hold_save(const char *path, int64_t size, double waited, int64_t *roo
     tg_path_parent(folder, absolute);
     bool known = tg_folder_free_space(folder, &now_free, NULL);
     *room = *room < 0 || (uint64_t)*room > now_free ? (int64_t)now_free : *room;
-    event->number = (int64_t)now_free;
-    event->digest = needed;
+    event->hold = (tg_event_hold){.free = now_free, .needed = needed};
     TG_FORMAT(event->text, "%s", absolute);
     tg_channel_send(tg_job_channel(), event, true);
     if (tg_job_channel()->block->hold_refused)

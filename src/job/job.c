@@ -33,10 +33,39 @@ void tg_job_open(const char *name) {
     tg_channel_open(&channel, name, NULL);
 }
 
+static bool has_attached_ancestor(void) {
+    enum { MOST_GENERATIONS = 16 };
+    tg_progress ancestor;
+    int64_t pid = tg_process_id();
+    for (int i = 0; i < MOST_GENERATIONS && tg_channel_slot_count(&channel); i++) {
+        pid = tg_process_parent(pid);
+        if (!pid || pid == channel.block->supervisor)
+            return false;
+        if (tg_channel_find_slot(&channel, pid, &ancestor))
+            return true;
+    }
+    return false;
+}
+
+void tg_job_leave(int code) {
+    if (!progress || progress->process.pid != tg_process_id())
+        return;
+    progress->exit_code = code;
+    progress->has_left = 1;
+}
+
+/* A program that is not Python, or a library that calls exit(), passes here with a code that we cannot see.
+ */
+static void leave_unseen(void) {
+    if (progress && progress->phase != TG_PHASE_EXIT)
+        tg_job_leave(TG_EXIT_CODE_UNSEEN);
+}
+
 const char *tg_job_attach(void) {
     static tg_error error;
     const char *name = getenv(TG_CHANNEL_VARIABLE);
     tg_progress initial = {.role = progress ? progress->role : TG_ROLE_PROCESS};
+    bool is_fork = progress != NULL;
     tg_job_find_rank(&initial, progress);
     progress = NULL;
     this_thread = 0;
@@ -47,6 +76,9 @@ const char *tg_job_attach(void) {
 
     tg_process_identify(tg_process_id(), &initial.process);
     tg_python_find_root(&initial.python);
+    initial.is_nested = is_fork || has_attached_ancestor();
+    if (!is_fork)
+        atexit(leave_unseen);
     /* Ranks start together, and so from one step; the second stage of a shell script goes on from the first.
      */
     initial.step = channel.block->step;
@@ -152,6 +184,8 @@ tg_event *tg_job_begin_event(tg_event_kind kind) {
         event->phase = progress->phase;
         event->step = progress->step;
         event->rank = progress->rank;
+        event->is_trainer = tg_progress_is_trainer(progress);
+        event->is_nested = progress->is_nested;
         event->time = tg_clock_wall();
     }
     return event;
@@ -189,27 +223,35 @@ const char *tg_job_resume_sidecar(void) {
     return progress ? channel.block->resume.sidecar : "";
 }
 
-static void send_text(tg_event_kind kind, int number, const char *text, bool wait) {
+static void send_text(tg_event_kind kind, const char *text) {
     tg_event *event = tg_job_begin_event(kind);
     if (!event)
         return;
-    event->number = number;
     TG_FORMAT(event->text, "%s", text);
-    tg_channel_send(&channel, event, wait);
+    tg_channel_send(&channel, event, false);
 }
 
 void tg_job_resumed(int resume, const char *detail) {
     if (progress)
         channel.block->files.has_word = true;
-    send_text(TG_EVENT_RESUMED, resume, detail, true);
+    tg_event *event = tg_job_begin_event(TG_EVENT_RESUMED);
+    if (!event)
+        return;
+    event->resume = resume;
+    TG_FORMAT(event->text, "%s", detail);
+    tg_channel_send(&channel, event, true);
 }
 
 void tg_job_notice(const char *text) {
-    send_text(TG_EVENT_NOTICE, 0, text, false);
+    send_text(TG_EVENT_NOTICE, text);
+}
+
+void tg_job_cut_short(const char *why) {
+    send_text(TG_EVENT_CUT_SHORT, why);
 }
 
 void tg_job_advise(const char *lines) {
-    send_text(TG_EVENT_ADVICE, 0, lines, false);
+    send_text(TG_EVENT_ADVICE, lines);
 }
 
 void tg_job_exception(const char *title, const char *place, const char *traceback) {

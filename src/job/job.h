@@ -44,6 +44,10 @@ TG_EXPORT void tg_job_advise(const char *lines);
 TG_EXPORT void tg_job_exception(const char *title, const char *place, const char *traceback);
 /* The script has ended, with this exit code; only the interpreter's shutdown is left. */
 TG_EXPORT void tg_job_exiting(int code);
+/* The process is about to end at once by its own call, as with os._exit. */
+TG_EXPORT void tg_job_leave(int code);
+/* A framework has left its training early because of a signal, so an exit with 0 does not mean the end. */
+TG_EXPORT void tg_job_cut_short(const char *why);
 
 /* Remedies (docs/remedies.md). An offer says that one could apply if the job failed now, and replaces an
  * earlier offer of that name. It never waits, and outlives a crash. Its argument has no spaces and under

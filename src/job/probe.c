@@ -111,9 +111,8 @@ void tg_job_probe(const char *counters, size_t size, int64_t optimizer_count, in
     tg_event *event = progress && progress->rank <= 0 ? tg_job_begin_event(TG_EVENT_PROBE) : NULL;
     if (!event)
         return;
-    event->digest = last_digest;
-    event->number = optimizer_count;
-    event->batch_size = batch_size;
+    event->probe =
+        (tg_event_probe){.digest = last_digest, .optimizer_count = optimizer_count, .batch_size = batch_size};
     TG_FORMAT(event->text, "%.*s", (int)size, counters);
     /* A job that started over must be stopped before it writes anything. */
     tg_channel_send(tg_job_channel(), event, progress->steps == 1 && tg_job_channel()->block->resume.exists);

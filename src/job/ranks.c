@@ -54,9 +54,7 @@ void tg_job_rank_ended(int64_t pid, int local_rank, int64_t code, int wait) {
     tg_event *event = tg_job_begin_event(TG_EVENT_RANK_ENDED);
     if (!event)
         return;
-    event->digest = (uint64_t)pid;
-    event->batch_size = local_rank;
-    event->number = code;
+    event->rank_ended = (tg_event_rank_ended){.pid = pid, .code = code, .local_rank = local_rank};
     tg_channel_send(tg_job_channel(), event, wait);
 }
 

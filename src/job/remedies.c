@@ -11,7 +11,7 @@ void tg_job_remedied(const char *name, int took_effect, const char *detail) {
     tg_event *event = tg_job_begin_event(TG_EVENT_REMEDIED);
     if (!event)
         return;
-    event->number = took_effect != 0;
+    event->took_effect = took_effect != 0;
     TG_FORMAT(event->title, "%s", name);
     TG_FORMAT(event->text, "%s", detail ? detail : "");
     tg_channel_send(tg_job_channel(), event, false);

@@ -88,7 +88,7 @@ static void announce(const tg_job_save *save, tg_event_kind kind, const char *ti
     /* The supervisor sweeps this file's folder, so it is the one past any link. */
     TG_FORMAT(event->text, "%s", save->staged ? save->write.target : save->path);
     TG_FORMAT(event->title, "%s", title);
-    event->number = save->disk_full;
+    event->disk_full = save->disk_full;
     tg_channel_send(tg_job_channel(), event, false);
 }
 

@@ -15,8 +15,7 @@ void tg_job_refused(const char *title) {
     tg_event *event = tg_job_begin_event(TG_EVENT_REFUSED);
     if (!event)
         return;
-    event->number = gauges[TG_GAUGE_PROCESS_MEMORY].used;
-    event->digest = (uint64_t)gauges[TG_GAUGE_PROCESS_MEMORY].limit;
+    event->memory = gauges[TG_GAUGE_PROCESS_MEMORY];
     TG_FORMAT(event->title, "%s", title);
     tg_channel_send(tg_job_channel(), event, false);
 }
@@ -25,7 +24,7 @@ void tg_job_loss(int64_t nan_since) {
     tg_event *event = tg_job_begin_event(TG_EVENT_LOSS);
     if (!event)
         return;
-    event->number = nan_since;
+    event->nan.since = nan_since;
     tg_channel_send(tg_job_channel(), event, false);
 }
 
@@ -46,8 +45,7 @@ void tg_job_operation(const char *error, const char *line, const char *launch, i
     tg_event *event = tg_job_begin_event(TG_EVENT_OPERATION);
     if (!event)
         return;
-    event->number = used;
-    event->digest = (uint64_t)total;
+    event->memory = (tg_gauge){used, total};
     TG_FORMAT(event->title, "%s", error);
     TG_FORMAT(event->place, "%s", line);
     if (!TG_FORMAT(event->text, "%s", launch) && strchr(event->text, '\n'))
@@ -59,8 +57,7 @@ void tg_job_diverged(int64_t nan_since, int64_t last_sound) {
     tg_event *event = tg_job_begin_event(TG_EVENT_DIVERGED);
     if (!event)
         return;
-    event->number = nan_since;
-    event->digest = (uint64_t)last_sound;
+    event->nan = (tg_event_nan){.since = nan_since, .last_sound = last_sound};
     tg_channel_send(tg_job_channel(), event, true);
 }
 

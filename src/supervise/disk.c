@@ -84,7 +84,7 @@ static void end_hold(tg_live_attempt *attempt, tg_trial_state state) {
 static void begin_hold(tg_live_attempt *attempt, const tg_event *event, double now) {
     tg_run *run = attempt->run;
     char folder[TG_PATH_MAX];
-    uint64_t room = (uint64_t)event->number, needed = event->digest;
+    uint64_t room = event->hold.free, needed = event->hold.needed;
     tg_path_parent(folder, event->text);
     if (tg_ladder_allows(&run->history->settings, drop_generations) && find_spares(run, folder, true))
         tg_run_notice(run, "%s", tg_room_explain(TG_HOLDING_SPARES));
@@ -133,7 +133,7 @@ static void take_hold(tg_live_attempt *attempt, const tg_event *event, double no
 void tg_disk_event(tg_live_attempt *attempt, const tg_event *event, double now) {
     if (event->kind == TG_EVENT_HOLD)
         take_hold(attempt, event, now);
-    else if (event->kind == TG_EVENT_REMEDIED && event->number == 1 &&
+    else if (event->kind == TG_EVENT_REMEDIED && event->took_effect &&
              strcmp(event->title, wait_for_disk) == 0)
         end_hold(attempt, TG_TRIAL_CURED);
 }

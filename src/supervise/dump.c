@@ -47,8 +47,8 @@ bool tg_dump_take_hang(tg_live_attempt *attempt, const int64_t *pids, int count)
     /* The first trainer. Failing that the youngest process, since its elders are usually launchers. */
     int at = 0;
     tg_progress progress;
-    while (at < count - 1 &&
-           !(tg_progress_find(&attempt->channel, pids[at], &progress) && tg_progress_is_trainer(&progress)))
+    while (at < count - 1 && !(tg_channel_find_slot(&attempt->channel, pids[at], &progress) &&
+                               tg_progress_is_trainer(&progress)))
         at++;
     return take(attempt, &(tg_dump_order){.pid = pids[at]}, TG_HANG_DUMP);
 }

@@ -140,14 +140,14 @@ tg_sign tg_gather_gpu_sign(const tg_gather *gather, bool awaited) {
 
 static void take_loss(tg_gather *gather, const tg_event *event) {
     tg_readings *readings = &gather->readings;
-    if (event->number >= 0 && !readings->loss_is_nan)
-        readings->nan_step = event->number;
-    readings->loss_is_nan = event->number >= 0;
+    if (event->nan.since >= 0 && !readings->loss_is_nan)
+        readings->nan_step = event->nan.since;
+    readings->loss_is_nan = event->nan.since >= 0;
     if (readings->loss_is_nan && !gather->told_of_nan)
         tg_run_notice(gather->run,
                       "the loss has been NaN since step %s or just before, so the job has probably stopped "
                       "learning; we leave it running",
-                      tg_text_count(event->number).text);
+                      tg_text_count(event->nan.since).text);
     gather->told_of_nan |= readings->loss_is_nan;
 }
 
@@ -159,7 +159,7 @@ void tg_gather_event(tg_gather *gather, const tg_event *event, double now) {
         tg_text title = TG_TEXT(readings->refused);
         tg_text_add_clean(&title, event->title, strlen(event->title));
         readings->refused_step = event->step;
-        readings->gauges[TG_GAUGE_PROCESS_MEMORY] = (tg_gauge){event->number, (int64_t)event->digest};
+        readings->gauges[TG_GAUGE_PROCESS_MEMORY] = event->memory;
         gather->refused_time = now;
     } else if (event->kind == TG_EVENT_SAVED) {
         readings->refused[0] = '\0';

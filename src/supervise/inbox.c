@@ -120,12 +120,12 @@ static void take_event(tg_live_attempt *attempt, const tg_event *event, double n
         break;
     case TG_EVENT_SAVE_FAILED:
         TG_FORMAT(outcome->save_error, "%s", event->title);
-        outcome->disk_full = event->number == 1;
+        outcome->disk_full = event->disk_full;
         if (outcome->disk_full)
             tg_run_notice(attempt->run, "a save failed because the disk is full: %s", event->title);
         break;
     case TG_EVENT_REMEDIED:
-        tg_remedies_effect(attempt->run, event->title, event->number == 1, event->text);
+        tg_remedies_effect(attempt->run, event->title, event->took_effect, event->text);
         break;
     case TG_EVENT_OPERATION:
         if (event->rank < 0 || tg_blame_read_exception(event->title) == TG_RANK_FAILED)

@@ -18,7 +18,7 @@ static void add_to_order(tg_live_attempt *attempt, int64_t pid, const tg_rank_si
     if (order->count == TG_STACKS_PROCESSES)
         return;
     tg_progress progress;
-    if (!tg_progress_find(&attempt->channel, pid, &progress))
+    if (!tg_channel_find_slot(&attempt->channel, pid, &progress))
         progress = (tg_progress){0};
     TG_FORMAT(order->labels[order->count], "%s",
               rank                                     ? "rank"

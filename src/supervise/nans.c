@@ -59,7 +59,7 @@ static void announce_divergence(tg_live_attempt *attempt) {
 
 static void take_divergence(tg_live_attempt *attempt, const tg_event *event) {
     tg_outcome *outcome = &attempt->record->outcome;
-    int64_t nan_since = event->number, last_sound = (int64_t)event->digest;
+    int64_t nan_since = event->nan.since, last_sound = event->nan.last_sound;
     char steps[48];
     TG_FORMAT(steps, "%lld-%lld", (long long)last_sound, (long long)nan_since);
     if (attempt->machine.state != TG_STATE_RUNNING)
@@ -99,11 +99,11 @@ void tg_nans_event(tg_live_attempt *attempt, const tg_event *event) {
     if (event->kind == TG_EVENT_SAVED && !tg_text_starts_with(event->text, ours)) {
         take_save(attempt, event->step);
     } else if (event->kind == TG_EVENT_LOSS) {
-        attempt->nans.is_nan = event->number >= 0;
+        attempt->nans.is_nan = event->nan.since >= 0;
         attempt->nans.announced &= attempt->nans.is_nan;
         /* The other readings come when the attempt ends, but a replay is judged as it runs. */
         attempt->record->outcome.readings.loss_is_nan = attempt->nans.is_nan;
-        bool saved_since = attempt->nans.is_nan && attempt->nans.saved_step > event->number;
+        bool saved_since = attempt->nans.is_nan && attempt->nans.saved_step > event->nan.since;
         attempt->nans.poisoned_step = saved_since ? attempt->nans.saved_step : 0;
     } else if (event->kind == TG_EVENT_NAN_ORIGIN) {
         TG_FORMAT(attempt->record->outcome.nan_origin, "%s", event->text);

@@ -61,9 +61,10 @@ void tg_ranks_turn(tg_live_attempt *attempt) {
 
 /* A wrapper may stand between the launcher and the rank. */
 static tg_member *find_reported(tg_roster *roster, const tg_event *event) {
-    tg_member *member = tg_roster_find(roster, (int64_t)event->digest);
-    for (int i = 0; !member && event->batch_size >= 0 && i < roster->count; i++)
-        if (roster->members[i].local_rank == event->batch_size && !roster->members[i].exit.words[0])
+    tg_member *member = tg_roster_find(roster, event->rank_ended.pid);
+    for (int i = 0; !member && event->rank_ended.local_rank >= 0 && i < roster->count; i++)
+        if (roster->members[i].local_rank == event->rank_ended.local_rank &&
+            !roster->members[i].exit.words[0])
             member = &roster->members[i];
     return member;
 }
@@ -76,7 +77,7 @@ bool tg_ranks_event(tg_live_attempt *attempt, const tg_event *event) {
     tg_monitor_reap(attempt); /* who has gone already did not go because of this */
     if (!is_failure) {
         tg_member *member = find_reported(roster, event);
-        tg_exit exit = tg_ending_from_python(event->number);
+        tg_exit exit = tg_ending_from_python(event->rank_ended.code);
         if (member) {
             tg_roster_end(roster, member, &exit, tg_clock_wall());
             member->reported = true;

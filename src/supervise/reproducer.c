@@ -21,7 +21,7 @@ void tg_reproducer_note(tg_run *run, const tg_event *event) {
         return;
     TG_FORMAT(reproduction->error, "%s", event->title);
     TG_FORMAT(reproduction->line, "%s", event->place);
-    reproduction->memory = (tg_gauge){event->number, (int64_t)event->digest};
+    reproduction->memory = event->memory;
     size_t length = strcspn(event->text, "\n");
     TG_FORMAT(reproduction->operation, "%.*s", (int)length, event->text);
     tg_words_free(&run->reproducer_launch);

@@ -75,18 +75,18 @@ static void claim(tg_live_attempt *attempt, tg_resume resume, const char *detail
 static void take_word(tg_live_attempt *attempt, const tg_event *event, double now) {
     tg_resuming *self = &attempt->resuming;
     int nodes = attempt->run->history->settings.node_count;
-    bool failed = event->number == TG_RESUME_FAILED;
+    bool failed = event->resume == TG_RESUME_FAILED;
     /* A job that we started from zero has found a checkpoint of its own, in a format that we do not know. */
-    if (!attempt->plan->from.exists && event->number == TG_RESUME_CONFIRMED && !attempt->record->resume) {
+    if (!attempt->plan->from.exists && event->resume == TG_RESUME_CONFIRMED && !attempt->record->resume) {
         attempt->record->resume = TG_RESUME_CONFIRMED;
         TG_FORMAT(attempt->record->resume_detail, "%s", event->text);
         tg_run_record(attempt->run, TG_RECORD_RESUME);
     }
     if (!failed &&
-        (!self->awaits_claim || event->number <= TG_RESUME_UNCONFIRMED || event->number > TG_RESUME_FAILED))
+        (!self->awaits_claim || event->resume <= TG_RESUME_UNCONFIRMED || event->resume > TG_RESUME_FAILED))
         return;
     if (!self->words++ || failed || self->claim.resume == TG_RESUME_EXACT) {
-        self->claim.resume = (tg_resume)event->number;
+        self->claim.resume = (tg_resume)event->resume;
         TG_FORMAT(self->claim.detail, "%s", event->text);
     }
     if (failed || self->words >= attempt->plan->from.ranks / (nodes ? nodes : 1))
@@ -123,9 +123,9 @@ static void take_probe(tg_live_attempt *attempt, const tg_event *event, double n
     tg_history *history = attempt->run->history;
     tg_probe probe = {.attempt = attempt->record->number,
                       .step = event->step,
-                      .digest = event->digest,
-                      .optimizer_count = event->number,
-                      .batch_size = event->batch_size};
+                      .digest = event->probe.digest,
+                      .optimizer_count = event->probe.optimizer_count,
+                      .batch_size = event->probe.batch_size};
     TG_FORMAT(probe.counters, "%s", event->text);
     if (self->awaits_claim && may_leave_unread(attempt, event->rank))
         self->awaits_claim = tg_read_watch_check(&self->read_watch) == TG_READ_SEEN;

@@ -239,7 +239,7 @@ tg_finding tg_activity_take(tg_activity *survey, const tg_activity_request *requ
     bool has_trainer = request->sight_count > 0 && request->known_ranks >= request->world_size;
     for (int i = 0; i < listed && !has_trainer; i++)
         has_trainer =
-            tg_progress_find(request->channel, pids[i], &progress) && tg_progress_is_trainer(&progress);
+            tg_channel_find_slot(request->channel, pids[i], &progress) && tg_progress_is_trainer(&progress);
 
     survey->count = 0;
     for (int i = 0; i < listed; i++) {
@@ -247,7 +247,7 @@ tg_finding tg_activity_take(tg_activity *survey, const tg_activity_request *requ
         tg_observation *seen = memset(&survey->observations[survey->count], 0, sizeof *seen);
         if (!tg_inspect_process(pids[i], &process->activity))
             continue;
-        if (!tg_progress_find(request->channel, pids[i], &progress))
+        if (!tg_channel_find_slot(request->channel, pids[i], &progress))
             memset(&progress, 0, sizeof progress);
         tg_rank_sight *sight = find_sight(request, pids[i]);
         find_part(survey, survey->count++, &progress,

@@ -107,12 +107,12 @@ void tg_collectives_look(tg_channel *channel, tg_rank_sight *sights, int count) 
     for (tg_rank_sight *sight = sights; sight < sights + count; sight++) {
         tg_progress progress;
         bool found;
-        while ((found = tg_progress_find(channel, sight->pid, &progress)) && progress.recorder.thread &&
+        while ((found = tg_channel_find_slot(channel, sight->pid, &progress)) && progress.recorder.thread &&
                progress.phase != TG_PHASE_EXIT && !has_answered(&progress, question) &&
                tg_clock_now() < until)
             tg_clock_sleep(0.02);
         /* Again, since a copy need not be made in the order in which the answer was written. */
-        if (found && tg_progress_find(channel, sight->pid, &progress))
+        if (found && tg_channel_find_slot(channel, sight->pid, &progress))
             look_at(&progress, question, sight);
     }
 }

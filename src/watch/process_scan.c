@@ -30,7 +30,7 @@ tg_process_scan tg_process_scan_take(const tg_tree *tree, const tg_channel *chan
     for (int i = 0; i < census.processes; i++) {
         tg_process_activity activity;
         tg_progress progress;
-        if (tg_progress_find(channel, pids[i], &progress) || !tg_inspect_process(pids[i], &activity))
+        if (tg_channel_find_slot(channel, pids[i], &progress) || !tg_inspect_process(pids[i], &activity))
             continue;
         if (tg_process_scan_is_python(activity.name) && !census.unattached_python)
             census.unattached_python = pids[i];

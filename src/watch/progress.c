@@ -3,11 +3,6 @@
 #include "os/clock.h"
 #include "os/ending.h"
 
-bool tg_progress_is_trainer(const tg_progress *progress) {
-    return progress->role == TG_ROLE_PROCESS &&
-           (progress->steps || progress->batches || progress->forwards || progress->phase == TG_PHASE_DATA);
-}
-
 static void note_end(tg_roster *roster, tg_process process, double now) {
     tg_member *member = tg_roster_find(roster, process.pid);
     tg_exit exit;
@@ -59,11 +54,4 @@ bool tg_progress_update(tg_overall_progress *pulse, tg_channel *channel, bool re
         pulse->failing &= pulse->phase == TG_PHASE_EXIT;
     }
     return progressed;
-}
-
-bool tg_progress_find(const tg_channel *channel, int64_t pid, tg_progress *progress) {
-    for (int slot = tg_channel_slot_count(channel); slot-- > 0;)
-        if (tg_channel_read_slot(channel, slot, progress) && progress->process.pid == pid)
-            return true;
-    return false;
 }

@@ -21,10 +21,6 @@ typedef struct {
     tg_roster roster;
 } tg_overall_progress;
 
-/* A process that trains or evaluates. A loader worker's activity alone is not progress. */
-bool tg_progress_is_trainer(const tg_progress *progress);
 /* Returns whether there was progress since the last call. With `reap`, frees the slots of processes that have
  * ended. */
 bool tg_progress_update(tg_overall_progress *pulse, tg_channel *channel, bool reap);
-/* False when the process has no slot. */
-bool tg_progress_find(const tg_channel *channel, int64_t pid, tg_progress *progress);

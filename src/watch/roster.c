@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "watch/progress.h"
-
 enum { INHERITS, TRAINS, JOINED };
 enum { ABORTED = 134 };
 /* A fault in a process that a rank started explains the rank's own failure for this long. */

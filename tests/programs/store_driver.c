@@ -49,7 +49,7 @@ static int listen_to_job(const tg_store_request *request) {
              tg_channel_acknowledge(&channel, box))
             if ((size_t)event.kind < TG_COUNT(kinds) && kinds[event.kind])
                 print(json_pack("{ss ss ss sI ss}", "kind", kinds[event.kind], "text", event.text, "title",
-                                event.title, "number", (json_int_t)event.number, "phase",
+                                event.title, "number", (json_int_t)event.disk_full, "phase",
                                 tg_phase_name((tg_phase)event.phase)));
     }
     tg_progress progress = {0};

@@ -29,6 +29,11 @@ bool tg_process_is_alive(tg_process process) {
     return tg_process_identify(process.pid, &now) && now.start == process.start;
 }
 
+int64_t tg_process_parent(int64_t pid) {
+    tg_procfs_status status;
+    return tg_procfs_read_status(pid, 0, &status) ? status.parent : 0;
+}
+
 uint32_t tg_process_machine_id(void) {
     char name[256] = "";
     gethostname(name, sizeof name - 1);
