@@ -242,7 +242,7 @@ def test_a_healthy_run_adds_its_time_on_each_core(pair):
         import on_cpu
         on_cpu.move({good})
         for _ in range(200):
-            on_cpu._library.beat()
+            on_cpu.job.beat()
             time.sleep(0.01)
     """
     assert trainguard("run", "--", *python(script)).returncode == 0
