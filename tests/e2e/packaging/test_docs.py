@@ -5,7 +5,7 @@ import re
 from support import ROOT
 
 README = ROOT / "README.md"
-PAGES = sorted((ROOT / "docs").glob("*.md"))
+PAGES = sorted((ROOT / "docs").rglob("*.md"))
 
 
 def prose(page):
@@ -29,7 +29,7 @@ def links(page):
 def test_every_link_has_its_file_and_its_heading():
     broken = [
         f"{page.name}: {target.name}#{anchor}"
-        for page in (README, *PAGES, *(ROOT / "examples").rglob("*.md"))
+        for page in (README, ROOT / "CHANGELOG.md", *PAGES, *(ROOT / "examples").rglob("*.md"))
         for target, anchor in links(page)
         if not target.exists() or (anchor and anchor not in anchors(target))
     ]

@@ -125,7 +125,7 @@ def test_a_wrong_remedy_is_refused_before_anything_runs(options, message):
 
 
 def test_every_remedy_is_listed_and_documented():
-    listed, page = trainguard("remedies").stdout, (ROOT / "docs" / "remedies.md").read_text()
+    listed, page = trainguard("remedies").stdout, (ROOT / "docs/reference/diagnosis.md").read_text()
     remedies = {remedy["name"]: remedy for remedy in json.loads(trainguard("remedies", "--json").stdout)}
     assert (
         remedies["fewer-workers"]["random_stream_differs"] and not remedies["stream-save"]["rounding_differs"]

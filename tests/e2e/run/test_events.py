@@ -164,7 +164,7 @@ def run_documented(service, server):
     """The docs' own example for a service, sent to our server. Returns the request for the failure."""
     if not shutil.which("curl"):
         pytest.skip("needs curl")
-    (line,) = re.findall(rf"trainguard run .*{service}.*", (ROOT / "docs/notifications.md").read_text())
+    (line,) = re.findall(rf"trainguard run .*{service}.*", (ROOT / "docs/guide.md").read_text())
     address, requests = server
     words = shlex.split(line.replace(service, address))
     assert "https:" not in " ".join(words)
