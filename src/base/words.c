@@ -29,6 +29,12 @@ bool tg_words_add(char ***words, const char *format, ...) {
     return true;
 }
 
+bool tg_words_has(char *const *words, const char *word) {
+    while (words && *words && strcmp(*words, word) != 0)
+        words++;
+    return words && *words;
+}
+
 void tg_words_free(char ***words) {
     for (size_t i = 0; *words && (*words)[i]; i++)
         free((*words)[i]);

@@ -10,18 +10,15 @@
 #include "os/clock.h"
 #include "watch/progress.h"
 
-typedef struct {
-    char ***paths;
-    const char *parent;
-} search;
-
-static bool consider(void *context, const char *name) {
-    const search *self = context;
-    char path[TG_PATH_MAX], journal[TG_PATH_MAX];
-    tg_file_info info;
-    return !TG_FORMAT(path, "%s%s%s", self->parent, tg_text_ends_with(self->parent, "/") ? "" : "/", name) ||
-           !tg_path_join(journal, path, TG_RUN_FOLDER_JOURNAL, NULL) ||
-           !tg_file_describe(journal, &info, NULL) || tg_words_add(self->paths, "%s", path);
+static bool find_in(char ***paths, const char *parent, tg_error *error) {
+    tg_listing run = tg_listing_open(parent, error);
+    bool ok = run.handle != NULL;
+    while (ok && tg_listing_next(&run))
+        if (run.path[0] && tg_file_exists_in(run.path, TG_RUN_FOLDER_JOURNAL))
+            ok = tg_words_add(paths, "%s%s%s", parent, tg_text_ends_with(parent, "/") ? "" : "/", run.name) ||
+                 tg_fail_no_memory(error);
+    tg_listing_close(&run);
+    return ok;
 }
 
 static int by_name(const void *one, const void *other) {
@@ -30,12 +27,11 @@ static int by_name(const void *one, const void *other) {
 
 bool tg_runs_find(char ***paths, const char *parent, tg_error *error) {
     char usual[TG_PATH_MAX];
-    search self = {paths, parent ? parent : usual};
-    if (parent && !tg_folder_list(parent, consider, &self, error))
+    if (parent && !find_in(paths, parent, error))
         return false;
     /* A .trainguard that is missing, or is another user's, has no run of ours. */
     for (tg_run_parent each = 0; !parent && each < TG_RUN_PARENT_COUNT; each++)
-        if (tg_run_parents_find(usual, each) && !tg_folder_list(usual, consider, &self, error) &&
+        if (tg_run_parents_find(usual, each) && !find_in(paths, usual, error) &&
             error->kind != TG_ERROR_NOT_FOUND && error->kind != TG_ERROR_DENIED)
             return false;
     if (*paths)
@@ -45,16 +41,16 @@ bool tg_runs_find(char ***paths, const char *parent, tg_error *error) {
 
 /* The journal has a running job's step only now and then; its channel has it as of this instant. */
 static void read_live_progress(tg_attempt *attempt, const char *path) {
-    static tg_overall_progress pulse;
+    static tg_overall_progress progress;
     tg_channel channel = {0};
     char folder[TG_PATH_MAX];
     if (!tg_path_resolve(folder, path, NULL) || !tg_channel_open(&channel, attempt->channel, NULL))
         return;
     if (channel.block->attempt == attempt->number &&
         strncmp(channel.block->run_folder, folder, TG_PATH_MAX) == 0 &&
-        tg_progress_update(&pulse, &channel, false)) {
-        attempt->outcome.phase = pulse.phase;
-        attempt->outcome.last_step = pulse.steps ? pulse.step : attempt->outcome.last_step;
+        tg_progress_update(&progress, &channel, false)) {
+        attempt->outcome.phase = progress.phase;
+        attempt->outcome.last_step = progress.steps ? progress.step : attempt->outcome.last_step;
     }
     tg_channel_close(&channel);
 }

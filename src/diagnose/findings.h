@@ -48,7 +48,6 @@ void tg_observe_if(tg_findings *findings, const char *line,
                    bool (*admit)(const tg_rule *rule, const tg_finding *failure), const tg_finding *failure);
 /* Once a rank is to blame, drops the log's failures that are its peers' and its launcher's. */
 void tg_observe_set_aside_echoes(tg_findings *findings, const tg_outcome *outcome);
-void tg_observe_ranks(tg_findings *findings, const tg_blame *blame);
 /* The rank to blame, or TG_NO_RANK. `outcome` may be NULL. */
 int tg_observe_rank(const tg_findings *findings, const tg_outcome *outcome, const tg_finding *initiating);
 void tg_observe_wording(tg_findings *findings, const tg_finding *unexplained);

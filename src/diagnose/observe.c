@@ -126,12 +126,21 @@ static void observe_death(tg_findings *findings, const tg_outcome *outcome) {
                    "%s", words);
 }
 
+static void observe_ranks(tg_findings *findings, const tg_blame *blame) {
+    if (blame->words[0])
+        tg_observe(findings,
+                   blame->kind == TG_BLAME_MISMATCH ? "observed-mismatch"
+                   : blame->kind == TG_BLAME_LEFT   ? "observed-rank-left"
+                                                    : "observed-stuck",
+                   "%s", blame->words);
+}
+
 static void observe_hang(tg_findings *findings, const tg_outcome *outcome) {
     bool in_driver = strstr(outcome->stuck, TG_STUCK_IN_GPU_DRIVER);
     tg_observe(findings, in_driver ? "observed-gpu-hang" : "observed-hang", "nothing advanced for %s %s%s%s",
                tg_text_duration(outcome->silent_seconds).text, tg_phase_words(outcome->phase),
                outcome->place[0] ? ", at " : "", outcome->place);
-    tg_observe_ranks(findings, &outcome->blame);
+    observe_ranks(findings, &outcome->blame);
     for (const char *line = outcome->stuck; *line;) {
         size_t length = strcspn(line, "\n");
         if (length > 0)
@@ -160,7 +169,7 @@ void tg_observe_outcome(tg_findings *findings, const tg_outcome *outcome) {
     else
         observe_death(findings, outcome);
     if (outcome->ended == TG_ENDED_CRASH)
-        tg_observe_ranks(findings, &outcome->blame);
+        observe_ranks(findings, &outcome->blame);
 }
 
 static void observe_earlier(tg_findings *findings, const tg_verdict *verdict) {

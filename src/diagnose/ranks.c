@@ -45,15 +45,6 @@ void tg_observe_set_aside_echoes(tg_findings *findings, const tg_outcome *outcom
             findings->all[findings->count++] = findings->all[i];
 }
 
-void tg_observe_ranks(tg_findings *findings, const tg_blame *blame) {
-    if (blame->words[0])
-        tg_observe(findings,
-                   blame->kind == TG_BLAME_MISMATCH ? "observed-mismatch"
-                   : blame->kind == TG_BLAME_LEFT   ? "observed-rank-left"
-                                                    : "observed-stuck",
-                   "%s", blame->words);
-}
-
 int tg_observe_rank(const tg_findings *findings, const tg_outcome *outcome, const tg_finding *initiating) {
     if (outcome && outcome->blame.kind != TG_BLAME_NONE)
         return tg_blame_rank(&outcome->blame);

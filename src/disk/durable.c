@@ -176,18 +176,13 @@ static bool is_abandoned(const char *name, const char *path) {
            tg_clock_wall() - (double)info.modified_ns / 1e9 > 86400;
 }
 
-static bool sweep_entry(void *folder, const char *name) {
-    char prefix[32], path[TG_PATH_MAX];
+void tg_durable_remove_stale(const char *folder) {
+    char prefix[32];
     TG_FORMAT(prefix, STAGING_PREFIX, tg_process_machine_id());
     tg_process owner;
-    if (tg_text_starts_with(name, STAGING) && tg_path_join(path, folder, name, NULL) &&
-        (tg_text_starts_with(name, prefix)
-             ? !tg_process_identify(strtoll(name + strlen(prefix), NULL, 10), &owner)
-             : is_abandoned(name, path)))
-        tg_file_remove(path, NULL);
-    return true;
-}
-
-void tg_durable_remove_stale(const char *folder) {
-    tg_folder_list(folder, sweep_entry, (void *)folder, NULL);
+    TG_EACH_ENTRY (entry, folder)
+        if (tg_text_starts_with(entry.name, prefix)
+                ? !tg_process_identify(strtoll(entry.name + strlen(prefix), NULL, 10), &owner)
+                : tg_text_starts_with(entry.name, STAGING) && is_abandoned(entry.name, entry.path))
+            tg_file_remove(entry.path, NULL);
 }

@@ -23,8 +23,8 @@ typedef struct {
 bool tg_durable_begin(tg_durable *write, const char *path, tg_error *error);
 /* For many small new files in one folder, where making and removing a folder for each would cost more than
  * the write. Moves the write's staging folder into `home`, on the same file system, and leaves it there for
- * tg_durable_begin_again and at last for a sweep. Having been made beside the target, it gives each file the
- * group and access list that it would have had there. False if it stays where it was. */
+ * tg_durable_begin_again and at last for tg_durable_remove_stale. Having been made beside the target, it
+ * gives each file the group and access list that it would have had there. False if it stays where it was. */
 bool tg_durable_keep_folder(tg_durable *write, const char *home);
 /* False unless `path` is a new file in the same folder as the one before. */
 bool tg_durable_begin_again(tg_durable *write, const tg_durable *before, const char *path);

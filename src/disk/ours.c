@@ -97,7 +97,6 @@ static const row table[] = {
     {TG_IN_ORIGINALS, "lock", TG_IN_NONE, ""},
 };
 
-/* NOLINTNEXTLINE(misc-no-recursion): once for each * of the pattern */
 static bool matches(const char *pattern, const char *name) {
     for (; *pattern; pattern++, name++) {
         int byte = (unsigned char)*name;
@@ -114,12 +113,6 @@ static bool matches(const char *pattern, const char *name) {
     return !*name;
 }
 
-static bool holds(const char *folder, const char *name) {
-    char path[TG_PATH_MAX];
-    tg_file_info info;
-    return tg_path_join(path, folder, name, NULL) && tg_file_describe(path, &info, NULL);
-}
-
 /* A kill can cut a file short, and a power cut can leave zeros in place of what was written. */
 static bool begins_as(const char *path, const char *start) {
     char text[64] = "";
@@ -133,23 +126,19 @@ static bool begins_as(const char *path, const char *start) {
 /* A file that the job saved is held as N-NAME, or cN-NAME. Until there is a record, any such name is ours. */
 static bool is_saved_file(const char *save, const char *name) {
     char path[TG_PATH_MAX], line[TG_PATH_MAX];
-    tg_file_info info;
     name += strspn(name, "c");
     if (!matches("#-*", name) || !tg_path_join(path, save, "record", NULL))
         return false;
-    if (!tg_file_describe(path, &info, NULL))
-        return holds(save, TG_OURS_CLAIM);
-    size_t got = 0;
-    char *record = info.size <= LARGEST_RECORD ? calloc((size_t)info.size + 1, 1) : NULL;
+    size_t size;
+    char *record = tg_file_read_whole(path, LARGEST_RECORD, &size, NULL);
     /* The record spells a newline and a % otherwise, so only what is before those is compared. */
     int length = (int)strcspn(name, "%\n");
     bool named = false;
-    if (record && tg_file_read_part(path, 0, record, (size_t)info.size, &got, NULL) &&
-        TG_FORMAT(line, "%.*s%s", length, name, name[length] ? "%" : "\n"))
+    if (record && TG_FORMAT(line, "%.*s%s", length, name, name[length] ? "%" : "\n"))
         for (const char *at = record; !named && (at = strstr(at, "\nname ")); at++)
             named = tg_text_starts_with(at + strlen("\nname ") + strspn(at + strlen("\nname "), "c"), line);
     free(record);
-    return named || holds(save, TG_OURS_CLAIM);
+    return named || tg_file_exists_in(save, TG_OURS_CLAIM);
 }
 
 /* The job numbers its folders too, so the name is not enough. */
@@ -157,13 +146,13 @@ static bool is_our_folder(const tg_ours_folder *parent, const char *name, const 
                           tg_ours_place kind) {
     char other[TG_PATH_MAX];
     if (kind == TG_IN_SAVE)
-        return holds(path, TG_OURS_CLAIM) || holds(path, TG_OURS_SHARED) ||
+        return tg_file_exists_in(path, TG_OURS_CLAIM) || tg_file_exists_in(path, TG_OURS_SHARED) ||
                (tg_path_join(other, path, "record", NULL) && begins_as(other, "trainguard save "));
     if (kind != TG_IN_ATTEMPT)
         return true;
     long number = strtol(name + strlen("attempt-"), NULL, 10);
     return number > 0 && number <= parent->attempts && TG_FORMAT(other, TG_OURS_PREFIX "%s", name) &&
-           !holds(parent->path, other);
+           !tg_file_exists_in(parent->path, other);
 }
 
 typedef enum { THEIRS, WHOLLY_OURS, LOOK_INSIDE } ownership;
@@ -206,8 +195,6 @@ tg_ours_place tg_ours_place_of(const tg_ours_folder *folder, const char *name) {
     return judge(folder, name, path, &inner) == LOOK_INSIDE ? inner.place : TG_IN_NONE;
 }
 
-/* NOLINTBEGIN(misc-no-recursion): no deeper than the table's folders go */
-
 bool tg_ours_is_entry(const tg_ours_folder *folder, const char *name) {
     char path[TG_PATH_MAX];
     tg_ours_folder inner;
@@ -215,54 +202,37 @@ bool tg_ours_is_entry(const tg_ours_folder *folder, const char *name) {
     return whose == WHOLLY_OURS || (whose == LOOK_INSIDE && tg_ours_is_all(&inner, false));
 }
 
-typedef struct {
-    const tg_ours_folder *folder;
-    bool but_for_mark, all_ours;
-} inspection;
-
-static bool inspect_entry(void *context, const char *name) {
-    inspection *self = context;
-    return self->all_ours = (self->but_for_mark && strcmp(name, TG_OURS_SHARED) == 0) ||
-                            tg_ours_is_entry(self->folder, name);
-}
-
 bool tg_ours_is_all(const tg_ours_folder *folder, bool but_for_mark) {
-    inspection self = {folder, but_for_mark, true};
-    return tg_folder_list(folder->path, inspect_entry, &self, NULL) && self.all_ours;
-}
-
-typedef struct {
-    const tg_ours_folder *folder;
-    char **names[LOOK_INSIDE + 1];
-} listing;
-
-static bool list_entry(void *context, const char *name) {
-    listing *self = context;
-    char path[TG_PATH_MAX];
-    tg_ours_folder inner;
-    ownership whose = judge(self->folder, name, path, &inner);
-    return whose == THEIRS || tg_words_add(&self->names[whose], "%s", name);
+    tg_listing entry = tg_listing_open(folder->path, NULL);
+    bool all_ours = entry.handle != NULL;
+    while (all_ours && tg_listing_next(&entry))
+        all_ours =
+            (but_for_mark && strcmp(entry.name, TG_OURS_SHARED) == 0) || tg_ours_is_entry(folder, entry.name);
+    tg_listing_close(&entry);
+    return all_ours;
 }
 
 /* All are judged before any is visited, since a visit may remove the record that vouches for the next. */
 bool tg_ours_visit(const tg_ours_folder *folder,
                    bool (*visit)(void *context, const char *path, bool may_be_shared), void *context) {
-    listing self = {.folder = folder};
+    char **names[LOOK_INSIDE + 1] = {0};
     char path[TG_PATH_MAX];
     tg_ours_folder inner;
     bool ok = true;
-    tg_folder_list(folder->path, list_entry, &self, NULL);
-    for (char **name = self.names[LOOK_INSIDE]; ok && name && *name; name++)
+    TG_EACH_ENTRY (entry, folder->path) {
+        ownership whose = judge(folder, entry.name, path, &inner);
+        if (whose != THEIRS)
+            tg_words_add(&names[whose], "%s", entry.name);
+    }
+    for (char **name = names[LOOK_INSIDE]; ok && name && *name; name++)
         ok = judge(folder, *name, path, &inner) != LOOK_INSIDE ||
              (tg_ours_visit(&inner, visit, context) && visit(context, path, true));
-    for (char **name = self.names[WHOLLY_OURS]; ok && name && *name; name++)
+    for (char **name = names[WHOLLY_OURS]; ok && name && *name; name++)
         ok = !tg_path_join(path, folder->path, *name, NULL) || visit(context, path, false);
-    tg_words_free(&self.names[LOOK_INSIDE]);
-    tg_words_free(&self.names[WHOLLY_OURS]);
+    tg_words_free(&names[LOOK_INSIDE]);
+    tg_words_free(&names[WHOLLY_OURS]);
     return ok;
 }
-
-/* NOLINTEND(misc-no-recursion) */
 
 bool tg_ours_is_used(const char *run_folder, const char *name) {
     char path[TG_PATH_MAX];

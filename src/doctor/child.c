@@ -8,11 +8,11 @@
 #include "doctor/gpu_child.h"
 #include "doctor/gpu_survey.h"
 #include "doctor/ram_child.h"
-#include "doctor/spawn.h"
 #include "os/inspect.h"
 #include "os/shared_memory.h"
 #include "os/startup.h"
 #include "os/stress.h"
+#include "process/run.h"
 
 /* A core beats every millisecond or so. The kernel can work for long to find RAM, and a driver to start. */
 static const struct {
@@ -54,9 +54,8 @@ bool tg_child_serve(const char *name, const char *memory_name) {
 typedef struct {
     const tg_exam *exam;
     const tg_board *board;
-    tg_child_watchdog vigil;
+    tg_child_watchdog watchdog;
     tg_child_watchdog_answer answer;
-    double seconds_left;
 } watcher;
 
 static bool is_asleep(int64_t pid) {
@@ -68,16 +67,14 @@ static bool is_asleep(int64_t pid) {
 static bool watch(void *context, int64_t pid, double seconds) {
     watcher *self = context;
     tg_process_activity activity;
-    tg_child_watchdog_look look = {seconds, self->board->beats, self->vigil.last.cpu_seconds, false};
+    tg_child_watchdog_look look = {seconds, self->board->beats, self->watchdog.last.cpu_seconds, false};
     if (tg_inspect_process(pid, &activity))
         look.cpu_seconds = activity.cpu_seconds;
-    look.asleep = look.beats == self->vigil.last.beats && is_asleep(pid);
-    self->answer = tg_child_watchdog_feed(&self->vigil, &look);
+    look.asleep = look.beats == self->watchdog.last.beats && is_asleep(pid);
+    self->answer = tg_child_watchdog_feed(&self->watchdog, &look);
     if (self->board->doing[0])
         tg_exam_progress(self->exam, "%.*s", (int)sizeof self->board->doing, self->board->doing);
-    self->seconds_left -= seconds;
-    return self->answer == TG_CHILD_WATCHDOG_WAIT && self->seconds_left > 0 &&
-           !tg_exam_is_stopped(self->exam);
+    return self->answer == TG_CHILD_WATCHDOG_WAIT && !tg_exam_is_stopped(self->exam);
 }
 
 TG_PRINTF(2, 3) static tg_child_end end_as(tg_child_ending ending, const char *format, ...) {
@@ -87,8 +84,9 @@ TG_PRINTF(2, 3) static tg_child_end end_as(tg_child_ending ending, const char *f
     return end;
 }
 
-static tg_child_end judge(const watcher *self, const tg_exit *exit) {
+static tg_child_end judge(const watcher *self, const tg_process_result *result) {
     const tg_board *board = self->board;
+    const tg_exit *exit = &result->exit;
     if (board->obstacle[0])
         return end_as(TG_CHILD_LOST, "could not run: %.*s", (int)sizeof board->obstacle, board->obstacle);
     if (board->finished)
@@ -102,12 +100,12 @@ static tg_child_end judge(const watcher *self, const tg_exit *exit) {
     if (self->answer == TG_CHILD_WATCHDOG_SPINNING)
         return end_as(board->testing ? TG_CHILD_SPUN : TG_CHILD_LOST,
                       "hung%s: %s of CPU time without a result", when,
-                      tg_text_duration(self->vigil.spun).text);
+                      tg_text_duration(self->watchdog.spun).text);
     if (self->answer == TG_CHILD_WATCHDOG_STUCK)
         return end_as(board->testing ? TG_CHILD_STUCK : TG_CHILD_LOST,
-                      "got no answer from the system for %s%s", tg_text_duration(self->vigil.silent).text,
+                      "got no answer from the system for %s%s", tg_text_duration(self->watchdog.silent).text,
                       when);
-    if (self->answer == TG_CHILD_WATCHDOG_NOT_RUNNING || self->seconds_left <= 0)
+    if (self->answer == TG_CHILD_WATCHDOG_NOT_RUNNING || result->seconds_left <= 0)
         return end_as(TG_CHILD_LOST, "was stopped, or got too little CPU time to finish");
     return end_as(TG_CHILD_LOST, "was ended from outside: %s", exit->words);
 }
@@ -119,17 +117,21 @@ tg_child_end tg_child_run(const tg_exam *exam, tg_child child, tg_board *board) 
     tg_error error;
     if (!tg_shared_memory_create(&memory, children[child].size, &error))
         return end_as(TG_CHILD_LOST, "could not start: %s", error.text);
-    watcher self = {
-        .exam = exam,
-        .board = memcpy(memory.data, board, children[child].size),
-        .vigil = {.spin_limit = children[child].spin_limit, .silence_limit = children[child].silence_limit},
-        .seconds_left = 2 * board->seconds + 180};
+    watcher self = {.exam = exam,
+                    .board = memcpy(memory.data, board, children[child].size),
+                    .watchdog = {.spin_limit = children[child].spin_limit,
+                                 .silence_limit = children[child].silence_limit}};
     char *arguments[] = {"tg-doctor", TG_CHILD_COMMAND, (char *)children[child].name, memory.name, NULL};
-    tg_spawn spawn = {
-        .program = tg_startup_program(), .arguments = arguments, .watch = watch, .context = &self};
-    tg_exit exit;
-    tg_child_end end = tg_spawn_run(&spawn, &exit, &error)
-                           ? judge(&self, &exit)
+    /* The next test may need the memory that a killed child holds. */
+    tg_process_request request = {.arguments = arguments,
+                                  .program = tg_startup_program(),
+                                  .seconds = 2 * board->seconds + 180,
+                                  .seconds_to_die = 5,
+                                  .watch = watch,
+                                  .context = &self};
+    tg_process_result result;
+    tg_child_end end = tg_process_run(&request, &result, &error)
+                           ? judge(&self, &result)
                            : end_as(TG_CHILD_LOST, "could not start: %s", error.text);
     memcpy(board, memory.data, children[child].size);
     board->doing[sizeof board->doing - 1] = '\0';

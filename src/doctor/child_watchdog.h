@@ -28,4 +28,5 @@ typedef struct {
     double spun, slept, silent;
 } tg_child_watchdog;
 
-tg_child_watchdog_answer tg_child_watchdog_feed(tg_child_watchdog *vigil, const tg_child_watchdog_look *look);
+tg_child_watchdog_answer tg_child_watchdog_feed(tg_child_watchdog *watchdog,
+                                                const tg_child_watchdog_look *look);

@@ -198,6 +198,14 @@ static void report_none(const tg_exam *exam, const tg_gpu_survey *survey, const 
     tg_exam_add(exam, &check);
 }
 
+tg_child_end tg_gpu_survey_take(const tg_exam *exam, double seconds, tg_gpu_survey *survey) {
+    *survey = (tg_gpu_survey){.head = {.seconds = seconds, .doing = "looking for GPUs"}};
+    tg_child_end end = tg_child_run(exam, TG_CHILD_SURVEY, &survey->head);
+    if (end.ending != TG_CHILD_FINISHED)
+        *survey = (tg_gpu_survey){0};
+    return end;
+}
+
 void tg_gpu_test(const tg_exam *exam) {
     tg_gpu_survey survey;
     tg_child_end end = tg_gpu_survey_take(exam, fmin(2, exam->request->seconds), &survey);

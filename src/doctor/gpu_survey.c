@@ -91,11 +91,3 @@ void tg_gpu_survey_work(tg_board *head) {
          nvml && read_conditions(survey, nvml) && tg_clock_now() < end;)
         tg_clock_sleep(0.1);
 }
-
-tg_child_end tg_gpu_survey_take(const tg_exam *exam, double seconds, tg_gpu_survey *survey) {
-    *survey = (tg_gpu_survey){.head = {.seconds = seconds, .doing = "looking for GPUs"}};
-    tg_child_end end = tg_child_run(exam, TG_CHILD_SURVEY, &survey->head);
-    if (end.ending != TG_CHILD_FINISHED)
-        *survey = (tg_gpu_survey){0};
-    return end;
-}

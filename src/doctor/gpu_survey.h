@@ -25,8 +25,6 @@ typedef struct {
     tg_surveyed_gpu gpus[TG_GPU_DEVICES];
 } tg_gpu_survey;
 
-/* `survey` is usable however that ends. */
-tg_child_end tg_gpu_survey_take(const tg_exam *exam, double seconds, tg_gpu_survey *survey);
 void tg_gpu_survey_work(tg_board *head);
 
 /* Whether so much memory in use means a job. A container and WSL list no processes. */

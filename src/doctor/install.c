@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "doctor/inventory.h"
 #include "doctor/parts.h"
-#include "doctor/spawn.h"
 #include "os/path.h"
+#include "process/run.h"
 
 /* A first import from a network disk, or past a virus scanner, can take minutes. */
 static const double least_patience = 180;
@@ -14,18 +14,17 @@ static const double least_patience = 180;
 typedef struct {
     const tg_exam *exam;
     const char *python;
-    double seconds_left;
     char script[TG_PATH_MAX];
-    tg_exit exit;
+    tg_process_result result;
     tg_inventory inventory;
     tg_gpu_survey survey;
 } install_test;
 
 static bool watch(void *context, int64_t pid, double seconds) {
-    (void)pid;
+    (void)pid, (void)seconds;
     install_test *test = context;
     tg_exam_progress(test->exam, "importing PyTorch");
-    return (test->seconds_left -= seconds) > 0 && !tg_exam_is_stopped(test->exam);
+    return !tg_exam_is_stopped(test->exam);
 }
 
 static void hear(void *context, const char *line) {
@@ -34,9 +33,13 @@ static void hear(void *context, const char *line) {
 
 static bool take_inventory(install_test *test, const char *python, tg_error *error) {
     char *arguments[] = {(char *)(test->python = python), test->script, NULL};
-    test->seconds_left = least_patience + test->exam->request->seconds;
+    tg_process_request request = {.arguments = arguments,
+                                  .hear = hear,
+                                  .seconds = least_patience + test->exam->request->seconds,
+                                  .watch = watch,
+                                  .context = test};
     memset(&test->inventory, 0, sizeof test->inventory);
-    return tg_spawn_run(&(tg_spawn){python, arguments, hear, watch, test}, &test->exit, error);
+    return tg_process_run(&request, &test->result, error);
 }
 
 /* `python` may be Python 2, or the stub that opens Windows' store. */
@@ -58,13 +61,13 @@ static void judge_ending(const install_test *test, tg_check *check) {
         tg_check_conclude(check, TG_CHECK_NOTE, "Python %s has no PyTorch, so there is no build to check",
                           inventory->python);
         tg_check_advise(check, "Name the Python that you train with: --python PATH");
-    } else if (test->seconds_left <= 0) {
+    } else if (test->result.seconds_left <= 0) {
         tg_check_conclude(check, TG_CHECK_NOT_RUN, "%s had not ended after %s", inventory->doing,
                           tg_text_duration(least_patience + test->exam->request->seconds).text);
     } else {
-        bool own_doing = test->exit.kind == TG_EXIT_FAULT || test->exit.kind == TG_EXIT_CODE;
+        bool own_doing = test->result.exit.kind == TG_EXIT_FAULT || test->result.exit.kind == TG_EXIT_CODE;
         tg_check_conclude(check, own_doing ? TG_CHECK_FAILED : TG_CHECK_NOT_RUN, "%s ended in %s",
-                          inventory->doing, test->exit.words);
+                          inventory->doing, test->result.exit.words);
         if (inventory->last_line[0])
             tg_check_observe(check, "%s", inventory->last_line);
     }
@@ -102,14 +105,15 @@ static void inspect(install_test *test) {
         tg_check_conclude(&check, TG_CHECK_NOT_RUN, "the check was interrupted");
     } else if (inventory->python[0]) {
         judge_ending(test, &check);
-    } else if (!named && test->seconds_left > 0) {
+    } else if (!named && test->result.seconds_left > 0) {
         tg_check_conclude(&check, TG_CHECK_NOTE, "there is no working Python on the PATH");
         tg_check_advise(&check, "If you train with one, name it: --python PATH");
     } else if (!started) {
         tg_check_conclude(&check, TG_CHECK_NOT_RUN, "cannot start %s: %s", test->python, error.text);
     } else {
         tg_check_conclude(&check, TG_CHECK_NOT_RUN, "%s did not answer as Python 3.9 or later would: %s",
-                          test->python, test->seconds_left > 0 ? test->exit.words : "it had to be killed");
+                          test->python,
+                          test->result.seconds_left > 0 ? test->result.exit.words : "it had to be killed");
         if (inventory->last_line[0])
             tg_check_observe(&check, "%s", inventory->last_line);
     }

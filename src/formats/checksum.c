@@ -153,14 +153,6 @@ static bool read_sidecar(const char *path, uint8_t *record) {
     return ok && is_record(record);
 }
 
-typedef struct {
-    char folder[TG_PATH_MAX];
-    tg_file_info info;
-    uint8_t record[RECORD_SIZE];
-    bool found;
-    int names_left;
-} search;
-
 static bool describes(const uint8_t *record, const tg_file_info *info) {
     return tg_bytes_get(record + AT_INODE, 8) == info->inode &&
            tg_bytes_get(record + AT_TIME, 8) == (uint64_t)info->modified_ns &&
@@ -169,35 +161,38 @@ static bool describes(const uint8_t *record, const tg_file_info *info) {
 
 /* A renamed file leaves its sidecar under the old name. The search is cut short, since a walk repeats it for
  * every file in the folder. */
-static bool consider_sidecar(void *context, const char *name) {
-    search *self = context;
-    char path[TG_PATH_MAX];
-    self->found = name[0] == '.' && strcmp(strrchr(name, '.'), SIDECAR_SUFFIX) == 0 &&
-                  tg_path_join(path, self->folder, name, NULL) && read_sidecar(path, self->record) &&
-                  describes(self->record, &self->info);
-    return !self->found && --self->names_left;
+static bool find_renamed_sidecar(const char *path, const tg_file_info *info, uint8_t *record) {
+    char folder[TG_PATH_MAX];
+    uint8_t other[RECORD_SIZE];
+    int names_left = 1024;
+    bool found = false;
+    tg_path_parent(folder, path);
+    TG_EACH_ENTRY (entry, folder) {
+        found = entry.name[0] == '.' && tg_text_ends_with(entry.name, SIDECAR_SUFFIX) &&
+                read_sidecar(entry.path, other) && describes(other, info);
+        if (found || !--names_left)
+            break;
+    }
+    return found && memcpy(record, other, sizeof other);
 }
 
 bool tg_checksum_look_up(const char *path, tg_checksum *checksum, bool *written_since) {
     char real[TG_PATH_MAX], sidecar[TG_PATH_MAX];
-    search renamed = {.names_left = 1024};
+    tg_file_info info;
     uint8_t record[RECORD_SIZE];
-    if (!tg_path_resolve(real, path, NULL) || !tg_file_describe(real, &renamed.info, NULL))
+    if (!tg_path_resolve(real, path, NULL) || !tg_file_describe(real, &info, NULL))
         return false;
     if (!tg_attribute_read(real, ATTRIBUTE, record, sizeof record) || !is_record(record)) {
         bool found = sidecar_path(sidecar, real, NULL) && read_sidecar(sidecar, record);
-        tg_path_parent(renamed.folder, real);
-        if ((!found || !describes(record, &renamed.info)) && !tg_attribute_is_supported(real))
-            tg_folder_list(renamed.folder, consider_sidecar, &renamed, NULL);
-        if (renamed.found)
-            memcpy(record, renamed.record, sizeof record);
-        else if (!found)
+        if ((!found || !describes(record, &info)) && !tg_attribute_is_supported(real))
+            found |= find_renamed_sidecar(real, &info, record);
+        if (!found)
             return false;
     }
     checksum->size = tg_bytes_get(record + AT_SIZE, 8);
     checksum->parity = tg_bytes_get(record + AT_PARITY, 8);
     for (size_t at = 0; at < TG_CHECKSUM_BLOCKS; at++)
         checksum->blocks[at] = (uint32_t)tg_bytes_get(record + AT_BLOCKS + 4 * at, 4);
-    *written_since = tg_bytes_get(record + AT_TIME, 8) != (uint64_t)renamed.info.modified_ns;
+    *written_since = tg_bytes_get(record + AT_TIME, 8) != (uint64_t)info.modified_ns;
     return true;
 }

@@ -2,13 +2,17 @@
 #pragma once
 
 #include "base/array.h"
+#include "base/error.h"
 #include "formats/verify.h"
 
 typedef struct {
     const char *path;
-    TG_ARRAY(char *) names; /* sorted; owned by whoever listed the folder */
+    TG_ARRAY(char *) names; /* sorted */
 } tg_folder;
 
+/* Lists the folder at `path`, which it borrows. Free it either way. */
+bool tg_folder_read(tg_folder *folder, const char *path, tg_error *error);
+void tg_folder_free(tg_folder *folder);
 /* The first name that starts with `prefix` and ends with `suffix`, or NULL. */
 const char *tg_folder_find(const tg_folder *folder, const char *prefix, const char *suffix);
 bool tg_folder_has(const tg_folder *folder, const char *name);

@@ -13,37 +13,6 @@
 enum { BYSTANDERS_MAX = 1024 };
 enum { DEPTH_MAX = 32 };
 
-static int by_name(const void *one, const void *other) {
-    return strcmp(*(const char *const *)one, *(const char *const *)other);
-}
-
-const char *tg_folder_find(const tg_folder *folder, const char *prefix, const char *suffix) {
-    for (size_t at = 0; at < folder->names.count; at++)
-        if (tg_text_starts_with(folder->names.items[at], prefix) &&
-            tg_sniff_ends_with(folder->names.items[at], suffix))
-            return folder->names.items[at];
-    return NULL;
-}
-
-bool tg_folder_has(const tg_folder *folder, const char *name) {
-    return folder->names.count &&
-           bsearch(&name, folder->names.items, folder->names.count, sizeof name, by_name);
-}
-
-typedef struct {
-    tg_folder folder;
-    bool out_of_memory;
-} listing;
-
-static bool add_name(void *context, const char *name) {
-    listing *self = context;
-    char *copy = malloc(strlen(name) + 1);
-    self->out_of_memory = !copy || !TG_ARRAY_ADD(self->folder.names, memcpy(copy, name, strlen(name) + 1));
-    if (self->out_of_memory)
-        free(copy);
-    return !self->out_of_memory;
-}
-
 static void announce(const tg_verify_options *options, const char *path, const tg_verify_result *result) {
     if (options->found)
         options->found(options->context, path, result);
@@ -141,21 +110,17 @@ static void verify_listed(const tg_folder *folder, const tg_verify_options *opti
 static void verify_folder(const char *path, const tg_verify_options *options, int depth,
                           tg_verify_result *result) {
     *result = TG_RESULT_START(TG_FORMAT_FOLDER);
-    listing self = {.folder.path = path};
-    tg_error error = {.text = "there is not enough memory to list it"};
-    if (depth > DEPTH_MAX)
-        tg_fail(&error, TG_ERROR_OTHER, "it is past the limit of %d folders deep", DEPTH_MAX);
-    if (depth <= DEPTH_MAX && tg_folder_list(path, add_name, &self, &error) && !self.out_of_memory) {
-        if (self.folder.names.count)
-            qsort(self.folder.names.items, self.folder.names.count, sizeof(char *), by_name);
-        verify_listed(&self.folder, options, depth, result);
+    tg_folder folder = {0};
+    tg_error error;
+    if (depth > DEPTH_MAX
+            ? tg_fail(&error, TG_ERROR_OTHER, "it is past the limit of %d folders deep", DEPTH_MAX)
+            : tg_folder_read(&folder, path, &error)) {
+        verify_listed(&folder, options, depth, result);
     } else {
         tg_result_note(result, TG_VERIFY_UNCHECKED, "%s", error.text);
         announce(options, path, result);
     }
-    for (size_t at = 0; at < self.folder.names.count; at++)
-        free(self.folder.names.items[at]);
-    free(self.folder.names.items);
+    tg_folder_free(&folder);
 }
 
 void tg_verify(const char *path, const tg_verify_options *options, tg_verify_result *result) {

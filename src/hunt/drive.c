@@ -64,16 +64,9 @@ static bool take_lock(driver *self, tg_error *error) {
     if (!tg_path_join(path, self->folder, "hunt.lock", error))
         return false;
     tg_owner_ensure_file(path);
-    for (double until = tg_clock_now() + 3; !tg_lock_take(&self->lock, path, error); tg_clock_sleep(0.02))
-        if (error->kind != TG_ERROR_BUSY || tg_clock_now() > until)
-            return error->kind == TG_ERROR_BUSY &&
-                   tg_fail(error, TG_ERROR_BUSY, "another hunt is running in %s", self->folder);
-    return true;
-}
-
-static bool note_entry(void *occupied, const char *name) {
-    *(bool *)occupied |= strcmp(name, "hunt.lock") != 0 && !tg_text_starts_with(name, TG_OURS_PREFIX);
-    return true;
+    return tg_lock_await(&self->lock, path, 3, error) ||
+           (error->kind == TG_ERROR_BUSY &&
+            tg_fail(error, TG_ERROR_BUSY, "another hunt is running in %s", self->folder));
 }
 
 static bool open_folder(driver *self, tg_error *error) {
@@ -81,7 +74,8 @@ static bool open_folder(driver *self, tg_error *error) {
     bool occupied = false;
     if (!tg_path_join(self->record, self->folder, RECORD, error))
         return false;
-    tg_folder_list(self->folder, note_entry, &occupied, NULL);
+    TG_EACH_ENTRY (entry, self->folder)
+        occupied |= strcmp(entry.name, "hunt.lock") != 0 && !tg_text_starts_with(entry.name, TG_OURS_PREFIX);
     if (occupied && !tg_file_describe(self->record, &info, NULL))
         return tg_fail(error, TG_ERROR_EXISTS, "%s is not empty, and holds no hunt; name a new folder",
                        self->folder);

@@ -71,9 +71,8 @@ static bool move_away(const pass *self, const char *path, char *to, tg_error *er
 /* Once for each path: one that turns up late in a hunt may be an editor's work in a folder that was named. */
 static void tell_once(pass *self, const char *path, const char *moved, const char *also) {
     char text[3 * TG_PATH_MAX];
-    for (char **told = self->guard->told; told && *told; told++)
-        if (strcmp(*told, path) == 0)
-            return;
+    if (tg_words_has(self->guard->told, path))
+        return;
     tg_words_add(&self->guard->told, "%s", path);
     TG_FORMAT(text, "moved what a trial saved as %s to %s%s. Each trial starts as the first did", path, moved,
               also);
@@ -96,18 +95,16 @@ static bool is_trials_own(const pass *self, const char *path) {
     return tg_hunt_is_own_path(self->guard->paths, self->number, path);
 }
 
-typedef struct {
-    const char *originals, *folder;
-    bool all_new;
-} inspection;
-
-static bool inspect_entry(void *context, const char *name) {
-    inspection *self = context;
-    char path[TG_PATH_MAX];
+static bool has_only_new_files(const pass *self, const char *folder) {
+    bool all_new = false;
     tg_file_info info;
-    return self->all_new = tg_path_join(path, self->folder, name, NULL) &&
-                           tg_file_describe(path, &info, NULL) && info.kind == TG_FILE_REGULAR &&
-                           tg_originals_is_new(self->originals, &info);
+    TG_EACH_ENTRY (entry, folder) {
+        all_new = tg_file_describe(entry.path, &info, NULL) && info.kind == TG_FILE_REGULAR &&
+                  tg_originals_is_new(self->originals, &info);
+        if (!all_new)
+            break;
+    }
+    return all_new;
 }
 
 static bool clear_new_file(pass *self, const char *path, tg_error *error) {
@@ -117,8 +114,7 @@ static bool clear_new_file(pass *self, const char *path, tg_error *error) {
         return true;
     /* What is left of a folder such as checkpoint-500 would still look like a checkpoint. */
     tg_path_parent(folder, path);
-    inspection look = {self->originals, folder, false};
-    if (tg_name_read(path).in_folder && tg_folder_list(folder, inspect_entry, &look, NULL) && look.all_new)
+    if (tg_name_read(path).in_folder && has_only_new_files(self, folder))
         path = folder;
     if (!move_away(self, path, moved, error))
         return false;
@@ -191,10 +187,6 @@ static bool put_back(pass *self, const tg_original *original, tg_error *error) {
     return true;
 }
 
-static bool add_name(void *names, const char *name) {
-    return tg_words_add(names, "%s", name);
-}
-
 /* Beside a record that we cannot read may lie the only copy of a checkpoint. */
 static bool has_no_record(pass *self, const tg_original *original, tg_error *error) {
     char record[TG_PATH_MAX];
@@ -211,7 +203,8 @@ static bool has_no_record(pass *self, const tg_original *original, tg_error *err
 static void for_each_original(pass *self, bool (*treat)(pass *, const tg_original *, tg_error *)) {
     static tg_original original;
     char **names = NULL;
-    tg_folder_list(self->originals, add_name, &names, NULL);
+    TG_EACH_ENTRY (entry, self->originals)
+        tg_words_add(&names, "%s", entry.name);
     for (char **name = names; name && *name; name++) {
         tg_error error;
         if (!tg_ours_is_entry(&(tg_ours_folder){.path = self->originals, .place = TG_IN_ORIGINALS}, *name))
@@ -250,7 +243,7 @@ static bool keep_found(const pass *self, const tg_search *search, tg_error *erro
     int suspects = 0, uncopied = 0;
     const char *example = NULL;
     for (size_t i = 0; i < search->count; i++) {
-        const tg_found_file *file = &search->files[i];
+        const tg_found_file *file = &search->items[i];
         if (file->named) {
             if (!tg_originals_keep(self->originals, file->path, TG_ORIGINAL_COPY | TG_ORIGINAL_CLAIM, error))
                 return tg_error_context(error, "cannot keep a copy of %s", file->path);
@@ -273,21 +266,20 @@ static bool keep_found(const pass *self, const tg_search *search, tg_error *erro
     return true;
 }
 
-static bool hear_of_trial(void *context, const char *name) {
+static void hear_of_trial(pass *self, const char *folder) {
     static const char *const signs[] = {TG_RUN_FOLDER_JOURNAL, "attempt-1/output.log"};
-    pass *self = context;
     char path[TG_PATH_MAX];
     tg_file_info info;
     for (size_t i = 0; i < TG_COUNT(signs); i++)
-        if (TG_FORMAT(path, "%s/%s/%s", self->guard->hunt_folder, name, signs[i]) &&
-            tg_file_describe(path, &info, NULL) && info.modified_ns > self->last_heard_ns)
+        if (TG_FORMAT(path, "%s/%s", folder, signs[i]) && tg_file_describe(path, &info, NULL) &&
+            info.modified_ns > self->last_heard_ns)
             self->last_heard_ns = info.modified_ns;
-    return true;
 }
 
 bool tg_guard_start(tg_guard *guard, tg_error *error) {
     pass self = begin_pass(guard, 0, error);
-    tg_folder_list(guard->hunt_folder, hear_of_trial, &self, NULL);
+    TG_EACH_ENTRY (trial, guard->hunt_folder)
+        hear_of_trial(&self, trial.path);
     for_each_original(&self, restore_old);
     for_each_original(&self, clear_new);
     if (self.failed ||
@@ -312,11 +304,11 @@ static void find_new(pass *self) {
     tg_search search;
     tg_search_run(&search, guard->named, guard->paths, guard->hunt_folder);
     for (size_t i = 0; i < search.count; i++)
-        if (search.files[i].named && !tg_originals_know(self->originals, search.files[i].path))
-            tg_originals_keep(self->originals, search.files[i].path, TG_ORIGINAL_COPY | TG_ORIGINAL_CLAIM,
+        if (search.items[i].named && !tg_originals_know(self->originals, search.items[i].path))
+            tg_originals_keep(self->originals, search.items[i].path, TG_ORIGINAL_COPY | TG_ORIGINAL_CLAIM,
                               NULL);
     for (size_t i = 0; i < search.count && !guard->shared[0]; i++) {
-        const tg_found_file *file = &search.files[i];
+        const tg_found_file *file = &search.items[i];
         if (tg_originals_is_new(self->originals, &file->info) &&
             !tg_originals_know(self->originals, file->path) && !is_trials_own(self, file->path))
             TG_FORMAT(guard->shared, "%s", file->path);

@@ -1,5 +1,6 @@
 #include "hunt/originals.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -37,9 +38,7 @@ void tg_originals_watch(const char *folder) {
 }
 
 bool tg_originals_are_watched(const char *folder) {
-    char path[TG_PATH_MAX];
-    tg_file_info info;
-    return tg_path_join(path, folder, WATCHED, NULL) && tg_file_describe(path, &info, NULL);
+    return tg_file_exists_in(folder, WATCHED);
 }
 
 bool tg_originals_read(const char *folder, const char *name, tg_original *original) {
@@ -124,10 +123,8 @@ bool tg_originals_keep(const char *folder, const char *path, int flags, tg_error
         return true; /* it has no folder, so nothing is there */
     /* One rank must not write the file while another is still copying it. */
     tg_file lock = TG_NO_FILE;
-    tg_error failure;
-    while (tg_path_join(lock_path, folder, "lock", NULL) && !tg_lock_take(&lock, lock_path, &failure) &&
-           failure.kind == TG_ERROR_BUSY)
-        tg_clock_sleep(0.01);
+    if (tg_path_join(lock_path, folder, "lock", NULL))
+        tg_lock_await(&lock, lock_path, HUGE_VAL, NULL);
     bool ok = keep_resolved(folder, resolved, flags, error);
     tg_file_close(&lock);
     return ok;

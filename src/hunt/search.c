@@ -18,41 +18,33 @@ typedef struct {
     bool named, out_of_memory;
 } walk;
 
-typedef struct {
-    walk *walk;
-    const char *folder, *wildcard;
-    int depth, entries;
-} listing;
-
 static void visit(walk *self, const char *path, int depth);
 
-static bool visit_entry(void *context, const char *name) {
-    listing *list = context;
-    walk *self = list->walk;
-    char path[TG_PATH_MAX];
-    if (name[0] != '.' && strcmp(name, "site-packages") != 0 && tg_name_matches(list->wildcard, name) &&
-        tg_path_join(path, list->folder, name, NULL))
-        visit(self, path, list->depth);
-    return self->named ||
-           (++self->entries < MOST_ENTRIES && (++list->entries < MOST_IN_A_FOLDER || list->depth == 1));
+static void visit_folder(walk *self, const char *folder, const char *wildcard, int depth) {
+    int entries = 0;
+    TG_EACH_ENTRY (entry, folder) {
+        if (entry.name[0] != '.' && strcmp(entry.name, "site-packages") != 0 &&
+            tg_name_matches(wildcard, entry.name))
+            visit(self, entry.path, depth);
+        if (!self->named &&
+            (++self->entries >= MOST_ENTRIES || (++entries >= MOST_IN_A_FOLDER && depth != 1)))
+            break;
+    }
 }
 
 static void visit(walk *self, const char *path, int depth) {
-    tg_search *search = self->search;
     tg_file_info info;
     if (tg_save_path_within(path, self->skipped) || !tg_file_describe(path, &info, NULL))
         return;
     if (info.kind == TG_FILE_FOLDER && depth < DEPTH && !(info.is_link && depth > 1))
-        tg_folder_list(path, visit_entry, &(listing){self, path, "*", depth + 1, 0}, NULL);
+        visit_folder(self, path, "*", depth + 1);
     if (info.kind != TG_FILE_REGULAR || !(self->named || tg_original_is_likely(path)))
         return;
-    tg_found_file *files = realloc(search->files, (search->count + 1) * sizeof *files);
-    char *copy = files ? malloc(strlen(path) + 1) : NULL;
-    if (files)
-        search->files = files;
-    if (copy)
-        files[search->count++] = (tg_found_file){memcpy(copy, path, strlen(path) + 1), info, self->named};
-    self->out_of_memory |= !copy;
+    tg_found_file file = {strdup(path), info, self->named};
+    if (!file.path || !TG_ARRAY_ADD(*self->search, file)) {
+        free(file.path);
+        self->out_of_memory = true;
+    }
 }
 
 static int newest_first(const void *one, const void *other) {
@@ -70,7 +62,7 @@ bool tg_search_run(tg_search *search, char *const *patterns, char *const *paths,
             continue;
         tg_path_parent(folder, path);
         if (strpbrk(tg_path_name(path), "*?"))
-            tg_folder_list(folder, visit_entry, &(listing){&self, folder, tg_path_name(path), 0, 0}, NULL);
+            visit_folder(&self, folder, tg_path_name(path), 0);
         else
             visit(&self, path, 0);
     }
@@ -85,13 +77,13 @@ bool tg_search_run(tg_search *search, char *const *patterns, char *const *paths,
             visit(&self, path, 0);
     }
     if (search->count)
-        qsort(search->files, search->count, sizeof *search->files, newest_first);
+        qsort(search->items, search->count, sizeof *search->items, newest_first);
     return !self.out_of_memory;
 }
 
 void tg_search_free(tg_search *search) {
     for (size_t i = 0; i < search->count; i++)
-        free(search->files[i].path);
-    free(search->files);
+        free(search->items[i].path);
+    free(search->items);
     *search = (tg_search){0};
 }

@@ -1,6 +1,7 @@
 /* Finds the checkpoints that a hunt's trials could write over. */
 #pragma once
 
+#include "base/array.h"
 #include "os/file.h"
 
 typedef struct {
@@ -9,11 +10,8 @@ typedef struct {
     bool named; /* by a pattern */
 } tg_found_file;
 
-/* Owns its files and their paths. */
-typedef struct {
-    tg_found_file *files; /* newest first */
-    size_t count;
-} tg_search;
+/* Newest first. It owns the files and their paths. */
+typedef TG_ARRAY(tg_found_file) tg_search;
 
 /* All that `patterns` name, as --checkpoint does, and the files that are named as checkpoints are in the
  * working folder and in those of `paths`. Leaves out `skipped`, a folder from the root. False when memory has

@@ -9,28 +9,6 @@
 /* The driver calls this, by name, from the program's first cuInit. */
 TG_EXPORT int InitializeInjection(void);
 
-static void (*remedied)(const char *name, int took_effect, const char *detail);
-
-void tg_inject_report(const char *remedy, bool took_effect, const char *format, ...) {
-    char detail[300];
-    tg_text text = TG_TEXT(detail);
-    TG_TEXT_ADD_ARGUMENTS(&text, format);
-    if (remedied)
-        remedied(remedy, took_effect, detail);
-}
-
-/* Through libtrainguard, which a Python job has attached already. In any other, attaching also brings the
- * fault handlers that say whether a crash was in the driver. */
-static void join_supervisor(void) {
-    char path[TG_PATH_MAX];
-    void *library = tg_library_read_variable(path, "TRAINGUARD_LIBRARY") ? tg_library_open(path) : NULL;
-    int (*attempt)(void);
-    const char *(*attach)(void);
-    if (tg_library_find(library, "tg_job_attempt", &attempt) &&
-        tg_library_find(library, "tg_job_attach", &attach) && (attempt() > 0 || !attach()))
-        tg_library_find(library, "tg_job_remedied", &remedied);
-}
-
 static bool is_in_force(const char *remedy) {
     char list[TG_PATH_MAX];
     if (!tg_library_read_variable(list, TG_REMEDIES_VARIABLE))
@@ -47,7 +25,7 @@ int InitializeInjection(void) {
     if (called)
         return 1;
     called = true;
-    join_supervisor();
+    tg_inject_join_supervisor();
     void *driver = tg_library_find_loaded(path, tg_gpu_code_driver) ? tg_library_open(path) : NULL;
     if (is_in_force("blocking-wait"))
         tg_inject_blocking_wait(driver);

@@ -14,6 +14,7 @@ enum { TG_CUDA_SUCCESS = 0, TG_CUDA_NOT_INITIALIZED = 3, TG_CUDA_NOT_READY = 600
 void tg_inject_blocking_wait(void *driver);
 void tg_inject_polling_wait(void *driver);
 
+void tg_inject_join_supervisor(void);
 /* Tells the supervisor that a remedy took effect, or why it did not. */
 void tg_inject_report(const char *remedy, bool took_effect, const char *format, ...) TG_PRINTF(3, 4);
 

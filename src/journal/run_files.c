@@ -41,8 +41,7 @@ bool tg_run_files_is_run(const char *path, tg_error *error) {
 }
 
 typedef struct {
-    char path[TG_PATH_MAX];
-    int depth, shared_count;
+    int shared_count;
     uint64_t bytes;
     struct {
         uint64_t inode, unseen; /* of its names */
@@ -60,29 +59,21 @@ static bool is_last_name(measure *self, const tg_file_info *info) {
     return false;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST */
-static bool add_size(void *context, const char *name) {
-    measure *self = context;
-    size_t length = strlen(self->path);
+static void add_size(measure *self, const char *path, int depth) {
     tg_file_info info;
-    if (tg_text_format(self->path + length, sizeof self->path - length, "/%s", name) &&
-        tg_file_describe(self->path, &info, NULL) && !info.is_link) {
-        if (info.kind == TG_FILE_REGULAR && (info.links <= 1 || is_last_name(self, &info)))
-            self->bytes += info.size;
-        if (info.kind == TG_FILE_FOLDER && self->depth < DEEPEST) {
-            self->depth++;
-            tg_folder_list(self->path, add_size, self, NULL);
-            self->depth--;
-        }
-    }
-    self->path[length] = '\0';
-    return true;
+    if (!tg_file_describe(path, &info, NULL) || info.is_link)
+        return;
+    if (info.kind == TG_FILE_REGULAR && (info.links <= 1 || is_last_name(self, &info)))
+        self->bytes += info.size;
+    if (info.kind == TG_FILE_FOLDER && depth < DEEPEST)
+        TG_EACH_ENTRY (entry, path)
+            add_size(self, entry.path, depth + 1);
 }
 
 static bool measure_one(void *context, const char *path, bool may_be_shared) {
-    measure *self = context;
-    tg_path_parent(self->path, path);
-    return may_be_shared || add_size(self, tg_path_name(path));
+    if (!may_be_shared)
+        add_size(context, path, 0);
+    return true;
 }
 
 uint64_t tg_run_files_size(const char *path, const tg_history *history) {

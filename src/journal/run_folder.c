@@ -17,13 +17,6 @@
 
 static const double tree_patience = 30;
 
-bool tg_run_folder_node_file(char *out, const char *path, tg_node_file file, int node, tg_error *error) {
-    static const char *const stems[] = {"journal", "supervisor", "job"};
-    tg_figure name;
-    TG_FORMAT(name.text, "%s.%d.%s", stems[file], node, file == TG_NODE_JOURNAL ? "jsonl" : "lock");
-    return tg_path_join(out, path, name.text, error);
-}
-
 bool tg_run_folder_make(char *out, tg_error *error) {
     char parent[TG_PATH_MAX], stamp[32];
     if (!tg_run_parents_choose(parent, false, error))
@@ -43,35 +36,27 @@ bool tg_run_folder_make(char *out, tg_error *error) {
     }
 }
 
-typedef struct {
-    char *path;
-    int64_t started;
-    char parent[TG_PATH_MAX];
-} latest_run;
-
-/* A run's lock file is made at its start and never written, so its time is the start's, in any time zone. */
-static bool consider(void *context, const char *name) {
-    latest_run *latest = context;
-    char lock[TG_PATH_MAX];
-    tg_file_info info;
-    if (tg_path_join(lock, latest->parent, name, NULL) &&
-        tg_run_folder_node_file(lock, lock, TG_NODE_LOCK, 0, NULL) && tg_file_describe(lock, &info, NULL) &&
-        (info.modified_ns > latest->started ||
-         (info.modified_ns == latest->started && strcmp(name, tg_path_name(latest->path)) > 0))) {
-        latest->started = info.modified_ns;
-        tg_text_format(latest->path, TG_PATH_MAX, "%s/%s", latest->parent, name);
-    }
-    return true;
-}
-
 bool tg_run_folder_choose(char *out, const char *given, tg_error *error) {
     if (given)
         return tg_path_join(out, "", given, error);
-    latest_run latest = {.path = out, .started = -1};
+    char parent[TG_PATH_MAX], lock[TG_PATH_MAX];
+    int64_t latest = -1;
+    tg_file_info info;
     out[0] = '\0';
-    for (tg_run_parent each = 0; each < TG_RUN_PARENT_COUNT; each++)
-        if (tg_run_parents_find(latest.parent, each))
-            tg_folder_list(latest.parent, consider, &latest, NULL);
+    for (tg_run_parent each = 0; each < TG_RUN_PARENT_COUNT; each++) {
+        if (!tg_run_parents_find(parent, each))
+            continue;
+        /* A run's lock file is made at its start and never written, so it has the start's time in any zone.
+         */
+        TG_EACH_ENTRY (run, parent)
+            if (run.path[0] && tg_run_folder_node_file(lock, run.path, TG_NODE_LOCK, 0, NULL) &&
+                tg_file_describe(lock, &info, NULL) &&
+                (info.modified_ns > latest ||
+                 (info.modified_ns == latest && strcmp(run.name, tg_path_name(out)) > 0))) {
+                latest = info.modified_ns;
+                tg_text_format(out, TG_PATH_MAX, "%s/%s", parent, run.name);
+            }
+    }
     return out[0] ||
            tg_fail(error, TG_ERROR_NOT_FOUND,
                    "there is no run under " TG_OURS_RUNS "/ here. Name a run folder, or start a run with: "
@@ -79,7 +64,7 @@ bool tg_run_folder_choose(char *out, const char *given, tg_error *error) {
 }
 
 /* An attempt with no recorded end was cut off along with its supervisor. */
-static void settle(tg_history *history, bool supervised) {
+static void close_open_ends(tg_history *history, bool supervised) {
     if (supervised)
         history->state = history->state == TG_RUN_FINISHED ? TG_RUN_FINISHED : TG_RUN_RUNNING;
     for (int i = 0; history->settings.node_count && i < history->attempt_count; i++)
@@ -99,7 +84,7 @@ static void settle(tg_history *history, bool supervised) {
 /* Node 0 need not be the first to arrive. */
 static bool find_journal(char *out, const char *path, tg_error *error) {
     tg_file_info info;
-    bool has_nodes = tg_path_join(out, path, TG_NODES_FOLDER, NULL) && tg_file_describe(out, &info, NULL);
+    bool has_nodes = tg_file_exists_in(path, TG_NODES_FOLDER);
     for (int node = 0; node < (has_nodes ? TG_NODES_MAX : 1); node++) {
         if (!tg_run_folder_node_file(out, path, TG_NODE_JOURNAL, node, error))
             return false;
@@ -121,7 +106,7 @@ bool tg_run_folder_read(const char *path, tg_history *history, tg_error *error) 
     if (!tg_journal_replay(journal, history, error) ||
         (history->settings.node_count && !tg_merge_nodes(path, history, &supervised, error)))
         return false;
-    settle(history, supervised);
+    close_open_ends(history, supervised);
     return true;
 }
 
@@ -140,21 +125,12 @@ static bool take_tree_lock(tg_run_folder *folder, const char *shown, tg_error *e
     if (!tg_run_folder_node_file(path, folder->path, TG_NODE_JOB_LOCK, folder->node, error))
         return false;
     tg_owner_ensure_file(path);
-    for (double until = tg_clock_now() + tree_patience; !tg_lock_take(&folder->tree_lock, path, error);) {
-        if (error->kind != TG_ERROR_BUSY) /* a node's seat does without locks, but the keeper wants a file */
-            return folder->node_count && tg_file_open(&folder->tree_lock, path, TG_OPEN_APPEND, error);
-        if (tg_clock_now() > until)
-            return tg_fail(error, TG_ERROR_BUSY, "processes of the last attempt in %s have not ended yet",
-                           shown);
-        tg_clock_sleep(0.02);
-    }
-    return true;
-}
-
-static bool holds(const char *folder, const char *name) {
-    char path[TG_PATH_MAX];
-    tg_file_info info;
-    return tg_path_join(path, folder, name, NULL) && tg_file_describe(path, &info, NULL);
+    if (tg_lock_await(&folder->tree_lock, path, tree_patience, error))
+        return true;
+    if (error->kind == TG_ERROR_BUSY)
+        return tg_fail(error, TG_ERROR_BUSY, "processes of the last attempt in %s have not ended yet", shown);
+    /* A node's lease does without locks, but the keeper wants a file. */
+    return folder->node_count && tg_file_open(&folder->tree_lock, path, TG_OPEN_APPEND, error);
 }
 
 /* A run may share the job's output folder, but we write into these and clear them. */
@@ -162,8 +138,8 @@ static bool check_unused(const char *path, tg_error *error) {
     static const char *const ours[] = {"generations", "adapters", "attempt-1"};
     if (!path[0])
         return tg_fail(error, TG_ERROR_OTHER, "the run folder's name is empty");
-    for (size_t i = 0; i < TG_COUNT(ours) && !holds(path, TG_RUN_FOLDER_JOURNAL); i++)
-        if (holds(path, ours[i]))
+    for (size_t i = 0; i < TG_COUNT(ours) && !tg_file_exists_in(path, TG_RUN_FOLDER_JOURNAL); i++)
+        if (tg_file_exists_in(path, ours[i]))
             return tg_fail(error, TG_ERROR_EXISTS,
                            "%s cannot be a run folder: it has a '%s' of its own, and we need that name", path,
                            ours[i]);
@@ -222,7 +198,7 @@ bool tg_run_folder_join(tg_run_folder *folder, const char *path, const tg_launch
     tg_file_sync_path(folder->path, NULL);
     tg_file_sync_path(parent, NULL);
     if (tg_journal_replay(journal, history, error))
-        settle(history, false);
+        close_open_ends(history, false);
     else if (error->kind != TG_ERROR_NOT_FOUND)
         return false;
     if (!check_count(history, folder->node_count, path, error))
@@ -248,23 +224,14 @@ bool tg_run_folder_put_back(tg_run_folder *folder, tg_error *error) {
            tg_durable_rescue(&folder->journal.file, journal, error);
 }
 
-typedef struct {
-    const char *path;
-    bool is_shared;
-} sharing;
-
-static bool look_for_the_jobs(void *context, const char *name) {
-    sharing *self = context;
-    self->is_shared = !tg_ours_is_used(self->path, name) && strcmp(name, TG_RUN_FOLDER_REPORT) != 0;
-    return !self->is_shared;
-}
-
 void tg_run_folder_notice_sharing(const tg_run_folder *folder) {
     char mark[TG_PATH_MAX];
-    sharing look = {.path = folder->path};
-    if (holds(folder->path, TG_OURS_UNSHARED) &&
-        tg_folder_list(folder->path, look_for_the_jobs, &look, NULL) && look.is_shared &&
-        tg_path_join(mark, folder->path, TG_OURS_UNSHARED, NULL) && tg_file_remove(mark, NULL))
+    bool is_shared = false;
+    if (tg_file_exists_in(folder->path, TG_OURS_UNSHARED))
+        TG_EACH_ENTRY (entry, folder->path)
+            is_shared = is_shared || (!tg_ours_is_used(folder->path, entry.name) &&
+                                      strcmp(entry.name, TG_RUN_FOLDER_REPORT) != 0);
+    if (is_shared && tg_path_join(mark, folder->path, TG_OURS_UNSHARED, NULL) && tg_file_remove(mark, NULL))
         tg_owner_open_up(folder->path);
 }
 
@@ -282,35 +249,4 @@ bool tg_run_folder_claim(const tg_run_folder *folder, const char *name) {
     bool ours = tg_claim_make(folder->path, name, note, NULL);
     json_decref(note);
     return ours;
-}
-
-bool tg_run_folder_node_path(char *out, const char *path, int node, tg_error *error) {
-    tg_figure name;
-    TG_FORMAT(name.text, "node-%d", node);
-    return node ? tg_path_join(out, path, name.text, error) : tg_path_join(out, "", path, error);
-}
-
-bool tg_run_folder_attempt_path(char *out, const char *path, int attempt, const char *name, tg_error *error) {
-    char inner[128];
-    TG_FORMAT(inner, TG_OURS_PREFIX "attempt-%d", attempt);
-    size_t unused = holds(path, inner) ? 0 : strlen(TG_OURS_PREFIX);
-    TG_FORMAT(inner, TG_OURS_PREFIX "attempt-%d%s%s", attempt, name[0] ? "/" : "", name);
-    return tg_path_join(out, path, inner + unused, error);
-}
-
-bool tg_run_folder_make_attempt(char *out, const char *path, int attempt, tg_error *error) {
-    char name[64];
-    TG_FORMAT(name, TG_OURS_PREFIX "attempt-%d", attempt);
-    const char *usual = name + strlen(TG_OURS_PREFIX);
-    bool is_taken = !tg_ours_is_exclusive(path) && holds(path, usual);
-    return tg_owner_ensure_folder(path, error) && tg_path_join(out, path, is_taken ? name : usual, error) &&
-           tg_owner_ensure_folder(out, error);
-}
-
-bool tg_run_folder_free_name(char *out, const char *path, const char *name, tg_error *error) {
-    char other[128];
-    TG_FORMAT(other, TG_OURS_PREFIX "%s", name);
-    bool is_taken =
-        holds(path, name) && !tg_ours_is_entry(&(tg_ours_folder){.path = path, .place = TG_IN_RUN}, name);
-    return tg_path_join(out, path, is_taken ? other : name, error);
 }

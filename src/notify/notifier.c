@@ -1,13 +1,12 @@
 #include "notify/notifier.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <uv.h>
 
 #include "base/text.h"
 #include "os/clock.h"
-#include "process/loop.h"
+#include "process/run.h"
 
 /* The last two, since a requeue is told beside the run's end. */
 enum { QUEUE = 32, KEPT_AT_THE_END = 2 };
@@ -24,6 +23,7 @@ struct tg_notifier {
     uv_cond_t changed;
     event queue[QUEUE];
     int count;
+    char said[300]; /* the first line of the running command's errors */
     bool started, closing;
     atomic_bool abandoned, done, complained;
 };
@@ -40,118 +40,43 @@ static void complain(tg_notifier *self, const char *why) {
         self->order.complain(text);
 }
 
-typedef struct {
-    tg_notifier *notifier;
-    uv_process_t process;
-    uv_pipe_t input, errors;
-    uv_write_t write;
-    uv_timer_t timer;
-    char chunk[4096], said[300];
-    tg_text saying;
-    double deadline;
-    int64_t code;
-    bool exited, overdue;
-} call;
-
-static void on_command_exit(uv_process_t *process, int64_t code, int signal) {
-    call *self = process->loop->data;
-    self->code = signal ? 128 + signal : code;
-    self->exited = true;
+static void hear(void *context, const char *line) {
+    tg_notifier *self = context;
+    if (!self->said[0])
+        TG_COPY_CLEAN(self->said, line);
 }
 
-static void offer_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer) {
-    (void)suggested;
-    call *self = handle->loop->data;
-    *buffer = uv_buf_init(self->chunk, sizeof self->chunk);
+static bool is_wanted(void *context, int64_t pid, double seconds) {
+    (void)pid, (void)seconds;
+    return !((tg_notifier *)context)->abandoned;
 }
 
-static void on_errors(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer) {
-    call *self = stream->loop->data;
-    if (count < 0)
-        uv_read_stop(stream);
-    else
-        tg_text_add_clean(&self->saying, buffer->base, (size_t)count);
-}
-
-static void on_written(uv_write_t *write, int status) {
-    (void)status; /* a command need not read it */
-    if (!uv_is_closing((uv_handle_t *)write->handle))
-        uv_close((uv_handle_t *)write->handle, NULL);
-}
-
-/* It leads a process group of its own, where the system has those. One that is stuck in the kernel is left.
- */
-static void on_timer(uv_timer_t *timer) {
-    call *self = timer->loop->data;
-    if (self->exited || (tg_clock_now() < self->deadline && !self->notifier->abandoned))
-        return;
-    if (self->overdue)
-        self->exited = true;
-    else if (uv_kill(-self->process.pid, SIGKILL) != 0)
-        uv_process_kill(&self->process, SIGKILL);
-    self->overdue = true;
-}
-
-/* Its input is a true pipe: libuv's own are sockets, which a script cannot open as /dev/stdin. */
-static int spawn(uv_loop_t *loop, call *self) {
-    const tg_notifier_order *order = &self->notifier->order;
-    uv_file ends[2];
-    int failure = uv_pipe(ends, 0, UV_NONBLOCK_PIPE);
-    if (failure)
-        return failure;
-    uv_pipe_init(loop, &self->input, 0);
-    uv_pipe_init(loop, &self->errors, 0);
-    uv_pipe_open(&self->input, ends[1]);
-    uv_stdio_container_t streams[] = {
-        {.flags = UV_INHERIT_FD, .data.fd = ends[0]},
-        {.flags = UV_IGNORE},
-        {.flags = UV_CREATE_PIPE | UV_WRITABLE_PIPE, .data.stream = (uv_stream_t *)&self->errors},
-    };
+static void deliver(tg_notifier *self, const char *line) {
     /* Detached, so that the Ctrl-C that it is telling of does not end it. */
-    uv_process_options_t options = {.file = order->command[0],
-                                    .args = (char **)order->command,
-                                    .cwd = order->working_folder,
-                                    .exit_cb = on_command_exit,
-                                    .flags = UV_PROCESS_DETACHED | UV_PROCESS_WINDOWS_HIDE,
-                                    .stdio = streams,
-                                    .stdio_count = TG_COUNT(streams)};
-    failure = uv_spawn(loop, &self->process, &options);
-    uv_fs_t request;
-    uv_fs_close(loop, &request, ends[0], NULL);
-    uv_fs_req_cleanup(&request);
-    return failure;
-}
-
-static void deliver(tg_notifier *notifier, char *line) {
-    call self = {.notifier = notifier, .deadline = tg_clock_now() + notifier->order.seconds};
-    self.saying = TG_TEXT(self.said);
-    uv_loop_t loop = {0};
-    int failure = uv_loop_init(&loop);
-    if (!failure) {
-        loop.data = &self;
-        if (!(failure = spawn(&loop, &self))) {
-            uv_buf_t bytes = uv_buf_init(line, (unsigned)strlen(line));
-            uv_write(&self.write, (uv_stream_t *)&self.input, &bytes, 1, on_written);
-            uv_read_start((uv_stream_t *)&self.errors, offer_buffer, on_errors);
-            uv_timer_init(&loop, &self.timer);
-            uv_timer_start(&self.timer, on_timer, 100, 100);
-            while (!self.exited)
-                uv_run(&loop, UV_RUN_ONCE);
-            uv_run(&loop, UV_RUN_NOWAIT); /* for its last words */
-        }
-        tg_loop_close(&loop);
-    }
-    char why[600];
-    int said = (int)strcspn(self.said, "\n");
-    if (failure)
-        TG_FORMAT(why, "cannot be started: %s", uv_strerror(failure));
-    else if (self.overdue)
+    tg_process_request request = {.arguments = self->order.command,
+                                  .working_folder = self->order.working_folder,
+                                  .detached = true,
+                                  .input = line,
+                                  .input_size = strlen(line),
+                                  .hear = hear,
+                                  .hears_errors_only = true,
+                                  .seconds = self->order.seconds,
+                                  .watch = is_wanted,
+                                  .context = self};
+    tg_process_result result;
+    tg_error error;
+    char why[600] = "";
+    self->said[0] = '\0';
+    if (!tg_process_run(&request, &result, &error))
+        TG_FORMAT(why, "cannot be started: %s", error.text);
+    else if (result.killed)
         TG_FORMAT(why, "took over %s (--event-timeout), and was ended",
-                  tg_text_duration(notifier->order.seconds).text);
-    else
-        TG_FORMAT(why, "exited with %lld%s%.*s", (long long)self.code, said ? ": " : "", said, self.said);
-    if ((failure || self.overdue || self.code) && !notifier->abandoned)
-        complain(notifier, why);
+                  tg_text_duration(request.seconds).text);
+    else if (result.exit.code)
+        TG_FORMAT(why, "exited with %lld%s%s", (long long)result.exit.code, self->said[0] ? ": " : "",
+                  self->said);
+    if (why[0] && !self->abandoned)
+        complain(self, why);
 }
 
 /* With the mutex held. */

@@ -23,8 +23,7 @@ tg_notifier *tg_notifier_open(const tg_notifier_order *order);
  * full queue loses its oldest. */
 void tg_notifier_send(tg_notifier *self, const char *name, char *line);
 /* Waits for the queue. Once one event's time has passed, only the newest are still delivered. It gives up
- * when
- * `*stops` changes. */
+ * when `*stops` changes. */
 void tg_notifier_close(tg_notifier *self, const atomic_int *stops);
 /* What may be shown of a command: its first word, unless that could be an address or a variable's value. */
 const char *tg_notifier_program(char *const *command);

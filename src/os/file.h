@@ -105,8 +105,8 @@ tg_listing tg_listing_open(const char *folder, tg_error *error);
 /* Moves to the next entry. False past the last, and for a listing that is not open. */
 bool tg_listing_next(tg_listing *listing);
 void tg_listing_close(tg_listing *listing);
-/* For os/: makes `name` the current entry, unless it is "." or "..". */
-bool tg_listing_arrive(tg_listing *listing, const char *name);
+/* For tg_listing_next: the system's next name, which may be "." or ".."; NULL past the last. */
+const char *tg_listing_read(void *handle);
 
 /* Declares the listing `entry`, and loops over it. Leave the loop with `break`: `return` would leak. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `entry` is a name that it declares */

@@ -46,11 +46,13 @@ bool tg_file_exists_in(const char *folder, const char *name) {
     return tg_path_join(path, folder, name, NULL) && tg_file_exists(path);
 }
 
-bool tg_listing_arrive(tg_listing *listing, const char *name) {
-    listing->name = name;
-    if (!tg_path_join(listing->path, listing->folder, name, NULL))
+bool tg_listing_next(tg_listing *listing) {
+    do
+        listing->name = listing->handle ? tg_listing_read(listing->handle) : NULL;
+    while (listing->name && (strcmp(listing->name, ".") == 0 || strcmp(listing->name, "..") == 0));
+    if (!listing->name || !tg_path_join(listing->path, listing->folder, listing->name, NULL))
         listing->path[0] = '\0';
-    return strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
+    return listing->name != NULL;
 }
 
 bool tg_folder_list(const char *path, bool (*visit)(void *context, const char *name), void *context,

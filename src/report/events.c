@@ -118,7 +118,6 @@ static json_t *safe_json(const char *raw) {
     return json ? json : json_string("");
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): over our own JSON */
 static void make_safe(json_t *value) {
     if (json_is_string(value)) {
         json_t *safe = safe_json(json_string_value(value));

@@ -23,7 +23,6 @@ typedef struct {
     char prefix[200]; /* of the job's folders */
     char mark[64];
     int64_t start;
-    char unclaimed[TG_PATH_MAX];
 } search;
 
 /* -1 for another job's folder. */
@@ -35,50 +34,37 @@ static int64_t read_start(const search *self, const char *name) {
     return *rest == '-' ? start : -1;
 }
 
-static bool note_latest_start(void *context, const char *name) {
-    search *self = context;
-    int64_t start = read_start(self, name);
-    self->start = start > self->start ? start : self->start;
-    return true;
-}
-
-static bool exists(const char *folder, const char *name) {
-    char path[TG_PATH_MAX];
-    tg_file_info info;
-    return tg_path_join(path, folder, name, NULL) && tg_file_describe(path, &info, NULL);
-}
-
 /* A script that sees to its own requeue may well change its command, to name its newest checkpoint. */
 static bool was_requeued_by_us(const tg_slurm *slurm) {
     return slurm->requeue_count && slurm->requeues[slurm->requeue_count - 1].ours;
 }
 
-static bool note_unclaimed(void *context, const char *name) {
+static bool is_unclaimed(const search *self, const tg_listing *run) {
     static tg_history history;
-    search *self = context;
-    char path[TG_PATH_MAX];
-    if (read_start(self, name) == self->start && tg_path_join(path, self->parent, name, NULL) &&
-        !exists(path, self->mark) && tg_run_folder_read(path, &history, NULL) &&
-        history.state == TG_RUN_INTERRUPTED && was_requeued_by_us(&history.slurm))
-        TG_FORMAT(self->unclaimed, "%s", path);
+    bool unclaimed = read_start(self, run->name) == self->start &&
+                     !tg_file_exists_in(run->path, self->mark) &&
+                     tg_run_folder_read(run->path, &history, NULL) && history.state == TG_RUN_INTERRUPTED &&
+                     was_requeued_by_us(&history.slurm);
     tg_history_free(&history);
     memset(&history, 0, sizeof history);
-    return !self->unclaimed[0];
+    return unclaimed;
 }
 
 /* A command that holds the date or a scratch folder would start from zero in every allocation. One that the
  * script has started beside ours gets a moment to take up its run. */
 static bool check_nothing_is_left_behind(search *self, const char *job, tg_error *error) {
     for (double until = tg_clock_now() + sibling_patience;; tg_clock_sleep(0.2)) {
-        self->unclaimed[0] = '\0';
-        tg_folder_list(self->parent, note_unclaimed, self, NULL);
-        if (!self->unclaimed[0])
+        char unclaimed[TG_PATH_MAX] = "";
+        TG_EACH_ENTRY (run, self->parent)
+            if (!unclaimed[0] && is_unclaimed(self, &run))
+                TG_FORMAT(unclaimed, "%s", run.path);
+        if (!unclaimed[0])
             return true;
         if (tg_clock_now() > until)
             return tg_fail(error, TG_ERROR_EXISTS,
                            "job %s was requeued, but its command has changed, so this would start from zero. "
                            "Keep the command the same in each allocation. To go on: trainguard resume %s",
-                           job, self->unclaimed);
+                           job, unclaimed);
     }
 }
 
@@ -119,7 +105,9 @@ bool tg_slurm_folder_choose(char *out, char *const *command, const tg_launcher *
     if (!tg_run_parents_choose(self.parent, node_count > 0, error))
         return false;
     if (slurm.restarts)
-        tg_folder_list(self.parent, note_latest_start, &self, NULL);
+        TG_EACH_ENTRY (run, self.parent)
+            if (read_start(&self, run.name) > self.start)
+                self.start = read_start(&self, run.name);
     bool has_runs = self.start >= 0;
     if (!has_runs && !find_start(&self, slurm.job, node_count, error))
         return false;
@@ -131,7 +119,7 @@ bool tg_slurm_folder_choose(char *out, char *const *command, const tg_launcher *
         if (serial > 1)
             tg_text_add(&name, "-%d", serial);
         char path[TG_PATH_MAX];
-        if ((has_runs && !exists(out, TG_RUN_FOLDER_ALLOCATIONS) &&
+        if ((has_runs && !tg_file_exists_in(out, TG_RUN_FOLDER_ALLOCATIONS) &&
              !check_nothing_is_left_behind(&self, slurm.job, error)) ||
             !tg_owner_ensure_folder(out, error) ||
             !tg_path_join(path, out, TG_RUN_FOLDER_ALLOCATIONS, error) || !tg_folder_ensure(path, error) ||

@@ -6,8 +6,8 @@
 #include <uv.h>
 
 #include "base/text.h"
-#include "doctor/spawn.h"
 #include "os/clock.h"
+#include "process/run.h"
 
 enum { TRIES = 3, NOT_FOUND = 127 };
 
@@ -54,11 +54,6 @@ static void hear(void *context, const char *line) {
     tg_text_add_clean(line[0] == ' ' ? &self->text : &complaint, line, strlen(line));
 }
 
-static bool is_patient(void *context, int64_t pid, double seconds) {
-    (void)pid;
-    return (((reply *)context)->patience -= seconds) > 0;
-}
-
 /* `last` may be NULL. On failure `self->patience` is what is left of `seconds`. */
 static bool call(reply *self, const char *verb, const char *word, const char *last, double seconds,
                  tg_error *error) {
@@ -66,17 +61,17 @@ static bool call(reply *self, const char *verb, const char *word, const char *la
     self->text = TG_TEXT(self->fields);
     char *arguments[] = {"env",        "SLURM_TIME_FORMAT=%s", "scontrol", (char *)verb,
                          (char *)word, (char *)last,           NULL};
-    tg_spawn spawn = {
-        .program = "env", .arguments = arguments, .hear = hear, .watch = is_patient, .context = self};
-    tg_exit exit = {0};
-    if (!tg_spawn_run(&spawn, &exit, error))
+    tg_process_request request = {.arguments = arguments, .hear = hear, .seconds = seconds, .context = self};
+    tg_process_result result;
+    if (!tg_process_run(&request, &result, error))
         return false;
-    if (self->patience <= 0)
+    self->patience = result.seconds_left;
+    if (result.killed)
         return tg_fail(error, TG_ERROR_BUSY, "scontrol did not answer in time");
-    if (exit.code == NOT_FOUND)
+    if (result.exit.code == NOT_FOUND)
         return tg_fail(error, TG_ERROR_NOT_FOUND, "scontrol is not on the PATH");
-    return exit.code == 0 ||
-           tg_fail(error, TG_ERROR_OTHER, "scontrol: %s", self->complaint[0] ? self->complaint : exit.words);
+    return result.exit.code == 0 || tg_fail(error, TG_ERROR_OTHER, "scontrol: %s",
+                                            self->complaint[0] ? self->complaint : result.exit.words);
 }
 
 /* The first, since comments and paths come after all that we read. */

@@ -207,6 +207,23 @@ static void check_new(tg_store_pass *self) {
     }
 }
 
+bool tg_store_is_later(const tg_save *save, const tg_resume_point *snapshot) {
+    /* Ranks' clocks cannot be compared. Their snapshot comes after the job's own saves of that step. */
+    if (snapshot->ranks > 1 && save->attempt == snapshot->attempt && save->step == snapshot->step &&
+        !save->found)
+        return save->label[0] && !save->snapshot;
+    /* A found file has the step at which it was found. */
+    return tg_resume_point_is_before(snapshot, save->attempt, save->found ? snapshot->step : save->step,
+                                     (double)save->time_ns / 1e9);
+}
+
+bool tg_store_resumes_snapshot(const tg_store_pass *self) {
+    const tg_generation *chosen = self->generations.chosen;
+    return self->snapshot.exists &&
+           !(chosen && chosen->checkpoint->save->label[0] &&
+             (self->request->no_snapshots || tg_store_is_later(chosen->checkpoint->save, &self->snapshot)));
+}
+
 static bool is_outlived(const tg_store_pass *self, const tg_save *save) {
     char path[TG_PATH_MAX];
     tg_file_info info;

@@ -28,18 +28,6 @@ void tg_generations_free(tg_generations *self) {
     *self = (tg_generations){0};
 }
 
-const tg_member *tg_generation_find(const tg_generation *generation, uint64_t family) {
-    const tg_member *member = generation->first;
-    while (member && member->name.family != family)
-        member = member->next;
-    return member;
-}
-
-bool tg_generation_close_in_time(int64_t earlier_ns, int64_t later_ns, uint64_t later_size) {
-    static const double pause = 2, slow_disk = 20e6; /* seconds, and bytes a second */
-    return ((double)later_ns - (double)earlier_ns) / 1e9 <= pause + (double)later_size / slow_disk;
-}
-
 /* Process numbers repeat from one machine to the next. */
 static bool is_same_saver(const tg_save *save, const tg_save *other) {
     return save->pid == other->pid && save->rank == other->rank;

@@ -45,19 +45,6 @@ static const tg_member *choose_checkpoint(const tg_generation *generation) {
     return best;
 }
 
-bool tg_generation_needs(const tg_generation *generation, const tg_member *member) {
-    const tg_name *checkpoint = &generation->checkpoint->name, *name = &member->name;
-    if (member == generation->checkpoint || member->save->label[0])
-        return true;
-    if (name->best && !checkpoint->best)
-        return false;
-    if (!checkpoint->last || checkpoint->numbered || name->last || name->part)
-        return true;
-    /* Beside last.pt: a copy for the archive, or some other save that failed. */
-    return !name->numbered &&
-           !(member->file->kind == TG_SAVED_BEGUN && generation->checkpoint->check.has_optimizer);
-}
-
 enum { LABELLED = 64, STEPPED = 32, OPTIMIZER = 16 };
 
 static int tier_of(const tg_generation *generation, const tg_generation_context *context) {

@@ -18,36 +18,33 @@ enum { NEGLIGIBLE = 64 << 10 };
 typedef void file_visitor(void *context, const char *path, const tg_file_info *info);
 
 typedef struct {
-    const char *folder;
-    int depth;
     file_visitor *visit;
     void *context;
 } walking;
 
-static bool walk_entry(void *context, const char *name) {
-    const walking *self = context;
-    char path[TG_PATH_MAX];
+static void walk_path(const walking *self, const char *path, int depth) {
     tg_file_info info;
     /* A staged file is its writer's. */
-    if ((self->depth && tg_text_starts_with(name, ".trainguard-")) ||
-        !tg_path_join(path, self->folder, name, NULL) || !tg_file_describe(path, &info, NULL) || info.is_link)
-        return true;
+    if ((depth && tg_text_starts_with(tg_path_name(path), TG_OURS_PREFIX)) ||
+        !tg_file_describe(path, &info, NULL) || info.is_link)
+        return;
     if (info.kind == TG_FILE_REGULAR)
         self->visit(self->context, path, &info);
-    else if (info.kind == TG_FILE_FOLDER && self->depth < FOLDER_DEPTH)
-        tg_folder_list(path, walk_entry, &(walking){path, self->depth + 1, self->visit, self->context}, NULL);
-    return true;
+    else if (info.kind == TG_FILE_FOLDER && depth < FOLDER_DEPTH)
+        TG_EACH_ENTRY (entry, path)
+            walk_path(self, entry.path, depth + 1);
 }
 
 static void walk(const char *run_folder, const char *part, file_visitor *visit, void *context) {
-    walk_entry(&(walking){run_folder, 0, visit, context}, part);
+    char path[TG_PATH_MAX];
+    if (tg_path_join(path, run_folder, part, NULL))
+        walk_path(&(walking){visit, context}, path, 0);
 }
 
 static bool walk_tree(void *context, const char *path, bool may_be_shared) {
-    const walking *self = context;
-    char parent[TG_PATH_MAX];
-    tg_path_parent(parent, path);
-    return may_be_shared || walk_entry(&(walking){parent, 1, self->visit, self->context}, tg_path_name(path));
+    if (!may_be_shared)
+        walk_path(context, path, 1);
+    return true;
 }
 
 /* With --dir, the job may have a folder of the same name. */
@@ -104,7 +101,7 @@ typedef struct {
     const char *run_folder;
     uint64_t wanted;
     bool resuming;
-    tg_holding holding; /* whose turn it is */
+    tg_holding holding; /* what is being given up */
     unsigned given_up;
 } yielding;
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/text.h"
 #include "disk/durable.h"
 #include "disk/ours.h"
@@ -11,25 +12,6 @@
 #define DROPPED ".dropped"
 
 enum { RECORD_LIMIT = 64 << 20 };
-
-static bool set_text(char **field, const char *text) {
-    size_t size = strlen(text) + 1;
-    char *copy = size <= TG_PATH_MAX ? malloc(size) : NULL;
-    if (!copy)
-        return false;
-    memcpy(copy, text, size);
-    free(*field);
-    *field = copy;
-    return true;
-}
-
-bool tg_save_set_checkpoint(tg_save *save, const char *path) {
-    return set_text(&save->checkpoint, path);
-}
-
-bool tg_saved_file_set_path(tg_saved_file *file, const char *path) {
-    return set_text(&file->path, path);
-}
 
 bool tg_save_path(char *out, const tg_save *save, const char *name) {
     char number[32];
@@ -47,39 +29,34 @@ static int64_t serial_of(const char *store, const char *name) {
     return is_ours ? serial : 0;
 }
 
-typedef struct {
-    const char *store;
-    int64_t highest;
-    bool alive;
-    const int64_t *spared;
-} sweeping;
-
-static bool note_highest(void *context, const char *name) {
-    sweeping *self = context;
-    int64_t serial = strtoll(name, NULL, 10);
-    /* A save that is dropped during the listing may show under neither name, so its number still counts. */
-    char path[TG_PATH_MAX];
-    tg_file_info info;
-    if (serial > self->highest && serial < INT64_MAX / 2 &&
-        (serial_of(self->store, name) ||
-         (tg_path_join(path, self->store, name, NULL) && !tg_file_describe(path, &info, NULL))))
-        self->highest = serial;
-    return true;
+/* Returns the highest number that is taken, or -1 if the store cannot be listed. */
+static int64_t find_highest(const char *store, tg_error *error) {
+    tg_listing entry = tg_listing_open(store, error);
+    int64_t highest = entry.handle ? 0 : -1;
+    while (tg_listing_next(&entry)) {
+        int64_t serial = strtoll(entry.name, NULL, 10);
+        /* A save that is dropped during the listing may show under neither name, so its number still counts.
+         */
+        if (serial > highest && serial < INT64_MAX / 2 &&
+            (serial_of(store, entry.name) || !tg_file_exists(entry.path)))
+            highest = serial;
+    }
+    tg_listing_close(&entry);
+    return highest;
 }
 
 bool tg_save_claim(tg_save *save, tg_error *error) {
     char folder[TG_PATH_MAX];
-    sweeping store = {.store = save->store};
     save->serial = 0;
-    if (!tg_owner_ensure_folder(save->store, error) ||
-        !tg_folder_list(save->store, note_highest, &store, error))
+    int64_t highest = tg_owner_ensure_folder(save->store, error) ? find_highest(save->store, error) : -1;
+    if (highest < 0)
         return false;
-    if (!store.highest) {
+    if (!highest) {
         tg_path_parent(folder, save->store);
         tg_file_sync_path(folder, NULL);
     }
     tg_error failure;
-    save->serial = store.highest;
+    save->serial = highest;
     do {
         save->serial++;
         if (!tg_save_path(folder, save, NULL))
@@ -92,31 +69,6 @@ bool tg_save_claim(tg_save *save, tg_error *error) {
     } while (failure.kind == TG_ERROR_EXISTS);
     save->serial = 0;
     return tg_fail(error, failure.kind, "%s", failure.text);
-}
-
-tg_saved_file *tg_save_add(tg_save *save, const char *path, tg_saved_kind kind, const tg_file_info *info) {
-    tg_saved_file *files =
-        save->count < TG_SAVE_FILES ? realloc(save->files, (save->count + 1) * sizeof *files) : NULL;
-    if (!files)
-        return NULL;
-    save->files = files;
-    tg_saved_file *file = &files[save->count];
-    *file = (tg_saved_file){.kind = kind};
-    if (!set_text(&file->path, path))
-        return NULL;
-    if (info) {
-        file->size = info->size;
-        file->modified_ns = info->modified_ns;
-        file->mark = info->inode;
-    }
-    /* The name ends as the job's does, for whoever looks into the store by hand. */
-    const char *name = tg_path_name(path);
-    while (strlen(name) > 100 || ((unsigned char)*name & 0xC0) == 0x80)
-        name++;
-    TG_FORMAT(file->name, "%zu-%s", save->count++, name);
-    for (char *odd; (odd = strchr(file->name, '\\'));)
-        *odd = '_';
-    return file;
 }
 
 /* The checksum in a record tells a reader when it is not all there yet. */
@@ -147,11 +99,9 @@ bool tg_save_commit(const tg_save *save, bool durably, tg_error *error) {
     return ok;
 }
 
-static bool remove_entry(void *folder, const char *name) {
-    char path[TG_PATH_MAX];
-    if (tg_path_join(path, folder, name, NULL))
-        tg_file_remove(path, NULL);
-    return true;
+static void empty_folder(const char *folder) {
+    TG_EACH_ENTRY (entry, folder)
+        tg_file_remove(entry.path, NULL);
 }
 
 /* The rename drops it in one step. The empty folder keeps its number taken until there is a higher one. A
@@ -163,7 +113,7 @@ void tg_save_drop(const tg_save *save) {
     tg_ours_folder ours = {.path = folder, .place = TG_IN_SAVE};
     if ((tg_ours_is_exclusive(folder) || tg_ours_is_all(&ours, false)) &&
         tg_file_rename(folder, dropped, NULL))
-        tg_folder_list(dropped, remove_entry, dropped, NULL);
+        empty_folder(dropped);
     else
         tg_ours_remove_with_folder(&ours);
 }
@@ -181,43 +131,14 @@ void tg_save_free(tg_save *save) {
 static bool read_record(tg_save *save) {
     char path[TG_PATH_MAX];
     tg_file_info info;
-    tg_file file;
     if (!tg_save_path(path, save, TG_SAVE_RECORD) || !tg_file_describe(path, &info, NULL) ||
-        info.kind != TG_FILE_REGULAR || info.size > RECORD_LIMIT ||
-        !tg_file_open(&file, path, TG_OPEN_READ, NULL))
+        info.kind != TG_FILE_REGULAR || info.size > RECORD_LIMIT)
         return false;
     size_t got, room = (size_t)info.size + 3 * TG_PATH_MAX; /* the job may have just changed a path */
-    char *text = malloc(room + 1);
-    bool ok = text && tg_file_read_at(file, 0, text, room, &got, NULL);
-    if (ok) {
-        text[got] = '\0';
-        ok = tg_save_parse(save, text);
-    }
+    char *text = calloc(1, room + 1);
+    bool ok = text && tg_file_read_part(path, 0, text, room, &got, NULL) && tg_save_parse(save, text);
     free(text);
-    tg_file_close(&file);
     return ok;
-}
-
-typedef struct {
-    tg_saves *saves;
-    const char *store;
-    bool out_of_memory;
-} loading;
-
-static bool load_entry(void *context, const char *name) {
-    loading *self = context;
-    char *rest;
-    tg_save save = {.store = self->store, .serial = strtoll(name, &rest, 10)};
-    tg_save *grown = NULL;
-    if (!*rest && rest - name >= 6 && save.serial > 0 && read_record(&save)) {
-        grown = realloc(self->saves->saves, (self->saves->count + 1) * sizeof save);
-        self->out_of_memory = !grown;
-    }
-    if (grown)
-        (self->saves->saves = grown)[self->saves->count++] = save;
-    else
-        tg_save_free(&save);
-    return !self->out_of_memory;
 }
 
 static int by_serial(const void *one, const void *other) {
@@ -226,18 +147,27 @@ static int by_serial(const void *one, const void *other) {
 }
 
 bool tg_saves_load(tg_saves *saves, const char *store, tg_error *error) {
-    *saves = (tg_saves){0};
-    loading self = {.saves = saves, .store = store};
+    TG_ARRAY(tg_save) all = {0};
     tg_error failure;
-    if (!tg_folder_list(store, load_entry, &self, &failure) && failure.kind != TG_ERROR_NOT_FOUND)
-        return tg_fail(error, failure.kind, "%s", failure.text);
-    if (self.out_of_memory) {
-        tg_saves_free(saves);
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory while reading %s", store);
+    tg_listing entry = tg_listing_open(store, &failure);
+    bool ok = entry.handle || failure.kind == TG_ERROR_NOT_FOUND ||
+              tg_fail(error, failure.kind, "%s", failure.text);
+    while (ok && tg_listing_next(&entry)) {
+        char *rest;
+        tg_save save = {.store = store, .serial = strtoll(entry.name, &rest, 10)};
+        bool is_save = !*rest && rest - entry.name >= 6 && save.serial > 0 && read_record(&save);
+        ok = !is_save || TG_ARRAY_ADD(all, save) ||
+             tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory while reading %s", store);
+        if (!is_save || !ok)
+            tg_save_free(&save);
     }
-    if (saves->count)
+    tg_listing_close(&entry);
+    *saves = (tg_saves){.saves = all.items, .count = all.count};
+    if (!ok)
+        tg_saves_free(saves);
+    else if (saves->count)
         qsort(saves->saves, saves->count, sizeof *saves->saves, by_serial);
-    return true;
+    return ok;
 }
 
 void tg_saves_free(tg_saves *saves) {
@@ -247,37 +177,38 @@ void tg_saves_free(tg_saves *saves) {
     *saves = (tg_saves){0};
 }
 
-static bool sweep_entry(void *context, const char *name) {
-    const sweeping *self = context;
+/* With no job alive, a save that has no record will never get one. */
+static void remove_uncommitted(const tg_save *save) {
     char path[TG_PATH_MAX];
-    tg_save save = {.store = self->store, .serial = serial_of(self->store, name)};
     tg_file_info info;
     tg_error failure;
-    if (!save.serial || (self->spared && (save.serial == self->spared[0] || save.serial == self->spared[1])))
-        return true;
-    if (tg_text_ends_with(name, DROPPED) && tg_path_join(path, self->store, name, NULL)) {
-        if (save.serial < self->highest)
+    if (!tg_save_path(path, save, TG_SAVE_RECORD))
+        return;
+    if (tg_file_describe(path, &info, &failure) ? info.size == 0 : failure.kind == TG_ERROR_NOT_FOUND) {
+        tg_save_drop(save);
+        if (tg_save_path(path, save, TG_OURS_SHARED))
             tg_file_remove(path, NULL);
-        else
-            tg_folder_list(path, remove_entry, path, NULL);
-    } else if (!self->alive && tg_save_path(path, &save, TG_SAVE_RECORD)) {
-        if (tg_file_describe(path, &info, &failure) ? info.size == 0 : failure.kind == TG_ERROR_NOT_FOUND) {
-            tg_save_drop(&save);
-            if (tg_save_path(path, &save, TG_OURS_SHARED))
-                tg_file_remove(path, NULL);
-        } else if (tg_save_path(path, &save, NULL)) {
-            tg_durable_remove_stale(path);
-        }
+    } else if (tg_save_path(path, save, NULL)) {
+        tg_durable_remove_stale(path);
     }
-    return true;
 }
 
 void tg_saves_remove_stale(const char *store, bool alive, const int64_t *spared) {
-    sweeping self = {.store = store, .alive = alive, .spared = spared};
     char ranks[TG_PATH_MAX];
     tg_durable_remove_stale(store);
     if (!alive && tg_path_join(ranks, store, TG_STORE_RANKS, NULL))
         tg_ours_remove_with_folder(&(tg_ours_folder){.path = ranks, .place = TG_IN_RANKS});
-    if (tg_folder_list(store, note_highest, &self, NULL))
-        tg_folder_list(store, sweep_entry, &self, NULL);
+    int64_t highest = find_highest(store, NULL);
+    TG_EACH_ENTRY (entry, store) {
+        tg_save save = {.store = store, .serial = serial_of(store, entry.name)};
+        bool is_dropped = tg_text_ends_with(entry.name, DROPPED);
+        if (!save.serial || (spared && (save.serial == spared[0] || save.serial == spared[1])))
+            continue;
+        if (is_dropped && save.serial < highest)
+            tg_file_remove(entry.path, NULL);
+        else if (is_dropped)
+            empty_folder(entry.path);
+        else if (!alive)
+            remove_uncommitted(&save);
+    }
 }

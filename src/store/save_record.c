@@ -1,4 +1,5 @@
-/* A save's record: lines of "key value", between a line with the version and one with a checksum. */
+/* A save in memory, and its record on the disk: lines of "key value", between a line with the version and one
+ * with a checksum. */
 #include <libdeflate.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,48 @@
 #define FIRST_LINE_OF_PART "trainguard save 2\n"
 
 static const char *const kinds[] = {"linked", "written", "promised", "begun"};
+
+static bool set_text(char **field, const char *text) {
+    char *copy = strlen(text) < TG_PATH_MAX ? strdup(text) : NULL;
+    if (!copy)
+        return false;
+    free(*field);
+    *field = copy;
+    return true;
+}
+
+bool tg_save_set_checkpoint(tg_save *save, const char *path) {
+    return set_text(&save->checkpoint, path);
+}
+
+bool tg_saved_file_set_path(tg_saved_file *file, const char *path) {
+    return set_text(&file->path, path);
+}
+
+tg_saved_file *tg_save_add(tg_save *save, const char *path, tg_saved_kind kind, const tg_file_info *info) {
+    tg_saved_file *files =
+        save->count < TG_SAVE_FILES ? realloc(save->files, (save->count + 1) * sizeof *files) : NULL;
+    if (!files)
+        return NULL;
+    save->files = files;
+    tg_saved_file *file = &files[save->count];
+    *file = (tg_saved_file){.kind = kind};
+    if (!set_text(&file->path, path))
+        return NULL;
+    if (info) {
+        file->size = info->size;
+        file->modified_ns = info->modified_ns;
+        file->mark = info->inode;
+    }
+    /* The name ends as the job's does, for whoever looks into the store by hand. */
+    const char *name = tg_path_name(path);
+    while (strlen(name) > 100 || ((unsigned char)*name & 0xC0) == 0x80)
+        name++;
+    TG_FORMAT(file->name, "%zu-%s", save->count++, name);
+    for (char *odd; (odd = strchr(file->name, '\\'));)
+        *odd = '_';
+    return file;
+}
 
 /* A path may hold any byte but NUL. */
 static void add_line(tg_text *text, const char *key, const char *value) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/text.h"
 #include "disk/ours.h"
 #include "os/clock.h"
@@ -20,9 +21,9 @@ typedef struct {
 } found;
 
 typedef struct {
-    const tg_store_pass *tending;
-    found *files; /* oldest first */
-    size_t count, visited;
+    const tg_store_pass *pass;
+    TG_ARRAY(found) files; /* oldest first */
+    size_t visited;
 } listing;
 
 /* What a folder or a wildcard takes in, but nobody means. */
@@ -54,41 +55,31 @@ size_t tg_store_match(const tg_store_pass *self, const char *path) {
     return matched;
 }
 
-typedef struct {
-    listing *list;
-    const char *folder, *wildcard;
-    int depth;
-} walk;
-
 static void list_path(listing *list, const char *path, int depth);
 
-static bool list_entry(void *context, const char *name) {
-    const walk *self = context;
-    char path[TG_PATH_MAX];
-    const char *run_folder = self->list->tending->request->run_folder;
-    bool is_ours = strcmp(self->folder, run_folder) == 0 && tg_ours_is_used(run_folder, name);
-    if (!is_ours && tg_name_matches(self->wildcard, name) && !is_clutter(name) &&
-        tg_path_join(path, self->folder, name, NULL))
-        list_path(self->list, path, self->depth);
-    return self->list->visited < ENTRY_LIMIT;
+static void list_folder(listing *list, const char *folder, const char *wildcard, int depth) {
+    bool is_run = strcmp(folder, list->pass->request->run_folder) == 0;
+    TG_EACH_ENTRY (entry, folder) {
+        if (!(is_run && tg_ours_is_used(folder, entry.name)) && tg_name_matches(wildcard, entry.name) &&
+            !is_clutter(entry.name))
+            list_path(list, entry.path, depth);
+        if (list->visited >= ENTRY_LIMIT)
+            break;
+    }
 }
 
 static void list_path(listing *list, const char *path, int depth) {
     tg_file_info info;
     list->visited++;
-    if (tg_save_path_within(path, list->tending->store) || !tg_file_describe(path, &info, NULL))
+    if (tg_save_path_within(path, list->pass->store) || !tg_file_describe(path, &info, NULL))
         return;
     if (info.kind == TG_FILE_FOLDER && depth < DEPTH_LIMIT && !(info.is_link && depth))
-        tg_folder_list(path, list_entry, &(walk){list, path, "*", depth + 1}, NULL);
+        list_folder(list, path, "*", depth + 1);
     if (info.kind != TG_FILE_REGULAR)
         return;
-    found *files = realloc(list->files, (list->count + 1) * sizeof *files);
-    char *copy = files ? malloc(strlen(path) + 1) : NULL;
-    if (files)
-        list->files = files;
-    if (copy)
-        files[list->count++] =
-            (found){memcpy(copy, path, strlen(path) + 1), tg_name_read(path).family, info, false};
+    found file = {strdup(path), tg_name_read(path).family, info, false};
+    if (file.path && !TG_ARRAY_ADD(list->files, file))
+        free(file.path);
 }
 
 static int by_time(const void *one, const void *other) {
@@ -101,25 +92,25 @@ static int by_time(const void *one, const void *other) {
 }
 
 static listing list_patterns(const tg_store_pass *self) {
-    listing list = {.tending = self};
+    listing list = {.pass = self};
     char folder[TG_PATH_MAX];
     for (size_t at = 0; at < TG_STORE_PATTERNS; at++) {
         const char *pattern = self->patterns[at], *name = tg_path_name(pattern);
         tg_path_parent(folder, pattern);
         if (strpbrk(name, "*?"))
-            tg_folder_list(folder, list_entry, &(walk){&list, folder, name, 0}, NULL);
+            list_folder(&list, folder, name, 0);
         else if (pattern[0])
             list_path(&list, pattern, 0);
     }
-    if (list.count)
-        qsort(list.files, list.count, sizeof *list.files, by_time);
+    if (list.files.count)
+        qsort(list.files.items, list.files.count, sizeof *list.files.items, by_time);
     return list;
 }
 
 static void free_listing(listing *list) {
-    for (size_t at = 0; at < list->count; at++)
-        free(list->files[at].path);
-    free(list->files);
+    for (size_t at = 0; at < list->files.count; at++)
+        free(list->files.items[at].path);
+    free(list->files.items);
 }
 
 static bool is_closed(const found *file) {
@@ -131,12 +122,12 @@ static bool is_closed(const found *file) {
 
 uint64_t tg_store_scan_stamp(const tg_store_pass *self, uint64_t stamp) {
     listing list = list_patterns(self);
-    for (size_t at = 0; at < list.count; at++) {
-        const found *file = &list.files[at];
+    for (size_t at = 0; at < list.files.count; at++) {
+        const found *file = &list.files.items[at];
         uint64_t state[] = {file->info.inode, file->info.size, (uint64_t)file->info.modified_ns};
         /* Asking opens the file, which must not pass for the job reading its checkpoint. */
         bool untouched = (double)file->info.modified_ns / 1e9 < self->request->settled;
-        if (at + STAMPED_NEWEST < list.count || untouched || is_closed(file))
+        if (at + STAMPED_NEWEST < list.files.count || untouched || is_closed(file))
             stamp = tg_text_hash(stamp, state, sizeof state);
     }
     free_listing(&list);
@@ -220,19 +211,19 @@ bool tg_store_scan(tg_store_pass *self, tg_error *error) {
     if (list.visited >= ENTRY_LIMIT && !self->alive)
         tg_store_notice(self, "--checkpoint names over %s files; the rest are not kept",
                         tg_text_count(ENTRY_LIMIT).text);
-    for (size_t at = list.count, taken = 0; ok && at-- > 0 && taken < TG_SAVE_FILES;) {
-        found *file = &list.files[at];
+    for (size_t at = list.files.count, taken = 0; ok && at-- > 0 && taken < TG_SAVE_FILES;) {
+        found *file = &list.files.items[at];
         int later = 0;
-        for (size_t other = at + 1; other < list.count && later < NEWEST_OF_A_FAMILY; other++)
-            later += list.files[other].family == file->family;
+        for (size_t other = at + 1; other < list.files.count && later < NEWEST_OF_A_FAMILY; other++)
+            later += list.files.items[other].family == file->family;
         file->wanted = later < NEWEST_OF_A_FAMILY && is_new(self, file) &&
                        (!self->alive || (file->info.size && is_closed(file)));
         taken += file->wanted;
     }
     tg_error failure;
-    for (size_t at = 0; ok && at < list.count; at++)
-        if (list.files[at].wanted && !take_in(self, &list.files[at], &failure)) {
-            tg_store_notice(self, "could not keep %s: %s", list.files[at].path, failure.text);
+    for (size_t at = 0; ok && at < list.files.count; at++)
+        if (list.files.items[at].wanted && !take_in(self, &list.files.items[at], &failure)) {
+            tg_store_notice(self, "could not keep %s: %s", list.files.items[at].path, failure.text);
             break;
         }
     free_listing(&list);

@@ -22,6 +22,7 @@ typedef struct {
     tg_text notices;
 } tg_store_pass;
 
+/* describe.c */
 void tg_store_notice(tg_store_pass *self, const char *format, ...) TG_PRINTF(2, 3);
 /* Adds "last.pt of step 4,200". */
 void tg_store_name(tg_text *text, const tg_member *member);
@@ -31,28 +32,29 @@ void tg_store_explain(tg_text *text, const tg_generation *generation);
 
 void tg_store_describe(tg_resume_point *point, const tg_generation *generation);
 
-/* store_snapshots.c. Moves the snapshots out of `saves`, oldest first. */
+/* snapshots.c. Moves the snapshots out of `saves`, oldest first. */
 bool tg_store_split_snapshots(tg_saves *saves, tg_saves *snapshots);
 /* Checks and prunes those, and sets `self->snapshot`; and `nan`, if that is one of them. */
 void tg_store_update_snapshots(tg_store_pass *self, tg_store_pass *snapshots, tg_tensor_set *nan);
-/* Whether `self->snapshot` is the resume point, and not the chosen generation. */
-bool tg_store_resumes_snapshot(const tg_store_pass *self);
-bool tg_store_is_later(const tg_save *save, const tg_resume_point *snapshot);
 
-/* store_scan.c: files that --checkpoint names. The first loads the saves too, with the new files among them.
+/* scan.c: files that --checkpoint names. The first loads the saves too, with the new files among them.
  */
 bool tg_store_scan(tg_store_pass *self, tg_error *error);
 uint64_t tg_store_scan_stamp(const tg_store_pass *self, uint64_t stamp);
 size_t tg_store_match(const tg_store_pass *self, const char *path);
 
-/* store_check.c: verifies what may matter, and judges. With no job alive, verifies the chosen one anew. */
+/* check.c: verifies what may matter, and judges. With no job alive, verifies the chosen one anew. */
 void tg_store_check(tg_store_pass *self);
+/* Whether `self->snapshot` is the resume point, and not the chosen generation. */
+bool tg_store_resumes_snapshot(const tg_store_pass *self);
+/* Whether `save` was made after `snapshot`. */
+bool tg_store_is_later(const tg_save *save, const tg_resume_point *snapshot);
 /* Has the store copy a file that only the job's path has. */
 bool tg_store_hold(tg_member *member, tg_error *error);
 
-/* store_restore.c. False if the chosen generation could not be put back. */
+/* restore.c. False if the chosen generation could not be put back. */
 bool tg_store_restore(tg_store_pass *self);
 
-/* store_prune.c */
+/* prune.c */
 void tg_store_prune(tg_store_pass *self);
 void tg_store_finish(tg_store_pass *self);

@@ -262,11 +262,9 @@ tg_listing tg_listing_open(const char *folder, tg_error *error) {
     return (tg_listing){.handle = handle, .folder = folder};
 }
 
-bool tg_listing_next(tg_listing *listing) {
-    for (struct dirent *entry; listing->handle && (entry = readdir(listing->handle));)
-        if (tg_listing_arrive(listing, entry->d_name))
-            return true;
-    return false;
+const char *tg_listing_read(void *handle) {
+    struct dirent *entry = readdir(handle);
+    return entry ? entry->d_name : NULL;
 }
 
 void tg_listing_close(tg_listing *listing) {

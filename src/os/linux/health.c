@@ -15,16 +15,10 @@ static const char *sysfs(void) {
     return root && root[0] ? root : "/sys";
 }
 
-static int64_t read_number(const char *folder, const char *device, const char *name) {
+static int64_t read_number(const char *device, const char *name) {
     char text[32];
-    tg_procfs_read(text, sizeof text, "%s/%s/%s/%s", sysfs(), folder, device, name);
+    tg_procfs_read(text, sizeof text, "%s/%s", device, name);
     return strtoll(text, NULL, 0);
-}
-
-static void list_devices(const char *folder, bool (*visit)(void *context, const char *name), void *context) {
-    char path[TG_PATH_MAX];
-    if (tg_path_join(path, sysfs(), folder, NULL))
-        tg_folder_list(path, visit, context, NULL);
 }
 
 tg_cpu_identity tg_health_cpu(void) {
@@ -39,21 +33,16 @@ tg_cpu_identity tg_health_cpu(void) {
     return cpu;
 }
 
-static const char controllers[] = "devices/system/edac/mc";
-
-static bool add_controller(void *context, const char *name) {
-    tg_memory_errors *errors = context;
-    if (strncmp(name, "mc", 2) == 0) {
-        errors->counted = true;
-        errors->corrected += read_number(controllers, name, "ce_count");
-        errors->uncorrected += read_number(controllers, name, "ue_count");
-    }
-    return true;
-}
-
 tg_memory_errors tg_health_memory_errors(void) {
     tg_memory_errors errors = {0};
-    list_devices(controllers, add_controller, &errors);
+    char folder[TG_PATH_MAX];
+    TG_FORMAT(folder, "%s/devices/system/edac/mc", sysfs());
+    TG_EACH_ENTRY (controller, folder)
+        if (tg_text_starts_with(controller.name, "mc")) {
+            errors.counted = true;
+            errors.corrected += read_number(controller.path, "ce_count");
+            errors.uncorrected += read_number(controller.path, "ue_count");
+        }
     return errors;
 }
 
@@ -88,18 +77,13 @@ tg_driver_versions tg_health_driver_versions(void) {
     return versions;
 }
 
-static const char pci[] = "bus/pci/devices";
-
-static bool look_for_card(void *context, const char *name) {
-    enum { NVIDIA = 0x10de, DISPLAY_CLASS = 3 };
-    bool *found = context;
-    *found =
-        read_number(pci, name, "vendor") == NVIDIA && read_number(pci, name, "class") >> 16 == DISPLAY_CLASS;
-    return !*found;
-}
-
 bool tg_health_has_nvidia_card(void) {
+    enum { NVIDIA = 0x10de, DISPLAY_CLASS = 3 };
+    char folder[TG_PATH_MAX];
     bool found = false;
-    list_devices(pci, look_for_card, &found);
+    TG_FORMAT(folder, "%s/bus/pci/devices", sysfs());
+    TG_EACH_ENTRY (device, folder)
+        found = found || (read_number(device.path, "vendor") == NVIDIA &&
+                          read_number(device.path, "class") >> 16 == DISPLAY_CLASS);
     return found;
 }

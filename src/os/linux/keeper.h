@@ -15,7 +15,6 @@
 /* Each talks to the supervisor over its standard input, a socket. The keeper sends the job's wait status as
  * an int, and exits once its tree is empty. The end of its input tells it to kill the tree. */
 _Noreturn void tg_keeper_main(pid_t job);
-_Noreturn void tg_witness_main(void);
 
 /* For process 1, which stays behind to reap and to relay signals. Returns in its child. */
 void tg_init_start(void);

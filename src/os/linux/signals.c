@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
-#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -49,19 +48,6 @@ int tg_signal_exit_code(tg_signal signal) {
 void tg_signals_restore(void) {
     sigaction(SIGCHLD, &state.first_child, NULL);
     sigprocmask(SIG_SETMASK, &state.first_mask, NULL);
-}
-
-void tg_witness_main(void) {
-    prctl(PR_SET_NAME, TG_WITNESS_NAME);
-    for (char number; read(STDIN_FILENO, &number, 1) == 1;) {
-        sigset_t asked;
-        sigemptyset(&asked);
-        sigaddset(&asked, number);
-        /* systemd and Slurm signal one process after another, so ours may be a moment behind. */
-        char seen = (char)(sigtimedwait(&asked, NULL, &(struct timespec){.tv_nsec = 100000000}) == number);
-        send(STDIN_FILENO, &seen, 1, MSG_NOSIGNAL);
-    }
-    _exit(0);
 }
 
 static bool start_witness(tg_error *error) {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "os/linux/keeper.h"
@@ -19,11 +20,25 @@ static void exit_without_destructors(int code, void *unused) {
     _exit(code);
 }
 
+/* Answers whether it has had the signal that it is asked about (os/linux/signals.c). */
+_Noreturn static void witness_main(void) {
+    prctl(PR_SET_NAME, TG_WITNESS_NAME);
+    for (char number; read(STDIN_FILENO, &number, 1) == 1;) {
+        sigset_t asked;
+        sigemptyset(&asked);
+        sigaddset(&asked, number);
+        /* systemd and Slurm signal one process after another, so ours may be a moment behind. */
+        char seen = (char)(sigtimedwait(&asked, NULL, &(struct timespec){.tv_nsec = 100000000}) == number);
+        send(STDIN_FILENO, &seen, 1, MSG_NOSIGNAL);
+    }
+    _exit(0);
+}
+
 char **tg_startup(int *count, char **arguments) {
     if (*count == 2 && strcmp(arguments[0], TG_KEEPER_NAME) == 0)
         tg_keeper_main((pid_t)strtol(arguments[1], NULL, 10));
     if (*count == 1 && strcmp(arguments[0], TG_WITNESS_NAME) == 0)
-        tg_witness_main();
+        witness_main();
     if (getpid() == 1)
         tg_init_start();
     /* After `>&-`, the next file that we opened would be taken for the standard output. */

@@ -130,7 +130,6 @@ static bool is_missing(void) {
     return GetLastError() == ERROR_FILE_NOT_FOUND || GetLastError() == ERROR_PATH_NOT_FOUND;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by the length of a path */
 bool tg_file_remove(const char *path, tg_error *error) {
     wchar_t wide[TG_PATH_MAX];
     DWORD attributes = tg_wide_from_path(wide, path) ? GetFileAttributesW(wide) : INVALID_FILE_ATTRIBUTES;
@@ -140,7 +139,7 @@ bool tg_file_remove(const char *path, tg_error *error) {
     bool emptied = true;
     if (is_folder && !(attributes & FILE_ATTRIBUTE_REPARSE_POINT && is_link(wide)))
         TG_EACH_ENTRY (entry, path)
-            emptied = emptied && (!entry.path[0] || tg_file_remove(entry.path, error));
+            emptied = emptied && tg_file_remove(entry.path, error);
     if (!emptied)
         return false;
     if (attributes & FILE_ATTRIBUTE_READONLY)
@@ -195,15 +194,14 @@ tg_listing tg_listing_open(const char *folder, tg_error *error) {
     return (tg_listing){.handle = self, .folder = folder};
 }
 
-bool tg_listing_next(tg_listing *listing) {
-    for (finder *self = listing->handle;
-         self && (!self->has_begun || FindNextFileW(self->search, &self->entry));) {
+const char *tg_listing_read(void *handle) {
+    finder *self = handle;
+    while (!self->has_begun || FindNextFileW(self->search, &self->entry)) {
         self->has_begun = true;
-        if (tg_wide_to_text(self->name, sizeof self->name, self->entry.cFileName) &&
-            tg_listing_arrive(listing, self->name))
-            return true;
+        if (tg_wide_to_text(self->name, sizeof self->name, self->entry.cFileName))
+            return self->name;
     }
-    return false;
+    return NULL;
 }
 
 void tg_listing_close(tg_listing *listing) {

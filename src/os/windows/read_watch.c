@@ -20,11 +20,6 @@ typedef struct {
     } files[MOST_FILES];
 } watched;
 
-typedef struct {
-    watched *all;
-    const char *folder;
-} listing;
-
 static void add_file(watched *all, const char *path) {
     tg_file_info info;
     wchar_t *wide = all->files[all->count].path;
@@ -38,19 +33,17 @@ static void add_file(watched *all, const char *path) {
     tg_handle_close(file);
 }
 
-static bool add_entry(void *context, const char *name) {
-    const listing *self = context;
-    char path[TG_PATH_MAX];
-    if (tg_path_join(path, self->folder, name, NULL))
-        add_file(self->all, path);
-    return self->all->count < MOST_FILES;
-}
-
 void tg_read_watch_start(tg_read_watch *watch, const char *path) {
     watched *all = calloc(1, sizeof *all);
     *watch = (tg_read_watch){.handle = all ? (tg_file)all : TG_NO_FILE, .state = TG_READ_UNKNOWN};
-    if (all && !tg_folder_list(path, add_entry, &(listing){all, path}, NULL))
-        add_file(all, path);
+    if (!all)
+        return;
+    add_file(all, path);
+    TG_EACH_ENTRY (entry, path) {
+        if (all->count == MOST_FILES)
+            break;
+        add_file(all, entry.path);
+    }
 }
 
 tg_read_state tg_read_watch_check(tg_read_watch *watch) {
