@@ -15,7 +15,7 @@ if "RANK" not in os.environ:
         process.wait()
     sys.exit()
 
-from trainguard._core import job, step_calls  # noqa: E402
+from trainguard._core import job  # noqa: E402
 
 c10d = {}
 exec(compile("def barrier(lock): lock.acquire()", "torch/distributed/distributed_c10d.py", "exec"), c10d)
@@ -29,7 +29,7 @@ def train(depth):
     """Under as many frames as a framework's loop has."""
     if depth:
         return train(depth - 1)
-    backward = step_calls.make("backward")
+    backward = job.builtin("backward")
     print("ready", flush=True)
     while not os.path.exists("silence"):
         time.sleep(STEP_SECONDS - time.monotonic() % STEP_SECONDS)

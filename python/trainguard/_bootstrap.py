@@ -5,6 +5,10 @@ from __future__ import annotations
 import os
 import sys
 
+from trainguard._core import ffi
+from trainguard._core.frameworks import FRAMEWORKS
+
+#: For each module of the job's: our functions, as "module:function", that get it once it has been imported.
 # fmt: off
 HOOKS = {
     "random": ["_hooks.seeds:hook_random"],
@@ -12,17 +16,15 @@ HOOKS = {
     "datetime": ["_files.dated_names:hook_datetime"],
     "torch._dynamo": ["_files.dated_names:hook_dynamo"],
     "uuid": ["_files.dated_names:hook_uuid"],
-    "torch": ["_hooks.seeds:hook_torch", "_steps.progress:hook_torch", "remedies:hook_torch",
-              "remedies.loaders:hook_torch", "remedies.compiling:hook_torch", "_reproducer:hook_torch",
-              "_core.versions:send"],
+    "torch": ["_hooks.seeds:hook_torch", "_steps.progress:hook_torch", "_resume.awaited:hook_torch",
+              "remedies.cudnn:hook_torch", "remedies.loaders:hook_torch", "remedies.compiling:hook_torch",
+              "_reproducer:hook_torch", "_core.versions:send"],
     "torch.optim.lr_scheduler": ["_steps.probe:hook_schedulers"],
     "torch.amp.grad_scaler": ["_steps.loss_watch:hook_scaler"],
     "torch.distributed.distributed_c10d": ["_hooks.process_groups:hook_process_groups"],
     "torch.distributed.launcher.api": ["_hooks.launchers:hook_elastic_launch"],
     "torch.distributed.elastic.multiprocessing.errors": ["_hooks.launchers:hook_elastic_failures"],
     "torch.multiprocessing.spawn": ["_hooks.launchers:hook_spawn"],
-    "lightning.fabric.strategies.launchers.subprocess_script": ["_hooks.launchers:hook_lightning"],
-    "lightning_fabric.strategies.launchers.subprocess_script": ["_hooks.launchers:hook_lightning"],
     "torch.cuda.graphs": ["_steps.progress:hook_cuda_graphs"],
     "torch._inductor.compile_fx": ["remedies.compiling:hook_inductor"],
     "torch._inductor.output_code": ["_steps.progress:hook_inductor"],
@@ -34,11 +36,6 @@ HOOKS = {
     "torch.distributed.checkpoint.state_dict_saver": ["_hooks.distributed_saves:hook_saver"],
     "torch.distributed.checkpoint.state_dict": ["_hooks.distributed_saves:hook_state_dict"],
     "safetensors": ["_hooks.savers:hook_safetensors"],
-    "ultralytics.engine.trainer": ["remedies.streaming:hook_ultralytics",
-                                   "adapters.ultralytics.training:hook", "_core.versions:send"],
-    "lightning.pytorch.trainer.trainer": ["adapters.lightning.training:hook", "_core.versions:send"],
-    "pytorch_lightning.trainer.trainer": ["adapters.lightning.training:hook", "_core.versions:send"],
-    "transformers.trainer": ["adapters.transformers.training:hook", "_core.versions:send"],
     "wandb.sdk.wandb_init": ["trackers.wandb:hook"],
     "mlflow.tracking._tracking_service.client": ["trackers.mlflow:hook"],
     "tensorboard.summary.writer.event_file_writer": ["trackers.tensorboard:hook"],
@@ -50,6 +47,8 @@ HOOKS = {
     "multiprocessing.process": ["_hooks.ending:hook_multiprocessing"],
 }
 # fmt: on
+for _framework in FRAMEWORKS.values():
+    HOOKS.update({module: [*hooks, "_core.versions:send"] for module, hooks in _framework.items()})
 if sys.platform == "win32":
     HOOKS.update({"tqdm.utils": ["_core.windows:hook_tqdm"], "rich.console": ["_core.windows:hook_rich"]})
 
@@ -61,13 +60,13 @@ def start(attach: bool = True) -> None:
         from trainguard._core import imports, job
         from trainguard._hooks import ending
 
-        refusal = attach and job.attach()
+        refusal = attach and ffi.tg_job_attach()
         if refusal:
             raise OSError(refusal.decode(errors="replace"))
-        if not job.quick["tg_python_find_api"]():
+        if not ffi.tg_python_find_api():
             raise OSError("this Python does not export its stable ABI")
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=job.attach)
+            os.register_at_fork(after_in_child=ffi.tg_job_attach)
         ending.install()
         from trainguard._files import inputs, ledger, stages
 
@@ -101,19 +100,3 @@ def share_folder() -> None:
         from trainguard._files import folder_view
 
         folder_view.install()
-
-
-def run_hidden_sitecustomize(our_folder: str) -> None:
-    """Import the sitecustomize that Python would have found without ours."""
-    ours = sys.modules.pop("sitecustomize")
-    places = [(at, entry) for at, entry in enumerate(sys.path) if entry == our_folder]
-    sys.path[:] = [entry for entry in sys.path if entry != our_folder]
-    try:
-        __import__("sitecustomize")
-    except ModuleNotFoundError as error:
-        if error.name != "sitecustomize":
-            raise
-    finally:
-        sys.modules.setdefault("sitecustomize", ours)
-        for at, entry in places:
-            sys.path.insert(at, entry)

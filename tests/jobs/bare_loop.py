@@ -10,10 +10,10 @@ attempt = int(os.environ.get("TRAINGUARD_ATTEMPT", 0))
 def step(loss):
     if not attempt:
         return
-    from trainguard._core import job, step_calls
+    from trainguard._core import job
     from trainguard._files import ledger
 
-    if step_calls.make("mark_due")():
+    if job.builtin("mark_due")():
         ledger.on_training(loss)
     job.forward(True)
     job.step()

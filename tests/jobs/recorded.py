@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from faults import kill, record_step
-from trainguard._core import job
+from trainguard._core import ffi, job
 from trainguard._saves import saves
 from trainguard._steps import probe
 
@@ -24,13 +24,13 @@ if Path("last.txt").exists():
 for made, step in enumerate(range(done + 1, steps + 1), 1):
     job.step()
     values = {"step": step, "made": made}
-    record = probe.Record(step, flags=probe.NEW_OPTIMIZER * (made == 1))
+    record = probe.Record(step, flags=ffi.TG_STEP_NEW_OPTIMIZER * (made == 1))
     record.loss = float(eval(os.environ.get("LOSS", "1 / step"), values))
     record.rate = eval(os.environ.get("RATE", "0.1"), values)
     record.weights, record.settings = step, int(record.rate * 1e6)
     record.send()
     if made == 1:
-        job.probe(b"", 0, step, 0)
+        ffi.tg_job_probe(b"", 0, step, 0)
     record_step(".", step)
     if step % 10 == 0:
         with saves.generation("recorded" * ours) as generation:

@@ -16,14 +16,14 @@ import zipfile
 from pathlib import Path
 
 from faults import kill, record_step  # noqa: F401
-from trainguard._core import distributed, job
+from trainguard._core import distributed, ffi, job
 from trainguard._files import ledger
 from trainguard._saves import saves
 from trainguard._snapshot import snapshots
 
 rank, ranks = distributed.rank(), distributed.ranks()
 steps, size = int(sys.argv[1]), int((sys.argv[2:] or [4096])[0])
-attempt, library = job.attempt(), ctypes.CDLL(job.PATH)
+attempt, library = job.attempt(), ctypes.CDLL(ffi.PATH)
 library.tg_job_snapshot_open.restype = library.tg_job_snapshot_read.restype = ctypes.c_void_p
 library.tg_job_snapshot_storage.restype = ctypes.c_void_p
 PICKLE = (

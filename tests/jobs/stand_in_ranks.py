@@ -11,7 +11,7 @@ import sys
 import time
 
 import faults
-from trainguard._core import job, step_calls
+from trainguard._core import job
 
 RANKS, STEPS, WAY = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
 
@@ -44,7 +44,7 @@ WAYS = {
 
 
 def train(rank):
-    backward = step_calls.make("backward")
+    backward = job.builtin("backward")
     for step in range(1, STEPS + 1):
         job.forward(1)
         if WAY == "slow":

@@ -52,10 +52,10 @@ def step_in(path):
 
 def layer():
     """In a job: the modules that adapters use."""
-    from trainguard._core import job
+    from trainguard._core import ffi, job
     from trainguard._saves import saves
 
-    return SimpleNamespace(library=job, saves=saves)
+    return SimpleNamespace(ffi=ffi, library=job, saves=saves)
 
 
 def train_to(step):

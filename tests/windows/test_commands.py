@@ -144,7 +144,7 @@ def supervise_with(program, *job):
     return done.stdout.strip()
 
 
-WHERE = "from trainguard._core import job; job.step(); print(job.PATH)"
+WHERE = "from trainguard._core import ffi, job; job.step(); print(ffi.PATH)"
 
 
 def make_entry_point():

@@ -7,13 +7,13 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from trainguard._core import job
+from trainguard._core import ffi
 
-rank = job.quick["tg_job_rank"]
-ranks = job.quick["tg_job_ranks"]
-set_rank = job.quick["tg_job_set_rank"]
-resume_ranks = job.quick["tg_job_resume_ranks"]
-shares_run = job.quick["tg_job_shares_run"]
+rank = ffi.tg_job_rank
+ranks = ffi.tg_job_ranks
+set_rank = ffi.tg_job_set_rank
+resume_ranks = ffi.tg_job_resume_ranks
+shares_run = ffi.tg_job_shares_run
 
 APART = "its ranks are on machines that do not share this run's folder"
 BUCKETS = "with three or more ranks, DDP may add up the first step's gradients in another order"

@@ -8,20 +8,17 @@ from __future__ import annotations
 import os
 import sys
 
-from trainguard._core import job
+from trainguard._core import ffi, job
 
 # A child that does its parent's work, as a rank or a worker, goes by its parent's name.
 _VARIABLE = "TRAINGUARD_PROCESS"
 _LONGEST_COMMAND = 8000
 _SEPARATOR = "\x1f"
 
-_claim = job.declare(job.quick, "tg_job_claim_command", job._text, job._text, job._size)
-_digest = job.declare(job.quick, "tg_job_digest", job._int64, job._text, job._size)
-
 
 def digest(text: str) -> int:
     encoded = text.encode(errors="surrogateescape" if os.name == "posix" else "replace")
-    number: int = _digest(encoded, len(encoded))
+    number: int = ffi.tg_job_digest(encoded, len(encoded))
     return number
 
 
@@ -54,11 +51,11 @@ def _identify() -> tuple[str, list[str], bool, bool]:
         command[-1] == "--multiprocessing-fork" or command[-1].startswith("from multiprocessing.")
     )
     if name and (is_rank or is_worker):
-        job.quick["tg_job_inherit_name"](name.encode())
+        ffi.tg_job_inherit_name(name.encode())
         return name, parents, True, is_worker
     text = _SEPARATOR.join(command)
     encoded = job.encode(os.getcwd() + _SEPARATOR + text)
-    name = _claim(encoded, len(encoded)).decode()
+    name = ffi.tg_job_claim_command(encoded, len(encoded)).decode()
     os.environ[_VARIABLE] = name + _SEPARATOR + text[:_LONGEST_COMMAND]
     return name, text[:_LONGEST_COMMAND].split(_SEPARATOR), False, False
 

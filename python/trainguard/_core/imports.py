@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from trainguard._core.job import guarded
+from trainguard._core import job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def run_hooks(module: ModuleType, hooks: Sequence[str]) -> None:
     for hook in hooks:
-        with guarded(f"hook {module.__name__}"):
+        with job.guarded(f"hook {module.__name__}"):
             ours, function = hook.split(":")
             getattr(__import__(f"trainguard.{ours}", fromlist=[function]), function)(module)
 

@@ -5,29 +5,27 @@ from __future__ import annotations
 import os
 import sys
 
-from trainguard._core.job import _int, _object, _text, declare, quick
+from trainguard._core import ffi
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Container
     from typing import Any
 
-IN_TOP, ALWAYS, AFTER_WRITE = range(3)  # tg_stand_in_mode
 
-_make = declare(quick, "tg_job_stand_in", _object, *[_object] * 4, _text, _text, _int)
 _kept: list[object] = []
 
 
-def make(original: Any, handler: Callable[..., Any], module: str, mode: int = IN_TOP) -> Any:
+def make(original: Any, handler: Callable[..., Any], module: str, mode: int = ffi.TG_STAND_IN_IN_TOP) -> Any:
     """Pickle finds the result in `module`."""
     name, signature = original.__name__, getattr(original, "__text_signature__", None)
     documentation = f"{name}{signature}\n--\n\n{original.__doc__}" if signature else original.__doc__ or ""
     parts = (original, handler, type(sys)(module), module, name.encode(), documentation.encode())
     _kept.append(parts)
-    return _make(*parts, mode)
+    return ffi.tg_job_stand_in(*parts, mode)
 
 
-def put(module: Any, name: str, handler: Callable[..., Any], mode: int = IN_TOP) -> None:
+def put(module: Any, name: str, handler: Callable[..., Any], mode: int = ffi.TG_STAND_IN_IN_TOP) -> None:
     original = getattr(module, name)
     stand_in = make(original, handler, module.__name__, mode)
     setattr(module, name, stand_in)
@@ -36,7 +34,9 @@ def put(module: Any, name: str, handler: Callable[..., Any], mode: int = IN_TOP)
             able.add(stand_in)
 
 
-def replace(module: Any, name: str, handler: Callable[[Any], Callable[..., Any]], mode: int = IN_TOP) -> None:
+def replace(
+    module: Any, name: str, handler: Callable[[Any], Callable[..., Any]], mode: int = ffi.TG_STAND_IN_IN_TOP
+) -> None:
     """`handler` is given the original, and returns what to call."""
     put(module, name, handler(getattr(module, name)), mode)
 
@@ -48,7 +48,7 @@ def replace_class_method(owner: type, name: str, handler: Callable[[Any], Callab
     attributes = gc.get_referents(vars(owner))[0]
     original = attributes[name]
     attributes[name] = classmethod(make(original, handler(original), owner.__module__))
-    declare(quick, "tg_job_type_changed", None, _object)(owner)
+    ffi.tg_job_type_changed(owner)
 
 
 class Entries:

@@ -8,11 +8,19 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from trainguard._core import job
+from trainguard._core import ffi, job
+from trainguard._core.frameworks import FRAMEWORKS
 
-_LIBRARIES = ("torchvision", "triton", "numpy", "flash_attn", "xformers", "bitsandbytes")
-_FRAMEWORKS = ("ultralytics", "lightning", "pytorch_lightning", "transformers", "accelerate", "deepspeed")
-_software = job.declare(job.blocking, "tg_job_software", None, job._text)
+_LIBRARIES = (
+    "accelerate",
+    "deepspeed",
+    "torchvision",
+    "triton",
+    "numpy",
+    "flash_attn",
+    "xformers",
+    "bitsandbytes",
+)
 
 
 def _describe_cudnn(torch: Any) -> str | None:
@@ -43,10 +51,10 @@ def send(_imported: object = None) -> None:
         "ROCm": getattr(torch.version, "hip", None),
         "cuDNN": _describe_cudnn(torch),
     }
-    for name in (*_FRAMEWORKS, *_LIBRARIES):
+    for name in (*FRAMEWORKS, *_LIBRARIES):
         versions[name] = _version_of(sys.modules.get(name))
     text = "\n".join(f"{name} {version}" for name, version in versions.items() if version)
-    _software(job.encode(text))
+    ffi.tg_job_software(job.encode(text))
 
 
 @functools.cache

@@ -6,17 +6,13 @@ import os
 import sys
 import time
 
-from trainguard._core.job import _int, blocking, declare, quick
+from trainguard._core import ffi
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 _IN_USE = (5, 32, 145)  # access denied, sharing violation, folder not empty
-
-_take_turn = declare(blocking, "tg_job_file_access_take", _int)
-_end_turn = declare(quick, "tg_job_file_access_end", None)
-_console_size = declare(blocking, "tg_job_console_size", _int, _int, _int)
 
 
 class _TakingTurns:
@@ -39,7 +35,7 @@ class _TakingTurns:
         try:
             return self.__wrapped__(*arguments, **options)
         except OSError as error:
-            if getattr(error, "winerror", None) not in _IN_USE or not _take_turn():
+            if getattr(error, "winerror", None) not in _IN_USE or not ffi.tg_job_file_access_take():
                 raise
         try:
             for pause in (0.002, 0.05):  # a look at a --watch file takes no turn, and only a moment
@@ -49,13 +45,13 @@ class _TakingTurns:
                     time.sleep(pause)
             return self.__wrapped__(*arguments, **options)
         finally:
-            _end_turn()
+            ffi.tg_job_file_access_end()
 
 
 def _size(descriptor: int) -> tuple[int, int] | None:
     """Columns and lines, if this is a pipe that the supervisor passes on to its console."""
-    columns = _console_size(descriptor, 0)
-    return (columns, _console_size(descriptor, 1)) if columns else None
+    columns = ffi.tg_job_console_size(descriptor, 0)
+    return (columns, ffi.tg_job_console_size(descriptor, 1)) if columns else None
 
 
 def _pose_as_console(stream: Any) -> None:

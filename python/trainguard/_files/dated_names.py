@@ -11,8 +11,7 @@ import os
 import sys
 import time
 
-from trainguard._core import job, paths, stand_ins
-from trainguard._core.job import _int, _text, declare, guarded, quick
+from trainguard._core import ffi, job, paths, stand_ins
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
 
 _MOST_AT_A_LINE, _MOST_READINGS, _MOST_NAMES = 32, 1000, 300
 
-_kept = declare(quick, "tg_job_places_reading", _text, _text)
-_want_names = declare(quick, "tg_job_audit_want_names", None, _int)
 _now, _local, _utc, _format = time.time, time.localtime, time.gmtime, time.strftime
 
 
@@ -94,13 +91,13 @@ def _read(value: Any, is_date: bool = True, only_users: bool = False) -> Any:
     if line[1] > _MOST_AT_A_LINE:
         return value
     place = f"{_tops}:{os.path.basename(code.co_filename)}:{code.co_name}:{line[0]}:{line[1]}"
-    if kept := _kept(job.encode(place)):
+    if kept := ffi.tg_job_places_reading(job.encode(place)):
         is_dated = True
         return type(value)(kept.decode())
     is_date = is_date or not {"localtime", "gmtime", "fromtimestamp"}.isdisjoint(code.co_names)
     _readings.append(Reading(place, value, frame, is_date))
     _names_left = _MOST_NAMES
-    _want_names(True)
+    ffi.tg_job_audit_want_names(True)
     return value
 
 
@@ -116,19 +113,18 @@ def _choose(shown: list[Reading]) -> list[Reading]:
 def on_name(arguments: tuple[Any, ...]) -> None:
     """The job is making a file or a folder, or starting a program, with these arguments of an audit event."""
     global _names_left
-    _want_names(False)
-    with guarded("follow the names of the job's folders"):
+    ffi.tg_job_audit_want_names(False)
+    with job.guarded("follow the names of the job's folders"):
         words = [word for part in arguments[:2] for word in (part if isinstance(part, list) else [part])]
         texts = (os.fsdecode(word) for word in words if isinstance(word, (str, bytes, os.PathLike)))
         name = " ".join(texts).replace(os.getcwd(), "")
         if any(letter.isdigit() for letter in name) or any(isinstance(each.value, str) for each in _readings):
-            keep = declare(quick, "tg_job_places_keep_reading", None, _text, _text)
             shown = [each for each in _readings if each.shows_in(name)]
             for each in _choose(shown):
-                keep(job.encode(each.place), str(each.value).encode())
+                ffi.tg_job_places_keep_reading(job.encode(each.place), str(each.value).encode())
             _readings[:] = [each for each in _readings if each not in shown]
         _names_left -= 1
-        _want_names(bool(_readings) and _names_left > 0)
+        ffi.tg_job_audit_want_names(bool(_readings) and _names_left > 0)
 
 
 def begin_top() -> None:

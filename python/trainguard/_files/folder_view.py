@@ -6,22 +6,17 @@ us, and our files stay.
 
 from __future__ import annotations
 
-import _ctypes
+import ctypes
 import os
 import sys
 
-from trainguard._core import job, stand_ins
-from trainguard._core.job import _int, _text, blocking, declare
+from trainguard._core import ffi, job, stand_ins
 from trainguard._files import replayed_folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_hidden = declare(blocking, "tg_job_folder_hidden", _int, _text, _int, _text, _int)
-_share = declare(blocking, "tg_job_folder_share", _int, _text)
-_leave = declare(blocking, "tg_job_folder_leave", _int, _text)
-_char = job._derive(_ctypes._SimpleCData, _type_="c")
 
 _is_installed = False
 _GO_BETWEENS = {"os", "pathlib", "glob", "shutil", "tempfile"}
@@ -49,7 +44,12 @@ def _names_to_hide(path: Any) -> set[str | bytes]:
     callers, size = _callers(), 1024
     if "trainguard" in callers:
         return set()
-    while _hidden(_locate(path), "shutil" in callers, names := (_char * size)(), size) < 0:
+    while (
+        ffi.tg_job_folder_hidden(
+            _locate(path), "shutil" in callers, names := ctypes.create_string_buffer(size), size
+        )
+        < 0
+    ):
         size *= 16
     return {form for name in names.value.split(b"/")[:-1] for form in (name, os.fsdecode(name))}
 
@@ -67,7 +67,7 @@ def _scandir(original: Any, path: Any = None) -> Any:
 
 
 def _mkdir(original: Any, path: Any, mode: int = 0o777, *, dir_fd: int | None = None) -> None:
-    is_new = "trainguard" not in _callers() and _share(_locate(path, dir_fd))
+    is_new = "trainguard" not in _callers() and ffi.tg_job_folder_share(_locate(path, dir_fd))
     try:
         original(path, mode, dir_fd=dir_fd)
     except FileExistsError:
@@ -84,7 +84,11 @@ def _rmdir(original: Any, path: Any, *, dir_fd: int | None = None) -> None:
     except OSError as error:
         import errno
 
-        if error.errno != errno.ENOTEMPTY or "trainguard" in _callers() or not _leave(_locate(path, dir_fd)):
+        if (
+            error.errno != errno.ENOTEMPTY
+            or "trainguard" in _callers()
+            or not ffi.tg_job_folder_leave(_locate(path, dir_fd))
+        ):
             raise
 
 
@@ -103,7 +107,7 @@ def install() -> None:
     global _is_installed
     for function in () if _is_installed else (_listdir, _scandir, _mkdir, _rmdir):
         name = function.__name__[1:]
-        stand_ins.put(os, name, _handler(function, getattr(os, name)), stand_ins.ALWAYS)
+        stand_ins.put(os, name, _handler(function, getattr(os, name)), ffi.TG_STAND_IN_ALWAYS)
     _is_installed = True
 
 
@@ -115,11 +119,11 @@ def _runs_folder() -> str:
 
 def hook_shutil(shutil: Any) -> None:
     """Without --dir, the job's functions stay its own unless it sets out to remove our .trainguard."""
-    import functools
+    from trainguard._core import patch  # not at the top, since it would import functools into every Python
 
     original = shutil.rmtree
 
-    @functools.wraps(original)
+    @patch.replace(shutil, "rmtree")
     def rmtree(path: Any, *arguments: Any, **options: Any) -> Any:
         if replayed_folders.is_hidden(
             path, options
@@ -131,5 +135,3 @@ def hook_shutil(shutil: Any) -> None:
         except (TypeError, ValueError):
             pass  # the original says what is wrong with it
         return original(path, *arguments, **options)
-
-    shutil.rmtree = rmtree

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import os
 
-from trainguard._core import paths
-from trainguard._core.job import _int, _text, declare, quick
+from trainguard._core import ffi, paths
 
 
 def start(is_standby: bool) -> None:
     standard, ours = os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(paths.OURS))
-    watch = declare(quick, "tg_job_inputs_watch", _int, _text, _text, _int)
-    if watch(os.fsencode(standard), os.fsencode(ours), os.O_WRONLY | os.O_RDWR) and (
-        is_standby or quick["tg_job_inputs_supplies"]()
+    if ffi.tg_job_inputs_watch(os.fsencode(standard), os.fsencode(ours), os.O_WRONLY | os.O_RDWR) and (
+        is_standby or ffi.tg_job_inputs_supplies()
     ):
         from trainguard._files import kept_inputs
 

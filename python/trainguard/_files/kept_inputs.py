@@ -14,14 +14,13 @@ import sys
 from _frozen_importlib import ModuleSpec
 from _frozen_importlib_external import PathFinder, SourceFileLoader, spec_from_file_location
 
-from trainguard._core.job import _int, _object, _text, declare, quick
+from trainguard._core import ffi
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-_kept = declare(quick, "tg_job_inputs_kept", _object, _object, _int)
 _open = io.open
 _get_code = SourceFileLoader.get_code
 
@@ -43,7 +42,7 @@ def _holding(content: bytes) -> int:
 
 
 def _open_kept(file: Any, *arguments: Any, **options: Any) -> Any:
-    content = _kept(file, False)
+    content = ffi.tg_job_inputs_kept(file, False)
     # Python would cache what its importer reads as the bytecode of the file on the disk.
     caller = sys._getframe().f_back
     is_import = caller and caller.f_back and caller.f_back.f_code is _get_code.__code__
@@ -54,7 +53,7 @@ def _open_kept(file: Any, *arguments: Any, **options: Any) -> Any:
 
 def _get_kept_code(self: Any, fullname: str) -> Any:
     path = self.get_filename(fullname)
-    source = _kept(path, True)
+    source = ffi.tg_job_inputs_kept(path, True)
     try:
         return _get_code(self, fullname) if source is None else self.source_to_code(source, path)
     except BaseException as error:
@@ -70,9 +69,8 @@ def _drop_our_frame(error: BaseException) -> None:
 def install() -> None:
     """Before any library is imported, since one may hold on to `open`."""
     original: Any = _open
-    make = declare(quick, "tg_job_inputs_make_open", _object, _object, _object, _text, _object)
     documentation = f"open{original.__text_signature__}\n--\n\n{original.__doc__}"
-    ours = make(original, _open_kept, documentation.encode(), _io)
+    ours = ffi.tg_job_inputs_make_open(original, _open_kept, documentation.encode(), _io)
     tokenize = sys.modules.get("tokenize")  # which reads the lines of a traceback
     for owner, name in ((builtins, "open"), (io, "open"), (_io, "open"), (tokenize, "_builtin_open")):
         if getattr(owner, name, None) is original:
@@ -129,11 +127,13 @@ def _run_instead_of_script(source: bytes) -> None:
 
 def begin() -> None:
     """Once this process belongs to an attempt, and before Python looks at its script."""
-    if not quick["tg_job_inputs_supplies"]():
+    if not ffi.tg_job_inputs_supplies():
         return
-    missing = declare(quick, "tg_job_inputs_missing", _text, _int)
-    paths = itertools.takewhile(bool, map(missing, itertools.count()))
+    paths = itertools.takewhile(bool, map(ffi.tg_job_inputs_missing, itertools.count()))
     if deleted := {os.path.abspath(os.fsdecode(path)) for path in paths}:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _DeletedModules(deleted))
-    if sys.argv[0] not in ("", "-", "-c", "-m") and (source := _kept(sys.argv[0], True)) is not None:
+    if (
+        sys.argv[0] not in ("", "-", "-c", "-m")
+        and (source := ffi.tg_job_inputs_kept(sys.argv[0], True)) is not None
+    ):
         _run_instead_of_script(source)

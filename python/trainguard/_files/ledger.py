@@ -12,8 +12,7 @@ import io
 import os
 import sys
 
-from trainguard._core import job, stand_ins
-from trainguard._core.job import _int, _text, declare, guarded, quick
+from trainguard._core import ffi, job, stand_ins
 from trainguard._files import dated_names
 
 TYPE_CHECKING = False
@@ -24,9 +23,7 @@ if TYPE_CHECKING:
 #: Each is called just before a resume point is made, to flush what a writer still holds in memory.
 before_mark: list[Callable[[], object]] = []
 
-_opened = declare(quick, "tg_job_ledger_opened", _text)
-_has_open = declare(quick, "tg_job_ledger_has_open", None, _text, _int, _int)
-is_replaying = quick["tg_job_ledger_is_replaying"]
+is_replaying = ffi.tg_job_ledger_is_replaying
 
 _MOST_FLUSHED = 64  # a job with more open is writing shards, and opens them too often
 _pid = os.getpid()
@@ -35,14 +32,13 @@ _open_files: dict[int, tuple[Any, bytes]] = {}  # a weak reference to each, and 
 
 def start() -> None:
     flags = (os.O_WRONLY | os.O_RDWR, os.O_APPEND, os.O_TRUNC, os.O_EXCL)
-    listen = declare(quick, "tg_job_audit_start", _int, job._object, *[_int] * 4)
-    if not listen(dated_names.on_name, *flags):
+    if not ffi.tg_job_audit_start(dated_names.on_name, *flags):
         raise OSError("an audit hook has refused ours")
-    builtins.open = io.open = stand_ins.make(io.open, _follow, "io", mode=stand_ins.AFTER_WRITE)
+    builtins.open = io.open = stand_ins.make(io.open, _follow, "io", mode=ffi.TG_STAND_IN_AFTER_WRITE)
     dated_names.start()
     if hasattr(os, "register_at_fork"):  # what is in a buffer now is the parent's to write
         os.register_at_fork(after_in_child=_open_files.clear)
-    if quick["tg_job_ledger_is_restart"]():
+    if ffi.tg_job_ledger_is_restart():
         from trainguard._files import replayed_folders
 
         replayed_folders.install()
@@ -50,7 +46,7 @@ def start() -> None:
 
 def _follow(file: Any) -> None:
     key, forget = id(file), _open_files.pop
-    _open_files[key] = (_weakref.ref(file, lambda _: forget(key, None)), _opened())
+    _open_files[key] = (_weakref.ref(file, lambda _: forget(key, None)), ffi.tg_job_ledger_opened())
     if "b" in getattr(file, "mode", "") and 1 < len(_open_files) <= _MOST_FLUSHED:
         flush()
 
@@ -84,7 +80,7 @@ class _Flushed:
 
     def __enter__(self) -> None:
         for flush_writer in before_mark:
-            with guarded("flush a writer"):
+            with job.guarded("flush a writer"):
                 flush_writer()
         self.at_their_ends: list[tuple[int, int]] = []
         streams = _standard_streams()
@@ -97,7 +93,7 @@ class _Flushed:
                 in_sequence = appends or (is_new and os.lseek(descriptor, 0, os.SEEK_CUR) == size)
             except (AttributeError, OSError, RuntimeError, ValueError):  # it has gone, or is closed or busy
                 continue
-            _has_open(path, in_sequence, appends)
+            ffi.tg_job_ledger_has_open(path, in_sequence, appends)
             if in_sequence:
                 self.at_their_ends.append((descriptor, size))
         self.may_change = is_replaying()
@@ -110,28 +106,28 @@ class _Flushed:
 
 def leave(path: str | os.PathLike[str]) -> None:
     """A resume is never to cut or remove this file, or any in this folder."""
-    declare(quick, "tg_job_ledger_leave", None, _text)(os.fsencode(path))
+    ffi.tg_job_ledger_leave(os.fsencode(path))
 
 
 def on_training(loss: float) -> None:
     """Call at a backward pass for which the library has asked."""
-    with guarded("follow the job's files"), _Flushed():
-        declare(quick, "tg_job_ledger_train", None, job._double)(loss)
+    with job.guarded("follow the job's files"), _Flushed():
+        ffi.tg_job_ledger_train(loss)
 
 
 def mark(label: str) -> None:
     """An engine is making a resume point with this label."""
-    with guarded("follow the job's files"), _Flushed():
+    with job.guarded("follow the job's files"), _Flushed():
         is_final = label.endswith(":finished")
-        declare(quick, "tg_job_ledger_mark", None, _text, _int)(job.encode(label), is_final)
+        ffi.tg_job_ledger_mark(job.encode(label), is_final)
 
 
 def rewind(label: str, rejoins: bool = False) -> None:
     """Make the files what they were at the resume point, or at the end of the finished call with this label.
     With `rejoins`, all that the job does from here on is new."""
     if is_replaying():
-        with guarded("put the job's files back"), _Flushed():
-            declare(quick, "tg_job_ledger_rewind", None, _text, _int)(job.encode(label), rejoins)
+        with job.guarded("put the job's files back"), _Flushed():
+            ffi.tg_job_ledger_rewind(job.encode(label), rejoins)
 
 
 def pass_by() -> None:
@@ -141,16 +137,16 @@ def pass_by() -> None:
 
 def begin_call() -> None:
     """From here until `end_call`, an engine says when there is a resume point."""
-    quick["tg_job_ledger_call"](True)
+    ffi.tg_job_ledger_call(True)
 
 
 def end_call() -> None:
-    quick["tg_job_ledger_call"](False)
+    ffi.tg_job_ledger_call(False)
     dated_names.begin_top()
 
 
 def end_script() -> None:
     """The script has ended well."""
     if os.getpid() == _pid:
-        with guarded("follow the job's files"), _Flushed():
-            quick["tg_job_ledger_end_stage"]()
+        with job.guarded("follow the job's files"), _Flushed():
+            ffi.tg_job_ledger_end_stage()

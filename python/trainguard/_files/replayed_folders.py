@@ -5,18 +5,13 @@ from __future__ import annotations
 import errno
 import os
 
-from trainguard._core import stand_ins
-from trainguard._core.job import _int, _text, declare, quick
+from trainguard._core import ffi, stand_ins
 from trainguard._files import dated_names
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
-
-_hides = declare(quick, "tg_job_places_hides", _int, _text)
-_hidden_in = declare(quick, "tg_job_places_hidden_in", _text, _text)
-_makes_again = declare(quick, "tg_job_places_makes_again", _int, _text, _int)
 
 
 def _encoded(path: object, options: dict[str, Any]) -> bytes:
@@ -31,16 +26,16 @@ def _encoded(path: object, options: dict[str, Any]) -> bytes:
 
 def _hidden_names(path: object) -> set[str]:
     encoded = _encoded("." if path is None else path, {})
-    return set(os.fsdecode(_hidden_in(encoded)).split("/")[:-1]) if encoded else set()
+    return set(os.fsdecode(ffi.tg_job_places_hidden_in(encoded)).split("/")[:-1]) if encoded else set()
 
 
 def is_hidden(path: object, options: dict[str, Any]) -> bool:
-    return bool((encoded := _encoded(path, options)) and _hides(encoded))
+    return bool((encoded := _encoded(path, options)) and ffi.tg_job_places_hides(encoded))
 
 
 def _stat(original: Any) -> Callable[..., Any]:
     def stat(path: Any, **options: Any) -> Any:
-        if (encoded := _encoded(path, options)) and _hides(encoded):
+        if (encoded := _encoded(path, options)) and ffi.tg_job_places_hides(encoded):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
         return original(path, **options)
 
@@ -49,7 +44,7 @@ def _stat(original: Any) -> Callable[..., Any]:
 
 def _exists(original: Any) -> Callable[..., Any]:
     def exists(path: Any, *arguments: Any, **options: Any) -> Any:
-        return not ((encoded := _encoded(path, options)) and _hides(encoded)) and original(
+        return not ((encoded := _encoded(path, options)) and ffi.tg_job_places_hides(encoded)) and original(
             path, *arguments, **options
         )
 
@@ -74,7 +69,10 @@ def _scandir(original: Any) -> Callable[..., Any]:
 
 def _mkdir(original: Any) -> Callable[..., Any]:
     def mkdir(path: Any, *arguments: Any, **options: Any) -> None:
-        if not ((encoded := _encoded(path, options)) and _makes_again(encoded, dated_names.is_dated)):
+        if not (
+            (encoded := _encoded(path, options))
+            and ffi.tg_job_places_makes_again(encoded, dated_names.is_dated)
+        ):
             original(path, *arguments, **options)
 
     return mkdir
@@ -84,7 +82,9 @@ def install() -> None:
     """Before any library is imported, since one may hold on to these."""
     handlers = {"stat": _stat, "lstat": _stat, "access": _exists, "listdir": _listdir, "scandir": _scandir}
     for name, handler in {**handlers, "mkdir": _mkdir}.items():
-        stand_ins.replace(os, name, handler, stand_ins.ALWAYS if name == "mkdir" else stand_ins.IN_TOP)
+        stand_ins.replace(
+            os, name, handler, ffi.TG_STAND_IN_ALWAYS if name == "mkdir" else ffi.TG_STAND_IN_IN_TOP
+        )
     for name in ("exists", "lexists", "isdir"):
         if type(getattr(os.path, name)) is type(len):  # on Windows they do without os.stat
             stand_ins.replace(os.path, name, _exists)

@@ -6,10 +6,7 @@ import os
 import stat
 import sys
 
-from trainguard._core import identity, job
-from trainguard._core.job import _int, _int64, declare, quick
-
-_RUN, _SKIP, _REHEARSE = range(3)  # tg_stage
+from trainguard._core import ffi, identity, job
 
 #: It has to run again for the sake of its output. Its steps and saves are no part of the run.
 rehearses = False
@@ -22,16 +19,17 @@ def _output_is_needed() -> bool:
     except OSError:
         return False
     is_piped = not stat.S_ISREG(output.st_mode) and not stat.S_ISCHR(output.st_mode)
-    return is_piped and not 0 != output.st_ino == declare(quick, "tg_job_ledger_output", _int64)()
+    return is_piped and not 0 != output.st_ino == ffi.tg_job_ledger_output()
 
 
 def _digest_of_start() -> int:
     """The command, and whatever variables the script around it has set."""
-    inherited = declare(quick, "tg_job_ledger_inherits", _int, _int64)
     passing = ("TRAINGUARD_", "PYTHONPATH=", "_=", "SHLVL=", "OLDPWD=", "PWD=")
     variables = (f"{name}={value}" for name, value in os.environ.items())
     own = sorted(
-        each for each in variables if not (each.startswith(passing) or inherited(identity.digest(each)))
+        each
+        for each in variables
+        if not (each.startswith(passing) or ffi.tg_job_ledger_inherits(identity.digest(each)))
     )
     return identity.digest("\0".join(identity.command + own))
 
@@ -39,18 +37,16 @@ def _digest_of_start() -> int:
 def begin() -> None:
     global rehearses
     if identity.is_child:
-        quick["tg_job_ledger_begin_child"]()
+        ffi.tg_job_ledger_begin_child()
         return
-    stage = declare(quick, "tg_job_ledger_begin_stage", _int, _int64, _int)(
-        _digest_of_start(), _output_is_needed()
-    )
-    rehearses = stage == _REHEARSE
-    if stage == _SKIP:
+    stage = ffi.tg_job_ledger_begin_stage(_digest_of_start(), _output_is_needed())
+    rehearses = stage == ffi.TG_STAGE_REHEARSE
+    if stage == ffi.TG_STAGE_SKIP:
         program = (
             identity.command[1] if identity.command[0] == "-m" else os.path.basename(identity.command[0])
         )
         job.notice(f"a stage of the job, {program}, had finished; it is not run again")
         os._exit(0)
     # The checkpoint that --resume-with names is then an earlier stage's.
-    if quick["tg_job_ledger_is_past_resume_point"]():
+    if ffi.tg_job_ledger_is_past_resume_point():
         sys.argv[1:] = identity.without_resume_option(sys.argv[1:])

@@ -6,7 +6,7 @@ import atexit
 import builtins
 import sys
 
-from trainguard._core import job
+from trainguard._core import ffi, job
 from trainguard._files import ledger
 
 TYPE_CHECKING = False
@@ -25,7 +25,7 @@ def send(error: BaseException) -> None:
         place = f"{frames[-1].filename}:{frames[-1].lineno} in {frames[-1].name}" if frames else ""
         title = f"{type(error).__name__}: {error}".strip().splitlines()[0]
         text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
-        job.exception(title, place, text[-12000:])
+        ffi.tg_job_exception(*map(job.encode, (title, place, text[-12000:])))
 
 
 def report(error: BaseException) -> None:
@@ -53,7 +53,7 @@ def _script_ended() -> None:
         report(error)
     elif _exit_code == 0:
         ledger.end_script()
-    job.exiting(_exit_code)
+    ffi.tg_job_exiting(_exit_code)
 
 
 class _Exit:

@@ -7,7 +7,7 @@ import json
 import os
 from typing import Any
 
-from trainguard._core.job import _int, _int64, _text, blocking, declare, encode, guarded, quick
+from trainguard._core import ffi, job
 
 # The recorder of gloo and of most other backends, and that of NCCL.
 _PLAIN_DUMP, _GPU_DUMP = "_dump_fr_trace_json", "_dump_nccl_trace_json"
@@ -64,17 +64,15 @@ def _describe(entry: dict[str, Any]) -> tuple[int, str, str, str]:
 
 
 def _serve(recorders: list[_Recorder]) -> None:
-    await_question = blocking["tg_job_recorder_await"]
-    answer = declare(quick, "tg_job_recorder_answer", None, _int, _int64, _text, _text, _text)
-    with guarded("read PyTorch's flight recorder"):
+    with job.guarded("read PyTorch's flight recorder"):
         while True:
-            in_detail = bool(await_question())
+            in_detail = bool(ffi.tg_job_recorder_await())
             entries = (recorder.read(in_detail) for recorder in recorders)
             entry = next((entry for entry in entries if entry is not None), None)
             number, *texts = _describe(entry) if entry else (0, "", "", "")
             # A recorder that is turned off, or that this backend does not use, would say "in no collective".
             if entry is not None or any(recorder.is_in_use for recorder in recorders):
-                answer(entry is not None, number, *map(encode, texts))
+                ffi.tg_job_recorder_answer(entry is not None, number, *map(job.encode, texts))
 
 
 def listen(c10d: Any) -> None:

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
-from trainguard._core import job
+from trainguard._core import ffi, job, patch
 from trainguard._hooks import ending
 
 
 def hook_elastic_launch(api: Any) -> None:
     """torchrun, accelerate and Ultralytics all end up here, however their restarts were asked for."""
-    original = api.launch_agent
 
-    @functools.wraps(original)
-    def launch_agent(config: Any, *arguments: Any, **keywords: Any) -> Any:
+    def launch_agent(original: patch.Method, config: Any, *arguments: Any, **keywords: Any) -> Any:
         with job.guarded("turn off the launcher's restarts"):
-            job.quick["tg_job_become_launcher"]()
+            ffi.tg_job_become_launcher()
             # A launcher whose nodes are no one run is the only party that can restart them all.
-            is_apart = config.max_nodes > 1 and not job.quick["tg_job_shares_run"]()
+            is_apart = config.max_nodes > 1 and not ffi.tg_job_shares_run()
             asked = 0 if is_apart else config.max_restarts
             config.max_restarts -= asked
             if asked > 0 and job.attempt() == 1:
@@ -28,7 +25,7 @@ def hook_elastic_launch(api: Any) -> None:
                 )
         return original(config, *arguments, **keywords)
 
-    api.launch_agent = launch_agent
+    patch.around(api, "launch_agent", launch_agent)
 
 
 _has_waited = False
@@ -38,9 +35,7 @@ def _report(pid: int, code: int | None, local_rank: int = -1) -> None:
     """The first report waits, so that the supervisor sees who is alive before the launcher ends them."""
     global _has_waited
     if code:
-        types = (job._int64, job._int, job._int64, job._int)
-        ended = job.declare(job.blocking, "tg_job_rank_ended", None, *types)
-        ended(pid, local_rank, code, not _has_waited)
+        ffi.tg_job_rank_ended(pid, local_rank, code, not _has_waited)
         _has_waited = True
 
 
@@ -51,48 +46,45 @@ def _report_spawned(context: Any) -> None:
 
 
 def hook_elastic_failures(errors: Any) -> None:
-    original = errors.ProcessFailure.__post_init__
 
-    @functools.wraps(original)
-    def __post_init__(self: Any) -> None:
+    def __post_init__(original: patch.Method, self: Any) -> None:
         with job.guarded("tell how a rank ended"):
             _report(self.pid, self.exitcode, self.local_rank)
         original(self)
 
-    errors.ProcessFailure.__post_init__ = __post_init__
+    patch.around(errors.ProcessFailure, "__post_init__", __post_init__)
+
+
+def _run_rank(original: patch.Method, function: Any, *rest: Any) -> None:
+    def run(*arguments: Any) -> None:
+        try:
+            function(*arguments)
+        except Exception as error:
+            ending.report(error)
+            raise
+
+    original(run, *rest)
+
+
+def _join(original: patch.Method, context: Any, *arguments: Any, **keywords: Any) -> Any:
+    try:
+        return original(context, *arguments, **keywords)
+    except Exception:
+        _report_spawned(context)
+        raise
+
+
+def _await_the_rest(original: patch.Method, context: Any, *arguments: Any, **keywords: Any) -> Any:
+    _report_spawned(context)
+    return original(context, *arguments, **keywords)
 
 
 def hook_spawn(spawn: Any) -> None:
-    """mp.spawn, and Lightning's ddp_spawn. A child's exception goes to its parent, through a file."""
-    original_wrap, original_join = spawn._wrap, spawn.ProcessContext.join
-    original_await: Any = getattr(spawn.ProcessContext, "_join_procs_with_timeout", None)  # in newer releases
-
-    @functools.wraps(original_wrap)
-    def _wrap(function: Any, *rest: Any) -> None:
-        def run(*arguments: Any) -> None:
-            try:
-                function(*arguments)
-            except Exception as error:
-                ending.report(error)
-                raise
-
-        original_wrap(run, *rest)
-
-    @functools.wraps(original_join)
-    def join(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        try:
-            return original_join(self, *arguments, **keywords)
-        except Exception:
-            _report_spawned(self)
-            raise
-
-    def await_the_rest(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        _report_spawned(self)
-        return original_await(self, *arguments, **keywords)
-
-    spawn._wrap, spawn.ProcessContext.join = _wrap, join
-    if original_await:
-        spawn.ProcessContext._join_procs_with_timeout = await_the_rest
+    """Follow mp.spawn and Lightning's ddp_spawn, where a child's exception goes to its parent in a file."""
+    patch.around(spawn, "_wrap", _run_rank)
+    patch.around(spawn.ProcessContext, "join", _join)
+    if hasattr(spawn.ProcessContext, "_join_procs_with_timeout"):  # in newer releases
+        patch.around(spawn.ProcessContext, "_join_procs_with_timeout", _await_the_rest)
 
 
 def hook_lightning(subprocess_script: Any) -> None:
@@ -100,13 +92,11 @@ def hook_lightning(subprocess_script: Any) -> None:
     observer = getattr(subprocess_script, "_ChildProcessObserver", None)  # older releases have none
     if observer is None:
         return
-    original = observer._terminate_all
 
-    @functools.wraps(original)
-    def _terminate_all(self: Any) -> None:
+    def _terminate_all(original: patch.Method, self: Any) -> None:
         with job.guarded("tell how a rank ended"):
             for process in self._child_processes:
                 _report(process.pid, process.returncode)
         original(self)
 
-    observer._terminate_all = _terminate_all
+    patch.around(observer, "_terminate_all", _terminate_all)

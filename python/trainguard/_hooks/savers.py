@@ -1,9 +1,8 @@
-"""Route the frameworks' ways of saving through _saves: torch.save, torch.jit.save and safetensors."""
+"""Route the frameworks' ways of saving through `saves`: torch.save, torch.jit.save and safetensors."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import io
 import itertools
 import os
@@ -11,6 +10,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from trainguard._core import ffi, patch
 from trainguard._saves import saves
 from trainguard.remedies import saving
 
@@ -63,7 +63,7 @@ def _save(
         target.flush()
         return result
 
-    return saves.save_file(opened, write_and_flush, flags | saves.OPEN_FILE)
+    return saves.save_file(opened, write_and_flush, flags | ffi.TG_SAVE_OPEN_FILE)
 
 
 def _write_as_if_to(path: Any, staged: Any, write: Callable[[Any], Any]) -> Any:
@@ -80,52 +80,44 @@ def _write_as_if_to(path: Any, staged: Any, write: Callable[[Any], Any]) -> Any:
     return write(staged)
 
 
-def _outside_compiler(function: Callable[..., Any]) -> Callable[..., Any]:
-    """torch.compile must not trace our code."""
+def _hook(module: Any, name: str, hook: patch.Method) -> None:
+    """As `patch.around`, but torch.compile does not trace the hook."""
+    original = getattr(module, name)
 
-    @functools.wraps(function)
-    def call(*arguments: Any, **keywords: Any) -> Any:
+    @patch.replace(module, name)
+    def save(*arguments: Any, **keywords: Any) -> Any:
         compiler = getattr(sys.modules.get("torch"), "compiler", None)
         if compiler is not None and hasattr(compiler, "is_compiling") and compiler.is_compiling():
-            return compiler.disable(function)(*arguments, **keywords)
-        return function(*arguments, **keywords)
+            return compiler.disable(hook)(original, *arguments, **keywords)
+        return hook(original, *arguments, **keywords)
 
-    return call
-
-
-def _replace_save(module: Any, save: Callable[..., Any]) -> None:
-    """As a rule this runs before the package takes the name, so that every way to import it gets ours."""
-    original, module.save = module.save, _outside_compiler(save)
+    # As a rule this runs before the package takes the name, so that every way to import it gets ours.
     package = vars(sys.modules[module.__package__])
-    if package.get("save") is original:
-        package["save"] = module.save
+    if package.get(name) is original:
+        package[name] = save
+
+
+def _torch_save(original: patch.Method, obj: Any, f: Any, *arguments: Any, **keywords: Any) -> Any:
+    def write(to: Any) -> Any:
+        return original(obj, to, *arguments, **keywords)
+
+    # Pickling a tensor saves its storage to a buffer.
+    if type(f) is io.BytesIO and type(obj).__name__.endswith("Storage"):
+        return write(f)
+    return _save(f, lambda to: _write_as_if_to(f, to, write), ffi.TG_SAVE_IMPORTANT * _has_optimizer(obj))
+
+
+def _jit_save(original: patch.Method, m: Any, f: Any, *arguments: Any, **keywords: Any) -> Any:
+    with saves.untracked():  # an export is nothing to resume from
+        return _save(f, lambda to: original(m, to, *arguments, **keywords), 0)
 
 
 def hook_serialization(serialization: Any) -> None:
-    original = serialization.save
-
-    @functools.wraps(original)
-    def save(obj: Any, f: Any, *arguments: Any, **keywords: Any) -> Any:
-        def write(to: Any) -> Any:
-            return original(obj, to, *arguments, **keywords)
-
-        # Pickling a tensor saves its storage to a buffer.
-        if type(f) is io.BytesIO and type(obj).__name__.endswith("Storage"):
-            return write(f)
-        return _save(f, lambda to: _write_as_if_to(f, to, write), saves.IMPORTANT * _has_optimizer(obj))
-
-    _replace_save(serialization, save)
+    _hook(serialization, "save", _torch_save)
 
 
 def hook_torchscript(serialization: Any) -> None:
-    original = serialization.save
-
-    @functools.wraps(original)
-    def save(m: Any, f: Any, *arguments: Any, **keywords: Any) -> Any:
-        with saves.untracked():  # an export is nothing to resume from
-            return _save(f, lambda to: original(m, to, *arguments, **keywords), 0)
-
-    _replace_save(serialization, save)
+    _hook(serialization, "save", _jit_save)
 
 
 def _size_of_safetensors(tensors: dict[str, Any]) -> int:
@@ -139,24 +131,24 @@ def _size_of_safetensors(tensors: dict[str, Any]) -> int:
     return sum(len(name) + size(tensor) for name, tensor in tensors.items())
 
 
+def _serialize_file(
+    original: patch.Method, tensor_dict: Any, filename: Any, *arguments: Any, **keywords: Any
+) -> Any:
+    def write(to: Any) -> Any:
+        return original(tensor_dict, to, *arguments, **keywords)
+
+    if not isinstance(filename, (str, os.PathLike)):
+        return write(filename)
+    return _save(filename, write, ffi.TG_SAVE_CHECKSUM, lambda: _size_of_safetensors(tensor_dict))
+
+
+def _serialize(original: patch.Method, *arguments: Any, **keywords: Any) -> Any:
+    content = original(*arguments, **keywords)
+    saves.follow(lambda: memoryview(content))
+    return content
+
+
 def hook_safetensors(safetensors: Any) -> None:
-    """Each framework's save_file and save end in these two."""
-    to_file, to_bytes = safetensors.serialize_file, safetensors.serialize
-
-    @functools.wraps(to_file)
-    def serialize_file(tensor_dict: Any, filename: Any, *arguments: Any, **keywords: Any) -> Any:
-        def write(to: Any) -> Any:
-            return to_file(tensor_dict, to, *arguments, **keywords)
-
-        if not isinstance(filename, (str, os.PathLike)):
-            return write(filename)
-        return _save(filename, write, saves.CHECKSUM, lambda: _size_of_safetensors(tensor_dict))
-
-    @functools.wraps(to_bytes)
-    def serialize(*arguments: Any, **keywords: Any) -> Any:
-        content = to_bytes(*arguments, **keywords)
-        saves.follow(lambda: memoryview(content))
-        return content
-
-    safetensors.serialize_file = _outside_compiler(serialize_file)
-    safetensors.serialize = _outside_compiler(serialize)
+    """The functions `save_file` and `save` of every framework end in these two."""
+    _hook(safetensors, "serialize_file", _serialize_file)
+    _hook(safetensors, "serialize", _serialize)

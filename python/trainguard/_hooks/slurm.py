@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import signal
 import sys
 import threading
 from typing import Any
 
+from trainguard._core import patch
+
 
 def hook_launcher(module: Any) -> None:
     if sys.platform == "win32" or "SLURM_JOB_ID" not in os.environ:
         return
-    original = module.PContext.start
 
-    @functools.wraps(original)
-    def start(self: Any) -> None:
+    def start(original: patch.Method, self: Any) -> None:
         original(self)  # first, since the ranks would inherit what we ignore
         if threading.current_thread() is threading.main_thread():
             for number in signal.SIGUSR1, signal.SIGUSR2:
                 if signal.getsignal(number) == signal.SIG_DFL:
                     signal.signal(number, signal.SIG_IGN)
 
-    module.PContext.start = start
+    patch.around(module.PContext, "start", start)

@@ -23,7 +23,7 @@ from typing import Any, ClassVar
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from trainguard._core import distributed, job
+from trainguard._core import distributed, ffi, job
 from trainguard._loop import side_effects, untracked
 from trainguard._loop.surveys import Survey
 from trainguard._resume import awaited, calls, recall
@@ -45,8 +45,6 @@ OTHER_WORKERS = (
 )
 # A larger final state is kept only if writing it, at a slow disk's rate, adds little to the loop's time.
 _SMALL_STATE, _BYTES_A_SECOND, _SHARE_OF_TIME = 64 << 20, 200 << 20, 0.05
-
-_count_saves = job.quick["tg_job_saves"]
 
 
 class Loops:
@@ -122,7 +120,7 @@ class Loop(Resume):
         with job.guarded("follow the script's variables"):
             self.survey = Survey(kept, reader)
         self.place(self.describe(reader), context={"number of epochs": epochs})
-        self.began, self.first_step, self.saves_before = time.monotonic(), job.get_step(), _count_saves()
+        self.began, self.first_step, self.saves_before = time.monotonic(), job.get_step(), ffi.tg_job_saves()
         # Or a restart would repeat lines.
         self.must_take = not self.saved and any(kept.of_type(io.IOBase))
 
@@ -351,7 +349,7 @@ class Loop(Resume):
             randomness.restore(saved["random"])
         if last_time:
             self.doubts += saved["doubts"]
-            if _count_saves() != self.saves_before:
+            if ffi.tg_job_saves() != self.saves_before:
                 self.doubts.append(
                     "the top of the epoch ran again and saved a file, with the state of mid-epoch"
                 )

@@ -7,12 +7,11 @@ leaves no trace once its block has been left, so an exception that passes throug
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import sys
 from typing import Any
 
-from trainguard._core import job, paths
+from trainguard._core import ffi, job, patch, paths
 
 _AUTOCAST = "_trainguard_autocast"
 # What chooses the devices and the libraries, and may have been set by a launcher or by the script itself.
@@ -31,13 +30,11 @@ def _mark(autocast: Any, error: BaseException) -> None:
 def hook_torch(torch: Any) -> None:
     original = torch.autocast.__exit__
 
-    @functools.wraps(original)
+    @patch.replace(torch.autocast, "__exit__")
     def leave(self: Any, exc_type: Any, exc_val: Any, exc_tb: Any) -> Any:
         if isinstance(exc_val, RuntimeError):
             _mark(self, exc_val)
         return original(self, exc_type, exc_val, exc_tb)
-
-    torch.autocast.__exit__ = leave
 
 
 def _own_line(error: BaseException) -> str:
@@ -66,9 +63,7 @@ def _write(text: str) -> bool:
 
 def report(error: BaseException) -> None:
     """For the uncaught exception of a process that has imported PyTorch."""
-    from trainguard.remedies.failing_convolution import chain
-
-    errors = [each for each in chain(error) if isinstance(each, RuntimeError)]
+    errors = [each for each in job.causes(error) if isinstance(each, RuntimeError)]
     if not errors:
         return
     from trainguard._reproducer import find, script
@@ -87,7 +82,5 @@ def report(error: BaseException) -> None:
         with contextlib.suppress(RuntimeError):  # the GPU no longer answers
             if operation.device.startswith("cuda"):
                 free, total = sys.modules["torch"].cuda.mem_get_info(operation.device)
-    text, number = job._text, job._int64
-    send = job.declare(job.blocking, "tg_job_operation", None, text, text, text, number, number)
     texts = f"{type(error).__name__}: {error}".splitlines()[0], _own_line(error), "\n".join(lines)
-    send(*map(job.encode, texts), total - free, total)
+    ffi.tg_job_operation(*map(job.encode, texts), total - free, total)

@@ -9,12 +9,11 @@ trained from zero over its own files.
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
 from collections.abc import Iterator
 from typing import NoReturn
 
-from trainguard._core import distributed, job
+from trainguard._core import distributed, ffi, job
 from trainguard._files import ledger
 from trainguard._resume import calls, recall
 from trainguard._steps import progress
@@ -22,7 +21,6 @@ from trainguard._steps import progress
 _REACHED = "resumed"  # a claim, since the call may be another process's
 _SLACK = 2  # a warm-up that runs until it converges may take longer the second time
 
-_time = job.declare(job.quick, "tg_job_resume_time", ctypes.c_double)
 
 #: What to say if the job is stopped.
 complaint = "it began to train before its checkpoint was loaded"
@@ -53,7 +51,11 @@ def has_finished() -> bool:
 def follows(call: calls.Call) -> bool:
     """Whether the resume point comes after that call's end. One that ran beside it may be numbered later."""
     point = holder()
-    return bool(point and call.finished and (call.number < point.number or 0 < call.finished_at <= _time()))
+    return bool(
+        point
+        and call.finished
+        and (call.number < point.number or 0 < call.finished_at <= ffi.tg_job_resume_time())
+    )
 
 
 def pending() -> calls.Call | None:
@@ -95,7 +97,7 @@ def _steps_between_calls(last: int) -> int:
     return steps
 
 
-def withholds_step() -> bool:
+def _withholds_step() -> bool:
     """Whether the update that has just been made comes before the resume point."""
     global _updates
     call = None
@@ -115,3 +117,7 @@ def withholds_step() -> bool:
         fail(complaint)
     pass_by()
     return False
+
+
+def hook_torch(_: object) -> None:
+    progress.withholds = _withholds_step

@@ -7,7 +7,6 @@ script may skip the folds that it has finished. Rank 0 keeps the record, and eac
 
 from __future__ import annotations
 
-import ctypes
 import dataclasses
 import functools
 import itertools
@@ -18,11 +17,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from trainguard._core import job
+from trainguard._core import ffi, job
 from trainguard._resume.description import Description, differences
 from trainguard._resume.recall import claims, digest, folder, make_folder, read, take, write
 
-_has_started = job.declare(job.quick, "tg_job_has_started", ctypes.c_int, ctypes.c_char_p)
 _UNDESCRIBED: dict[str, Any] = {"context": {}, "words": {}, "hints": {}, "command": "", "process": ""}
 _last_number = 0  # that this process has given a call
 
@@ -54,7 +52,9 @@ class Call(Description):
 
     def is_elsewhere(self, process: str) -> bool:
         """Whether it is the call of some other process than this, which the attempt has started too."""
-        return bool(process and self.process not in ("", process) and _has_started(self.process.encode()))
+        return bool(
+            process and self.process not in ("", process) and ffi.tg_job_has_started(self.process.encode())
+        )
 
     def changes(self, other: Description) -> list[str]:
         return differences(self.context, other.context) + differences(self.words, other.words)

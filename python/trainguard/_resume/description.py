@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import dataclasses
 import itertools
 import numbers
@@ -12,7 +11,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from types import FrameType
 
-from trainguard._core import job, paths
+from trainguard._core import ffi, job, paths
 from trainguard._resume import recall
 from trainguard._resume.recall import digest
 from trainguard._source import frames, site
@@ -39,10 +38,6 @@ _ADDRESS = re.compile(r"(?:^|[-_.])(?:port|addr|rank|pid|rdzv[-_]\w+)$", re.IGNO
 _RESUMES = re.compile(r"resume|ckpt_path", re.IGNORECASE)
 _SECRET = re.compile(r"(?:token|secret|passw(?:or)?d|api_?key)$", re.IGNORECASE)
 _MOST_HINTS = _MOST_MEMBERS = 64
-
-_hash_command = job.declare(
-    job.quick, "tg_job_hash_command", ctypes.c_uint64, ctypes.c_char_p, ctypes.c_size_t
-)
 
 
 def _without_generated(text: str) -> str:
@@ -120,7 +115,7 @@ class Description:
     def of(cls, values: Mapping[str, object], context: Mapping[str, object], ranks: int) -> Description:
         """Of the call that the script is making now, with a framework's `values`."""
         words = job.encode("\x1f".join(lasting_command(recall.command())))
-        command = f"{_hash_command(words, len(words)):016x}"
+        command = f"{ffi.tg_job_hash_command(words, len(words)):016x}"
         self = cls({}, {}, {}, {}, {}, command, recall.process() if ranks == 1 else "")
         for key, value in values.items():
             if isinstance(value, (int, float)) and "seed" not in key:

@@ -28,7 +28,7 @@ from typing import ClassVar, NoReturn, Union
 import torch
 
 from trainguard import remedies
-from trainguard._core import distributed, job
+from trainguard._core import distributed, ffi, job
 from trainguard._files import ledger
 from trainguard._resume import awaited, calls
 from trainguard._resume.description import Description, differences
@@ -42,8 +42,6 @@ PathLike = Union[str, os.PathLike[str]]
 
 SEVERAL_RANKS = "with several ranks, random numbers start afresh"
 _SKIPS_NAMED = 3  # a sweep may have hundreds
-
-_is_edited = job.quick["tg_job_is_edited"]
 
 
 class Start(enum.Enum):
@@ -127,7 +125,7 @@ class Resume:
         number among its `values` is another training. One with another `context` is only not skipped."""
         description = Description.of(values, context or {}, self.ranks)
         unfinished = None if awaited.has_finished() else awaited.pending()
-        edited = self.takes_edits and bool(_is_edited())
+        edited = self.takes_edits and bool(ffi.tg_job_is_edited())
         call = calls.recognise(self.framework, description, self.rank, unfinished, continues, edited)
         if call is None and unfinished:
             self.complain(description, unfinished)
@@ -139,7 +137,9 @@ class Resume:
         else:
             changed = differences(call.settings, description.settings)
             others = (
-                call.changes(description) if _is_edited() else differences(call.context, description.context)
+                call.changes(description)
+                if ffi.tg_job_is_edited()
+                else differences(call.context, description.context)
             )
             is_unchanged = not changed and not others
             if changed := changed + differences(call.names, description.names):

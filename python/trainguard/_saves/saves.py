@@ -10,46 +10,20 @@ import io
 import os
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from trainguard._core import job
-from trainguard._core.job import blocking, declare, quick
+from trainguard._core import ffi, job
 from trainguard._files import ledger, stages
 from trainguard._source import loads
-from trainguard._steps import loss_watch, trained
+from trainguard._steps import trained
 
-TRACKED, IMPORTANT, CAN_LOAD, CHECKSUM, OPEN_FILE = 1, 2, 4, 8, 16
-SOUND_WEIGHTS, NAN_WEIGHTS, _REPEATABLE = 32, 64, 128
-_TAIL, _PATH_MAX = 4096, 4096
-_HOLDING_STATES = 3  # a tg_holding
-
+_report_refusal = ffi.tg_job_refused  # bound now: once memory has run out, that may no longer work
 _Result = TypeVar("_Result")
-_pointer, _text, _int, _size = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int, ctypes.c_uint64
 
-_Save = ctypes.c_char * declare(quick, "tg_job_save_size", ctypes.c_size_t)()
-_begin = declare(blocking, "tg_job_save_begin", _text, _pointer, _text, _int)
-_date = declare(quick, "tg_job_save_date", None, _pointer, ctypes.c_int64)
-_expect = declare(quick, "tg_job_save_expect", None, _pointer, _size, _size)
-_refused_at = declare(quick, "tg_job_save_refused_at", _size, _pointer)
-_wants_size = declare(blocking, "tg_job_room_wants_size", _int, _text, _int)
-_give_all = declare(blocking, "tg_job_room_give_all", _int, _text)
-_room_allows = declare(blocking, "tg_job_room_allows", _int, _size, _int)
-_is_bulk = declare(quick, "tg_job_save_is_bulk", _int, _pointer)
-_commit = declare(blocking, "tg_job_save_commit", _text, _pointer)
-_end = declare(blocking, "tg_job_save_end", None, _pointer, _text, _int)
-_disk_was_full = declare(quick, "tg_job_save_disk_was_full", _int, _pointer)
-_report_failure = declare(blocking, "tg_job_save_report_failure", None, _pointer)
-_write_back = declare(blocking, "tg_job_save_write_back", None, _text)
-_enter = declare(quick, "tg_job_save_enter", None)
-_leave = declare(quick, "tg_job_save_leave", None)
-_buffer = declare(blocking, "tg_job_save_buffer", None, ctypes.c_uint64, _text, _int)
-_open = declare(blocking, "tg_job_generation_open", _pointer, _text, _int)
-_sidecar = declare(quick, "tg_job_generation_sidecar", _text, _pointer, _pointer)
-_add = declare(blocking, "tg_job_generation_add", _int, _pointer, _text, _int)
-_commit_generation = declare(blocking, "tg_job_generation_commit", _int, _pointer, _int)
-_close = declare(blocking, "tg_job_generation_close", None, _pointer, _int)
+_Save = ctypes.c_char * ffi.tg_job_save_size()
 
 
 class Generation:
@@ -61,8 +35,8 @@ class Generation:
         #: Where the adapter may write one file of its own. It leads nowhere if the store cannot be written.
         self.sidecar: str = os.devnull
         if handle:
-            room = ctypes.create_string_buffer(_PATH_MAX)
-            self.sidecar = _openable(os.fsdecode(_sidecar(handle, room)))
+            room = ctypes.create_string_buffer(ffi.TG_PATH_MAX)
+            self.sidecar = _openable(os.fsdecode(ffi.tg_job_generation_sidecar(handle, room)))
 
     def keep(self, path: str | os.PathLike[str]) -> None:
         """Name a file or folder, as it will be at the block's end. The first is the checkpoint."""
@@ -97,23 +71,27 @@ def generation(label: str, every_rank: bool = False) -> Iterator[Generation]:
     It is committed only if the block raises nothing and has named a checkpoint with `keep`. With
     `every_rank`, it counts once all have committed theirs, and only rank 0 need name one.
     """
-    outer, handle, committed = _scope.generation, _open(job.encode(label), every_rank), False
-    _enter()
+    outer, handle, committed = (
+        _scope.generation,
+        ffi.tg_job_generation_open(job.encode(label), every_rank),
+        False,
+    )
+    ffi.tg_job_save_enter()
     try:
         _scope.generation = made = Generation(handle)
         yield made
         if handle and (made.named or every_rank):
             ledger.mark(label)
             committed = (
-                all(_add(handle, path, False) for path in made.saved)
-                and all(_add(handle, path, True) for path in made.named)
-                and _commit_generation(handle, weight_flags())
+                all(ffi.tg_job_generation_add(handle, path, False) for path in made.saved)
+                and all(ffi.tg_job_generation_add(handle, path, True) for path in made.named)
+                and ffi.tg_job_generation_commit(handle, weight_flags())
             )
     finally:
         _scope.generation = outer
-        _leave()
+        ffi.tg_job_save_leave()
         if handle:
-            _close(handle, committed)
+            ffi.tg_job_generation_close(handle, committed)
 
 
 @contextlib.contextmanager
@@ -133,12 +111,12 @@ def write_bytes(path: str | os.PathLike[str], data: bytes | bytearray | memoryvi
         with open(to, "wb") as file:
             return file.write(data)
 
-    return save_file(os.fspath(path), write, IMPORTANT, lambda: memoryview(data).nbytes)
+    return save_file(os.fspath(path), write, ffi.TG_SAVE_IMPORTANT, lambda: memoryview(data).nbytes)
 
 
 def has_room(size: int) -> bool:
     """Whether an adapter may keep a file of its own that is so large. If not, the user is told."""
-    return bool(_room_allows(size, _HOLDING_STATES))
+    return bool(ffi.tg_job_room_allows(size, ffi.TG_HOLDING_STATES))
 
 
 class _Counter(io.RawIOBase):
@@ -157,31 +135,45 @@ def count_bytes(write: Callable[[Any], object]) -> int:
     return counter.size
 
 
-def weight_flags(flags: int = IMPORTANT) -> int:
+def weight_flags(flags: int = ffi.TG_SAVE_IMPORTANT) -> int:
     """What a save that is made now says of the weights that the job trains."""
-    return {None: 0, False: SOUND_WEIGHTS, True: NAN_WEIGHTS}[trained.have_nan_now(bool(flags & IMPORTANT))]
+    return {None: 0, False: ffi.TG_SAVE_SOUND_WEIGHTS, True: ffi.TG_SAVE_NAN_WEIGHTS}[
+        trained.have_nan_now(bool(flags & ffi.TG_SAVE_IMPORTANT))
+    ]
 
 
 def _with_scope(flags: int) -> int:
     if _scope.untracked or _scope.generation or stages.rehearses:
-        return flags | IMPORTANT
-    flags |= TRACKED | weight_flags(flags)
+        return flags | ffi.TG_SAVE_IMPORTANT
+    flags |= ffi.TG_SAVE_TRACKED | weight_flags(flags)
     with job.guarded("read the script"):
-        flags |= CAN_LOAD * loads.caller_can_load()
+        flags |= ffi.TG_SAVE_CAN_LOAD * loads.caller_can_load()
     return flags
 
 
-def _says_disk_full(error: BaseException | None) -> bool:
+def _says_disk_full(error: BaseException) -> bool:
     """Given a file object, PyTorch raises an error of its own on top of the system's."""
-    for _ in range(8):
-        if error is None:
-            break
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            return True
-        if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
-            return True
-        error = error.__context__
-    return False
+    return any(
+        (isinstance(each, OSError) and each.errno == code) or os.strerror(code) in str(each)
+        for each in job.causes(error)
+        for code in (errno.ENOSPC, errno.EDQUOT)
+    )
+
+
+def _note_failure(error: BaseException) -> None:
+    """PyTorch's writer raises an error of its own on top of a MemoryError, and callers retry on that one."""
+    for each in job.causes(error):
+        if isinstance(each, MemoryError) or (isinstance(each, OSError) and each.errno == errno.ENOMEM):
+            _report_refusal(b"MemoryError" if isinstance(each, MemoryError) else b"ENOMEM")
+            return
+
+
+def hold_save(path: str, size: int = 0) -> bool:
+    """Wait until a save that met a full disk is worth another try. False when it should fail instead."""
+    start, room, answer = time.monotonic(), ctypes.c_int64(-1), ffi.TG_HOLD_WAIT
+    while answer == ffi.TG_HOLD_WAIT:
+        answer = ffi.tg_job_hold_save(os.fsencode(path), size, time.monotonic() - start, ctypes.byref(room))
+    return answer == ffi.TG_HOLD_TRY
 
 
 class _Room:
@@ -194,25 +186,25 @@ class _Room:
         self.find_size(refused=False)
 
     def find_size(self, refused: bool) -> bool:
-        if self.size or not self.measure or not _wants_size(self.path, refused):
+        if self.size or not self.measure or not ffi.tg_job_room_wants_size(self.path, refused):
             return False
-        _enter()
+        ffi.tg_job_save_enter()
         try:
             with contextlib.suppress(Exception):  # the save itself will say what is wrong
                 self.size = self.measure()
         finally:
-            _leave()
+            ffi.tg_job_save_leave()
         return bool(self.size)
 
     def learn_from(self, refused: Any) -> bool:
         """Whether another try may fare better at once."""
         if not self.has_given_way:
             self.has_given_way = True
-            if _give_all(self.path) | self.find_size(refused=True):
+            if ffi.tg_job_room_give_all(self.path) | self.find_size(refused=True):
                 return True
         if self.refused_at:
             return False
-        self.refused_at = _refused_at(refused)
+        self.refused_at = ffi.tg_job_save_refused_at(refused)
         return bool(self.refused_at)
 
 
@@ -230,23 +222,23 @@ def save_file(
     ledger.flush()
     held, being_handled = False, sys.exc_info()[1]
     room = _Room(encoded, measure)
-    if not flags & OPEN_FILE:  # which cannot be begun anew
-        flags |= _REPEATABLE
+    if not flags & ffi.TG_SAVE_OPEN_FILE:  # which cannot be begun anew
+        flags |= ffi.TG_SAVE_REPEATABLE
     while True:
         save = _Save()
-        _expect(save, room.size, room.refused_at)
+        ffi.tg_job_save_expect(save, room.size, room.refused_at)
         try:
             with _staging(save, path, flags) as to:
                 result = write(to)
             break
         except Exception as error:
-            if not (_disk_was_full(save) and flags & _REPEATABLE):
+            if not (ffi.tg_job_save_disk_was_full(save) and flags & ffi.TG_SAVE_REPEATABLE):
                 raise
             _close_files_of(error, being_handled)
             if room.learn_from(save):
                 continue
-            _report_failure(save)
-            if not (_may_wait(save, path) and loss_watch.hold_save(path)):
+            ffi.tg_job_save_report_failure(save)
+            if not (_may_wait(save, path) and hold_save(path)):
                 raise
             held = True
     if held:
@@ -259,26 +251,27 @@ def save_file(
 def _may_wait(save: Any, path: str) -> bool:
     """Not for a file of our own or of a cache."""
     ours = _scope.generation or path.startswith(os.path.join(job.run_folder(), "adapters", ""))
-    return not (ours or _is_bulk(save))
+    return not (ours or ffi.tg_job_save_is_bulk(save))
 
 
 def _close_files_of(error: BaseException | None, jobs_own: BaseException | None) -> None:
     """A traceback keeps PyTorch's writer alive, and with it the room that the failed save took."""
-    for _ in range(8):
-        if error is None or error is jobs_own:
+    for each in job.causes(error):
+        if each is jobs_own:
             return
-        traceback.clear_frames(error.__traceback__)
-        error = error.__context__
+        traceback.clear_frames(each.__traceback__)
 
 
 def staging(path: str, flags: int, step: int | None) -> contextlib.AbstractContextManager[str]:
     """As `save_file` for a write that cannot be repeated. `step` is for one that runs in the background."""
     save = _Save()
     if step is not None:
-        _date(save, step)
-    if _wants_size(os.fsencode(path), False):
+        ffi.tg_job_save_date(save, step)
+    if ffi.tg_job_room_wants_size(os.fsencode(path), False):
         with contextlib.suppress(OSError):
-            _expect(save, os.path.getsize(path), 0)  # the old file's is all that there is to go by
+            ffi.tg_job_save_expect(
+                save, os.path.getsize(path), 0
+            )  # the old file's is all that there is to go by
     return contextlib.nullcontext(path) if _scope.saving else _staging(save, path, flags)
 
 
@@ -287,38 +280,40 @@ def _staging(save: Any, path: str, flags: int) -> Iterator[str]:
     encoded, failure, disk_full = os.fsencode(path), None, False
     try:
         _scope.saving = True
-        staged = _begin(save, encoded, _with_scope(flags))
-        if _disk_was_full(save):
+        staged = ffi.tg_job_save_begin(save, encoded, _with_scope(flags))
+        if ffi.tg_job_save_disk_was_full(save):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
-        if staged and not _is_bulk(save):
+        if staged and not ffi.tg_job_save_is_bulk(save):
             with contextlib.suppress(RuntimeError):  # no thread can start while Python exits
-                _thread.start_new_thread(_write_back, (staged,))
+                _thread.start_new_thread(ffi.tg_job_save_write_back, (staged,))
         yield _openable(os.fsdecode(staged)) if staged else path
-        if refusal := _commit(save):
-            raise OSError(errno.ENOSPC if _disk_was_full(save) else errno.EIO, os.fsdecode(refusal))
+        if refusal := ffi.tg_job_save_commit(save):
+            raise OSError(
+                errno.ENOSPC if ffi.tg_job_save_disk_was_full(save) else errno.EIO, os.fsdecode(refusal)
+            )
     except BaseException as error:
         failure = b"the save was interrupted"
         with contextlib.suppress(Exception):
             failure = job.encode(f"{type(error).__name__}: {error}".splitlines()[0].rstrip(": "))
             disk_full = _says_disk_full(error)
-            loss_watch.report_refused_memory(error)
+            _note_failure(error)
         raise
     finally:
         _scope.saving = False
-        _end(save, failure, disk_full)
+        ffi.tg_job_save_end(save, failure, disk_full)
 
 
 def save_buffer(buffer: Any, write: Callable[[], _Result], flags: int = 0) -> _Result:
     """Have `write` save to an object that is no file, and look out for the file that it ends up in."""
-    _enter()
+    ffi.tg_job_save_enter()
     try:
         result = write()
     except Exception as error:
         with contextlib.suppress(Exception):
-            loss_watch.report_refused_memory(error)
+            _note_failure(error)
         raise
     finally:
-        _leave()
+        ffi.tg_job_save_leave()
     if hasattr(buffer, "getbuffer"):
         with job.guarded("follow a save to a buffer"):
             follow(buffer.getbuffer, flags)
@@ -328,7 +323,7 @@ def save_buffer(buffer: Any, write: Callable[[], _Result], flags: int = 0) -> _R
 def follow(view: Callable[[], memoryview], flags: int = 0) -> None:
     """Look out for the file that the job writes these bytes to."""
     flags = _with_scope(flags)
-    if flags & TRACKED and not _scope.saving:
+    if flags & ffi.TG_SAVE_TRACKED and not _scope.saving:
         with view() as content:  # until it is released, a BytesIO cannot grow or close
-            size, tail = len(content), bytes(content[-_TAIL:])
-        _buffer(size, tail, flags)
+            size, tail = len(content), bytes(content[-ffi.TG_SAVE_TAIL :])
+        ffi.tg_job_save_buffer(size, tail, flags)

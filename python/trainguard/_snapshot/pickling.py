@@ -17,13 +17,18 @@ from typing import Any
 
 import torch
 
+from trainguard._core import ffi
 from trainguard._steps import trained
 
-HOST, OTHER, GPU = range(3)  # lanes: src/job/snapshot_gpu.h
 _PROTOCOL = 2  # all that torch.load(weights_only=True) reads
-# tg_element
-_ELEMENTS = {torch.float16: 1, torch.bfloat16: 2, torch.float32: 3, torch.float64: 4}
-_ELEMENTS |= {torch.complex64: 3, torch.complex128: 4}
+_ELEMENTS = {
+    torch.float16: ffi.TG_ELEMENT_F16,
+    torch.bfloat16: ffi.TG_ELEMENT_BF16,
+    torch.float32: ffi.TG_ELEMENT_F32,
+    torch.float64: ffi.TG_ELEMENT_F64,
+    torch.complex64: ffi.TG_ELEMENT_F32,
+    torch.complex128: ffi.TG_ELEMENT_F64,
+}
 
 # A storage is a tuple and then the opcode BINPERSID, which a pickler writes only if it has a `persistent_id`
 # to ask about every object. So a number follows the tuple instead, and its bytes are replaced afterwards.
@@ -70,7 +75,9 @@ class Pickled:
         """Whether the late lanes are as they were. Offloading frees a storage, and counts no version."""
         places = zip(self.storages, self.sources[::4], self.sources[3::4])
         return all(tensor._version == version for tensor, version in self.versions) and all(
-            storage.data_ptr() == address for storage, address, lane in places if lane > GPU and lane & 1
+            storage.data_ptr() == address
+            for storage, address, lane in places
+            if lane > ffi.TG_LANE_GPU and lane & 1
         )
 
     def _dump(self, state: object) -> bytes:
@@ -117,10 +124,10 @@ class Pickled:
                 reference = references[identity]
                 _hurry(sources, reference)
             else:
-                size, lane, location = storage.nbytes(), HOST, "cpu"
+                size, lane, location = storage.nbytes(), ffi.TG_LANE_HOST, "cpu"
                 if not on_cpu:
                     device = tensor.get_device()
-                    lane, location = GPU + 2 * device, _gpu_name(device)
+                    lane, location = ffi.TG_LANE_GPU + 2 * device, _gpu_name(device)
                     if id(tensor) in late:
                         lane += 1
                         versions.append((tensor, tensor._version))
@@ -154,9 +161,9 @@ class Pickled:
         if reference:
             _hurry(self.sources, reference)
             return reference
-        device, lane = storage.device, OTHER
+        device, lane = storage.device, ffi.TG_LANE_OTHER
         if device.type == "cpu" or (device.type == "cuda" and self.on_gpus):
-            lane = HOST if device.type == "cpu" else GPU + 2 * device.index
+            lane = ffi.TG_LANE_HOST if device.type == "cpu" else ffi.TG_LANE_GPU + 2 * device.index
         count = given._size() if typed else storage.nbytes()
         reference = ("storage", kind, str(len(self.storages)), str(device), count)
         self.references[storage._cdata] = reference
@@ -174,7 +181,7 @@ def _gpu_name(device: int) -> str:
 def _hurry(sources: list[int], reference: tuple[Any, ...]) -> None:
     """A second tensor shares the storage, and that one may change at any time."""
     lane = 4 * int(reference[2]) + 3
-    if sources[lane] > GPU:
+    if sources[lane] > ffi.TG_LANE_GPU:
         sources[lane] &= ~1
 
 
@@ -204,12 +211,7 @@ def _rebuild(storage: Any, offset: int, shape: Any, stride: Any, learns: bool, h
 
 def unpickle(pickled: bytes, device: Any) -> Any:
     """As torch.load, for the snapshot that is open in memory."""
-    from trainguard._core.job import blocking, declare, quick
 
-    address_of = declare(quick, "tg_job_snapshot_read", ctypes.c_void_p, ctypes.c_int)
-    read_into = declare(
-        blocking, "tg_job_snapshot_read_into", ctypes.c_int, ctypes.c_int, ctypes.c_void_p, ctypes.c_uint64
-    )
     restore_location = torch.serialization._get_restore_location(device)
     loaded: dict[str, Any] = {}
 
@@ -229,10 +231,10 @@ def unpickle(pickled: bytes, device: Any) -> Any:
                 size = count * dtype.itemsize
                 if goes_to_host(location):
                     storage = torch.UntypedStorage(size)
-                    if not read_into(int(key), storage.data_ptr(), size):
+                    if not ffi.tg_job_snapshot_read_into(int(key), storage.data_ptr(), size):
                         raise pickle.UnpicklingError(f"storage {key} does not have {size} bytes")
                 else:
-                    storage = restore_location(storage_at(address_of(int(key)), size), location)
+                    storage = restore_location(storage_at(ffi.tg_job_snapshot_read(int(key)), size), location)
                 loaded[key] = torch.TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)
             return loaded[key]
 

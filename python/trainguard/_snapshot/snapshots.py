@@ -21,17 +21,16 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from trainguard._core import distributed, job, step_calls
-from trainguard._core.job import declare, quick
+from trainguard._core import distributed, ffi, job
 from trainguard._steps import progress
 
-_due = step_calls.make("snapshot_due")
+_due = job.builtin("snapshot_due")
 progress.takes_snapshots = not distributed.is_apart()
 
 
 @functools.cache
 def _takes_any() -> bool:
-    if not declare(quick, "tg_job_snapshot_is_on", ctypes.c_int)():
+    if not ffi.tg_job_snapshot_is_on():
         return False
     if not progress.takes_snapshots:
         job.notice(f"this job takes no snapshots, and resumes from its checkpoints: {distributed.APART}")
@@ -51,7 +50,7 @@ def due() -> bool:
 
 
 def take(label: str, state: Callable[[], object], wait: bool = False) -> bool:
-    """Copy what `state` returns: any value that `torch.save` takes. False if this turn is skipped.
+    """Copy what `state` returns: any value that `torch.save` takes. False if this snapshot is skipped.
 
     `state` should return the live tensors, as `state_dict` does, and no copies. They may change as soon as
     this returns, except for an optimizer's own state on a GPU: see `join`. `label` has at most 127 bytes.
@@ -59,13 +58,13 @@ def take(label: str, state: Callable[[], object], wait: bool = False) -> bool:
     due is taken after the next step instead.
     """
     join()
-    turn = None
+    capture = None
     if _takes_any() and not progress.joining:
         with job.guarded("take a snapshot"):
-            from trainguard._snapshot.capture import Turn
+            from trainguard._snapshot.capture import Capture
 
-            turn = Turn()
-    return turn is not None and turn.take(label, state, wait)
+            capture = Capture()
+    return capture is not None and capture.take(label, state, wait)
 
 
 def join() -> None:
@@ -77,12 +76,12 @@ def join() -> None:
 def stop() -> None:
     """The loop has ended, so a stop signal has nothing to wait for. The next `due` undoes this."""
     join()
-    declare(quick, "tg_job_snapshot_stop", None)()
+    ffi.tg_job_snapshot_stop()
 
 
 def resumes() -> bool:
     """Whether this attempt's resume point is a snapshot. `job.resume_label` says whose."""
-    return bool(declare(quick, "tg_job_snapshot_resumes", ctypes.c_int)())
+    return bool(ffi.tg_job_snapshot_resumes())
 
 
 def load(device: Any = None) -> Any:
@@ -102,10 +101,10 @@ def load(device: Any = None) -> Any:
 
     size = ctypes.c_uint64()
     try:
-        pickled = declare(quick, "tg_job_snapshot_open", ctypes.c_void_p, ctypes.c_void_p)(ctypes.byref(size))
+        pickled = ffi.tg_job_snapshot_open(ctypes.byref(size))
         if pickled:
             return pickling.unpickle(ctypes.string_at(pickled, size.value), device)
     finally:
-        declare(quick, "tg_job_snapshot_close", None)()
+        ffi.tg_job_snapshot_close()
     # The job made this state itself, so it is trusted as far as the job's own checkpoint is.
     return torch.load(job.resume_part(), map_location=device, weights_only=False)

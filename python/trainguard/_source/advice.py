@@ -9,16 +9,11 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from trainguard._core import job, paths
+from trainguard._core import ffi, job, paths
 from trainguard._source import loop_analysis
 
 # Whatever has one of these called on it has state.
 _STATEFUL = ("parameters", "train", "step", "zero_grad", "state_dict", "update_parameters")
-_FRAMEWORKS = (
-    "trainguard.adapters.lightning.training",
-    "trainguard.adapters.transformers.training",
-    "trainguard.adapters.ultralytics.training",
-)
 
 
 def _loops(frame: Any) -> Iterator[tuple[str, ast.AST, ast.For | ast.While]]:
@@ -97,8 +92,8 @@ def send() -> None:
     if os.environ.get("WORLD_SIZE", "1") != "1" or "trainguard._run" in sys.modules:
         return
     frame: Any = sys._getframe()
-    while frame and frame.f_globals.get("__name__") not in _FRAMEWORKS:
+    while frame and not str(frame.f_globals.get("__name__")).startswith("trainguard.adapters."):
         frame = frame.f_back
     with job.guarded("read the script's loops"):
         if not frame and (text := lines(sys._getframe())):
-            job.declare(job.blocking, "tg_job_advise", None, job._text)(job.encode(text))
+            ffi.tg_job_advise(job.encode(text))

@@ -116,7 +116,7 @@ def capture(generators: Generators = _NONE, devices: bool = True) -> State:
 def restore(state: State, generators: Generators = _NONE) -> None:
     random.setstate(state["python"])
     torch.set_rng_state(state["torch"].cpu())
-    set_own(state.get("own", {}), generators)
+    set_own(state.get("own", {}), generators)  # the first sidecars have none
     if "numpy" in state:
         set_one(importlib.import_module("numpy.random"), state["numpy"])
     for device, saved in zip(range(torch.cuda.device_count()), state.get("cuda", ())):

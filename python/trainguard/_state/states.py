@@ -7,7 +7,6 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable, Container, Iterable
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -48,20 +47,6 @@ def as_tensor(content: bytes) -> torch.Tensor:
 def as_bytes(content: torch.Tensor) -> bytes:
     content = content.cpu()
     return ctypes.string_at(content.data_ptr(), size([content]))
-
-
-def get_file(path: Path) -> torch.Tensor | None:
-    content = path.read_bytes() if path.exists() else b""
-    return as_tensor(content) if content else None
-
-
-def set_file(path: Path, content: torch.Tensor | bytes | None) -> None:
-    from trainguard._saves import saves  # which needs a supervisor, as `Run` and so this module do not
-
-    if content is None:
-        path.unlink(missing_ok=True)
-    else:
-        saves.write_bytes(path, content if isinstance(content, bytes) else as_bytes(content))
 
 
 def is_atom(value: object) -> bool:

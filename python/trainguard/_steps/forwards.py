@@ -7,13 +7,12 @@ empty. So one table, which next to nobody uses, is replaced by one that takes no
 
 from __future__ import annotations
 
-import functools
 import importlib
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from trainguard._core import step_calls
+from trainguard._core import job, patch
 
 _TABLE = "_global_backward_pre_hooks"
 
@@ -27,14 +26,14 @@ def watch(torch: Any, on_tracing: Callable[[], None]) -> None:
 
     original = getattr(modules, _TABLE)
     table = Table(original)
-    Table.__bool__ = step_calls.make("module_call", torch.is_grad_enabled, table)  # type: ignore[attr-defined]
+    Table.__bool__ = job.builtin("module_call", torch.is_grad_enabled, table)  # type: ignore[attr-defined]
     setattr(modules, _TABLE, table)
 
     # Every way into Dynamo or torch.export makes one of these before it traces a module's call.
     context = importlib.import_module("torch._guards").TracingContext
     original_init = context.__init__
 
-    @functools.wraps(original_init)
+    @patch.replace(context, "__init__")
     def begin_tracing(*arguments: Any, **keywords: Any) -> None:
         if "__bool__" in vars(Table):
             delattr(Table, "__bool__")
@@ -42,5 +41,3 @@ def watch(torch: Any, on_tracing: Callable[[], None]) -> None:
                 setattr(modules, _TABLE, original)
             on_tracing()
         original_init(*arguments, **keywords)
-
-    context.__init__ = begin_tracing

@@ -1,62 +1,25 @@
-"""Signs of trouble that the job would keep to itself (src/job/signs.h)."""
+"""Sample the loss, and tell the supervisor when it stays NaN (src/job/signs.h)."""
 
 from __future__ import annotations
 
-import ctypes
-import errno
-import functools
 import math
-import os
 import sys
 import time
 import weakref
 from collections.abc import Callable
 from typing import Any
 
-from trainguard._core import job
+from trainguard._core import ffi, job, patch
+from trainguard._steps import tracing
 
-# Declared now: once memory has run out, that may no longer work.
-_refused = job.declare(job.quick, "tg_job_refused", None, ctypes.c_char_p)
-_loss = job.declare(job.quick, "tg_job_loss", None, ctypes.c_int64)
-_sample_loss = job.declare(job.quick, "tg_job_sample_loss", None, ctypes.c_float)
-move_on = job.declare(job.quick, "tg_job_move_on", None)
-_hold_save = job.declare(
-    job.blocking,
-    "tg_job_hold_save",
-    ctypes.c_int,
-    ctypes.c_char_p,
-    ctypes.c_int64,
-    ctypes.c_double,
-    ctypes.c_void_p,
-)
-_GIVE_UP, _WAIT, _TRY = range(3)
 _scaler: Callable[[], Any] | None = None  # the newest to scale a loss
-
-
-def report_refused_memory(error: BaseException | None) -> None:
-    """PyTorch's writer raises an error of its own on top of a MemoryError, and callers retry on that one."""
-    for _ in range(8):
-        if error is None:
-            return
-        if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM):
-            _refused(b"MemoryError" if isinstance(error, MemoryError) else b"ENOMEM")
-            return
-        error = error.__context__
-
-
-def hold_save(path: str | bytes | os.PathLike[str], size: int = 0) -> bool:
-    """Wait until a save that met a full disk is worth another try. False when it should fail instead."""
-    start, room, answer = time.monotonic(), ctypes.c_int64(-1), _WAIT
-    while answer == _WAIT:
-        answer = _hold_save(os.fsencode(path), size, time.monotonic() - start, ctypes.byref(room))
-    return answer == _TRY
 
 
 def hook_scaler(grad_scaler: Any) -> None:
     """A scaler makes this call once, for its first loss. Its scale is no part of the loss that we plot."""
     original = grad_scaler.GradScaler._lazy_init_scale_growth_tracker
 
-    @functools.wraps(original)
+    @patch.replace(grad_scaler.GradScaler, "_lazy_init_scale_growth_tracker")
     def begin_scaling(self: Any, *arguments: Any, **keywords: Any) -> Any:
         global _scaler
         if not torch.compiler.is_compiling():
@@ -64,7 +27,6 @@ def hook_scaler(grad_scaler: Any) -> None:
         return original(self, *arguments, **keywords)
 
     torch: Any = sys.modules["torch"]
-    grad_scaler.GradScaler._lazy_init_scale_growth_tracker = begin_scaling
 
 
 class LossWatch:
@@ -104,10 +66,7 @@ class LossWatch:
 
     def look(self, loss: Any) -> None:
         torch = self.torch
-        # A tracer would record our copy, and a CUDA graph's capture allows not even a query.
-        if type(loss) is not torch.Tensor or torch._C._len_torch_dispatch_stack():
-            return
-        if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        if type(loss) is not torch.Tensor or tracing.is_active(torch):
             return
         if self.pending:
             copies, copied, step = self.pending
@@ -128,14 +87,14 @@ class LossWatch:
 
     def take(self, tensors: list[Any], step: int) -> None:
         value, *scale = (each.item() for each in tensors)
-        _sample_loss(value / scale[0] if any(scale) else value)
+        ffi.tg_job_sample_loss(value / scale[0] if any(scale) else value)
         self.judge(value, step)
 
     def judge(self, value: float, step: int) -> None:
         if not math.isnan(value):
             # The process before this one, in a shell script's sweep, may have ended on NaN.
             if self.nans >= self.NANS_IN_A_ROW or not self.last_sound:
-                _loss(-1)
+                ffi.tg_job_loss(-1)
             if self.weights:
                 self.weights.nan_since = 0
             self.nans, self.last_sound = 0, step
@@ -145,6 +104,6 @@ class LossWatch:
         if self.nans == self.NANS_IN_A_ROW:
             from trainguard._steps import nans
 
-            _loss(self.nan_since)
+            ffi.tg_job_loss(self.nan_since)
             self.weights = self.weights or nans.WeightWatch(self.torch)
             self.weights.nan_since, self.weights.last_sound = self.nan_since, self.last_sound

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
 import sys
 from typing import Any, Iterator  # noqa: UP035
 
-from trainguard._core import job
+from trainguard._core import ffi, job
 from trainguard._steps import trained
-
-_diverged = job.declare(job.blocking, "tg_job_diverged", None, ctypes.c_int64, ctypes.c_int64)
-_origin = job.declare(job.blocking, "tg_job_nan_origin", None, ctypes.c_char_p)
 
 
 def _tensors(torch: Any, value: Any, depth: int = 3) -> Iterator[Any]:
@@ -65,7 +61,7 @@ class WeightWatch:
         if not self.nan_since or step < self.due:
             return
         if trained.have_nan(optimizer):
-            _diverged(self.nan_since, self.last_sound)  # the supervisor may end the job here
+            ffi.tg_job_diverged(self.nan_since, self.last_sound)  # the supervisor may end the job here
         self.due = step + 4 + (step - self.nan_since) // 8
 
 
@@ -119,7 +115,7 @@ class Replay:
         if self.infinity not in ("", source):
             words += f"; an infinity had come from {self.infinity}"
         job.remedied("replay")
-        _origin(job.encode(words))
+        ffi.tg_job_nan_origin(job.encode(words))
 
     def check(self, values: Any, source: str) -> None:
         if self.found or all(tensor.detach().isfinite().all() for tensor in _tensors(self.torch, values)):

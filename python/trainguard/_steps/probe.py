@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import collections
 import ctypes
-import functools
 import itertools
 import numbers
 import operator
@@ -19,18 +18,16 @@ from array import array
 from collections.abc import Iterable
 from typing import Any
 
-from trainguard._core import job, step_calls
+from trainguard._core import ffi, job, patch
 from trainguard._source import counters
+from trainguard._steps import tracing
 
 TENSORS, VALUES = 4, 64
 MOST_PENDING = 8  # records that wait for a GPU
-HAS_LOSS, ON_GPU, NEW_OPTIMIZER = 1, 2, 4
 
-_RECORD = struct.Struct("qiHHddQqIIIiiI")  # tg_step
+_RECORD = struct.Struct(ffi.STRUCTURES["tg_step"])
 _SETTINGS = ("lr", "momentum", "weight_decay")
-_send = job.declare(job.quick, "tg_job_record_step", None, ctypes.c_char_p)
-_sample = job.declare(job.quick, "tg_job_sample", ctypes.c_uint64, ctypes.c_char_p, ctypes.c_int)
-_probe_is_due, _follows_resume_point = step_calls.make("probe_due"), step_calls.make("follows_resume_point")
+_probe_is_due, _follows_resume_point = job.builtin("probe_due"), job.builtin("follows_resume_point")
 _learns = operator.attrgetter("requires_grad")
 
 _schedulers: list[weakref.ref[Any]] = []
@@ -38,15 +35,13 @@ _schedulers: list[weakref.ref[Any]] = []
 
 def hook_schedulers(lr_scheduler: Any) -> None:
     """Each scheduler but the one for plateaus makes this call as it is built."""
-    original = lr_scheduler.LRScheduler._initial_step
 
-    @functools.wraps(original)
-    def initial_step(self: Any) -> Any:
+    def initial_step(original: patch.Method, self: Any) -> Any:
         if not any(known() is self for known in _schedulers):
             _schedulers[:] = [*(known for known in _schedulers if known() is not None), weakref.ref(self)]
         return original(self)
 
-    lr_scheduler.LRScheduler._initial_step = initial_step
+    patch.around(lr_scheduler.LRScheduler, "_initial_step", initial_step)
 
 
 def _schedule(optimizer: Any) -> tuple[int, int]:
@@ -97,10 +92,14 @@ class Record:
         self.schedule = (-1, 0)
 
     def send(self) -> None:
-        flags, loss = (self.flags | HAS_LOSS, self.loss) if type(self.loss) is float else (self.flags, 0.0)
+        flags, loss = (
+            (self.flags | ffi.TG_STEP_HAS_LOSS, self.loss) if type(self.loss) is float else (self.flags, 0.0)
+        )
         count = int(max(map(_number, self.counts), default=0)) or -1
         results = (self.step, 0, self.part, flags, loss, self.rate, self.weights, count)
-        _send(_RECORD.pack(*results, self.optimizer, self.settings, self.random, *self.schedule, 0))
+        ffi.tg_job_record_step(
+            _RECORD.pack(*results, self.optimizer, self.settings, self.random, *self.schedule, 0)
+        )
 
 
 class Gathered:
@@ -139,7 +138,7 @@ class Gathered:
         record.counts += values[: self.counts]
         record.loss = values[self.counts] if self.losses else record.loss
         record.weights = zlib.crc32(array("d", values[self.counts + self.losses :])) | 1 << 32
-        record.flags |= ON_GPU
+        record.flags |= ffi.TG_STEP_ON_GPU
         record.send()
 
 
@@ -173,16 +172,16 @@ class Recorder:
         probes = _probe_is_due()
         if not is_late:
             self.record(optimizer, waits=probes)
-        if probes and not self.is_capturing():
+        if probes and not tracing.is_capturing(self.torch):
             with job.guarded("check the resume"):
                 counts = _counts(itertools.islice(optimizer.state.values(), 32))
                 words = counters.describe(job.get_step()).encode()
-                job.probe(words, len(words), max(map(int, counts), default=-1), batch_size)
+                ffi.tg_job_probe(words, len(words), max(map(int, counts), default=-1), batch_size)
         return probes
 
     def record(self, optimizer: Any, waits: bool = False) -> None:
         loss, self.loss = self.loss, None
-        if self.failed or self.torch._C._len_torch_dispatch_stack() or self.is_capturing():
+        if self.failed or tracing.is_active(self.torch):
             return
         self.failed = True
         with job.guarded("record the steps"):
@@ -190,10 +189,6 @@ class Recorder:
             self.send(record, self.describe(record, optimizer), waits)
             self.part += 1
             self.failed = False
-
-    def is_capturing(self) -> bool:
-        """A CUDA graph would take our copies in, and its capture allows not even a query."""
-        return bool(self.torch.cuda.is_initialized() and self.torch.cuda.is_current_stream_capturing())
 
     def describe(self, record: Record, optimizer: Any) -> list[Any]:
         """Fills in all but the weights, and returns those to sample."""
@@ -204,7 +199,7 @@ class Recorder:
         weights = self.readable(chosen)
         if self.seen.get(id(optimizer)) is not optimizer:
             self.seen[id(optimizer)] = optimizer
-            record.flags |= NEW_OPTIMIZER
+            record.flags |= ffi.TG_STEP_NEW_OPTIMIZER
         identity = f"{type(optimizer).__name__} {len(learning)} {weights[0].numel() if weights else 0}"
         record.optimizer = zlib.crc32(identity.encode())
         record.counts = _counts(map(optimizer.state.get, chosen))
@@ -248,5 +243,5 @@ class Recorder:
             for weight in weights:
                 if weight.is_cpu:
                     spans.extend((weight.data_ptr(), weight.numel() * weight.element_size()))
-            record.weights = _sample(spans.tobytes(), len(spans) // 2)
+            record.weights = ffi.tg_job_sample(spans.tobytes(), len(spans) // 2)
             record.send()

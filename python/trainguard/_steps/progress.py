@@ -2,41 +2,24 @@
 
 from __future__ import annotations
 
-import _thread
 import contextlib
-import functools
 import math
-import os
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from trainguard._core import job, step_calls, versions
+from trainguard._core import ffi, job, patch, versions
 from trainguard._files import ledger, stages
 from trainguard._source import advice
-from trainguard._steps import forwards, loss_watch, probe
+from trainguard._steps import forwards, loss_watch, probe, tracing, trained
 
-# What snapshots need to know of the steps, and tell them.
-optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
 has_compiled_steps = False
 takes_snapshots = False
-joining: Callable[[bool], None] | None = None  # ends a copy that is under way; if asked to, by waiting for it
-
-# The one that stepped last, and the process and thread in which it did.
-newest_optimizer: Callable[[], Any] = type(None)
-trainer = (0, 0)
+#: Snapshots set this while a copy is under way. It ends the copy, and waits for it if its argument is true.
+joining: Callable[[bool], None] | None = None
+#: The resume engine sets this until the job reaches its resume point. It says that an update is no step.
+withholds: Callable[[], bool] | None = None
 
 _counting = not stages.rehearses
-
-
-def _withholds_step() -> bool:
-    from trainguard._resume import awaited
-
-    return awaited.withholds_step()
-
-
-#: Whether an update comes before the resume point, and so is no step. None once the job has got there.
-withholds: Callable[[], bool] | None = _withholds_step
 
 
 @contextlib.contextmanager
@@ -59,7 +42,7 @@ class _Progress:
     def __init__(self, torch: Any) -> None:
         self.torch = torch
         self.compiling: Callable[[], bool] = bool  # that is, false: nothing has been traced yet
-        self.wants_mark = step_calls.make("mark_due")
+        self.wants_mark = job.builtin("mark_due")
         self.worked_since_step = True
         self.last_optimizer = 0
         self.compiled_step: Any = None
@@ -72,16 +55,11 @@ class _Progress:
     def on_step(
         self, optimizer: Any, arguments: object = None, keywords: object = None, is_late: bool = False
     ) -> None:
-        global newest_optimizer, trainer
         if self.compiling():
             self.compiled_step = optimizer  # Dynamo repeats this store after each run of the compiled step
             return
-        if optimizer is not newest_optimizer():
-            newest_optimizer, trainer = weakref.ref(optimizer), (os.getpid(), _thread.get_ident())
-            with contextlib.suppress(TypeError):  # it has an __eq__ of its own
-                if optimizer not in optimizers:
-                    optimizers.add(optimizer)
-                    loss_watch.move_on()
+        if optimizer is not trained.newest_optimizer():
+            trained.follow(optimizer)
             if self.wants_mark():  # the gradients came from torch.autograd.grad, or from a compiled graph
                 ledger.on_training(math.nan)
         if id(optimizer) != self.last_optimizer:
@@ -107,13 +85,10 @@ class _Progress:
 
 def _read_loss(torch: Any, loss: Any) -> float:
     """The first is read, to tell a job that starts over. On a GPU that takes one wait."""
-    if job.quick["tg_job_ledger_has_marks"]() or type(loss) is not torch.Tensor or loss.numel() != 1:
+    if ffi.tg_job_ledger_has_marks() or type(loss) is not torch.Tensor or loss.numel() != 1:
         return math.nan
     with contextlib.suppress(Exception):
-        is_captured = torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
-        if loss.device.type in ("cpu", "cuda", "mps") and not (
-            is_captured or torch._C._len_torch_dispatch_stack()
-        ):
+        if loss.device.type in ("cpu", "cuda", "mps") and not tracing.is_active(torch):
             return float(loss.detach())
     return math.nan
 
@@ -121,18 +96,16 @@ def _read_loss(torch: Any, loss: Any) -> float:
 def hook_torch(torch: Any) -> None:
     progress = _Progress(torch)
     forwards.watch(torch, progress.on_tracing)
-    job.step = step_calls.make("step")
+    job.step = job.builtin("step")
     from torch.optim.optimizer import register_optimizer_step_post_hook
 
     register_optimizer_step_post_hook(progress.on_step)
 
     loader_iterator = torch.utils.data.dataloader._BaseDataLoaderIter
     original_next = loader_iterator.__next__
-    await_batch, report_batch, no_more_batches = map(
-        step_calls.make, ("await_batch", "batch", "no_more_batches")
-    )
+    await_batch, report_batch, no_more_batches = map(job.builtin, ("await_batch", "batch", "no_more_batches"))
 
-    @functools.wraps(original_next)
+    @patch.replace(loader_iterator, "__next__")
     def next_batch(self: Any) -> Any:
         if progress.compiled_step is not None:
             progress.count_compiled_step()
@@ -146,13 +119,11 @@ def hook_torch(torch: Any) -> None:
         report_batch()
         return batch
 
-    loader_iterator.__next__ = next_batch
-
-    watch_loss, report_backward = loss_watch.LossWatch(torch).on_backward, step_calls.make("backward")
+    watch_loss, report_backward = loss_watch.LossWatch(torch).on_backward, job.builtin("backward")
     wants_mark = progress.wants_mark
     original_backward = torch.autograd.backward
 
-    @functools.wraps(original_backward)
+    @patch.replace(torch.autograd, "backward")
     def backward(*arguments: Any, **keywords: Any) -> Any:
         if not progress.compiling():
             if progress.compiled_step is not None:
@@ -165,20 +136,16 @@ def hook_torch(torch: Any) -> None:
             watch_loss(arguments[0] if arguments else None)
         return original_backward(*arguments, **keywords)
 
-    torch.autograd.backward = backward
-
 
 def _beat_on(owner: Any, name: str, may_step: bool) -> None:
     original = getattr(owner, name)
 
-    @functools.wraps(original)
+    @patch.replace(owner, name)
     def call(*arguments: Any, **keywords: Any) -> Any:
         job.beat()
         if may_step and joining:
             joining(True)
         return original(*arguments, **keywords)
-
-    setattr(owner, name, call)
 
 
 def hook_cuda_graphs(graphs: Any) -> None:
@@ -192,11 +159,9 @@ def hook_inductor(output_code: Any) -> None:
 
 
 def hook_worker_start(signal_handling: Any) -> None:
-    original = signal_handling._set_worker_signal_handlers
-
-    def set_worker_signal_handlers() -> None:
+    def start(original: patch.Method) -> None:
         original()
-        job.become_worker()
-        job.quick["tg_job_snapshot_serve_trainer"](takes_snapshots)
+        ffi.tg_job_become_worker()
+        ffi.tg_job_snapshot_serve_trainer(takes_snapshots)
 
-    signal_handling._set_worker_signal_handlers = set_worker_signal_handlers
+    patch.around(signal_handling, "_set_worker_signal_handlers", start)

@@ -7,12 +7,28 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from trainguard._steps import progress
+from trainguard._core import ffi
+from trainguard._steps import tracing
 
+optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
+#: Returns the optimizer that stepped last, or None.
+newest_optimizer: Callable[[], Any] = type(None)
+_trainer = (0, 0)  # the process and the thread in which that optimizer stepped
 _seconds_spent, _since = 0.0, time.monotonic()
+
+
+def follow(optimizer: Any) -> None:
+    """Note that this optimizer has stepped, where another one stepped before."""
+    global newest_optimizer, _trainer
+    newest_optimizer, _trainer = weakref.ref(optimizer), (os.getpid(), _thread.get_ident())
+    with contextlib.suppress(TypeError):  # it has an __eq__ of its own
+        if optimizer not in optimizers:
+            optimizers.add(optimizer)
+            ffi.tg_job_move_on()
 
 
 def _plain(tensors: Iterable[Any]) -> Iterator[Any]:
@@ -32,7 +48,7 @@ def _parameters(optimizer: Any) -> Iterator[Any]:
 def storages() -> set[int]:
     """The `_cdata` of each storage that holds an optimizer's weights or its state."""
     found: set[int] = set()
-    for optimizer in progress.optimizers:
+    for optimizer in optimizers:
         states = (state for state in optimizer.state.values() if isinstance(state, dict))
         found.update(each.untyped_storage()._cdata for each in _parameters(optimizer))
         found.update(
@@ -56,15 +72,14 @@ def have_nan_now(important: bool) -> bool | None:
     """For a save, by the optimizer that stepped last. None where we cannot tell, or cannot afford to:
     saves that may be no checkpoints get a second in all, and then a hundredth of the time."""
     global _seconds_spent
-    optimizer, started = progress.newest_optimizer(), time.monotonic()
-    if optimizer is None or progress.trainer != (os.getpid(), _thread.get_ident()):
+    optimizer, started = newest_optimizer(), time.monotonic()
+    if optimizer is None or _trainer != (os.getpid(), _thread.get_ident()):
         return None
     if not important and _seconds_spent > 1 + (started - _since) / 100:
         return None
     torch, answer = sys.modules["torch"], None
     with contextlib.suppress(Exception):  # the job may be saving because its GPU has failed
-        capturing = torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
-        if not capturing and not torch._C._len_torch_dispatch_stack():
+        if not tracing.is_active(torch):
             answer = have_nan(optimizer)
     _seconds_spent += time.monotonic() - started
     return answer

@@ -7,14 +7,17 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, ClassVar
 
-from trainguard._core import job
-from trainguard._core.patch import Method as Method
-from trainguard._core.patch import around as around
+import torch
+
+from trainguard._core import job, patch
+from trainguard._core.patch import Method
 from trainguard._resume import calls
 from trainguard._resume.resume import PathLike, Resume, Snapshots
 from trainguard._saves import saves
+from trainguard._state import states
 from trainguard._state.states import State
 
 
@@ -51,7 +54,7 @@ class Training(Resume):
                 return original(self, *arguments, **keywords)
             return hook(training, functools.partial(original, self), *arguments, **keywords)
 
-        around(owner, name, dispatch)
+        patch.around(owner, name, dispatch)
 
     def join(self, call: calls.Call, is_unchanged: bool = True) -> None:
         super().join(call, is_unchanged)
@@ -92,3 +95,16 @@ class Training(Resume):
         forced |= self.files_changed and self.snapshots is Snapshots.TAKEN
         self.files_changed = False
         super().snapshot_if_due(state, forced)
+
+
+def get_file(path: Path) -> torch.Tensor | None:
+    """Read a framework's log, to be kept in a state."""
+    content = path.read_bytes() if path.exists() else b""
+    return states.as_tensor(content) if content else None
+
+
+def set_file(path: Path, content: torch.Tensor | bytes | None) -> None:
+    if content is None:
+        path.unlink(missing_ok=True)
+    else:
+        saves.write_bytes(path, content if isinstance(content, bytes) else states.as_bytes(content))

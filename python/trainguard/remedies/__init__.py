@@ -6,14 +6,10 @@ Nothing is put in the way of a step unless a remedy is in force.
 
 from __future__ import annotations
 
-from typing import Any
-
-from trainguard._core import job
+from trainguard._core import ffi, job
 
 #: Each with its argument, or "".
 IN_FORCE = job.remedies()
-#: An offer's argument has fewer bytes than this.
-ARGUMENT_SIZE = 512
 
 _said: set[tuple[str, bool]] = set()
 
@@ -37,7 +33,7 @@ def listed(name: str) -> list[str]:
 def extended(name: str, item: str) -> str:
     """The argument that covers this item too, or "" if that is too long."""
     argument = "+".join(dict.fromkeys([*listed(name), item]))
-    return argument if len(job.encode(argument)) < ARGUMENT_SIZE else ""
+    return argument if len(job.encode(argument)) < ffi.TG_REMEDY_ARGUMENT else ""
 
 
 def doubts() -> list[str]:
@@ -48,10 +44,3 @@ def doubts() -> list[str]:
     if IN_FORCE.keys() & {"eager-graph", "eager-all"}:
         found.append("in eager mode, rounding and random numbers differ from the compiled code's")
     return found
-
-
-def hook_torch(torch: Any) -> None:
-    if IN_FORCE.keys() & {"cap-workspace", "conv-no-benchmark", "conv-no-cudnn", "no-benchmark", "no-cudnn"}:
-        from trainguard.remedies import cudnn
-
-        cudnn.apply(torch)

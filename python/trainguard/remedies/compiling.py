@@ -15,7 +15,7 @@ import zlib
 from typing import Any
 
 from trainguard import remedies
-from trainguard._core import job
+from trainguard._core import job, patch
 
 _graphs: dict[object, str] = {}  # by Dynamo's number for the frame
 
@@ -53,21 +53,17 @@ def _start_empty_cache() -> None:
 def _compile_nothing(torch: Any) -> None:
     original = torch.compile
 
-    @functools.wraps(original)
+    @patch.replace(torch, "compile")
     def compile(model: Any = None, **keywords: Any) -> Any:
         if keywords.get("backend") not in (None, "inductor") or keywords.get("disable"):
             return original(model, **keywords)
         remedies.confirm("eager-all")
         return importlib.import_module("torch._dynamo").run(model)  # runs only what was compiled before
 
-    torch.compile = compile
-
 
 def hook_torch(torch: Any) -> None:
-    original = torch._TorchCompileInductorWrapper.__call__
 
-    @functools.wraps(original)
-    def compile_graph(self: Any, graph: Any, *arguments: Any, **keywords: Any) -> Any:
+    def compile_graph(original: patch.Method, self: Any, graph: Any, *arguments: Any, **keywords: Any) -> Any:
         with job.guarded("follow torch.compile"):
             if "clear-compile-cache" in remedies.IN_FORCE:
                 _start_empty_cache()
@@ -78,19 +74,18 @@ def hook_torch(torch: Any) -> None:
             _offer(name)
         return original(self, graph, *arguments, **keywords)
 
-    torch._TorchCompileInductorWrapper.__call__ = compile_graph
+    patch.around(torch._TorchCompileInductorWrapper, "__call__", compile_graph)
+
     if "eager-all" in remedies.IN_FORCE:
         _compile_nothing(torch)
 
 
 def hook_inductor(compile_fx: Any) -> None:
     """A graph's backward half is compiled in the first backward pass, when later graphs have been offered."""
-    original = compile_fx._compile_fx_inner
 
-    @functools.wraps(original)
-    def _compile_fx_inner(*arguments: Any, **keywords: Any) -> Any:
+    def _compile_fx_inner(original: patch.Method, *arguments: Any, **keywords: Any) -> Any:
         with job.guarded("follow torch.compile"):
             _offer(_graphs.get(_frame_number()))
         return original(*arguments, **keywords)
 
-    compile_fx._compile_fx_inner = _compile_fx_inner
+    patch.around(compile_fx, "_compile_fx_inner", _compile_fx_inner)

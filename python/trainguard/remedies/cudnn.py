@@ -26,7 +26,7 @@ _FOR_ALL = {"no-benchmark": "benchmark", "no-cudnn": "enabled"}
 
 def offer(error: BaseException) -> None:
     """The job is ending with this error."""
-    if not any(map(failing_convolution.is_cudnn_error, failing_convolution.chain(error))):
+    if not any(map(failing_convolution.is_cudnn_error, job.causes(error))):
         return
     torch, convolution = sys.modules["torch"], failing_convolution.find(error)
     if convolution:
@@ -153,7 +153,7 @@ class _Convolutions:
 _registered: list[Any] = []  # a kernel lasts as long as its library
 
 
-def apply(torch: Any) -> None:
+def hook_torch(torch: Any) -> None:
     for name, flag in _FOR_ALL.items():
         if name in remedies.IN_FORCE:
             _hold_off(torch, name, flag)

@@ -12,9 +12,11 @@ from __future__ import annotations
 import contextlib
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from types import FrameType
 from typing import Any, NamedTuple
+
+from trainguard._core import job
 
 _NOTE = "_trainguard_convolution"
 
@@ -200,18 +202,9 @@ def _from_frames(frames: list[FrameType]) -> Convolution | None:
     return None
 
 
-def chain(error: BaseException | None) -> Iterator[BaseException]:
-    """The error, and those that led to it."""
-    for _ in range(8):
-        if error is None:
-            return
-        yield error
-        error = error.__cause__ or error.__context__
-
-
 def find(error: BaseException) -> Convolution | None:
     """None if no convolution failed, or if it cannot be told which."""
-    for each in chain(error):
+    for each in job.causes(error):
         with contextlib.suppress(Exception):  # another version's private parts
             frames = [frame for frame, _ in traceback.walk_tb(each.__traceback__)]
             if found := getattr(each, _NOTE, None) or _from_frames(frames):

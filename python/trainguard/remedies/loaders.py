@@ -5,11 +5,10 @@ A DataLoader is changed just before it starts its workers, so its attributes alw
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from trainguard import remedies
-from trainguard._core import job
+from trainguard._core import job, patch
 
 
 class _Loaders:
@@ -81,10 +80,9 @@ class _Loaders:
 
 def hook_torch(torch: Any) -> None:
     """A loader that makes its own kind of iterator, as torchdata's does, is left alone."""
-    loaders, original = _Loaders(torch), torch.utils.data.DataLoader._get_iterator
+    loaders = _Loaders(torch)
 
-    @functools.wraps(original)
-    def _get_iterator(self: Any) -> Any:
+    def _get_iterator(original: patch.Method, self: Any) -> Any:
         with job.guarded("look at a data loader"):
             loaders.limit_workers(self)
             loaders.limit_prefetch(self)
@@ -92,4 +90,4 @@ def hook_torch(torch: Any) -> None:
                 loaders.note_strategy()
         return original(self)
 
-    torch.utils.data.DataLoader._get_iterator = _get_iterator
+    patch.around(torch.utils.data.DataLoader, "_get_iterator", _get_iterator)

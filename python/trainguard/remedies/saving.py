@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import gc
 import sys
 import threading
@@ -11,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from trainguard import remedies
-from trainguard._core import job
+from trainguard._core import job, patch
 
 _lock = threading.Lock()
 _paused_by = 0  # saves, which may overlap
@@ -85,12 +84,10 @@ def hook_serialization(serialization: Any) -> None:
     """
     if "stage-on-host" not in remedies.IN_FORCE:
         return
-    original = serialization._save
 
-    @functools.wraps(original)
-    def _save(obj: Any, archive: Any, *arguments: Any, **keywords: Any) -> None:
+    def _save(original: patch.Method, obj: Any, archive: Any, *arguments: Any, **keywords: Any) -> None:
         staging = _Staging(archive)
         original(obj, staging, *arguments, **keywords)
         staging.flush()
 
-    serialization._save = _save
+    patch.around(serialization, "_save", _save)

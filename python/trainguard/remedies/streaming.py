@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import io
 import os
 import pathlib
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from trainguard import remedies
-from trainguard._core import job
+from trainguard._core import ffi, job, patch
 from trainguard._saves import saves
 
 
@@ -34,7 +33,7 @@ def save(path: str | os.PathLike[str], state: object, *arguments: Any, **keyword
             write_to(file)
 
     remedies.confirm("stream-save")
-    saves.save_file(os.fspath(path), write, saves.IMPORTANT, lambda: saves.count_bytes(write_to))
+    saves.save_file(os.fspath(path), write, ffi.TG_SAVE_IMPORTANT, lambda: saves.count_bytes(write_to))
 
 
 class _Unwritten:
@@ -74,10 +73,8 @@ def _deferring(written: list[pathlib.Path]) -> Iterator[None]:
 
 def hook_ultralytics(engine: Any) -> None:
     """Runs before the adapter's hook, so that this is the innermost of the wrappers."""
-    original: Callable[..., Any] = engine.BaseTrainer.save_model
 
-    @functools.wraps(original)
-    def save_model(*arguments: Any, **keywords: Any) -> Any:
+    def save_model(original: patch.Method, *arguments: Any, **keywords: Any) -> Any:
         if is_wanted():
             written: list[pathlib.Path] = []
             try:
@@ -89,4 +86,4 @@ def hook_ultralytics(engine: Any) -> None:
             remedies.refuse("stream-save", "this version of Ultralytics uses its buffer in another way")
         return original(*arguments, **keywords)
 
-    engine.BaseTrainer.save_model = save_model
+    patch.around(engine.BaseTrainer, "save_model", save_model)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import sys
 
-from trainguard._core import job
+from trainguard._core import ffi
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 
 VARIABLE = "TRAINGUARD_STANDBY"
 
-has_stepped = job.quick["tg_job_standby_has_stepped"]
+has_stepped = ffi.tg_job_standby_has_stepped
 
 
 def connect() -> bool:
     """Only the command's own process may, so its children do not inherit the variable."""
     name = os.environ.pop(VARIABLE, "")
-    return bool(name and job.quick["tg_job_standby_open"](name.encode()))
+    return bool(name and ffi.tg_job_standby_open(name.encode()))
 
 
 def changes(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, str | None]:

@@ -15,11 +15,10 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from trainguard import standby
-from trainguard._core import job
+from trainguard._core import ffi
 from trainguard.standby import variables as environment
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_refuse = job.quick["tg_job_standby_refuse"]
 
 
 @dataclass(eq=False)
@@ -52,7 +51,7 @@ def set_variables(values: Mapping[str, str | None]) -> None:
 
 def _give_up(line: int) -> NoReturn:
     """An import cannot be undone. The supervisor starts another standby, which stops short of this one."""
-    _refuse(line, 0)
+    ffi.tg_job_standby_refuse(line, 0)
     os._exit(1)
 
 
@@ -153,7 +152,7 @@ def _hide(done: Import) -> None:
 
 
 def preload() -> list[Import]:
-    recipe = job.declare(job.quick, "tg_job_standby_recipe", job._text)()
+    recipe = ffi.tg_job_standby_recipe()
     first_variables, script = dict(os.environ), sys.argv[0]
     # The script may have silenced these, and if not, the first attempt has shown them.
     warnings.filterwarnings("ignore", module=".*")

@@ -6,7 +6,8 @@ import os
 import sys
 
 from trainguard import standby
-from trainguard._core import job
+from trainguard._core import ffi, job
+from trainguard._core.frameworks import FRAMEWORKS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,10 +18,9 @@ if TYPE_CHECKING:
 # fmt: off
 LIBRARIES = frozenset((
     "PIL", "accelerate", "albumentations", "cv2", "datasets", "diffusers", "einops", "huggingface_hub",
-    "lightning", "lightning_fabric", "matplotlib", "numpy", "pandas", "peft", "polars", "pyarrow",
-    "pytorch_lightning", "safetensors", "scipy", "seaborn", "skimage", "sklearn", "sympy", "timm",
-    "tokenizers", "torch", "torchaudio", "torchmetrics", "torchvision", "transformers", "triton",
-    "ultralytics",
+    "lightning_fabric", "matplotlib", "numpy", "pandas", "peft", "polars", "pyarrow", "safetensors", "scipy",
+    "seaborn", "skimage", "sklearn", "sympy", "timm", "tokenizers", "torch", "torchaudio", "torchmetrics",
+    "torchvision", "triton", *FRAMEWORKS,
 ))
 # fmt: on
 
@@ -65,7 +65,7 @@ class Recorder:
             states = self.latest["states"]
             self.latest["states"] = {key: new for key, new in states.items() if new != self.states.get(key)}
             self.states = states
-            if not job.quick["tg_job_standby_record"](f"{self.latest!a}\n".encode()):
+            if not ffi.tg_job_standby_record(f"{self.latest!a}\n".encode()):
                 return False
         if name.partition(".")[0] in LIBRARIES and not getattr(spec, "_initializing", False):
             self.written = False
@@ -83,5 +83,5 @@ class Recorder:
 
 def start() -> None:
     if standby.connect():
-        job.quick["tg_job_standby_begin_recipe"](os.fsencode(os.path.basename(sys.argv[0])))
+        ffi.tg_job_standby_begin_recipe(os.fsencode(os.path.basename(sys.argv[0])))
         sys.meta_path.insert(0, Recorder())

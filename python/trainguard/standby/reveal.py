@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import ctypes
 import itertools
 import os
 import sys
@@ -11,7 +12,7 @@ from types import ModuleType
 from typing import NoReturn
 
 from trainguard import standby
-from trainguard._core import job
+from trainguard._core import ffi, job
 from trainguard._files import kept_inputs
 from trainguard.standby.preload import Import, file_of, preload, set_variables
 
@@ -66,7 +67,7 @@ class Revealer:
         rest = self.hidden[at:]
         files = [file_of(module) for done in rest for module in done.modules.values()]
         is_native = any(file.endswith(tuple(EXTENSION_SUFFIXES)) for file in files)
-        job.quick["tg_job_standby_refuse"](rest[0].line, not is_native and at == 0)
+        ffi.tg_job_standby_refuse(rest[0].line, not is_native and at == 0)
         if is_native:
             job.notice(
                 f"{reason}, and the warm standby had loaded that already. If it matters: --standby off"
@@ -97,8 +98,6 @@ def _stamps(paths: list[str]) -> list[int]:
 
 
 def _command() -> list[str]:
-    import ctypes
-
     count, words = ctypes.c_int(), ctypes.POINTER(ctypes.c_wchar_p)()
     ctypes.pythonapi.Py_GetArgcArgv(ctypes.byref(count), ctypes.byref(words))  # sys.orig_argv, before 3.10
     return [sys.executable, *words[1 : count.value]]
@@ -106,7 +105,7 @@ def _command() -> list[str]:
 
 def _start_cold(command: list[str], block: str) -> NoReturn:
     """Only before the script has begun."""
-    job.quick["tg_job_standby_refuse"](0, 1)
+    ffi.tg_job_standby_refuse(0, 1)
     job.notice("starting Python again, without the warm standby: a library has changed on disk")
     variables = {**os.environ, standby.VARIABLE: block}
     if sys.platform == "win32":  # where exec would look like the job's end
@@ -127,17 +126,17 @@ def stand_by() -> None:
     files = [file_of(module) for done in imports for module in done.modules.values()]
     files += [folder for folder in sys.path if folder.endswith("-packages")]
     stamps = _stamps(files)
-    while not job.blocking["tg_job_standby_await"](len(imports)):
+    while not ffi.tg_job_standby_await(len(imports)):
         continue
 
-    word = job.declare(job.quick, "tg_job_standby_order", job._text, job._int)
     channel, *added = map(
-        os.fsdecode, itertools.takewhile(lambda text: text is not None, map(word, itertools.count()))
+        os.fsdecode,
+        itertools.takewhile(lambda text: text is not None, map(ffi.tg_job_standby_order, itertools.count())),
     )
     os.environ["TRAINGUARD_CHANNEL"] = channel
     sys.argv += added
-    job.quick["tg_job_open"](channel.encode())
-    if job.attach() or _stamps(files) != stamps:
+    ffi.tg_job_open(channel.encode())
+    if ffi.tg_job_attach() or _stamps(files) != stamps:
         _start_cold(_command() + added, block)
     sys.meta_path.insert(0, Revealer(imports))
     kept_inputs.begin()

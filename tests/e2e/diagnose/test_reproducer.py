@@ -147,12 +147,10 @@ def stand_in(trial, error=CUDNN):
     code = f"""
         import os, sys
         from trainguard import _reproducer
-        from trainguard._core import job
+        from trainguard._core import ffi
         _reproducer._write("")
-        text, number = job._text, job._int64
-        send = job.declare(job.blocking, "tg_job_operation", None, text, text, text, number, number)
         launch = "\\n".join(["conv2d", sys.executable, "PYTHONPATH=" + os.path.abspath("site")])
-        send(b"RuntimeError: {error}", b"", launch.encode(), 10, 100)
+        ffi.tg_job_operation(b"RuntimeError: {error}", b"", launch.encode(), 10, 100)
         raise RuntimeError("{error}")
     """
     return ["--", *python(code)]

@@ -42,3 +42,14 @@ def test_used_batches_are_loaded_again_only_where_that_helps(reports):
     assert last["workers"]["loads"] == last["persistent"]["loads"] == 1
     assert last["hidden state"]["loads"] >= 11
     assert last["unseeded"]["loads"] == 3
+
+
+def test_workers_go_on_from_the_random_state_that_version_0_1_stored(tmp_path):
+    """That state is a pickle, which names a function in a module that has moved since."""
+    stored = ROOT / "tests" / "fixtures" / "resume-0.1" / "loader-position.pt"
+    bare, resumed = (
+        run_bare(tmp_path, job("released_workers.py", *arguments), PYTHONPATH=str(ROOT / "python"))
+        for arguments in ([], [stored])
+    )
+    assert bare.stdout.startswith("["), bare.stderr
+    assert resumed.stdout == bare.stdout, resumed.stderr

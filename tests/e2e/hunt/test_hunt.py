@@ -201,9 +201,8 @@ def test_going_on_after_a_kill_leaves_what_was_trained_since(start):
 def test_another_jobs_save_is_not_undone_where_the_trials_own_would_have_been_seen():
     Path("theirs.pt").write_text("old")
     job = python("""
-        import subprocess, sys
-        from trainguard._core import job
-        job.declare(job.quick, "tg_train_step", None, job._int64)(1)
+        import ctypes, os, subprocess, sys
+        ctypes.CDLL(os.environ["TRAINGUARD_LIBRARY"]).tg_train_step(ctypes.c_int64(1))
         subprocess.run([sys.executable, "-I", "-c", "open('theirs.pt', 'w').write('newer')"], check=True)
     """)
 

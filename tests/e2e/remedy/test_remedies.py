@@ -258,7 +258,7 @@ def test_the_stop_command_ends_a_wait_between_attempts(start, gpu_trouble):
 FILLS_THE_DISK = """
 import contextlib, glob, os, sys, time
 from trainguard._core import job
-from trainguard._steps import loss_watch
+from trainguard._saves import saves
 
 def write(path, size):
     with open(path, "wb") as file:
@@ -280,7 +280,7 @@ while True:
         break
     except OSError:
         os.remove("result")
-        if sys.argv[1] != "holds" or not loss_watch.hold_save("result", 1 << 20):
+        if sys.argv[1] != "holds" or not saves.hold_save("result", 1 << 20):
             raise
 job.remedied("wait-for-disk")
 """

@@ -180,9 +180,10 @@ def test_what_a_gpu_would_gather_is_sent_in_order_once_it_has_arrived():
     """The CPU stands in for the device, and so no more than our own handling is tested."""
     job = python("""
         import json, types, torch
+        from trainguard._core import ffi
         from trainguard._steps import probe
         sent, arrived = [], []
-        probe._send = lambda record: sent.append(probe._RECORD.unpack(record))
+        ffi.tg_job_record_step = lambda record: sent.append(probe._RECORD.unpack(record))
         torch.cuda.current_stream = lambda device: None
         torch.cuda.Event = lambda: types.SimpleNamespace(record=id, query=lambda: arrived, synchronize=int)
 

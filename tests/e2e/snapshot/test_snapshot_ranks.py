@@ -131,7 +131,7 @@ def test_ranks_that_load_different_steps_by_themselves_are_stopped(count_of_rank
     own = f"""
         if (attempt, step, rank) == (1, 6, 0): save("last.txt", "6")
         if (attempt, step, rank) == (1, 8, 0): kill()
-        if (attempt, step) == (2, 7): job.probe(b"", 0, {count_of_rank_1} if rank else 7, 0)
+        if (attempt, step) == (2, 7): ffi.tg_job_probe(b"", 0, {count_of_rank_1} if rank else 7, 0)
     """
     options = ("--no-snapshots", "--checkpoint", "last.txt")
     done = trainguard("run", *options, "--", *ranks(2, 12), env=hooks(own))

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 def as_rank(rank, step, action, ranks=3):
     if not (pid := os.fork()):
         try:
-            layer().library.quick["tg_job_join"](rank, ranks)
+            layer().ffi.tg_job_join(rank, ranks)
             layer().library.set_step(max(step - 1, 0))
             train_to(step)
             action(rank, step)

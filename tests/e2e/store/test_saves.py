@@ -225,7 +225,7 @@ def test_cache_files_have_the_bytes_and_group_of_plain_ones():
             assert len(names(folder)) == index + 1
 
     fill("plain")
-    Run().job(lambda: [layer().library.become_worker(), fill("cache")])
+    Run().job(lambda: [layer().ffi.tg_job_become_worker(), fill("cache")])
     for name in names("plain"):
         ours, plain = Path("cache", name), Path("plain", name)
         assert (ours.read_bytes(), ours.stat().st_gid) == (plain.read_bytes(), plain.stat().st_gid)
@@ -233,7 +233,7 @@ def test_cache_files_have_the_bytes_and_group_of_plain_ones():
 
 def test_a_loader_workers_saves_are_atomic_but_no_generations():
     def job():
-        layer().library.become_worker()
+        layer().ffi.tg_job_become_worker()
         torch.save(state(1), "model.pt")
         torch.save([state(2), Raises(die)], "model.pt")
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from trainguard._core import job
+from trainguard._core.patch import Method
 from trainguard._state.states import State
 from trainguard.adapters import datasets
-from trainguard.adapters.base import Method
 
 _CYCLE = ("_idx", "_consumed")  # which of several loaders have run out, and been started again
 

@@ -9,12 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from trainguard._core import job
+from trainguard._core import job, patch
+from trainguard._core.patch import Method
 from trainguard._resume import recall
-from trainguard._state import states
 from trainguard._state.states import State
 from trainguard.adapters import base
-from trainguard.adapters.base import Method
 
 _inherited: weakref.WeakSet[Any] = weakref.WeakSet()  # writers whose file is an earlier attempt's
 
@@ -48,7 +47,7 @@ def get(trainer: Any) -> dict[int, State]:
     """Rows wait in memory for up to 100 steps, and a new column rewrites the file in place: keep both."""
     return {
         at: {
-            "file": states.get_file(Path(writer.metrics_file_path)),
+            "file": base.get_file(Path(writer.metrics_file_path)),
             "columns": list(writer.metrics_keys),
             "waiting": list(writer.metrics),
         }
@@ -62,7 +61,7 @@ def restore(trainer: Any, logs: dict[int, State]) -> None:
             continue
         _inherited.discard(writer)
         writer.metrics_keys, writer.metrics = list(logs[at]["columns"]), list(logs[at]["waiting"])
-        states.set_file(Path(writer.metrics_file_path), logs[at]["file"])
+        base.set_file(Path(writer.metrics_file_path), logs[at]["file"])
 
 
 def start_over(trainer: Any) -> None:
@@ -73,6 +72,6 @@ def start_over(trainer: Any) -> None:
 
 def hook(csv_logs: Any, tensorboard: Any) -> None:
     # On Lightning's subclasses only: a script that uses Fabric's loggers resumes in its own way.
-    base.around(csv_logs.ExperimentWriter, "_check_log_dir_exists", _spare_old_rows)
+    patch.around(csv_logs.ExperimentWriter, "_check_log_dir_exists", _spare_old_rows)
     for logger in (csv_logs.CSVLogger, tensorboard.TensorBoardLogger):
-        base.around(logger, "_get_next_version", _same_version)
+        patch.around(logger, "_get_next_version", _same_version)

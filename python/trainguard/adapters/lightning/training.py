@@ -20,13 +20,14 @@ from typing import Any
 
 import torch
 
-from trainguard._core import distributed, job
+from trainguard._core import distributed, job, patch
+from trainguard._core.patch import Method
 from trainguard._resume.resume import Snapshots, Start, uncounted
 from trainguard._saves import saves
 from trainguard._state import states
 from trainguard._state.states import State
 from trainguard.adapters import base, datasets
-from trainguard.adapters.base import Method, Training
+from trainguard.adapters.base import Training
 from trainguard.adapters.lightning import checkpoints, data, logs, metrics
 from trainguard.remedies import streaming
 
@@ -558,8 +559,8 @@ def hook(module: Any) -> None:
     _Training.route(epoch_loop, "on_run_start", _Training.before_batches, of_loop)
     _Training.route(epoch_loop, "on_advance_end", _Training.after_batch, of_loop)
     _Training.route(strategy, "load_checkpoint", _Training.load_checkpoint, _strategy_owner)
-    base.around(fetcher, "__iter__", _iterate)
-    base.around(checkpoint, "file_exists", file_exists)
-    base.around(module.Trainer, "_run", lambda *arguments, **keywords: _run(package, *arguments, **keywords))
-    base.around(modules[f"{fabric}.plugins.io.torch_io"], "_atomic_save", _atomic_save)
+    patch.around(fetcher, "__iter__", _iterate)
+    patch.around(checkpoint, "file_exists", file_exists)
+    patch.around(module.Trainer, "_run", lambda *arguments, **keywords: _run(package, *arguments, **keywords))
+    patch.around(modules[f"{fabric}.plugins.io.torch_io"], "_atomic_save", _atomic_save)
     logs.hook(modules[f"{name}.loggers.csv_logs"], modules[f"{name}.loggers.tensorboard"])

@@ -8,10 +8,10 @@ from __future__ import annotations
 from typing import Any
 
 from trainguard._core import distributed
+from trainguard._core.patch import Method
 from trainguard._state.loader_position import Position
 from trainguard._state.states import State
 from trainguard.adapters import datasets
-from trainguard.adapters.base import Method
 
 
 class Data:

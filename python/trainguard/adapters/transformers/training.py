@@ -18,12 +18,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from trainguard._core import distributed, job
+from trainguard._core import distributed, job, patch
+from trainguard._core.patch import Method
 from trainguard._resume.resume import Start
 from trainguard._state import states
 from trainguard._state.states import State
 from trainguard.adapters import base, datasets
-from trainguard.adapters.base import Method, Training
+from trainguard.adapters.base import Training
 from trainguard.adapters.transformers import data
 
 _SETTINGS = (
@@ -433,9 +434,9 @@ def hook(module: Any) -> None:
     }
     if all(hasattr(trainer, name) for name in later):  # from version 5
         routes.update(later)
-        base.around(module, "skip_first_batches", _skip_first_batches)
+        patch.around(module, "skip_first_batches", _skip_first_batches)
     _Training.module = module
     for name, method in routes.items():
         _Training.route(trainer, name, method)
     _Training.route(module.CallbackHandler, "on_train_begin", _Training.train_begin, _handler_owner)
-    base.around(trainer, "train", _train)
+    patch.around(trainer, "train", _train)

@@ -17,7 +17,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from trainguard._core import distributed, job
+from trainguard._core import distributed, job, patch
+from trainguard._core.patch import Method
 from trainguard._resume import calls
 from trainguard._resume.resume import SEVERAL_RANKS
 from trainguard._saves import saves
@@ -25,7 +26,7 @@ from trainguard._snapshot import snapshots
 from trainguard._state import states
 from trainguard._state.states import State
 from trainguard.adapters import base
-from trainguard.adapters.base import Method, Training
+from trainguard.adapters.base import Training
 from trainguard.adapters.ultralytics import data
 
 # Tells the ranks that Ultralytics launches for several GPUs which call they are part of.
@@ -333,7 +334,7 @@ class _Training(Training):
             "scaler": trainer.scaler.state_dict(),
             "stopper": vars(trainer.stopper),
             "seconds": time.time() - trainer.train_time_start,
-            "results": states.get_file(trainer.csv),
+            "results": base.get_file(trainer.csv),
             "attributes": self.attributes.get(),
             "loader": self.loader.state(),
             "random": states.get_random(),
@@ -413,7 +414,7 @@ class _Training(Training):
         vars(trainer.stopper).update(saved["stopper"])
         trainer.train_time_start = time.time() - saved["seconds"]
         if self.rank == 0:
-            states.set_file(trainer.csv, saved["results"])
+            base.set_file(trainer.csv, saved["results"])
         self.attributes.set(saved["attributes"])
 
     def find_doubts(self, saved: State) -> None:
@@ -456,6 +457,6 @@ def hook(engine: Any) -> None:
         return
     _Training.engine, _Training.version = engine, version
     data.hook(sys.modules.get("ultralytics.data.build"))
-    base.around(trainer, "check_resume", _check_resume)
+    patch.around(trainer, "check_resume", _check_resume)
     for name, method in routes.items():
         _Training.route(trainer, name, method)
