@@ -98,10 +98,6 @@ static bool read_list(reader *self, tg_toml_entry *entry) {
 }
 
 static bool read_entry(reader *self, tg_toml_entry *entry) {
-    const char *unbreaking = strstr(self->at, "\xC2\xA0");
-    if (unbreaking && unbreaking < self->at + strcspn(self->at, "#\n"))
-        return tg_fail(self->error, TG_ERROR_OTHER,
-                       "the line has a no-break space, as from a web page: retype it");
     if (*self->at == '[')
         return tg_fail(self->error, TG_ERROR_OTHER, "the file has no [sections]: remove this line");
     size_t length = strspn(self->at, KEY_LETTERS);
@@ -125,12 +121,12 @@ bool tg_toml_read(const char *bytes, size_t size, tg_toml_visit *visit, void *co
     reader self = {bytes, *line = 1, error};
     if (size > TG_TOML_LARGEST)
         return tg_fail(error, TG_ERROR_OTHER, "the file is over %d KiB", TG_TOML_LARGEST >> 10);
-    if (strlen(bytes) < size)
-        return tg_fail(error, TG_ERROR_OTHER, "the file has a NUL byte, as UTF-16 does: save it as UTF-8");
-    /* A comment would swallow the rest of such a file. */
-    for (const char *at = bytes; (at = strchr(at, '\r')); at++)
-        if (at[1] && at[1] != '\n' && at[1] != '\r')
-            return tg_fail(error, TG_ERROR_OTHER, "lines must end in LF or CRLF, not in CR alone");
+    /* After a bare CR, a comment would swallow the rest of the file. */
+    for (const char *at = bytes; at < bytes + size; at++)
+        if (!*at || (*at == '\r' && !strchr("\r\n", at[1])))
+            return tg_fail(
+                error, TG_ERROR_OTHER,
+                "save the file as UTF-8, not UTF-16, and end its lines in LF or CRLF, not in CR alone");
     take(&self, "\xEF\xBB\xBF");
     while (skip_space(&self, true), *self.at) {
         tg_toml_entry entry = {.line = self.line};

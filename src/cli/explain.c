@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "base/json.h"
 #include "cli/commands.h"
 #include "diagnose/diagnose.h"
 #include "evidence/reader.h"
@@ -138,10 +139,7 @@ static bool explain_run(const char *given, explanation *result, tg_error *error)
 static void print_json(const explanation *result) {
     json_t *json = tg_verdict_to_json(&result->verdict);
     if (result->run[0]) {
-        char path[TG_PATH_MAX];
-        tg_text text = TG_TEXT(path);
-        tg_text_add_clean(&text, result->run, strlen(result->run));
-        json_object_set_new(json, "run", json_string(path));
+        json_object_set_new(json, "run", tg_json_text(result->run));
         json_object_set_new(json, "attempt", json_integer(result->attempt));
     }
     tg_cli_print_json(json);

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/words.h"
 #include "cli/commands.h"
 #include "cli/runs.h"
@@ -27,13 +28,12 @@ static const char *last_cause(const tg_history *history) {
 static json_t *describe(const tg_history *history, const char *path) {
     json_t *status = tg_report_json(history, path);
     int64_t step = tg_runs_step(history);
-    json_t *json =
-        json_pack("{s:O, s:O, s:O, s:O, s:f, s:f, s:i, s:o, s:s?, s:I}", "folder",
-                  json_object_get(status, "folder"), "state", json_object_get(status, "state"), "command",
-                  json_object_get(status, "command"), "reason", json_object_get(status, "reason"), "started",
-                  history->started, "updated", history->updated, "attempt_count", history->attempt_count,
-                  "last_step", step == TG_NO_STEP ? json_null() : json_integer(step), "last_cause",
-                  last_cause(history), "bytes", (json_int_t)tg_run_files_size(path, history));
+    json_t *json = json_pack(
+        "{s:O, s:O, s:O, s:O, s:f, s:f, s:i, s:o, s:s?, s:I}", "folder", json_object_get(status, "folder"),
+        "state", json_object_get(status, "state"), "command", json_object_get(status, "command"), "reason",
+        json_object_get(status, "reason"), "started", history->started, "updated", history->updated,
+        "attempt_count", history->attempt_count, "last_step", tg_json_from(step, 0), "last_cause",
+        last_cause(history), "bytes", (json_int_t)tg_run_files_size(path, history));
     json_decref(status);
     return json;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <uv.h>
 
+#include "base/json.h"
 #include "base/words.h"
 #include "cli/sources.h"
 #include "cli/supervision.h"
@@ -52,13 +53,10 @@ void tg_notify_start(const tg_run_folder *folder, tg_settings *settings) {
 
 void tg_notify_record(const tg_history *history, tg_record_kind kind) {
     json_t *event = state.notifier ? tg_events_make(&state.events, history, kind, tg_clock_now()) : NULL;
-    size_t flags = JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13);
-    size_t size = event ? json_dumpb(event, NULL, 0, flags) : 0;
-    char *line = size ? calloc(1, size + 2) : NULL;
-    if (line) {
-        line[json_dumpb(event, line, size, flags)] = '\n';
+    size_t size;
+    char *line = event ? tg_json_line(event, JSON_ENSURE_ASCII, &size) : NULL;
+    if (line)
         tg_notifier_send(state.notifier, state.events.name, line);
-    }
     json_decref(event);
 }
 

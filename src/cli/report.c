@@ -39,10 +39,8 @@ static bool check_replaceable(const char *path, tg_error *error) {
     if (!tg_file_describe(path, &info, NULL) || (info.kind == TG_FILE_REGULAR && !info.size))
         return true;
     size_t size = 0;
-    char *bytes =
-        info.kind == TG_FILE_REGULAR && info.size <= LARGEST_REPORT ? malloc((size_t)info.size) : NULL;
-    bool is_ours = bytes && tg_file_read_part(path, 0, bytes, (size_t)info.size, &size, NULL) &&
-                   tg_document_is_untouched(bytes, size);
+    char *bytes = tg_file_read_whole(path, LARGEST_REPORT, &size, NULL);
+    bool is_ours = bytes && tg_document_is_untouched(bytes, size);
     free(bytes);
     return is_ours ||
            tg_fail(error, TG_ERROR_EXISTS,

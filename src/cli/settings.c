@@ -104,8 +104,7 @@ static int settings(char **arguments) {
             if (!option->flag_only)
                 json_object_set_new(all, option->name + 2, setting_json(option));
         }
-        tg_cli_print_json(
-            json_pack("{s:o, s:o}", "file", file[0] ? tg_json_text(file) : json_null(), "settings", all));
+        tg_cli_print_json(json_pack("{s:o, s:o}", "file", tg_json_text_or_null(file), "settings", all));
         return 0;
     }
     char buffer[TG_PATH_MAX + 100];

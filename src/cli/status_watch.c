@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "cli/runs.h"
 #include "cli/screen.h"
 #include "cli/status.h"
@@ -148,13 +149,10 @@ static bool append_json(const watcher *self, tg_error *error) {
     double rate = running_attempt(self->history) ? tg_pace_steps_per_second(&self->pace) : 0;
     json_object_set_new(json, "time", json_real(tg_clock_wall()));
     json_object_set_new(json, "steps_per_second", rate > 0 ? json_real(rate) : json_null());
-    char *line = json_dumps(json, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13));
+    size_t size;
+    char *line = tg_json_line(json, JSON_ENSURE_ASCII, &size);
+    bool ok = line ? write_out(line, size, error) : tg_fail_no_memory(error);
     json_decref(json);
-    if (!line)
-        return tg_fail_no_memory(error);
-    size_t size = strlen(line);
-    line[size] = '\n';
-    bool ok = write_out(line, size + 1, error);
     free(line);
     return ok;
 }

@@ -56,11 +56,10 @@ static bool ask(const char *path, tg_error *error) {
         if (error->kind != TG_ERROR_NOT_FOUND)
             return false;
         if (tg_clock_now() > until)
-            return tg_fail(
-                error, TG_ERROR_OTHER,
-                "the supervisor in %s takes no requests: it is a hunt's, or of an earlier release. "
-                "Press Ctrl-C where it runs",
-                path);
+            return tg_fail(error, TG_ERROR_OTHER,
+                           "the supervisor in %s takes no requests: it is a hunt's. "
+                           "Press Ctrl-C where it runs",
+                           path);
     }
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/words.h"
 #include "host/history_file.h"
 
 static const tg_host_file file = {.name = "remedies.jsonl", .largest = 64 << 10};
@@ -26,37 +27,25 @@ static tg_figure name_command(const tg_settings *settings) {
     return name;
 }
 
-typedef struct {
-    tg_figure command;
-    tg_cure *cures;
-    int count, seen_count;
-    char seen[TG_TRIALS_MAX][TG_REMEDY_NAME];
-} recall;
-
-/* Only the newest line about a remedy counts. */
-static bool take_line(void *context, json_t *line) {
-    recall *self = context;
-    char command[sizeof(tg_figure)], state[32];
-    tg_cure *cure = &self->cures[self->count];
-    tg_host_file_text(line, "command", command, sizeof command);
-    tg_host_file_text(line, "remedy", cure->remedy.name, sizeof cure->remedy.name);
-    tg_host_file_text(line, "argument", cure->remedy.argument, sizeof cure->remedy.argument);
-    tg_host_file_text(line, "state", state, sizeof state);
-    if (strcmp(command, self->command.text) != 0)
-        return true;
-    for (int i = 0; i < self->seen_count; i++)
-        if (strcmp(self->seen[i], cure->remedy.name) == 0)
-            return true;
-    memcpy(self->seen[self->seen_count++], cure->remedy.name, TG_REMEDY_NAME);
-    cure->proven = strcmp(state, tg_trial_state_name(TG_TRIAL_CURED)) == 0;
-    self->count += strcmp(state, tg_trial_state_name(TG_TRIAL_FAILED)) != 0;
-    return self->count < TG_CURES_TOLD && self->seen_count < TG_TRIALS_MAX;
-}
-
 int tg_cures_recall(const tg_settings *settings, tg_cure cures[TG_CURES_TOLD]) {
-    recall self = {.command = name_command(settings), .cures = cures};
-    tg_host_file_read(&file, take_line, &self);
-    return self.count;
+    tg_figure command = name_command(settings);
+    json_t *lines = tg_host_file_read(&file, NULL);
+    char **seen = NULL; /* only the newest line about a remedy counts */
+    int count = 0;
+    for (size_t at = 0; at < json_array_size(lines) && count < TG_CURES_TOLD; at++) {
+        const json_t *line = json_array_get(lines, at);
+        const char *name = tg_json_member(line, "remedy"), *state = tg_json_member(line, "state");
+        if (strcmp(tg_json_member(line, "command"), command.text) != 0 || tg_words_has(seen, name))
+            continue;
+        tg_words_add(&seen, "%s", name);
+        TG_COPY_CLEAN(cures[count].remedy.name, name);
+        TG_COPY_CLEAN(cures[count].remedy.argument, tg_json_member(line, "argument"));
+        cures[count].proven = strcmp(state, tg_trial_state_name(TG_TRIAL_CURED)) == 0;
+        count += strcmp(state, tg_trial_state_name(TG_TRIAL_FAILED)) != 0;
+    }
+    tg_words_free(&seen);
+    json_decref(lines);
+    return count;
 }
 
 void tg_cures_update(const tg_settings *settings, const tg_trial *trial, double time) {

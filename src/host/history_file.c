@@ -1,12 +1,13 @@
 #include "host/history_file.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <uv.h>
 
 #include "disk/durable.h"
+#include "disk/jsonl.h"
 #include "host/history.h"
-#include "os/clock.h"
 #include "os/lock.h"
 #include "os/owner.h"
 #include "os/places.h"
@@ -40,64 +41,65 @@ const tg_host_identity *tg_host_identify(void) {
     return &self;
 }
 
-/* The last `most` bytes as text, which the caller frees; or NULL. */
-static char *read_end(const char *path, size_t most) {
+static bool collect(void *lines, json_t *line, tg_error *error) {
+    return json_array_append(lines, line ? line : json_null()) == 0 || tg_fail_no_memory(error);
+}
+
+/* The lines of the file's last `most` bytes, with null for each damaged one; NULL if it cannot be read. */
+static json_t *read_end(const char *path, size_t most, tg_error *error) {
     tg_file_info info;
-    size_t got = 0;
-    char *text = tg_file_describe(path, &info, NULL) ? malloc(most + 1) : NULL;
-    bool ok =
-        text && tg_file_read_part(path, info.size > most ? info.size - most : 0, text, most, &got, NULL);
-    if (!ok) {
-        free(text);
-        return NULL;
-    }
-    text[got] = '\0';
-    /* A power cut can leave zeros where a line was. */
-    for (char *at = text; (at = memchr(at, '\0', got - (size_t)(at - text)));)
-        *at = '\n';
-    return text;
+    json_t *lines = json_array();
+    if (tg_file_describe(path, &info, error) &&
+        tg_jsonl_read(path, &(uint64_t){info.size > most ? info.size - most : 0}, INT_MAX, collect, lines,
+                      error))
+        return lines;
+    json_decref(lines);
+    return NULL;
 }
 
-/* An editor may have put a byte order mark before the first line. */
-static json_t *parse(const char *line, size_t length) {
-    const char *start = memchr(line, '{', length);
-    return start ? json_loadb(start, length - (size_t)(start - line), 0, NULL) : NULL;
+static bool is_of_this_machine(const json_t *line) {
+    return json_object_get(line, "machine") &&
+           strcmp(tg_json_member(line, "machine"), tg_host_identify()->name) == 0;
 }
 
-static bool says(const json_t *line, const char *name, const char *expected) {
-    const char *text = json_string_value(json_object_get(line, name));
-    return text && strcmp(text, expected) == 0;
-}
-
-int tg_host_file_read(const tg_host_file *file, bool (*visit)(void *context, json_t *line), void *context) {
+json_t *tg_host_file_read(const tg_host_file *file, int *passed_over) {
     char path[TG_PATH_MAX];
-    char *text = tg_host_history_path(path, file->name, NULL) ? read_end(path, file->largest) : NULL;
-    bool wanted = true;
-    int passed_over = 0;
-    for (char *end = text; end && wanted;) {
-        const tg_host_identity *self = tg_host_identify();
-        end = strrchr(text, '\n');
-        const char *start = end ? end + 1 : text;
-        json_t *line = parse(start, strlen(start));
-        if (json_integer_value(json_object_get(line, "version")) == TG_HOST_HISTORY_VERSION &&
-            says(line, "machine", self->name) &&
-            (!json_object_get(line, "processor") || says(line, "processor", self->processor)))
-            wanted = visit(context, line);
-        else
-            passed_over += line ? says(line, "machine", self->name) : start[strspn(start, " \t\r")] != '\0';
-        json_decref(line);
-        if (end)
-            *end = '\0';
+    json_t *lines = tg_host_history_path(path, file->name, NULL) ? read_end(path, file->largest, NULL) : NULL;
+    json_t *ours = json_array();
+    for (size_t at = json_array_size(lines); at-- > 0;) {
+        json_t *line = json_array_get(lines, at);
+        bool applies = json_integer_value(json_object_get(line, "version")) == TG_HOST_HISTORY_VERSION &&
+                       is_of_this_machine(line) &&
+                       (!json_object_get(line, "processor") ||
+                        strcmp(tg_json_member(line, "processor"), tg_host_identify()->processor) == 0);
+        if (applies)
+            json_array_append(ours, line);
+        else if (passed_over)
+            *passed_over += json_is_null(line) || is_of_this_machine(line);
     }
-    free(text);
-    return passed_over;
+    json_decref(lines);
+    return ours;
 }
 
-void tg_host_file_text(const json_t *line, const char *name, char *out, size_t size) {
-    const char *text = json_string_value(json_object_get(line, name));
-    tg_text clean = tg_text_over(out, size);
-    if (text)
-        tg_text_add_clean(&clean, text, strlen(text));
+/* Keeps only the whole lines of the file's last `most` bytes. */
+static bool rewrite(const char *path, size_t most, bool keeps_this_machine, tg_error *error) {
+    json_t *lines = read_end(path, most, error);
+    char *buffer = lines ? malloc(2 * most) : NULL; /* a number may be spelled longer than it was */
+    bool ok = buffer != NULL;
+    tg_text text = ok ? tg_text_over(buffer, 2 * most) : (tg_text){0};
+    for (size_t at = 0, size; ok && at < json_array_size(lines); at++) {
+        const json_t *line = json_array_get(lines, at);
+        if (json_is_null(line) || (!keeps_this_machine && is_of_this_machine(line)))
+            continue;
+        char *bytes = tg_json_line(line, 0, &size);
+        if ((ok = bytes != NULL))
+            tg_text_add_bytes(&text, bytes, size);
+        free(bytes);
+    }
+    ok = lines && (ok ? tg_durable_write(path, buffer, text.length, error) : tg_fail_no_memory(error));
+    json_decref(lines);
+    free(buffer);
+    return ok;
 }
 
 /* Without it a line that is added during a cut can be lost, which is better than no history on a file system
@@ -105,61 +107,31 @@ void tg_host_file_text(const json_t *line, const char *name, char *out, size_t s
 static tg_file take_lock(void) {
     char path[TG_PATH_MAX];
     tg_file lock = TG_NO_FILE;
-    tg_error error;
-    double deadline = tg_clock_now() + longest_lock_wait;
     if (tg_host_history_path(path, "lock", NULL))
-        while (!tg_lock_take(&lock, path, &error) && error.kind == TG_ERROR_BUSY && tg_clock_now() < deadline)
-            tg_clock_sleep(0.002);
+        tg_lock_await(&lock, path, longest_lock_wait, NULL);
     return lock;
-}
-
-static void cut(const char *path, size_t largest) {
-    tg_file_info info;
-    char *text =
-        tg_file_describe(path, &info, NULL) && info.size > largest ? read_end(path, largest / 2) : NULL;
-    const char *end_of_line = text ? strchr(text, '\n') : NULL;
-    if (end_of_line)
-        tg_durable_write(path, end_of_line + 1, strlen(end_of_line + 1), NULL);
-    free(text);
-}
-
-static bool append(const char *path, const char *line, bool flush, tg_error *error) {
-    char *last = read_end(path, 1);
-    bool is_torn = last && last[0] && last[0] != '\n';
-    free(last);
-    tg_file file = TG_NO_FILE;
-    bool ok = tg_file_open(&file, path, TG_OPEN_APPEND, error) &&
-              (!is_torn || tg_file_write(file, "\n", 1, error)) &&
-              tg_file_write(file, line, strlen(line), error) && (!flush || tg_file_sync(file, error));
-    tg_file_close(&file);
-    return ok;
 }
 
 bool tg_host_file_add(const tg_host_file *file, json_t *fields, tg_error *error) {
     const tg_host_identity *self = tg_host_identify();
     json_t *json = json_pack("{s:i, s:s, s:s}", "version", TG_HOST_HISTORY_VERSION, "machine", self->name,
                              "processor", self->processor);
-    char path[TG_PATH_MAX], folder[TG_PATH_MAX], line[32768];
-    size_t size = json_object_update(json, fields) == 0
-                      ? json_dumpb(json, line, sizeof line - 2, JSON_COMPACT | JSON_REAL_PRECISION(13))
-                      : 0;
+    char path[TG_PATH_MAX] = "", folder[TG_PATH_MAX];
+    size_t size;
+    char *line = json_object_update_new(json, fields) == 0 ? tg_json_line(json, 0, &size) : NULL;
     json_decref(json);
-    json_decref(fields);
-    if (size == 0 || size > sizeof line - 2)
+    if (!line)
         return tg_fail_no_memory(error);
-    line[size] = '\n';
-    line[size + 1] = '\0';
-    if (!tg_host_history_path(path, file->name, error))
-        return false;
+    bool ok = tg_host_history_path(path, file->name, error);
     tg_path_parent(folder, path);
-    if (!tg_owner_ensure_folder(folder, error))
-        return false;
-    tg_owner_ensure_file(path);
-    tg_file lock = take_lock();
-    bool ok = append(path, line, file->precious, error); /* a restart waits for the others */
-    if (!file->precious)
-        cut(path, file->largest);
+    ok = ok && tg_owner_ensure_folder(folder, error);
+    tg_file lock = ok ? take_lock() : TG_NO_FILE;
+    tg_file_info info;
+    ok = ok && tg_jsonl_append(path, line, size, file->precious, error); /* a restart waits for the others */
+    if (!file->precious && tg_file_describe(path, &info, NULL) && info.size > file->largest)
+        rewrite(path, file->largest / 2, true, NULL);
     tg_file_close(&lock);
+    free(line);
     return ok;
 }
 
@@ -171,22 +143,7 @@ bool tg_host_file_forget(const tg_host_file *file, tg_error *error) {
     if (!tg_file_describe(path, &info, NULL))
         return true;
     tg_file lock = take_lock();
-    char *text = read_end(path, file->largest);
-    size_t kept = 0;
-    for (const char *at = text; at && *at;) {
-        size_t length = strcspn(at, "\n");
-        length += at[length] == '\n';
-        json_t *line = parse(at, length);
-        if (!says(line, "machine", tg_host_identify()->name)) {
-            memmove(text + kept, at, length);
-            kept += length;
-        }
-        json_decref(line);
-        at += length;
-    }
-    bool ok = text ? tg_durable_write(path, text, kept, error)
-                   : tg_fail(error, TG_ERROR_OTHER, "cannot read %s", path);
-    free(text);
+    bool ok = rewrite(path, file->largest, false, error);
     tg_file_close(&lock);
     return ok;
 }

@@ -4,9 +4,7 @@
  * readers see only those of this machine with the CPU that it has now. */
 #pragma once
 
-#include <jansson.h>
-
-#include "base/error.h"
+#include "base/json.h"
 
 typedef struct {
     const char *name;
@@ -14,14 +12,12 @@ typedef struct {
     bool precious;  /* it is flushed, and never cut; only the last `largest` bytes are read */
 } tg_host_file;
 
-/* Visits the lines, newest first, until `visit` returns false. Returns how many it passed over that
- * are damaged, or this machine's but of another version or CPU. */
-int tg_host_file_read(const tg_host_file *file, bool (*visit)(void *context, json_t *line), void *context);
+/* Returns an array of the lines, newest first, which the caller releases. `passed_over`, unless it is NULL,
+ * gains those that are damaged, or this machine's but of another version or CPU. */
+json_t *tg_host_file_read(const tg_host_file *file, int *passed_over);
 /* Releases `fields`, which may be NULL when memory has run out. */
 bool tg_host_file_add(const tg_host_file *file, json_t *fields, tg_error *error);
 /* Takes this machine's lines out, whatever CPU they name. */
 bool tg_host_file_forget(const tg_host_file *file, tg_error *error);
-/* Copies a line's text, cleaned; empty when it has none of that name. */
-void tg_host_file_text(const json_t *line, const char *name, char *out, size_t size);
 
 extern const tg_host_file tg_host_file_fences;

@@ -43,13 +43,12 @@ static bool store(const driver *self, tg_error *error) {
     return ok;
 }
 
-static bool load(driver *self, uint64_t size, tg_error *error) {
-    char *text = size <= LARGEST_RECORD ? malloc((size_t)size + 1) : NULL;
-    size_t got = 0;
+static bool load(driver *self, tg_error *error) {
+    size_t got;
+    char *text = tg_file_read_whole(self->record, LARGEST_RECORD, &got, error);
     json_error_t syntax;
     json_t *json = NULL;
-    bool ok = (text || tg_fail(error, TG_ERROR_NO_MEMORY, "it is too large")) &&
-              tg_file_read_part(self->record, 0, text, (size_t)size, &got, error) &&
+    bool ok = text &&
               ((json = json_loadb(text, got, 0, &syntax)) ||
                tg_fail(error, TG_ERROR_OTHER, "it is damaged at line %d: %s", syntax.line, syntax.text)) &&
               tg_hunt_from_json(self->hunt, json, error);
@@ -81,8 +80,7 @@ static bool open_folder(driver *self, tg_error *error) {
                        self->folder);
     return tg_run_folder_ensure(self->folder, error) &&
            tg_path_resolve(self->guard.hunt_folder, self->folder, error) && take_lock(self, error) &&
-           (!tg_file_describe(self->record, &info, NULL) || load(self, info.size, error)) &&
-           store(self, error);
+           (!tg_file_describe(self->record, &info, NULL) || load(self, error)) && store(self, error);
 }
 
 /* A trial must not start on another hunt's output, which it would resume from or write over. */

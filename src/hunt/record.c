@@ -4,22 +4,33 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fields.h"
 #include "base/json.h"
 #include "base/secrets.h"
 #include "base/text.h"
 #include "base/words.h"
 #include "model/verdict_json.h"
 
-static json_t *write_words(char *const *words) {
-    json_t *list = json_array();
-    for (; words && *words; words++)
-        json_array_append_new(list, tg_json_text(*words));
-    return list;
-}
+static const tg_field trial_fields[] = {
+    FIELD(tg_hunt_trial, "number", INT32, number),
+    FIELD(tg_hunt_trial, "variant", INT32, variant),
+    CHOOSE(tg_hunt_trial, "ended", ended, tg_ended_name),
+    FIELD(tg_hunt_trial, "fingerprint", HEX, fingerprint),
+    FIELD(tg_hunt_trial, "last_step", STEP, last_step),
+    CHOOSE(tg_hunt_trial, "phase", phase, tg_phase_name),
+    FIELD(tg_hunt_trial, "seconds", REAL, seconds),
+    FIELD(tg_hunt_trial, "silent_seconds", REAL, silent_seconds),
+    FIELD(tg_hunt_trial, "limit_given", FLAG, limit_given),
+    FIELD(tg_hunt_trial, "remedy_idle", FLAG, remedy_idle),
+    {0},
+};
 
-static json_t *write_fingerprint(uint64_t fingerprint) {
-    return fingerprint ? json_sprintf("0x%llx", (unsigned long long)fingerprint) : json_null();
-}
+static const tg_field failure_fields[] = {
+    FIELD(tg_hunt_failure, "fingerprint", HEX, fingerprint),
+    FIELD(tg_hunt_failure, "summary", LINE, summary),
+    FIELD(tg_hunt_failure, "verdict_of", INT32, trial),
+    {0},
+};
 
 static json_t *write_count(tg_count count) {
     tg_interval interval = tg_statistics_interval(count);
@@ -61,11 +72,9 @@ static json_t *write_failures(const tg_hunt *hunt, const tg_hunt_pace *pace) {
         for (const tg_hunt_trial *trial = hunt->trials; trial < hunt->trials + hunt->trial_count; trial++)
             if (trial->fingerprint == failure->fingerprint && tg_hunt_has_failed(pace, trial))
                 json_array_append_new(numbers, json_integer(trial->number));
-        json_array_append_new(list,
-                              json_pack("{s:o, s:o, s:o, s:i, s:o}", "fingerprint",
-                                        write_fingerprint(failure->fingerprint), "summary",
-                                        tg_json_text(failure->summary), "trials", numbers, "verdict_of",
-                                        failure->trial, "verdict", tg_verdict_to_json(&failure->verdict)));
+        json_t *json =
+            json_pack("{s:o, s:o}", "trials", numbers, "verdict", tg_verdict_to_json(&failure->verdict));
+        json_array_append_new(list, tg_fields_write(json, failure_fields, failure));
     }
     return list;
 }
@@ -75,13 +84,12 @@ static json_t *write_trial(const tg_hunt_trial *trial, const tg_hunt_pace *pace)
     for (tg_phase phase = 0; phase < TG_PHASE_COUNT; phase++)
         if (trial->silences[phase] > 0)
             json_object_set_new(silences, tg_phase_name(phase), json_real(trial->silences[phase]));
-    return json_pack(
-        "{s:i, s:i, s:s, s:b, s:o, s:o, s:s, s:f, s:f, s:o, s:b, s:b}", "number", trial->number, "variant",
-        trial->variant, "ended", tg_ended_name(trial->ended), "undecided", tg_hunt_is_undecided(pace, trial),
-        "fingerprint", write_fingerprint(trial->fingerprint), "last_step",
-        trial->last_step == TG_NO_STEP ? json_null() : json_integer(trial->last_step), "phase",
-        tg_phase_name(trial->phase), "seconds", trial->seconds, "silent_seconds", trial->silent_seconds,
-        "silences", silences, "limit_given", trial->limit_given, "remedy_idle", trial->remedy_idle);
+    json_t *json = tg_fields_write(json_object(), trial_fields, trial);
+    json_object_set_new(json, "undecided", json_boolean(tg_hunt_is_undecided(pace, trial)));
+    json_object_set_new(json, "silences", silences);
+    if (!trial->fingerprint)
+        json_object_set_new(json, "fingerprint", json_null());
+    return json;
 }
 
 json_t *tg_hunt_to_json(const tg_hunt *hunt, const char *folder) {
@@ -90,18 +98,12 @@ json_t *tg_hunt_to_json(const tg_hunt *hunt, const char *folder) {
     for (int i = 0; i < hunt->trial_count; i++)
         json_array_append_new(trials, write_trial(&hunt->trials[i], &pace));
     return json_pack("{s:i, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "version", TG_HUNT_VERSION,
-                     "state", tg_run_state_name(hunt->state), "reason",
-                     hunt->reason[0] ? tg_json_text(hunt->reason) : json_null(), "folder",
-                     tg_json_text(folder), "command", write_words(hunt->settings.command), "working_folder",
-                     tg_json_text(hunt->settings.working_folder), "earlier",
+                     "state", tg_run_state_name(hunt->state), "reason", tg_json_text_or_null(hunt->reason),
+                     "folder", tg_json_text(folder), "command", tg_json_words(hunt->settings.command),
+                     "working_folder", tg_json_text(hunt->settings.working_folder), "earlier",
                      hunt->earlier.runs ? write_count(hunt->earlier) : json_null(), "shared_checkpoint",
-                     hunt->shared[0] ? tg_json_text(hunt->shared) : json_null(), "variants",
-                     write_variants(hunt), "failures", write_failures(hunt, &pace), "trials", trials);
-}
-
-static const char *read_text(const json_t *object, const char *name) {
-    const char *text = json_string_value(json_object_get(object, name));
-    return text ? text : "";
+                     tg_json_text_or_null(hunt->shared), "variants", write_variants(hunt), "failures",
+                     write_failures(hunt, &pace), "trials", trials);
 }
 
 static double read_number(const json_t *object, const char *name) {
@@ -109,52 +111,28 @@ static double read_number(const json_t *object, const char *name) {
 }
 
 static bool read_trial(tg_hunt *hunt, const json_t *stored) {
-    const json_t *step = json_object_get(stored, "last_step");
-    tg_hunt_trial trial = {.last_step = json_is_integer(step) ? json_integer_value(step) : TG_NO_STEP,
-                           .seconds = read_number(stored, "seconds"),
-                           .silent_seconds = read_number(stored, "silent_seconds"),
-                           .limit_given = json_is_true(json_object_get(stored, "limit_given")),
-                           .remedy_idle = json_is_true(json_object_get(stored, "remedy_idle")),
-                           .fingerprint = strtoull(read_text(stored, "fingerprint"), NULL, 16)};
-    double number = read_number(stored, "number"), variant = read_number(stored, "variant");
-    if (number < 1 || number > 1e9 || variant < 0 || variant >= hunt->variant_count)
-        return false;
-    trial.number = (int)number;
-    trial.variant = (int)variant;
-    for (tg_ended ended = TG_ENDED_FINISHED; ended <= TG_ENDED_HANG; ended++)
-        if (strcmp(read_text(stored, "ended"), tg_ended_name(ended)) == 0)
-            trial.ended = ended;
-    for (tg_phase phase = 0; phase < TG_PHASE_COUNT; phase++) {
+    tg_hunt_trial trial = {.last_step = TG_NO_STEP};
+    tg_fields_read(stored, trial_fields, &trial);
+    for (tg_phase phase = 0; phase < TG_PHASE_COUNT; phase++)
         trial.silences[phase] = read_number(json_object_get(stored, "silences"), tg_phase_name(phase));
-        if (strcmp(read_text(stored, "phase"), tg_phase_name(phase)) == 0)
-            trial.phase = phase;
-    }
-    return trial.ended != TG_ENDED_NOT_YET && tg_hunt_add_trial(hunt, &trial);
+    return trial.number >= 1 && trial.number <= 1e9 && trial.variant >= 0 &&
+           trial.variant < hunt->variant_count && trial.ended != TG_ENDED_NOT_YET &&
+           trial.ended != TG_ENDED_INTERRUPTED && tg_hunt_add_trial(hunt, &trial);
 }
 
 static bool read_failure(tg_hunt *hunt, const json_t *stored) {
-    tg_hunt_failure failure = {.fingerprint = strtoull(read_text(stored, "fingerprint"), NULL, 16),
-                               .trial = (int)fmin(fmax(read_number(stored, "verdict_of"), 0), 1e9)};
-    TG_FORMAT(failure.summary, "%s", read_text(stored, "summary"));
-    return tg_verdict_from_json(json_object_get(stored, "verdict"), &failure.verdict) &&
+    tg_hunt_failure failure = {0};
+    return tg_fields_read(stored, failure_fields, &failure) &&
+           tg_verdict_from_json(json_object_get(stored, "verdict"), &failure.verdict) &&
            tg_hunt_add_failure(hunt, &failure);
-}
-
-/* Releases `ours`. */
-static bool is_same(const json_t *stored, const char *name, json_t *ours) {
-    bool same = json_equal(json_object_get(stored, name), ours);
-    json_decref(ours);
-    return same;
 }
 
 static bool is_same_command(const json_t *stored, char *const *command) {
     char **words = NULL;
-    for (size_t i = 0; i < json_array_size(stored); i++) {
-        const char *word = json_string_value(json_array_get(stored, i));
-        tg_words_add(&words, "%s", word ? word : "");
-    }
+    for (size_t i = 0; i < json_array_size(stored); i++)
+        tg_words_add(&words, "%s", tg_json_string(json_array_get(stored, i)));
     tg_secrets_mask_alike(&words, command);
-    json_t *theirs = write_words(words), *ours = write_words(command);
+    json_t *theirs = tg_json_words(words), *ours = tg_json_words(command);
     bool same = json_equal(theirs, ours);
     json_decref(theirs);
     json_decref(ours);
@@ -171,12 +149,14 @@ bool tg_hunt_from_json(tg_hunt *hunt, const json_t *stored, tg_error *error) {
         return true;
     if (!is_same_command(json_object_get(stored, "command"), hunt->settings.command))
         return tg_fail(error, TG_ERROR_EXISTS, "it is a hunt of another command; name a new folder");
-    if (!is_same(stored, "working_folder", tg_json_text(hunt->settings.working_folder)))
+    char here[TG_PATH_MAX];
+    TG_COPY_CLEAN(here, hunt->settings.working_folder);
+    if (strcmp(tg_json_member(stored, "working_folder"), here) != 0)
         return tg_fail(error, TG_ERROR_EXISTS, "that hunt was started in %s",
-                       read_text(stored, "working_folder"));
+                       tg_json_member(stored, "working_folder"));
     bool ok = json_array_size(variants) == (size_t)hunt->variant_count;
     for (int i = 0; ok && i < hunt->variant_count; i++)
-        ok = strcmp(read_text(json_array_get(variants, (size_t)i), "name"), hunt->variants[i].name) == 0;
+        ok = strcmp(tg_json_member(json_array_get(variants, (size_t)i), "name"), hunt->variants[i].name) == 0;
     if (!ok)
         return tg_fail(error, TG_ERROR_EXISTS,
                        "that hunt has other variants; give the same ones in the same order");
@@ -185,6 +165,6 @@ bool tg_hunt_from_json(tg_hunt *hunt, const json_t *stored, tg_error *error) {
         ok = read_trial(hunt, json_array_get(trials, i));
     for (size_t i = 0; ok && i < json_array_size(failures); i++)
         ok = read_failure(hunt, json_array_get(failures, i));
-    TG_FORMAT(hunt->shared, "%s", read_text(stored, "shared_checkpoint"));
+    TG_FORMAT(hunt->shared, "%s", tg_json_member(stored, "shared_checkpoint"));
     return ok || tg_fail(error, TG_ERROR_OTHER, "it is damaged");
 }

@@ -5,11 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fields.h"
+#include "base/json.h"
 #include "base/secrets.h"
 #include "base/words.h"
 #include "disk/durable.h"
 #include "inputs/paths.h"
-#include "journal/fields.h"
 #include "journal/run_folder.h"
 #include "os/owner.h"
 #include "store/room.h"
@@ -29,7 +30,7 @@ static const char *kind_name(int kind) {
     return kind >= 0 && kind < TG_INPUTS_KINDS ? names[kind] : NULL;
 }
 
-static const record_field entry_fields[] = {
+static const tg_field entry_fields[] = {
     FIELD(entry, "path", TEXT, path),
     CHOOSE(entry, "kind", file.kind, kind_name),
     FIELD(entry, "site", HEX, file.site),
@@ -44,7 +45,7 @@ static const record_field entry_fields[] = {
     {0},
 };
 
-static const record_field record_fields[] = {
+static const tg_field record_fields[] = {
     FIELD(tg_inputs_record, "variables", WORDS, variables.values),
     FIELD(tg_inputs_record, "secrets", WORDS, variables.secrets),
     FIELD(tg_inputs_record, "edited_attempt", INT32, edited_attempt),
@@ -85,14 +86,15 @@ bool tg_inputs_load(tg_inputs_record *record, const char *node_folder, tg_error 
         return true;
     json_t *json = index.bytes ? json_loadb(index.bytes, (size_t)index.info.size, 0, NULL) : NULL;
     const json_t *files = json_object_get(json, "files");
-    bool ok = json_integer_value(json_object_get(json, "version")) == VERSION &&
-              tg_fields_read(json, record_fields, record);
+    bool ok = tg_json_check_version(json, VERSION, path, error) &&
+              ((json_object_get(json, "version") && tg_fields_read(json, record_fields, record)) ||
+               tg_fail(error, TG_ERROR_OTHER, "%s is damaged", path));
     for (size_t at = 0; ok && at < json_array_size(files); at++)
         load_entry(record->table, json_array_get(files, at), folder);
     record->exists = ok;
     json_decref(json);
     free(index.bytes);
-    return ok || tg_fail(error, TG_ERROR_OTHER, "%s is damaged, or from a later release", path);
+    return ok;
 }
 
 /* A copy is worth little beside a leak, so even a commit's hash is enough to keep a file off the disk. */
@@ -155,10 +157,8 @@ bool tg_inputs_store(tg_inputs_record *record, const char *node_folder, tg_error
         memcpy(&stored.file, file, sizeof *file);
         stored.file.digest = *fate == SECRET ? 0 : file->digest;
         TG_FORMAT(stored.path, "%s", tg_inputs_path(record->table, file));
-        json_t *object = kind_name(stored.file.kind) ? json_object() : NULL;
-        if (object)
-            tg_fields_write(object, entry_fields, &stored);
-        json_array_append_new(files, object);
+        if (kind_name(stored.file.kind))
+            json_array_append_new(files, tg_fields_write(json_object(), entry_fields, &stored));
     }
     tg_fields_write(json, record_fields, record);
     char *text = json_dumps(json, JSON_COMPACT);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <uv.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "os/file.h"
 #include "os/owner.h"
@@ -12,38 +13,19 @@
 
 enum { LARGEST_FILE = 1 << 20 };
 
-typedef struct {
-    tg_file file;
-    uint64_t offset;
-} reading;
-
-static size_t read_more(void *buffer, size_t size, void *context) {
-    reading *self = context;
-    size_t got;
-    if (!tg_file_read_at(self->file, self->offset, buffer, size, &got, NULL))
-        return (size_t)-1;
-    self->offset += got;
-    return got;
-}
-
 json_t *tg_claim_read_file(const char *path, tg_error *error) {
-    tg_file file;
-    size_t beyond = 0;
+    size_t size = 0;
+    char *text = malloc(LARGEST_FILE + 1);
     /* Opened anew each time, and never asked for its size: only an open makes NFS drop what it has cached. */
-    if (!tg_file_open(&file, path, TG_OPEN_READ, error))
-        return NULL;
-    tg_file_read_at(file, LARGEST_FILE, &(char){0}, 1, &beyond, NULL);
-    json_t *object = beyond ? NULL : json_load_callback(read_more, &(reading){file, 0}, 0, NULL);
-    tg_file_close(&file);
-    json_int_t version = json_integer_value(json_object_get(object, "version"));
-    if (version == TG_NODES_VERSION)
+    bool ok =
+        text ? tg_file_read_part(path, 0, text, LARGEST_FILE + 1, &size, error) : tg_fail_no_memory(error);
+    json_t *object = ok && size <= LARGEST_FILE ? json_loadb(text, size, 0, NULL) : NULL;
+    free(text);
+    if (json_integer_value(json_object_get(object, "version")) == TG_NODES_VERSION)
         return object;
-    json_decref(object);
-    if (version > TG_NODES_VERSION)
-        tg_fail(error, TG_ERROR_OTHER, "%s has format %lld, from a later trainguard: upgrade to read it",
-                path, (long long)version);
-    else
+    if (ok && tg_json_check_version(object, TG_NODES_VERSION, path, error))
         tg_fail(error, TG_ERROR_OTHER, "%s is damaged", path);
+    json_decref(object);
     return NULL;
 }
 

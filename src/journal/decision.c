@@ -2,21 +2,22 @@
 
 #include <string.h>
 
+#include "base/fields.h"
 #include "base/text.h"
 #include "journal/claim.h"
-#include "journal/fields.h"
 #include "journal/node_status.h"
 
-static const record_field decision_fields[] = {
-    CHOOSE(tg_decision, "state", state, tg_fields_states),
+static const tg_field decision_fields[] = {
+    CHOOSE(tg_decision, "state", state, tg_run_state_name),
     FIELD(tg_decision, "attempts", INT32, attempts),
     FIELD(tg_decision, "automatic", FLAG, automatic),
-    CHOOSE(tg_decision, "route", plan.route, tg_fields_routes),
+    CHOOSE(tg_decision, "route", plan.route, tg_route_name),
     FIELD(tg_decision, "delay", REAL, plan.delay),
     FIELD(tg_decision, "patience", REAL, plan.patience),
     FIELD(tg_decision, "reason", TEXT, plan.reason),
     FIELD(tg_decision, "exit_code", INT64, exit_code),
     FIELD(tg_decision, "stop_requested", FLAG, stop_requested),
+    NEST(tg_decision, "from", plan.from, plan.from.exists, tg_resume_point_fields),
     {0},
 };
 
@@ -44,7 +45,6 @@ bool tg_decision_make(const char *folder, int round, const tg_decision *decision
                       tg_error *error) {
     json_t *json = json_pack("{s:i}", "node", history->settings.node);
     tg_fields_write(json, decision_fields, decision);
-    json_object_set_new(json, "from", tg_node_status_point_to_json(&decision->plan.from));
     json_object_set_new(json, "records", write_records(history));
     bool ok = tg_claim_make(folder, name_decision(round).text, json, error);
     json_decref(json);
@@ -57,8 +57,8 @@ json_t *tg_decision_read(const char *folder, int round, tg_error *error) {
 
 void tg_decision_from_json(const json_t *json, tg_decision *decision) {
     memset(decision, 0, sizeof *decision);
+    decision->plan.from.step = TG_NO_STEP;
     tg_fields_read(json, decision_fields, decision);
-    tg_node_status_point_from_json(json_object_get(json, "from"), &decision->plan.from);
     decision->plan.restart = decision->state == TG_RUN_RUNNING;
 }
 

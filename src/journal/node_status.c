@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "base/fields.h"
 #include "base/text.h"
 #include "journal/claim.h"
-#include "journal/fields.h"
 #include "journal/ranks.h"
 #include "os/clock.h"
 #include "os/file.h"
@@ -18,7 +18,22 @@ static const char *ending_names(int value) {
     return names[value];
 }
 
-static const record_field post_fields[] = {
+const tg_field tg_resume_point_fields[] = {
+    FIELD(tg_resume_point, "verified", FLAG, verified),
+    FIELD(tg_resume_point, "job_can_load", FLAG, job_can_load),
+    FIELD(tg_resume_point, "snapshot", FLAG, snapshot),
+    FIELD(tg_resume_point, "attempt", INT32, attempt),
+    FIELD(tg_resume_point, "ranks", INT32, ranks),
+    FIELD(tg_resume_point, "generation", INT64, serial),
+    FIELD(tg_resume_point, "step", STEP, step),
+    FIELD(tg_resume_point, "time", REAL, time),
+    FIELD(tg_resume_point, "label", TEXT, label),
+    FIELD(tg_resume_point, "checkpoint", TEXT, checkpoint),
+    FIELD(tg_resume_point, "sidecar", TEXT, sidecar),
+    {0},
+};
+
+static const tg_field post_fields[] = {
     FIELD(tg_node_status, "life", INT32, life),
     FIELD(tg_node_status, "beat", INT64, beat),
     FIELD(tg_node_status, "time", REAL, time),
@@ -38,53 +53,23 @@ static const record_field post_fields[] = {
     FIELD(tg_node_status, "overdue", FLAG, overdue),
     FIELD(tg_node_status, "moves", INT64, moves),
     FIELD(tg_node_status, "step", STEP, step),
-    CHOOSE(tg_node_status, "phase", phase, tg_fields_phases),
-    CHOOSE(tg_node_status, "resume", resume, tg_fields_resumes),
+    CHOOSE(tg_node_status, "phase", phase, tg_phase_name),
+    CHOOSE(tg_node_status, "resume", resume, tg_resume_name),
     FIELD(tg_node_status, "effects", HEX, effects),
+    NEST(tg_node_status, "newest", newest, newest.exists, tg_resume_point_fields),
     {0},
 };
-
-static const record_field point_fields[] = {
-    FIELD(tg_resume_point, "verified", FLAG, verified),
-    FIELD(tg_resume_point, "job_can_load", FLAG, job_can_load),
-    FIELD(tg_resume_point, "snapshot", FLAG, snapshot),
-    FIELD(tg_resume_point, "attempt", INT32, attempt),
-    FIELD(tg_resume_point, "ranks", INT32, ranks),
-    FIELD(tg_resume_point, "generation", INT64, serial),
-    FIELD(tg_resume_point, "step", STEP, step),
-    FIELD(tg_resume_point, "time", REAL, time),
-    FIELD(tg_resume_point, "label", TEXT, label),
-    FIELD(tg_resume_point, "checkpoint", TEXT, checkpoint),
-    FIELD(tg_resume_point, "sidecar", TEXT, sidecar),
-    {0},
-};
-
-json_t *tg_node_status_point_to_json(const tg_resume_point *point) {
-    if (!point->exists)
-        return json_null();
-    json_t *json = json_object();
-    tg_fields_write(json, point_fields, point);
-    return json;
-}
-
-void tg_node_status_point_from_json(const json_t *json, tg_resume_point *point) {
-    *point = (tg_resume_point){.exists = json_is_object(json), .step = TG_NO_STEP};
-    tg_fields_read(json, point_fields, point);
-}
 
 json_t *tg_node_status_to_json(const tg_node_status *post) {
-    json_t *json = json_object();
-    tg_fields_write(json, post_fields, post);
-    json_object_set_new(json, "newest", tg_node_status_point_to_json(&post->newest));
+    json_t *json = tg_fields_write(json_object(), post_fields, post);
     tg_journal_write_ranks(json, &post->ranks, post->overdue || post->ending);
     return json;
 }
 
 void tg_node_status_from_json(const json_t *json, tg_node_status *post) {
     memset(post, 0, sizeof *post);
-    post->step = TG_NO_STEP;
+    post->step = post->newest.step = TG_NO_STEP;
     tg_fields_read(json, post_fields, post);
-    tg_node_status_point_from_json(json_object_get(json, "newest"), &post->newest);
     tg_journal_read_ranks(json, &post->ranks);
 }
 

@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "base/fields.h"
 #include "model/node_status.h"
 
 /* The caller releases the result. */
@@ -17,6 +18,5 @@ bool tg_node_status_read(const char *folder, int node, tg_node_status *post, tg_
  * clock is ahead of ours; 0 where they seem to agree. */
 bool tg_node_status_write(const char *folder, int node, tg_node_status *post, double *lead, tg_error *error);
 
-/* As a member of a post or a decision. */
-json_t *tg_node_status_point_to_json(const tg_resume_point *point);
-void tg_node_status_point_from_json(const json_t *json, tg_resume_point *point);
+/* A decision holds a resume point too. */
+extern const tg_field tg_resume_point_fields[];

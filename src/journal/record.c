@@ -3,22 +3,16 @@
 
 #include <string.h>
 
-#include "journal/fields.h"
+#include "base/fields.h"
 #include "journal/ranks.h"
 #include "model/verdict_json.h"
-
-static const char *ended_names(int value) {
-    return value == TG_ENDED_NOT_YET       ? ""
-           : value <= TG_ENDED_INTERRUPTED ? tg_ended_name((tg_ended)value)
-                                           : NULL;
-}
 
 static const char *exit_names(int value) {
     static const char *const names[] = {"code", "fault", "killed", "stopped", NULL};
     return names[value];
 }
 
-static const record_field run_fields[] = {
+static const tg_field run_fields[] = {
     FIELD(tg_history, "command", WORDS, settings.command),
     FIELD(tg_history, "command_has_secret", FLAG, settings.command_has_secret),
     FIELD(tg_history, "working_folder", TEXT, settings.working_folder),
@@ -54,9 +48,9 @@ static const record_field run_fields[] = {
     {0},
 };
 
-static const record_field attempt_fields[] = {
+static const tg_field attempt_fields[] = {
     FIELD(tg_attempt, "automatic", FLAG, automatic),
-    CHOOSE(tg_attempt, "route", route, tg_fields_routes),
+    CHOOSE(tg_attempt, "route", route, tg_route_name),
     FIELD(tg_attempt, "from_step", STEP, from_step),
     FIELD(tg_attempt, "from_generation", INT64, from_serial),
     FIELD(tg_attempt, "checkpoint", TEXT, checkpoint),
@@ -69,16 +63,16 @@ static const record_field attempt_fields[] = {
 
 #define PROGRESS_FIELDS                                                                                      \
     FIELD(tg_attempt, "step", STEP, outcome.last_step),                                                      \
-        CHOOSE(tg_attempt, "phase", outcome.phase, tg_fields_phases),                                        \
+        CHOOSE(tg_attempt, "phase", outcome.phase, tg_phase_name),                                           \
         FIELD(tg_attempt, "seconds", REAL, outcome.seconds),                                                 \
         FIELD(tg_attempt, "asks_resume_point", FLAG, asks_resume_point),                                     \
         FIELD(tg_attempt, "warm", FLAG, warm), FIELD(tg_attempt, "standby_ready", FLAG, standby_ready),      \
         FIELD(tg_attempt, "saved_step", STEP, saved_step),                                                   \
         FIELD(tg_attempt, "saved_generation", INT64, saved_serial)
 
-static const record_field progress_fields[] = {PROGRESS_FIELDS, {0}};
+static const tg_field progress_fields[] = {PROGRESS_FIELDS, {0}};
 
-static const record_field probe_fields[] = {
+static const tg_field probe_fields[] = {
     FIELD(tg_probe, "step", STEP, step),
     FIELD(tg_probe, "digest", HEX, digest),
     FIELD(tg_probe, "optimizer_count", STEP, optimizer_count),
@@ -87,15 +81,15 @@ static const record_field probe_fields[] = {
     {0},
 };
 
-static const record_field resume_fields[] = {
-    CHOOSE(tg_attempt, "resume", resume, tg_fields_resumes),
+static const tg_field resume_fields[] = {
+    CHOOSE(tg_attempt, "resume", resume, tg_resume_name),
     FIELD(tg_attempt, "detail", TEXT, resume_detail),
     FIELD(tg_attempt, "compared_steps", INT64, compared_steps),
     FIELD(tg_attempt, "lost_state", FLAG, lost_state),
     {0},
 };
 
-static const record_field notice_fields[] = {FIELD(tg_history, "text", TEXT, notice), {0}};
+static const tg_field notice_fields[] = {FIELD(tg_history, "text", TEXT, notice), {0}};
 
 #define READING(name, type) FIELD(tg_attempt, #name, type, outcome.readings.name)
 #define GAUGE(name, kind)                                                                                    \
@@ -110,8 +104,8 @@ static const record_field notice_fields[] = {FIELD(tg_history, "text", TEXT, not
         FIELD(tg_attempt, name "_gpu_limit", INT64, reproduction.member.memory.limit),                       \
         FIELD(tg_attempt, name "_detail", TEXT, reproduction.member.detail)
 
-static const record_field outcome_fields[] = {
-    CHOOSE(tg_attempt, "ended", outcome.ended, ended_names),
+static const tg_field outcome_fields[] = {
+    CHOOSE(tg_attempt, "ended", outcome.ended, tg_ended_name),
     PROGRESS_FIELDS,
     CHOOSE(tg_attempt, "exit_kind", outcome.exit.kind, exit_names),
     FIELD(tg_attempt, "exit_code", INT64, outcome.exit.code),
@@ -195,14 +189,14 @@ static const record_field outcome_fields[] = {
     {0},
 };
 
-static const record_field end_fields[] = {
-    CHOOSE(tg_history, "state", state, tg_fields_states),
+static const tg_field end_fields[] = {
+    CHOOSE(tg_history, "state", state, tg_run_state_name),
     FIELD(tg_history, "exit_code", INT64, exit_code),
     FIELD(tg_history, "reason", TEXT, reason),
     {0},
 };
 
-static const record_field remedy_fields[] = {
+static const tg_field remedy_fields[] = {
     FIELD(tg_trial, "trial", INT32, number),
     FIELD(tg_trial, "name", TEXT, name),
     FIELD(tg_trial, "argument", TEXT, argument),
@@ -218,7 +212,7 @@ static const record_field remedy_fields[] = {
     {0},
 };
 
-static const record_field platform_fields[] = {
+static const tg_field platform_fields[] = {
     FIELD(tg_attempt, "release", TEXT, platform.release),
     FIELD(tg_attempt, "system", TEXT, platform.system),
     FIELD(tg_attempt, "cpu", TEXT, platform.cpu),
@@ -232,7 +226,7 @@ static const record_field platform_fields[] = {
     {0},
 };
 
-static const record_field requeue_fields[] = {
+static const tg_field requeue_fields[] = {
     FIELD(tg_requeue, "job", TEXT, job),
     CHOOSE(tg_requeue, "cause", cause, tg_requeue_cause_name),
     FIELD(tg_requeue, "ours", FLAG, ours),
@@ -244,7 +238,7 @@ static const record_field requeue_fields[] = {
 static const struct {
     const char *name;
     enum { OF_RUN, OF_ATTEMPT, OF_PROBE, OF_TRIAL, OF_REQUEUE } owner;
-    const record_field *fields;
+    const tg_field *fields;
 } kinds[TG_RECORD_COUNT] = {
     [TG_RECORD_RUN] = {"run", OF_RUN, run_fields},
     [TG_RECORD_ATTEMPT] = {"attempt", OF_ATTEMPT, attempt_fields},

@@ -1,14 +1,13 @@
 #include "journal/samples.h"
 
-#include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "disk/durable.h"
+#include "disk/jsonl.h"
 #include "os/file.h"
-#include "os/owner.h"
 
 /* Of lines this long, THINNED fill well under TG_SAMPLES_MOST_BYTES. */
 enum { LONGEST_LINE = 512, THINNED = 1000, LARGEST_FILE = 16 << 20 };
@@ -81,7 +80,7 @@ void tg_sample_merge(tg_sample *sample, const tg_sample *later) {
 void tg_samples_thin(tg_samples *samples, size_t most) {
     if (samples->count <= most)
         return;
-    tg_sample *all = samples->all;
+    tg_sample *all = samples->items;
     double total = 0;
     size_t attempts = 0;
     for (size_t i = 0; i < samples->count; i++) {
@@ -134,27 +133,10 @@ static bool read_sample(const json_t *line, tg_sample *sample) {
            sample->seconds >= 0 && sample->seconds < latest_time;
 }
 
-static bool read_lines(const char *text, size_t size, const char *path, tg_samples *samples,
-                       tg_error *error) {
-    for (size_t at = 0, length, room = 0; at < size; at += length + 1) {
-        const char *end = memchr(text + at, '\n', size - at);
-        length = end ? (size_t)(end - text) - at : size - at;
-        if (samples->count == room) {
-            tg_sample *larger = realloc(samples->all, (room += THINNED) * sizeof *larger);
-            if (!larger)
-                return tg_fail_no_memory(error);
-            samples->all = larger;
-        }
-        json_t *line = json_loadb(text + at, length, 0, NULL);
-        json_int_t version = json_integer_value(json_object_get(line, "version"));
-        samples->count += read_sample(line, &samples->all[samples->count]);
-        json_decref(line);
-        if (version > TG_SAMPLES_VERSION)
-            return tg_fail(error, TG_ERROR_OTHER,
-                           "%s has format %lld, from a later trainguard: upgrade to read it", path,
-                           (long long)version);
-    }
-    return true;
+static bool take_line(void *context, json_t *line, tg_error *error) {
+    tg_samples *samples = context;
+    tg_sample sample;
+    return !read_sample(line, &sample) || TG_ARRAY_ADD(*samples, sample) || tg_fail_no_memory(error);
 }
 
 bool tg_samples_read(const char *folder, int node, tg_samples *samples, tg_error *error) {
@@ -167,14 +149,7 @@ bool tg_samples_read(const char *folder, int node, tg_samples *samples, tg_error
         return true;
     if (info.size > LARGEST_FILE)
         return tg_fail(error, TG_ERROR_OTHER, "%s is no file of samples: it is over 16 MiB", path);
-    size_t size;
-    char *text = malloc((size_t)info.size);
-    if (!text)
-        return tg_fail_no_memory(error);
-    bool ok = tg_file_read_part(path, 0, text, (size_t)info.size, &size, error) &&
-              read_lines(text, size, path, samples, error);
-    free(text);
-    return ok;
+    return tg_jsonl_read(path, &(uint64_t){0}, TG_SAMPLES_VERSION, take_line, samples, error);
 }
 
 static void add_line(tg_text *text, const tg_sample *sample) {
@@ -205,19 +180,11 @@ static bool thin_file(const char *folder, int node, const char *path, tg_error *
     tg_text text = {0};
     bool ok = tg_samples_read(folder, node, &samples, error);
     tg_samples_thin(&samples, THINNED);
-    ok = ok && write_lines(&text, true, samples.all, samples.count, error) &&
+    ok = ok && write_lines(&text, true, samples.items, samples.count, error) &&
          tg_durable_write(path, text.data, text.length, error);
     free(text.data);
-    free(samples.all);
+    free(samples.items);
     return ok;
-}
-
-/* A kill or a full disk can have torn the last line. */
-static bool end_line(tg_file file, uint64_t size, tg_error *error) {
-    char last = '\n';
-    size_t got;
-    return (!size || tg_file_read_at(file, size - 1, &last, 1, &got, error)) &&
-           (last == '\n' || tg_file_write(file, "\n", 1, error));
 }
 
 bool tg_samples_append(const char *folder, int node, const tg_sample *added, size_t count, tg_error *error) {
@@ -227,16 +194,12 @@ bool tg_samples_append(const char *folder, int node, const tg_sample *added, siz
         return false;
     if (!is_ours(folder, node))
         return tg_fail(error, TG_ERROR_EXISTS, "%s is the job's own file", path);
-    tg_owner_ensure_file(path);
     if (tg_file_describe(path, &info, NULL) && info.size + count * LONGEST_LINE > TG_SAMPLES_MOST_BYTES &&
         !(thin_file(folder, node, path, error) && tg_file_describe(path, &info, error)))
         return false;
-    tg_file file = TG_NO_FILE;
     tg_text text = {0};
     bool ok = write_lines(&text, info.size == 0, added, count, error) &&
-              tg_file_open(&file, path, TG_OPEN_APPEND, error) && end_line(file, info.size, error) &&
-              tg_file_write(file, text.data, text.length, error);
-    tg_file_close(&file);
+              tg_jsonl_append(path, text.data, text.length, false, error);
     free(text.data);
     return ok;
 }

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "base/error.h"
 
 enum { TG_SAMPLES_VERSION = 1, TG_SAMPLES_MOST_BYTES = 600000 };
@@ -33,11 +34,8 @@ typedef struct {
     double values[TG_SAMPLE_COUNT]; /* NaN where unknown */
 } tg_sample;
 
-/* Oldest first. The caller frees `all`. */
-typedef struct {
-    tg_sample *all;
-    size_t count;
-} tg_samples;
+/* Oldest first. */
+typedef TG_ARRAY(tg_sample) tg_samples;
 
 tg_sample tg_sample_empty(int attempt);
 /* Makes `sample` stand for the one after it as well. */

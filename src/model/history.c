@@ -92,8 +92,8 @@ void tg_history_free(tg_history *history) {
     history->attempt_count = 0;
 }
 
-const char *tg_run_state_name(tg_run_state state) {
-    static const char *const names[] = {"running", "finished", "failed", "interrupted"};
+const char *tg_run_state_name(int state) {
+    static const char *const names[] = {"running", "finished", "failed", "interrupted", NULL};
     return names[state];
 }
 

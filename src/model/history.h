@@ -164,4 +164,4 @@ void tg_history_free(tg_history *history);
 void tg_settings_free(tg_settings *settings);
 /* NULL past the last. */
 const char *tg_standby_mode_name(int mode);
-const char *tg_run_state_name(tg_run_state state);
+const char *tg_run_state_name(int state);

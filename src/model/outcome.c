@@ -4,7 +4,7 @@
 
 static const struct {
     const char *name, *words;
-} phases[TG_PHASE_COUNT] = {
+} phases[TG_PHASE_COUNT + 1] = {
     [TG_PHASE_START] = {"start", "while starting"},
     [TG_PHASE_DATA] = {"data", "while waiting for a batch"},
     [TG_PHASE_STEP] = {"step", "inside a step"},
@@ -14,12 +14,12 @@ static const struct {
     [TG_PHASE_EXIT] = {"exit", "while exiting"},
 };
 
-const char *tg_ended_name(tg_ended ended) {
-    static const char *const names[] = {NULL, "finished", "crash", "hang", "interrupted"};
+const char *tg_ended_name(int ended) {
+    static const char *const names[] = {"", "finished", "crash", "hang", "interrupted", NULL};
     return names[ended];
 }
 
-const char *tg_phase_name(tg_phase phase) {
+const char *tg_phase_name(int phase) {
     return phases[phase].name;
 }
 

@@ -66,8 +66,8 @@ static inline bool tg_outcome_was_saving(const tg_outcome *outcome) {
     return outcome->phase == TG_PHASE_SAVE || outcome->saving[0];
 }
 
-/* As `status --json` spells them. TG_ENDED_NOT_YET has no name: NULL. */
-const char *tg_ended_name(tg_ended ended);
-const char *tg_phase_name(tg_phase phase);
+/* As `status --json` spells them; NULL past the last. The name of TG_ENDED_NOT_YET is empty. */
+const char *tg_ended_name(int ended);
+const char *tg_phase_name(int phase);
 /* To follow a verb: "while waiting for a batch". */
 const char *tg_phase_words(tg_phase phase);

@@ -22,12 +22,12 @@ bool tg_resume_point_prefers_snapshot(const tg_resume_point *snapshot, const tg_
            !tg_resume_point_is_before(snapshot, other->attempt, other->step, other->time);
 }
 
-const char *tg_route_name(tg_route route) {
-    static const char *const names[] = {"from-zero", "adapter", "arguments", "itself", "trial"};
+const char *tg_route_name(int route) {
+    static const char *const names[] = {"from-zero", "adapter", "arguments", "itself", "trial", NULL};
     return names[route];
 }
 
-const char *tg_resume_name(tg_resume resume) {
-    static const char *const names[] = {"unconfirmed", "exact", "approximate", "confirmed", "failed"};
+const char *tg_resume_name(int resume) {
+    static const char *const names[] = {"unconfirmed", "exact", "approximate", "confirmed", "failed", NULL};
     return names[resume];
 }

@@ -62,5 +62,6 @@ bool tg_resume_point_is_before(const tg_resume_point *point, int32_t attempt, in
 /* A snapshot ranks with an adapter's generation, and so above any other, however new. */
 bool tg_resume_point_prefers_snapshot(const tg_resume_point *snapshot, const tg_resume_point *other);
 
-const char *tg_route_name(tg_route route);
-const char *tg_resume_name(tg_resume resume);
+/* As the journal spells them; NULL past the last. */
+const char *tg_route_name(int route);
+const char *tg_resume_name(int resume);

@@ -1,10 +1,10 @@
 #include "model/verdict.h"
 
-#include <string.h>
+#include "base/text.h"
 
 static const struct {
     const char *name, *words;
-} causes[TG_CAUSE_COUNT] = {
+} causes[TG_CAUSE_COUNT + 1] = {
     [TG_CAUSE_UNKNOWN] = {"unknown", "unknown"},
     [TG_CAUSE_NONE] = {"none", "no failure"},
     [TG_CAUSE_HARDWARE_CPU] = {"hardware.cpu", "an unstable CPU"},
@@ -32,7 +32,7 @@ static const struct {
     [TG_CAUSE_EXTERNAL_SIGNAL] = {"external.signal", "a signal from outside the job"},
 };
 
-const char *tg_cause_name(tg_cause cause) {
+const char *tg_cause_name(int cause) {
     return causes[cause].name;
 }
 
@@ -41,15 +41,13 @@ const char *tg_cause_words(tg_cause cause) {
 }
 
 bool tg_cause_parse(const char *name, tg_cause *cause) {
-    for (int i = 0; i < TG_CAUSE_COUNT; i++) {
-        if (strcmp(name, causes[i].name) == 0) {
-            *cause = (tg_cause)i;
-            return true;
-        }
-    }
-    return false;
+    int found = tg_text_find_name(name, tg_cause_name);
+    if (found >= 0)
+        *cause = (tg_cause)found;
+    return found >= 0;
 }
 
-const char *tg_confidence_name(tg_confidence confidence) {
-    return confidence == TG_CERTAIN ? "certain" : confidence == TG_LIKELY ? "likely" : "possible";
+const char *tg_confidence_name(int confidence) {
+    static const char *const names[] = {"possible", "likely", "certain", NULL};
+    return names[confidence];
 }

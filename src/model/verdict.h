@@ -37,8 +37,16 @@ typedef enum { TG_POSSIBLE, TG_LIKELY, TG_CERTAIN } tg_confidence;
 
 enum { TG_VERDICT_EVIDENCE = 8, TG_VERDICT_ALTERNATIVES = 4, TG_VERDICT_NEXT_STEPS = 6 };
 
-/* Starts the next step that keeps later jobs off a suspect node, which even a brief verdict shows. */
-#define TG_VERDICT_EXCLUDE "Keep off node "
+typedef struct {
+    int64_t line;      /* in the log, from 1; 0 for what was observed outside it */
+    char text[400];    /* the quotation or the observation */
+    char meaning[400]; /* why it matters; may be empty */
+} tg_verdict_evidence;
+
+typedef struct {
+    tg_cause cause;
+    char experiment[400]; /* what would tell it from the verdict's cause */
+} tg_verdict_alternative;
 
 /* All text is clean (base/text.h), and on one line. */
 typedef struct {
@@ -47,22 +55,16 @@ typedef struct {
     bool has_rank;
     int32_t rank; /* that is to blame */
     int evidence_count, alternative_count, next_step_count;
-    struct {
-        int64_t line;                /* in the log, from 1; 0 for what was observed outside it */
-        char text[400];              /* the quotation or the observation */
-        char meaning[400];           /* why it matters; may be empty */
-    } evidence[TG_VERDICT_EVIDENCE]; /* weightiest first */
-    struct {
-        tg_cause cause;
-        char experiment[400];                /* what would tell it from the cause */
-    } alternatives[TG_VERDICT_ALTERNATIVES]; /* best first */
+    tg_verdict_evidence evidence[TG_VERDICT_EVIDENCE];            /* weightiest first */
+    tg_verdict_alternative alternatives[TG_VERDICT_ALTERNATIVES]; /* best first */
     char next_steps[TG_VERDICT_NEXT_STEPS][400];
+    char urgent_step[400]; /* a copy of the next step that even a brief verdict shows; or empty */
 } tg_verdict;
 
 /* "resource.host-memory" */
-const char *tg_cause_name(tg_cause cause);
+const char *tg_cause_name(int cause);
 /* "host memory ran out" */
 const char *tg_cause_words(tg_cause cause);
 /* False for a name that this release does not know. */
 bool tg_cause_parse(const char *name, tg_cause *cause);
-const char *tg_confidence_name(tg_confidence confidence);
+const char *tg_confidence_name(int confidence);

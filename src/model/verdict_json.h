@@ -1,7 +1,8 @@
 /* A verdict as `explain --json` prints it and the journal stores it:
  *   {"cause": CAUSE, "confidence": "certain|likely|possible",
  *    "evidence": [{"line": N|null, "text": TEXT, "meaning": TEXT}],
- *    "alternatives": [{"cause": CAUSE, "experiment": TEXT}], "next_steps": [TEXT]} */
+ *    "alternatives": [{"cause": CAUSE, "experiment": TEXT}], "next_steps": [TEXT]}
+ * with "rank" and "urgent_step" where there are any. */
 #pragma once
 
 #include <jansson.h>

@@ -17,8 +17,8 @@ static extent find_extent(const tg_story *story, tg_sample_value which) {
     extent found = {NAN, NAN};
     for (const tg_samples *node = story->samples; node < story->samples + story->node_count; node++)
         for (size_t i = 0; i < node->count; i++) {
-            found.low = fmin(found.low, node->all[i].values[which]);
-            found.high = fmax(found.high, node->all[i].values[which]);
+            found.low = fmin(found.low, node->items[i].values[which]);
+            found.high = fmax(found.high, node->items[i].values[which]);
         }
     return found;
 }
@@ -67,13 +67,13 @@ static size_t stretch_end(const tg_story *story, const tg_samples *node, size_t 
                           tg_sample_value which) {
     bool is_loss = which >= TG_SAMPLE_LOSS && which <= TG_SAMPLE_LOSS_HIGH;
     const tg_sample *drawn = NULL;
-    for (const tg_sample *next = node->all + first; next < node->all + node->count; next++) {
+    for (const tg_sample *next = node->items + first; next < node->items + node->count; next++) {
         bool has_value = !isnan(next->values[which]);
         bool is_apart =
             drawn && next->attempt != drawn->attempt &&
             tg_plot_x(story, next->time - next->seconds) - tg_plot_x(story, drawn->time) > SMALLEST_GAP;
         if (drawn && (has_value ? is_apart : is_loss && next->values[TG_SAMPLE_NANS] > 0))
-            return (size_t)(next - node->all);
+            return (size_t)(next - node->items);
         drawn = has_value ? next : drawn;
     }
     return node->count;
@@ -88,11 +88,11 @@ static void add_curve(tg_page *page, const tg_story *story, const tg_scale *scal
             int points = 0;
             end = stretch_end(story, node, first, which);
             for (size_t i = first; i < end; i++)
-                if (!isnan(node->all[i].values[which]))
-                    add_point(page, story, scale, &node->all[i], which, !points++);
+                if (!isnan(node->items[i].values[which]))
+                    add_point(page, story, scale, &node->items[i], which, !points++);
             for (size_t i = end; points && back != which && i-- > first;)
-                if (!isnan(node->all[i].values[back]))
-                    add_point(page, story, scale, &node->all[i], back, false);
+                if (!isnan(node->items[i].values[back]))
+                    add_point(page, story, scale, &node->items[i], back, false);
         }
     tg_page_add(page, "\"/>");
 }
@@ -133,7 +133,7 @@ static void add_nans(tg_page *page, const tg_story *story) {
     tg_page_add(page, "<path class=\"grid\" d=\"M0 %dH%d\"/><path class=\"nan\" d=\"", NAN_HEIGHT,
                 TG_PLOT_WIDTH);
     for (const tg_samples *node = story->samples; node < story->samples + story->node_count; node++)
-        for (const tg_sample *sample = node->all; sample < node->all + node->count; sample++)
+        for (const tg_sample *sample = node->items; sample < node->items + node->count; sample++)
             if (sample->values[TG_SAMPLE_NANS] > 0)
                 tg_page_add(page, "M%d %dh0", tg_plot_x(story, sample->time), NAN_HEIGHT);
     tg_page_add(page, "\"/></svg><svg><text class=\"value\" x=\"-8\" y=\"%d%%\">NaN, inf</text>",

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/json.h"
+
 enum { INDENT = 28, WIDTH = 100 };
 
 static const char *const result_words[] = {"note", "passed", "warning", "not run", "FAILED"};
@@ -84,10 +86,6 @@ void tg_report_checkup_summary(tg_text *text, const tg_checkup *checkup, tg_chec
             text, "A pass does not prove health: a fault can take hours, more heat or other work to show.\n");
 }
 
-static json_t *text_or_null(const char *text) {
-    return text[0] ? json_string(text) : json_null();
-}
-
 static json_t *check_to_json(const tg_check *check) {
     json_t *evidence = json_array(), *cpus = json_array();
     for (const char *line = check->evidence; *line; line += strcspn(line, "\n") + 1)
@@ -96,10 +94,10 @@ static json_t *check_to_json(const tg_check *check) {
         json_array_append_new(cpus, json_integer(check->cpus[i]));
     return json_pack("{s:s, s:s, s:s, s:o?, s:o?, s:o, s:o?, s:f, s:I, s:i, s:o}", "part",
                      tg_part_name(check->part), "name", check->name, "result",
-                     tg_check_result_name(check->result), "subject", text_or_null(check->subject), "summary",
-                     text_or_null(check->summary), "evidence", evidence, "advice",
-                     text_or_null(check->advice), "seconds", round(check->seconds * 1000) / 1000, "bytes",
-                     (json_int_t)check->bytes, "errors", check->errors, "cpus", cpus);
+                     tg_check_result_name(check->result), "subject", tg_json_text_or_null(check->subject),
+                     "summary", tg_json_text_or_null(check->summary), "evidence", evidence, "advice",
+                     tg_json_text_or_null(check->advice), "seconds", round(check->seconds * 1000) / 1000,
+                     "bytes", (json_int_t)check->bytes, "errors", check->errors, "cpus", cpus);
 }
 
 json_t *tg_report_checkup_json(const tg_checkup *checkup, tg_check_result result, double seconds) {

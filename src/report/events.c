@@ -168,10 +168,8 @@ static json_t *describe(const tg_events *self, const tg_history *history, kind o
     int64_t step = !last                         ? TG_NO_STEP
                    : of == START || of == RESUME ? last->from_step
                                                  : last->outcome.last_step;
-    json_t *command = json_array(), *trials = of == REMEDY ? tg_report_trials_json(history) : NULL,
-           *remedy = NULL;
-    for (char **word = history->settings.command; *word; word++)
-        json_array_append_new(command, tg_json_text(*word));
+    json_t *command = tg_json_words(history->settings.command),
+           *trials = of == REMEDY ? tg_report_trials_json(history) : NULL, *remedy = NULL;
     for (size_t i = 0; i < json_array_size(trials); i++)
         if (strcmp(json_string_value(json_object_get(json_array_get(trials, i), "name")),
                    history->trials[history->changed_trial - 1].name) == 0)
@@ -182,7 +180,7 @@ static json_t *describe(const tg_events *self, const tg_history *history, kind o
         TG_EVENTS_VERSION, "event", kind_names[of], "time", history->updated, "title", line_json(title, 0),
         "message", line_json(message, self->skipped), "state", tg_run_state_name(history->state), "folder",
         tg_json_text(self->folder), "host", tg_json_text(self->host), "command", command, "attempt",
-        history->attempt_count, "step", step == TG_NO_STEP ? json_null() : json_integer(step), "verdict",
+        history->attempt_count, "step", tg_json_from(step, 0), "verdict",
         has_verdict ? tg_verdict_to_json(&last->verdict) : json_null(), "remedy", remedy, "reason",
         of == GIVE_UP || of == INTERRUPT ? tg_json_text(history->reason) : json_null(), "exit_code",
         of >= FINISH && of != REQUEUE       ? json_integer(history->exit_code)

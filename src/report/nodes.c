@@ -38,13 +38,11 @@ json_t *tg_report_nodes_json(const tg_history *history) {
     for (int i = 0; history->nodes && i < history->settings.node_count; i++) {
         const tg_node *node = &history->nodes[i];
         bool joined = node->state != TG_NODE_ABSENT;
-        json_array_append_new(all,
-                              json_pack("{s:i, s:o, s:s, s:o, s:s, s:o}", "number", node->number, "host",
-                                        joined ? tg_json_text(node->host) : json_null(), "state",
-                                        tg_node_state_name(node->state), "step",
-                                        node->step == TG_NO_STEP ? json_null() : json_integer(node->step),
-                                        "phase", tg_phase_name(node->phase), "heard",
-                                        joined ? json_real(node->heard) : json_null()));
+        json_array_append_new(all, json_pack("{s:i, s:o, s:s, s:o, s:s, s:o}", "number", node->number, "host",
+                                             joined ? tg_json_text(node->host) : json_null(), "state",
+                                             tg_node_state_name(node->state), "step",
+                                             tg_json_from(node->step, 0), "phase", tg_phase_name(node->phase),
+                                             "heard", joined ? json_real(node->heard) : json_null()));
     }
     return all;
 }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/json.h"
+
 enum { MOST_ROWS = 8 };
 
 static bool are_alike(const tg_rank *one, const tg_rank *other) {
@@ -73,10 +75,9 @@ static json_t *rank_json(const tg_rank *rank) {
                                        (json_int_t)call->number, "group", call->group[0] ? call->group : NULL)
                            : NULL;
     return json_pack("{si ss so? ss ss? so?}", "rank", rank->rank, "state",
-                     tg_rank_state_name((int)rank->state), "last_step",
-                     rank->step == TG_NO_STEP ? NULL : json_integer(rank->step), "phase",
-                     tg_phase_name((tg_phase)rank->phase), "detail", rank->words[0] ? rank->words : NULL,
-                     "collective", collective);
+                     tg_rank_state_name((int)rank->state), "last_step", tg_json_from(rank->step, 0), "phase",
+                     tg_phase_name(rank->phase), "detail", rank->words[0] ? rank->words : NULL, "collective",
+                     collective);
 }
 
 void tg_report_ranks_json(json_t *object, const tg_attempt *attempt) {
@@ -86,7 +87,7 @@ void tg_report_ranks_json(json_t *object, const tg_attempt *attempt) {
     json_t *list = json_array();
     for (int i = 0; i < ranks->count; i++)
         json_array_append_new(list, rank_json(&ranks->all[i]));
-    json_object_set_new(object, "rank", blamed == TG_NO_RANK ? json_null() : json_integer(blamed));
+    json_object_set_new(object, "rank", tg_json_from(blamed, 0));
     json_object_set_new(object, "world_size", ranks->count ? json_integer(ranks->world_size) : json_null());
     json_object_set_new(object, "ranks", list);
     json_object_set_new(object, "straggler",

@@ -175,10 +175,6 @@ json_t *tg_report_remedy_json(const tg_remedy *remedy) {
     return remedy_json(remedy, "ARGUMENT");
 }
 
-static json_t *number_json(int32_t number) {
-    return number > 0 ? json_integer(number) : json_null();
-}
-
 json_t *tg_report_trials_json(const tg_history *history) {
     json_t *list = json_array();
     for (const tg_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++) {
@@ -186,15 +182,16 @@ json_t *tg_report_trials_json(const tg_history *history) {
         if (!remedy)
             continue;
         json_t *json = remedy_json(remedy, trial->argument);
-        json_object_set_new(json, "argument", words_json("{argument}", "", trial->argument));
+        json_object_set_new(json, "argument", tg_json_text_or_null(trial->argument));
         json_object_set_new(json, "state", json_string(tg_trial_state_name(trial->state)));
         json_object_set_new(json, "took_effect",
                             trial->effect ? json_boolean(trial->effect == TG_EFFECT_TAKEN) : json_null());
-        json_object_set_new(json, "detail", words_json("{argument}", "", trial->detail));
-        json_object_set_new(json, "against_attempt", number_json(trial->against));
+        json_object_set_new(json, "detail", tg_json_text_or_null(trial->detail));
+        json_object_set_new(json, "against_attempt", tg_json_from(trial->against, 1));
         json_object_set_new(json, "first_attempt",
-                            number_json(tg_trial_covers(trial, trial->first) ? trial->first : 0));
-        json_object_set_new(json, "last_attempt", number_json(trial->last >= trial->first ? trial->last : 0));
+                            tg_json_from(tg_trial_covers(trial, trial->first) ? trial->first : 0, 1));
+        json_object_set_new(json, "last_attempt",
+                            tg_json_from(trial->last >= trial->first ? trial->last : 0, 1));
         json_array_append_new(list, json);
     }
     return list;

@@ -9,29 +9,13 @@
 #include "report/run.h"
 #include "report/slurm.h"
 
-static json_t *step_json(int64_t step) {
-    return step == TG_NO_STEP ? json_null() : json_integer(step);
-}
-
-/* Null when empty. */
-static json_t *text_json(const char *raw) {
-    return raw[0] ? tg_json_text(raw) : json_null();
-}
-
-static json_t *address_json(uint64_t address) {
-    tg_figure hex;
-    TG_FORMAT(hex.text, "0x%llx", (unsigned long long)address);
-    return json_string(hex.text);
-}
-
 static json_t *fault_json(const tg_fault *fault) {
     if (!fault->pid)
         return json_null();
     return json_pack("{s:I, s:I, s:I, s:o, s:o, s:o, s:o}", "pid", (json_int_t)fault->pid, "thread",
                      (json_int_t)fault->thread, "code", (json_int_t)fault->code, "address",
-                     address_json(fault->address), "module", text_json(fault->module), "offset",
-                     address_json(fault->offset), "core",
-                     fault->core < 0 ? json_null() : json_integer(fault->core));
+                     tg_json_hex(fault->address), "module", tg_json_text_or_null(fault->module), "offset",
+                     tg_json_hex(fault->offset), "core", tg_json_from(fault->core, 0));
 }
 
 static json_t *attempt_json(const tg_history *history, const tg_attempt *attempt) {
@@ -43,16 +27,16 @@ static json_t *attempt_json(const tg_history *history, const tg_attempt *attempt
     } fields[] = {
         {"ended", outcome->ended ? json_string(tg_ended_name(outcome->ended)) : json_null()},
         {"resumed_from_step",
-         step_json(attempt->resume == TG_RESUME_FAILED ? TG_NO_STEP : attempt->from_step)},
-        {"last_step", step_json(outcome->last_step)},
+         attempt->resume == TG_RESUME_FAILED ? json_null() : tg_json_from(attempt->from_step, 0)},
+        {"last_step", tg_json_from(outcome->last_step, 0)},
         {"verdict", attempt->has_verdict ? tg_verdict_to_json(&attempt->verdict) : json_null()},
         {"remedy", tg_report_attempt_remedy_json(history, attempt->number)},
         {"resume", attempt->from_serial || attempt->resume ? json_string(tg_resume_name(attempt->resume))
                                                            : json_null()},
-        {"resume_detail", text_json(attempt->resume_detail)},
+        {"resume_detail", tg_json_text_or_null(attempt->resume_detail)},
         {"compared_steps", json_integer(attempt->compared_steps)},
-        {"checkpoint", text_json(attempt->checkpoint)},
-        {"saved_step", step_json(attempt->saved_step)},
+        {"checkpoint", tg_json_text_or_null(attempt->checkpoint)},
+        {"saved_step", tg_json_from(attempt->saved_step, 0)},
         {"warm", json_boolean(attempt->warm)},
         {"standby_ready", json_boolean(attempt->standby_ready)},
         {"phase", json_string(tg_phase_name(outcome->phase))},
@@ -61,12 +45,12 @@ static json_t *attempt_json(const tg_history *history, const tg_attempt *attempt
         {"lost_seconds", json_real(attempt->lost_seconds)},
         {"exit_code", has_exit ? json_integer(outcome->exit.code) : json_null()},
         {"fault", fault_json(&outcome->fault)},
-        {"exception", text_json(outcome->exception)},
-        {"place", text_json(outcome->place)},
+        {"exception", tg_json_text_or_null(outcome->exception)},
+        {"place", tg_json_text_or_null(outcome->place)},
         {"node", attempt->node_blamed ? json_integer(attempt->node) : json_null()},
-        {"host", text_json(attempt->node_blamed ? attempt->host : "")},
+        {"host", tg_json_text_or_null(attempt->node_blamed ? attempt->host : "")},
         {"node_lost", json_boolean(attempt->node_lost)},
-        {"dump", text_json(outcome->dump)},
+        {"dump", tg_json_text_or_null(outcome->dump)},
     };
     json_t *json = json_object();
     for (size_t i = 0; i < TG_COUNT(fields); i++)
@@ -76,13 +60,13 @@ static json_t *attempt_json(const tg_history *history, const tg_attempt *attempt
 }
 
 json_t *tg_report_json(const tg_history *history, const char *folder) {
-    json_t *attempts = json_array(), *command = json_array();
+    json_t *attempts = json_array();
     for (int i = 0; i < history->attempt_count; i++)
         json_array_append_new(attempts, attempt_json(history, &history->attempts[i]));
-    for (char **word = history->settings.command; *word; word++)
-        json_array_append_new(command, **word ? text_json(*word) : json_string(""));
     return json_pack("{s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "state", tg_run_state_name(history->state),
-                     "folder", text_json(folder), "command", command, "reason", text_json(history->reason),
-                     "attempts", attempts, "remedies", tg_report_trials_json(history), "slurm",
-                     tg_report_slurm_json(history), "nodes", tg_report_nodes_json(history));
+                     "folder", tg_json_text_or_null(folder), "command",
+                     tg_json_words(history->settings.command), "reason",
+                     tg_json_text_or_null(history->reason), "attempts", attempts, "remedies",
+                     tg_report_trials_json(history), "slurm", tg_report_slurm_json(history), "nodes",
+                     tg_report_nodes_json(history));
 }

@@ -1,5 +1,7 @@
 #include "report/slurm.h"
 
+#include "base/json.h"
+
 void tg_report_slurm(tg_text *text, const tg_history *history) {
     const tg_slurm *slurm = &history->slurm;
     if (!slurm->job[0])
@@ -31,7 +33,7 @@ static json_t *requeue_json(const tg_requeue *requeue) {
     return json_pack("{s:f, s:i, s:s, s:s, s:s, s:o}", "time", requeue->time, "attempt", requeue->attempt,
                      "job", requeue->job, "cause", tg_requeue_cause_name((int)requeue->cause), "by",
                      requeue->ours ? "trainguard" : "other", "saved_step",
-                     requeue->saved_step == TG_NO_STEP ? json_null() : json_integer(requeue->saved_step));
+                     tg_json_from(requeue->saved_step, 0));
 }
 
 json_t *tg_report_slurm_json(const tg_history *history) {

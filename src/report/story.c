@@ -52,7 +52,7 @@ static void read_samples(tg_story *story) {
     }
     /* The journal has a running job's step only once a minute. */
     const tg_samples *first = story->samples;
-    const tg_sample *newest = first->count ? &first->all[first->count - 1] : NULL;
+    const tg_sample *newest = first->count ? &first->items[first->count - 1] : NULL;
     if (newest && story->history->state == TG_RUN_RUNNING && newest->time > story->history->updated &&
         fabs(newest->values[TG_SAMPLE_STEP]) < 1e18)
         story->step = (int64_t)newest->values[TG_SAMPLE_STEP];
@@ -74,7 +74,7 @@ bool tg_story_open(tg_story *story, const tg_history *history, const char *folde
 
 void tg_story_close(tg_story *story) {
     for (int node = 0; story->samples && node < story->node_count; node++)
-        free(story->samples[node].all);
+        free(story->samples[node].items);
     free(story->samples);
     free(story->spans);
 }

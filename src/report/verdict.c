@@ -1,5 +1,7 @@
 #include "report/verdict.h"
 
+#include <string.h>
+
 /* Only a section's first row has the label. */
 static void start_row(tg_text *text, const char *label, int row) {
     tg_text_add(text, "  %-8s ", row == 0 ? label : "");
@@ -31,7 +33,7 @@ void tg_report_verdict_brief(tg_text *text, const tg_verdict *verdict) {
         tg_text_add(text, "%s\n", verdict->evidence[i].text);
     }
     for (int i = 0; i < verdict->next_step_count; i++)
-        if (tg_text_starts_with(verdict->next_steps[i], TG_VERDICT_EXCLUDE))
+        if (strcmp(verdict->next_steps[i], verdict->urgent_step) == 0)
             tg_text_add(text, "  next     %s\n", verdict->next_steps[i]);
     if (verdict->alternative_count == 0)
         return;

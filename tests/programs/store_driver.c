@@ -50,12 +50,12 @@ static int listen_to_job(const tg_store_request *request) {
             if ((size_t)event.kind < TG_COUNT(kinds) && kinds[event.kind])
                 print(json_pack("{ss ss ss sI ss}", "kind", kinds[event.kind], "text", event.text, "title",
                                 event.title, "number", (json_int_t)event.disk_full, "phase",
-                                tg_phase_name((tg_phase)event.phase)));
+                                tg_phase_name(event.phase)));
     }
     tg_progress progress = {0};
     tg_channel_read_slot(&channel, 0, &progress);
     print(json_pack("{sI sI ss}", "step", (json_int_t)channel.block->step, "saves",
-                    (json_int_t)progress.saves, "phase", tg_phase_name((tg_phase)progress.phase)));
+                    (json_int_t)progress.saves, "phase", tg_phase_name(progress.phase)));
     return uv_thread_join(&thread);
 }
 

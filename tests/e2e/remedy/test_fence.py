@@ -310,7 +310,7 @@ def test_fences_outlive_an_editor_a_torn_line_and_each_other(sysfs):
     remember("fences.jsonl")
     path = state("fences.jsonl")
     edited = b"\r\n\r\n".join(path.read_bytes().splitlines()[-1:] * 2)
-    path.write_bytes(b"\xef\xbb\xbf" + edited + b'\r\n\0\0{"version":1,"mach')
+    path.write_bytes(edited + b'\r\n\0\0{"version":1,"mach')
     adding = [
         subprocess.Popen([PROGRAM, "fence", "--add", str(cpu)], stdout=subprocess.DEVNULL)
         for cpu in range(2, 12)

@@ -48,7 +48,7 @@ static void test_a_mistake_is_named_with_its_line(void) {
         {"a = '''x\n\n", "line 1: a ''' is never closed"},
         {"a = 'x\nb = 'y'", "line 1: a ' is never closed"},
         {"a = ['x'\n'y']", "line 2: the list of a lacks a comma"},
-        {"a = 'x\xC2\xA0y'", "no-break space"},
+        {"a\xC2\xA0= 1", "line 1: expected NAME = VALUE"},
         {"a = [[1]]", "cannot hold a list"},
         {"a = 1,5", "something follows"},
         {"a =\nb = 1", "line 1: a lacks a value"},

@@ -38,7 +38,7 @@ static void test_thinning_keeps_to_its_bound_whatever_the_lengths_and_attempts(v
     static tg_sample all[2000];
     uint64_t seed = 9;
     for (int round = 0; round < 200; round++) {
-        tg_samples samples = {all, 1 + check_random(&seed, TG_COUNT(all))};
+        tg_samples samples = {.items = all, .count = 1 + check_random(&seed, TG_COUNT(all))};
         size_t count = samples.count, most = 4 + check_random(&seed, 300);
         uint32_t attempt_length = 1 + check_random(&seed, 200);
         for (size_t i = 0; i < count; i++) {
@@ -66,13 +66,13 @@ static void test_a_long_run_stays_small_and_keeps_one_early_spike_and_one_nan(vo
     tg_samples samples;
     CHECK(tg_samples_read(folder, 0, &samples, NULL) && samples.count >= 400 && samples.count < COUNT / 2);
     int spikes = 0, nans = 0;
-    for (const tg_sample *sample = samples.all; sample < samples.all + samples.count; sample++) {
+    for (const tg_sample *sample = samples.items; sample < samples.items + samples.count; sample++) {
         double step = sample->values[TG_SAMPLE_STEP];
         spikes += sample->values[TG_SAMPLE_LOSS_HIGH] == 99 && fabs(step - SPIKE * 10) < 300;
         nans += sample->values[TG_SAMPLE_NANS] == 1 && fabs(step - NAN_AT * 10) < 300;
     }
     CHECK(spikes == 1 && nans == 1);
-    free(samples.all);
+    free(samples.items);
 }
 
 static void replace_file(const char *text) {
@@ -87,9 +87,9 @@ static void test_a_torn_line_costs_only_itself(void) {
     tg_sample next = make(2, 10, 0.25);
     tg_samples samples;
     CHECK(tg_samples_append(folder, 0, &next, 1, NULL) && tg_samples_read(folder, 0, &samples, NULL));
-    CHECK(samples.count == 2 && samples.all[0].values[TG_SAMPLE_STEP] == 7);
-    CHECK(samples.all[1].values[TG_SAMPLE_LOSS] == 0.25);
-    free(samples.all);
+    CHECK(samples.count == 2 && samples.items[0].values[TG_SAMPLE_STEP] == 7);
+    CHECK(samples.items[1].values[TG_SAMPLE_LOSS] == 0.25);
+    free(samples.items);
 }
 
 static void test_a_later_format_is_refused(void) {
@@ -98,7 +98,7 @@ static void test_a_later_format_is_refused(void) {
     tg_error error;
     CHECK(!tg_samples_read(folder, 0, &samples, &error));
     CHECK_CONTAINS(error.text, "from a later trainguard");
-    free(samples.all);
+    free(samples.items);
 }
 
 static void test_a_jobs_file_of_our_name_is_not_written_to(void) {
