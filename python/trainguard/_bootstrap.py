@@ -43,7 +43,7 @@ HOOKS = {
     "torch.utils.tensorboard.writer": ["trackers.tensorboard:hook_summary_writer"],
     "tensorboardX.writer": ["trackers.tensorboard:hook_summary_writer"],
     "shutil": ["_files.folder_view:hook_shutil"],
-    "threading": ["_hooks.ending:hook_threading"],
+    "threading": ["_hooks.ending:hook_threading", "_files.ledger:hook_threading"],
     "multiprocessing.process": ["_hooks.ending:hook_multiprocessing"],
 }
 # fmt: on

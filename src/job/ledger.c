@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "job/background.h"
 #include "job/identity.h"
 #include "ledger/content.h"
 #include "ledger/rewind.h"
@@ -34,7 +35,8 @@ void tg_job_ledger_add(tg_entry entry) {
     entry.attempt = tg_job_attempt();
     entry.rank = progress->rank > 0 ? progress->rank : 0;
     entry.pid = progress->process.pid;
-    entry.step = progress->steps ? progress->step : tg_job_channel()->block->step;
+    if (!(entry.flags & TG_FLAG_BACKGROUND))
+        entry.step = progress->steps ? progress->step : tg_job_channel()->block->step;
     tg_ledger_append(file, entry, NULL);
 }
 
@@ -55,11 +57,11 @@ void tg_job_ledger_forget_opened(void) {
 
 /* A path that shares its place with another is only noted once more. A replacement says all that an append
  * would. */
-static bool is_first_change(const char *path, bool replaces) {
+static bool is_first_change(const char *path, bool replaces, int64_t date) {
     static _Atomic uint64_t noted[8192];
     uint64_t hash = tg_text_hash(TG_HASH_START, path, strlen(path));
-    uint32_t marks = tg_job_ledger_board()->marks;
-    uint64_t key = tg_text_hash(hash, &marks, sizeof marks) << 1;
+    int64_t moment[] = {tg_job_ledger_board()->marks, date};
+    uint64_t key = tg_text_hash(hash, moment, sizeof moment) << 1;
     _Atomic uint64_t *place = &noted[hash % TG_COUNT(noted)];
     uint64_t before = *place;
     if (before == (key | 1) || (before == key && !replaces))
@@ -80,8 +82,10 @@ static bool note(const char *path, const tg_file_info *info, tg_write how, int f
     char version[TG_PATH_MAX] = "";
     if (is_training && how != TG_WRITE_APPEND && !flags)
         tg_job_ledger_want_mark(tg_content_is_a_report(path) ? TG_SAVING_REPORT : TG_SAVING_DATA);
+    int64_t date =
+        is_training && how != TG_WRITE_APPEND ? tg_job_background_date(flags ? NULL : path) : TG_NO_STEP;
     if (board->is_stalled || (!is_training && !info && in_top++ >= MOST_IN_A_TOP) ||
-        !is_first_change(path, how != TG_WRITE_APPEND))
+        !is_first_change(path, how != TG_WRITE_APPEND, date))
         return false;
     if (how != TG_WRITE_APPEND && !flags)
         tg_job_keep_in_mind(path);
@@ -98,7 +102,9 @@ static bool note(const char *path, const tg_file_info *info, tg_write how, int f
     }
     tg_job_ledger_add((tg_entry){.kind = how == TG_WRITE_APPEND ? TG_ENTRY_APPEND : TG_ENTRY_REPLACE,
                                  .flags = flags | (is_training ? TG_FLAG_TRAINING : 0) |
-                                          (tg_job_ledger_in_top() ? TG_FLAG_IN_TOP : 0),
+                                          (tg_job_ledger_in_top() ? TG_FLAG_IN_TOP : 0) |
+                                          (date == TG_NO_STEP ? 0 : TG_FLAG_BACKGROUND),
+                                 .step = date,
                                  .size = info ? (int64_t)info->size : TG_SIZE_ABSENT,
                                  .name = version,
                                  .path = path});
@@ -113,7 +119,7 @@ static bool is_made_again(const char *path, const tg_file_info *info) {
     return restart && last && !(last->flags & TG_FLAG_REMOVES) &&
            info->modified_ns <= restart->secured->time_ns && tg_job_ledger_board()->hides_folders &&
            about.entries[0]->size == TG_SIZE_ABSENT && about.entries[0] < restart->secured &&
-           about.entries[0]->flags & TG_FLAG_IN_TOP && is_first_change(path, true);
+           about.entries[0]->flags & TG_FLAG_IN_TOP && is_first_change(path, true, TG_NO_STEP);
 }
 
 static bool is_held_by_a_link(const char *path, const tg_file_info *info) {
@@ -162,11 +168,17 @@ bool tg_job_ledger_write(const char *given, tg_write how) {
     return !exists;
 }
 
-void tg_job_ledger_note_folder(const char *path) {
+static void note_folder(const char *path, int flags) {
+    int64_t date = tg_job_background_date(path);
     tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_FOLDER,
-                                 .flags = tg_job_ledger_in_top() ? 0 : TG_FLAG_TRAINING,
+                                 .flags = flags | (date == TG_NO_STEP ? 0 : TG_FLAG_BACKGROUND),
+                                 .step = date,
                                  .name = tg_job_process_name(),
                                  .path = path});
+}
+
+void tg_job_ledger_note_folder(const char *path) {
+    note_folder(path, tg_job_ledger_in_top() ? 0 : TG_FLAG_TRAINING);
 }
 
 bool tg_job_ledger_make_folder(const char *given) {
@@ -222,10 +234,7 @@ static void note_move(move self) {
     bool is_taken = self.to && tg_file_describe(self.to, &there, NULL);
     if (info.kind == TG_FILE_FOLDER && !info.is_link) {
         if (self.to && !is_taken)
-            tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_FOLDER,
-                                         .flags = TG_FLAG_TRAINING,
-                                         .name = tg_job_process_name(),
-                                         .path = self.to});
+            note_folder(self.to, TG_FLAG_TRAINING);
         if (self.depth < DEEPEST)
             tg_folder_list(self.from, note_entry, &self, NULL);
         return;
@@ -270,6 +279,7 @@ void tg_job_ledger_remove(const char *given, bool is_folder) {
 
 void tg_job_ledger_leave(const char *given) {
     char path[TG_PATH_MAX], key[TG_PATH_MAX + 1];
-    if (tg_job_ledger_normal(path, given, false) && TG_FORMAT(key, "!%s", path) && is_first_change(key, true))
+    if (tg_job_ledger_normal(path, given, false) && TG_FORMAT(key, "!%s", path) &&
+        is_first_change(key, true, TG_NO_STEP))
         tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_LEAVE, .path = path});
 }

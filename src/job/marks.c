@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/words.h"
+#include "job/background.h"
 #include "job/identity.h"
 #include "job/ledger.h"
 #include "ledger/rewind.h"
@@ -87,6 +88,7 @@ static void note_sizes(void) {
 void tg_job_ledger_add_mark(const char *label, int flags, int64_t fingerprint) {
     tg_files_board *board = tg_job_ledger_board();
     flags |= self.has_marks ? 0 : TG_FLAG_START;
+    tg_job_background_exempt();
     self.has_marks = true;
     self.wants_mark = false;
     note_sizes();
@@ -118,6 +120,7 @@ void tg_job_ledger_want_mark(tg_saving saving) {
 
 bool tg_job_ledger_is_due(void) {
     static const double burst_seconds = 32;
+    tg_job_background_exempt();
     tg_job_shared_logs_step();
     if (!self.has_begun || !self.wants_mark || self.calls)
         return !self.has_begun;

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/words.h"
 #include "job/identity.h"
 #include "job/ledger.h"
 #include "job/python.h"
@@ -115,8 +116,28 @@ static bool goes_back_alone(void) {
     return self.was_cut_short && tg_job_progress()->world_size < 2;
 }
 
-static void rewind_files(const tg_restart *restart, tg_rewind rewind) {
+/* Lists the checkpoint, and the files that a script saved with it at the same step. */
+static char **list_files_of(const tg_resume_point *point) {
+    char **paths = NULL, normal[TG_PATH_MAX];
+    tg_saves saves;
+    if (tg_path_resolve(normal, point->checkpoint, NULL))
+        tg_words_add(&paths, "%s", normal);
+    if (point->label[0] || !tg_saves_load(&saves, tg_job_save_store(), NULL))
+        return paths;
+    for (const tg_save *save = saves.saves; save != saves.saves + saves.count; save++)
+        for (size_t at = 0; save->attempt == point->attempt && save->step == point->step && at < save->count;
+             at++)
+            if (save->files[at].path[0] && tg_path_resolve(normal, save->files[at].path, NULL))
+                tg_words_add(&paths, "%s", normal);
+    tg_saves_free(&saves);
+    return paths;
+}
+
+/* `point` is NULL unless the job goes on from there. */
+static void rewind_files(const tg_restart *restart, const tg_resume_point *point, tg_rewind rewind) {
     tg_error error;
+    char **resume_point = point ? list_files_of(point) : NULL;
+    rewind.resume_point = resume_point;
     rewind.open = tg_job_ledger_open_paths();
     rewind.process = goes_back_alone() ? tg_job_process_name() : NULL;
     rewind.only_own = goes_back_alone() && tg_job_ledger_board()->rejoined;
@@ -126,6 +147,7 @@ static void rewind_files(const tg_restart *restart, tg_rewind rewind) {
     if (!tg_restart_rewind(restart, &rewind, &error))
         complain(&error);
     tg_job_save_leave();
+    tg_words_free(&resume_point);
 }
 
 /* `restart` and `mark` are NULL if the ledger cannot be read. */
@@ -156,7 +178,8 @@ void tg_job_ledger_rewind(const char *label, int rejoins) {
         mark = tg_restart_find_labelled(restart, label, 0, 0, 0);
     if (restart) {
         mark = mark ? mark : restart->secured;
-        rewind_files(restart, (tg_rewind){.mark = mark, .withdraws = is_point, .all_repeats = true});
+        rewind_files(restart, is_point ? point : NULL,
+                     (tg_rewind){.mark = mark, .withdraws = is_point, .all_repeats = true});
         tg_job_ledger_board()->skipped |= !is_point;
     }
     if (rejoins && tg_job_ledger_is_replaying())
@@ -240,11 +263,12 @@ void tg_job_ledger_rejoin_unaided(double loss, bool script_has_ended) {
         mark = find_own_way(restart, start, loss, &flags);
     }
     if (restart)
-        rewind_files(restart, (tg_rewind){.mark = mark,
-                                          .start = start,
-                                          .withdraws = !script_has_ended,
-                                          .only_logs = script_has_ended,
-                                          .all_repeats = (flags & TG_FLAG_START) != 0});
+        rewind_files(restart, point,
+                     (tg_rewind){.mark = mark,
+                                 .start = start,
+                                 .withdraws = !script_has_ended,
+                                 .only_logs = script_has_ended,
+                                 .all_repeats = (flags & TG_FLAG_START) != 0});
     if (restart && !script_has_ended && !flags && start) {
         self.own_resume_ns = (int64_t)(tg_clock_wall() * 1e9);
         tg_restart_note_seams(restart);
@@ -308,7 +332,7 @@ static void pass_finished_stage(void) {
             entry->is_void || entry->kind != TG_ENTRY_FINISHED || !entry->name[0] || entry->size < 0;
     }
     tg_job_ledger_board()->skipped = true;
-    rewind_files(restart, (tg_rewind){.mark = mark, .withdraws = is_last, .copies = true});
+    rewind_files(restart, NULL, (tg_rewind){.mark = mark, .withdraws = is_last, .copies = true});
     tg_job_set_step(finished->step);
     if (is_last_finished && point && point->time * 1e9 <= (double)finished->time_ns) {
         tg_job_ledger_board()->resume_spent = true;

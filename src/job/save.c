@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "disk/durable.h"
 #include "formats/checksum.h"
+#include "job/background.h"
 #include "job/ledger.h"
 #include "os/clock.h"
 #include "os/owner.h"
@@ -184,6 +185,7 @@ const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags) {
     tg_job_trial_writing(save->path, save->bulk ? TG_TRIAL_WRITE_CACHE : TG_TRIAL_WRITE_SAVE);
     save->record = tg_job_save_describe(flags);
     if (save->dated) {
+        tg_job_background_begin_at(save->step);
         save->record.step = save->step;
         save->record.early = save->step <= (tg_job_resume_step() > 0 ? tg_job_resume_step() : 0);
     } else {

@@ -67,7 +67,8 @@ enum {
     TG_FLAG_FOREIGN = 1024, /* held: another program had it open for writing */
     TG_FLAG_BACKUP = 2048,  /* held: its origin has changed since, so a top cannot make it again */
     TG_FLAG_SHELLS = 4096,  /* held: unseen, but the command names it or the job made its folder */
-    TG_FLAG_IN_TOP = 8192   /* a change: before the first training call, or between two */
+    TG_FLAG_IN_TOP = 8192,  /* a change: before the first training call, or between two */
+    TG_FLAG_BACKGROUND = 16384 /* a change: by work that was handed over at `step`, before a later mark */
 };
 
 typedef struct {
@@ -114,6 +115,10 @@ bool tg_ledger_was_training(const tg_ledger *ledger, int64_t time_ns);
 
 /* timeline.c. Voids all but the history that led to this rank's last resume point or failure. */
 void tg_ledger_follow(tg_ledger *ledger, int rank);
+
+/* Whether a job that resumes from `mark` does not repeat the entry's change. That is so of one that came
+ * before the mark, and of one that came later from work in the background which was already under way. */
+bool tg_entry_precedes(const tg_entry *entry, const tg_entry *mark);
 
 /* What a file was at a mark. */
 typedef struct {

@@ -6,6 +6,7 @@
 #include "ledger/held.h"
 #include "ledger/versions.h"
 #include "store/generation_name.h"
+#include "store/save.h"
 
 /* A line with this many digits has a time or a measurement in it. */
 enum { DIGITS_OF_A_TIME = 6 };
@@ -270,6 +271,16 @@ static bool is_changed_by_another(const file *self) {
                      (int64_t)self->info.size > self->held->size && !self->then.replacement;
 }
 
+/* The store has put the resume point's files right, whenever they were written. A log that only lies in its
+ * folder is no part of it. */
+static bool is_of_resume_point(const file *self) {
+    for (char *const *path = self->rewind->resume_point; self->held && path && *path; path++)
+        if (strcmp(self->path, *path) == 0 ||
+            (tg_save_path_within(self->path, *path) && !tg_held_is_log(self->about)))
+            return true;
+    return false;
+}
+
 static bool rewind_file(file *self, bool is_missed) {
     const tg_restart *restart = self->restart;
     const tg_entry *write = find_last_write(self);
@@ -285,7 +296,8 @@ static bool rewind_file(file *self, bool is_missed) {
     if (!write || is_changed_by_another(self) ||
         tg_ledger_covers(&restart->ledger, TG_ENTRY_LEAVE, self->path))
         return rewind_stray(self, is_missed);
-    self->then = tg_ledger_state_at(self->about, self->rewind->mark);
+    self->then =
+        tg_ledger_state_at(self->about, is_of_resume_point(self) ? restart->secured : self->rewind->mark);
     if (self->held && self->held->flags & TG_FLAG_SYMLINK && (!self->exists || self->info.is_link))
         return rewind_symlink(self);
     if (!is_plain)
@@ -312,7 +324,7 @@ static void withdraw_folders(const tg_restart *restart, const tg_entry *mark) {
         tg_path_entries about = tg_ledger_about(&restart->ledger, entry->path);
         bool is_older = false;
         for (size_t at = 0; at < about.count; at++)
-            is_older |= about.entries[at] < mark || about.entries[at] > restart->secured;
+            is_older |= tg_entry_precedes(about.entries[at], mark) || about.entries[at] > restart->secured;
         if (!is_older && !tg_ledger_covers(&restart->ledger, TG_ENTRY_LEAVE, entry->path))
             tg_folder_remove_empty(entry->path);
     }

@@ -33,6 +33,7 @@ typedef struct {
     bool only_own;         /* another process has rejoined, so only what this one wrote is left to do */
     const char *process;   /* this one's name if it was cut short and is no rank; else NULL */
     char *const *open;     /* the paths that this process has open for writing, as base/words.h */
+    char *const *resume_point; /* the files and folders of that checkpoint, which stay as they are held */
 } tg_rewind;
 
 /* Goes on after a failure, and returns the first. */

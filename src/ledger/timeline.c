@@ -1,6 +1,11 @@
 /* Which entries still count, and what they say that a file was at a mark. Pure. */
 #include "ledger/ledger.h"
 
+bool tg_entry_precedes(const tg_entry *entry, const tg_entry *mark) {
+    return entry < mark || (entry->flags & TG_FLAG_BACKGROUND && mark->kind == TG_ENTRY_MARK &&
+                            entry->attempt == mark->attempt && entry->step <= mark->step);
+}
+
 void tg_ledger_follow(tg_ledger *ledger, int rank) {
     /* Walking backwards, entries are void from a rejoin to its mark, and from an undoing to its securing. The
      * present attempt, which has not rejoined yet, is like one that was undone. */
@@ -10,7 +15,8 @@ void tg_ledger_follow(tg_ledger *ledger, int rank) {
         tg_entry *entry = &ledger->entries.items[at];
         if (entry->kind == TG_ENTRY_SECURED || entry->kind == TG_ENTRY_UNDONE)
             is_undone = entry->kind == TG_ENTRY_UNDONE;
-        entry->is_void = is_undone || at > valid_from || entry->rank != rank;
+        entry->is_void = is_undone || entry->rank != rank ||
+                         (at > valid_from && !tg_entry_precedes(entry, &ledger->entries.items[valid_from]));
         if (entry->kind == TG_ENTRY_REJOIN && !entry->is_void && entry->size >= 0)
             valid_from = (size_t)entry->size;
     }
@@ -18,17 +24,21 @@ void tg_ledger_follow(tg_ledger *ledger, int rank) {
 
 tg_file_state tg_ledger_state_at(tg_path_entries about, const tg_entry *mark) {
     tg_file_state state = {.length = -1};
-    const tg_entry *before = NULL;
+    const tg_entry *before = NULL, *moment = mark;
+    for (size_t at = 0; at < about.count; at++)
+        if (about.entries[at] > moment && !about.entries[at]->is_void &&
+            tg_entry_precedes(about.entries[at], mark))
+            moment = about.entries[at];
     for (size_t at = 0; at < about.count && !state.replacement; at++) {
         const tg_entry *entry = about.entries[at];
         bool is_change = entry->kind == TG_ENTRY_APPEND || entry->kind == TG_ENTRY_REPLACE;
         if (entry->is_void)
             continue;
-        if (entry < mark && (entry->kind == TG_ENTRY_SIZE || entry->kind == TG_ENTRY_REPLACE))
+        if (entry <= moment && (entry->kind == TG_ENTRY_SIZE || entry->kind == TG_ENTRY_REPLACE))
             before = entry;
-        if (entry > mark && is_change && !state.change)
+        if (entry > moment && is_change && !state.change)
             state.change = entry;
-        if (entry > mark && entry->kind == TG_ENTRY_REPLACE)
+        if (entry > moment && entry->kind == TG_ENTRY_REPLACE)
             state.replacement = entry;
     }
     /* A process notes an open file's size only when that has changed, and only for its own marks. */

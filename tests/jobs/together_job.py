@@ -12,6 +12,7 @@ import hashlib
 import json
 import os
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -62,6 +63,17 @@ def learn(model, inputs):
     (model(inputs) - inputs.sum(1, keepdim=True)).square().mean().backward()
 
 
+class LateSave(dcp.FileSystemWriter):
+    """Writes all its files at once, and puts its metadata in place only two steps later."""
+
+    has_written, may_rename = threading.Event(), threading.Event()
+
+    def finish(self, *arguments, **keywords):
+        rename = self.fs.rename
+        self.fs.rename = lambda *paths: (self.has_written.set(), self.may_rename.wait(), rename(*paths))
+        super().finish(*arguments, **keywords)
+
+
 def update(optimizer, step):
     optimizer.step()
     optimizer.zero_grad()
@@ -95,6 +107,8 @@ def steps(model, optimizer, done):
         torch.manual_seed(100 * step + dist.get_rank())
         learn(model, torch.randn(4, 8))
         update(optimizer, step)
+        if step % 8 == 2:
+            LateSave.may_rename.set()
         if step % 4 == 0:
             yield step
 
@@ -137,7 +151,11 @@ def folders(model, optimizer):
         if step % 8:
             dcp.save(state(step), storage_writer=Writer(f"step-{step}"))
         else:
-            saving = dcp.async_save(state(step), checkpoint_id=f"step-{step}", process_group=group)
+            LateSave.may_rename.clear()
+            where = {"storage_writer": LateSave("step-8")} if step == 8 else {"checkpoint_id": f"step-{step}"}
+            saving = dcp.async_save(state(step), process_group=group, **where)
+            if step == 8 and dist.get_rank() == 0:
+                LateSave.has_written.wait()
     saving.result()
 
 

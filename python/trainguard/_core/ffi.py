@@ -32,6 +32,8 @@ TG_REMEDY_ARGUMENT = 512
 STRUCTURES = {"tg_step": "qiHHddQqIIIiiI"}
 
 FUNCTIONS = {
+    # src/job/background.h
+    "tg_job_background_begin": "void()",
     # src/job/folder_view.h
     "tg_job_folder_hidden": "blocking int(text, int, text, int)",
     "tg_job_folder_share": "blocking int(text)",

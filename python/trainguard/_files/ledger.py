@@ -38,10 +38,22 @@ def start() -> None:
     dated_names.start()
     if hasattr(os, "register_at_fork"):  # what is in a buffer now is the parent's to write
         os.register_at_fork(after_in_child=_open_files.clear)
+        os.register_at_fork(after_in_child=ffi.tg_job_background_begin)
     if ffi.tg_job_ledger_is_restart():
         from trainguard._files import replayed_folders
 
         replayed_folders.install()
+
+
+def hook_threading(threading: Any) -> None:
+    """A new thread calls `_set_ident` while its starter waits, and so still at the step that started it."""
+    original = threading.Thread._set_ident
+
+    def _set_ident(self: Any) -> None:
+        original(self)
+        ffi.tg_job_background_begin()
+
+    threading.Thread._set_ident = _set_ident
 
 
 def _follow(file: Any) -> None:

@@ -58,7 +58,8 @@ class _Progress:
         if self.compiling():
             self.compiled_step = optimizer  # Dynamo repeats this store after each run of the compiled step
             return
-        if optimizer is not trained.newest_optimizer():
+        # An update that only prepares an optimizer for a load must not end the script's top.
+        if optimizer is not trained.newest_optimizer() and (_counting or stages.rehearses):
             trained.follow(optimizer)
             if self.wants_mark():  # the gradients came from torch.autograd.grad, or from a compiled graph
                 ledger.on_training(math.nan)

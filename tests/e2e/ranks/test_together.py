@@ -1,5 +1,6 @@
 """Real gloo ranks, killed at awkward moments, go on from one step and end as if undisturbed."""
 
+import os
 import sys
 
 import pytest
@@ -57,6 +58,7 @@ def test_an_unfinished_distributed_checkpoint_gives_way_to_one_saved_in_the_back
     assert kept_files("run")["newer.step-12.aside"].is_dir()
     assert [step for _, step in resumes()] == [8]
     check("fsdp-folders", baseline, [1, 9])
+    assert sorted(os.listdir("step-8")) == sorted(os.listdir(baseline / "step-8"))
 
 
 @pytest.mark.thorough
