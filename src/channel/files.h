@@ -30,6 +30,7 @@ typedef struct {
     _Atomic uint32_t rejoined_count;
     _Atomic uint64_t rejoined_names[TG_FILES_TRAINERS]; /* the digests of those that have */
     _Atomic bool has_word;     /* some process has told the supervisor how it resumed */
+    _Atomic bool cut_short;    /* a stop signal has ended some training early, so no stage has finished */
     _Atomic bool skipped;      /* some training that had finished has been passed over */
     _Atomic bool resume_spent; /* the resume point was such a training's */
     _Atomic bool stage_ended;  /* a process that trained has ended well, and no other has started since */

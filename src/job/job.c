@@ -247,6 +247,8 @@ void tg_job_notice(const char *text) {
 }
 
 void tg_job_cut_short(const char *why) {
+    if (progress)
+        channel.block->files.cut_short = true;
     send_text(TG_EVENT_CUT_SHORT, why);
 }
 

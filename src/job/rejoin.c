@@ -366,7 +366,7 @@ int tg_job_ledger_begin_stage(int64_t digest, int output_is_needed) {
 
 static void finish_stage(void) {
     tg_files_board *board = tg_job_ledger_board();
-    if (!board || self.stage_pid != tg_process_id())
+    if (!board || board->cut_short || self.stage_pid != tg_process_id())
         return;
     if (self.rehearses && tg_job_ledger_is_replaying()) {
         pass_finished_stage();

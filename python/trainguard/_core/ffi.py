@@ -14,6 +14,8 @@ TYPE_CHECKING = False  # importing `typing` would double what we add to every st
 if TYPE_CHECKING:
     from typing import Any
 
+TG_PHASE_SAVE = 5
+TG_EXIT_CODE_UNSEEN = -(2**31)
 TG_RESUME_EXACT, TG_RESUME_APPROXIMATE, TG_RESUME_CONFIRMED, TG_RESUME_FAILED = range(1, 5)
 TG_STAGE_SKIP, TG_STAGE_REHEARSE = 1, 2
 TG_STAND_IN_IN_TOP, TG_STAND_IN_ALWAYS, TG_STAND_IN_AFTER_WRITE = range(3)
@@ -75,6 +77,8 @@ FUNCTIONS = {
     "tg_job_advise": "blocking void(text)",
     "tg_job_exception": "blocking void(text, text, text)",
     "tg_job_exiting": "void(int)",
+    "tg_job_leave": "void(int)",
+    "tg_job_cut_short": "blocking void(text)",
     "tg_job_offer": "void(text, text)",
     "tg_job_remedied": "blocking void(text, int, text)",
     "tg_job_file_access_take": "blocking int()",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from trainguard._core import job
+from trainguard._core import exit_code, job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ class Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        exit_code.look_for_script()
         if name not in self.hooks or name in self.searching:
             return None
         self.searching.add(name)  # other import hooks ask every finder too, and so come back here

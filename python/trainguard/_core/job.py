@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 EXACT, APPROXIMATE = ffi.TG_RESUME_EXACT, ffi.TG_RESUME_APPROXIMATE
 CONFIRMED, FAILED = ffi.TG_RESUME_CONFIRMED, ffi.TG_RESUME_FAILED
 
+#: An exception that a save has raised has an attribute of this name.
+SAVE_MARK = "_trainguard_save"
+
 enter = ffi.tg_job_enter
 beat = ffi.tg_job_beat
 forward = ffi.tg_job_forward

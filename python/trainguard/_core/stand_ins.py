@@ -41,14 +41,17 @@ def replace(
     put(module, name, handler(getattr(module, name)), mode)
 
 
-def replace_class_method(owner: type, name: str, handler: Callable[[Any], Callable[..., Any]]) -> None:
-    """Of a built-in type, which refuses an assignment."""
+def set_in_type(owner: type, name: str, value: object) -> None:
+    """Set an attribute of a built-in type, which refuses an assignment."""
     import gc
 
-    attributes = gc.get_referents(vars(owner))[0]
-    original = attributes[name]
-    attributes[name] = classmethod(make(original, handler(original), owner.__module__))
+    gc.get_referents(vars(owner))[0][name] = value
     ffi.tg_job_type_changed(owner)
+
+
+def replace_class_method(owner: type, name: str, handler: Callable[[Any], Callable[..., Any]]) -> None:
+    original = vars(owner)[name]
+    set_in_type(owner, name, classmethod(make(original, handler(original), owner.__module__)))
 
 
 class Entries:

@@ -108,7 +108,7 @@ def _run_instead_of_script(source: bytes) -> None:
     run_module = runner._run_module_as_main
     script = os.path.abspath(sys.argv[0]) if os.name == "nt" else os.path.join(os.getcwd(), sys.argv[0])
 
-    def run(*_: object) -> None:
+    def _run_module_as_main(*_: object) -> None:  # `exit_code` knows the frame by this name
         runner._run_module_as_main = run_module
         del sys.path_importer_cache[script], sys.path[0]
         if not getattr(sys.flags, "safe_path", False):
@@ -121,8 +121,8 @@ def _run_instead_of_script(source: bytes) -> None:
             _drop_our_frame(error)
             raise
 
-    runner._run_module_as_main = run
-    sys.path_importer_cache[script] = run  # type: ignore[assignment]
+    runner._run_module_as_main = _run_module_as_main
+    sys.path_importer_cache[script] = _run_module_as_main  # type: ignore[assignment]
 
 
 def begin() -> None:

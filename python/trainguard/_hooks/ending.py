@@ -3,24 +3,40 @@
 from __future__ import annotations
 
 import atexit
-import builtins
+import os
 import sys
 
-from trainguard._core import ffi, job
+from trainguard._core import exit_code, ffi, job, stand_ins
 from trainguard._files import ledger
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_exit_code = 0
 _reported: int | None = None
+
+
+def _is_from_a_save(error: BaseException | None) -> bool:
+    """Whether a save raised this error, or one that it wraps. An error in a handler is a new failure."""
+    for each in job.causes(error):
+        if each is not error:
+            return False
+        # torch.distributed.checkpoint gathers the errors of all ranks in one of its own.
+        gathered = (
+            getattr(each, "failures", {}).values() if type(each).__name__ == "CheckpointException" else ()
+        )
+        if any(job.SAVE_MARK in vars(one) for one in (each, *(failure for failure, _ in gathered))):
+            return True
+        error = each.__cause__
+    return False
 
 
 def send(error: BaseException) -> None:
     with job.guarded("record an exception"):
         import traceback
 
+        if _is_from_a_save(error):  # the save has put the earlier phase back by now
+            job.enter(ffi.TG_PHASE_SAVE)
         frames = traceback.extract_tb(error.__traceback__)
         place = f"{frames[-1].filename}:{frames[-1].lineno} in {frames[-1].name}" if frames else ""
         title = f"{type(error).__name__}: {error}".strip().splitlines()[0]
@@ -29,8 +45,8 @@ def send(error: BaseException) -> None:
 
 
 def report(error: BaseException) -> None:
-    global _exit_code, _reported
-    _exit_code = 130 if isinstance(error, KeyboardInterrupt) else 1
+    """Send the exception that ends this process, once, with a reproducer and remedies where it has any."""
+    global _reported
     if isinstance(error, KeyboardInterrupt) or _reported == id(error):
         return
     _reported = id(error)
@@ -47,39 +63,27 @@ def report(error: BaseException) -> None:
 
 
 def _script_ended() -> None:
-    # Python keeps the uncaught exception here, whichever hook the script has installed over ours.
-    error = getattr(sys, "last_value", None)
-    if error is not None:
-        report(error)
-    elif _exit_code == 0:
+    code, error = exit_code.find(), getattr(sys, "last_value", None)
+    if code == 0:
         ledger.end_script()
-    ffi.tg_job_exiting(_exit_code)
+    elif error is not None:
+        report(error)
+    ffi.tg_job_exiting(code)
 
 
-class _Exit:
-    """Stands in for sys.exit, exit or quit. Like them, and unlike a function, it never binds as a method."""
+def _announcing(original: Any) -> Any:
+    def leave(status: Any) -> None:
+        if isinstance(status, int):
+            ffi.tg_job_leave(status)
+        original(status)
 
-    __module__ = "sys"
-    __name__ = "exit"
-
-    def __init__(self, original: Any) -> None:
-        self.original = original
-
-    def __call__(self, code: Any = None) -> Any:
-        global _exit_code
-        _exit_code = code if isinstance(code, int) else int(code is not None)
-        return self.original(code)
-
-    def __repr__(self) -> str:
-        return repr(self.original)
-
-    def __reduce__(self) -> Any:
-        return "exit" if self is sys.exit else self.original.__reduce__()
+    return leave
 
 
 def install() -> None:
-    for owner, name in ((sys, "exit"), (builtins, "exit"), (builtins, "quit")):
-        setattr(owner, name, _Exit(getattr(owner, name)))
+    exit_code.install()
+    stand_ins.replace(os, "_exit", _announcing, ffi.TG_STAND_IN_ALWAYS)
+    atexit.register(exit_code.forget_script)  # the first to be registered runs last
     atexit.register(_script_ended)
 
 

@@ -108,6 +108,7 @@ class Loop(Resume):
         self.kept = kept
         self.trains = any(kept.of_type(torch.optim.Optimizer))
         self.epoch: tuple[int, int | None] | None = None  # its index; and its value, if that is an int
+        self.is_left = False  # before its last item
         self.passes = 0  # begun in this epoch
         self.positions: dict[int, Position] = {}  # by which pass of an epoch first used the loader
         self.saved_positions: dict[int, State] = {}
@@ -148,6 +149,9 @@ class Loop(Resume):
 
     def load_onto(self) -> str | None:
         return None
+
+    def stops_early(self) -> bool:
+        return self.is_left
 
     def obstacle(self) -> str:
         return distributed.obstacle(self.kept.held.values())
@@ -360,6 +364,7 @@ class Loop(Resume):
 
     def leave(self) -> None:
         """The script has let go of the loop before its end."""
+        self.is_left = True
         with job.guarded("read the script's loops"):
             *generators, reader = untracked.askers() or [None]
             if (

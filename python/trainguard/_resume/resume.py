@@ -11,6 +11,7 @@ knows what the state is and where the loop is at rest. All the rest is here. In 
 4. Wherever the loop is at rest, on every rank alike: `commit` the files that the framework has just saved,
    and offer `snapshot_if_due`. A state is a dict of live tensors and plain values.
 5. `finish` once the training has come to its end, with all that the code after the call may use.
+6. Answer `stops_early`, so that a training which a stop signal has ended does not count as finished.
 
 Only `fail` and `restoring` end the attempt. Any other failure of ours is one warning.
 """
@@ -28,7 +29,7 @@ from typing import ClassVar, NoReturn, Union
 import torch
 
 from trainguard import remedies
-from trainguard._core import distributed, ffi, job
+from trainguard._core import distributed, ffi, job, stop_signals
 from trainguard._files import ledger
 from trainguard._resume import awaited, calls
 from trainguard._resume.description import Description, differences
@@ -86,6 +87,7 @@ class Resume:
         self.saved: State | None = None
         self.has_own_state = ranks == 1  # `saved` is this rank's, and not rank 0's for all
         self.doubts: list[str] = []
+        self.signals = stop_signals.Watch()
 
     @property
     def resumes(self) -> bool:
@@ -112,6 +114,15 @@ class Resume:
     @property
     def writes(self) -> bool:
         return self.rank == 0 and self.keeps
+
+    def stops_early(self) -> bool:
+        """Whether the training has been told to stop before its planned end."""
+        return False
+
+    def is_cut_short(self) -> bool:
+        """Whether a stop signal is ending the training. Its state then says so, and must not be kept: a
+        resume from that state would stop at once."""
+        return self.signals.has_signal() and self.stops_early()
 
     # How the call starts.
 
@@ -226,7 +237,10 @@ class Resume:
         Resume.under_way.append(self)
         ledger.begin_call()
         try:
-            with awaited.rehearsing() if is_known else contextlib.nullcontext():
+            with (
+                self.signals.watching(self.stops_early),
+                awaited.rehearsing() if is_known else contextlib.nullcontext(),
+            ):
                 yield
         finally:
             Resume.under_way.remove(self)
@@ -334,7 +348,7 @@ class Resume:
 
     def commit(self, paths: Iterable[PathLike], state: Callable[[], State]) -> None:
         """Make a generation of files that the framework has written; the first is the checkpoint."""
-        if not self.keeps:
+        if not self.keeps or self.is_cut_short():
             return
         with (
             job.guarded("keep a generation"),
@@ -359,6 +373,8 @@ class Resume:
             self.snapshot(state, wait=forced)
 
     def snapshot(self, state: Callable[[], State], wait: bool) -> None:
+        if self.is_cut_short():
+            return
         self.snapshots = Snapshots.OFF  # and so they stay, if anything here fails
         with job.guarded("take a snapshot"):
             alone = "each rank trains by itself" * (distributed.ranks() > self.ranks)
@@ -376,7 +392,7 @@ class Resume:
 
     def finish(self, paths: Iterable[PathLike], state: Callable[[], State]) -> None:
         """Every call that has finished keeps here what a later attempt needs to skip it."""
-        if not self.keeps:
+        if not self.keeps or self.is_cut_short():
             return
         call, final = self.call, self.call.final(self.rank)
         with job.guarded("keep the result of training"):

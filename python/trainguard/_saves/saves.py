@@ -161,11 +161,13 @@ def _says_disk_full(error: BaseException) -> bool:
 
 
 def _note_failure(error: BaseException) -> None:
-    """PyTorch's writer raises an error of its own on top of a MemoryError, and callers retry on that one."""
+    """Mark the error as a save's, and report any lack of memory behind it. PyTorch's writer raises an error
+    of its own on top of a MemoryError, and callers retry on that one."""
     for each in job.causes(error):
         if isinstance(each, MemoryError) or (isinstance(each, OSError) and each.errno == errno.ENOMEM):
             _report_refusal(b"MemoryError" if isinstance(each, MemoryError) else b"ENOMEM")
-            return
+            break
+    vars(error)[job.SAVE_MARK] = True
 
 
 def hold_save(path: str, size: int = 0) -> bool:

@@ -50,7 +50,7 @@ def test_each_function_has_the_signature_of_its_header():
 
 def test_each_number_is_that_of_its_header():
     numbers = table()["numbers"]
-    defines = re.compile(rf"enum {{[^}}]*\b({'|'.join(filter(str.isupper, numbers))})\b")
+    defines = re.compile(rf"(enum {{[^}}]*|#define )\b({'|'.join(filter(str.isupper, numbers))})\b")
     headers = [path for path in sorted((ROOT / "src").rglob("*.h")) if defines.search(path.read_text())]
     lines = [f'#include "{path}"' for path in headers]
     lines += [f'_Static_assert({name} == {value}, "{name}");' for name, value in numbers.items()]

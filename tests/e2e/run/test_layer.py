@@ -22,6 +22,18 @@ def test_the_jobs_own_sitecustomize_still_runs_and_nothing_heavy_is_imported():
     assert (done.stdout.split(), done.stderr) == (["theirs", "False"], "")
 
 
+def test_a_python_that_is_too_old_for_us_still_gets_its_own_sitecustomize():
+    Path("site").mkdir()
+    Path("site/sitecustomize.py").write_text("MARK = 'theirs'")
+    old = """if True:
+        import site, sys
+        sys.version_info, path = (3, 8, 0), list(sys.path)
+        site.execsitecustomize()
+        print(sys.modules["sitecustomize"].MARK, "trainguard" in sys.modules, sys.path == path)"""
+    done = trainguard(*ONCE, sys.executable, "-S", "-c", old, env={"PYTHONPATH": str(Path("site").resolve())})
+    assert done.stdout.split() == ["theirs", "False", "True"], done.stderr
+
+
 def test_sys_exit_behaves_as_the_builtin_does():
     job = python("""
         import pickle, sys
@@ -45,6 +57,33 @@ def test_a_traceback_is_the_same_as_without_us():
 def test_an_exception_is_seen_behind_the_jobs_own_hook():
     trainguard(*ONCE, *python("import sys; sys.excepthook = lambda *_: None; {}['key']"))
     assert status()["attempts"][0]["exception"] == "KeyError: 'key'"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("ending", "phase"),
+    [
+        ("save()", "save"),
+        ("try: save()\nexcept Exception as error: raise RuntimeError('no checkpoint') from error", "save"),
+        ("try: save()\nexcept Exception: 1 / 0", "evaluate"),
+        (
+            "import torch.distributed.checkpoint as dcp; dcp.save({'f': lambda: 0}, checkpoint_id='out')",
+            "save",
+        ),
+    ],
+    ids=["uncaught", "wrapped", "handled", "distributed"],
+)
+def test_only_a_job_that_dies_of_its_save_has_failed_while_saving(ending, phase):
+    Path("job.py").write_text(f"""
+import torch
+with torch.no_grad():
+    torch.nn.Linear(2, 1)(torch.ones(2))
+def save():
+    torch.save({{"f": lambda: 0}}, "last.pt")
+{ending}
+""")
+    done = trainguard(*ONCE, sys.executable, "job.py")
+    assert (done.returncode, status()["attempts"][0]["phase"]) == (1, phase), done.stderr
 
 
 @pytest.mark.posix

@@ -365,6 +365,9 @@ class _Training(Training):
             if saved["metrics"]:
                 metrics.restore_logged(self.trainer, saved["metrics"])
 
+    def stops_early(self) -> bool:
+        return bool(self.trainer.should_stop)
+
     def obstacle(self) -> str:
         if not self.data.training.followed:
             return "its loaders keep a state of their own"

@@ -228,6 +228,10 @@ class _Training(Training):
             "scaler": None if scaler is None else scaler.state_dict(),
         }
 
+    def stops_early(self) -> bool:
+        state = self.trainer.state
+        return bool(self.trainer.control.should_training_stop and state.global_step < state.max_steps)
+
     def obstacle(self) -> str:
         trainer, kind = self.trainer, type(self.trainer)
         if trainer.is_deepspeed_enabled or trainer.is_fsdp_enabled:

@@ -241,6 +241,12 @@ class _Training(Training):
         if self.trainer.stop:
             snapshots.stop()
 
+    def stops_early(self) -> bool:
+        trainer = self.trainer
+        return bool(
+            self.started and trainer.stop and self.batch + 1 < trainer.epochs * len(trainer.train_loader)
+        )
+
     def obstacle(self) -> str:
         if self.ranks > 1:
             return "it has several ranks"
