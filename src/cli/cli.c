@@ -1,7 +1,5 @@
 #include "cli/cli.h"
 
-#include <limits.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -41,76 +39,9 @@ void tg_cli_usage_error(const tg_command *command, const char *format, ...) {
     exit(command->usage_exit);
 }
 
-static bool choose(const tg_option *option, const char *value, tg_error *error) {
-    char buffer[200];
-    tg_text known = TG_TEXT(buffer);
-    for (int number = 0; option->names(number); number++) {
-        if (strcmp(value, option->names(number)) == 0) {
-            *option->choice = number;
-            return true;
-        }
-        tg_text_add(&known, "%s%s",
-                    !number                     ? ""
-                    : option->names(number + 1) ? ", "
-                                                : " or ",
-                    option->names(number));
-    }
-    return tg_fail(error, TG_ERROR_OTHER, "takes %s, not '%s'", buffer, value);
-}
-
-bool tg_cli_store(const tg_option *option, const char *value, tg_error *error) {
-    char *end;
-    double number = strtod(value, &end);
-    bool is_number = end != value && !*end && isfinite(number);
-    if (option->text) {
-        *option->text = value;
-    } else if (option->choice) {
-        return choose(option, value, error);
-    } else if (option->positive) {
-        if (!is_number || number <= 0)
-            return tg_fail(error, TG_ERROR_OTHER, "takes a number above 0, not '%s'", value);
-        *option->positive = number;
-    } else if (option->count) {
-        if (!is_number || number < 0 || number > INT_MAX || number != floor(number))
-            return tg_fail(error, TG_ERROR_OTHER, "takes a whole number from 0 up, not '%s'", value);
-        *option->count = (int)number;
-    } else {
-        int used = 0;
-        while (option->list[used])
-            used++;
-        if (used == TG_CLI_LIST_MAX - 1)
-            return tg_fail(error, TG_ERROR_OTHER, "can be given %d times at most", used);
-        option->list[used] = value;
-    }
-    return true;
-}
-
-/* By what they set, which two commands' options may share. */
-static const void *given[128];
-
-static const void *target(const tg_option *option) {
-    const void *const pointers[] = {option->flag, option->text, option->positive, option->count,
-                                    option->list};
-    for (size_t i = 0; i < TG_COUNT(pointers); i++)
-        if (pointers[i])
-            return pointers[i];
-    return option->choice;
-}
-
-static const void **place_among_given(const tg_option *option) {
-    const void **place = given;
-    while (place < given + TG_COUNT(given) - 1 && *place && *place != target(option))
-        place++;
-    return place;
-}
-
-bool tg_cli_was_given(const tg_option *option) {
-    return *place_among_given(option) != NULL;
-}
-
 static const tg_option *find(const tg_command *command, const char *word) {
     size_t length = strcspn(word, "=");
-    TG_EACH_OPTION (option, command) {
+    TG_EACH_OPTION (option, command->options) {
         if ((strncmp(word, option->name, length) == 0 && !option->name[length]) ||
             (option->letter && strcmp(word, option->letter) == 0))
             return option;
@@ -121,6 +52,9 @@ static const tg_option *find(const tg_command *command, const char *word) {
 int tg_cli_parse(const tg_command *command, char **arguments) {
     int operands = 0;
     bool options_ended = false;
+    TG_EACH_OPTION (option, command->options)
+        if (option->preset)
+            tg_option_store(option, option->preset, NULL);
     for (char **word = arguments; *word; word++) {
         if (options_ended || (*word)[0] != '-' || !(*word)[1]) {
             arguments[operands++] = *word;
@@ -140,9 +74,9 @@ int tg_cli_parse(const tg_command *command, char **arguments) {
                 tg_cli_usage_error(command, "%s needs a value", option->name);
             if (option->flag)
                 *option->flag = true;
-            else if (!tg_cli_store(option, equals ? equals + 1 : *++word, &error))
+            else if (!tg_option_store(option, equals ? equals + 1 : *++word, &error))
                 tg_cli_usage_error(command, "%s %s", option->name, error.text);
-            *place_among_given(option) = target(option);
+            *tg_option_source(option) = TG_FROM_FLAG;
         }
     }
     arguments[operands] = NULL;

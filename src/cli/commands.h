@@ -30,15 +30,5 @@
 #define TG_DECLARE_COMMAND(name, heading) extern const tg_command tg_command_##name;
 TG_COMMANDS(TG_DECLARE_COMMAND)
 
-typedef struct {
-    const tg_command *command;
-    const char *heading;
-} tg_command_entry;
-
-/* Ends with an empty entry. */
-extern const tg_command_entry tg_commands[];
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): `entry` is a name that it declares */
-#define TG_EACH_COMMAND(entry) for (const tg_command_entry *entry = tg_commands; entry->command; entry++)
-
 /* A trial of a hunt, in a process of its own (hunt/trial.h). */
 int tg_command_trial(char **arguments);

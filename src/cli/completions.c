@@ -43,13 +43,13 @@ static void print_hint(const char *help, const char *quote, const char *special)
     }
 }
 
-static void print_bash(void) {
+static void print_bash(const tg_command_entry *all) {
     static const char *const kinds[] = {"", "@folders", "@files", "@command"};
     puts("# What may follow an option, or with '' a command. Fails for an option that takes no value.\n"
          "_trainguard_offer() {\n    case \"$1 $2\" in");
-    TG_EACH_COMMAND (entry) {
+    TG_EACH_COMMAND (entry, all) {
         const tg_command *command = entry->command;
-        TG_EACH_OPTION (option, command) {
+        TG_EACH_OPTION (option, command->options) {
             if (option->flag)
                 continue;
             if (option->letter)
@@ -61,13 +61,13 @@ static void print_bash(void) {
         printf("    '%s ') offer='", command->name);
         print_offer(for_operands(command), kinds, "", "");
         fputs("' options='", stdout);
-        TG_EACH_OPTION (option, command) {
+        TG_EACH_OPTION (option, command->options) {
             printf("%s ", option->name);
         }
         puts("--help' ;;");
     }
     fputs("    *) return 1 ;;\n    esac\n}\n\n_trainguard() {\n    local options= offer='", stdout);
-    TG_EACH_COMMAND (entry) {
+    TG_EACH_COMMAND (entry, all) {
         printf("%s ", entry->command->name);
     }
     puts("--help --version'\n"
@@ -124,11 +124,11 @@ static void print_zsh_option(const tg_option *option, const char *name) {
     putchar('\'');
 }
 
-static void print_zsh(void) {
+static void print_zsh(const tg_command_entry *all) {
     static const char *const kinds[] = {"", "'*:folder:_files -/'", "'*:file:_files'",
                                         "'(-)1:command:_command_names -e' '*::argument:_normal'"};
     puts("#compdef trainguard\n\n_trainguard() {\n    local -a subcommands=(");
-    TG_EACH_COMMAND (entry) {
+    TG_EACH_COMMAND (entry, all) {
         printf("        '%s:", entry->command->name);
         print_hint(entry->command->summary, "'\\''", "\\");
         puts("'");
@@ -138,14 +138,14 @@ static void print_zsh(void) {
          "    shift words\n    ((CURRENT--))\n"
          "    local job=${words[(i)--]}\n"
          "    case $words[1] in");
-    TG_EACH_COMMAND (entry) {
+    TG_EACH_COMMAND (entry, all) {
         printf("    %s)\n", entry->command->name);
         if (entry->command->operands == TG_OPERANDS_COMMAND)
             puts("        if ((job < CURRENT)); then\n            shift $job words\n            ((CURRENT -= "
                  "job))\n"
                  "            _normal\n            return\n        fi");
         fputs("        _arguments -S '--help[say more]'", stdout);
-        TG_EACH_OPTION (option, entry->command) {
+        TG_EACH_OPTION (option, entry->command->options) {
             print_zsh_option(option, option->name);
             if (option->letter)
                 print_zsh_option(option, option->letter);
@@ -159,7 +159,7 @@ static void print_zsh(void) {
          "    compdef _trainguard trainguard\nfi");
 }
 
-static void print_fish(void) {
+static void print_fish(const tg_command_entry *all) {
     static const char *const values[] = {" -x", " -x -a '(__fish_complete_directories)'", " -r -F"};
     static const char *const operands[] = {" -f", " -a '(__fish_complete_directories)'", " -F",
                                            " -a '(__trainguard_job)'"};
@@ -172,7 +172,7 @@ static void print_fish(void) {
          "    complete -C (string join -- ' ' (string escape -- $words) (commandline -ct) | string "
          "collect)\nend\n\n"
          "complete -c trainguard -f");
-    TG_EACH_COMMAND (entry) {
+    TG_EACH_COMMAND (entry, all) {
         const tg_command *command = entry->command;
         printf("\ncomplete -c trainguard -n '__trainguard_is \"\"' -a %s -d '", command->name);
         print_hint(command->summary, "\\'", "\\");
@@ -180,7 +180,7 @@ static void print_fish(void) {
         print_offer(for_operands(command), operands, " -a '", "'");
         printf("\ncomplete -c trainguard -n '__trainguard_takes_options %s' -l help -d 'say more'\n",
                command->name);
-        TG_EACH_OPTION (option, command) {
+        TG_EACH_OPTION (option, command->options) {
             printf("complete -c trainguard -n '__trainguard_takes_options %s' -l %s", command->name,
                    option->name + 2);
             if (option->letter)
@@ -195,19 +195,19 @@ static void print_fish(void) {
 }
 
 /* Where it offers nothing, PowerShell offers paths. */
-static void print_powershell(void) {
+static void print_powershell(const tg_command_entry *all) {
     static const char *const kinds[] = {"", "", "", ""};
     puts("Register-ArgumentCompleter -Native -CommandName trainguard, trainguard.exe -ScriptBlock {\n"
          "    param($current, $line, $cursor)\n"
          "    # For each command and option: a hint, and the words that may follow; $null after a switch.\n"
          "    $commands = [ordered]@{");
-    TG_EACH_COMMAND (entry) {
+    TG_EACH_COMMAND (entry, all) {
         printf("        '%s' = '", entry->command->name);
         print_hint(entry->command->summary, "''", "");
         fputs("', '", stdout);
         print_offer(for_operands(entry->command), kinds, "", "");
         puts("', [ordered]@{");
-        TG_EACH_OPTION (option, entry->command) {
+        TG_EACH_OPTION (option, entry->command->options) {
             printf("            '%s' = '", option->name);
             print_hint(option->help, "''", "");
             fputs(option->flag ? "', $null" : "', '", stdout);
@@ -238,7 +238,7 @@ static void print_powershell(void) {
 
 static const struct {
     const char *name;
-    void (*print)(void);
+    void (*print)(const tg_command_entry *all);
 } shells[] = {
     {"bash", print_bash}, {"zsh", print_zsh}, {"fish", print_fish}, {"powershell", print_powershell}, {0}};
 
@@ -246,11 +246,11 @@ static const char *shell_name(int number) {
     return shells[number].name;
 }
 
-static int completions(char **arguments) {
+static int completions(char **arguments, const tg_command_entry *all) {
     int count = tg_cli_parse(&tg_command_completions, arguments);
     for (int i = 0; count == 1 && shells[i].name; i++) {
         if (strcmp(arguments[0], shells[i].name) == 0) {
-            shells[i].print();
+            shells[i].print(all);
             return 0;
         }
     }
@@ -270,5 +270,5 @@ const tg_command tg_command_completions = {
                 "trainguard completions powershell | Out-String | Invoke-Expression\n",
     .operand_names = shell_name,
     .usage_exit = TG_EXIT_OWN_FAILURE,
-    .main = completions,
+    .describe_all = completions,
 };

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "cli/commands.h"
-
 enum { WIDTH = 100, DEEPEST_INDENT = 28 };
 
 /* The line has `indent` columns in it already. */
@@ -23,8 +21,8 @@ static void print_wrapped(const char *text, int indent) {
 
 void tg_help_describe(tg_text *text, const tg_option *option) {
     tg_text_add(text, "%s%s", option->help, option->list ? "; may repeat" : "");
-    if (option->usual)
-        tg_text_add(text, " (default: %s)", option->usual);
+    if (tg_option_default(option))
+        tg_text_add(text, " (default: %s)", tg_option_default(option));
 }
 
 static int spell(char *out, size_t size, const tg_option *option) {
@@ -37,11 +35,11 @@ static int spell(char *out, size_t size, const tg_option *option) {
 static void print_options(const tg_command *command) {
     char spelling[80], buffer[1024];
     int indent = 0;
-    TG_EACH_OPTION (option, command) {
+    TG_EACH_OPTION (option, command->options) {
         int length = spell(spelling, sizeof spelling, option);
         indent = length > indent && length <= DEEPEST_INDENT ? length : indent;
     }
-    TG_EACH_OPTION (option, command) {
+    TG_EACH_OPTION (option, command->options) {
         if (option->heading)
             printf("\n%s:\n", option->heading);
         else if (option == command->options)
@@ -72,9 +70,9 @@ void tg_help_print_command(const tg_command *command) {
     }
 }
 
-void tg_help_print_program(FILE *to) {
+void tg_help_print_program(FILE *to, const tg_command_entry *all) {
     fputs("trainguard " TG_HELP_SUMMARY ".\n\nUsage: trainguard COMMAND [OPTIONS]\n", to);
-    TG_EACH_COMMAND (entry) {
+    TG_EACH_COMMAND (entry, all) {
         if (entry->heading)
             fprintf(to, "\n%s:\n", entry->heading);
         fprintf(to, "  %-12s %s\n", entry->command->name, entry->command->summary);

@@ -47,7 +47,8 @@ static tg_count parse_count(const char *text) {
 
 static struct {
     int runs;
-    const char *variants[TG_CLI_LIST_MAX], *earlier;
+    char **variants;
+    const char *earlier;
     bool json;
 } given;
 
@@ -55,7 +56,7 @@ static const tg_option options[] = {
     {.name = "--runs", .value = "N", .count = &given.runs, .help = "of the baseline, and of each variant"},
     {.name = "--variant",
      .value = "SETTINGS",
-     .list = given.variants,
+     .list = &given.variants,
      .help = "NAME=VALUE variables and remedies to compare with the baseline, in turns"},
     {.name = "--earlier",
      .value = "FAILED/RUNS",
@@ -63,16 +64,16 @@ static const tg_option options[] = {
      .help = "compare with a count from before you changed something"},
     {.name = "--hang-after",
      .value = "SECONDS",
-     .positive = &tg_supervision.hang_after,
+     .positive = &tg_supervision.settings.hang_after,
      .help = "a trial without progress for this long is hung",
      .usual = "learn it from the job's steps and from the trials that finished"},
     {.name = "--watch",
      .value = "PATH",
-     .list = tg_supervision.watches,
+     .list = &tg_supervision.settings.watches,
      .help = "a file or folder whose change is progress"},
     {.name = "--checkpoint",
      .value = "PATH",
-     .list = tg_supervision.checkpoints,
+     .list = &tg_supervision.settings.checkpoints,
      .help = "a file, folder or wildcard to put back as it was after each trial, where we cannot see the job "
              "save"},
     {.name = "--dir",
@@ -99,7 +100,7 @@ static void parse(char **arguments, tg_hunt *hunt) {
     TG_FORMAT(hunt->variants[hunt->variant_count].name, "baseline");
     hunt->variant_count++;
     tg_error error;
-    for (const char **variant = given.variants; *variant; variant++)
+    for (char **variant = given.variants; variant && *variant; variant++)
         if (!tg_hunt_add_variant(hunt, *variant, &error))
             tg_cli_usage_error(&tg_command_hunt, "--variant: %s", error.text);
     for (int i = 1; i < hunt->variant_count; i++)
@@ -109,7 +110,7 @@ static void parse(char **arguments, tg_hunt *hunt) {
 }
 
 static bool is_hunts_too(const tg_option *setting) {
-    TG_EACH_OPTION (option, &tg_command_hunt) {
+    TG_EACH_OPTION (option, options) {
         if (strcmp(option->name, setting->name) == 0)
             return true;
     }
@@ -133,7 +134,7 @@ static int run_hunt(char **arguments) {
     int code = TG_EXIT_OWN_FAILURE;
     if (tg_supervision_load((tg_sources_request){.folder = ".", .is_wanted = is_hunts_too}, &error) &&
         tg_environment_record(&hunt.settings, arguments, NULL, &error) &&
-        tg_supervision_apply(&tg_supervision, &hunt.settings, &error) &&
+        tg_supervision_apply(&hunt.settings, &error) &&
         (tg_supervision.folder || make_folder(made, &error)) &&
         tg_hunt_drive(&hunt, folder, arguments, &(tg_hunt_listener){say, say_progress}, &error)) {
         if (hunt.reason[0])

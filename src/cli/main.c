@@ -9,7 +9,7 @@
 #include "supervise/helpers.h"
 
 #define ENTRY(name, heading) {&tg_command_##name, heading},
-const tg_command_entry tg_commands[] = {TG_COMMANDS(ENTRY){0}};
+static const tg_command_entry all[] = {TG_COMMANDS(ENTRY){0}};
 
 int main(int count, char **arguments) {
     arguments = tg_startup(&count, arguments);
@@ -20,17 +20,18 @@ int main(int count, char **arguments) {
     if (count > 2 && strcmp(arguments[1], TG_TRIAL_COMMAND) == 0)
         return tg_command_trial(arguments + 2);
     if (count < 2) {
-        tg_help_print_program(stderr);
+        tg_help_print_program(stderr, all);
         return TG_EXIT_OWN_FAILURE;
     }
     const char *name = arguments[1];
-    TG_EACH_COMMAND (entry)
+    TG_EACH_COMMAND (entry, all)
         if (strcmp(name, entry->command->name) == 0)
-            return entry->command->main(arguments + 2);
+            return entry->command->main ? entry->command->main(arguments + 2)
+                                        : entry->command->describe_all(arguments + 2, all);
     if (strcmp(name, "--version") == 0) {
         puts("trainguard " TG_VERSION);
     } else if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
-        tg_help_print_program(stdout);
+        tg_help_print_program(stdout, all);
     } else {
         tg_cli_say("there is no command '%s'. To supervise a job: trainguard run -- COMMAND...\n"
                    "See `trainguard --help`.",

@@ -70,7 +70,7 @@ static void print_command(const tg_command *command) {
         for (const tg_option *option = tg_command_run.options; option < command->options; option++)
             print_literal("\n\\fB", option->name, option + 1 < command->options ? "\\fR," : "\\fR.\n");
     } else {
-        TG_EACH_OPTION (option, command) {
+        TG_EACH_OPTION (option, command->options) {
             print_option(option);
         }
     }
@@ -85,7 +85,7 @@ static void print_variables(void) {
     puts(".SH ENVIRONMENT");
     print_prose("Each of these stands for the option of `run` beside it; see `settings` above.");
     puts(".PP\n.RS 4\n.nf");
-    TG_EACH_OPTION (option, &tg_command_run) {
+    TG_EACH_OPTION (option, tg_supervision_table) {
         char name[80];
         tg_text text = TG_TEXT(name);
         tg_sources_add_variable(&text, option);
@@ -100,7 +100,7 @@ static void print_variables(void) {
     print_prose("Set for the job: the attempt's number, from 1.");
 }
 
-static int manual(char **arguments) {
+static int manual(char **arguments, const tg_command_entry *all) {
     if (tg_cli_parse(&tg_command_manual, arguments))
         tg_cli_usage_error(&tg_command_manual, "manual takes no arguments");
     /* No date, so that a build can be repeated to the byte. */
@@ -113,14 +113,14 @@ static int manual(char **arguments) {
         "cause with its evidence, and resumes it.\n\n"
         "A `run` is one command carried to its end, in one or more `attempts`. RUN is its folder. A `step` "
         "is one update of the weights.");
-    TG_EACH_COMMAND (entry) {
+    TG_EACH_COMMAND (entry, all) {
         if (entry->heading)
             printf(".PP\n%s:\n", entry->heading);
         printf(".TP 14\n.B %s\n", entry->command->name);
         print_prose(entry->command->summary);
     }
     puts(".SH COMMANDS");
-    TG_EACH_COMMAND (entry)
+    TG_EACH_COMMAND (entry, all)
         print_command(entry->command);
     print_variables();
     puts(".SH FILES\n.TP\n.I .trainguard/");
@@ -139,5 +139,5 @@ const tg_command tg_command_manual = {
     .about = "Prints the manual page's source, for where `man trainguard` does not find it.",
     .examples = "trainguard manual | man -l -\n",
     .usage_exit = TG_EXIT_OWN_FAILURE,
-    .main = manual,
+    .describe_all = manual,
 };

@@ -6,14 +6,12 @@
 
 #include "base/json.h"
 #include "base/words.h"
+#include "cli/cli.h"
 #include "cli/sources.h"
-#include "cli/supervision.h"
 #include "notify/notifier.h"
 #include "os/clock.h"
 #include "report/events.h"
 #include "supervise/supervise.h"
-
-static const double usual_seconds = 20;
 
 static struct {
     tg_notifier *notifier;
@@ -37,16 +35,15 @@ void tg_notify_start(const tg_run_folder *folder, tg_settings *settings) {
         return;
     settings->had_on_event = true;
     uv_os_gethostname(state.host, &(size_t){sizeof state.host});
-    state.events =
-        (tg_events){.mode = (tg_events_mode)options->events, .folder = folder->path, .host = state.host};
-    bool from_file = tg_sources_of(tg_sources_option("--on-event"), NULL) == TG_FROM_FILE;
+    state.events = (tg_events){.mode = options->events, .folder = folder->path, .host = state.host};
+    bool from_file = *tg_option_source(tg_sources_option("--on-event")) == TG_FROM_FILE;
     tg_path_parent(state.file_folder, tg_sources_file());
-    state.notifier = tg_notifier_open(
-        &(tg_notifier_order){.command = state.command,
-                             .working_folder = from_file ? state.file_folder : NULL,
-                             .seconds = options->event_seconds > 0 ? options->event_seconds : usual_seconds,
-                             .folder = folder,
-                             .complain = complain});
+    state.notifier =
+        tg_notifier_open(&(tg_notifier_order){.command = state.command,
+                                              .working_folder = from_file ? state.file_folder : NULL,
+                                              .seconds = options->event_seconds,
+                                              .folder = folder,
+                                              .complain = complain});
     if (!state.notifier)
         complain("--on-event: out of memory, so no events are sent");
 }

@@ -35,7 +35,7 @@ static int resume(char **arguments) {
         tg_cli_say("this run's command holds a password or a token, which we do not store. Give it again:\n"
                    "  trainguard run --dir %s -- COMMAND...",
                    path);
-    } else if (ok && tg_supervision_apply(&tg_supervision, &history.settings, &error) &&
+    } else if (ok && tg_supervision_apply(&history.settings, &error) &&
                tg_environment_restore(&history.settings, &error)) {
         history.settings.started_by = TG_STARTED_BY_RESUME;
         code = tg_supervision_run(&folder, path, &history, history.settings.command);

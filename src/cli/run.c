@@ -131,7 +131,7 @@ static int run(char **arguments) {
     int code = TG_EXIT_OWN_FAILURE;
     tg_launcher placement;
     bool ok = tg_supervision_load((tg_sources_request){.folder = "."}, &error) &&
-              tg_environment_record(&now, arguments, tg_supervision.variables, &error) &&
+              tg_environment_record(&now, arguments, (const char *const *)tg_supervision.variables, &error) &&
               place(&placement, arguments, &error) &&
               (tg_supervision.folder || choose_folder(made, &now, &placement, &error)) &&
               tg_supervision_take(&folder, path, &placement, &history, &error);
@@ -141,8 +141,7 @@ static int run(char **arguments) {
         ok && !placement.count && !placement.advice && tg_supervision.nodes <= 0;
     if (ok && is_over(&history, &now, path))
         code = history.state == TG_RUN_FINISHED ? 0 : (int)history.exit_code;
-    else if (ok && adopt(&history, &now, path, &error) &&
-             tg_supervision_apply(&tg_supervision, &history.settings, &error))
+    else if (ok && adopt(&history, &now, path, &error) && tg_supervision_apply(&history.settings, &error))
         code = tg_supervision_run(&folder, path, &history, arguments);
     else
         tg_cli_say("%s", error.text);

@@ -36,10 +36,7 @@ static json_t *value_json(const tg_option *option) {
         return json_integer(*option->count);
     if (option->choice)
         return json_string(option->names(*option->choice));
-    json_t *list = json_array();
-    for (const char *const *word = option->list; *word; word++)
-        json_array_append_new(list, tg_json_text(*word));
-    return list;
+    return tg_json_words(*option->list);
 }
 
 static json_t *setting_json(const tg_option *option) {
@@ -47,12 +44,12 @@ static json_t *setting_json(const tg_option *option) {
     char variable[80];
     tg_text name = TG_TEXT(variable);
     tg_sources_add_variable(&name, option);
-    int line;
-    tg_source source = tg_sources_of(option, &line);
+    int line = tg_sources_line(option);
+    tg_source source = *tg_option_source(option);
     return json_pack("{s:o, s:s, s:o, s:s, s:s?}", "value", source ? value_json(option) : json_null(),
                      "source", sources[source], "line",
                      source == TG_FROM_FILE ? json_integer(line) : json_null(), "variable", variable,
-                     "default", option->usual);
+                     "default", tg_option_default(option));
 }
 
 static void add_value(tg_text *text, const json_t *value) {
@@ -71,8 +68,8 @@ static void add_value(tg_text *text, const json_t *value) {
 static void print_setting(const tg_option *option) {
     char buffer[16384], from[80];
     tg_text text = TG_TEXT(buffer), source = TG_TEXT(from);
-    int line;
-    tg_source kind = tg_sources_of(option, &line);
+    int line = tg_sources_line(option);
+    tg_source kind = *tg_option_source(option);
     if (kind == TG_FROM_FILE)
         tg_text_add(&source, "line %d of the file", line);
     else if (kind == TG_FROM_VARIABLE)
@@ -84,7 +81,10 @@ static void print_setting(const tg_option *option) {
     if (value)
         add_value(&text, value);
     else
-        tg_text_add(&text, "%s", option->usual ? option->usual : option->flag ? "false" : "-");
+        tg_text_add(&text, "%s",
+                    tg_option_default(option) ? tg_option_default(option)
+                    : option->flag            ? "false"
+                                              : "-");
     json_decref(value);
     tg_cli_print(TG_STANDARD_OUTPUT, &text);
 }
@@ -100,7 +100,7 @@ static int settings(char **arguments) {
     const char *file = tg_sources_file();
     if (as_json) {
         json_t *all = json_object();
-        TG_EACH_OPTION (option, &tg_command_run) {
+        TG_EACH_OPTION (option, tg_supervision_table) {
             if (!option->flag_only)
                 json_object_set_new(all, option->name + 2, setting_json(option));
         }
@@ -111,7 +111,7 @@ static int settings(char **arguments) {
     tg_text text = TG_TEXT(buffer);
     tg_text_add(&text, "file: %s\n  %-16s %-27s VALUE", file[0] ? file : "none", "SETTING", "FROM");
     tg_cli_print(TG_STANDARD_OUTPUT, &text);
-    TG_EACH_OPTION (option, &tg_command_run) {
+    TG_EACH_OPTION (option, tg_supervision_table) {
         if (!option->flag_only)
             print_setting(option);
     }

@@ -7,8 +7,7 @@
 
 #include "base/toml.h"
 #include "base/words.h"
-#include "cli/commands.h"
-#include "cli/supervision.h"
+#include "cli/cli.h"
 #include "os/owner.h"
 #include "os/shell.h"
 #include "os/startup.h"
@@ -20,17 +19,12 @@ enum { MOST_OPTIONS = 64, LONGEST_NAME = 64 };
 static struct {
     const tg_sources_request *request;
     char file[TG_PATH_MAX];
-    char **kept; /* the text that options point to */
-    struct {
-        tg_source source;
-        int line;
-    } rows[MOST_OPTIONS];
+    char **kept;             /* the text that options point to */
+    int lines[MOST_OPTIONS]; /* in the file, by row */
 } state;
 
-tg_source tg_sources_of(const tg_option *option, int *line) {
-    if (line)
-        *line = state.rows[option - tg_supervision_table].line;
-    return tg_cli_was_given(option) ? TG_FROM_FLAG : state.rows[option - tg_supervision_table].source;
+int tg_sources_line(const tg_option *option) {
+    return state.lines[option - tg_supervision_table];
 }
 
 const char *tg_sources_file(void) {
@@ -38,7 +32,7 @@ const char *tg_sources_file(void) {
 }
 
 const tg_option *tg_sources_option(const char *name) {
-    TG_EACH_OPTION (option, &tg_command_run) {
+    TG_EACH_OPTION (option, tg_supervision_table) {
         if (strcmp(option->name, name) == 0)
             return option;
     }
@@ -83,7 +77,7 @@ static size_t distance(const char *word, const char *known) {
 static const tg_option *find_nearest(const char *key, size_t *least) {
     const tg_option *nearest = tg_supervision_table;
     *least = SIZE_MAX;
-    TG_EACH_OPTION (option, &tg_command_run) {
+    TG_EACH_OPTION (option, tg_supervision_table) {
         size_t edits = distance(key, option->name + 2);
         if (edits < *least && (!edits || !option->flag_only)) {
             *least = edits;
@@ -94,9 +88,9 @@ static const tg_option *find_nearest(const char *key, size_t *least) {
 }
 
 static bool is_open_to(const tg_option *option, tg_source source) {
-    TG_EACH_OPTION (other, &tg_command_run) {
+    TG_EACH_OPTION (other, tg_supervision_table) {
         if ((other == option || (option->rivals && other->rivals == option->rivals)) &&
-            tg_sources_of(other, NULL) > source)
+            *tg_option_source(other) > source)
             return false;
     }
     return !state.request->is_wanted || state.request->is_wanted(option);
@@ -129,13 +123,13 @@ static bool store(const tg_option *option, const char *value, tg_source source, 
         value = path;
     }
     return (tg_words_add(&state.kept, "%s", value) || tg_fail_no_memory(error)) &&
-           tg_cli_store(option, state.kept[tg_words_count(state.kept) - 1], error);
+           tg_option_store(option, state.kept[tg_words_count(state.kept) - 1], error);
 }
 
 static bool set(const tg_option *option, char *const *values, tg_source source, tg_error *error) {
     if (!is_open_to(option, source))
         return true;
-    state.rows[option - tg_supervision_table].source = source;
+    *tg_option_source(option) = source;
     for (tg_error failure; values && *values; values++)
         if (!store(option, *values, source, &failure))
             return tg_fail(error, failure.kind, "%s %s", option->name + 2, failure.text);
@@ -165,15 +159,12 @@ static bool set_from_variable(const tg_option *option, const char *value, tg_err
 }
 
 static bool names_a_choice(const tg_option *option, const char *value) {
-    for (int number = 0; option->choice && option->names(number); number++)
-        if (strcmp(value, option->names(number)) == 0)
-            return true;
-    return false;
+    return option->choice && tg_text_find_name(value, option->names) >= 0;
 }
 
 static bool take_variable(const char *name, const char *value, tg_error *error) {
     char buffer[LONGEST_NAME];
-    TG_EACH_OPTION (option, &tg_command_run) {
+    TG_EACH_OPTION (option, tg_supervision_table) {
         tg_text variable = TG_TEXT(buffer);
         tg_sources_add_variable(&variable, option);
         if (option->flag_only || distance(name, buffer) != 0)
@@ -212,7 +203,7 @@ static bool take_entry(void *context, const tg_toml_entry *entry, tg_error *erro
     (void)context;
     size_t edits;
     const tg_option *option = find_nearest(entry->key, &edits);
-    int *line = &state.rows[option - tg_supervision_table].line;
+    int *line = &state.lines[option - tg_supervision_table];
     if (edits)
         return tg_fail(error, TG_ERROR_OTHER,
                        "there is no setting '%s'; the nearest is '%s'. `trainguard run --help` lists them",
@@ -262,8 +253,8 @@ static bool load_file(tg_error *error) {
 static void tell_of_file(void) {
     char buffer[1024];
     tg_text keys = TG_TEXT(buffer);
-    TG_EACH_OPTION (option, &tg_command_run) {
-        if (tg_sources_of(option, NULL) == TG_FROM_FILE)
+    TG_EACH_OPTION (option, tg_supervision_table) {
+        if (*tg_option_source(option) == TG_FROM_FILE)
             tg_text_add(&keys, "%s%s", keys.length ? ", " : "", option->name + 2);
     }
     if (keys.length)

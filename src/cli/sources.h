@@ -3,12 +3,7 @@
  */
 #pragma once
 
-#include "cli/cli.h"
-
-#define TG_SOURCES_FILE "trainguard.toml"
-#define TG_SOURCES_FILE_VARIABLE "TRAINGUARD_CONFIG"
-
-typedef enum { TG_FROM_DEFAULT, TG_FROM_FILE, TG_FROM_VARIABLE, TG_FROM_FLAG } tg_source;
+#include "settings/table.h"
 
 typedef struct {
     const char *folder;                         /* where the search for a file starts */
@@ -22,8 +17,8 @@ typedef struct {
  * variables leave our environment, so that they reach neither the job nor a trainguard inside it. */
 bool tg_sources_load(const tg_sources_request *request, tg_error *error);
 
-/* These take a row of tg_supervision_table. `*line` may be NULL. */
-tg_source tg_sources_of(const tg_option *option, int *line);
+/* These take a row of tg_supervision_table. */
+int tg_sources_line(const tg_option *option);
 void tg_sources_add_variable(tg_text *text, const tg_option *option);
 /* The row with this name, such as "--keep". */
 const tg_option *tg_sources_option(const char *name);

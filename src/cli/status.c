@@ -7,28 +7,6 @@
 #include "report/fences.h"
 #include "report/run.h"
 
-void tg_status_print(const tg_history *history, const char *path) {
-    char buffer[16384];
-    tg_text text = TG_TEXT(buffer);
-    tg_report_heading(&text, history, path, tg_clock_wall());
-    tg_cli_print(TG_STANDARD_OUTPUT, &text);
-    for (int i = 0; i < history->attempt_count; i++) {
-        text = TG_TEXT(buffer);
-        tg_report_attempt(&text, history, i, path);
-        tg_cli_print(TG_STANDARD_OUTPUT, &text);
-    }
-    text = TG_TEXT(buffer);
-    tg_report_ending(&text, history, path);
-    tg_report_fences(&text, tg_clock_wall());
-    tg_cli_print(TG_STANDARD_OUTPUT, &text);
-}
-
-json_t *tg_status_json(const tg_history *history, const char *path) {
-    json_t *json = tg_report_json(history, path);
-    json_object_set_new(json, "fences", tg_report_fences_json());
-    return json;
-}
-
 static struct {
     bool json, watch;
     double every;

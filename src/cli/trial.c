@@ -32,18 +32,17 @@ int tg_command_trial(char **arguments) {
     if (!(arguments = tg_hunt_read_settings(arguments, &settings->hunt)) ||
         !tg_supervision_parse(&tg_command_run, arguments) || !tg_supervision.folder)
         return TG_EXIT_OWN_FAILURE;
-    tg_supervision.max_restarts = 0;
-    tg_supervision.keep = 1;
-    tg_supervision.remedies = TG_REMEDIES_OFF;
-    tg_supervision.standby = TG_STANDBY_OFF;
+    tg_supervision.settings.max_restarts = 0;
+    tg_supervision.settings.keep = 1;
+    tg_supervision.settings.remedies = TG_REMEDIES_OFF;
+    tg_supervision.settings.standby = TG_STANDBY_OFF;
 
     tg_run_folder folder = TG_NO_RUN_FOLDER;
     voice self = {tg_file_standard(TG_STANDARD_ERROR), tg_path_name(tg_supervision.folder)};
     tg_error error;
     bool ok = tg_run_folder_take(&folder, tg_supervision.folder, &history, &error) &&
               tg_environment_record(settings, arguments, NULL, &error) &&
-              tg_supervision_apply(&tg_supervision, settings, &error) &&
-              tg_stream_detach(&self.errors, &error) &&
+              tg_supervision_apply(settings, &error) && tg_stream_detach(&self.errors, &error) &&
               tg_supervise(&folder, &history, arguments, announce, &self, &error);
 
     if (!ok)

@@ -29,7 +29,7 @@ tg_cause tg_weigh_favourite(const tg_rule *rule) {
 }
 
 /* An unknown exception and a death are as telling as each other, so their order decides. */
-static tg_role standing(const tg_finding *finding) {
+static tg_rule_role standing(const tg_finding *finding) {
     if (tg_rule_has_tag(finding->rule, "overriding"))
         return TG_ROLE_PATTERN;
     return finding->rule->role == TG_ROLE_EXCEPTION ? TG_ROLE_ENDING : finding->rule->role;

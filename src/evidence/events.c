@@ -7,7 +7,7 @@ enum {
     WARNING_REACH = 400 /* bytes of a warning's text */
 };
 
-bool tg_events_start(tg_events *events) {
+bool tg_log_events_start(tg_log_events *events) {
     static const char *const marks[TG_MARK_COUNT] = {"traceback",    "traceback-chain", "exception-ignored",
                                                      "python-frame", "python-warning",  "logged-warning"};
     events->book = tg_rules();
@@ -20,13 +20,13 @@ bool tg_events_start(tg_events *events) {
     return true;
 }
 
-void tg_events_stop(tg_events *events) {
+void tg_log_events_stop(tg_log_events *events) {
     tg_matcher_free(events->matcher);
 }
 
 /* A new event for the rule. When all are taken, it replaces the event that matters least, if there is one
  * that matters less than it does. */
-static tg_log_event *claim(tg_events *events, int rule) {
+static tg_log_event *claim(tg_log_events *events, int rule) {
     tg_evidence *evidence = &events->evidence;
     int slot = evidence->event_count;
     if (slot < TG_EVIDENCE_EVENTS) {
@@ -47,7 +47,7 @@ static tg_log_event *claim(tg_events *events, int rule) {
     return &evidence->events[slot];
 }
 
-static void record(tg_events *events, const tg_line *line, const tg_match *match, int rank,
+static void record(tg_log_events *events, const tg_line *line, const tg_match *match, int rank,
                    const tg_trace *trace, bool harmless) {
     tg_evidence *evidence = &events->evidence;
     const tg_rule *rule = &events->book->rules[match->rule];
@@ -88,7 +88,7 @@ static void record(tg_events *events, const tg_line *line, const tg_match *match
 }
 
 /* Native traces and faulthandler dumps print their frames after the failure, not before it. */
-static void add_context(tg_events *events, tg_trace *trace, int rank, int bit) {
+static void add_context(tg_log_events *events, tg_trace *trace, int rank, int bit) {
     uint64_t context = UINT64_C(1) << bit;
     tg_evidence *evidence = &events->evidence;
     trace->contexts |= context;
@@ -113,7 +113,8 @@ static void note_frame(tg_trace *trace, const tg_line *line, const tg_match *mat
     }
 }
 
-static void follow_marker(tg_events *events, tg_trace *trace, const tg_line *line, const tg_match *match) {
+static void follow_marker(tg_log_events *events, tg_trace *trace, const tg_line *line,
+                          const tg_match *match) {
     if (match->rule == events->marks[TG_MARK_TRACEBACK]) {
         /* Processes without a prefix can start a traceback in the middle of another's. */
         if (!trace->chained && !trace->open)
@@ -132,7 +133,7 @@ static void follow_marker(tg_events *events, tg_trace *trace, const tg_line *lin
 
 /* Python's warnings excuse any error that they quote. A logger's excuse only the vague ones, since launchers
  * log real endings at that level. */
-static bool is_warned_of(const tg_events *events, const tg_match *warning, const tg_match *match) {
+static bool is_warned_of(const tg_log_events *events, const tg_match *warning, const tg_match *match) {
     const tg_rule *rule = &events->book->rules[match->rule];
     if (!warning || match->span.start > warning->span.end + WARNING_REACH ||
         tg_rule_has_tag(rule, "fatal-warning"))
@@ -141,7 +142,7 @@ static bool is_warned_of(const tg_events *events, const tg_match *warning, const
            rule->role == TG_ROLE_TRACE;
 }
 
-void tg_events_read(tg_events *events, const tg_line *line) {
+void tg_log_events_read(tg_log_events *events, const tg_line *line) {
     tg_evidence *evidence = &events->evidence;
     evidence->lines += !line->continued;
     if (evidence->progress < events->count_progress_until && tg_line_is_progress(line))

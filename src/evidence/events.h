@@ -38,9 +38,9 @@ typedef struct {
     int64_t failure_line; /* of the last failure, counting lines that are not blank */
     tg_trace traces[TG_TRACES];
     tg_evidence evidence;
-} tg_events;
+} tg_log_events;
 
 /* `events` starts as all zero. False when memory ran out. */
-bool tg_events_start(tg_events *events);
-void tg_events_read(tg_events *events, const tg_line *line);
-void tg_events_stop(tg_events *events);
+bool tg_log_events_start(tg_log_events *events);
+void tg_log_events_read(tg_log_events *events, const tg_line *line);
+void tg_log_events_stop(tg_log_events *events);

@@ -13,7 +13,7 @@ typedef enum { UNDECIDED, UTF8, UTF16_LITTLE, UTF16_BIG } encoding;
 typedef enum { IN_TEXT, IN_ESCAPE, IN_SEQUENCE, IN_STRING } terminal_state;
 
 struct tg_reader {
-    tg_events events;
+    tg_log_events events;
     encoding encoding;
     bool has_half; /* of a byte order mark, or of a UTF-16 unit */
     unsigned char half;
@@ -24,7 +24,7 @@ struct tg_reader {
 
 tg_reader *tg_reader_new(void) {
     tg_reader *reader = calloc(1, sizeof *reader);
-    if (!reader || !tg_events_start(&reader->events)) {
+    if (!reader || !tg_log_events_start(&reader->events)) {
         free(reader);
         return NULL;
     }
@@ -38,7 +38,7 @@ void tg_reader_start_at(tg_reader *reader, int64_t line) {
 
 void tg_reader_free(tg_reader *reader) {
     if (reader)
-        tg_events_stop(&reader->events);
+        tg_log_events_stop(&reader->events);
     free(reader);
 }
 
@@ -47,7 +47,7 @@ static void end_line(tg_reader *reader) {
     while (line->length > 0 && line->text[line->length - 1] == ' ')
         line->length--;
     if (line->length > 0)
-        tg_events_read(&reader->events, line);
+        tg_log_events_read(&reader->events, line);
     line->position += line->length;
     line->length = 0;
     line->continued = false;
@@ -58,7 +58,7 @@ static void add_text(tg_reader *reader, const unsigned char *bytes, size_t size)
     tg_line *line = &reader->line;
     while (size > 0) {
         if (line->length == WINDOW) {
-            tg_events_read(&reader->events, line);
+            tg_log_events_read(&reader->events, line);
             memcpy(reader->window, reader->window + WINDOW - OVERLAP, OVERLAP);
             line->position += WINDOW - OVERLAP;
             line->length = OVERLAP;

@@ -100,7 +100,7 @@ static tg_pickle_status pushed(bool ok) {
 }
 
 /* Finds where the opcode at `node->start` ends. */
-static bool measure(const machine *self, const opcode *op, tg_node *node) {
+static bool measure(const machine *self, const opcode *op, tg_pickle_node *node) {
     const uint8_t *start = self->pickle->bytes + node->start, *next = start + 1;
     const uint8_t *end = self->pickle->bytes + self->size;
     node->operand = 1;
@@ -123,7 +123,7 @@ static bool measure(const machine *self, const opcode *op, tg_node *node) {
 }
 
 /* The operand as a number from 0 up, or -1. */
-static int64_t operand_number(const tg_pickle *pickle, const tg_node *node) {
+static int64_t operand_number(const tg_pickle *pickle, const tg_pickle_node *node) {
     const uint8_t *start = pickle->bytes + node->start, *digits = start + node->operand;
     size_t size = node->size - node->operand;
     if (opcodes[*start].form == LINES) {
@@ -148,7 +148,7 @@ static tg_pickle_status link_taken(machine *self, uint32_t parent, const opcode 
             link.role = TG_LINK_VALUE;
         if (!PUSH(pickle->links, link))
             return TG_PICKLE_TOO_LARGE;
-        tg_node *node = &pickle->nodes.items[parent];
+        tg_pickle_node *node = &pickle->nodes.items[parent];
         uint32_t added = (uint32_t)pickle->links.count - 1;
         *(node->last ? &pickle->links.items[node->last].next : &node->first) = added;
         node->last = added;
@@ -168,7 +168,7 @@ static tg_pickle_status remember(machine *self, int64_t index, uint32_t node) {
     return TG_PICKLE_OK;
 }
 
-static tg_pickle_status execute(machine *self, const opcode *op, tg_node node) {
+static tg_pickle_status execute(machine *self, const opcode *op, tg_pickle_node node) {
     tg_pickle *pickle = self->pickle;
     size_t to = self->stack.count, from = to;
     while (from && self->stack.items[from - 1] && (node.marked || to - from < op->takes))
@@ -217,10 +217,11 @@ static tg_pickle_status execute(machine *self, const opcode *op, tg_node node) {
 tg_pickle_status tg_pickle_read(tg_pickle *pickle, const uint8_t *bytes, size_t size) {
     *pickle = (tg_pickle){.bytes = bytes};
     machine self = {.pickle = pickle, .size = (size_t)tg_bytes_least(size, TG_PICKLE_BYTES_MAX)};
-    tg_pickle_status status = pushed(PUSH(pickle->nodes, (tg_node){0}) && PUSH(pickle->links, (tg_link){0}));
+    tg_pickle_status status =
+        pushed(PUSH(pickle->nodes, (tg_pickle_node){0}) && PUSH(pickle->links, (tg_link){0}));
     while (status == TG_PICKLE_OK && !pickle->root) {
         const opcode *op = pickle->size < self.size ? &opcodes[bytes[pickle->size]] : NULL;
-        tg_node node = {.start = (uint32_t)pickle->size};
+        tg_pickle_node node = {.start = (uint32_t)pickle->size};
         if (!op || !measure(&self, op, &node)) {
             status = self.size < size ? TG_PICKLE_TOO_LARGE : TG_PICKLE_CUT;
             break;
@@ -259,12 +260,12 @@ uint32_t tg_pickle_get(const tg_pickle *pickle, uint32_t node, const char *key) 
 }
 
 int64_t tg_pickle_natural(const tg_pickle *pickle, uint32_t node) {
-    const tg_node *self = &pickle->nodes.items[node];
+    const tg_pickle_node *self = &pickle->nodes.items[node];
     return self->kind == TG_NODE_INTEGER ? operand_number(pickle, self) : -1;
 }
 
 tg_pickle_span tg_pickle_text(const tg_pickle *pickle, uint32_t node) {
-    const tg_node *self = &pickle->nodes.items[node];
+    const tg_pickle_node *self = &pickle->nodes.items[node];
     if (self->kind == TG_NODE_GLOBAL && self->size == 1)
         self = &pickle->nodes.items[tg_pickle_child(pickle, node, 1)];
     const char *start = (const char *)pickle->bytes + self->start, *end = start + self->size;

@@ -38,7 +38,7 @@ typedef struct {
     uint8_t operand; /* where the operand's content begins, from `start` */
     bool marked;     /* the opcode takes its arguments back to a mark */
     bool shared;     /* it is in the memo, so it may have many parents */
-} tg_node;
+} tg_pickle_node;
 
 typedef struct {
     uint32_t node, next;
@@ -49,7 +49,7 @@ typedef struct {
     const uint8_t *bytes; /* borrowed */
     size_t size;          /* through the STOP opcode */
     uint32_t root;
-    TG_ARRAY(tg_node) nodes;
+    TG_ARRAY(tg_pickle_node) nodes;
     TG_ARRAY(tg_link) links;
 } tg_pickle;
 

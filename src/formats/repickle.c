@@ -60,7 +60,7 @@ static void put_contents(writer *self, uint32_t first, int depth) {
 }
 
 static void put_node(writer *self, uint32_t node, int depth) {
-    const tg_node *shape = &self->pickle->nodes.items[node];
+    const tg_pickle_node *shape = &self->pickle->nodes.items[node];
     const tg_link *links = self->pickle->links.items;
     mark *own = &self->marks[node];
     self->failed |= depth > DEPTH_MAX;
@@ -107,7 +107,7 @@ static void mark_losses(writer *self, const tg_contents *contents) {
         self->marks[contents->references.items[at].node].tainted =
             contents->pieces.items[contents->references.items[at].piece].fault;
     for (uint32_t node = 1; node < self->pickle->nodes.count; node++) {
-        const tg_node *shape = &self->pickle->nodes.items[node];
+        const tg_pickle_node *shape = &self->pickle->nodes.items[node];
         mark *own = &self->marks[node];
         for (uint32_t at = shape->first; at && links[at].role == TG_LINK_ARGUMENT; at = links[at].next)
             own->tainted |= self->marks[links[at].node].tainted;

@@ -95,7 +95,7 @@ static void add_tensor(naming *self, uint32_t storage) {
 
 static void visit(naming *self, uint32_t node, bool is_argument, int depth) {
     mark *own = &self->marks[node];
-    const tg_node *shape = &self->pickle->nodes.items[node];
+    const tg_pickle_node *shape = &self->pickle->nodes.items[node];
     /* A tensor is listed under each of its names, but a container is entered only once. */
     if (!shape->first || (own->seen && !own->holds) || depth > DEPTH_MAX)
         return;
@@ -170,7 +170,7 @@ static bool mark_storages(naming *self, const char *folder) {
         index[at] = (listing){self->contents->pieces.items[at].name, at};
     qsort(index, count, sizeof *index, by_name);
     for (uint32_t node = 1; node < pickle->nodes.count && !self->failed; node++) {
-        const tg_node *shape = &pickle->nodes.items[node];
+        const tg_pickle_node *shape = &pickle->nodes.items[node];
         mark *own = &self->marks[node];
         tg_storage storage;
         if (tg_storage_describe(pickle, node, &storage)) {

@@ -120,7 +120,7 @@ tg_hunt_tally tg_hunt_count(const tg_hunt *hunt, int variant) {
     return tally;
 }
 
-void tg_hunt_compare(const tg_hunt *hunt, tg_comparison comparisons[TG_HUNT_VARIANTS]) {
+void tg_hunt_compare(const tg_hunt *hunt, tg_hunt_comparison comparisons[TG_HUNT_VARIANTS]) {
     tg_count counts[TG_HUNT_VARIANTS] = {0};
     double p[TG_HUNT_VARIANTS] = {0}, adjusted[TG_HUNT_VARIANTS] = {0};
     int first = hunt->earlier.runs ? 0 : 1, tests = hunt->variant_count - first;
@@ -131,8 +131,8 @@ void tg_hunt_compare(const tg_hunt *hunt, tg_comparison comparisons[TG_HUNT_VARI
     tg_statistics_adjust(p + first, adjusted + first, tests);
     for (int i = first; i < hunt->variant_count; i++) {
         tg_count against = i ? counts[0] : hunt->earlier;
-        tg_comparison *comparison = &comparisons[i];
-        *comparison = (tg_comparison){.p = p[i], .adjusted_p = adjusted[i]};
+        tg_hunt_comparison *comparison = &comparisons[i];
+        *comparison = (tg_hunt_comparison){.p = p[i], .adjusted_p = adjusted[i]};
         if (adjusted[i] < alpha)
             comparison->difference = counts[i].failed * against.runs < against.failed * counts[i].runs
                                          ? TG_DIFFERENCE_LOWER

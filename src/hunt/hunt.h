@@ -62,14 +62,14 @@ typedef struct {
     int undecided, remedy_idle;
 } tg_hunt_tally;
 
-typedef enum { TG_DIFFERENCE_UNDECIDED, TG_DIFFERENCE_LOWER, TG_DIFFERENCE_HIGHER } tg_difference;
+typedef enum { TG_DIFFERENCE_UNDECIDED, TG_DIFFERENCE_LOWER, TG_DIFFERENCE_HIGHER } tg_hunt_difference;
 
 /* A variant against the baseline, or the baseline against the earlier count. */
 typedef struct {
     double p, adjusted_p;
-    tg_difference difference;
+    tg_hunt_difference difference;
     int runs_needed; /* in all, if undecided; 0 when no feasible number would do */
-} tg_comparison;
+} tg_hunt_comparison;
 
 /* Both are false when memory has run out. A failure replaces the one of its fingerprint. */
 bool tg_hunt_add_trial(tg_hunt *hunt, const tg_hunt_trial *trial);
@@ -86,5 +86,5 @@ bool tg_hunt_is_undecided(const tg_hunt_pace *pace, const tg_hunt_trial *trial);
 bool tg_hunt_has_failed(const tg_hunt_pace *pace, const tg_hunt_trial *trial);
 tg_hunt_tally tg_hunt_count(const tg_hunt *hunt, int variant);
 /* By variant. The baseline's is filled in only if there is an earlier count. */
-void tg_hunt_compare(const tg_hunt *hunt, tg_comparison comparisons[TG_HUNT_VARIANTS]);
+void tg_hunt_compare(const tg_hunt *hunt, tg_hunt_comparison comparisons[TG_HUNT_VARIANTS]);
 int tg_hunt_exit_code(const tg_hunt *hunt);

@@ -39,7 +39,7 @@ static json_t *write_count(tg_count count) {
                      interval.low, interval.high);
 }
 
-static json_t *write_comparison(const tg_comparison *comparison, int variant) {
+static json_t *write_comparison(const tg_hunt_comparison *comparison, int variant) {
     static const char *const names[] = {"undecided", "lower", "higher"};
     return json_pack("{s:s, s:s, s:f, s:f, s:o}", "against", variant ? "baseline" : "earlier", "difference",
                      names[comparison->difference], "p", comparison->p, "adjusted_p", comparison->adjusted_p,
@@ -48,7 +48,7 @@ static json_t *write_comparison(const tg_comparison *comparison, int variant) {
 }
 
 static json_t *write_variants(const tg_hunt *hunt) {
-    tg_comparison comparisons[TG_HUNT_VARIANTS];
+    tg_hunt_comparison comparisons[TG_HUNT_VARIANTS];
     tg_hunt_compare(hunt, comparisons);
     json_t *list = json_array();
     for (int i = 0; i < hunt->variant_count; i++) {

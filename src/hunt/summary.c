@@ -92,7 +92,8 @@ static void add_rate(tg_text *text, const char *name, tg_count count) {
         tg_text_add(text, "no run to count\n");
 }
 
-static void add_comparison(tg_text *text, const tg_hunt *hunt, int variant, const tg_comparison *comparison) {
+static void add_comparison(tg_text *text, const tg_hunt *hunt, int variant,
+                           const tg_hunt_comparison *comparison) {
     tg_count count = tg_hunt_count(hunt, variant).count;
     tg_count against = variant ? tg_hunt_count(hunt, 0).count : hunt->earlier;
     const char *other = variant ? "the baseline" : "before";
@@ -126,7 +127,8 @@ static void add_comparison(tg_text *text, const tg_hunt *hunt, int variant, cons
                     comparison->runs_needed);
 }
 
-static void add_variant(tg_text *text, const tg_hunt *hunt, int variant, const tg_comparison *comparison) {
+static void add_variant(tg_text *text, const tg_hunt *hunt, int variant,
+                        const tg_hunt_comparison *comparison) {
     tg_hunt_tally tally = tg_hunt_count(hunt, variant);
     add_rate(text,
              hunt->variant_count > 1 ? hunt->variants[variant].name
@@ -153,7 +155,7 @@ static void add_variant(tg_text *text, const tg_hunt *hunt, int variant, const t
 }
 
 void tg_hunt_describe_result(tg_text *text, const tg_hunt *hunt, const char *folder) {
-    tg_comparison comparisons[TG_HUNT_VARIANTS];
+    tg_hunt_comparison comparisons[TG_HUNT_VARIANTS];
     tg_hunt_compare(hunt, comparisons);
     if (hunt->earlier.runs)
         add_rate(text, "before", hunt->earlier);

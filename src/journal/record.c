@@ -6,42 +6,23 @@
 #include "base/fields.h"
 #include "journal/ranks.h"
 #include "model/verdict_json.h"
+#include "settings/table.h"
 
 static const char *exit_names(int value) {
     static const char *const names[] = {"code", "fault", "killed", "stopped", NULL};
     return names[value];
 }
 
+/* The table of options names the other settings. */
 static const tg_field run_fields[] = {
     FIELD(tg_history, "command", WORDS, settings.command),
     FIELD(tg_history, "command_has_secret", FLAG, settings.command_has_secret),
     FIELD(tg_history, "working_folder", TEXT, settings.working_folder),
     FIELD(tg_history, "variables", WORDS, settings.variables),
     FIELD(tg_history, "resume_with", WORDS, settings.resume_with),
-    FIELD(tg_history, "checkpoints", WORDS, settings.checkpoints),
-    FIELD(tg_history, "watches", WORDS, settings.watches),
-    FIELD(tg_history, "hang_after", REAL, settings.hang_after),
-    FIELD(tg_history, "grace", REAL, settings.grace),
-    FIELD(tg_history, "no_checks", FLAG, settings.no_checks),
-    FIELD(tg_history, "allow_lost_state", FLAG, settings.allow_lost_state),
     FIELD(tg_history, "had_on_event", FLAG, settings.had_on_event),
-    FIELD(tg_history, "test_seconds", REAL, settings.test_seconds),
-    FIELD(tg_history, "max_restarts", INT32, settings.max_restarts),
-    CHOOSE(tg_history, "standby", settings.standby, tg_standby_mode_name),
-    FIELD(tg_history, "keep", INT32, settings.keep),
-    FIELD(tg_history, "keep_gigabytes", REAL, settings.keep_gigabytes),
-    FIELD(tg_history, "log_megabytes", REAL, settings.log_megabytes),
-    FIELD(tg_history, "no_snapshots", FLAG, settings.snapshots.off),
-    FIELD(tg_history, "snapshot_every", INT32, settings.snapshots.every),
-    FIELD(tg_history, "snapshot_percent", REAL, settings.snapshots.percent),
-    FIELD(tg_history, "snapshot_gigabytes", REAL, settings.snapshots.gigabytes),
-    FIELD(tg_history, "snapshot_write_seconds", REAL, settings.snapshots.write_seconds),
-    CHOOSE(tg_history, "remedies", settings.remedies, tg_remedy_mode_name),
     FIELD(tg_history, "nodes", INT32, settings.node_count),
     FIELD(tg_history, "node", INT32, settings.node),
-    FIELD(tg_history, "wait_limit", REAL, settings.wait_limit),
-    FIELD(tg_history, "with_remedies", WORDS, settings.with_remedies),
-    FIELD(tg_history, "without_remedies", WORDS, settings.without_remedies),
     FIELD(tg_history, "slurm_job", TEXT, slurm.job),
     FIELD(tg_history, "slurm_cluster", TEXT, slurm.cluster),
     FIELD(tg_history, "slurm_restarts", INT32, slurm.restarts),
@@ -292,6 +273,7 @@ json_t *tg_record_write(const tg_history *history, tg_record_kind kind) {
     if (kind == TG_RECORD_RUN) {
         json_object_set_new(record, "version", json_integer(TG_JOURNAL_VERSION));
         json_object_set_new(record, "release", json_string(TG_VERSION));
+        tg_settings_write(record, &history->settings);
     }
     tg_fields_write(record, kinds[kind].fields, owner);
     if (kind == TG_RECORD_PROGRESS || kind == TG_RECORD_OUTCOME)
@@ -344,7 +326,8 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
                   : kinds[kind].owner == OF_TRIAL   ? (void *)&trial
                   : kinds[kind].owner == OF_REQUEUE ? (void *)&requeue
                                                     : &probe;
-    if (!tg_fields_read(record, kinds[kind].fields, owner))
+    if (!tg_fields_read(record, kinds[kind].fields, owner) ||
+        (kind == TG_RECORD_RUN && !tg_settings_read(record, &history->settings)))
         return false;
     if (kinds[kind].owner == OF_ATTEMPT)
         tg_journal_read_ranks(record, &attempt->ranks);

@@ -101,3 +101,8 @@ const char *tg_standby_mode_name(int mode) {
     static const char *const names[] = {"auto", "on", "off", NULL};
     return names[mode];
 }
+
+const char *tg_events_mode_name(int mode) {
+    static const char *const names[] = {"few", "all", "end", NULL};
+    return names[mode];
+}

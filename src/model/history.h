@@ -23,6 +23,7 @@ typedef struct {
 } tg_hunt_settings;
 
 typedef enum { TG_STANDBY_AUTO, TG_STANDBY_ON, TG_STANDBY_OFF } tg_standby_mode;
+typedef enum { TG_EVENTS_FEW, TG_EVENTS_ALL, TG_EVENTS_END } tg_events_mode;
 
 /* What started a supervisor: the user's `run` or `resume`, or a requeue or a service manager. */
 typedef enum { TG_STARTED_BY_RUN, TG_STARTED_BY_RESUME, TG_STARTED_BY_SCHEDULER } tg_started_by;
@@ -42,7 +43,7 @@ typedef struct {
     double log_megabytes;
     double wait_limit; /* 0: each wait's own */
     int32_t max_restarts, keep;
-    double test_seconds; /* for a part under suspicion; 0: the usual */
+    double test_seconds; /* for a part under suspicion */
     bool no_checks;
     bool allow_lost_state;
     bool had_on_event; /* the command itself is never stored */
@@ -164,4 +165,5 @@ void tg_history_free(tg_history *history);
 void tg_settings_free(tg_settings *settings);
 /* NULL past the last. */
 const char *tg_standby_mode_name(int mode);
+const char *tg_events_mode_name(int mode);
 const char *tg_run_state_name(int state);

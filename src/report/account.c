@@ -29,7 +29,7 @@ static double lasting_share(const tg_attempt *attempt, mark lasting) {
     return last > first ? clamp((reached - first) / (last - first), 0, 1) : reached > 0;
 }
 
-static void divide_work(tg_span *span, const tg_attempt *attempt, mark lasting) {
+static void divide_work(tg_attempt_span *span, const tg_attempt *attempt, mark lasting) {
     const tg_outcome *outcome = &attempt->outcome;
     double hung = outcome->ended == TG_ENDED_HANG ? outcome->silent_seconds : 0;
     double stalled = clamp(span->end - hung, span->working, span->end);
@@ -45,10 +45,10 @@ static void divide_work(tg_span *span, const tg_attempt *attempt, mark lasting) 
     span->kept = span->working + lasting_share(attempt, lasting) * (span->kept - span->working);
 }
 
-static tg_span find_span(const tg_attempt *attempt, const tg_attempt *next, bool run_has_steps, double now,
-                         mark lasting) {
+static tg_attempt_span find_span(const tg_attempt *attempt, const tg_attempt *next, bool run_has_steps,
+                                 double now, mark lasting) {
     const tg_outcome *outcome = &attempt->outcome;
-    tg_span span = {.start = attempt->started};
+    tg_attempt_span span = {.start = attempt->started};
     double end = outcome->ended == TG_ENDED_NOT_YET ? now : attempt->started + outcome->seconds;
     span.end = clamp(end, span.start, next ? next->started : end);
     bool never_began = run_has_steps && outcome->last_step == TG_NO_STEP && outcome->ended != TG_ENDED_HANG;
@@ -61,7 +61,7 @@ static tg_span find_span(const tg_attempt *attempt, const tg_attempt *next, bool
     return span;
 }
 
-tg_account tg_account_reckon(const tg_history *history, double now, tg_span *spans) {
+tg_account tg_account_reckon(const tg_history *history, double now, tg_attempt_span *spans) {
     tg_account account = {.start = history->started, .end = fmax(history->started, history->updated)};
     if (history->state == TG_RUN_RUNNING)
         account.end = fmax(account.end, now);
@@ -73,7 +73,7 @@ tg_account tg_account_reckon(const tg_history *history, double now, tg_span *spa
     for (int i = history->attempt_count - 1; i >= 0; i--) {
         const tg_attempt *attempt = &history->attempts[i];
         const tg_attempt *next = i + 1 < history->attempt_count ? attempt + 1 : NULL;
-        tg_span span = spans[i] = find_span(attempt, next, has_steps, account.end, lasting);
+        tg_attempt_span span = spans[i] = find_span(attempt, next, has_steps, account.end, lasting);
         spent[i ? TG_SPENT_RESTARTING : TG_SPENT_STARTING] += span.working - (i ? span.start : account.start);
         spent[TG_SPENT_WORKING] += span.kept - span.working;
         spent[TG_SPENT_LOST_WORK] += span.lost - span.kept;

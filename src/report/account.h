@@ -12,7 +12,7 @@ typedef struct {
     double hung;
     double end;
     bool is_unsure; /* the journal does not say all that was lost */
-} tg_span;
+} tg_attempt_span;
 
 typedef enum {
     TG_SPENT_WORKING,
@@ -34,4 +34,4 @@ typedef struct {
 } tg_account;
 
 /* Fills one span for each attempt. `now` matters only while the run is going. */
-tg_account tg_account_reckon(const tg_history *history, double now, tg_span *spans);
+tg_account tg_account_reckon(const tg_history *history, double now, tg_attempt_span *spans);

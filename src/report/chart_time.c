@@ -35,7 +35,7 @@ static void add_bar(tg_page *page, tg_spent kind, double from, double to) {
 static void add_attempt(tg_page *page, const tg_story *story, int index) {
     const tg_spent parts[] = {index ? TG_SPENT_RESTARTING : TG_SPENT_STARTING, TG_SPENT_WORKING,
                               TG_SPENT_LOST_WORK, TG_SPENT_HUNG, TG_SPENT_RESTARTING};
-    const tg_span *span = &story->spans[index];
+    const tg_attempt_span *span = &story->spans[index];
     const tg_attempt *attempt = &story->history->attempts[index];
     double due = !index ? story->account.start : attempt->automatic ? span[-1].end : span->start;
     const double times[] = {due, span->working, span->kept, span->lost, span->hung, span->end};

@@ -24,11 +24,6 @@ static const char *const kind_names[TG_EVENTS_KINDS] = {NULL,        "start",  "
 enum { BURST = 3, LONGEST_MESSAGE = 600 };
 static const double refill_seconds = 3600;
 
-const char *tg_events_mode_name(int mode) {
-    static const char *const names[] = {"few", "all", "end", NULL};
-    return names[mode];
-}
-
 static kind kind_of(const tg_history *history, tg_record_kind record) {
     const tg_attempt *last = tg_history_last(history);
     switch (record) {

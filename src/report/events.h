@@ -6,8 +6,6 @@
 
 enum { TG_EVENTS_VERSION = 1, TG_EVENTS_KINDS = 16 };
 
-typedef enum { TG_EVENTS_FEW, TG_EVENTS_ALL, TG_EVENTS_END } tg_events_mode;
-
 /* Zero it, then set the first three. */
 typedef struct {
     tg_events_mode mode;
@@ -21,5 +19,3 @@ typedef struct {
 /* The event for the record that was just journaled, or NULL if none is due. The caller releases it. `now` is
  * by a clock that never goes back. */
 json_t *tg_events_make(tg_events *self, const tg_history *history, tg_record_kind record, double now);
-/* NULL past the last. */
-const char *tg_events_mode_name(int mode);

@@ -106,7 +106,7 @@ static bool has_card(const tg_story *story, const tg_attempt *attempt) {
     return false;
 }
 
-static void add_summary(tg_page *page, const tg_attempt *attempt, const tg_span *span) {
+static void add_summary(tg_page *page, const tg_attempt *attempt, const tg_attempt_span *span) {
     const tg_outcome *outcome = &attempt->outcome;
     const char *ended = outcome->ended ? tg_ended_name(outcome->ended) : "running";
     tg_page_add(page, "<summary><span>%d</span><b class=\"state %s\">%s</b><span>", attempt->number, ended,

@@ -19,7 +19,7 @@ typedef struct {
     int64_t step; /* the newest, or TG_NO_STEP */
     int crashes, hangs;
     tg_account account;
-    tg_span *spans;
+    tg_attempt_span *spans;
     int trouble_count;
     tg_trouble troubles[TG_CAUSE_COUNT]; /* the one that ended the run first, then the most frequent */
     int node_count;                      /* 1 on one machine */

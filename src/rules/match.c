@@ -47,7 +47,7 @@ double tg_match_value(const tg_match *match, const tg_rule *rule, const char *li
     tg_text text = TG_TEXT(buffer);
     for (const char *at = rule->value; *at; at++) {
         if (at[0] == '$' && at[1] >= '1' && at[1] < '1' + TG_MATCH_GROUPS) {
-            tg_span group = match->groups[*++at - '1'];
+            tg_match_span group = match->groups[*++at - '1'];
             tg_text_add_bytes(&text, line + group.start, group.end - group.start);
         } else {
             tg_text_add_bytes(&text, at, 1);

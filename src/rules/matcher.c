@@ -186,7 +186,7 @@ static bool run_pattern(tg_matcher *matcher, int pattern, const char *line, size
     *match = (tg_match){.rule = matcher->book->patterns[pattern].rule, .span = {spans[0], spans[1]}};
     for (int i = 1; i < (groups ? groups : TG_MATCH_GROUPS + 1); i++)
         if (spans[2 * i] != PCRE2_UNSET)
-            match->groups[i - 1] = (tg_span){spans[2 * i], spans[2 * i + 1]};
+            match->groups[i - 1] = (tg_match_span){spans[2 * i], spans[2 * i + 1]};
     return true;
 }
 
@@ -203,7 +203,7 @@ static bool overlaps(const tg_match *other, const tg_match *match, size_t reach)
 
 static bool excuses(const tg_rulebook *book, const tg_match *other, const tg_match *match) {
     const tg_rule *rule = &book->rules[match->rule];
-    tg_role role = book->rules[other->rule].role;
+    tg_rule_role role = book->rules[other->rule].role;
     return tg_rule_is_failure(rule) && (role == TG_ROLE_BENIGN || role == TG_ROLE_ADVICE) &&
            overlaps(other, match, role == TG_ROLE_BENIGN && is_vague(rule) ? SAME_MESSAGE : 0);
 }

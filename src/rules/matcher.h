@@ -13,11 +13,11 @@ enum { TG_MATCHES_MAX = 96, TG_MATCH_GROUPS = 3 };
 
 typedef struct {
     size_t start, end;
-} tg_span;
+} tg_match_span;
 
 typedef struct {
     int rule;
-    tg_span span, groups[TG_MATCH_GROUPS];
+    tg_match_span span, groups[TG_MATCH_GROUPS];
 } tg_match;
 
 typedef struct tg_matcher tg_matcher;

@@ -26,7 +26,7 @@ static bool read_role(parser *p, const char *value, tg_error *error) {
     for (int role = 0; role < TG_ROLE_COUNT; role++) {
         if (strcmp(value, role_names[role]) != 0)
             continue;
-        p->rule->role = (tg_role)role;
+        p->rule->role = (tg_rule_role)role;
         if (role == TG_ROLE_CONTEXT)
             p->rule->context_bit = p->book->context_count++;
         return p->book->context_count <= TG_CONTEXTS_MAX ||

@@ -26,13 +26,13 @@ typedef enum {
     TG_ROLE_MARKER,  /* the structure of a log, which the reader knows by name */
     TG_ROLE_CAUSE,   /* the advice for the cause that it is named after */
     TG_ROLE_COUNT
-} tg_role;
+} tg_rule_role;
 
 enum { TG_RULES_MAX = 512, TG_PATTERNS_MAX = 2048, TG_CONTEXTS_MAX = 64 };
 
 typedef struct {
     const char *name, *file;
-    tg_role role;
+    tg_rule_role role;
     int context_bit; /* of a context rule */
     /* For a failure or a wording, the share of such failures that each cause explains, in percent. For a hint
      * or a context, the factor by which it multiplies each cause's odds. 0 where the rule does not say. */

@@ -13,18 +13,18 @@
 
 typedef struct {
     uint32_t crc;
-    tg_check check;
+    tg_file_check check;
 } entry;
 
-static uint32_t crc_of(const tg_check *check) {
+static uint32_t crc_of(const tg_file_check *check) {
     return libdeflate_crc32(libdeflate_crc32(0, TG_VERSION, sizeof TG_VERSION), check, sizeof *check);
 }
 
-static uint64_t offset_of(const tg_member *member) {
+static uint64_t offset_of(const tg_store_file *member) {
     return (uint64_t)(member->file - member->save->files) * sizeof(entry);
 }
 
-static void recall_check(tg_member *member) {
+static void recall_check(tg_store_file *member) {
     char path[TG_PATH_MAX];
     entry cached;
     size_t got;
@@ -35,7 +35,7 @@ static void recall_check(tg_member *member) {
 }
 
 /* `first` is the first member of its save. */
-static void remember_checks(const tg_member *first) {
+static void remember_checks(const tg_store_file *first) {
     char path[TG_PATH_MAX];
     tg_file file = TG_NO_FILE;
     bool changed = false;
@@ -53,7 +53,7 @@ static void remember_checks(const tg_member *first) {
     tg_file_close(&file);
 }
 
-bool tg_store_hold(tg_member *member, tg_error *error) {
+bool tg_store_hold(tg_store_file *member, tg_error *error) {
     if (member->content != TG_CONTENT_IN_PLACE)
         return true;
     if (!tg_saved_file_copy(member->save, member->file, error))
@@ -67,7 +67,7 @@ bool tg_store_hold(tg_member *member, tg_error *error) {
 }
 
 /* A folder may well hold an empty marker or a page of plots. */
-static bool may_be_anything(const tg_member *member) {
+static bool may_be_anything(const tg_store_file *member) {
     const char *path = member->file->path;
     bool in_folder =
         member->save->checkpoint ? member->save->count > 1 : member->matched && path[member->matched];
@@ -76,9 +76,9 @@ static bool may_be_anything(const tg_member *member) {
 
 /* A file that nothing can verify, and that we first saw after the job's death, may have been cut short by it.
  * The size of the one before is all there is to go by. Buffered writers die on a multiple of their buffer. */
-static void doubt(tg_store_pass *self, tg_member *member) {
-    const tg_member *earlier = NULL;
-    for (const tg_member *other = self->generations.members; other < member; other++)
+static void doubt(tg_store_pass *self, tg_store_file *member) {
+    const tg_store_file *earlier = NULL;
+    for (const tg_store_file *other = self->generations.members; other < member; other++)
         if (other->name.family == member->name.family && other->generation && !other->check.damaged)
             earlier = other;
     uint64_t size = member->file->size, before = earlier ? earlier->file->size : 0;
@@ -95,7 +95,7 @@ static void doubt(tg_store_pass *self, tg_member *member) {
 }
 
 /* Where the store's own copy has rotted, the job's file may still be whole. */
-static void verify_content(tg_member *member, const char *path, tg_verify_result *result) {
+static void verify_content(tg_store_file *member, const char *path, tg_verify_result *result) {
     tg_verify(path, NULL, result);
     tg_file_info held;
     if (result->state != TG_VERIFY_DAMAGED || member->content != TG_CONTENT_HELD || member->first_seen ||
@@ -108,7 +108,7 @@ static void verify_content(tg_member *member, const char *path, tg_verify_result
 
 /* `touch` moves a linked file's time, just as a write into it does. A whole file with the same end is the
  * same file: a zip ends in a hash of all its CRCs, and a recorded checksum is of what was saved. */
-static void forgive_touch(tg_member *member) {
+static void forgive_touch(tg_store_file *member) {
     char path[TG_PATH_MAX];
     tg_saved_file *file = member->file;
     tg_file_info info;
@@ -138,7 +138,7 @@ static const tg_tensor_set *suspect_nans(const tg_save *save, const tg_verify_re
     return all && !result->names_weights ? &result->nan : &result->nan_in_trained;
 }
 
-static void check_member(tg_store_pass *self, tg_member *member) {
+static void check_member(tg_store_pass *self, tg_store_file *member) {
     char path[TG_PATH_MAX];
     tg_verify_result result = {0};
     tg_error error;
@@ -162,7 +162,7 @@ static void check_member(tg_store_pass *self, tg_member *member) {
         member->first_seen = false;
         return;
     }
-    tg_check *check = &member->check;
+    tg_file_check *check = &member->check;
     member->fresh = check->done = true;
     check->damaged =
         result.state == TG_VERIFY_DAMAGED &&
@@ -180,9 +180,9 @@ static void check_member(tg_store_pass *self, tg_member *member) {
 /* Whether `later` has a flawless successor to each file of `generation`. */
 static bool supersedes(const tg_store_pass *self, const tg_generation *later,
                        const tg_generation *generation) {
-    for (const tg_member *member = generation->first; member; member = member->next) {
-        const tg_member *successor = tg_generation_find(later, member->name.family);
-        if (!successor || !successor->check.done || !tg_member_is_good(successor) ||
+    for (const tg_store_file *member = generation->first; member; member = member->next) {
+        const tg_store_file *successor = tg_generation_find(later, member->name.family);
+        if (!successor || !successor->check.done || !tg_store_file_is_good(successor) ||
             successor->check.nan.count || successor->save->early > member->save->early ||
             (member->save->label[0] && !successor->save->label[0]) ||
             (self->context.disown_attempt && successor->save->attempt == self->context.attempt))
@@ -200,7 +200,7 @@ static void check_new(tg_store_pass *self) {
         int successors = 0;
         for (size_t later = at + 1; later < generations->count && successors < enough; later++)
             successors += supersedes(self, &generations->all[later], &generations->all[at]);
-        for (tg_member *member = generations->all[at].first; member && successors < enough;
+        for (tg_store_file *member = generations->all[at].first; member && successors < enough;
              member = member->next)
             if (!member->check.done || (!self->alive && member->content == TG_CONTENT_OVERWRITTEN))
                 check_member(self, member);
@@ -240,8 +240,8 @@ static bool is_outlived(const tg_store_pass *self, const tg_save *save) {
 
 static bool check_chosen_again(tg_store_pass *self) {
     bool checked = false;
-    for (tg_member *member = self->generations.chosen->first; member; member = member->next)
-        if (!member->fresh && tg_member_is_good(member)) {
+    for (tg_store_file *member = self->generations.chosen->first; member; member = member->next)
+        if (!member->fresh && tg_store_file_is_good(member)) {
             check_member(self, member);
             checked = true;
         }
@@ -249,10 +249,10 @@ static bool check_chosen_again(tg_store_pass *self) {
 }
 
 /* A job that has diverged poisons every save from then on: say so for the first. */
-static bool is_news(const tg_generations *generations, const tg_member *member) {
+static bool is_news(const tg_generations *generations, const tg_store_file *member) {
     if (!member->first_seen || !(member->check.damaged || member->poisoned))
         return false;
-    for (const tg_member *other = generations->members; other < member && !member->check.damaged; other++)
+    for (const tg_store_file *other = generations->members; other < member && !member->check.damaged; other++)
         if (other->poisoned && other->name.family == member->name.family)
             return false;
     return true;
@@ -260,24 +260,24 @@ static bool is_news(const tg_generations *generations, const tg_member *member) 
 
 void tg_store_check(tg_store_pass *self) {
     tg_generations *generations = &self->generations;
-    tg_member *end = generations->members + generations->member_count;
-    for (tg_member *member = generations->members; member < end; member++) {
+    tg_store_file *end = generations->members + generations->member_count;
+    for (tg_store_file *member = generations->members; member < end; member++) {
         forgive_touch(member);
         recall_check(member);
     }
     check_new(self);
-    for (tg_member *member = generations->members; member < end; member++)
+    for (tg_store_file *member = generations->members; member < end; member++)
         member->outlived = member->check.nan.count && is_outlived(self, member->save);
     do
         tg_generations_judge(generations, &self->context);
     while (!self->alive && generations->chosen && !tg_store_resumes_snapshot(self) &&
            check_chosen_again(self));
 
-    for (tg_member *member = generations->members; member < end; member += member->save->count)
+    for (tg_store_file *member = generations->members; member < end; member += member->save->count)
         remember_checks(member);
     char run_folder[TG_PATH_MAX];
     tg_path_parent(run_folder, self->store);
-    for (tg_member *member = generations->members; member < end && self->alive; member++) {
+    for (tg_store_file *member = generations->members; member < end && self->alive; member++) {
         bool is_ours = tg_save_path_within(member->file->path, run_folder);
         if (!is_news(generations, member) || (is_ours && !member->check.damaged))
             continue;

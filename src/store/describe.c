@@ -14,11 +14,11 @@ void tg_store_notice(tg_store_pass *self, const char *format, ...) {
         tg_text_add(&self->notices, "%s\n", clean);
 }
 
-void tg_store_name(tg_text *text, const tg_member *member) {
+void tg_store_name(tg_text *text, const tg_store_file *member) {
     const tg_save *save = member->save;
     const char *name = tg_path_name(member->file->path);
     char folder[TG_PATH_MAX];
-    if (strcmp(name, ".metadata") == 0 || (member->name.distributed && tg_member_is_good(member))) {
+    if (strcmp(name, ".metadata") == 0 || (member->name.distributed && tg_store_file_is_good(member))) {
         tg_path_parent(folder, member->file->path);
         name = tg_path_name(folder);
     }
@@ -27,7 +27,7 @@ void tg_store_name(tg_text *text, const tg_member *member) {
         tg_text_add(text, " of step %s", tg_text_count(save->step).text);
 }
 
-void tg_store_explain_file(tg_text *text, const tg_member *member) {
+void tg_store_explain_file(tg_text *text, const tg_store_file *member) {
     tg_store_name(text, member);
     if (member->check.damaged)
         tg_text_add(text, " %s: %s", member->check.doubtful ? "may be cut short" : "is damaged",
@@ -41,7 +41,7 @@ void tg_store_explain_file(tg_text *text, const tg_member *member) {
 }
 
 void tg_store_explain(tg_text *text, const tg_generation *generation) {
-    const tg_member *culprit = generation->culprit;
+    const tg_store_file *culprit = generation->culprit;
     bool disowned = generation->standing == TG_STANDING_DISOWNED;
     if (generation->torn) {
         tg_store_name(text, culprit);
@@ -65,7 +65,7 @@ void tg_store_explain(tg_text *text, const tg_generation *generation) {
 /* A folder is the checkpoint if --checkpoint names it, if it has a step's number and several files, or if it
  * is a distributed checkpoint. */
 static void name_checkpoint(char *out, const tg_generation *generation) {
-    const tg_member *checkpoint = generation->checkpoint;
+    const tg_store_file *checkpoint = generation->checkpoint;
     const char *path = checkpoint->file->path;
     if (checkpoint->save->checkpoint || checkpoint->matched) {
         path = checkpoint->save->checkpoint ? checkpoint->save->checkpoint : path;
@@ -74,7 +74,7 @@ static void name_checkpoint(char *out, const tg_generation *generation) {
         return;
     }
     tg_path_parent(out, path);
-    for (const tg_member *member = generation->first; member; member = member->next)
+    for (const tg_store_file *member = generation->first; member; member = member->next)
         if ((member->name.distributed || (checkpoint->name.in_folder && member != checkpoint)) &&
             tg_generation_needs(generation, member) && tg_save_path_within(member->file->path, out))
             return;
@@ -101,7 +101,7 @@ void tg_store_describe(tg_resume_point *point, const tg_generation *generation) 
     name_checkpoint(point->checkpoint, generation);
     char normal[TG_PATH_MAX] = "";
     tg_save_normal_path(normal, point->checkpoint, NULL);
-    for (const tg_member *member = generation->first; member; member = member->next) {
+    for (const tg_store_file *member = generation->first; member; member = member->next) {
         point->job_can_load |= member->save->can_load;
         /* A folder's notes and settings cannot be checked, and do not count. */
         if (strcmp(member->file->path, normal) == 0 ||

@@ -15,23 +15,23 @@ typedef struct {
     int64_t tensors;
     tg_tensor_set nan; /* those that may be in what the job trains */
     char reason[600];
-} tg_check;
+} tg_file_check;
 
 /* One file of a save. */
-typedef struct tg_member {
+typedef struct tg_store_file {
     tg_save *save;
     tg_saved_file *file;
     tg_name name;
     size_t matched; /* how much of its path a --checkpoint pattern matched; 0 for none */
     tg_content content;
-    tg_check check;
+    tg_file_check check;
     bool fresh, first_seen; /* it was verified just now; and never before */
     bool poisoned;
     bool outlived;                    /* it has NaNs, and the job has since gone on to other work */
     bool of_rank;                     /* each of several ranks saves such a file */
     struct tg_generation *generation; /* NULL for a write that came to nothing, or was done again */
-    struct tg_member *next;           /* in its generation */
-} tg_member;
+    struct tg_store_file *next;       /* in its generation */
+} tg_store_file;
 
 typedef enum {
     TG_STANDING_UNCHECKED,
@@ -45,16 +45,16 @@ typedef enum {
 } tg_standing;
 
 typedef struct tg_generation {
-    tg_member *first, *last;
+    tg_store_file *first, *last;
     tg_standing standing;
-    const tg_member *culprit; /* why it is rejected; if a file is missing, that file of an earlier one */
+    const tg_store_file *culprit; /* why it is rejected; if a file is missing, that file of an earlier one */
     bool torn; /* it is incomplete because `culprit` is only a part of what the ranks save together */
-    const tg_member *checkpoint; /* the file that a resume wants */
-    int tier;                    /* how fit it is to resume from; 0 for not at all */
+    const tg_store_file *checkpoint; /* the file that a resume wants */
+    int tier;                        /* how fit it is to resume from; 0 for not at all */
 } tg_generation;
 
 typedef struct {
-    tg_member *members;
+    tg_store_file *members;
     size_t member_count;
     tg_generation *all; /* oldest first */
     size_t count;
@@ -76,11 +76,11 @@ void tg_generations_judge(tg_generations *self, const tg_generation_context *con
 void tg_generations_free(tg_generations *self);
 
 /* Readable, and neither damaged nor poisoned as far as it was checked. */
-bool tg_member_is_good(const tg_member *member);
+bool tg_store_file_is_good(const tg_store_file *member);
 /* False for a file that a resume can do without, such as best.pt beside last.pt. */
-bool tg_generation_needs(const tg_generation *generation, const tg_member *member);
+bool tg_generation_needs(const tg_generation *generation, const tg_store_file *member);
 /* Its first file of that family, or NULL. */
-const tg_member *tg_generation_find(const tg_generation *generation, uint64_t family);
+const tg_store_file *tg_generation_find(const tg_generation *generation, uint64_t family);
 /* Whether two files that were found on the disk may have been written by one save. */
 bool tg_generation_close_in_time(int64_t earlier_ns, int64_t later_ns, uint64_t later_size);
 
@@ -90,8 +90,8 @@ void tg_generations_find_ranks(tg_generations *self);
 void tg_generations_join_ranks(tg_generations *self);
 /* A file whose fellows some rank has not finished, or NULL. `closed` if the job has gone on to another step.
  */
-const tg_member *tg_generation_find_torn(const tg_generations *self, const tg_generation *generation,
-                                         bool closed);
+const tg_store_file *tg_generation_find_torn(const tg_generations *self, const tg_generation *generation,
+                                             bool closed);
 /* If only some ranks saved in it, the earlier good generation which shows that no more were to come. */
 const tg_generation *tg_generation_find_precedent(const tg_generations *self,
                                                   const tg_generation *generation);

@@ -1,7 +1,7 @@
 /* Questions about the files of one generation, which grouping and judging both ask. */
 #include "store/generation.h"
 
-bool tg_generation_needs(const tg_generation *generation, const tg_member *member) {
+bool tg_generation_needs(const tg_generation *generation, const tg_store_file *member) {
     const tg_name *checkpoint = &generation->checkpoint->name, *name = &member->name;
     if (member == generation->checkpoint || member->save->label[0])
         return true;
@@ -14,8 +14,8 @@ bool tg_generation_needs(const tg_generation *generation, const tg_member *membe
            !(member->file->kind == TG_SAVED_BEGUN && generation->checkpoint->check.has_optimizer);
 }
 
-const tg_member *tg_generation_find(const tg_generation *generation, uint64_t family) {
-    const tg_member *member = generation->first;
+const tg_store_file *tg_generation_find(const tg_generation *generation, uint64_t family) {
+    const tg_store_file *member = generation->first;
     while (member && member->name.family != family)
         member = member->next;
     return member;

@@ -3,16 +3,16 @@
 
 #include "store/generation.h"
 
-bool tg_member_is_good(const tg_member *member) {
+bool tg_store_file_is_good(const tg_store_file *member) {
     return member->content <= TG_CONTENT_IN_PLACE && !member->check.damaged && !member->poisoned;
 }
 
 /* NaNs poison a file if the last good one of its family did not have them. */
-static bool is_poisoned(const tg_generations *self, const tg_member *member) {
-    const tg_check *check = &member->check;
+static bool is_poisoned(const tg_generations *self, const tg_store_file *member) {
+    const tg_file_check *check = &member->check;
     if (!check->nan.count || (member->save->snapshot && member->save->weights == TG_WEIGHTS_SOUND))
         return false;
-    for (const tg_member *earlier = member; earlier != self->members;) {
+    for (const tg_store_file *earlier = member; earlier != self->members;) {
         earlier--;
         if (earlier->name.family == member->name.family && earlier->check.done && !earlier->check.damaged &&
             !earlier->poisoned)
@@ -21,15 +21,15 @@ static bool is_poisoned(const tg_generations *self, const tg_member *member) {
     return tg_tensor_set_poisons(&check->nan, check->tensors, NULL);
 }
 
-static int merit(const tg_member *member) {
+static int merit(const tg_store_file *member) {
     const tg_name *name = &member->name;
     return (member->file->path[0] != '\0') << 7 | (member->matched > 0) << 6 |
-           tg_member_is_good(member) << 5 | member->check.has_optimizer << 4 | !name->best << 3 |
+           tg_store_file_is_good(member) << 5 | member->check.has_optimizer << 4 | !name->best << 3 |
            name->last << 2 | name->plausible << 1 | !name->numbered;
 }
 
 /* Of equals, the first rank's, or else the one written last. */
-static bool takes_place_of(const tg_member *member, const tg_member *best) {
+static bool takes_place_of(const tg_store_file *member, const tg_store_file *best) {
     if (merit(member) != merit(best))
         return merit(member) > merit(best);
     if (member->save->rank != best->save->rank)
@@ -37,9 +37,9 @@ static bool takes_place_of(const tg_member *member, const tg_member *best) {
     return !member->name.part || strcmp(member->file->path, best->file->path) < 0;
 }
 
-static const tg_member *choose_checkpoint(const tg_generation *generation) {
-    const tg_member *best = generation->first;
-    for (const tg_member *member = best->next; member; member = member->next)
+static const tg_store_file *choose_checkpoint(const tg_generation *generation) {
+    const tg_store_file *best = generation->first;
+    for (const tg_store_file *member = best->next; member; member = member->next)
         if (takes_place_of(member, best))
             best = member;
     return best;
@@ -48,7 +48,7 @@ static const tg_member *choose_checkpoint(const tg_generation *generation) {
 enum { LABELLED = 64, STEPPED = 32, OPTIMIZER = 16 };
 
 static int tier_of(const tg_generation *generation, const tg_generation_context *context) {
-    const tg_member *checkpoint = generation->checkpoint;
+    const tg_store_file *checkpoint = generation->checkpoint;
     const tg_save *save = checkpoint->save;
     const tg_name *name = &checkpoint->name;
     if (save->label[0])
@@ -69,7 +69,7 @@ static int tier_of(const tg_generation *generation, const tg_generation_context 
     return name->plausible ? stepped | 3 : checkpoint->check.tensors > 1 ? stepped | 2 : 0;
 }
 
-static tg_standing standing_of(const tg_member *member) {
+static tg_standing standing_of(const tg_store_file *member) {
     if (member->check.damaged)
         return TG_STANDING_DAMAGED;
     if (member->poisoned)
@@ -84,7 +84,7 @@ static void judge_files(tg_generation *generation) {
     generation->standing = TG_STANDING_GOOD;
     generation->culprit = NULL;
     generation->torn = false;
-    for (const tg_member *member = generation->first; member; member = member->next) {
+    for (const tg_store_file *member = generation->first; member; member = member->next) {
         unchecked |= !member->check.done && member->content <= TG_CONTENT_IN_PLACE;
         if (tg_generation_needs(generation, member) && standing_of(member) > generation->standing) {
             generation->standing = standing_of(member);
@@ -97,20 +97,20 @@ static void judge_files(tg_generation *generation) {
 
 static int count_family(const tg_generation *generation, uint64_t family) {
     int count = 0;
-    for (const tg_member *member = generation->first; member; member = member->next)
+    for (const tg_store_file *member = generation->first; member; member = member->next)
         count += member->name.family == family;
     return count;
 }
 
 static int count_saves(const tg_generation *generation) {
     int count = 0;
-    for (const tg_member *member = generation->first; member; member = member->next)
+    for (const tg_store_file *member = generation->first; member; member = member->next)
         count += !member->next || member->next->save != member->save;
     return count;
 }
 
 static bool shares_a_file(const tg_generation *generation, const tg_generation *other) {
-    for (const tg_member *member = other->first; member; member = member->next)
+    for (const tg_store_file *member = other->first; member; member = member->next)
         if (tg_generation_needs(other, member) && tg_generation_find(generation, member->name.family))
             return true;
     return false;
@@ -123,8 +123,9 @@ static bool is_closed(const tg_generation *generation, const tg_generation_conte
 
 /* What the two generations before this one both had, and it lacks. Once the job has gone on to another step
  * it has saved all that it meant to, but for a rank that lags. `before[1]` may be NULL. */
-static const tg_member *find_missing(const tg_generation *generation, const tg_generation *const before[2],
-                                     const tg_generation_context *context) {
+static const tg_store_file *find_missing(const tg_generation *generation,
+                                         const tg_generation *const before[2],
+                                         const tg_generation_context *context) {
     const tg_save *save = generation->first->save;
     bool closed = is_closed(generation, context);
     if (save->label[0]) {
@@ -139,7 +140,7 @@ static const tg_member *find_missing(const tg_generation *generation, const tg_g
     if (!shares_a_file(generation, before[0]) &&
         (closed || save->found || is_another_stage || generation->tier < before[0]->tier))
         return NULL;
-    for (const tg_member *member = before[0]->first; member; member = member->next) {
+    for (const tg_store_file *member = before[0]->first; member; member = member->next) {
         uint64_t family = member->name.family;
         int here = count_family(generation, family);
         if ((!closed || member->name.part) && here < count_family(before[0], family) &&
@@ -152,10 +153,10 @@ static const tg_member *find_missing(const tg_generation *generation, const tg_g
 /* What a diverged call of a sweep saved is one of the job's results, which no restart may undo. Until there
  * is a restart it counts as poisoned, so that the store keeps the last good file. */
 static void find_poisoned(tg_generations *self, const tg_generation_context *context) {
-    tg_member *end = self->members + self->member_count;
-    for (tg_member *member = self->members; member < end; member++)
+    tg_store_file *end = self->members + self->member_count;
+    for (tg_store_file *member = self->members; member < end; member++)
         member->poisoned = is_poisoned(self, member);
-    for (tg_member *member = self->members; member < end; member++)
+    for (tg_store_file *member = self->members; member < end; member++)
         if (member->outlived && (context->restores || member->save->attempt < context->attempt))
             member->poisoned = false;
 }

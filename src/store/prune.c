@@ -13,7 +13,7 @@ static uint64_t cost_of(const tg_generation *generation) {
     char path[TG_PATH_MAX];
     tg_file_info info;
     uint64_t cost = 0;
-    for (const tg_member *member = generation->first; member; member = member->next)
+    for (const tg_store_file *member = generation->first; member; member = member->next)
         if (tg_save_path(path, member->save, member->file->name) && tg_file_describe(path, &info, NULL) &&
             !(info.links > 1 && tg_saved_file_in_place(member->file)))
             cost += info.size;
@@ -21,14 +21,14 @@ static uint64_t cost_of(const tg_generation *generation) {
 }
 
 static void drop(const tg_generation *generation) {
-    for (const tg_member *member = generation->first; member; member = member->next)
+    for (const tg_store_file *member = generation->first; member; member = member->next)
         if (!member->next || member->next->save != member->save)
             tg_save_drop(member->save);
 }
 
 static void mark_spare(const tg_generation *generation, bool spare) {
     char path[TG_PATH_MAX];
-    for (const tg_member *member = generation->first; member; member = member->next) {
+    for (const tg_store_file *member = generation->first; member; member = member->next) {
         tg_file file = TG_NO_FILE;
         if (member->file != member->save->files || !tg_save_path(path, member->save, TG_SAVE_SPARE))
             continue;
@@ -45,27 +45,27 @@ static void mark_spare(const tg_generation *generation, bool spare) {
 static void release(const tg_generation *generation, bool newest) {
     char path[TG_PATH_MAX];
     bool in_place = false;
-    for (const tg_member *member = generation->first; member; member = member->next)
+    for (const tg_store_file *member = generation->first; member; member = member->next)
         in_place |= tg_saved_file_in_place(member->file) || member->file->kind == TG_SAVED_BEGUN;
     if (!in_place && !newest) {
         drop(generation);
         return;
     }
-    for (const tg_member *member = generation->first; member; member = member->next)
+    for (const tg_store_file *member = generation->first; member; member = member->next)
         if (tg_save_path(path, member->save, member->file->name))
             tg_file_remove(path, NULL);
 }
 
 static bool is_held(const tg_generation *generation) {
-    for (const tg_member *member = generation->first; member; member = member->next)
+    for (const tg_store_file *member = generation->first; member; member = member->next)
         if (tg_generation_needs(generation, member) && member->content != TG_CONTENT_HELD)
             return false;
     return true;
 }
 
 static void hold(const tg_generation *generation, uint64_t *left) {
-    for (tg_member *member = generation->first; member; member = member->next)
-        if (member->content == TG_CONTENT_IN_PLACE && tg_member_is_good(member) &&
+    for (tg_store_file *member = generation->first; member; member = member->next)
+        if (member->content == TG_CONTENT_IN_PLACE && tg_store_file_is_good(member) &&
             member->file->size <= *left && tg_store_hold(member, NULL))
             *left -= member->file->size;
 }
@@ -84,7 +84,7 @@ static uint64_t allowance(const tg_store_pass *self) {
     uint64_t used = 0, next_save = 0, room;
     for (size_t at = 0; at < generations->count; at++)
         used += cost_of(&generations->all[at]);
-    for (const tg_member *member = generations->chosen ? generations->chosen->first : NULL; member;
+    for (const tg_store_file *member = generations->chosen ? generations->chosen->first : NULL; member;
          member = member->next)
         next_save += member->file->size;
     if (!tg_folder_free_space(self->store, &room, NULL))
@@ -97,7 +97,7 @@ static uint64_t allowance(const tg_store_pass *self) {
 static void drop_dead_ends(const tg_store_pass *self) {
     const tg_generations *generations = &self->generations;
     for (size_t at = 0; at < generations->member_count; at++) {
-        const tg_member *member = &generations->members[at];
+        const tg_store_file *member = &generations->members[at];
         bool passed = generations->chosen && member < generations->chosen->first &&
                       member->save->step < generations->chosen->first->save->step;
         if (!member->generation && (!self->alive || member->file->kind == TG_SAVED_BEGUN || passed ||
@@ -158,8 +158,8 @@ void tg_store_prune(tg_store_pass *self) {
         hold(chosen, &left);
 }
 
-static bool is_saved_again(const tg_generations *generations, const tg_member *member) {
-    for (const tg_member *later = member + 1; later < generations->members + generations->member_count;
+static bool is_saved_again(const tg_generations *generations, const tg_store_file *member) {
+    for (const tg_store_file *later = member + 1; later < generations->members + generations->member_count;
          later++)
         if (later->generation && strcmp(later->file->path, member->file->path) == 0)
             return true;
@@ -168,7 +168,7 @@ static bool is_saved_again(const tg_generations *generations, const tg_member *m
 
 /* Reports what is wrong with the file at this member's path. The job may have rewritten it in a way that we
  * did not track, so it is the file there that counts. */
-static bool is_final_file_bad(tg_store_pass *self, const tg_member *member) {
+static bool is_final_file_bad(tg_store_pass *self, const tg_store_file *member) {
     const char *path = member->file->path;
     tg_file_info info;
     tg_verify_result result;
@@ -196,7 +196,7 @@ void tg_store_finish(tg_store_pass *self) {
     const tg_generation *chosen = generations->chosen;
     bool bad = false;
     for (size_t at = 0; at < generations->member_count; at++) {
-        const tg_member *member = &generations->members[at];
+        const tg_store_file *member = &generations->members[at];
         if (!chosen || member >= chosen->first || member->name.best)
             bad |= is_final_file_bad(self, member);
     }

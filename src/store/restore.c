@@ -42,7 +42,7 @@ static bool write_over(tg_store_pass *self, const char *held, const char *path, 
     return tg_file_copy(held, path, error) && tg_file_sync_path(path, error);
 }
 
-static bool is_at_its_path(const tg_member *member) {
+static bool is_at_its_path(const tg_store_file *member) {
     tg_file_info info;
     return tg_saved_file_in_place(member->file) ||
            ((member->check.damaged || member->content == TG_CONTENT_OVERWRITTEN) &&
@@ -51,9 +51,9 @@ static bool is_at_its_path(const tg_member *member) {
 }
 
 /* The newest save of what `path` holds now, or NULL. */
-static const tg_member *occupant(const tg_store_pass *self, const char *path) {
+static const tg_store_file *occupant(const tg_store_pass *self, const char *path) {
     for (size_t at = self->generations.member_count; at-- > 0;) {
-        const tg_member *member = &self->generations.members[at];
+        const tg_store_file *member = &self->generations.members[at];
         if (strcmp(member->file->path, path) == 0 && is_at_its_path(member))
             return member;
     }
@@ -66,7 +66,7 @@ static bool is_damaged(const char *path) {
     return result.state == TG_VERIFY_DAMAGED;
 }
 
-static const char *word_for(const tg_member *member) {
+static const char *word_for(const tg_store_file *member) {
     return member->check.doubtful  ? "doubtful"
            : member->check.damaged ? "damaged"
            : member->poisoned      ? "poisoned"
@@ -98,9 +98,9 @@ static bool has_content(const char *path, const tg_file_info *info, const char *
 
 /* What to call the file that is in this member's place; NULL if it is an older one that we hold, which the
  * job was about to replace when it died. */
-static const char *word_for_occupant(const tg_store_pass *self, const tg_member *member) {
-    const tg_member *there = occupant(self, member->file->path);
-    if (there && there < member && there->content == TG_CONTENT_HELD && tg_member_is_good(there))
+static const char *word_for_occupant(const tg_store_pass *self, const tg_store_file *member) {
+    const tg_store_file *there = occupant(self, member->file->path);
+    if (there && there < member && there->content == TG_CONTENT_HELD && tg_store_file_is_good(there))
         return NULL;
     if (there && there != member)
         return word_for(there);
@@ -108,7 +108,7 @@ static const char *word_for_occupant(const tg_store_pass *self, const tg_member 
 }
 
 /* A copy has a new inode and time, by which a later scan would take it for a new save. */
-static void note_copy(tg_member *member, const char *target) {
+static void note_copy(tg_store_file *member, const char *target) {
     tg_file_info info;
     if (!tg_file_describe(target, &info, NULL))
         return;
@@ -119,7 +119,7 @@ static void note_copy(tg_member *member, const char *target) {
 }
 
 /* The other file moves only when ours is ready to take its place. */
-static bool replace(tg_store_pass *self, const tg_member *member, const char *held, const char *why,
+static bool replace(tg_store_pass *self, const tg_store_file *member, const char *held, const char *why,
                     tg_error *error) {
     const tg_saved_file *file = member->file;
     char folder[TG_PATH_MAX];
@@ -140,7 +140,7 @@ static bool replace(tg_store_pass *self, const tg_member *member, const char *he
     return ok;
 }
 
-static bool put_back(tg_store_pass *self, tg_member *member) {
+static bool put_back(tg_store_pass *self, tg_store_file *member) {
     char held[TG_PATH_MAX];
     const char *path = member->file->path;
     tg_file_info info;
@@ -168,16 +168,16 @@ static bool put_back(tg_store_pass *self, tg_member *member) {
 }
 
 static bool chosen_has_within(const tg_store_pass *self, const char *path) {
-    for (const tg_member *member = self->generations.chosen ? self->generations.chosen->first : NULL; member;
-         member = member->next)
-        if (tg_save_path_within(member->file->path, path) && tg_member_is_good(member))
+    for (const tg_store_file *member = self->generations.chosen ? self->generations.chosen->first : NULL;
+         member; member = member->next)
+        if (tg_save_path_within(member->file->path, path) && tg_store_file_is_good(member))
             return true;
     return false;
 }
 
 /* Why a file that is not the chosen generation's must go; NULL if it may stay. A job that takes the newest of
  * a series by itself must not find a rejected one. */
-static const char *objection(const tg_store_pass *self, const tg_member *member) {
+static const char *objection(const tg_store_pass *self, const tg_store_file *member) {
     const tg_generation *chosen = self->generations.chosen, *generation = member->generation;
     const char *path = member->file->path;
     bool in_series = chosen && tg_generation_find(chosen, member->name.family);
@@ -200,11 +200,11 @@ static const char *objection(const tg_store_pass *self, const tg_member *member)
     return in_series && (rejected || generation->standing == TG_STANDING_DISOWNED) ? "newer" : NULL;
 }
 
-static void put_back_earlier(tg_store_pass *self, const tg_member *bad) {
+static void put_back_earlier(tg_store_pass *self, const tg_store_file *bad) {
     for (size_t at = (size_t)(bad - self->generations.members); at-- > 0;) {
-        tg_member *member = &self->generations.members[at];
+        tg_store_file *member = &self->generations.members[at];
         if (member->generation && member->generation->standing == TG_STANDING_GOOD &&
-            member->content == TG_CONTENT_HELD && tg_member_is_good(member) &&
+            member->content == TG_CONTENT_HELD && tg_store_file_is_good(member) &&
             strcmp(member->file->path, bad->file->path) == 0) {
             put_back(self, member);
             return;
@@ -237,7 +237,7 @@ static bool redirect_link(void *context, const char *name) {
 }
 
 /* A link such as latest.pt would lead nowhere once `from` has moved, and the job would start over. */
-static void redirect_links(tg_store_pass *self, const char *from, const tg_member *counterpart,
+static void redirect_links(tg_store_pass *self, const char *from, const tg_store_file *counterpart,
                            bool is_folder) {
     char folder[TG_PATH_MAX], to[TG_PATH_MAX];
     tg_path_parent(folder, from);
@@ -250,14 +250,14 @@ static void redirect_links(tg_store_pass *self, const char *from, const tg_membe
     tg_folder_list(folder, redirect_link, &(redirection){self, folder, from, to}, NULL);
 }
 
-static uint64_t family_of_folder(const tg_member *member) {
+static uint64_t family_of_folder(const tg_store_file *member) {
     char folder[TG_PATH_MAX];
     tg_path_parent(folder, member->file->path);
     return tg_name_read(folder).family;
 }
 
 /* A job that died saving step_200/model.pt leaves no such file, but a folder that looks like the newest. */
-static void remove_unfinished_folder(tg_store_pass *self, const tg_member *member) {
+static void remove_unfinished_folder(tg_store_pass *self, const tg_store_file *member) {
     const tg_generation *chosen = self->generations.chosen;
     char folder[TG_PATH_MAX];
     tg_file_info info;
@@ -273,7 +273,7 @@ static void remove_unfinished_folder(tg_store_pass *self, const tg_member *membe
         tg_store_notice(self, "could not move %s aside: %s", folder, error.text);
 }
 
-static void remove_obstacle(tg_store_pass *self, const tg_member *member) {
+static void remove_obstacle(tg_store_pass *self, const tg_store_file *member) {
     const char *path = member->file->path,
                *why = path[0] && !chosen_has_within(self, path) ? objection(self, member) : NULL;
     if (!why) {
@@ -288,7 +288,7 @@ static void remove_obstacle(tg_store_pass *self, const tg_member *member) {
     if (!matched_folder || chosen_has_within(self, target))
         tg_path_parent(target, path);
     const tg_generation *chosen = self->generations.chosen;
-    const tg_member *counterpart = chosen ? tg_generation_find(chosen, member->name.family) : NULL;
+    const tg_store_file *counterpart = chosen ? tg_generation_find(chosen, member->name.family) : NULL;
     bool whole_folder =
         (counterpart || (!chosen && member->generation && tg_generation_is_shared(member->generation))) &&
         (member->name.in_folder || (matched_folder && strlen(target) == member->matched)) &&
@@ -338,18 +338,18 @@ bool tg_store_restore(tg_store_pass *self) {
     if (!tg_store_resumes_snapshot(self))
         say_why_not_newest(self);
     for (size_t at = generations->member_count; at-- > 0;) {
-        const tg_member *member = &generations->members[at];
+        const tg_store_file *member = &generations->members[at];
         if (!chosen || member >= chosen->first)
             remove_obstacle(self, member);
     }
     bool ok = true;
-    for (tg_member *member = chosen ? chosen->first : NULL; member; member = member->next) {
-        if (!tg_member_is_good(member))
+    for (tg_store_file *member = chosen ? chosen->first : NULL; member; member = member->next) {
+        if (!tg_store_file_is_good(member))
             continue;
         /* The next attempt may overwrite it before we look again. */
         tg_store_hold(member, NULL);
         /* A later best.pt stays, unless it is of no use. */
-        const tg_member *there = occupant(self, member->file->path);
+        const tg_store_file *there = occupant(self, member->file->path);
         if (tg_generation_needs(chosen, member))
             ok = put_back(self, member) && ok;
         else if (there && there > member && objection(self, there))

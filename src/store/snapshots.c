@@ -42,7 +42,7 @@ static void say_what_is_passed_over(tg_store_pass *self) {
 
 static void keep_last_healthy(tg_store_pass *self) {
     const tg_generations *generations = &self->generations;
-    const tg_member *kept = generations->chosen ? generations->chosen->checkpoint : NULL;
+    const tg_store_file *kept = generations->chosen ? generations->chosen->checkpoint : NULL;
     char path[TG_PATH_MAX];
     for (size_t at = 0; at < generations->member_count; at += generations->members[at].save->count)
         if (!kept || generations->members[at].generation != generations->chosen)
@@ -68,8 +68,8 @@ void tg_store_update_snapshots(tg_store_pass *self, tg_store_pass *snapshots, tg
         (self->snapshot.exists && !request->disown_attempt && !tg_store_is_later(newest, &self->snapshot)))
         return;
     /* Another training call, or rank, has other tensors, with NaNs of their own. */
-    for (tg_member *member = generations->members; member < generations->members + generations->member_count;
-         member++)
+    for (tg_store_file *member = generations->members;
+         member < generations->members + generations->member_count; member++)
         member->name.family =
             tg_text_hash(tg_text_hash(TG_HASH_START, member->save->label, strlen(member->save->label)),
                          member->file->name, strlen(member->file->name));
@@ -77,10 +77,10 @@ void tg_store_update_snapshots(tg_store_pass *self, tg_store_pass *snapshots, tg
     tg_store_check(snapshots);
     if (request->restore)
         say_what_is_passed_over(snapshots);
-    const tg_member *chosen = generations->chosen ? generations->chosen->checkpoint : NULL;
+    const tg_store_file *chosen = generations->chosen ? generations->chosen->checkpoint : NULL;
     if (chosen && (!self->snapshot.exists || tg_store_is_later(chosen->save, &self->snapshot))) {
         tg_store_describe(&self->snapshot, generations->chosen);
-        for (const tg_member *part = generations->chosen->first; part; part = part->next)
+        for (const tg_store_file *part = generations->chosen->first; part; part = part->next)
             tg_tensor_set_add(nan, &part->check.nan);
     }
     if (request->finished)

@@ -41,7 +41,7 @@ static bool group(tg_store_pass *self) {
     if (!tg_generations_start(&self->generations, &self->saves))
         return false;
     for (size_t at = 0; at < self->generations.member_count; at++) {
-        tg_member *member = &self->generations.members[at];
+        tg_store_file *member = &self->generations.members[at];
         member->content = tg_saved_file_content(path, member->save, member->file);
         member->matched = tg_store_match(self, member->file->path);
     }

@@ -25,9 +25,9 @@ typedef struct {
 /* describe.c */
 void tg_store_notice(tg_store_pass *self, const char *format, ...) TG_PRINTF(2, 3);
 /* Adds "last.pt of step 4,200". */
-void tg_store_name(tg_text *text, const tg_member *member);
+void tg_store_name(tg_text *text, const tg_store_file *member);
 /* Add what is wrong with a file that is not good, and with a rejected generation. */
-void tg_store_explain_file(tg_text *text, const tg_member *member);
+void tg_store_explain_file(tg_text *text, const tg_store_file *member);
 void tg_store_explain(tg_text *text, const tg_generation *generation);
 
 void tg_store_describe(tg_resume_point *point, const tg_generation *generation);
@@ -50,7 +50,7 @@ bool tg_store_resumes_snapshot(const tg_store_pass *self);
 /* Whether `save` was made after `snapshot`. */
 bool tg_store_is_later(const tg_save *save, const tg_resume_point *snapshot);
 /* Has the store copy a file that only the job's path has. */
-bool tg_store_hold(tg_member *member, tg_error *error);
+bool tg_store_hold(tg_store_file *member, tg_error *error);
 
 /* restore.c. False if the chosen generation could not be put back. */
 bool tg_store_restore(tg_store_pass *self);

@@ -29,8 +29,8 @@ static void add_runs(int variant, int failed, int runs) {
         add(variant, i < failed ? TG_ENDED_HANG : TG_ENDED_FINISHED, 100, i < failed ? 45 : 1);
 }
 
-static tg_comparison compare(int variant) {
-    tg_comparison all[TG_HUNT_VARIANTS];
+static tg_hunt_comparison compare(int variant) {
+    tg_hunt_comparison all[TG_HUNT_VARIANTS];
     tg_hunt_compare(&hunt, all);
     return all[variant];
 }

@@ -30,7 +30,7 @@ static tg_attempt *add(int64_t from, int64_t saved, int64_t last, tg_ended ended
 
 /* And starts afresh. Every second must be in the account once. */
 static tg_account reckon(void) {
-    tg_span spans[8];
+    tg_attempt_span spans[8];
     history.state = TG_RUN_FINISHED;
     tg_account account = tg_account_reckon(&history, 0, spans);
     double total = 0;

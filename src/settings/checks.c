@@ -1,31 +1,24 @@
 /* What the options of `run` may be, whichever source they come from. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/secrets.h"
 #include "base/words.h"
-#include "cli/supervision.h"
 #include "rules/remedies.h"
+#include "settings/table.h"
 
 #define REFUSE(...) tg_fail(error, TG_ERROR_OTHER, __VA_ARGS__)
 
-static bool check_numbers(const tg_supervision_options *options, tg_error *error) {
-    if (options->snapshot_every == 0)
-        return REFUSE("--snapshot-every takes 1 or more; --no-snapshots turns them off");
-    if (options->snapshot_percent > 100)
-        return REFUSE("--snapshot-budget takes 100 at most");
-    if (options->snapshot_gigabytes > 1e9)
-        return REFUSE("--snapshot-gb takes 1e9 at most");
-    if (options->no_snapshots + (options->snapshot_every > 0) + (options->snapshot_percent > 0) > 1)
-        return REFUSE("give only one of --snapshot-budget, --snapshot-every and --no-snapshots");
-    if (options->nodes == 0)
-        return REFUSE("--nodes takes 1 or more");
-    if (options->keep == 0)
-        return REFUSE("--keep takes 1 or more");
-    if (options->keep_gigabytes > 1e9 || options->log_megabytes > 1e9)
-        return REFUSE("--keep-gb and --log-mb take 1e9 at most");
-    if (options->test_seconds > 86400)
-        return REFUSE("--test-for takes 86400 at most");
-    return options->event_seconds <= 3600 || REFUSE("--event-timeout takes 3600 at most");
+static bool check_numbers(const tg_settings *given, tg_error *error) {
+    TG_EACH_OPTION (option, tg_supervision_table) {
+        double number = option->positive ? *option->positive : option->count ? *option->count : 0;
+        if (option->least && number < option->least && *tg_option_source(option))
+            return REFUSE("%s takes %.0f or more", option->name, option->least);
+        if (option->most && number > option->most)
+            return REFUSE("%s takes %s at most", option->name, tg_text_count((int64_t)option->most).text);
+    }
+    return given->snapshots.off + (given->snapshots.every > 0) + (given->snapshots.percent > 0) <= 1 ||
+           REFUSE("give only one of --snapshot-budget, --snapshot-every and --no-snapshots");
 }
 
 static const tg_remedy *find_remedy(const char *option, const char *name, tg_error *error) {
@@ -50,14 +43,34 @@ bool tg_supervision_check_preset(const char *option, const char *word, tg_error 
                   preset.name);
 }
 
-static bool check_remedies(const tg_supervision_options *options, tg_error *error) {
-    for (const char *const *word = options->with_remedies; *word; word++)
+static bool lists_remedy(char *const *words, const char *word) {
+    size_t length = strcspn(word, "=");
+    for (; words && *words; words++)
+        if (strcspn(*words, "=") == length && strncmp(*words, word, length) == 0)
+            return true;
+    return false;
+}
+
+void tg_supervision_drop_remedies(char **list, char *const *others) {
+    if (!list)
+        return;
+    char **kept = list;
+    for (; *list; list++)
+        if (lists_remedy(others, *list))
+            free(*list);
+        else
+            *kept++ = *list;
+    *kept = NULL;
+}
+
+static bool check_remedies(const tg_settings *given, tg_error *error) {
+    for (char **word = given->with_remedies; word && *word; word++)
         if (!tg_supervision_check_preset("--with-remedy", *word, error))
             return false;
-    for (const char *const *word = options->without_remedies; *word; word++) {
+    for (char **word = given->without_remedies; word && *word; word++) {
         if (!find_remedy("--without-remedy", *word, error))
             return false;
-        if (tg_supervision_lists_remedy(options->with_remedies, *word))
+        if (lists_remedy(given->with_remedies, *word))
             return REFUSE("%s is given to both --with-remedy and --without-remedy", *word);
     }
     return true;
@@ -93,7 +106,7 @@ static bool check_on_event(const char *line, tg_error *error) {
 
 bool tg_supervision_check(tg_error *error) {
     const tg_supervision_options *options = &tg_supervision;
-    return check_numbers(options, error) && check_remedies(options, error) &&
+    return check_numbers(&options->settings, error) && check_remedies(&options->settings, error) &&
            (!options->resume_with || check_resume_with(options->resume_with, error)) &&
            (!options->on_event || check_on_event(options->on_event, error));
 }

@@ -1,14 +1,16 @@
-/* `status --watch`. On a terminal it only moves the cursor and erases. It sets no mode, so however it ends
- * there is none to put back. */
+/* What `status` prints, once or with --watch. On a terminal, --watch only moves the cursor and erases. It
+ * sets no mode, so however it ends there is none to put back. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/json.h"
+#include "cli/cli.h"
 #include "cli/runs.h"
 #include "cli/screen.h"
 #include "cli/status.h"
 #include "os/clock.h"
+#include "report/fences.h"
 #include "report/pace.h"
 #include "report/run.h"
 
@@ -26,6 +28,28 @@ typedef struct {
     int told; /* attempts whose end has been printed */
     bool drawn;
 } watcher;
+
+void tg_status_print(const tg_history *history, const char *path) {
+    char buffer[16384];
+    tg_text text = TG_TEXT(buffer);
+    tg_report_heading(&text, history, path, tg_clock_wall());
+    tg_cli_print(TG_STANDARD_OUTPUT, &text);
+    for (int i = 0; i < history->attempt_count; i++) {
+        text = TG_TEXT(buffer);
+        tg_report_attempt(&text, history, i, path);
+        tg_cli_print(TG_STANDARD_OUTPUT, &text);
+    }
+    text = TG_TEXT(buffer);
+    tg_report_ending(&text, history, path);
+    tg_report_fences(&text, tg_clock_wall());
+    tg_cli_print(TG_STANDARD_OUTPUT, &text);
+}
+
+json_t *tg_status_json(const tg_history *history, const char *path) {
+    json_t *json = tg_report_json(history, path);
+    json_object_set_new(json, "fences", tg_report_fences_json());
+    return json;
+}
 
 static bool write_out(const char *bytes, size_t size, tg_error *error) {
     return tg_file_write(tg_file_standard(TG_STANDARD_OUTPUT), bytes, size, error);
