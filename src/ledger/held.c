@@ -5,6 +5,7 @@
 
 #include "ledger/content.h"
 #include "store/generation_name.h"
+#include "store/save.h"
 
 bool tg_held_load(tg_ledger *list, const char *set, tg_error *error) {
     char path[TG_PATH_MAX];
@@ -47,11 +48,42 @@ bool tg_held_has_sibling(const char *path) {
     return has_series(tg_name_read(path).in_folder && !tg_file_describe(folder, &info, NULL) ? folder : path);
 }
 
+/* A flag is small, and the job has never done anything to it but remove it. */
+static bool is_like_a_flag(tg_path_entries about) {
+    for (size_t at = 0; at < about.count; at++)
+        if (!(about.entries[at]->flags & TG_FLAG_REMOVES) || about.entries[at]->size > TG_LARGEST_FLAG)
+            return false;
+    return about.count > 0;
+}
+
+/* Whether the removal is one of a sequence that clears `folder`, to judge by the entries around it. */
+static bool clears_folder(const tg_ledger *ledger, const tg_entry *removal, const char *folder) {
+    enum { MOST_FLAGS = 8 };
+    const tg_entry *first = ledger->entries.items, *end = first + ledger->entries.count;
+    const tg_entry *remade = tg_path_entries_last(tg_ledger_about(ledger, folder), TG_ENTRY_FOLDER);
+    int count = 0;
+    for (int direction = -1; direction <= 1; direction += 2)
+        for (const tg_entry *other = removal + direction;
+             other >= first && other < end && other->flags & TG_FLAG_REMOVES &&
+             tg_save_path_within(other->path, folder);
+             other += direction)
+            if (++count == MOST_FLAGS || !is_like_a_flag(tg_ledger_about(ledger, other->path)))
+                return true;
+    return (remade && remade > removal) || !tg_file_describe(folder, &(tg_file_info){0}, NULL);
+}
+
+bool tg_held_is_a_taken_flag(const tg_ledger *ledger, const char *path) {
+    char folder[TG_PATH_MAX];
+    tg_path_entries about = tg_ledger_about(ledger, path);
+    tg_path_parent(folder, path);
+    return is_like_a_flag(about) && !clears_folder(ledger, about.entries[about.count - 1], folder);
+}
+
 bool tg_held_is_missed(const tg_ledger *ledger, const tg_entry *held) {
     char folder[TG_PATH_MAX];
     tg_file_info info;
     tg_path_parent(folder, held->path);
-    if (tg_file_describe(held->path, &info, NULL))
+    if (tg_file_describe(held->path, &info, NULL) || tg_held_is_a_taken_flag(ledger, held->path))
         return false;
     if (!(held->flags & TG_FLAG_UNSEEN) || tg_ledger_about(ledger, held->path).count ||
         tg_ledger_covers(ledger, TG_ENTRY_FOLDER, folder))

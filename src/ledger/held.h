@@ -15,6 +15,8 @@
 #define TG_HELD_KEPT "kept-files"
 
 enum { TG_HELD_ROOTS = 32 };
+/* A flag that someone sets for the job, or a note that the job leaves for its own restart, is no larger. */
+enum { TG_LARGEST_FLAG = 64 };
 
 typedef enum {
     TG_HELD_SECURE, /* before an attempt that follows another */
@@ -56,6 +58,8 @@ bool tg_held_load(tg_ledger *list, const char *set, tg_error *error);
 bool tg_held_is_unchanged(const tg_entry *held);
 /* Whether another of this file's series is there, such as epoch7.pt for epoch3.pt. */
 bool tg_held_has_sibling(const char *path);
+/* Whether the file was a flag for the job, such as an order to stop, which the job has taken away. */
+bool tg_held_is_a_taken_flag(const tg_ledger *ledger, const char *path);
 /* Whether a file that has gone should come back. One that may be another program's does only if its whole
  * series has gone, as when a folder is cleared and not when old checkpoints are thinned out. */
 bool tg_held_is_missed(const tg_ledger *ledger, const tg_entry *held);

@@ -10,8 +10,8 @@
 
 /* A line with this many digits has a time or a measurement in it. */
 enum { DIGITS_OF_A_TIME = 6 };
-/* A note that a job leaves for its own restart is no larger, and comes in its last steps. */
-enum { LARGEST_NOTE = 64, LAST_STEPS = 2 };
+/* A note that a job leaves for its own restart comes in its last steps. */
+enum { LAST_STEPS = 2 };
 
 /* One path, and all that is known of it. */
 typedef struct {
@@ -160,7 +160,7 @@ static bool rewind_whole(const file *self) {
 /* A script may leave a note for its restart just before it dies: "this batch failed", "crashed once". */
 static bool is_a_last_note(const file *self) {
     const tg_entry *made = self->then.change, *head = self->restart->held.entries.items;
-    if (self->held->size > (tg_held_is_log(self->about) ? 0 : LARGEST_NOTE) ||
+    if (self->held->size > (tg_held_is_log(self->about) ? 0 : TG_LARGEST_FLAG) ||
         (self->held->size &&
          (made->step + LAST_STEPS < head->step || tg_text_ends_with(self->path, ".json"))))
         return false;
@@ -171,7 +171,7 @@ static bool is_a_last_note(const file *self) {
             other->kind == TG_ENTRY_REPLACE && other->step == made->step && !other->is_void
                 ? tg_path_entries_last(tg_ledger_about(&self->restart->held, other->path), TG_ENTRY_HELD)
                 : NULL;
-        if (held && held->size > LARGEST_NOTE)
+        if (held && held->size > TG_LARGEST_FLAG)
             return false;
     }
     return true;
@@ -306,7 +306,9 @@ static bool rewind_file(file *self, bool is_missed) {
         return withdraw(self);
     /* A small file that the job only ever removed was a flag for it, such as an order to save. */
     const tg_entry *first = self->about.entries[0];
-    if (first->flags & TG_FLAG_REMOVES && first->size <= LARGEST_NOTE && first == self->then.replacement)
+    if ((first->flags & TG_FLAG_REMOVES && first->size <= TG_LARGEST_FLAG &&
+         first == self->then.replacement) ||
+        tg_held_is_a_taken_flag(&restart->ledger, self->path))
         return true;
     if (!self->then.replacement || !tg_version_find(self->source, restart->files, self->then.replacement)) {
         TG_FORMAT(self->source, "%s", self->held ? self->held->name : "");

@@ -31,7 +31,7 @@ typedef struct {
 static void list_folder(folder self, const tg_file_info *info);
 
 static bool is_new(const scan *self, const tg_file_info *info) {
-    return (double)info->modified_ns / 1e9 >= self->request->run_started - 0.02;
+    return info->modified_ns > (int64_t)(self->request->run_started * 1e9);
 }
 
 static uint64_t hash_of(const char *path) {

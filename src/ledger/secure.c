@@ -148,7 +148,7 @@ static bool hold_unseen(void *context, const char *path, const tg_file_info *inf
     const tg_held_request *request = self->request;
     if (info->kind != TG_FILE_REGULAR || info->is_link)
         return hold(self, path, info, TG_FLAG_UNSEEN, LINK_IF_POSSIBLE);
-    bool is_old = (double)info->modified_ns / 1e9 < request->run_started - 0.02;
+    bool is_old = info->modified_ns <= (int64_t)(request->run_started * 1e9);
     if (!is_old && is_foreign(self, path, info))
         return !is_jobs || hold(self, path, info, TG_FLAG_UNSEEN | TG_FLAG_FOREIGN, LINK_IF_POSSIBLE);
     tg_name name = tg_name_read(path);

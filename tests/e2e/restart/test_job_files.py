@@ -199,6 +199,36 @@ def test_what_a_job_notes_for_its_own_restart_stays_and_a_flag_that_it_took_stay
 
 
 @pytest.mark.posix
+@pytest.mark.parametrize("made", ["just before the run", "during the run"])
+@pytest.mark.parametrize("dies_in_its_top", [False, True])
+def test_a_flag_that_a_restarted_top_takes_stays_away_and_a_folder_that_it_clears_comes_back(
+    made, dies_in_its_top
+):
+    job = write_job(f"""
+        import json
+        first = pickle.loads(Path("state.pkl").read_bytes()) if os.path.exists("state.pkl") else 1
+        shutil.rmtree("out", ignore_errors=True), os.mkdir("out")
+        if attempt == 2:
+            os.remove("stop"), os.remove("pause")
+            die() if {dies_in_its_top} else None
+        for number in range(first, 4):
+            step(1 / number)
+            print(number, *sorted({{"stop", "pause"}} & set(os.listdir())), *os.listdir("out"), flush=True)
+            write_natively("out/done", b"1") if number == 1 else None
+            Path("state.pkl").write_bytes(pickle.dumps(number + 1))
+            if (attempt, number) == (1, 2):
+                journal = next(Path(".trainguard").rglob("journal.0.jsonl"))
+                started = json.loads(journal.read_text().splitlines()[0])["time"]
+                for flag in ("stop", "pause"):
+                    write_natively(flag, b"")
+                    os.utime(flag, (started - 0.005,) * 2) if "before" in {made!r} else None
+                step(0.1), die()
+    """)
+    assert run(job).stdout.splitlines() == ["1", "2 done", "3 done"]
+    assert not kept_files()
+
+
+@pytest.mark.posix
 def test_a_log_that_the_launch_script_redirects_to_goes_on_and_what_is_cut_from_it_is_kept():
     job = write_job("""
         first = pickle.loads(Path("state.pkl").read_bytes()) if os.path.exists("state.pkl") else 1
