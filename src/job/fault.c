@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "job/job.h"
+#include "job/reports.h"
 
 typedef struct {
     tg_event *event;

@@ -172,7 +172,7 @@ int tg_job_folder_share(const char *folder) {
     bool is_new = share_all_the_way(folder);
     char normal[TG_PATH_MAX];
     if (is_new && tg_job_ledger_normal(normal, folder, false))
-        tg_job_ledger_note_folder(normal);
+        tg_job_ledger_add_folder(normal, !tg_job_ledger_in_top());
     return is_new;
 }
 

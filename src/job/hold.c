@@ -1,7 +1,7 @@
 /* Holds a save that has met a full disk (supervise/disk.h has the other half). */
 #include "base/text.h"
 #include "job/job.h"
-#include "job/signs.h"
+#include "job/reports.h"
 #include "os/clock.h"
 #include "os/file.h"
 

@@ -5,7 +5,6 @@
 #include "job/ledger.h"
 #include "job/probe.h"
 #include "job/python.h"
-#include "job/ranks.h"
 #include "job/snapshot.h"
 
 enum { CALLS_PER_REPORT = 256, NO_PASS = -1 };
@@ -13,60 +12,22 @@ enum { CALLS_PER_REPORT = 256, NO_PASS = -1 };
 static int reported = NO_PASS; /* whether the forward pass under way has gradients */
 static int calls_since_report;
 
-static void *expect_pass(bool answer) {
-    reported = NO_PASS;
-    return tg_python.make_bool(answer);
-}
+/* Defines a built-in function without arguments, whose result is the value of the expression. */
+#define HOOK(name, ...)                                                                                      \
+    static void *name(void *held, void *unused) {                                                            \
+        (void)held, (void)unused;                                                                            \
+        return tg_python.make_bool((__VA_ARGS__));                                                           \
+    }
 
-static void *await_batch(void *held, void *unused) {
-    (void)held, (void)unused;
-    tg_job_enter(TG_PHASE_DATA);
-    return tg_python.make_bool(false);
-}
-
-static void *batch(void *held, void *unused) {
-    (void)held, (void)unused;
-    tg_job_batch();
-    return expect_pass(false);
-}
-
-static void *no_more_batches(void *held, void *unused) {
-    (void)held, (void)unused;
-    tg_job_enter(TG_PHASE_BETWEEN);
-    return expect_pass(false);
-}
-
-static void *backward(void *held, void *unused) {
-    (void)held, (void)unused;
-    tg_job_arrive(true);
-    tg_job_enter(TG_PHASE_STEP);
-    return expect_pass(tg_job_will_record());
-}
-
-static void *step(void *held, void *unused) {
-    (void)held, (void)unused;
-    return expect_pass(tg_job_step());
-}
-
-static void *probe_due(void *held, void *unused) {
-    (void)held, (void)unused;
-    return tg_python.make_bool(tg_job_probe_is_due());
-}
-
-static void *follows_resume_point(void *held, void *unused) {
-    (void)held, (void)unused;
-    return tg_python.make_bool(tg_job_follows_resume_point());
-}
-
-static void *mark_due(void *held, void *unused) {
-    (void)held, (void)unused;
-    return tg_python.make_bool(tg_job_ledger_is_due());
-}
-
-static void *snapshot_due(void *held, void *unused) {
-    (void)held, (void)unused;
-    return tg_python.make_bool(tg_job_snapshot_due());
-}
+HOOK(await_batch, tg_job_enter(TG_PHASE_DATA), false)
+HOOK(batch, reported = NO_PASS, tg_job_batch(), false)
+HOOK(no_more_batches, reported = NO_PASS, tg_job_enter(TG_PHASE_BETWEEN), false)
+HOOK(backward, reported = NO_PASS, tg_job_backward(), tg_job_will_record())
+HOOK(step, reported = NO_PASS, tg_job_step())
+HOOK(probe_due, tg_job_probe_is_due())
+HOOK(follows_resume_point, tg_job_follows_resume_point())
+HOOK(mark_due, tg_job_ledger_is_due())
+HOOK(snapshot_due, tg_job_snapshot_due())
 
 /* Holds (torch.is_grad_enabled, a table), and returns whether that has anything in it. Reports the first call
  * of a pass, and later ones now and then, for loops that report nothing else. */

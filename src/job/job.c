@@ -1,25 +1,16 @@
 #include "job/job.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/text.h"
-#include "job/probe.h"
-#include "job/ranks.h"
-#include "job/signs.h"
-#include "job/snapshot.h"
 #include "os/clock.h"
 #include "os/cores.h"
-#include "os/fault.h"
-#include "os/file_access.h"
-#include "os/inspect.h"
+#include "store/save.h"
 
 static tg_channel channel;
 static tg_progress *progress;
 static _Thread_local int64_t this_thread; /* asking costs a system call */
-static struct {
-    bool seen; /* since the last step */
-    uint64_t steps_in_a_row, batches_at_step, batches_per_step;
-} frozen; /* forward passes without gradients */
 
 tg_channel *tg_job_channel(void) {
     return progress ? &channel : NULL;
@@ -33,73 +24,21 @@ void tg_job_open(const char *name) {
     tg_channel_open(&channel, name, NULL);
 }
 
-static bool has_attached_ancestor(void) {
-    enum { MOST_GENERATIONS = 16 };
-    tg_progress ancestor;
-    int64_t pid = tg_process_id();
-    for (int i = 0; i < MOST_GENERATIONS && tg_channel_slot_count(&channel); i++) {
-        pid = tg_process_parent(pid);
-        if (!pid || pid == channel.block->supervisor)
-            return false;
-        if (tg_channel_find_slot(&channel, pid, &ancestor))
-            return true;
-    }
-    return false;
-}
-
-void tg_job_leave(int code) {
-    if (!progress || progress->process.pid != tg_process_id())
-        return;
-    progress->exit_code = code;
-    progress->has_left = 1;
-}
-
-/* A program that is not Python, or a library that calls exit(), passes here with a code that we cannot see.
- */
-static void leave_unseen(void) {
-    if (progress && progress->phase != TG_PHASE_EXIT)
-        tg_job_leave(TG_EXIT_CODE_UNSEEN);
-}
-
-const char *tg_job_attach(void) {
-    static tg_error error;
+const tg_channel *tg_job_connect(tg_error *error) {
     const char *name = getenv(TG_CHANNEL_VARIABLE);
-    tg_progress initial = {.role = progress ? progress->role : TG_ROLE_PROCESS};
-    bool is_fork = progress != NULL;
-    tg_job_find_rank(&initial, progress);
     progress = NULL;
     this_thread = 0;
-    if (!name && !channel.block)
-        return TG_CHANNEL_VARIABLE " is not set";
-    if (!channel.block && !tg_channel_open(&channel, name, &error))
-        return error.text;
-
-    tg_process_identify(tg_process_id(), &initial.process);
-    tg_python_find_root(&initial.python);
-    initial.is_nested = is_fork || has_attached_ancestor();
-    if (!is_fork)
-        atexit(leave_unseen);
-    /* Ranks start together, and so from one step; the second stage of a shell script goes on from the first.
-     */
-    initial.step = channel.block->step;
-    /* With every slot taken, a process still saves safely and reports its faults; only its progress is lost.
-     */
-    static tg_progress unshared;
-    unshared = initial;
-    if (!(progress = tg_channel_claim_slot(&channel, &initial)))
-        progress = &unshared;
-    tg_job_want_probe();
-    tg_file_access_join(channel.block->run_folder);
-    tg_inspect_allow(channel.block->supervisor);
-    tg_fault_watch(tg_job_report_fault);
-    return NULL;
+    bool ok = channel.block || (name ? tg_channel_open(&channel, name, error)
+                                     : tg_fail(error, TG_ERROR_NOT_FOUND, TG_CHANNEL_VARIABLE " is not set"));
+    return ok ? &channel : NULL;
 }
 
-void tg_job_become_worker(void) {
-    if (!progress)
-        return;
-    progress->role = TG_ROLE_LOADER_WORKER;
-    tg_fault_watch(tg_job_report_fault);
+/* With every slot taken, a process still saves safely and reports its faults. Only its progress is lost. */
+void tg_job_claim_slot(const tg_progress *initial) {
+    static tg_progress unshared;
+    unshared = *initial;
+    if (!(progress = tg_channel_claim_slot(&channel, initial)))
+        progress = &unshared;
 }
 
 void tg_job_enter(int phase) {
@@ -116,25 +55,31 @@ void tg_job_beat(void) {
         tg_job_enter(progress->phase);
 }
 
-void tg_job_batch(void) {
+/* Saves nest, and those of two threads overlap: the last to end restores the phase. A forked child starts
+ * anew. */
+static _Atomic int64_t counting_for;
+static atomic_int saves_under_way, phase_before;
+
+void tg_job_save_enter(void) {
     if (!progress)
         return;
-    progress->batches++;
-    tg_job_enter(TG_PHASE_BETWEEN);
+    if (atomic_exchange(&counting_for, progress->process.pid) != progress->process.pid)
+        saves_under_way = 0;
+    saves_under_way++;
+    int phase = progress->phase;
+    if (phase != TG_PHASE_SAVE)
+        phase_before = phase;
+    progress->phase = TG_PHASE_SAVE;
+    progress->beats++;
 }
 
-void tg_job_forward(int training) {
-    if (!progress)
+void tg_job_save_leave(void) {
+    if (!progress || counting_for != progress->process.pid)
         return;
-    progress->forwards++;
-    if (training)
-        tg_job_arrive(false);
-    /* A teacher or a target network runs without gradients in every step. That is no evaluation, until it has
-     * taken more batches than a step does. */
-    frozen.seen |= !training;
-    bool in_step =
-        frozen.steps_in_a_row >= 2 && progress->batches - frozen.batches_at_step <= frozen.batches_per_step;
-    tg_job_enter(training || in_step ? TG_PHASE_STEP : TG_PHASE_EVALUATE);
+    /* After a save in the background, the training thread has set a phase of its own. */
+    if (--saves_under_way == 0 && progress->phase == TG_PHASE_SAVE)
+        progress->phase = phase_before;
+    progress->beats++;
 }
 
 void tg_job_set_step(int64_t step) {
@@ -150,29 +95,8 @@ int64_t tg_job_get_step(void) {
     return progress ? progress->step : TG_NO_STEP;
 }
 
-int tg_job_step(void) {
-    if (!progress || progress->role == TG_ROLE_LOADER_WORKER)
-        return 0;
-    progress->steps++;
-    frozen.steps_in_a_row = frozen.seen ? frozen.steps_in_a_row + 1 : 0;
-    frozen.seen = false;
-    frozen.batches_per_step = progress->batches - frozen.batches_at_step;
-    frozen.batches_at_step = progress->batches;
-    tg_job_set_step(progress->step + 1);
-    tg_job_publish_arrival();
-    tg_job_enter(TG_PHASE_BETWEEN);
-    return tg_job_begin_record();
-}
-
 int tg_job_saves(void) {
     return progress ? (int)progress->saves : 0;
-}
-
-void tg_job_count_save(void) {
-    if (!progress)
-        return;
-    progress->saves++;
-    tg_job_want_probe();
 }
 
 tg_event *tg_job_begin_event(tg_event_kind kind) {
@@ -199,6 +123,18 @@ const char *tg_job_run_folder(void) {
     return progress ? channel.block->run_folder : "";
 }
 
+const char *tg_job_store(void) {
+    static char store[TG_PATH_MAX];
+    static atomic_bool known;
+    char path[TG_PATH_MAX], normal[TG_PATH_MAX];
+    if (!known && tg_path_join(path, tg_job_run_folder(), TG_STORE_FOLDER, NULL) &&
+        tg_save_normal_path(normal, path, NULL)) {
+        memcpy(store, normal, strlen(normal) + 1); /* threads that race write the same bytes */
+        known = true;
+    }
+    return store;
+}
+
 int64_t tg_job_resume_step(void) {
     return progress && channel.block->resume.exists ? channel.block->resume.step : TG_NO_STEP;
 }
@@ -223,7 +159,7 @@ const char *tg_job_resume_sidecar(void) {
     return progress ? channel.block->resume.sidecar : "";
 }
 
-static void send_text(tg_event_kind kind, const char *text) {
+void tg_job_send_text(tg_event_kind kind, const char *text) {
     tg_event *event = tg_job_begin_event(kind);
     if (!event)
         return;
@@ -243,37 +179,12 @@ void tg_job_resumed(int resume, const char *detail) {
 }
 
 void tg_job_notice(const char *text) {
-    send_text(TG_EVENT_NOTICE, text);
+    tg_job_send_text(TG_EVENT_NOTICE, text);
 }
 
-void tg_job_cut_short(const char *why) {
-    if (progress)
-        channel.block->files.cut_short = true;
-    send_text(TG_EVENT_CUT_SHORT, why);
-}
-
-void tg_job_advise(const char *lines) {
-    send_text(TG_EVENT_ADVICE, lines);
-}
-
-void tg_job_exception(const char *title, const char *place, const char *traceback) {
-    tg_event *event = tg_job_begin_event(TG_EVENT_EXCEPTION);
-    if (!event)
-        return;
-    TG_FORMAT(event->title, "%s", title);
-    TG_FORMAT(event->place, "%s", place);
-    TG_FORMAT(event->text, "%s", traceback);
-    /* A rank waits, so that the supervisor can look at the others before the launcher ends them. */
-    tg_channel_send(&channel, event, progress->world_size > 1);
-}
-
-void tg_job_exiting(int code) {
-    if (!progress)
-        return;
-    progress->exit_code = code;
-    if (!code && (progress->steps || progress->saves))
-        tg_job_move_on();
-    tg_job_snapshot_stop();
-    tg_fault_allow_exit();
-    tg_job_enter(TG_PHASE_EXIT);
+bool tg_job_warn(const char *format, ...) {
+    tg_text text = TG_TEXT_OF(2 * TG_PATH_MAX);
+    TG_TEXT_ADD_ARGUMENTS(&text, format);
+    tg_job_notice(text.data);
+    return false;
 }

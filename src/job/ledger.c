@@ -1,5 +1,3 @@
-/* Notes the first change to each file after each mark, and keeps a write in place from harming what we hold.
- */
 #include "job/ledger.h"
 
 #include <string.h>
@@ -7,23 +5,34 @@
 #include "base/text.h"
 #include "job/background.h"
 #include "job/identity.h"
-#include "ledger/content.h"
-#include "ledger/rewind.h"
-#include "ledger/versions.h"
-#include "os/clock.h"
-#include "os/lock.h"
 #include "store/save.h"
-
-/* A top that makes more files than this is unpacking a data set. */
-enum { MOST_IN_A_TOP = 20000, MOST_IN_A_FOLDER = 10000, DEEPEST = 16 };
-
-static _Thread_local char opened[TG_PATH_MAX];
 
 tg_files_board *tg_job_ledger_board(void) {
     const tg_progress *progress = tg_job_progress();
     tg_files_board *board =
         progress && progress->role != TG_ROLE_LOADER_WORKER ? &tg_job_channel()->block->files : NULL;
     return board && board->folder[0] ? board : NULL;
+}
+
+int tg_job_ledger_is_restart(void) {
+    return !tg_job_channel() || tg_job_channel()->block->files.is_restart;
+}
+
+int tg_job_ledger_is_past_resume_point(void) {
+    const tg_files_board *board = tg_job_ledger_board();
+    return board && (board->rejoined || board->resume_spent);
+}
+
+int tg_job_ledger_inherits(int64_t variable) {
+    const tg_files_board *board = tg_job_ledger_board();
+    for (int at = 0; board && at < TG_FILES_VARIABLES && board->variables[at]; at++)
+        if (board->variables[at] == (uint64_t)variable)
+            return true;
+    return false;
+}
+
+int64_t tg_job_ledger_output(void) {
+    return tg_job_channel() ? (int64_t)tg_job_channel()->block->files.output : 0;
 }
 
 void tg_job_ledger_add(tg_entry entry) {
@@ -40,6 +49,16 @@ void tg_job_ledger_add(tg_entry entry) {
     tg_ledger_append(file, entry, NULL);
 }
 
+void tg_job_ledger_add_folder(const char *normal, bool is_training) {
+    int64_t date = tg_job_background_date(normal);
+    tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_FOLDER,
+                                 .flags = (is_training ? TG_FLAG_TRAINING : 0) |
+                                          (date == TG_NO_STEP ? 0 : TG_FLAG_BACKGROUND),
+                                 .step = date,
+                                 .name = tg_job_process_name(),
+                                 .path = normal});
+}
+
 bool tg_job_ledger_normal(char *out, const char *path, bool follows) {
     const tg_files_board *board = tg_job_ledger_board();
     return board && !strstr(path, "__pycache__") &&
@@ -47,17 +66,14 @@ bool tg_job_ledger_normal(char *out, const char *path, bool follows) {
            !tg_ledger_ignores(out, board->working_folder, tg_job_run_folder());
 }
 
-const char *tg_job_ledger_opened(void) {
-    return opened;
-}
-
-void tg_job_ledger_forget_opened(void) {
-    opened[0] = '\0';
+const char *tg_job_ledger_shown(const char *path) {
+    const char *here = tg_job_ledger_board()->working_folder;
+    return path + (tg_save_path_within(path, here) ? strlen(here) + 1 : 0);
 }
 
 /* A path that shares its place with another is only noted once more. A replacement says all that an append
  * would. */
-static bool is_first_change(const char *path, bool replaces, int64_t date) {
+bool tg_job_ledger_is_first_change(const char *path, bool replaces, int64_t date) {
     static _Atomic uint64_t noted[8192];
     uint64_t hash = tg_text_hash(TG_HASH_START, path, strlen(path));
     int64_t moment[] = {tg_job_ledger_board()->marks, date};
@@ -70,216 +86,9 @@ static bool is_first_change(const char *path, bool replaces, int64_t date) {
     return true;
 }
 
-static bool is_of_this_run(const tg_file_info *info) {
-    return info->modified_ns > tg_job_ledger_board()->run_started_ns;
-}
-
-/* `info` is NULL for a file that is not there. Returns whether a version now shares the file's inode. */
-static bool note(const char *path, const tg_file_info *info, tg_write how, int flags) {
-    static atomic_int in_top;
-    const tg_files_board *board = tg_job_ledger_board();
-    bool is_training = board->marks && !tg_job_ledger_is_replaying(), is_link = false;
-    char version[TG_PATH_MAX] = "";
-    if (is_training && how != TG_WRITE_APPEND && !flags)
-        tg_job_ledger_want_mark(tg_content_is_a_report(path) ? TG_SAVING_REPORT : TG_SAVING_DATA);
-    int64_t date =
-        is_training && how != TG_WRITE_APPEND ? tg_job_background_date(flags ? NULL : path) : TG_NO_STEP;
-    if (board->is_stalled || (!is_training && !info && in_top++ >= MOST_IN_A_TOP) ||
-        !is_first_change(path, how != TG_WRITE_APPEND, date))
-        return false;
-    if (how != TG_WRITE_APPEND && !flags)
-        tg_job_keep_in_mind(path);
-    is_link = info && how != TG_WRITE_APPEND && how != TG_WRITE_UPDATE && tg_job_keep_forgotten(path, info);
-    bool is_large = info && info->size > TG_SMALL_FILE;
-    if (is_training && info && info->is_link) {
-        flags |= tg_path_resolve(version, path, NULL) ? TG_FLAG_SYMLINK : 0;
-    } else if (is_training && info && how != TG_WRITE_APPEND &&
-               !(is_large &&
-                 (how == TG_WRITE_UPDATE || (how == TG_WRITE_TRUNCATE && !is_of_this_run(info))))) {
-        /* What the end of a finished call had, the code after it may read in any later attempt. */
-        bool pinned = info->modified_ns <= board->pinned_ns && (!is_large || is_of_this_run(info));
-        is_link |= tg_version_keep(version, board->own_folder, path, info, pinned, how != TG_WRITE_REPLACE);
-    }
-    tg_job_ledger_add((tg_entry){.kind = how == TG_WRITE_APPEND ? TG_ENTRY_APPEND : TG_ENTRY_REPLACE,
-                                 .flags = flags | (is_training ? TG_FLAG_TRAINING : 0) |
-                                          (tg_job_ledger_in_top() ? TG_FLAG_IN_TOP : 0) |
-                                          (date == TG_NO_STEP ? 0 : TG_FLAG_BACKGROUND),
-                                 .step = date,
-                                 .size = info ? (int64_t)info->size : TG_SIZE_ABSENT,
-                                 .name = version,
-                                 .path = path});
-    return is_link;
-}
-
-/* The first top found no such file, and this one would fail on what the first made. */
-static bool is_made_again(const char *path, const tg_file_info *info) {
-    const tg_restart *restart = tg_job_ledger_is_replaying() ? tg_job_ledger_restart() : NULL;
-    tg_path_entries about = restart ? tg_ledger_about(&restart->ledger, path) : (tg_path_entries){0};
-    const tg_entry *last = tg_path_entries_last(about, TG_ENTRY_REPLACE);
-    return restart && last && !(last->flags & TG_FLAG_REMOVES) &&
-           info->modified_ns <= restart->secured->time_ns && tg_job_ledger_board()->hides_folders &&
-           about.entries[0]->size == TG_SIZE_ABSENT && about.entries[0] < restart->secured &&
-           about.entries[0]->flags & TG_FLAG_IN_TOP && is_first_change(path, true, TG_NO_STEP);
-}
-
-static bool is_held_by_a_link(const char *path, const tg_file_info *info) {
-    if (info->links < 2 || !tg_job_ledger_board()->is_restart)
-        return false;
-    const tg_restart *restart = tg_job_ledger_is_replaying() ? tg_job_ledger_restart() : NULL;
-    return is_of_this_run(info) || (restart && tg_ledger_about(&restart->held, path).count);
-}
-
-/* Several processes may be about to write into one file, and all must get the same new inode. */
-static void detach(const char *path, const tg_file_info *info, bool keeps_content) {
-    char name[TG_PATH_MAX];
-    tg_file lock = TG_NO_FILE;
-    tg_file_info now;
-    tg_error error;
-    while (tg_path_join(name, tg_job_ledger_board()->folder, "detaching", NULL) &&
-           !tg_lock_take(&lock, name, &error) && error.kind == TG_ERROR_BUSY)
-        tg_clock_sleep(0.005);
-    if (tg_file_describe(path, &now, NULL) && now.inode == info->inode &&
-        tg_file_writers(path) != TG_WRITERS_SOME)
-        tg_content_detach(path, keeps_content);
-    tg_file_close(&lock);
-}
-
-bool tg_job_ledger_write(const char *given, tg_write how) {
-    char path[TG_PATH_MAX];
-    tg_file_info info;
-    if (!tg_job_ledger_normal(path, given, how != TG_WRITE_EXCLUSIVE))
-        return false;
-    bool exists = tg_file_describe(path, &info, NULL);
-    if (exists && how == TG_WRITE_EXCLUSIVE) {
-        if ((info.kind != TG_FILE_REGULAR && !info.is_link) || !is_made_again(path, &info))
-            return false;
-        exists = !tg_file_remove(path, NULL);
-        tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_REPLACE, .size = (int64_t)info.size, .path = path});
-    }
-    bool is_in_place = how == TG_WRITE_UPDATE || how == TG_WRITE_TRUNCATE;
-    if (exists && (info.kind != TG_FILE_REGULAR || (how != TG_WRITE_REPLACE && !tg_file_is_writable(path))))
-        return false;
-    tg_job_places_reveal(path);
-    tg_job_shared_logs_opening(path, how == TG_WRITE_APPEND);
-    bool is_shared = note(path, exists ? &info : NULL, how, 0) || (exists && is_held_by_a_link(path, &info));
-    if (is_in_place && is_shared)
-        detach(path, &info, how == TG_WRITE_UPDATE);
-    TG_FORMAT(opened, "%s", path);
-    return !exists;
-}
-
-static void note_folder(const char *path, int flags) {
-    int64_t date = tg_job_background_date(path);
-    tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_FOLDER,
-                                 .flags = flags | (date == TG_NO_STEP ? 0 : TG_FLAG_BACKGROUND),
-                                 .step = date,
-                                 .name = tg_job_process_name(),
-                                 .path = path});
-}
-
-void tg_job_ledger_note_folder(const char *path) {
-    note_folder(path, tg_job_ledger_in_top() ? 0 : TG_FLAG_TRAINING);
-}
-
-bool tg_job_ledger_make_folder(const char *given) {
-    char path[TG_PATH_MAX];
-    tg_file_info info;
-    if (!tg_job_ledger_normal(path, given, false) || tg_file_describe(path, &info, NULL))
-        return false;
-    tg_job_ledger_note_folder(path);
-    return true;
-}
-
-/* A top that backs up an earlier run's file would, in a restart, put this run's file over the backup. */
-static bool note_origin(const char *from, const tg_file_info *info, const char *to) {
-    static atomic_int count;
-    if (is_of_this_run(info) || info->kind != TG_FILE_REGULAR || info->is_link || !tg_job_ledger_in_top() ||
-        count++ >= MOST_IN_A_TOP)
-        return false;
-    tg_job_ledger_add(
-        (tg_entry){.kind = TG_ENTRY_ORIGIN, .size = info->modified_ns, .name = from, .path = to});
-    return true;
-}
-
-void tg_job_ledger_copy(const char *from, const char *to) {
-    char source[TG_PATH_MAX], target[TG_PATH_MAX];
-    tg_file_info info;
-    if (tg_job_ledger_normal(source, from, true) && tg_job_ledger_normal(target, to, true) &&
-        tg_file_describe(source, &info, NULL))
-        note_origin(source, &info, target);
-}
-
-/* A file or a folder on its way out, and with `to`, to where. */
-typedef struct {
-    const char *from, *to;
-    int depth, *budget;
-} move;
-
-static void note_move(move self);
-
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST */
-static bool note_entry(void *context, const char *name) {
-    const move *self = context;
-    char from[TG_PATH_MAX], to[TG_PATH_MAX];
-    if (tg_path_join(from, self->from, name, NULL) && (!self->to || tg_path_join(to, self->to, name, NULL)))
-        note_move((move){from, self->to ? to : NULL, self->depth + 1, self->budget});
-    return --*self->budget > 0;
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST */
-static void note_move(move self) {
-    tg_file_info info, there;
-    if (!tg_file_describe(self.from, &info, NULL))
-        return;
-    bool is_taken = self.to && tg_file_describe(self.to, &there, NULL);
-    if (info.kind == TG_FILE_FOLDER && !info.is_link) {
-        if (self.to && !is_taken)
-            note_folder(self.to, TG_FLAG_TRAINING);
-        if (self.depth < DEEPEST)
-            tg_folder_list(self.from, note_entry, &self, NULL);
-        return;
-    }
-    /* What was there before the run is no result of it. A job that removes a flag means it to stay removed.
-     */
-    if (is_of_this_run(&info) && (info.kind == TG_FILE_REGULAR || info.is_link))
-        note(self.from, &info, TG_WRITE_REPLACE, TG_FLAG_REMOVES);
-    if (self.to && (is_of_this_run(&info) || note_origin(self.from, &info, self.to)) &&
-        (!is_taken || there.kind == TG_FILE_REGULAR || there.is_link))
-        note(self.to, is_taken ? &there : NULL, TG_WRITE_REPLACE, 0);
-}
-
-bool tg_job_ledger_rename(const char *from, const char *to) {
-    char source[TG_PATH_MAX], target[TG_PATH_MAX];
-    bool from_counts = tg_job_ledger_normal(source, from, false),
-         to_counts = tg_job_ledger_normal(target, to, false);
-    if (from_counts)
-        note_move((move){source, to_counts ? target : NULL, 0, &(int){MOST_IN_A_FOLDER}});
-    else if (to_counts)
-        tg_job_ledger_write(target, TG_WRITE_REPLACE);
-    return to_counts;
-}
-
-void tg_job_ledger_remove(const char *given, bool is_folder) {
-    char path[TG_PATH_MAX];
-    tg_file_info info;
-    tg_file empty = TG_NO_FILE;
-    if (!tg_job_ledger_normal(path, given, false))
-        return;
-    if (tg_file_describe(path, &info, NULL)) {
-        note_move((move){path, NULL, 0, &(int){MOST_IN_A_FOLDER}});
-    } else if (tg_job_ledger_removes_again(path)) {
-        /* We had no room to keep it, and the job would fail to remove what is not there. */
-        if (is_folder)
-            tg_folder_make(path, NULL);
-        else
-            tg_file_open(&empty, path, TG_OPEN_APPEND, NULL);
-        tg_file_close(&empty);
-    }
-}
-
 void tg_job_ledger_leave(const char *given) {
     char path[TG_PATH_MAX], key[TG_PATH_MAX + 1];
     if (tg_job_ledger_normal(path, given, false) && TG_FORMAT(key, "!%s", path) &&
-        is_first_change(key, true, TG_NO_STEP))
+        tg_job_ledger_is_first_change(key, true, TG_NO_STEP))
         tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_LEAVE, .path = path});
 }

@@ -10,7 +10,7 @@
 #include "job/background.h"
 #include "job/identity.h"
 #include "job/ledger.h"
-#include "ledger/rewind.h"
+#include "job/reports.h"
 #include "ledger/versions.h"
 #include "os/clock.h"
 #include "os/fault.h"
@@ -41,10 +41,9 @@ void tg_job_ledger_has_open(const char *path, int in_sequence, int appends) {
     if (!in_sequence)
         return;
     if (file == files.items + files.count) {
-        char *copy = malloc(strlen(path) + 1);
-        if (!copy || !TG_ARRAY_ADD(files, ((open_file){memcpy(copy, path, strlen(path) + 1),
-                                                       .noted = TG_SIZE_CLOSED}))) {
-            free(copy);
+        open_file added = {strdup(path), .noted = TG_SIZE_CLOSED};
+        if (!added.path || !TG_ARRAY_ADD(files, added)) {
+            free(added.path);
             return;
         }
         file = &files.items[files.count - 1];
@@ -131,35 +130,11 @@ bool tg_job_ledger_is_due(void) {
     return true;
 }
 
-static void drop_repeats_of_the_shell(void) {
-    const tg_restart *restart = self.has_marks ? NULL : tg_job_ledger_restart();
-    if (restart)
-        tg_restart_drop_repeats(restart);
-}
-
-void tg_job_ledger_train(double loss) {
-    bool is_first = !self.has_begun;
+bool tg_job_ledger_end_top(void) {
+    bool was_in_top = !self.has_begun;
     self.has_begun = true;
-    if (tg_job_ledger_board() && is_first && tg_job_ledger_is_replaying())
-        tg_job_ledger_rejoin_unaided(loss, false);
-    self.wants_mark &= !tg_job_ledger_is_replaying();
-    if (tg_job_ledger_board() && !tg_job_ledger_is_replaying() && (!self.has_marks || !self.calls)) {
-        int64_t bits;
-        memcpy(&bits, &loss, sizeof bits);
-        drop_repeats_of_the_shell();
-        tg_job_ledger_add_mark("", 0, bits);
-    }
-    tg_job_ledger_forget_open_paths();
-}
-
-void tg_job_ledger_mark(const char *label, int is_final) {
-    if (tg_job_ledger_board() && tg_job_ledger_is_replaying())
-        tg_job_ledger_rejoin_unaided(NAN, false);
-    if (tg_job_ledger_board() && !tg_job_ledger_is_replaying()) {
-        drop_repeats_of_the_shell();
-        tg_job_ledger_add_mark(label, is_final ? TG_FLAG_FINAL : 0, 0);
-    }
-    tg_job_ledger_forget_open_paths();
+    self.wants_mark = false;
+    return was_in_top;
 }
 
 void tg_job_ledger_call(int begins) {

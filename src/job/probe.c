@@ -1,10 +1,13 @@
 #include "job/probe.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "job/together.h"
+#include "job/ranks.h"
 #include "os/clock.h"
+#include "os/owner.h"
+#include "store/save.h"
 
 enum { STEPS_AFTER_A_RESUME_POINT = 4, WORDS_OF_A_BLOCK = 64 };
 /* Records are paid for from a credit of seconds, which grows by a share of each step's time. Short steps
@@ -50,6 +53,11 @@ void tg_job_want_records(void) {
 void tg_job_want_probe(void) {
     probe_wanted = true;
     tg_job_want_records();
+}
+
+void tg_job_count_save(void) {
+    tg_job_progress()->saves++;
+    tg_job_want_probe();
 }
 
 static bool is_wanted(int64_t step) {
@@ -104,10 +112,35 @@ void tg_job_record_step(const void *record) {
     tg_channel_send_step(tg_job_channel(), &step, step.step <= always_until || step.step >= repeats_until);
 }
 
+/* Ends the attempt if another rank's optimizer has made some other number of steps. Each rank makes a folder
+ * named for its count, and then looks for another. So of two ranks that differ, the later finds the earlier's
+ * folder, on whichever machine. */
+static void compare_first_steps(int64_t optimizer_count) {
+    char folder[TG_PATH_MAX], own[TG_PATH_MAX], text[200];
+    if (tg_job_ranks() < 2 || optimizer_count <= 0 || !tg_job_channel()->block->compares_ranks ||
+        !TG_FORMAT(folder, "%s/" TG_STORE_RANKS "/first-step-%d-%lld", tg_job_store(), tg_job_attempt(),
+                   (long long)tg_job_get_step()) ||
+        !TG_FORMAT(own, "%s/%lld", folder, (long long)optimizer_count) ||
+        !tg_owner_ensure_folder(tg_job_store(), NULL) || !tg_owner_ensure_folder(own, NULL))
+        return;
+    TG_EACH_ENTRY (entry, folder) {
+        int64_t other = strtoll(entry.name, NULL, 10);
+        if (other <= 0 || other == optimizer_count)
+            continue;
+        TG_FORMAT(
+            text,
+            "its ranks resumed from different steps: rank %d's optimizer from step %s, and another's from "
+            "step %s",
+            tg_job_rank(), tg_text_count(optimizer_count - 1).text, tg_text_count(other - 1).text);
+        tg_job_resumed(TG_RESUME_FAILED, text);
+        break;
+    }
+}
+
 void tg_job_probe(const char *counters, size_t size, int64_t optimizer_count, int64_t batch_size) {
     const tg_progress *progress = tg_job_progress();
     if (progress && progress->steps == 1)
-        tg_job_compare_first_steps(optimizer_count);
+        compare_first_steps(optimizer_count);
     tg_event *event = progress && progress->rank <= 0 ? tg_job_begin_event(TG_EVENT_PROBE) : NULL;
     if (!event)
         return;

@@ -19,8 +19,10 @@ TG_EXPORT void tg_job_probe(const char *counters, size_t size, int64_t optimizer
 
 /* For the library's other files. */
 
-/* This process has just attached, or saved. */
+/* Asks for a probe after the next step, as a process attaches. */
 void tg_job_want_probe(void);
+/* Counts a save that has been committed, and asks for a probe after it. */
+void tg_job_count_save(void);
 /* A snapshot is being taken. */
 void tg_job_want_records(void);
 /* Whether the step under way will be recorded. */

@@ -7,7 +7,6 @@
 
 static const double question_poll_seconds = 0.2;
 static uint32_t question;
-static tg_arrival arrival; /* in the step under way */
 
 static int32_t read_variable(const char *name) {
     const char *text = getenv(name);
@@ -87,15 +86,24 @@ void tg_job_recorder_answer(int pending, int64_t number, const char *operation, 
     progress->recorder.answered = question;
 }
 
-void tg_job_arrive(bool backward) {
+int tg_job_ranks(void) {
     const tg_progress *progress = tg_job_progress();
-    if (progress && progress->world_size > 1 && (backward || !arrival.forward))
-        *(backward ? &arrival.backward : &arrival.forward) = tg_clock_now();
+    return progress && progress->rank >= 0 && progress->rank < progress->world_size ? progress->world_size
+                                                                                    : 1;
 }
 
-void tg_job_publish_arrival(void) {
+int tg_job_rank(void) {
+    return tg_job_ranks() > 1 ? tg_job_progress()->rank : 0;
+}
+
+void tg_job_set_rank(int rank, int ranks) {
     tg_progress *progress = tg_job_progress();
-    arrival.step = progress->step;
-    progress->arrival = arrival;
-    arrival = (tg_arrival){0};
+    if (progress && ranks > 1) {
+        progress->rank = rank;
+        progress->world_size = ranks;
+    }
+}
+
+int tg_job_shares_run(void) {
+    return tg_job_channel() && tg_job_channel()->block->snapshots.several_machines;
 }

@@ -1,8 +1,15 @@
 /* What a rank, and a launcher of ranks, tell the supervisor. Before a successful attach, all do nothing. */
 #pragma once
 
-#include "channel/channel.h"
+#include "job/job.h"
 
+/* Return this process's rank and the number of ranks: 0 and 1 in a job without ranks. */
+TG_EXPORT int tg_job_rank(void);
+TG_EXPORT int tg_job_ranks(void);
+/* Sets both, for a framework that knows them before its ranks have joined a process group. */
+TG_EXPORT void tg_job_set_rank(int rank, int ranks);
+/* Returns whether supervisors on several machines share this run's folder. */
+TG_EXPORT int tg_job_shares_run(void);
 /* Fills in the rank from the environment, or from `parent`, which is NULL unless this process is a fork. */
 void tg_job_find_rank(tg_progress *initial, const tg_progress *parent);
 /* This process is joining a process group. For a negative number, the environment is asked. */
@@ -18,7 +25,3 @@ TG_EXPORT void tg_job_rank_ended(int64_t pid, int local_rank, int64_t code, int 
 TG_EXPORT int tg_job_recorder_await(void);
 TG_EXPORT void tg_job_recorder_answer(int pending, int64_t number, const char *operation, const char *group,
                                       const char *sizes);
-
-/* A pass begins; a step has ended. */
-void tg_job_arrive(bool backward);
-void tg_job_publish_arrival(void);

@@ -8,6 +8,7 @@
 #include "formats/checksum.h"
 #include "job/background.h"
 #include "job/ledger.h"
+#include "job/probe.h"
 #include "os/clock.h"
 #include "os/owner.h"
 #include "store/generation_name.h"
@@ -51,35 +52,6 @@ int tg_job_save_is_bulk(const tg_job_save *save) {
 
 int tg_job_save_disk_was_full(const tg_job_save *save) {
     return save->disk_full;
-}
-
-/* Saves nest, and those of two threads overlap: the last to end restores the phase. A forked child starts
- * anew. */
-static _Atomic int64_t counting_for;
-static atomic_int saves_under_way, phase_before;
-
-void tg_job_save_enter(void) {
-    tg_progress *progress = tg_job_progress();
-    if (!progress)
-        return;
-    if (atomic_exchange(&counting_for, progress->process.pid) != progress->process.pid)
-        saves_under_way = 0;
-    saves_under_way++;
-    int phase = progress->phase;
-    if (phase != TG_PHASE_SAVE)
-        phase_before = phase;
-    progress->phase = TG_PHASE_SAVE;
-    progress->beats++;
-}
-
-void tg_job_save_leave(void) {
-    tg_progress *progress = tg_job_progress();
-    if (!progress || counting_for != progress->process.pid)
-        return;
-    /* After a save in the background, the training thread has set a phase of its own. */
-    if (--saves_under_way == 0 && progress->phase == TG_PHASE_SAVE)
-        progress->phase = phase_before;
-    progress->beats++;
 }
 
 static void announce(const tg_job_save *save, tg_event_kind kind, const char *title) {
@@ -150,8 +122,8 @@ static bool stage(tg_job_save *save, bool exists) {
     if (before.reused)
         tg_file_remove(before.folder, NULL);
     bool ok = tg_durable_begin(&save->write, save->path, &save->error);
-    if (ok && tg_owner_ensure_folder(tg_job_save_store(), NULL))
-        tg_durable_keep_folder(&save->write, tg_job_save_store());
+    if (ok && tg_owner_ensure_folder(tg_job_store(), NULL))
+        tg_durable_keep_folder(&save->write, tg_job_store());
     before = save->write;
     return ok;
 }
@@ -161,7 +133,7 @@ static bool stage(tg_job_save *save, bool exists) {
 static bool fits_only_in_place(tg_job_save *save, const char *folder, const tg_file_info *old) {
     uint64_t likely = old->size > largest_save ? old->size : largest_save;
     if (!save->expected_size || !old->size || save->flags & TG_SAVE_OPEN_FILE) {
-        if (!save->bulk && !tg_save_path_within(save->path, tg_job_save_store()))
+        if (!save->bulk && !tg_save_path_within(save->path, tg_job_store()))
             tg_job_room_make(folder, likely + likely / 4);
         return false;
     }
@@ -181,7 +153,7 @@ const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags) {
     tg_path_parent(folder, save->path);
     save->bulk = !tg_job_save_admit(save->path, flags);
     save->flags =
-        save->bulk || tg_save_path_within(save->path, tg_job_save_store()) ? flags & ~TG_SAVE_TRACKED : flags;
+        save->bulk || tg_save_path_within(save->path, tg_job_store()) ? flags & ~TG_SAVE_TRACKED : flags;
     tg_job_trial_writing(save->path, save->bulk ? TG_TRIAL_WRITE_CACHE : TG_TRIAL_WRITE_SAVE);
     save->record = tg_job_save_describe(flags);
     if (save->dated) {
@@ -248,12 +220,9 @@ static bool commit_staged(tg_job_save *save) {
 
 static void commit_in_place(tg_job_save *save) {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
-    if (save->direct && !atomic_flag_test_and_set(&warned)) {
-        char text[TG_PATH_MAX];
-        TG_FORMAT(text, "%s is written in place, so a crash during a save can damage it (%s)", save->path,
-                  save->error.text);
-        tg_job_notice(text);
-    }
+    if (save->direct && !atomic_flag_test_and_set(&warned))
+        tg_job_warn("%s is written in place, so a crash during a save can damage it (%s)", save->path,
+                    save->error.text);
     if (save->flags & TG_SAVE_TRACKED)
         tg_job_save_record(&save->record, save->path, save->path);
 }

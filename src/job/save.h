@@ -3,7 +3,7 @@
  * save. */
 #pragma once
 
-#include "job/together.h"
+#include "job/ranks.h"
 #include "store/room.h"
 #include "store/save.h"
 
@@ -52,9 +52,6 @@ TG_EXPORT int tg_job_room_give_all(const char *path);
 /* As tg_room_allows. A refusal comes with the notice for that tg_holding. */
 TG_EXPORT int tg_job_room_allows(uint64_t size, int holding);
 
-/* Around other work that counts as saving. */
-TG_EXPORT void tg_job_save_enter(void);
-TG_EXPORT void tg_job_save_leave(void);
 /* Has us look out for the file that the job writes a buffer to. `tail` is its last TG_SAVE_TAIL bytes. */
 TG_EXPORT void tg_job_save_buffer(uint64_t size, const char *tail, int flags);
 
@@ -84,8 +81,6 @@ bool tg_job_room_make(const char *folder, uint64_t wanted);
 typedef enum { TG_FIT_UNKNOWN, TG_FIT_BESIDE, TG_FIT_IN_PLACE, TG_FIT_NOWHERE } tg_fit;
 /* Where `size` bytes fit that are to replace the file `old`, once our copies have given way. */
 tg_fit tg_job_room_fit(const char *path, const tg_file_info *old, uint64_t size, uint64_t room_at_most);
-/* The store's folder. */
-const char *tg_job_save_store(void);
 
 /* The paths of this process's latest saves. */
 void tg_job_save_remember(const char *path);

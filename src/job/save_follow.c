@@ -4,29 +4,10 @@
 
 #include "base/text.h"
 #include "disk/durable.h"
+#include "job/probe.h"
 #include "job/save.h"
 #include "os/clock.h"
 #include "store/generation_name.h"
-
-static _Atomic uint64_t recent[64];
-static atomic_uint recent_count;
-
-static uint64_t hash_of(const char *path) {
-    return tg_text_hash(TG_HASH_START, path, strlen(path));
-}
-
-bool tg_job_save_recalls(const char *path) {
-    uint64_t hash = hash_of(path);
-    for (size_t at = 0; at < TG_COUNT(recent); at++)
-        if (recent[at] == hash)
-            return true;
-    return false;
-}
-
-void tg_job_save_remember(const char *path) {
-    if (!tg_job_save_recalls(path))
-        recent[atomic_fetch_add(&recent_count, 1) % TG_COUNT(recent)] = hash_of(path);
-}
 
 static bool depends_on(const tg_save *save, const tg_saved_file *file, const char *path,
                        const tg_file_info *info, bool in_place) {
@@ -46,7 +27,7 @@ void tg_job_save_protect(const char *path, bool in_place) {
     tg_saves saves;
     if (!tg_file_describe(path, &info, NULL) || info.kind != TG_FILE_REGULAR ||
         !((in_place && info.links > 1) || tg_job_save_recalls(path)) ||
-        !tg_saves_load(&saves, tg_job_save_store(), NULL))
+        !tg_saves_load(&saves, tg_job_store(), NULL))
         return;
     tg_error error;
     for (const tg_save *save = saves.saves; save != saves.saves + saves.count; save++)
@@ -62,7 +43,7 @@ void tg_job_save_move_out(const char *path) {
     tg_saves saves;
     char name[sizeof saves.saves->files->name], copy[TG_PATH_MAX];
     if (!tg_file_describe(path, &info, NULL) || info.links < 2 ||
-        !tg_saves_load(&saves, tg_job_save_store(), NULL))
+        !tg_saves_load(&saves, tg_job_store(), NULL))
         return;
     for (tg_save *save = saves.saves; save != saves.saves + saves.count; save++)
         for (tg_saved_file *file = save->files; file != save->files + save->count; file++)
@@ -135,7 +116,7 @@ void tg_job_save_opening(const char *path, bool anew) {
     tg_file_info info;
     /* Our own staged files and sidecars, and the bytecode that Python caches. */
     if (strstr(path, ".trainguard-") || strstr(path, "__pycache__") ||
-        !tg_save_normal_path(normal, path, NULL) || tg_save_path_within(normal, tg_job_save_store()))
+        !tg_save_normal_path(normal, path, NULL) || tg_save_path_within(normal, tg_job_store()))
         return;
     bool exists = tg_file_describe(normal, &info, NULL);
     if (exists && info.kind != TG_FILE_REGULAR)
@@ -180,7 +161,7 @@ void tg_job_save_renaming(const char *from, const char *to) {
     }
     if (!tg_file_describe(source, &info, NULL) ||
         (info.kind != TG_FILE_FOLDER && !tg_job_save_recalls(source)) ||
-        !tg_saves_load(&saves, tg_job_save_store(), NULL))
+        !tg_saves_load(&saves, tg_job_store(), NULL))
         return;
     for (tg_save *save = saves.saves; save != saves.saves + saves.count; save++)
         if (follow_rename(save, source, target))
@@ -196,7 +177,7 @@ void tg_job_save_copying(const char *from, const char *to) {
         !tg_save_normal_path(target, to, NULL) || !tg_job_save_recalls(source))
         return;
     tg_path_parent(folder, target);
-    if (!tg_save_path_within(source, folder) || !tg_saves_load(&saves, tg_job_save_store(), NULL))
+    if (!tg_save_path_within(source, folder) || !tg_saves_load(&saves, tg_job_store(), NULL))
         return;
     for (size_t at = saves.count; at-- > 0;) {
         tg_save copy = saves.saves[at];

@@ -33,7 +33,7 @@ static bool locate(char *folder, const char *path) {
         return false;
     tg_path_parent(folder, target);
     char run_folder[TG_PATH_MAX];
-    tg_path_parent(run_folder, tg_job_save_store());
+    tg_path_parent(run_folder, tg_job_store());
     return !tg_save_path_within(folder, run_folder);
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "job/probe.h"
 #include "job/save.h"
 #include "os/clock.h"
 #include "store/generation_name.h"
@@ -11,16 +12,34 @@
 enum { COPY_AT_ONCE = 16 << 20 };
 enum { FOLDER_DEPTH = 16 };
 
-const char *tg_job_save_store(void) {
-    static char store[TG_PATH_MAX];
-    static atomic_bool known;
-    char path[TG_PATH_MAX], normal[TG_PATH_MAX];
-    if (!known && tg_path_join(path, tg_job_run_folder(), TG_STORE_FOLDER, NULL) &&
-        tg_save_normal_path(normal, path, NULL)) {
-        memcpy(store, normal, strlen(normal) + 1); /* threads that race write the same bytes */
-        known = true;
-    }
-    return store;
+/* The hashes of the latest few things of one kind. Any thread may use it. */
+typedef struct {
+    size_t capacity;
+    atomic_uint count;
+    _Atomic uint64_t hashes[256];
+} memory;
+
+/* Only the files that this process has staged are linked, since any other may be written in place. */
+static memory staged = {.capacity = 256}, saved_paths = {.capacity = 64};
+
+static bool recalls(const memory *self, uint64_t hash) {
+    for (size_t at = 0; at < self->capacity; at++)
+        if (self->hashes[at] == hash)
+            return true;
+    return false;
+}
+
+static void remember(memory *self, uint64_t hash) {
+    if (!recalls(self, hash))
+        self->hashes[atomic_fetch_add(&self->count, 1) % self->capacity] = hash;
+}
+
+bool tg_job_save_recalls(const char *path) {
+    return recalls(&saved_paths, tg_text_hash(TG_HASH_START, path, strlen(path)));
+}
+
+void tg_job_save_remember(const char *path) {
+    remember(&saved_paths, tg_text_hash(TG_HASH_START, path, strlen(path)));
 }
 
 tg_save tg_job_save_describe(int flags) {
@@ -29,7 +48,7 @@ tg_save tg_job_save_describe(int flags) {
     /* A process that only saves, for one that trains, goes by that one's step. */
     int64_t step = progress->steps ? progress->step : block->step;
     return (tg_save){
-        .store = tg_job_save_store(),
+        .store = tg_job_store(),
         .attempt = block->attempt,
         .step = step,
         .time_ns = (int64_t)(tg_clock_wall() * 1e9),
@@ -70,40 +89,26 @@ bool tg_job_save_admit(const char *path, int flags) {
 
 void tg_job_save_complain(const tg_error *error) {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
-    char text[sizeof error->text + 100];
-    TG_FORMAT(text, "could not keep a save as a generation: %s", error->text);
     if (error->kind == TG_ERROR_NO_SPACE)
         tg_job_notice(tg_room_explain(TG_HOLDING_LAST_GOOD));
     else if (!atomic_flag_test_and_set(&warned))
-        tg_job_notice(text);
+        tg_job_warn("could not keep a save as a generation: %s", error->text);
 }
 
-/* The files that this process has lately staged. Only those are linked: any other may be written in place. */
-static _Atomic uint64_t staged[256];
-
-static uint64_t identity(uint64_t inode, uint64_t size, int64_t modified_ns) {
+static uint64_t identify(uint64_t inode, uint64_t size, int64_t modified_ns) {
     uint64_t parts[] = {inode, size, (uint64_t)modified_ns};
     return tg_text_hash(TG_HASH_START, parts, sizeof parts);
 }
 
 void tg_job_save_note_staged(const tg_file_info *info) {
-    static atomic_uint count;
-    staged[atomic_fetch_add(&count, 1) % TG_COUNT(staged)] =
-        identity(info->inode, info->size, info->modified_ns);
-}
-
-static bool was_staged(const tg_saved_file *file) {
-    uint64_t wanted = identity(file->mark, file->size, file->modified_ns);
-    for (size_t at = 0; at < TG_COUNT(staged); at++)
-        if (staged[at] == wanted)
-            return true;
-    return false;
+    remember(&staged, identify(info->inode, info->size, info->modified_ns));
 }
 
 /* By a link, or else by a copy, which for a large file is left to the supervisor. */
 static void hold(const tg_save *save, tg_saved_file *file, const char *source, bool copy_now) {
     tg_job_save_remember(file->path);
-    if (was_staged(file) && tg_saved_file_link(save, file, source))
+    if (recalls(&staged, identify(file->mark, file->size, file->modified_ns)) &&
+        tg_saved_file_link(save, file, source))
         return;
     /* The source may be a staged file, not yet at the job's path. */
     tg_saved_file at_source = *file;
@@ -152,30 +157,19 @@ const char *tg_job_generation_sidecar(const tg_save *save, char *out) {
     return tg_save_path(out, save, TG_SAVE_SIDECAR) ? out : "";
 }
 
-typedef struct {
-    tg_save *save;
-    const char *folder;
-    int depth;
-    bool ok;
-} adding;
-
-static bool add_path(tg_save *save, const char *path, int depth);
-
-static bool add_entry(void *context, const char *name) {
-    adding *self = context;
-    char path[TG_PATH_MAX];
-    if (!strstr(name, ".trainguard"))
-        self->ok = tg_path_join(path, self->folder, name, NULL) && add_path(self->save, path, self->depth);
-    return self->ok;
-}
-
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by FOLDER_DEPTH */
 static bool add_path(tg_save *save, const char *path, int depth) {
     tg_file_info info;
     if (!tg_file_describe(path, &info, NULL) || tg_save_path_within(path, save->store))
         return true;
     if (info.kind == TG_FILE_FOLDER && !(info.is_link && depth)) {
-        adding self = {.save = save, .folder = path, .depth = depth + 1, .ok = true};
-        return depth < FOLDER_DEPTH && tg_folder_list(path, add_entry, &self, NULL) && self.ok;
+        tg_listing entry = tg_listing_open(path, NULL);
+        bool ok = depth < FOLDER_DEPTH && entry.handle;
+        while (ok && tg_listing_next(&entry))
+            ok =
+                strstr(entry.name, ".trainguard") || (entry.path[0] && add_path(save, entry.path, depth + 1));
+        tg_listing_close(&entry);
+        return ok;
     }
     for (size_t at = 0; at < save->count; at++)
         if (strcmp(save->files[at].path, path) == 0)

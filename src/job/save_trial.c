@@ -27,16 +27,13 @@ void tg_job_trial_writing(const char *path, tg_trial_write write) {
     char folder[TG_PATH_MAX], hunt[TG_PATH_MAX];
     if (!find_folders(hunt, folder))
         return;
-    tg_file_info info;
     if (write >= TG_TRIAL_WRITE_OPEN && !tg_original_is_likely(path))
         return;
-    bool exists = tg_file_describe(path, &info, NULL);
+    bool exists = tg_file_exists(path);
     bool wanted = exists || write == TG_TRIAL_WRITE_SAVE || write == TG_TRIAL_WRITE_OPEN;
     tg_error error;
     if (!wanted || tg_save_path_within(path, hunt) || (!exists && new_files++ >= MOST_NEW_FILES) ||
         tg_originals_keep(folder, path, TG_ORIGINAL_COPY | TG_ORIGINAL_CLAIM, &error))
         return;
-    char text[TG_PATH_MAX];
-    TG_FORMAT(text, "could not copy %s before the job wrote to it: %s", path, error.text);
-    tg_job_notice(text);
+    tg_job_warn("could not copy %s before the job wrote to it: %s", path, error.text);
 }

@@ -29,7 +29,7 @@ static void check(watched_log *log) {
         log->path[0] = '\0';
 }
 
-void tg_job_shared_logs_opening(const char *normal, bool appends) {
+void tg_job_shared_logs_opening(const char *normal, bool watches) {
     watched_log *place = NULL;
     for (watched_log *log = logs; log < logs + MOST_LOGS; log++) {
         if (strcmp(log->path, normal) == 0) {
@@ -40,7 +40,7 @@ void tg_job_shared_logs_opening(const char *normal, bool appends) {
         place = log->path[0] ? place : log;
     }
     /* The ranks of one job may well share a log. */
-    if (place && appends && !tg_job_ledger_is_replaying() && tg_job_progress()->world_size < 2) {
+    if (place && watches && tg_job_progress()->world_size < 2) {
         TG_FORMAT(place->path, "%s", normal);
         place->size = UNREAD;
     }

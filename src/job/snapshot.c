@@ -254,10 +254,7 @@ static bool find_buffer(tg_snapshot_board *board, uint64_t size) {
 }
 
 static bool complain(const tg_error *error) {
-    char text[sizeof error->text + 100];
-    TG_FORMAT(text, "could not write a snapshot out: %s", error->text);
-    tg_job_notice(text);
-    return false;
+    return tg_job_warn("could not write a snapshot out: %s", error->text);
 }
 
 int tg_job_snapshot_begin(const char *label, const void *pickle, uint64_t pickle_size,
@@ -279,8 +276,8 @@ int tg_job_snapshot_begin(const char *label, const void *pickle, uint64_t pickle
         turn.file = (tg_snapshot_file){.zip.file = TG_NO_FILE};
         if (!tg_job_room_allows(size * (uint64_t)tg_job_ranks(), TG_HOLDING_SNAPSHOTS))
             return TG_SNAPSHOT_SKIPPED;
-        if (!tg_snapshot_file_begin(&turn.file, tg_job_save_store(), 0, &turn.tag, pickle,
-                                    (size_t)pickle_size, &error) &&
+        if (!tg_snapshot_file_begin(&turn.file, tg_job_store(), 0, &turn.tag, pickle, (size_t)pickle_size,
+                                    &error) &&
             !complain(&error))
             return TG_SNAPSHOT_SKIPPED;
     }

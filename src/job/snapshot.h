@@ -41,8 +41,12 @@ TG_EXPORT void tg_job_snapshot_leave(void);
 /* To the disk: each storage in turn. False after an error, which the user is told of. */
 TG_EXPORT int tg_job_snapshot_write(const void *bytes, uint64_t size);
 
-/* The resume point. */
+/* The resume point (resume_point.c). */
 
+/* Returns how many ranks have a part in the resume point, which is 1 unless each has its own. */
+TG_EXPORT int tg_job_resume_ranks(void);
+/* Returns the path of this rank's snapshot file or sidecar, or an empty text if it has none. */
+TG_EXPORT const char *tg_job_resume_part(void);
 TG_EXPORT int tg_job_snapshot_resumes(void);
 /* Returns its pickle, or NULL when it is to be read from its file. Close it in either case. */
 TG_EXPORT const void *tg_job_snapshot_open(uint64_t *pickle_size);

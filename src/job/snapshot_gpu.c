@@ -62,15 +62,11 @@ typedef struct {
 } snapshot;
 
 static bool succeeds(int error) {
-    if (error && !has_failed) {
-        char text[200];
-        TG_FORMAT(text,
-                  "could not copy a snapshot from the GPU (CUDA driver error %d); later ones use PyTorch's "
-                  "slower copies",
-                  error);
-        tg_job_notice(text);
-        has_failed = true;
-    }
+    if (error && !has_failed)
+        tg_job_warn("could not copy a snapshot from the GPU (CUDA driver error %d); later ones use PyTorch's "
+                    "slower copies",
+                    error);
+    has_failed |= error != 0;
     return !error;
 }
 

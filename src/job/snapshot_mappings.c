@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "job/together.h"
+#include "job/ranks.h"
 #include "os/parallel.h"
 #include "snapshot/buffers.h"
 #include "snapshot/image.h"

@@ -72,8 +72,8 @@ bool tg_snapshot_team_is_whole(const tg_snapshot_board *board) {
 static void tell_machines(const char *name, int64_t number) {
     char path[TG_PATH_MAX], text[64];
     TG_FORMAT(text, "%d %lld\n", tg_job_attempt(), (long long)number);
-    if (tg_owner_ensure_folder(tg_job_save_store(), NULL) &&
-        tg_path_join(path, tg_job_save_store(), TG_STORE_RANKS, NULL) && tg_owner_ensure_folder(path, NULL) &&
+    if (tg_owner_ensure_folder(tg_job_store(), NULL) &&
+        tg_path_join(path, tg_job_store(), TG_STORE_RANKS, NULL) && tg_owner_ensure_folder(path, NULL) &&
         tg_path_join(path, path, name, NULL))
         tg_durable_write(path, text, strlen(text), NULL);
 }
@@ -82,8 +82,7 @@ static void tell_machines(const char *name, int64_t number) {
 static int64_t hear_machines(const char *name) {
     char path[TG_PATH_MAX], text[64] = "", *rest;
     size_t got;
-    if (!tg_path_join(path, tg_job_save_store(), TG_STORE_RANKS, NULL) ||
-        !tg_path_join(path, path, name, NULL) ||
+    if (!tg_path_join(path, tg_job_store(), TG_STORE_RANKS, NULL) || !tg_path_join(path, path, name, NULL) ||
         !tg_file_read_part(path, 0, text, sizeof text - 1, &got, NULL) ||
         strtoll(text, &rest, 10) != tg_job_attempt())
         return 0;
@@ -126,7 +125,7 @@ static void review(tg_snapshot_board *board, const tg_snapshot_pace *pace, doubl
 static bool is_whole_on_disk(int64_t step) {
     tg_saves saves;
     int parts = 0;
-    if (!tg_saves_load(&saves, tg_job_save_store(), NULL))
+    if (!tg_saves_load(&saves, tg_job_store(), NULL))
         return false;
     for (const tg_save *save = saves.saves; save != saves.saves + saves.count; save++)
         parts += save->snapshot && save->attempt == tg_job_attempt() && save->step == step;

@@ -3,9 +3,16 @@
 
 #include <string.h>
 
+#include "journal/run_folder.h"
 #include "ledger/content.h"
+#include "os/owner.h"
 #include "store/generation_name.h"
 #include "store/save.h"
+
+bool tg_held_name_kept(char *out, const char *own_folder, int attempt, const char *name) {
+    return tg_run_folder_attempt_path(out, own_folder, attempt > 0 ? attempt : 1, "kept-files", NULL) &&
+           tg_owner_ensure_folder(out, NULL) && tg_path_join(out, out, name, NULL);
+}
 
 bool tg_held_load(tg_ledger *list, const char *set, tg_error *error) {
     char path[TG_PATH_MAX];

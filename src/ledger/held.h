@@ -10,9 +10,6 @@
 #include "ledger/ledger.h"
 
 #define TG_HELD_LIST "list"
-/* In an attempt's folder: what its restart could not put back, and the rows that were cut and not repeated.
- */
-#define TG_HELD_KEPT "kept-files"
 
 enum { TG_HELD_ROOTS = 32 };
 /* A flag that someone sets for the job, or a note that the job leaves for its own restart, is no larger. */
@@ -52,6 +49,9 @@ typedef struct {
 
 void tg_held_serve(const tg_held_request *request, tg_held_answer *answer);
 
+/* Makes the folder in which an attempt keeps what its restart did not put back or repeat, and puts the path
+ * of `name` there in `out`. */
+bool tg_held_name_kept(char *out, const char *own_folder, int attempt, const char *name);
 /* Reads a set's list; it is empty if the set has gone. Free it either way. */
 bool tg_held_load(tg_ledger *list, const char *set, tg_error *error);
 /* Whether the path is as it was held. */

@@ -8,7 +8,6 @@
 #include "ledger/held.h"
 #include "ledger/rewind.h"
 #include "ledger/versions.h"
-#include "os/owner.h"
 
 #define SET "held-"
 
@@ -58,20 +57,13 @@ static bool is_file(const tg_entry *held) {
     return held->kind == TG_ENTRY_HELD && !(held->flags & (TG_FLAG_FOLDER | TG_FLAG_SYMLINK));
 }
 
-static bool name_kept(char *out, const work *self, int attempt, const char *name) {
-    char folder[64];
-    TG_FORMAT(folder, "attempt-%d/" TG_HELD_KEPT, attempt > 0 ? attempt : 1);
-    return tg_path_join(out, self->request->own_folder, folder, NULL) && tg_owner_ensure_folder(out, NULL) &&
-           tg_path_join(out, out, name, NULL);
-}
-
 /* Of a log, the rows that the job has not written again: a traceback, say. */
 static void keep_unrepeated(const work *self, const set *held, const tg_entry *entry) {
     char kept[TG_PATH_MAX];
     tg_file file = TG_NO_FILE;
     uint64_t common = tg_content_common_length(entry->name, entry->path);
     if (common < (uint64_t)entry->size &&
-        name_kept(kept, self, held->head->attempt, tg_path_name(entry->name)) &&
+        tg_held_name_kept(kept, self->request->own_folder, held->head->attempt, tg_path_name(entry->name)) &&
         tg_file_open(&file, kept, TG_OPEN_CREATE, NULL))
         tg_content_copy_range(entry->name, common, (uint64_t)entry->size - common, file, 0, NULL);
     tg_file_close(&file);
@@ -105,7 +97,8 @@ static void release(work *self, set *held, bool is_behind) {
         if (!is_file(entry))
             continue;
         if (is_lost(self, held, entry, is_behind) &&
-            name_kept(kept, self, held->head->attempt, tg_path_name(entry->name)) &&
+            tg_held_name_kept(kept, self->request->own_folder, held->head->attempt,
+                              tg_path_name(entry->name)) &&
             (tg_file_link(entry->name, kept, NULL) || tg_content_place(entry->name, kept, true, NULL))) {
             /* A job that has rejoined may rightly not make a file again: a best.pt, or half a temporary. */
             bool is_news = !held->has_rejoined || tg_file_describe(entry->path, &(tg_file_info){0}, NULL);
@@ -247,11 +240,11 @@ static void clear_asides(work *self) {
     for (size_t at = 0; at < self->ledger.entries.count; at++) {
         const tg_entry *entry = &self->ledger.entries.items[at];
         if (entry->kind != TG_ENTRY_ASIDE || !tg_file_describe(entry->path, &info, NULL) ||
-            !name_kept(kept, self, entry->attempt, tg_path_name(entry->path)))
+            !tg_held_name_kept(kept, self->request->own_folder, entry->attempt, tg_path_name(entry->path)))
             continue;
         if (tg_file_describe(kept, &(tg_file_info){0}, NULL) &&
             TG_FORMAT(name, "%zu-%s", at, tg_path_name(entry->path)))
-            name_kept(kept, self, entry->attempt, name);
+            tg_held_name_kept(kept, self->request->own_folder, entry->attempt, name);
         if (tg_file_rename(entry->path, kept, NULL) ||
             (info.kind == TG_FILE_REGULAR && tg_content_place(entry->path, kept, false, NULL) &&
              tg_file_remove(entry->path, NULL)))

@@ -1,4 +1,4 @@
-"""What a resume needs to know of the job's ranks (src/job/together.h)."""
+"""What a resume needs to know of the job's ranks (src/job/ranks.h)."""
 
 from __future__ import annotations
 

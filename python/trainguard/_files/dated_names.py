@@ -1,4 +1,4 @@
-"""A restarted top comes to the same names for its folders as the first one did (src/job/places.c).
+"""A restarted top comes to the same names for its folders as the first one did (src/job/replayed_folders.c).
 
 Each reading of the clock in a top, and each id that the user's code draws there, is known by its place in the
 code. When the job then makes a name that shows a reading, that reading is kept, and later attempts get it at

@@ -1,4 +1,4 @@
-"""Sample the loss, and tell the supervisor when it stays NaN (src/job/signs.h)."""
+"""Sample the loss, and tell the supervisor when it stays NaN (src/job/reports.h)."""
 
 from __future__ import annotations
 

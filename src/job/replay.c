@@ -1,12 +1,11 @@
-/* Ends a restarted job's replay: finds the mark that it goes on from, and rewinds its files to that. */
+/* A restarted process replays its top until it rejoins. This file knows whether it has, finds the mark that
+ * it goes on from, and has its files rewound to that mark. */
 #include <math.h>
 #include <string.h>
 
 #include "base/words.h"
 #include "job/identity.h"
 #include "job/ledger.h"
-#include "job/python.h"
-#include "job/save.h"
 #include "ledger/content.h"
 #include "ledger/held.h"
 #include "ledger/rewind.h"
@@ -22,20 +21,14 @@ static struct {
     /* When the job wrote the newest of its files that this top has asked after, and that it has read. */
     int64_t used_ns, read_ns;
     char read[TG_PATH_MAX];
-    bool read_point; /* it has read the checkpoint that we chose */
-    /* Of a stage: a process that is no rank or worker. */
-    int64_t stage_pid, digest, first_step;
-    bool rehearses;
+    bool read_point;    /* it has read the checkpoint that we chose */
+    bool rehearses;     /* it runs a finished stage again, only for its output */
     bool was_cut_short; /* so it has a rejoin of its own to come, whoever else has had theirs */
 } self;
 
-static const tg_resume_point *find_resume_point(void) {
+const tg_resume_point *tg_job_replay_point(void) {
     const tg_channel_block *block = tg_job_channel()->block;
     return block->resume.exists && !block->files.resume_spent ? &block->resume : NULL;
-}
-
-int tg_job_ledger_is_restart(void) {
-    return !tg_job_channel() || tg_job_channel()->block->files.is_restart;
 }
 
 static uint64_t digest_name(void) {
@@ -56,11 +49,6 @@ int tg_job_ledger_is_replaying(void) {
            !(tg_job_progress()->world_size < 2 && has_another_rejoined_for_us(board));
 }
 
-int tg_job_ledger_is_past_resume_point(void) {
-    const tg_files_board *board = tg_job_ledger_board();
-    return board && (board->rejoined || board->resume_spent);
-}
-
 int64_t tg_job_ledger_own_resume_ns(void) {
     return self.own_resume_ns;
 }
@@ -69,25 +57,22 @@ void tg_job_ledger_begin_child(void) {
     self.has_rejoined = tg_job_ledger_board() && tg_job_ledger_board()->rejoined;
 }
 
-int tg_job_ledger_inherits(int64_t variable) {
-    const tg_files_board *board = tg_job_ledger_board();
-    for (int at = 0; board && at < TG_FILES_VARIABLES && board->variables[at]; at++)
-        if (board->variables[at] == (uint64_t)variable)
-            return true;
-    return false;
+bool tg_job_replay_begin(void) {
+    const tg_restart *restart = tg_job_progress()->rank < 0 ? tg_job_ledger_restart() : NULL;
+    self.was_cut_short = restart && tg_restart_was_cut_short(restart, tg_job_process_name());
+    self.has_rejoined = has_another_rejoined_for_us(tg_job_ledger_board());
+    return self.was_cut_short;
 }
 
-int64_t tg_job_ledger_output(void) {
-    return tg_job_channel() ? (int64_t)tg_job_channel()->block->files.output : 0;
+void tg_job_replay_rehearse(void) {
+    self.rehearses = true;
 }
 
 static void complain(const tg_error *error) {
-    char text[sizeof error->text + 100];
-    TG_FORMAT(text, "could not put all of the job's files back as they were: %s", error->text);
-    tg_job_notice(text);
+    tg_job_warn("could not put all of the job's files back as they were: %s", error->text);
 }
 
-static const tg_restart *load(void) {
+const tg_restart *tg_job_replay_reload(void) {
     const tg_progress *progress = tg_job_progress();
     tg_error error;
     tg_restart loaded;
@@ -109,7 +94,11 @@ const tg_restart *tg_job_ledger_restart(void) {
     const tg_files_board *board = tg_job_ledger_board();
     if (!board || !board->is_restart)
         return NULL;
-    return !self.is_loaded ? load() : self.is_usable ? &self.restart : NULL;
+    return !self.is_loaded ? tg_job_replay_reload() : self.is_usable ? &self.restart : NULL;
+}
+
+const tg_restart *tg_job_ledger_replayed(void) {
+    return tg_job_ledger_is_replaying() ? tg_job_ledger_restart() : NULL;
 }
 
 static bool goes_back_alone(void) {
@@ -122,7 +111,7 @@ static char **list_files_of(const tg_resume_point *point) {
     tg_saves saves;
     if (tg_path_resolve(normal, point->checkpoint, NULL))
         tg_words_add(&paths, "%s", normal);
-    if (point->label[0] || !tg_saves_load(&saves, tg_job_save_store(), NULL))
+    if (point->label[0] || !tg_saves_load(&saves, tg_job_store(), NULL))
         return paths;
     for (const tg_save *save = saves.saves; save != saves.saves + saves.count; save++)
         for (size_t at = 0; save->attempt == point->attempt && save->step == point->step && at < save->count;
@@ -133,8 +122,7 @@ static char **list_files_of(const tg_resume_point *point) {
     return paths;
 }
 
-/* `point` is NULL unless the job goes on from there. */
-static void rewind_files(const tg_restart *restart, const tg_resume_point *point, tg_rewind rewind) {
+void tg_job_replay_rewind(const tg_restart *restart, const tg_resume_point *point, tg_rewind rewind) {
     tg_error error;
     char **resume_point = point ? list_files_of(point) : NULL;
     rewind.resume_point = resume_point;
@@ -150,8 +138,7 @@ static void rewind_files(const tg_restart *restart, const tg_resume_point *point
     tg_words_free(&resume_point);
 }
 
-/* `restart` and `mark` are NULL if the ledger cannot be read. */
-static void end_replay(const tg_restart *restart, const tg_entry *mark, int flags) {
+void tg_job_replay_end(const tg_restart *restart, const tg_entry *mark, int flags) {
     tg_files_board *board = tg_job_ledger_board();
     tg_job_ledger_add((tg_entry){
         .kind = TG_ENTRY_REJOIN, .flags = flags, .size = mark ? mark - restart->ledger.entries.items : -1});
@@ -167,8 +154,8 @@ static void end_replay(const tg_restart *restart, const tg_entry *mark, int flag
 }
 
 void tg_job_ledger_rewind(const char *label, int rejoins) {
-    const tg_restart *restart = tg_job_ledger_is_replaying() ? load() : NULL;
-    const tg_resume_point *point = restart ? find_resume_point() : NULL;
+    const tg_restart *restart = tg_job_ledger_is_replaying() ? tg_job_replay_reload() : NULL;
+    const tg_resume_point *point = restart ? tg_job_replay_point() : NULL;
     bool is_point = point && strcmp(point->label, label) == 0;
     const tg_entry *mark = NULL;
     if (is_point)
@@ -178,17 +165,17 @@ void tg_job_ledger_rewind(const char *label, int rejoins) {
         mark = tg_restart_find_labelled(restart, label, 0, 0, 0);
     if (restart) {
         mark = mark ? mark : restart->secured;
-        rewind_files(restart, is_point ? point : NULL,
-                     (tg_rewind){.mark = mark, .withdraws = is_point, .all_repeats = true});
+        tg_job_replay_rewind(restart, is_point ? point : NULL,
+                             (tg_rewind){.mark = mark, .withdraws = is_point, .all_repeats = true});
         tg_job_ledger_board()->skipped |= !is_point;
     }
     if (rejoins && tg_job_ledger_is_replaying())
-        end_replay(restart, mark, 0);
+        tg_job_replay_end(restart, mark, 0);
     tg_job_ledger_forget_open_paths();
 }
 
 void tg_job_ledger_note_use(const char *normal, bool is_read) {
-    const tg_restart *restart = tg_job_ledger_is_replaying() ? tg_job_ledger_restart() : NULL;
+    const tg_restart *restart = tg_job_ledger_replayed();
     /* A script asks after its log to know whether to write a heading. */
     if (!restart || (!is_read && tg_held_is_log(tg_ledger_about(&restart->ledger, normal))))
         return;
@@ -218,9 +205,7 @@ static const tg_entry *find_own_way(const tg_restart *restart, const tg_entry *s
         if (tg_content_is_text(self.read) && tg_restart_has_unseen_state(restart, mark))
             mark = restart->secured;
         char detail[TG_PATH_MAX];
-        const char *here = tg_job_ledger_board()->working_folder;
-        TG_FORMAT(detail, "it read %s by itself",
-                  self.read + (tg_save_path_within(self.read, here) ? strlen(here) + 1 : 0));
+        TG_FORMAT(detail, "it read %s by itself", tg_job_ledger_shown(self.read));
         tg_job_resumed(TG_RESUME_CONFIRMED, detail);
         if (mark != restart->secured)
             tg_job_set_step(mark->step);
@@ -237,14 +222,14 @@ static const tg_entry *find_own_way(const tg_restart *restart, const tg_entry *s
     return restart->secured;
 }
 
-void tg_job_ledger_rejoin_unaided(double loss, bool script_has_ended) {
+void tg_job_replay_rejoin_unaided(double loss, bool script_has_ended) {
     /* The resume point is of one process, and those that train beside it find their own. */
     bool is_beside = goes_back_alone() && tg_job_ledger_board()->rejoined && !self.read_point;
-    const tg_resume_point *point = is_beside ? NULL : find_resume_point();
+    const tg_resume_point *point = is_beside ? NULL : tg_job_replay_point();
     /* An engine's call is yet to come, or this process is not the one that failed. */
     if (self.rehearses || (point && point->label[0] && !tg_job_progress()->steps))
         return;
-    const tg_restart *restart = load();
+    const tg_restart *restart = tg_job_replay_reload();
     const tg_entry *mark = NULL,
                    *start = restart ? tg_restart_find_start(restart, tg_job_process_name()) : NULL;
     int flags = 0;
@@ -263,22 +248,49 @@ void tg_job_ledger_rejoin_unaided(double loss, bool script_has_ended) {
         mark = find_own_way(restart, start, loss, &flags);
     }
     if (restart)
-        rewind_files(restart, point,
-                     (tg_rewind){.mark = mark,
-                                 .start = start,
-                                 .withdraws = !script_has_ended,
-                                 .only_logs = script_has_ended,
-                                 .all_repeats = (flags & TG_FLAG_START) != 0});
+        tg_job_replay_rewind(restart, point,
+                             (tg_rewind){.mark = mark,
+                                         .start = start,
+                                         .withdraws = !script_has_ended,
+                                         .only_logs = script_has_ended,
+                                         .all_repeats = (flags & TG_FLAG_START) != 0});
     if (restart && !script_has_ended && !flags && start) {
         self.own_resume_ns = (int64_t)(tg_clock_wall() * 1e9);
         tg_restart_note_seams(restart);
     }
     if (!script_has_ended)
-        end_replay(restart, mark, flags);
+        tg_job_replay_end(restart, mark, flags);
+}
+
+/* Makes a mark, unless the process is still replaying. Before its first, the shell's repeats are taken out.
+ */
+static void mark_training(const char *label, int flags, int64_t fingerprint) {
+    if (!tg_job_ledger_board() || tg_job_ledger_is_replaying())
+        return;
+    if (!tg_job_ledger_has_marks() && tg_job_ledger_restart())
+        tg_restart_drop_repeats(&self.restart);
+    tg_job_ledger_add_mark(label, flags, fingerprint);
+}
+
+void tg_job_ledger_train(double loss) {
+    int64_t bits;
+    memcpy(&bits, &loss, sizeof bits);
+    if (tg_job_ledger_end_top() && tg_job_ledger_is_replaying())
+        tg_job_replay_rejoin_unaided(loss, false);
+    if (!tg_job_ledger_has_marks() || !tg_job_ledger_in_call())
+        mark_training("", 0, bits);
+    tg_job_ledger_forget_open_paths();
+}
+
+void tg_job_ledger_mark(const char *label, int is_final) {
+    if (tg_job_ledger_is_replaying())
+        tg_job_replay_rejoin_unaided(NAN, false);
+    mark_training(label, is_final ? TG_FLAG_FINAL : 0, 0);
+    tg_job_ledger_forget_open_paths();
 }
 
 bool tg_job_ledger_may_skip(const tg_entry *entry) {
-    const tg_resume_point *point = find_resume_point();
+    const tg_resume_point *point = tg_job_replay_point();
     /* An engine skips the training for the script, unless the script has looked at its results first. */
     if (self.rehearses || (point && point->label[0] && (!self.used_ns || tg_job_ledger_board()->skipped)) ||
         self.has_rejoined)
@@ -299,103 +311,4 @@ bool tg_job_ledger_removes_again(const char *normal) {
         if (entry->flags & TG_FLAG_REMOVES && !entry->is_void && tg_save_path_within(entry->path, normal))
             return !tg_ledger_state_at(tg_ledger_about(&self.restart.ledger, entry->path), mark).absent;
     return false;
-}
-
-/* The newest entry that says that this process finished, if the script around it then went on. We cannot see
- * an exit code that is given by `raise SystemExit`. */
-static const tg_entry *find_finished(const tg_restart *restart) {
-    const tg_entry *later = NULL;
-    for (const tg_entry *entry = restart->secured; entry-- > restart->ledger.entries.items;) {
-        if (entry->kind != TG_ENTRY_FINISHED || entry->is_void || entry->size < 0)
-            continue;
-        if (strcmp(entry->name, tg_job_process_name()) == 0)
-            return entry->size == self.digest && later && later->attempt == entry->attempt ? entry : NULL;
-        later = entry;
-    }
-    return NULL;
-}
-
-/* Leaves the files as this process left them. If nothing trained after it, the replay ends here. */
-static void pass_finished_stage(void) {
-    const tg_restart *restart = load();
-    const tg_entry *finished = restart ? find_finished(restart) : NULL, *mark = finished;
-    const tg_resume_point *point = find_resume_point();
-    if (!finished)
-        return;
-    while (mark > restart->ledger.entries.items &&
-           !(mark->kind == TG_ENTRY_MARK && mark->pid == finished->pid))
-        mark--;
-    bool is_last = true, is_last_finished = true;
-    for (const tg_entry *entry = finished + 1; entry < restart->secured; entry++) {
-        is_last &= entry->is_void || entry->kind != TG_ENTRY_MARK;
-        is_last_finished &=
-            entry->is_void || entry->kind != TG_ENTRY_FINISHED || !entry->name[0] || entry->size < 0;
-    }
-    tg_job_ledger_board()->skipped = true;
-    rewind_files(restart, NULL, (tg_rewind){.mark = mark, .withdraws = is_last, .copies = true});
-    tg_job_set_step(finished->step);
-    if (is_last_finished && point && point->time * 1e9 <= (double)finished->time_ns) {
-        tg_job_ledger_board()->resume_spent = true;
-        tg_job_resumed(TG_RESUME_CONFIRMED, "the script went on to its next stage");
-    }
-    if (is_last) /* past the entry that says that the script went on, which a later restart needs too */
-        end_replay(restart, finished[1].kind == TG_ENTRY_FINISHED ? finished + 1 : finished, 0);
-}
-
-int tg_job_ledger_begin_stage(int64_t digest, int output_is_needed) {
-    tg_files_board *board = tg_job_ledger_board();
-    if (!board)
-        return TG_STAGE_RUN;
-    const tg_restart *restart = tg_job_progress()->rank < 0 ? tg_job_ledger_restart() : NULL;
-    self.was_cut_short = restart && tg_restart_was_cut_short(restart, tg_job_process_name());
-    self.has_rejoined = has_another_rejoined_for_us(board);
-    if (tg_job_progress()->rank >= 0)
-        return TG_STAGE_RUN;
-    self.stage_pid = tg_process_id();
-    self.digest = digest;
-    self.first_step = tg_job_get_step();
-    if (atomic_exchange(&board->stage_ended, false))
-        tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_FINISHED});
-    if (!restart || !tg_job_ledger_is_replaying() || !find_finished(restart))
-        return TG_STAGE_RUN;
-    if ((self.rehearses = output_is_needed))
-        return TG_STAGE_REHEARSE;
-    pass_finished_stage();
-    return TG_STAGE_SKIP;
-}
-
-static void finish_stage(void) {
-    tg_files_board *board = tg_job_ledger_board();
-    if (!board || board->cut_short || self.stage_pid != tg_process_id())
-        return;
-    if (self.rehearses && tg_job_ledger_is_replaying()) {
-        pass_finished_stage();
-    } else if (!tg_job_ledger_is_replaying() &&
-               (tg_job_channel()->block->step > self.first_step || tg_job_ledger_has_marks())) {
-        tg_job_ledger_add_mark("", TG_FLAG_FINAL, 0);
-        tg_job_keep_results();
-        tg_job_ledger_add(
-            (tg_entry){.kind = TG_ENTRY_FINISHED, .size = self.digest, .name = tg_job_process_name()});
-        board->stage_ended = true;
-    }
-}
-
-/* A script may take the files of an unfinished training for a sign that it need not be done. */
-static bool has_left_out_its_call(void) {
-    const tg_resume_point *point = find_resume_point();
-    const tg_restart *restart =
-        point && point->label[0] && self.was_cut_short ? tg_job_ledger_restart() : NULL;
-    const tg_entry *mark = restart ? tg_restart_find_labelled(restart, point->label, 0, 0, 0) : NULL;
-    return mark && !(mark->flags & TG_FLAG_FINAL) && strcmp(mark->name, tg_job_process_name()) == 0;
-}
-
-void tg_job_ledger_end_stage(void) {
-    static atomic_flag done = ATOMIC_FLAG_INIT;
-    if (!tg_job_ledger_board() || atomic_flag_test_and_set(&done))
-        return;
-    if (tg_job_ledger_is_replaying() && !tg_job_ledger_board()->has_word && has_left_out_its_call())
-        tg_job_resumed(TG_RESUME_FAILED, "the script ended without coming to its unfinished training");
-    else if (tg_job_ledger_is_replaying())
-        tg_job_ledger_rejoin_unaided(NAN, true);
-    tg_python.at_exit(finish_stage);
 }

@@ -134,7 +134,7 @@ const char *tg_job_places_hidden_in(const char *path) {
     static char names[16384];
     char normal[TG_PATH_MAX], parent[TG_PATH_MAX];
     tg_text text = TG_TEXT(names);
-    const tg_restart *restart = tg_job_ledger_is_replaying() ? tg_job_ledger_restart() : NULL;
+    const tg_restart *restart = tg_job_ledger_replayed();
     if (!restart || !tg_job_ledger_normal(normal, path, true))
         return names;
     load_folders();
@@ -173,7 +173,7 @@ int tg_job_places_makes_again(const char *path, int is_dated) {
             continue;
         is_in_made |= each->is_made;
         if (found && !each->is_made && (exists || each != found))
-            tg_job_ledger_note_folder(each->path);
+            tg_job_ledger_add_folder(each->path, !tg_job_ledger_in_top());
         each->is_made |= found != NULL;
         each->is_hidden = false;
     }

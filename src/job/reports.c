@@ -1,12 +1,9 @@
-#include "job/signs.h"
+#include "job/reports.h"
 
 #include <string.h>
 
 #include "base/text.h"
-#include "job/identity.h"
 #include "job/job.h"
-#include "job/ledger.h"
-#include "os/clock.h"
 #include "os/usage.h"
 
 void tg_job_refused(const char *title) {
@@ -33,14 +30,6 @@ void tg_job_sample_loss(float loss) {
         tg_channel_send_loss(tg_job_channel(), loss);
 }
 
-void tg_job_software(const char *lines) {
-    tg_event *event = tg_job_begin_event(TG_EVENT_SOFTWARE);
-    if (!event)
-        return;
-    TG_FORMAT(event->text, "%s", lines);
-    tg_channel_send(tg_job_channel(), event, false);
-}
-
 void tg_job_operation(const char *error, const char *line, const char *launch, int64_t used, int64_t total) {
     tg_event *event = tg_job_begin_event(TG_EVENT_OPERATION);
     if (!event)
@@ -61,18 +50,46 @@ void tg_job_diverged(int64_t nan_since, int64_t last_sound) {
     tg_channel_send(tg_job_channel(), event, true);
 }
 
-void tg_job_move_on(void) {
-    if (!tg_job_ledger_in_call() && !tg_job_ledger_is_replaying() && tg_job_ledger_has_marks() &&
-        tg_job_progress()->steps > 1)
-        tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_FINISHED, .size = -1, .name = tg_job_process_name()});
-    if (tg_job_channel())
-        tg_job_channel()->block->moved_on_ns = (int64_t)(tg_clock_wall() * 1e9);
+void tg_job_nan_origin(const char *words) {
+    tg_job_send_text(TG_EVENT_NAN_ORIGIN, words);
 }
 
-void tg_job_nan_origin(const char *words) {
-    tg_event *event = tg_job_begin_event(TG_EVENT_NAN_ORIGIN);
+void tg_job_software(const char *lines) {
+    tg_job_send_text(TG_EVENT_SOFTWARE, lines);
+}
+
+void tg_job_cut_short(const char *why) {
+    if (tg_job_channel())
+        tg_job_channel()->block->files.cut_short = true;
+    tg_job_send_text(TG_EVENT_CUT_SHORT, why);
+}
+
+void tg_job_advise(const char *lines) {
+    tg_job_send_text(TG_EVENT_ADVICE, lines);
+}
+
+void tg_job_exception(const char *title, const char *place, const char *traceback) {
+    tg_event *event = tg_job_begin_event(TG_EVENT_EXCEPTION);
     if (!event)
         return;
-    TG_FORMAT(event->text, "%s", words);
+    TG_FORMAT(event->title, "%s", title);
+    TG_FORMAT(event->place, "%s", place);
+    TG_FORMAT(event->text, "%s", traceback);
+    /* A rank waits, so that the supervisor can look at the others before the launcher ends them. */
+    tg_channel_send(tg_job_channel(), event, tg_job_progress()->world_size > 1);
+}
+
+void tg_job_offer(const char *name, const char *argument) {
+    if (tg_job_channel())
+        tg_channel_offer(tg_job_channel(), tg_job_progress()->process.pid, name, argument ? argument : "");
+}
+
+void tg_job_remedied(const char *name, int took_effect, const char *detail) {
+    tg_event *event = tg_job_begin_event(TG_EVENT_REMEDIED);
+    if (!event)
+        return;
+    event->took_effect = took_effect != 0;
+    TG_FORMAT(event->title, "%s", name);
+    TG_FORMAT(event->text, "%s", detail ? detail : "");
     tg_channel_send(tg_job_channel(), event, false);
 }
