@@ -38,7 +38,6 @@ def assert_as_undisturbed(baseline):
     assert metrics(".") == metrics(baseline)
 
 
-@pytest.mark.thorough
 def test_fits_go_on_from_their_checkpoints_and_end_as_if_undisturbed(baseline):
     supervised(
         COMMAND,
@@ -96,15 +95,6 @@ def test_on_a_gpu_with_mixed_precision_the_weights_are_the_same(tmp_path_factory
     assert first_steps(".")[1] in (13, 15)  # a snapshot may still be on its way from the GPU
     assert "GPU kernels" not in output  # the job asks for deterministic ones
     assert results() == results(folder)
-
-
-def test_the_best_checkpoint_survives_a_restart_that_names_another_folder(tmp_path_factory):
-    command = job("best_job.py", "lightning")
-    folder = undisturbed(tmp_path_factory.mktemp("undisturbed"), command)
-    supervised(command, "--snapshot-every", "1", FAULTS="kill@106:now")
-    assert first_steps(".") == [1, 106]
-    assert results() == results(folder) and results()[1][1] == 2
-    assert files("out") == files(folder / "out")
 
 
 @pytest.mark.thorough

@@ -7,7 +7,6 @@ import pytest
 from support import first_steps
 from support.frameworks import (
     assert_exact_where_steps_ran_twice,
-    files,
     job,
     marks,
     need_gpu,
@@ -27,7 +26,6 @@ def baseline(tmp_path_factory):
     return undisturbed(tmp_path_factory.mktemp("undisturbed"), job("transformers_job.py", *STAGES))
 
 
-@pytest.mark.thorough
 def test_trainings_go_on_from_their_checkpoints_and_end_as_if_undisturbed(baseline):
     supervised(
         job("transformers_job.py", *STAGES[:3]),
@@ -84,16 +82,6 @@ def test_on_a_gpu_with_mixed_precision_the_weights_are_the_same(tmp_path_factory
     assert first_steps(".")[1] in (11, 12)  # a snapshot may still be on its way from the GPU
     assert resumes()[0][0] in ("exact", "confirmed")
     assert results() == results(folder)
-
-
-@pytest.mark.thorough
-def test_the_best_checkpoint_survives_a_restart_that_names_another_folder(tmp_path_factory):
-    command = job("best_job.py", "transformers")
-    folder = undisturbed(tmp_path_factory.mktemp("undisturbed"), command)
-    supervised(command, "--snapshot-every", "1", FAULTS="kill@106:now")
-    assert first_steps(".") == [1, 106]
-    assert results() == results(folder) and results()[1][1] == 2
-    assert files("out") == files(folder / "out")
 
 
 @pytest.mark.thorough

@@ -59,7 +59,6 @@ def assert_as_undisturbed(baseline):
     assert b"trainguard" not in Path("runs/train/weights/last.pt").read_bytes()
 
 
-@pytest.mark.thorough
 def test_two_trainings_go_on_from_their_checkpoints_and_end_as_if_undisturbed(baseline, offline):
     supervised(
         job("yolo_job.py", "2"),
