@@ -4,6 +4,7 @@ project(trainguard VERSION 0.1.0 LANGUAGES C)
 option(TG_BUNDLE "Build the dependencies from pinned sources, even where the system has them" OFF)
 option(TG_TESTS "Build the C tests and the programs that the end-to-end tests drive" OFF)
 option(TG_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(TG_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(TG_FUZZ "Build the libFuzzer targets, with clang" OFF)
 option(TG_WERROR "Treat warnings as errors" OFF)
 

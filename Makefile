@@ -17,10 +17,16 @@ VENV := build/venv
 environment = $(VENV)/$(1).installed
 endif
 IN_VENV = PATH="$(abspath $(VENV))/bin:$$PATH"
-PYTEST = $(IN_VENV) TG_BUILD=build/dev TG_DOWNLOADS="$(TG_DOWNLOADS)" OMP_NUM_THREADS=1 python -m pytest -n 3 --dist loadgroup
-# A console test has failed under Wine for no cause that we could find, so what fails there gets a second try.
-WINE_PYTEST = TG_BUILD=build/windows OMP_NUM_THREADS=1 scripts/wine.sh python -m pytest -m 'wine or not slow' \
-	-o cache_dir=build/windows/pytest --timeout 600 $(ARGS) </dev/null
+# In CI, a test may be skipped only for a reason that tests/support/strict.py lists.
+PYTEST_OPTIONS = $(if $(CI),--strict-skips) --durations=10
+# $(call pytest,BUILD_FOLDER)
+pytest = $(IN_VENV) TG_BUILD=build/$(1) TG_DOWNLOADS="$(TG_DOWNLOADS)" OMP_NUM_THREADS=1 \
+	python -m pytest -n 3 --dist loadgroup $(PYTEST_OPTIONS)
+# What `make test-asan` and `make test-tsan` select. `make test` runs a part of that.
+SANITIZED = not thorough and not unsanitized
+SANITIZED_IN_TEST = $(SANITIZED) and (sanitized or not slow)
+# The tests of the supervisor's threads.
+THREADED = $(addprefix tests/e2e/,run hang snapshot nodes)
 TG_DOWNLOADS ?= $(CURDIR)/build/downloads
 # Where the Wine prefix and the Windows Python are kept.
 export TG_WINE ?= $(CURDIR)/build/wine
@@ -46,15 +52,23 @@ EXTRA_NEEDS = fuzzer mingw wine dlib curl mandoc shells
 can_fuzz = $(shell scripts/require.sh fuzzer 2>/dev/null && echo yes)
 can_test_windows = $(CI)$(shell scripts/require.sh mingw wine 2>/dev/null && command -v micromamba)
 
-# $(call build,FOLDER,OPTIONS)
+# $(call build,FOLDER,OPTIONS[,TARGETS])
 define build
 @scripts/require.sh $(BUILD_NEEDS)
 @test -f build/$(1)/build.ninja || \
 	cmake -GNinja -B build/$(1) -DTG_DOWNLOADS="$(TG_DOWNLOADS)" --log-level=WARNING -Wno-deprecated $(2)
-@cmake --build build/$(1)
+@cmake --build build/$(1) $(if $(3),--target $(3))
+endef
+
+# $(call mix,FOLDER,PROGRAMS) makes build/FOLDER-mixed: build/dev, with those programs from build/FOLDER.
+# The in-job library stays plain, since a Python without a sanitizer's runtime must load it.
+define mix
+@rm -rf build/$(1)-mixed && cp -al build/dev build/$(1)-mixed
+@cd build/$(1) && cp --remove-destination --parents $(2) ../$(1)-mixed
 endef
 
 .PHONY: all help demo install test test-quick test-c test-sanitized test-python test-thorough fuzz lint format bench clean
+.PHONY: test-asan test-tsan asan tsan
 .PHONY: dist windows windows-dev test-windows test-windows-c test-windows-python dev demo-needs test-needs system-packages
 
 all: ## build build/release/bin/trainguard
@@ -74,28 +88,35 @@ install: all ## install under PREFIX (/usr/local)
 # Installing and fuzzing each use one core, so all that comes before the end-to-end tests runs side by side.
 test: test-needs ## run all that CI runs
 	@$(MAKE) --no-print-directory -j 3 --output-sync=target $(call environment,test) \
-		test-c test-sanitized $(if $(can_test_windows),test-windows-c) lint $(if $(can_fuzz),fuzz)
+		test-c test-sanitized tsan $(if $(can_test_windows),test-windows-c) lint $(if $(can_fuzz),fuzz)
 	@$(MAKE) --no-print-directory test-python
+	@$(MAKE) --no-print-directory -j 1 test-asan test-tsan SANITIZED="$(SANITIZED_IN_TEST)"
 	@$(if $(can_test_windows),$(MAKE) --no-print-directory test-windows-python, \
 		echo "Windows takes mingw-w64, Wine and micromamba: left out.")
 	@scripts/require.sh $(EXTRA_NEEDS) || echo "All else passed, but the checks that need those were left out."
 
 test-quick: test-c $(call environment,test) ## run the C tests, and the end-to-end tests that are not slow
-	$(PYTEST) -m 'not slow' $(ARGS)
+	$(call pytest,dev) -m 'not slow' $(ARGS)
 
 test-c: dev ## run the C tests
 	cd build/dev && ctest -j 2 --output-on-failure --no-tests=error
 
-test-sanitized: ## run the C tests under ASan and UBSan
-	@scripts/require.sh sanitizers
-	$(call build,asan,-DTG_TESTS=ON -DTG_WERROR=ON -DTG_SANITIZE=ON $(LINES_ONLY))
+test-sanitized: asan ## run the C tests under ASan and UBSan
 	cd build/asan && ctest -j 2 --output-on-failure --no-tests=error
 
 test-python: dev $(call environment,test) ## run the end-to-end tests
-	$(PYTEST) -m 'not thorough' --durations=10 $(ARGS)
+	$(call pytest,dev) -m 'not thorough' $(ARGS)
+
+test-asan: dev asan $(call environment,test) ## run the end-to-end tests with the program under ASan and UBSan
+	$(call mix,asan,bin/trainguard tests/store_driver tests/held_driver tests/inspector)
+	$(call pytest,asan-mixed) -m '$(SANITIZED)' $(ARGS)
+
+test-tsan: dev tsan $(call environment,test) ## run the tests of the supervisor's threads under TSan
+	$(call mix,tsan,bin/trainguard)
+	$(call pytest,tsan-mixed) -m '$(SANITIZED)' $(THREADED) $(ARGS)
 
 test-thorough: dev $(call environment,test) $(call environment,dist) ## run the long end-to-end tests that `make test` leaves out
-	$(PYTEST) -m thorough --durations=10 $(ARGS)
+	$(call pytest,dev) -m thorough $(ARGS)
 
 dist: $(call environment,dist) ## build a portable Linux wheel, a tarball and a source archive, in dist/
 	@scripts/require.sh cmake ninja
@@ -122,8 +143,8 @@ test-windows-c: windows-dev $(TG_WINE)/installed
 	@$(MAKE) --no-print-directory windows WERROR=ON
 
 test-windows-python:
-	rm -rf build/windows/pytest
-	$(WINE_PYTEST) -n 2 --durations=10 || $(WINE_PYTEST) --last-failed
+	TG_BUILD=build/windows OMP_NUM_THREADS=1 scripts/wine.sh python -m pytest -n 2 -m 'wine or not slow' \
+		-p no:cacheprovider --timeout 600 $(PYTEST_OPTIONS) $(ARGS) </dev/null
 
 fuzz: $(call environment,test) ## fuzz each parser for FUZZ_SECONDS (10)
 	@scripts/require.sh $(BUILD_NEEDS) fuzzer
@@ -148,6 +169,14 @@ clean: ## remove build/, but for the virtual environment, Wine, the toolchain an
 
 dev:
 	$(call build,dev,-DTG_TESTS=ON -DTG_WERROR=ON)
+
+asan:
+	@scripts/require.sh sanitizers
+	$(call build,asan,-DTG_TESTS=ON -DTG_WERROR=ON -DTG_SANITIZE=ON $(LINES_ONLY))
+
+tsan:
+	@scripts/require.sh sanitizers
+	$(call build,tsan,-DTG_TESTS=ON -DTG_WERROR=ON -DTG_SANITIZE_THREADS=ON $(LINES_ONLY),trainguard)
 
 demo-needs:
 	@PYTHON="$(PYTHON)" scripts/require.sh $(BUILD_NEEDS) $(if $(environment),python)

@@ -29,7 +29,15 @@ else()
   target_link_libraries(tg_options INTERFACE Threads::Threads ${CMAKE_DL_LIBS} m)
 endif()
 
-if(TG_SANITIZE)
-  target_compile_options(tg_options INTERFACE -fsanitize=address,undefined -fno-sanitize-recover=all)
-  target_link_options(tg_options INTERFACE -fsanitize=address,undefined)
+if(TG_SANITIZE OR TG_SANITIZE_THREADS)
+  set(sanitizers $<IF:$<BOOL:${TG_SANITIZE}>,address$<COMMA>undefined,thread>)
+  target_compile_options(tg_options INTERFACE -fsanitize=${sanitizers} -fno-sanitize-recover=all)
+  target_link_options(tg_options INTERFACE -fsanitize=${sanitizers})
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    # ThreadSanitizer does not model fences. Ours order memory that processes share, which it cannot see anyway.
+    target_compile_options(tg_options INTERFACE -Wno-tsan)
+    # A program has the runtimes linked in, as with clang, so that a test can preload a library of its own.
+    target_link_options(tg_options INTERFACE
+      "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-static-libasan;-static-libubsan;-static-libtsan>")
+  endif()
 endif()

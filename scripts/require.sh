@@ -17,7 +17,7 @@ ccache        ccache                   ccache                   ccache
 python        python3,python3-venv     python3                  python
 libraries     pkg-config,libuv1-dev,libjansson-dev,libdeflate-dev,libpcre2-dev pkgconf,libuv-devel,jansson-devel,libdeflate-devel,pcre2-devel pkgconf,libuv,jansson,libdeflate,pcre2
 libdw         libdw1                   elfutils-libs            libelf
-sanitizers    gcc                      libasan,libubsan         gcc
+sanitizers    gcc                      libasan,libubsan,libtsan,libasan-static,libubsan-static,libtsan-static gcc
 fuzzer        clang,libclang-rt-dev    clang,compiler-rt        clang,compiler-rt
 clang         clang                    clang                    clang
 c++           g++                      gcc-c++                  gcc
@@ -43,7 +43,8 @@ links() {
 is_met() {
     case $1 in
     compiler) links 'int main(void) {}' "${CC:-cc}" ;;
-    sanitizers) links 'int main(void) {}' "${CC:-cc}" -fsanitize=address,undefined ;;
+    sanitizers) links 'int main(void) {}' "${CC:-cc}" -fsanitize=address,undefined &&
+        links 'int main(void) {}' "${CC:-cc}" -fsanitize=thread ;;
     fuzzer) links 'int LLVMFuzzerTestOneInput(void) { return 0; }' "${CLANG:-clang}" -fsanitize=fuzzer,address ;;
     python) "${PYTHON:-python3}" -c 'import ensurepip, venv' ;;
     libraries) pkg-config --exists libuv jansson libdeflate libpcre2-8 ;;

@@ -43,3 +43,7 @@ foreach(name fake_cuda_waits fake_cupti)
   add_library(${name} MODULE fakes/${name}.c)
   target_link_libraries(${name} PRIVATE tg_core)
 endforeach()
+
+if(TG_SANITIZE_THREADS)
+  target_sources(trainguard PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/support/visible_close.c)
+endif()

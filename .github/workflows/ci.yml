@@ -12,10 +12,12 @@ jobs:
   linux:
     name: Linux, and Windows under Wine
     runs-on: ubuntu-latest
-    container: debian:12 # the compilers and the Wine that the tests are known to pass with
+    container:
+      image: debian:12 # the compilers and the Wine that the tests are known to pass with
+      options: --privileged # many tests make namespaces, and CI fails when they are skipped
     timeout-minutes: 90
     steps:
-      - run: apt-get update && apt-get install -y --no-install-recommends bzip2 ca-certificates git
+      - run: apt-get update && apt-get install -y --no-install-recommends bzip2 ca-certificates git systemd
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
         with:

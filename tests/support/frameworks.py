@@ -25,7 +25,7 @@ def need_gpu():
     import torch
 
     if not torch.cuda.is_available():
-        pytest.skip("there is no GPU")
+        pytest.skip("needs an NVIDIA GPU, and a PyTorch built for it")
 
 
 def job(script, *arguments):

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support import PROGRAM, ROOT, UNDER_WINE, endings, python, status, trainguard, wait_until
+from support import PROGRAM, ROOT, endings, python, status, trainguard, wait_until
 
 pytestmark = pytest.mark.windows
 
@@ -32,7 +32,7 @@ def test_a_batch_file_gets_its_arguments_as_text():
     assert sorted(os.listdir()) == [".trainguard", "my tools", "show.py"]
 
 
-@pytest.mark.skipif(UNDER_WINE, reason="unlike the real one, Wine's cmd.exe expands what it has expanded")
+@pytest.mark.not_wine  # unlike the real one, Wine's cmd.exe expands what it has expanded
 def test_a_variable_in_a_batch_files_argument_is_not_expanded():
     Path("show.py").write_text(SHOW)
     Path("train.bat").write_text(f'@"{sys.executable}" show.py %*\n')

@@ -60,7 +60,7 @@ def write(name, run="run", **options):
 
 
 def render(markdown):
-    parser = pytest.importorskip("markdown_it", reason="it is not installed for Wine").MarkdownIt
+    parser = pytest.importorskip("markdown_it").MarkdownIt
     return Page(parser("commonmark").enable(["table", "strikethrough"]).render(markdown))
 
 

@@ -77,8 +77,8 @@ def test_clean_leaves_the_jobs_own_files_in_a_run_folder_and_does_not_count_them
     folder = write_run("out")
     (folder / "attempt-7").mkdir()
     (folder / "generations/000001").mkdir(parents=True)
-    (folder / "generations/000001/record").write_text(
-        "trainguard save 1\nname 0-last.pt\nname 1-a.pt\nname 2-a.pt\n"
+    (folder / "generations/000001/record").write_bytes(
+        b"trainguard save 1\nname 0-last.pt\nname 1-a.pt\nname 2-a.pt\n"
     )
     (folder / "last.pt").write_bytes(bytes(900_000))
     os.link(folder / "last.pt", folder / "generations/000001/0-last.pt")

@@ -137,7 +137,7 @@ def test_what_python_really_prints(script, cause):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="uses RLIMIT_AS")
+@pytest.mark.posix
 def test_a_save_that_really_ran_out_of_memory():
     log = output_of(SAVE_WITHOUT_MEMORY)
     assert "closed file" in log

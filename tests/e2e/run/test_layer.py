@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import UNDER_WINE, attempt_file, python, status, trainguard
+from support import attempt_file, python, status, trainguard
 
 pytestmark = pytest.mark.windows
 
@@ -116,7 +116,7 @@ def test_a_broken_layer_warns_once_and_the_job_runs():
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(UNDER_WINE, reason="Wine 8 aborts in os.getppid(), which every loader worker calls")
+@pytest.mark.not_wine  # Wine 8 aborts in os.getppid(), which every loader worker calls
 @pytest.mark.parametrize("method", [pytest.param("fork", marks=pytest.mark.posix), "spawn"])
 def test_a_fault_in_a_loader_worker_is_recorded_and_retried(method):
     Path("job.py").write_text(f"""
