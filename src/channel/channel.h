@@ -69,6 +69,11 @@ static inline bool tg_progress_is_trainer(const tg_progress *progress) {
            (progress->steps || progress->batches || progress->forwards || progress->phase == TG_PHASE_DATA);
 }
 
+/* The code that the process is leaving with. One that we did not see counts as 0. */
+static inline int32_t tg_progress_exit_code(const tg_progress *progress) {
+    return progress->exit_code == TG_EXIT_CODE_UNSEEN ? 0 : progress->exit_code;
+}
+
 /* The newest records of steps (channel/steps.c). */
 typedef struct {
     int64_t repeats_until;       /* the last step that runs for the second time */

@@ -51,7 +51,7 @@ typedef struct {
 typedef struct {
     int32_t kind;
     /* These describe the sender, as its tg_progress did at that moment. */
-    int32_t role, phase, rank, is_trainer, is_nested;
+    int32_t role, phase, rank, is_nested;
     int64_t pid, step;
     double time; /* by the wall clock */
     union {

@@ -1,4 +1,4 @@
-/* What a run's supervisor shares with its warm standby (supervise/standby.h), and with the attempt whose
+/* What a run's supervisor shares with its warm standby (standby/standby.h), and with the attempt whose
  * imports that repeats. It is memory and no file, since a script may put a secret in a variable. */
 #pragma once
 

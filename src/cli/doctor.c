@@ -6,12 +6,12 @@
 #include "cli/commands.h"
 #include "doctor/doctor.h"
 #include "doctor/sheet.h"
+#include "launcher/environment.h"
 #include "os/clock.h"
 #include "os/cores.h"
 #include "os/signals.h"
 #include "report/checkup.h"
 #include "report/fences.h"
-#include "supervise/environment.h"
 
 enum { EXIT_FAILED = 1, EXIT_COULD_NOT_TELL = 2 };
 static const double default_seconds = 60, deep_seconds = 20 * 60, longest_seconds = 7 * 24 * 3600;

@@ -7,8 +7,8 @@
 #include "journal/run_folder.h"
 #include "model/verdict_json.h"
 #include "os/file.h"
+#include "remedy/diagnosis.h"
 #include "report/verdict.h"
-#include "supervise/diagnosis.h"
 
 enum { EXIT_NO_VERDICT = 2 };
 

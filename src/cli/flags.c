@@ -1,5 +1,5 @@
 #include "cli/commands.h"
-#include "supervise/environment.h"
+#include "launcher/environment.h"
 
 static int flags(char **arguments) {
     if (tg_cli_parse(&tg_command_flags, arguments))

@@ -9,7 +9,7 @@
 #include "hunt/drive.h"
 #include "hunt/record.h"
 #include "hunt/summary.h"
-#include "supervise/environment.h"
+#include "launcher/environment.h"
 
 static void say(const char *text) {
     tg_cli_say("%s", text);

@@ -6,7 +6,7 @@
 #include "doctor/child.h"
 #include "hunt/trial.h"
 #include "os/startup.h"
-#include "supervise/helpers.h"
+#include "supervise/supervisor.h"
 
 #define ENTRY(name, heading) {&tg_command_##name, heading},
 static const tg_command_entry all[] = {TG_COMMANDS(ENTRY){0}};
@@ -14,7 +14,7 @@ static const tg_command_entry all[] = {TG_COMMANDS(ENTRY){0}};
 int main(int count, char **arguments) {
     arguments = tg_startup(&count, arguments);
     if (count == 3 && strcmp(arguments[1], TG_HELPER_COMMAND) == 0)
-        return tg_helper_serve(tg_helpers, arguments[2]) ? 0 : TG_EXIT_OWN_FAILURE;
+        return tg_helper_serve(tg_supervisor_helpers, arguments[2]) ? 0 : TG_EXIT_OWN_FAILURE;
     if (count == 4 && strcmp(arguments[1], TG_CHILD_COMMAND) == 0)
         return tg_child_serve(arguments[2], arguments[3]) ? 0 : TG_EXIT_OWN_FAILURE;
     if (count > 2 && strcmp(arguments[1], TG_TRIAL_COMMAND) == 0)

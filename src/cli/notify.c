@@ -8,10 +8,10 @@
 #include "base/words.h"
 #include "cli/cli.h"
 #include "cli/sources.h"
+#include "loop/queue.h"
 #include "notify/notifier.h"
 #include "os/clock.h"
 #include "report/events.h"
-#include "supervise/supervise.h"
 
 static struct {
     tg_notifier *notifier;
@@ -59,6 +59,6 @@ void tg_notify_record(const tg_history *history, tg_record_kind kind) {
 
 void tg_notify_finish(void) {
     if (state.notifier)
-        tg_notifier_close(state.notifier, tg_supervise_stops());
+        tg_notifier_close(state.notifier, tg_queue_stops());
     state.notifier = NULL;
 }

@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 #include "cli/supervision.h"
-#include "supervise/environment.h"
+#include "launcher/environment.h"
 
 static bool is_read_afresh(const tg_option *option) {
     return option->afresh;

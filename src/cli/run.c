@@ -5,10 +5,10 @@
 #include "cli/commands.h"
 #include "cli/runs.h"
 #include "cli/supervision.h"
+#include "launcher/environment.h"
 #include "launcher/options.h"
 #include "os/shell.h"
 #include "slurm/folder.h"
-#include "supervise/environment.h"
 
 static bool same_words(char *const *one, char *const *other) {
     for (; *one && *other; one++, other++)

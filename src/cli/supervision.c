@@ -6,10 +6,10 @@
 #include "base/words.h"
 #include "cli/notify.h"
 #include "launcher/options.h"
+#include "loop/stop_listener.h"
 #include "report/run.h"
 #include "slurm/scontrol.h"
-#include "supervise/stop.h"
-#include "supervise/supervise.h"
+#include "supervise/supervisor.h"
 
 int tg_supervision_parse(const tg_command *command, char **arguments) {
     int operands = tg_cli_parse(command, arguments);
@@ -61,12 +61,9 @@ bool tg_supervision_is_back_after_requeue(const tg_slurm *stored) {
     return strcmp(now.job, stored->job) == 0;
 }
 
-static void announce(void *shown, const tg_history *history, tg_record_kind kind) {
-    char buffer[16384];
-    tg_text text = TG_TEXT(buffer);
-    tg_report_record(&text, history, kind, shown);
+static void describe(void *shown, const tg_history *history, tg_record_kind kind, tg_text *text) {
+    tg_report_record(text, history, kind, shown);
     tg_notify_record(history, kind);
-    tg_cli_print(TG_STANDARD_ERROR, &text);
 }
 
 int tg_supervision_run(tg_run_folder *folder, const char *shown, tg_history *history, char *const *command) {
@@ -76,7 +73,8 @@ int tg_supervision_run(tg_run_folder *folder, const char *shown, tg_history *his
     if (!is_answer && (tg_supervision.unattended || tg_supervision_is_back_after_requeue(&history->slurm)))
         history->settings.started_by = TG_STARTED_BY_SCHEDULER;
     tg_notify_start(folder, &history->settings);
-    bool ok = tg_supervise(folder, history, command, announce, (void *)shown, &error);
+    tg_announcer announcer = {describe, (void *)shown, tg_file_standard(TG_STANDARD_ERROR)};
+    bool ok = tg_supervise(folder, history, command, &announcer, &error);
     if (!ok)
         tg_cli_say("%s", error.text);
     tg_run_folder_release(folder); /* the run has ended, however long its last event takes */

@@ -4,26 +4,18 @@
 
 #include "cli/commands.h"
 #include "cli/supervision.h"
+#include "launcher/environment.h"
 #include "os/stream.h"
-#include "supervise/environment.h"
-#include "supervise/supervise.h"
+#include "supervise/supervisor.h"
 
-typedef struct {
-    tg_file errors;
-    const char *name;
-} voice;
-
-static void say(const voice *self, const char *words) {
-    char buffer[8192];
-    tg_text text = TG_TEXT(buffer);
-    tg_text_add(&text, "trainguard: %s: %s\n", self->name, words);
-    tg_file_write(self->errors, buffer, text.length, NULL);
+static void add_line(tg_text *text, const char *trial, const char *words) {
+    tg_text_add(text, "trainguard: %s: %s\n", trial, words);
 }
 
 /* The hunt tells how the trial ended. */
-static void announce(void *context, const tg_history *history, tg_record_kind kind) {
+static void describe(void *trial, const tg_history *history, tg_record_kind kind, tg_text *text) {
     if (kind == TG_RECORD_NOTICE)
-        say(context, history->notice);
+        add_line(text, trial, history->notice);
 }
 
 int tg_command_trial(char **arguments) {
@@ -38,15 +30,20 @@ int tg_command_trial(char **arguments) {
     tg_supervision.settings.standby = TG_STANDBY_OFF;
 
     tg_run_folder folder = TG_NO_RUN_FOLDER;
-    voice self = {tg_file_standard(TG_STANDARD_ERROR), tg_path_name(tg_supervision.folder)};
+    tg_announcer announcer = {describe, (void *)tg_path_name(tg_supervision.folder),
+                              tg_file_standard(TG_STANDARD_ERROR)};
     tg_error error;
     bool ok = tg_run_folder_take(&folder, tg_supervision.folder, &history, &error) &&
               tg_environment_record(settings, arguments, NULL, &error) &&
-              tg_supervision_apply(settings, &error) && tg_stream_detach(&self.errors, &error) &&
-              tg_supervise(&folder, &history, arguments, announce, &self, &error);
+              tg_supervision_apply(settings, &error) && tg_stream_detach(&announcer.destination, &error) &&
+              tg_supervise(&folder, &history, arguments, &announcer, &error);
 
-    if (!ok)
-        say(&self, error.text);
+    if (!ok) {
+        char line[sizeof error.text + 256];
+        tg_text text = TG_TEXT(line);
+        add_line(&text, announcer.context, error.text);
+        tg_file_write(announcer.destination, line, text.length, NULL);
+    }
     tg_run_folder_release(&folder);
     tg_history_free(&history);
     return ok ? 0 : TG_EXIT_OWN_FAILURE;

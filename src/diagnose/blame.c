@@ -216,11 +216,15 @@ void tg_blame_compare(const tg_rank *ranks, int count, int world_size, tg_blame 
 tg_rank_state tg_blame_read_exception(const char *title) {
     /* PyTorch raises these. A ConnectionResetError from a data set's server is the rank's own. */
     bool is_pytorchs = strncmp(title, "RuntimeError", 12) == 0 || strncmp(title, "Dist", 4) == 0;
-    const tg_rulebook *book = is_pytorchs ? tg_rules() : NULL;
+    return is_pytorchs ? tg_blame_read_error(title) : TG_RANK_FAILED;
+}
+
+tg_rank_state tg_blame_read_error(const char *line) {
+    const tg_rulebook *book = tg_rules();
     tg_matcher *matcher = book ? tg_matcher_new(book, TG_MATCH_ALL_RULES) : NULL;
     tg_match matches[TG_MATCHES_MAX];
     bool timed_out = false, lost_peer = false, own = false;
-    for (int i = matcher ? tg_matcher_scan(matcher, title, strlen(title), matches) : 0; i-- > 0;) {
+    for (int i = matcher ? tg_matcher_scan(matcher, line, strlen(line), matches) : 0; i-- > 0;) {
         const tg_rule *rule = &book->rules[matches[i].rule];
         if (tg_rule_has_tag(rule, "awaited-peer"))
             timed_out = true;

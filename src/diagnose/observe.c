@@ -149,9 +149,22 @@ static void observe_hang(tg_findings *findings, const tg_outcome *outcome) {
     }
 }
 
+/* The log shows the traceback of a child that failed, whether or not its parent minded. */
+static void set_aside_handled(tg_findings *findings, const tg_outcome *outcome) {
+    int kept = 0;
+    for (const tg_finding *finding = findings->all; finding < findings->all + findings->count; finding++) {
+        const char *quote = finding->event.quote;
+        if (!tg_rule_is_failure(finding->rule) || !quote[0] || !strstr(outcome->handled, quote) ||
+            strstr(outcome->exception, quote))
+            findings->all[kept++] = *finding;
+    }
+    findings->count = kept;
+}
+
 void tg_observe_outcome(tg_findings *findings, const tg_outcome *outcome) {
     if (outcome->ended == TG_ENDED_FINISHED || outcome->ended == TG_ENDED_NOT_YET)
         return;
+    set_aside_handled(findings, outcome);
     tg_observe_set_aside_echoes(findings, outcome);
     if (outcome->disk_full)
         tg_observe(findings, "observed-disk-full", "a save failed: %s",

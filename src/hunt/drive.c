@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <uv.h>
 
 #include "base/words.h"
 #include "disk/durable.h"
@@ -27,7 +28,6 @@ typedef struct {
     const tg_hunt_listener *listener;
     char record[TG_PATH_MAX], **paths;
     tg_file lock;
-    tg_mailbox mailbox;
     tg_guard guard;
     int number, unstarted;
     bool told_of_skipping;
@@ -114,8 +114,8 @@ static bool end_by_signal(driver *self, tg_signal signal) {
 
 static bool is_stop_asked(driver *self) {
     tg_signals_settle();
-    for (tg_input input; tg_mailbox_take(&self->mailbox, &input);)
-        if (tg_machine_is_stop(input.signal))
+    for (tg_input input; tg_queue_take(&input);)
+        if (input.kind == TG_INPUT_SIGNAL && tg_signal_is_stop(input.signal))
             return !end_by_signal(self, input.signal);
     return false;
 }
@@ -189,8 +189,7 @@ static bool make_trial(driver *self) {
     if (is_stop_asked(self))
         return false;
     choose_number(self, folder);
-    tg_trial_order order = {self->hunt, self->command, folder,        self->number,
-                            variant,    self->lock,    &self->mailbox};
+    tg_trial_order order = {self->hunt, self->command, folder, self->number, variant, self->lock};
     tg_error error, guard_error;
     if (!tg_guard_before_trial(&self->guard, &error))
         return end(self, TG_RUN_FAILED, TG_EXIT_OWN_FAILURE, error.text);
@@ -223,10 +222,9 @@ bool tg_hunt_drive(tg_hunt *hunt, const char *folder, char *const *command, cons
     self->lock = TG_NO_FILE;
     self->guard.named = hunt->settings.checkpoints;
     self->guard.notice = listener->notice;
-    tg_mailbox_open(&self->mailbox);
     bool ok = find_paths(self, error) && open_folder(self, error);
     if (ok) {
-        ok = tg_guard_start(&self->guard, error) && tg_mailbox_watch_signals(&self->mailbox, error);
+        ok = tg_guard_start(&self->guard, error) && tg_queue_open(error);
         self->number = hunt->trial_count ? hunt->trials[hunt->trial_count - 1].number : 0;
         while (ok && make_trial(self))
             continue;

@@ -13,8 +13,8 @@
 #include "os/startup.h"
 #include "os/tree.h"
 #include "recover/plan.h"
+#include "remedy/diagnosis.h"
 #include "rules/remedies.h"
-#include "supervise/diagnosis.h"
 
 static bool add_option(char ***arguments, const char *name, char *const *values) {
     bool ok = true;
@@ -53,22 +53,16 @@ char **tg_hunt_read_settings(char **arguments, tg_hunt_settings *settings) {
     return arguments;
 }
 
-static void on_tree(void *mailbox, const tg_exit *first) {
-    tg_signals_settle(); /* if Ctrl-C ended it, the loop must hear of that first */
-    if (!first)
-        tg_mailbox_post(mailbox, &(tg_input){.kind = TG_INPUT_TREE_EMPTY});
-}
-
 /* A trial that was only starting may never hear of a Ctrl-C. It has nothing to save, so it is killed. */
-static void await_end(tg_tree *tree, tg_mailbox *mailbox, tg_trial_result *result) {
+static void await_end(tg_tree *tree, tg_trial_result *result) {
     static const double grace = 5;
-    for (double deadline = HUGE_VAL;; tg_mailbox_wait(mailbox, 1)) {
+    for (double deadline = HUGE_VAL;; tg_queue_wait(1)) {
         if (tg_clock_now() > deadline)
             tg_tree_kill(tree);
-        for (tg_input input; tg_mailbox_take(mailbox, &input);) {
+        for (tg_input input; tg_queue_take(&input);) {
             if (input.kind == TG_INPUT_TREE_EMPTY)
                 return;
-            if (tg_machine_is_stop(input.signal)) {
+            if (input.kind == TG_INPUT_SIGNAL && tg_signal_is_stop(input.signal)) {
                 deadline = fmin(deadline, tg_clock_now() + grace);
                 result->stopped = true;
                 result->stop = input.signal;
@@ -91,7 +85,7 @@ static bool supervise(const tg_trial_order *order, tg_trial_result *result, tg_e
                                    .output = errors,
                                    .errors = errors,
                                    .lock = order->lock};
-        tree = tg_tree_start(&request, on_tree, order->mailbox, &shell_code, error);
+        tree = tg_tree_start(&request, tg_queue_post_tree, NULL, &shell_code, error);
     } else {
         tg_fail_no_memory(error);
     }
@@ -99,7 +93,7 @@ static bool supervise(const tg_trial_order *order, tg_trial_result *result, tg_e
     tg_words_free(&variables);
     if (!tree)
         return false;
-    await_end(tree, order->mailbox, result);
+    await_end(tree, result);
     tg_tree_free(tree);
     return true;
 }

@@ -9,8 +9,8 @@
 #pragma once
 
 #include "hunt/hunt.h"
+#include "loop/queue.h"
 #include "os/file.h"
-#include "supervise/mailbox.h"
 
 #define TG_TRIAL_COMMAND "--trial"
 
@@ -19,8 +19,7 @@ typedef struct {
     char *const *command; /* the real one, which the hunt holds only masked */
     const char *folder;   /* the trial's */
     int number, variant;
-    tg_file lock;        /* the hunt's */
-    tg_mailbox *mailbox; /* that signals are posted to; they are passed on */
+    tg_file lock; /* the hunt's */
 } tg_trial_order;
 
 typedef struct {

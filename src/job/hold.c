@@ -1,4 +1,4 @@
-/* Holds a save that has met a full disk (supervise/disk.h has the other half). */
+/* Holds a save that has met a full disk (remedy/disk.h has the other half). */
 #include "base/text.h"
 #include "job/job.h"
 #include "job/reports.h"

@@ -108,7 +108,6 @@ tg_event *tg_job_begin_event(tg_event_kind kind) {
         event->phase = progress->phase;
         event->step = progress->step;
         event->rank = progress->rank;
-        event->is_trainer = tg_progress_is_trainer(progress);
         event->is_nested = progress->is_nested;
         event->time = tg_clock_wall();
     }

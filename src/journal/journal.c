@@ -43,13 +43,14 @@ static bool write_record(tg_journal *journal, const json_t *record, tg_error *er
     return ok;
 }
 
-bool tg_journal_append(tg_journal *journal, const tg_history *history, tg_record_kind kind, tg_error *error) {
+bool tg_journal_append(tg_journal *journal, json_t *record, bool is_optional, tg_error *error) {
     /* So that the record which says that the disk is full has somewhere to go. */
     tg_file_reserve(journal->file, RESERVE);
     if (json_array_size(journal->waiting) == MOST_WAITING)
         json_array_remove(journal->waiting, 0);
-    if (kind != TG_RECORD_PROGRESS || !json_array_size(journal->waiting))
-        json_array_append_new(journal->waiting, tg_record_write(history, kind));
+    if (!is_optional || !json_array_size(journal->waiting))
+        json_array_append(journal->waiting, record);
+    json_decref(record);
     for (; json_array_size(journal->waiting); json_array_remove(journal->waiting, 0))
         if (!write_record(journal, json_array_get(journal->waiting, 0), error))
             return false;

@@ -15,8 +15,9 @@ typedef struct {
 bool tg_journal_replay(const char *path, tg_history *history, tg_error *error);
 
 bool tg_journal_open(tg_journal *journal, const char *path, tg_error *error);
-/* A record that could not be written is tried again with the next one. */
-bool tg_journal_append(tg_journal *journal, const tg_history *history, tg_record_kind kind, tg_error *error);
+/* Takes over `record`, from tg_record_write. One that could not be written is tried again with the next,
+ * unless it `is_optional` and others are waiting. */
+bool tg_journal_append(tg_journal *journal, json_t *record, bool is_optional, tg_error *error);
 /* Makes what was appended outlast a power cut. Any thread may call it. */
 void tg_journal_sync(const tg_journal *journal);
 void tg_journal_close(tg_journal *journal);

@@ -71,28 +71,36 @@ bool tg_step_log_add(tg_step_log *log, const tg_step *step) {
 void tg_step_log_drop(tg_step_log *log, int32_t attempt) {
     log->steps.count = tg_steps_count_before(&log->steps, &(tg_step){.attempt = attempt, .step = INT64_MIN});
     if (log->stored > log->steps.count) {
-        tg_step_log_remove_file(log);
-        tg_step_log_store(log);
+        log->stored = 0;
+        log->is_stale = true;
     }
 }
 
-void tg_step_log_store(tg_step_log *log) {
+bool tg_step_log_take_update(tg_step_log *log, tg_step_log_update *update) {
     const tg_steps *steps = &log->steps;
-    tg_file file;
-    if (!log->path[0] || log->stored == steps->count)
-        return;
-    if (!tg_file_open(&file, log->path, log->stored ? TG_OPEN_APPEND : TG_OPEN_CREATE, NULL))
-        return;
-    bool ok =
-        (log->stored || tg_file_write(file, magic, sizeof magic, NULL)) &&
-        tg_file_write(file, steps->all + log->stored, (steps->count - log->stored) * sizeof(tg_step), NULL);
-    tg_file_close(&file);
+    if (!log->path[0] || update->has_failed || (log->stored == steps->count && !log->is_stale))
+        return false;
+    TG_FORMAT(update->path, "%s", log->path);
+    update->steps =
+        tg_steps_copy(&(tg_steps){.all = steps->all + log->stored, .count = steps->count - log->stored});
+    update->replaces = !log->stored;
     log->stored = steps->count;
-    /* On a full disk, the job needs the room more than we do. */
-    if (!ok) {
-        tg_step_log_remove_file(log);
-        log->path[0] = '\0';
+    log->is_stale = false;
+    return true;
+}
+
+void tg_step_log_write(tg_step_log_update *update) {
+    tg_file file;
+    if (tg_file_open(&file, update->path, update->replaces ? TG_OPEN_CREATE : TG_OPEN_APPEND, NULL)) {
+        update->has_failed =
+            (update->replaces && !tg_file_write(file, magic, sizeof magic, NULL)) ||
+            !tg_file_write(file, update->steps.all, update->steps.count * sizeof(tg_step), NULL);
+        tg_file_close(&file);
     }
+    free(update->steps.all);
+    /* On a full disk, the job needs the room more than we do. */
+    if (update->has_failed)
+        tg_file_remove(update->path, NULL);
 }
 
 void tg_step_log_remove_file(tg_step_log *log) {

@@ -12,6 +12,7 @@ enum { TG_STEP_LOG_MOST = 131072, TG_STEP_LOG_OLDEST = 1024, TG_STEP_LOG_NEWEST 
 typedef struct {
     tg_steps steps;
     size_t stored;          /* how many of them the file has */
+    bool is_stale;          /* the file has records that the log has dropped */
     char path[TG_PATH_MAX]; /* empty when they stay in memory */
 } tg_step_log;
 
@@ -22,6 +23,15 @@ void tg_step_log_close(tg_step_log *log);
 bool tg_step_log_add(tg_step_log *log, const tg_step *step);
 /* Drops the records of this attempt and of later ones. */
 void tg_step_log_drop(tg_step_log *log, int32_t attempt);
-/* Brings the file up to date. */
-void tg_step_log_store(tg_step_log *log);
+
+/* What brings the file up to date. Zero it to start, and use the same one each time. */
+typedef struct {
+    char path[TG_PATH_MAX];
+    tg_steps steps;
+    bool replaces, has_failed;
+} tg_step_log_update;
+
+/* Returns whether there is anything to write. If so, tg_step_log_write must follow, on any thread. */
+bool tg_step_log_take_update(tg_step_log *log, tg_step_log_update *update);
+void tg_step_log_write(tg_step_log_update *update);
 void tg_step_log_remove_file(tg_step_log *log);

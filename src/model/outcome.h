@@ -15,6 +15,9 @@
 /* Ends the line of `stuck` for a process of which that is true. */
 #define TG_STUCK_IN_GPU_DRIVER "; a thread is in a call to the GPU's driver"
 
+#define TG_CRASH_DUMP "crash.dmp"
+#define TG_HANG_DUMP "hang.dmp"
+
 typedef enum {
     TG_ENDED_NOT_YET,
     TG_ENDED_FINISHED,
@@ -52,6 +55,9 @@ typedef struct {
     char dump[16];         /* the name of a minidump in the attempt's folder */
     bool diverged;         /* we ended it, since its weights had become NaN */
     char nan_origin[300];  /* where a replay saw the first NaN */
+    /* These two are never stored. */
+    char handled[800];   /* the exceptions that the job went on from, one a line */
+    char stopped_by[80]; /* of an interruption that nobody asked of us: "SIGTERM" */
     tg_readings readings;
     /* Where it names a rank, all the rest is that rank's, but for `exit.code`, which is the command's. */
     tg_blame blame;
@@ -60,6 +66,10 @@ typedef struct {
 /* The exit code of the rank that is to blame, or else the command's. */
 static inline int64_t tg_outcome_own_code(const tg_outcome *outcome) {
     return outcome->blame.exit_code ? outcome->blame.exit_code : outcome->exit.code;
+}
+
+static inline bool tg_outcome_is_failure(const tg_outcome *outcome) {
+    return outcome->ended == TG_ENDED_CRASH || outcome->ended == TG_ENDED_HANG;
 }
 
 static inline bool tg_outcome_was_saving(const tg_outcome *outcome) {

@@ -7,6 +7,9 @@
  * has closed `theirs`, reading `ours` gives the end or an error. */
 bool tg_stream_open(tg_file like, tg_file *ours, tg_file *theirs, tg_error *error);
 void tg_stream_resize(tg_file ours, tg_file like);
+/* Leaves a process behind that copies from `ours` to `destination` until the last writer has gone. Windows
+ * has none, so there the writers meet a closed pipe once we have gone. */
+void tg_stream_relay_for_ever(tg_file ours, tg_file destination);
 /* Whether both lead to one place, as on a terminal or after 2>&1. */
 bool tg_stream_is_same(tg_file first, tg_file second);
 

@@ -1,5 +1,5 @@
-/* An attempt's process tree: the job and all that it starts. No process can leave it, and it ends when the
- * supervisor does, however that dies. The job keeps our standard input and our terminal. */
+/* An attempt's process tree: the job and all that it starts. No process can leave it unless we let it, and it
+ * ends when the supervisor does, however that dies. The job keeps our standard input and our terminal. */
 #pragma once
 
 #include "os/ending.h"
@@ -32,6 +32,9 @@ tg_tree *tg_tree_start(const tg_tree_request *request, tg_tree_callback *callbac
 void tg_tree_signal(tg_tree *tree, tg_signal signal, bool shared);
 /* Whether any of its processes has a handler for the signal. */
 bool tg_tree_catches(const tg_tree *tree, tg_signal signal);
+/* From now on, the processes that the job has detached are no part of the tree, and live on after it. */
+void tg_tree_release_detached(tg_tree *tree);
+int64_t tg_tree_first_pid(const tg_tree *tree);
 /* Starts to end every process at once. */
 void tg_tree_kill(tg_tree *tree);
 /* Fills in the living processes, parents first, and returns how many. Any thread may call it. */

@@ -3,233 +3,298 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/words.h"
 #include "os/clock.h"
-#include "supervise/allocation.h"
-#include "supervise/disk.h"
-#include "supervise/environment.h"
-#include "supervise/fencing.h"
-#include "supervise/files.h"
-#include "supervise/injection.h"
-#include "supervise/inputs.h"
-#include "supervise/nodes.h"
-#include "supervise/ranks.h"
-#include "supervise/remedies.h"
-#include "supervise/resume.h"
-#include "supervise/snapshots.h"
-#include "supervise/standby.h"
-#include "supervise/upkeep.h"
+#include "remedy/diagnosis.h"
+#include "remedy/injection.h"
+#include "supervise/job_events.h"
+#include "supervise/launch.h"
 
+/* The loop hurries while the job may be waiting for it. */
 static const double tick_seconds = 0.1, busy_tick_seconds = 0.005;
 
-static void on_tree(void *mailbox, const tg_exit *first) {
-    tg_input input = {.kind = first ? TG_INPUT_FIRST_ENDED : TG_INPUT_TREE_EMPTY};
-    if (first) {
-        input.exit = *first;
-        tg_signals_settle(); /* if Ctrl-C ended it, the loop must hear of that first */
-    }
-    tg_mailbox_post(mailbox, &input);
+typedef struct {
+    const tg_parts *parts;
+    tg_attempt_context context;
+    tg_attempt_parts own;
+    tg_job_events *events;
+    tg_lifecycle lifecycle;
+    tg_channel channel;
+    tg_tree *tree;
+    tg_output *output;
+    bool has_released; /* the processes that the job detached */
+} live_attempt;
+
+static bool has_trained_before(const tg_history *history) {
+    for (int i = 0; i < history->attempt_count - 1; i++)
+        if (history->attempts[i].outcome.last_step > 0 && history->attempts[i].outcome.phase != TG_PHASE_EXIT)
+            return true;
+    return false;
 }
 
-void tg_attempt_feed(tg_live_attempt *attempt, tg_input input) {
-    tg_run *run = attempt->run;
-    const tg_machine *machine = &attempt->machine;
-    if (input.kind == TG_INPUT_FIRST_ENDED) /* Lightning's first process is itself a rank */
-        tg_monitor_reap(attempt);
-    tg_action action = tg_machine_feed(&attempt->machine, &input, tg_clock_now());
-    attempt->monitor.pulse.roster.closed = machine->state >= TG_STATE_CLEARING;
+/* Gathers the facts that are at hand without waiting. */
+static tg_attempt_facts gather_facts(const live_attempt *self) {
+    const tg_parts *parts = self->parts;
+    const tg_attempt *record = self->context.record;
+    tg_attempt_facts facts = {.lifecycle = &self->lifecycle,
+                              .first_pid = tg_tree_first_pid(self->tree),
+                              .seconds = tg_clock_now() - self->context.started,
+                              .ended_at = tg_clock_wall(),
+                              .nan_origin = tg_nan_origin(parts->nan),
+                              .was_killed = tg_snapshots_rule_out_stop(parts->snapshots),
+                              .trained_before = has_trained_before(parts->run.history),
+                              .loaded_pytorch = tg_monitor_progress(self->own.monitor)->reported ||
+                                                record->asks_resume_point || record->resume ||
+                                                self->channel.block->files.skipped ||
+                                                strstr(record->platform.software, "torch")};
+    tg_monitor_tell_facts(self->own.monitor, &facts);
+    tg_job_events_tell_facts(self->events, &facts);
+    return facts;
+}
+
+/* After a success, what the job has detached lives on, as under a shell. A hunt goes on to its next trial. */
+static void release_if_finished(live_attempt *self) {
+    static tg_outcome outcome;
+    static tg_ranks ranks;
+    tg_attempt_facts facts = gather_facts(self);
+    tg_outcome_decide(&facts, &outcome, &ranks);
+    self->has_released =
+        outcome.ended == TG_ENDED_FINISHED && !self->parts->run.history->settings.hunt.is_trial;
+    if (self->has_released)
+        tg_tree_release_detached(self->tree);
+}
+
+static void act(live_attempt *self, tg_action action, const tg_input *input) {
+    const tg_lifecycle *lifecycle = &self->lifecycle;
     switch (action) {
     case TG_ACTION_NONE:
         break;
     case TG_ACTION_PASS_AND_OFFER:
-        tg_run_notice(run, "the job has not stopped yet; one more Ctrl-C kills it");
-        tg_tree_signal(attempt->tree, input.signal, input.shared);
+        tg_notice("the job has not stopped yet; one more Ctrl-C kills it");
+        tg_tree_signal(self->tree, input->signal, input->shared);
         break;
     case TG_ACTION_PASS_SIGNAL:
-        if (input.signal == TG_SIGNAL_RESIZE)
-            tg_output_resize(run->output);
-        if (!tg_snapshots_hold_signal(run, &input, tg_clock_now()) &&
-            !tg_allocation_withholds(attempt, &input))
-            tg_tree_signal(attempt->tree, input.signal, input.shared);
+        if (input->signal == TG_SIGNAL_RESIZE)
+            tg_output_resize(self->output);
+        tg_tree_signal(self->tree, input->signal, input->shared);
         break;
     case TG_ACTION_PASS_STOP:
-        tg_tree_signal(attempt->tree, machine->stop, machine->stop_shared);
+        tg_tree_signal(self->tree, lifecycle->stop.signal, lifecycle->stop.shared);
         break;
     case TG_ACTION_CLEAR:
-        if (tg_tree_list(attempt->tree, &(int64_t){0}, 1))
-            tg_run_notice(run, "the job has ended, but left processes running; ending them too");
-        tg_tree_signal(attempt->tree, TG_SIGNAL_TERMINATE, false);
+        release_if_finished(self);
+        if (tg_tree_list(self->tree, &(int64_t){0}, 1))
+            tg_notice("the job has ended, but left processes running; ending them too");
+        tg_tree_signal(self->tree, TG_SIGNAL_TERMINATE, false);
         break;
     case TG_ACTION_KILL_OVERDUE:
-        tg_run_notice(run, "the job neither stopped nor moved for %s after %s (--grace); killing it",
-                      tg_text_duration(machine->grace).text, tg_signal_name(machine->stop));
-        tg_tree_kill(attempt->tree);
+        tg_notice("the job neither stopped nor moved for %s after %s (--grace); killing it",
+                  tg_text_duration(lifecycle->grace).text, tg_signal_name(lifecycle->stop.signal));
+        tg_tree_kill(self->tree);
         break;
     case TG_ACTION_KILL:
-        tg_tree_kill(attempt->tree);
-        break;
-    case TG_ACTION_GIVE_UP:
-        attempt->gave_up = true;
+        tg_tree_kill(self->tree);
         break;
     }
 }
 
-static bool launch(tg_live_attempt *attempt, tg_tree_request *request, const char *log_path, int *shell_code,
-                   tg_error *error) {
-    atomic_bool *is_stalled = attempt->run->nodes ? &attempt->channel.block->files.is_stalled : NULL;
-    tg_run *run = attempt->run;
-    uint64_t log_cap = (uint64_t)(run->history->settings.log_megabytes * 1e6);
-    attempt->tree =
-        tg_standby_take_over(run->standby, request, attempt->channel.memory.name, on_tree, &run->output);
-    if ((attempt->record->warm = attempt->tree != NULL)) {
-        tg_output_resize(run->output);
-        if (!tg_output_start(run->output, log_path, log_cap, is_stalled, NULL))
-            tg_tree_kill(attempt->tree);
-    } else if ((run->output = tg_output_open(&request->output, &request->errors, error)) &&
-               tg_output_start(run->output, log_path, log_cap, is_stalled, error)) {
-        attempt->channel.block->files.output = tg_file_inode(request->output);
-        attempt->tree = tg_tree_start(request, on_tree, &run->mailbox, shell_code, error);
-        tg_output_handed_over(run->output);
-    }
-    return attempt->tree != NULL;
+static tg_signal_hold find_hold(live_attempt *self, const tg_input *input, double now) {
+    bool was_held = self->lifecycle.held[input->signal].why == TG_HOLD_FOR_SNAPSHOT;
+    if (tg_snapshots_warn_job(self->parts->snapshots, input, was_held, now))
+        return TG_HOLD_FOR_SNAPSHOT;
+    return tg_slurm_job_holds(self->parts->slurm, self->tree, input->signal) ? TG_HOLD_FOR_SLURM
+                                                                             : TG_HOLD_NONE;
 }
 
-static bool start(tg_live_attempt *attempt, int *shell_code, tg_error *error) {
-    tg_run *run = attempt->run;
-    const tg_settings *settings = &run->history->settings;
-    const tg_plan *plan = attempt->plan;
-    int number = attempt->record->number;
-    char path[TG_PATH_MAX], **arguments = NULL, **variables = NULL;
-    tg_error failure;
-    if (!tg_channel_create(&attempt->channel, run->folder->path, number, &plan->from, error))
-        return false;
-    tg_resume_start(attempt);
-    tg_files_attach(run, &attempt->channel.block->files, plan);
-    tg_snapshots_attach(run, &attempt->channel.block->snapshots, &plan->from);
-    TG_FORMAT(attempt->record->channel, "%s", attempt->channel.memory.name);
-    tg_run_record(run, TG_RECORD_ATTEMPT);
-    tg_run_advise(run);
-    if (!tg_run_folder_make_attempt(path, run->folder->own, number, &failure) ||
-        !tg_path_join(path, path, "output.log", &failure))
-        tg_run_notice(run, "this attempt's output will not be kept: %s", failure.text);
-
-    tg_tree_request request = {.lock = run->folder->tree_lock};
-    bool ok =
-        (tg_environment_arguments(&arguments, run->command, settings, plan) &&
-         tg_environment_variables(&variables, run->layer, attempt->channel.memory.name, number) &&
-         (!run->folder->node || tg_words_add(&variables, "TRAINGUARD_NODE_FOLDER=%s", run->folder->own)) &&
-         tg_standby_variables(run->standby, &variables) && tg_remedies_variables(&variables, run->history) &&
-         tg_environment_added_words(&variables, settings) && tg_injection_variables(&variables, run) &&
-         tg_inputs_launch(run, &arguments, &variables)) ||
-        tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
-    request.arguments = arguments;
-    request.variables = variables;
-    tg_fencing_apply(run, &request);
-    ok = ok && launch(attempt, &request, path, shell_code, error);
-    tg_words_free(&arguments);
-    tg_words_free(&variables);
-    return ok;
+/* Gives the lifecycle an input, and does what it answers. Returns whether there was one. */
+static bool feed(live_attempt *self, tg_input input) {
+    double now = tg_clock_now();
+    if (input.kind == TG_INPUT_SIGNAL)
+        input.hold = find_hold(self, &input, now);
+    act(self, tg_lifecycle_feed(&self->lifecycle, &input, now), &input);
+    return input.kind != TG_INPUT_NONE;
 }
 
-/* The event loop. Nothing in it waits for the job, the disk or a driver: tasks and helpers do that. */
-static void watch(tg_live_attempt *attempt) {
-    tg_run *run = attempt->run;
-    tg_hang_start(&run->hang, attempt->plan->patience, attempt->started);
-    for (bool busy = false; attempt->machine.state != TG_STATE_DONE;) {
-        tg_mailbox_wait(&run->mailbox, busy ? busy_tick_seconds : tick_seconds);
-        double now = tg_clock_now();
-        tg_monitor_turn(attempt, now);
-        for (tg_input input;
-             attempt->machine.state != TG_STATE_DONE && tg_mailbox_take(&run->mailbox, &input);)
-            tg_attempt_feed(attempt, input);
-        busy = tg_inbox_turn(attempt, now);
-        busy |= tg_resume_turn(attempt, now);
-        tg_gather_turn(attempt->gather, attempt->tree, &attempt->channel, now);
-        busy |= tg_snapshots_turn(run, now);
-        tg_input held;
-        if (!attempt->machine.first_ended && tg_snapshots_release_signal(run, &held, now)) {
-            tg_attempt_feed(attempt, held);
-            tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_ACTIVITY}); /* its grace starts now */
-        }
-        tg_allocation_turn(attempt);
-        tg_standby_turn(run->standby,
-                        attempt->monitor.pulse.stepping && attempt->machine.state == TG_STATE_RUNNING, now);
-        if (!attempt->machine.first_ended)
-            tg_upkeep_turn(run, now);
-        tg_inputs_turn(run, attempt->monitor.pulse.stepping, now);
-        tg_disk_turn(attempt, now);
-        tg_files_turn(run, &attempt->channel.block->files, attempt->channel.block->step);
-        tg_nodes_turn(attempt, now);
-        tg_attempt_feed(attempt, (tg_input){.kind = TG_INPUT_TICK});
+static void take_inputs(live_attempt *self) {
+    for (tg_input input; self->lifecycle.state != TG_STATE_DONE && tg_queue_take(&input);) {
+        if (input.kind == TG_INPUT_FIRST_ENDED) /* that process may be a rank, or have outlived a trainer */
+            feed(self, tg_monitor_read(self->own.monitor, true));
+        feed(self, input);
     }
 }
 
-static void describe_plan(tg_attempt *record, const tg_plan *plan, bool automatic) {
-    record->started = tg_clock_wall();
-    record->automatic = automatic;
-    record->route = plan->route;
-    record->patience = plan->patience;
-    TG_FORMAT(record->doubt, "%s", plan->doubt);
-    if (!plan->from.exists)
-        return;
-    record->from_step = record->saved_step = plan->from.step;
-    record->from_serial = record->saved_serial = plan->from.serial;
-    tg_text path = TG_TEXT(record->checkpoint);
-    tg_text_add_clean(&path, plan->from.checkpoint, strlen(plan->from.checkpoint));
+static void kill_if_resume_failed(live_attempt *self) {
+    if (self->context.record->resume == TG_RESUME_FAILED)
+        feed(self, TG_INPUT_KILL_AS(RESUME_FAILED));
 }
 
-bool tg_attempt_run(tg_run *run, const tg_plan *plan, bool automatic, tg_attempt_result *result,
-                    tg_error *error) {
-    *result = (tg_attempt_result){0};
-    tg_live_attempt *attempt = calloc(1, sizeof *attempt);
-    if (!attempt || !(attempt->record = tg_history_add_attempt(run->history))) {
-        free(attempt);
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+/* Returns whether there were any. */
+static bool take_events(live_attempt *self, double now) {
+    int taken = 0;
+    /* One more than the channel holds, since receiving an event is what acknowledges the one before. */
+    for (const tg_event *event; taken <= TG_CHANNEL_EVENTS && (event = tg_job_events_receive(self->events));
+         taken++) {
+        if (event->kind == TG_EVENT_FAULT || event->kind == TG_EVENT_EXCEPTION ||
+            event->kind == TG_EVENT_RANK_ENDED)
+            feed(self, tg_monitor_read(self->own.monitor, true));
+        feed(self, tg_job_events_dispatch(self->events, now));
+        kill_if_resume_failed(self);
     }
-    attempt->run = run;
-    attempt->plan = plan;
-    attempt->started = tg_clock_now();
-    attempt->monitor.silences = 1;
-    attempt->machine.grace = run->history->settings.grace;
-    memset(run->notices, 0, sizeof run->notices);
-    describe_plan(attempt->record, plan, automatic);
-    const char *own_save = plan->from.exists ? "" : tg_files_unknown_checkpoint(run);
-    tg_text own_text = TG_TEXT(attempt->record->own_save);
-    tg_text_add_clean(&own_text, own_save, strlen(own_save));
-    attempt->gather = tg_gather_start(run);
+    return taken > 0;
+}
 
-    bool started = start(attempt, &result->shell_code, error);
-    if (started) {
-        watch(attempt);
-        tg_allocation_settle(attempt);
-        tg_outcome *outcome = &attempt->record->outcome;
-        outcome->ended = tg_machine_ended(&attempt->machine);
-        outcome->exit = attempt->machine.exit;
-        outcome->seconds = tg_clock_now() - attempt->started;
-        attempt->record->warm &= !tg_standby_went_cold(run->standby);
-        result->stop_asked = attempt->machine.stop_asked;
-        result->stop = attempt->machine.stop;
-        result->resume_failed = attempt->machine.resume_failed;
-        /* Threads may be stuck on such a process too, and they keep all that they use. */
-        if ((result->left_running = attempt->gave_up))
-            return true; // NOLINT(clang-analyzer-unix.Malloc)
-        tg_monitor_finish(attempt);
-        tg_ranks_finish(attempt);
-        tg_gather_finish(attempt->gather, outcome);
-        tg_tree_free(attempt->tree);
-        result->first_step_time = attempt->monitor.first_step_time;
-        result->progress_time = attempt->monitor.progress_time;
+static void release_signals_held_for_snapshot(live_attempt *self, double now) {
+    for (tg_signal signal = 0; signal < TG_SIGNAL_COUNT; signal++) {
+        if (self->lifecycle.held[signal].why != TG_HOLD_FOR_SNAPSHOT || self->lifecycle.first_ended ||
+            tg_snapshots_defer_signals(self->parts->snapshots, now))
+            continue;
+        feed(self, (tg_input){.kind = TG_INPUT_SIGNAL, .signal = signal});
+        feed(self, TG_INPUT(ACTIVITY)); /* its grace starts now */
+    }
+}
+
+/* One pass of the event loop. Nothing in it waits for the job, a disk, a pipe or a driver: tasks, helpers and
+ * the recorder's threads do that. Returns whether the job may be waiting for the next. */
+static bool tick(live_attempt *self, double now) {
+    const tg_parts *parts = self->parts;
+    const tg_attempt_context *context = &self->context;
+    tg_monitor *monitor = self->own.monitor;
+    const tg_overall_progress *progress = tg_monitor_progress(monitor);
+
+    feed(self, tg_monitor_read(monitor, false));
+    tg_surroundings surroundings = {.meter = self->own.meter,
+                                    .peers = tg_nodes_activity(parts->nodes, now),
+                                    .awaits_slurm = tg_slurm_job_is_asking(parts->slurm)};
+    feed(self, tg_monitor_tick(monitor, surroundings, now));
+    take_inputs(self);
+    bool is_busy = take_events(self, now);
+    is_busy |= tg_resume_tick(parts->resume, now);
+    kill_if_resume_failed(self);
+    bool is_running = tg_lifecycle_is_running(&self->lifecycle);
+    if (is_running && !tg_failures_has_report(&progress->failures))
+        tg_remedies_judge(parts->remedies, tg_silence_seconds(tg_monitor_silence(monitor)));
+
+    tg_meter_tick(self->own.meter, self->tree, &self->channel, now);
+    is_busy |= tg_snapshots_tick(parts->snapshots, now);
+    release_signals_held_for_snapshot(self, now);
+    tg_checkpoints_tick(parts->checkpoints, context, now);
+    tg_standby_tick(parts->standby, progress->stepping && is_running, now);
+    tg_inputs_tick(parts->inputs, progress->stepping, now);
+    tg_files_tick(parts->files, context);
+    tg_disk_tick(self->own.disk, now);
+
+    while (feed(self, tg_slurm_job_tick(parts->slurm, context, false)))
+        continue;
+    feed(self, tg_nodes_tick(parts->nodes, context, monitor, tg_slurm_job_is_asking(parts->slurm), now));
+    feed(self, TG_INPUT(TICK));
+    tg_recorder_tick();
+    return is_busy;
+}
+
+static void decide_outcome(live_attempt *self) {
+    const tg_context *run = self->context.run;
+    tg_attempt *record = self->context.record;
+    tg_attempt_facts facts = gather_facts(self);
+    facts.was_killed |= tg_meter_saw_oom_kill(self->own.meter);
+    if (tg_roster_first_side_abort(facts.roster))
+        facts.abort_means = tg_diagnosis_read_abort(run->folder->own, record->number);
+    tg_outcome_decide(&facts, &record->outcome, &record->ranks);
+    if (record->outcome.ended == TG_ENDED_FINISHED && facts.failures->has_passed_over)
+        tg_notice("a trainer failed, and the job went on to another training and exited with 0. In a shell "
+                  "script, `set -e` lets us see such a failure and resume");
+}
+
+/* Once no process of the job is left. */
+static void wind_up(live_attempt *self) {
+    const tg_parts *parts = self->parts;
+    tg_outcome *outcome = &self->context.record->outcome;
+    tg_monitor_finish(self->own.monitor);
+    if (self->has_released)
+        tg_output_leave_open(self->output);
+    self->channel.block->is_closed = 1;
+    double ran_for = outcome->seconds;
+    tg_output_finish(self->output,
+                     self->lifecycle.stop.is_asked ? tg_queue_stops() : tg_queue_waiting_stops());
+    decide_outcome(self);
+    outcome->seconds = ran_for;
+    tg_meter_finish(self->own.meter, outcome);
+    tg_tree_free(self->tree);
+    tg_resume_finish(parts->resume);
+    tg_injection_offer(&parts->run, tg_silence_awaited_gpu(tg_monitor_silence(self->own.monitor)));
+}
+
+static tg_attempt_result watch(live_attempt *self) {
+    const tg_lifecycle *lifecycle = &self->lifecycle;
+    for (bool is_busy = false; lifecycle->state != TG_STATE_DONE; is_busy = tick(self, tg_clock_now()))
+        tg_queue_wait(is_busy ? busy_tick_seconds : tick_seconds);
+    while (feed(self, tg_slurm_job_tick(self->parts->slurm, &self->context, true)))
+        continue;
+    self->context.record->warm &= !tg_standby_went_cold(self->parts->standby);
+    if (lifecycle->gave_up)
+        decide_outcome(self);
+    else
+        wind_up(self);
+    return (tg_attempt_result){.is_made = true,
+                               .has_started = true,
+                               .stop_asked = lifecycle->stop.is_asked,
+                               .stop = lifecycle->stop.signal,
+                               .resume_failed = lifecycle->resume_failed,
+                               .left_running = lifecycle->gave_up,
+                               .first_step_time = tg_monitor_first_step_time(self->own.monitor),
+                               .progress_time =
+                                   tg_silence_progress_time(tg_monitor_silence(self->own.monitor))};
+}
+
+static bool open_parts(live_attempt *self, const tg_parts *parts, const tg_plan *plan, tg_attempt *record) {
+    self->parts = parts;
+    self->lifecycle = (tg_lifecycle){.grace = parts->run.history->settings.grace,
+                                     .scheduled = tg_slurm_job_is_batch(parts->slurm)};
+    self->context = (tg_attempt_context){.run = &parts->run,
+                                         .plan = plan,
+                                         .record = record,
+                                         .started = tg_clock_now(),
+                                         .lifecycle = &self->lifecycle,
+                                         .channel = &self->channel};
+    self->own = (tg_attempt_parts){.monitor = tg_monitor_open(&self->context, parts->pace),
+                                   .meter = tg_meter_start(&parts->run, tg_fence_avoided(parts->fence)),
+                                   .disk = tg_disk_open(&self->context, parts->remedies)};
+    self->events = tg_job_events_open(parts, &self->own, &self->context);
+    return self->own.monitor && self->own.meter && self->own.disk && self->events;
+}
+
+static void close_parts(live_attempt *self) {
+    tg_disk_close(self->own.disk);
+    tg_job_events_close(self->events);
+    tg_monitor_close(self->own.monitor);
+    tg_snapshots_detach(self->parts->snapshots);
+    tg_channel_close(&self->channel);
+    free(self);
+}
+
+tg_attempt_result tg_attempt_run(const tg_parts *parts, const tg_plan *plan, bool automatic) {
+    tg_attempt_result result = {.is_made = true, .failure.text = "out of memory"};
+    live_attempt *self = calloc(1, sizeof *self);
+    tg_attempt *record = self ? tg_history_add_attempt(parts->run.history) : NULL;
+    if (!record) {
+        free(self);
+        return result;
+    }
+    tg_launch launch = {0};
+    if (open_parts(self, parts, plan, record))
+        launch = tg_launch_job(parts, &self->context, automatic, &result.failure);
+    self->context.tree = self->tree = launch.tree;
+    self->context.output = self->output = launch.output;
+    if (launch.tree) {
+        result = watch(self);
     } else {
-        tg_gather_finish(attempt->gather, &attempt->record->outcome);
+        tg_outcome_decide_unstarted(launch.shell_code ? launch.shell_code : TG_EXIT_OWN_FAILURE,
+                                    &record->outcome);
+        if (self->own.meter)
+            tg_meter_finish(self->own.meter, &record->outcome);
+        if (launch.output)
+            tg_output_finish(launch.output, NULL);
     }
-    if (run->output)
-        tg_output_finish(run->output, started && attempt->record->outcome.ended != TG_ENDED_FINISHED);
-    run->output = NULL;
-    tg_inbox_finish(attempt);
-    tg_resume_finish(attempt);
-    tg_injection_offer(run, attempt->monitor.finding.awaits_gpu);
-    tg_snapshots_detach(run);
-    tg_channel_close(&attempt->channel);
-    free(attempt);
-    return started;
+    /* Threads may be stuck on a process that cannot be killed, and they keep all that they use. */
+    if (!result.left_running)
+        close_parts(self);
+    return result; // NOLINT(clang-analyzer-unix.Malloc)
 }

@@ -10,48 +10,71 @@ static void note_end(tg_roster *roster, tg_process process, double now) {
         tg_roster_end(roster, member, tg_ending_find(process, &exit) ? &exit : NULL, now);
 }
 
-bool tg_progress_update(tg_overall_progress *pulse, tg_channel *channel, bool reap) {
+static tg_process_change find_change(tg_overall_progress *self, int slot, const tg_progress *progress,
+                                     double now) {
+    bool is_new = self->seen[slot].pid != progress->process.pid;
+    if (is_new) {
+        self->seen[slot].pid = progress->process.pid;
+        self->seen[slot].steps = 0;
+        self->seen[slot].first_seen = now;
+    }
+    tg_process_change change = {.first_seen = self->seen[slot].first_seen,
+                                .new_steps = progress->steps - self->seen[slot].steps,
+                                .has_moved = tg_progress_is_trainer(progress) &&
+                                             (is_new || progress->beats != self->seen[slot].beats)};
+    self->seen[slot].beats = progress->beats;
+    self->seen[slot].steps = progress->steps;
+    return change;
+}
+
+static void take_move(tg_overall_progress *self, const tg_progress *progress, bool is_first) {
+    /* One rank's exit is not the job's while another works on. */
+    if (is_first || progress->phase != TG_PHASE_EXIT) {
+        self->phase = (tg_phase)progress->phase;
+        self->failing = progress->phase == TG_PHASE_EXIT && tg_progress_exit_code(progress) != 0;
+    }
+    if (progress->steps && (!self->steps || progress->step > self->step))
+        self->step = progress->step;
+    self->steps = progress->steps > self->steps ? progress->steps : self->steps;
+    self->reported = true;
+}
+
+bool tg_progress_update(tg_overall_progress *self, tg_channel *channel, bool reap) {
     bool progressed = false;
     double now = tg_clock_wall();
-    pulse->training = pulse->stepping = pulse->exiting = false;
+    self->training = self->stepping = self->exiting = false;
     for (int slot = 0, count = tg_channel_slot_count(channel); slot < count; slot++) {
-        /* In this order, so that a process's last progress is read before its slot goes. */
         tg_progress progress;
         if (!tg_channel_read_slot(channel, slot, &progress))
             continue;
-        bool ended = reap && !tg_process_is_alive(progress.process);
+        /* A parent reacts to its trainer's death within a second, and we need to know which came first. */
+        bool is_watched = progress.is_nested && progress.world_size < 2 && progress.steps;
+        bool is_gone = (reap || is_watched) && !tg_process_is_alive(progress.process);
+        /* Again, so that a process's last progress is read before its slot goes. */
         tg_channel_read_slot(channel, slot, &progress);
 
-        pulse->attached = true;
-        bool is_trainer = tg_progress_is_trainer(&progress);
-        if (is_trainer &&
-            (progress.beats != pulse->seen[slot].beats || progress.process.pid != pulse->seen[slot].pid)) {
-            /* One rank's exit is not the job's while another works on. */
-            if (!progressed || progress.phase != TG_PHASE_EXIT) {
-                pulse->phase = (tg_phase)progress.phase;
-                pulse->failing = progress.phase == TG_PHASE_EXIT && progress.exit_code != 0;
-            }
-            if (progress.steps && (!pulse->steps || progress.step > pulse->step))
-                pulse->step = progress.step;
-            pulse->steps = progress.steps > pulse->steps ? progress.steps : pulse->steps;
-            pulse->reported = progressed = true;
-        }
-        pulse->seen[slot].pid = progress.process.pid;
-        pulse->seen[slot].beats = progress.beats;
-        tg_roster_see(&pulse->roster, &progress, now);
-        if (ended) {
-            note_end(&pulse->roster, progress.process, now);
+        self->attached = true;
+        tg_process_change change = find_change(self, slot, &progress, now);
+        change.is_gone = is_gone;
+        if (change.has_moved)
+            take_move(self, &progress, !progressed);
+        progressed |= change.has_moved;
+        tg_roster_see(&self->roster, &progress, now);
+        if (!self->roster.closed)
+            tg_failures_see(&self->failures, &progress, &change, now);
+        if (is_gone) {
+            note_end(&self->roster, progress.process, now);
             tg_channel_free_slot(channel, slot);
             continue;
         }
-        pulse->training |= is_trainer;
-        pulse->stepping |= progress.steps > 0;
-        pulse->exiting |= progress.phase == TG_PHASE_EXIT;
+        self->training |= tg_progress_is_trainer(&progress);
+        self->stepping |= progress.steps > 0;
+        self->exiting |= progress.phase == TG_PHASE_EXIT;
     }
-    pulse->exiting &= !pulse->training;
-    if (progressed && pulse->roster.world_size > 1) {
-        pulse->phase = tg_roster_phase(&pulse->roster, pulse->phase);
-        pulse->failing &= pulse->phase == TG_PHASE_EXIT;
+    self->exiting &= !self->training;
+    if (progressed && self->roster.world_size > 1) {
+        self->phase = tg_roster_phase(&self->roster, self->phase);
+        self->failing &= self->phase == TG_PHASE_EXIT;
     }
     return progressed;
 }

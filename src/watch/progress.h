@@ -1,6 +1,7 @@
 /* The job's progress as a whole, from its processes' slots. */
 #pragma once
 
+#include "watch/failures.h"
 #include "watch/roster.h"
 
 /* Zero it to start. */
@@ -16,11 +17,13 @@ typedef struct {
     uint64_t steps; /* made in this attempt */
     struct {
         int64_t pid;
-        uint64_t beats;
+        uint64_t beats, steps;
+        double first_seen;
     } seen[TG_CHANNEL_SLOTS];
     tg_roster roster;
+    tg_failures failures;
 } tg_overall_progress;
 
-/* Returns whether there was progress since the last call. With `reap`, frees the slots of processes that have
- * ended. */
-bool tg_progress_update(tg_overall_progress *pulse, tg_channel *channel, bool reap);
+/* Returns whether there was progress since the last call. It frees the slot of a lone trainer that has ended,
+ * and with `reap` those of all processes that have. */
+bool tg_progress_update(tg_overall_progress *overall, tg_channel *channel, bool reap);

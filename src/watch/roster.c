@@ -6,7 +6,8 @@ enum { INHERITS, TRAINS, JOINED };
 enum { ABORTED = 134 };
 /* A fault in a process that a rank started explains the rank's own failure for this long. */
 static const double fault_lifetime = 30;
-/* NCCL's watchdog aborts its process. After a shorter wait, it did so for some other error. */
+/* NCCL's watchdog aborts its process. After a shorter wait, only the output can show that a timeout was why.
+ */
 static const double shortest_timeout = 30;
 
 tg_member *tg_roster_find(const tg_roster *roster, int64_t pid) {
@@ -16,11 +17,28 @@ tg_member *tg_roster_find(const tg_roster *roster, int64_t pid) {
     return NULL;
 }
 
-static tg_member *find_rank(tg_roster *roster, int rank) {
+tg_member *tg_roster_find_rank(const tg_roster *roster, int rank) {
     for (int i = 0; i < roster->count; i++)
         if (roster->members[i].rank == rank)
-            return &roster->members[i];
+            return (tg_member *)&roster->members[i];
     return NULL;
+}
+
+const tg_member *tg_roster_first_side_abort(const tg_roster *roster) {
+    const tg_member *first = NULL;
+    for (const tg_member *member = roster->members; member < roster->members + roster->count; member++)
+        if (member->aborted_aside && (!first || member->failed < first->failed))
+            first = member;
+    return first;
+}
+
+int tg_roster_to_look_at(const tg_roster *roster, tg_rank_sight sights[TG_RANKS_MAX]) {
+    int count = 0;
+    for (const tg_member *member = roster->members; member < roster->members + roster->count; member++)
+        if (roster->world_size > 1 && !member->ended)
+            sights[count++] = (tg_rank_sight){
+                .rank = member->rank, .pid = member->process.pid, .waiting = member->sight.waiting};
+    return count;
 }
 
 /* Whatever a rank starts has its RANK too, and so has a script that only wraps it. */
@@ -44,7 +62,7 @@ static void forget_ended(tg_roster *roster) {
 }
 
 static tg_member *enlist(tg_roster *roster, const tg_progress *progress, int standing) {
-    tg_member *member = find_rank(roster, progress->rank);
+    tg_member *member = tg_roster_find_rank(roster, progress->rank);
     if (member && !takes_over(member, progress, standing))
         return NULL;
     if (member && member->ended) {
@@ -60,6 +78,7 @@ static tg_member *enlist(tg_roster *roster, const tg_progress *progress, int sta
 
 static void forget_failure(tg_member *member) {
     member->failed = member->faulted = 0;
+    member->aborted_aside = false;
     member->fault = (tg_fault){0};
     member->exception[0] = member->place[0] = '\0';
 }
@@ -82,6 +101,7 @@ void tg_roster_see(tg_roster *roster, const tg_progress *progress, double now) {
     member->local_rank = progress->local_rank;
     member->world_size = progress->world_size;
     member->arrival = progress->arrival;
+    member->thread = progress->thread ? progress->thread : progress->process.pid;
     member->step = progress->steps ? progress->step : TG_NO_STEP;
     if (progress->beats != member->beats || !member->moved) {
         member->beats = progress->beats;
@@ -94,7 +114,7 @@ void tg_roster_see(tg_roster *roster, const tg_progress *progress, double now) {
         member->phase = (tg_phase)progress->phase;
     } else if (!roster->closed) {
         member->left = member->left ? member->left : now;
-        member->script_code = progress->exit_code;
+        member->script_code = tg_progress_exit_code(progress);
     }
     if (member->failed && (progress->step > member->failure_step || progress->joined != member->joined))
         forget_failure(member);
@@ -109,7 +129,7 @@ void tg_roster_end(const tg_roster *roster, tg_member *member, const tg_exit *ex
 }
 
 const tg_member *tg_roster_fail(tg_roster *roster, const tg_event *event, tg_rank_state failure) {
-    tg_member *member = find_rank(roster, event->rank);
+    tg_member *member = tg_roster_find_rank(roster, event->rank);
     bool is_fault = event->kind == TG_EVENT_FAULT, is_own = member && member->process.pid == event->pid;
     if (!member || (!is_own && !is_fault))
         return NULL;
@@ -130,8 +150,9 @@ const tg_member *tg_roster_fail(tg_roster *roster, const tg_event *event, tg_ran
     if (!is_own)
         return NULL;
     TG_FORMAT(member->exception, "%s", is_fault ? "" : event->title);
-    bool gave_up = is_fault && event->fault.code == ABORTED && !event->fault.sent && member->sight.waiting &&
-                   event->time - member->moved >= shortest_timeout;
+    bool is_abort = is_fault && event->fault.code == ABORTED && !event->fault.sent;
+    bool gave_up = is_abort && member->sight.waiting && event->time - member->moved >= shortest_timeout;
+    member->aborted_aside = is_abort && event->fault.thread != member->thread;
     member->failure = gave_up ? TG_RANK_TIMED_OUT : failure;
     member->failed = event->time;
     member->failure_step = event->step;

@@ -24,6 +24,7 @@ typedef struct {
     tg_phase phase; /* the last before its exit */
     int64_t step;
     uint64_t beats;
+    int64_t thread; /* that made progress last */
     double moved;
     tg_arrival arrival;
     tg_rank_sight sight; /* all zero once it has moved */
@@ -33,7 +34,8 @@ typedef struct {
     tg_phase failure_phase;
     int64_t failure_step;
     double faulted;
-    tg_fault fault; /* its own, or that of a process that it started */
+    bool aborted_aside; /* on a thread that does not train, as NCCL's watchdog does */
+    tg_fault fault;     /* its own, or that of a process that it started */
     char exception[400], place[400];
 
     double left; /* when its script ended, or 0 */
@@ -52,6 +54,10 @@ typedef struct {
 
 /* NULL for a process that is no rank. */
 tg_member *tg_roster_find(const tg_roster *roster, int64_t pid);
+/* NULL for a rank that has not shown itself. */
+tg_member *tg_roster_find_rank(const tg_roster *roster, int rank);
+/* The rank that was the first to abort on a side thread, or NULL. */
+const tg_member *tg_roster_first_side_abort(const tg_roster *roster);
 /* Takes in any slot. */
 void tg_roster_see(tg_roster *roster, const tg_progress *progress, double now);
 /* Give all the processes that one look finds gone the same time. `exit` may be NULL, and may follow later. */
@@ -59,6 +65,8 @@ void tg_roster_end(const tg_roster *roster, tg_member *member, const tg_exit *ex
 /* A fault or an exception, and what that would make of its rank. Returns the rank if it is its first. */
 const tg_member *tg_roster_fail(tg_roster *roster, const tg_event *event, tg_rank_state failure);
 void tg_roster_sight(tg_roster *roster, const tg_rank_sight *sight);
+/* Fills in the living ranks, to be looked at, and returns how many: none for a job of one process. */
+int tg_roster_to_look_at(const tg_roster *roster, tg_rank_sight sights[TG_RANKS_MAX]);
 
 /* Leaves the straggler alone. */
 void tg_roster_list(const tg_roster *roster, tg_ranks *ranks);

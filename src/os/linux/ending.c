@@ -18,3 +18,11 @@ tg_exit tg_ending_from_python(int64_t code) {
     return tg_exit_from_status(code < 0 ? W_EXITCODE(0, (int)-(code % 128))
                                         : W_EXITCODE((int)(code % 256), 0));
 }
+
+tg_exit tg_ending_from_fault(int64_t code) {
+    return tg_ending_from_python(128 - code);
+}
+
+tg_exit tg_ending_from_kill(void) {
+    return tg_ending_from_python(-SIGKILL);
+}

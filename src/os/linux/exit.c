@@ -37,6 +37,7 @@ tg_exit tg_exit_from_status(int status) {
         if (exit.code != 128 + endings[i].number)
             continue;
         exit.kind = endings[i].kind;
+        exit.is_by_code = !signalled;
         if (signalled)
             TG_FORMAT(exit.words, "%s", endings[i].words);
         else

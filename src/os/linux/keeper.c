@@ -7,9 +7,11 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "os/clock.h"
 #include "os/linux/keeper.h"
 #include "os/linux/procfs.h"
@@ -50,14 +52,34 @@ static relation *list_processes(size_t *count, bool with_sweeper) {
     return all;
 }
 
-static int descendants(pid_t root, int64_t *pids, int64_t *parents, int capacity, bool with_sweeper) {
+static bool is_one_of(const tg_job_streams *streams, pid_t pid, int descriptor) {
+    char path[64];
+    struct stat file;
+    TG_FORMAT(path, "/proc/%d/fd/%d", pid, descriptor);
+    return stat(path, &file) == 0 && (file.st_ino == streams->output || file.st_ino == streams->errors);
+}
+
+/* A job means a process to outlive it by setsid, by nohup, by leading its output elsewhere, or by a script's
+ * `&`, which has it ignore the keyboard's signals. */
+static bool is_detached(const tg_job_streams *streams, pid_t pid) {
+    static const uint64_t hangup = 1 << (SIGHUP - 1), keyboard = 1 << (SIGINT - 1) | 1 << (SIGQUIT - 1);
+    char status[4096];
+    if (!tg_procfs_read(status, sizeof status, "/proc/%d/status", pid))
+        return false;
+    uint64_t ignored = tg_procfs_field(status, "SigIgn:", 16);
+    return getsid(pid) != getsid(0) || (ignored & hangup) || (ignored & keyboard) == keyboard ||
+           !is_one_of(streams, pid, STDOUT_FILENO);
+}
+
+static int descendants(pid_t root, const tg_job_streams *attached_to, int64_t *pids, int64_t *parents,
+                       int capacity, bool with_sweeper) {
     size_t count;
     relation *all = list_processes(&count, with_sweeper);
     int found = 0;
     for (int next = -1; next < found; next++) {
         int64_t parent = next < 0 ? root : pids[next];
         for (size_t i = 0; i < count && found < capacity; i++) {
-            if (all[i].parent != parent)
+            if (all[i].parent != parent || (attached_to && is_detached(attached_to, all[i].pid)))
                 continue;
             if (parents)
                 parents[found] = parent;
@@ -68,8 +90,9 @@ static int descendants(pid_t root, int64_t *pids, int64_t *parents, int capacity
     return found;
 }
 
-int tg_keeper_descendants(pid_t root, int64_t *pids, int64_t *parents, int capacity) {
-    return descendants(root, pids, parents, capacity, false);
+int tg_keeper_descendants(pid_t root, const tg_job_streams *attached_to, int64_t *pids, int64_t *parents,
+                          int capacity) {
+    return descendants(root, attached_to, pids, parents, capacity, false);
 }
 
 void tg_keeper_main(pid_t job) {
@@ -81,6 +104,8 @@ void tg_keeper_main(pid_t job) {
     struct pollfd events[] = {{.fd = signalfd(-1, &child, SFD_NONBLOCK), .events = POLLIN},
                               {.fd = STDIN_FILENO, .events = POLLIN}};
     double swept_by = 0;
+    tg_job_streams streams;
+    const tg_job_streams *attached_to = NULL;
     for (bool killing = false;;) {
         int status;
         pid_t ended;
@@ -89,14 +114,19 @@ void tg_keeper_main(pid_t job) {
                 send(STDIN_FILENO, &status, sizeof status, MSG_NOSIGNAL);
         if (ended < 0)
             _exit(0);
+        if (attached_to && !descendants(getpid(), attached_to, pids, NULL, 1, false))
+            _exit(0);
         /* Again and again, because a process may fork between the listing and its death. */
-        int count = killing ? descendants(getpid(), pids, NULL, BATCH, tg_clock_now() > swept_by) : 0;
+        int count =
+            killing ? descendants(getpid(), attached_to, pids, NULL, BATCH, tg_clock_now() > swept_by) : 0;
         for (int i = 0; i < count; i++)
             kill((pid_t)pids[i], SIGKILL);
-        poll(events, killing ? 1 : 2, killing ? 100 : -1);
-        if (!killing)
+        poll(events, killing ? 1 : 2, killing || attached_to ? 100 : -1);
+        if (!killing && events[1].revents) {
+            killing = recv(STDIN_FILENO, &streams, sizeof streams, MSG_WAITALL) != sizeof streams;
+            attached_to = killing ? attached_to : &streams;
             swept_by = tg_clock_now() + SWEEPER_SECONDS;
-        killing |= events[1].revents != 0;
+        }
         struct signalfd_siginfo ignored;
         (void)!read(events[0].fd, &ignored, sizeof ignored);
     }

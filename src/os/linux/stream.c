@@ -42,6 +42,16 @@ void tg_stream_resize(tg_file ours, tg_file like) {
         ioctl((int)ours, TIOCSWINSZ, &size);
 }
 
+void tg_stream_relay_for_ever(tg_file ours, tg_file destination) {
+    if (ours == TG_NO_FILE || fork() != 0)
+        return;
+    dup2((int)ours, STDIN_FILENO);
+    dup2((int)destination, STDOUT_FILENO);
+    close(STDERR_FILENO); /* the end of a terminal reads as an error */
+    execlp("cat", "cat", (char *)NULL);
+    _exit(127);
+}
+
 bool tg_stream_is_same(tg_file first, tg_file second) {
     struct stat one, other;
     return fstat((int)first, &one) == 0 && fstat((int)second, &other) == 0 && one.st_dev == other.st_dev &&

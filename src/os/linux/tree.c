@@ -28,6 +28,8 @@ struct tg_tree {
     pid_t keeper, job;
     int socket; /* to the keeper */
     atomic_bool job_ended;
+    tg_job_streams streams;
+    atomic_bool releases;
     pthread_t thread;
     tg_tree_callback *callback;
     void *context;
@@ -95,7 +97,8 @@ static void end_strays(void) {
     tg_file_info ours, theirs;
     for (bool found = tg_file_describe(tg_startup_program(), &ours, NULL); found; tg_clock_sleep(0.01)) {
         found = false;
-        for (int i = 0, count = tg_keeper_descendants(getpid(), pids, NULL, MOST_SIGNALLED); i < count; i++) {
+        for (int i = 0, count = tg_keeper_descendants(getpid(), NULL, pids, NULL, MOST_SIGNALLED); i < count;
+             i++) {
             char program[64];
             TG_FORMAT(program, "/proc/%d/exe", (int)pids[i]);
             if (tg_file_describe(program, &theirs, NULL) && theirs.inode == ours.inode)
@@ -160,6 +163,7 @@ tg_tree *tg_tree_start(const tg_tree_request *request, tg_tree_callback *callbac
     close(report[0]);
     if (ok) {
         tree->socket = sockets[0];
+        tree->streams = (tg_job_streams){tg_file_inode(request->output), tg_file_inode(request->errors)};
         tree->callback = callback;
         tree->context = context;
         if ((errno = pthread_create(&tree->thread, NULL, wait_for_tree, tree)) == 0)
@@ -194,7 +198,8 @@ static bool send_to_handlers(int64_t pid, int number, const int64_t *pids, const
 
 void tg_tree_signal(tg_tree *tree, tg_signal signal, bool shared) {
     int64_t pids[MOST_SIGNALLED], parents[MOST_SIGNALLED];
-    int count = tg_keeper_descendants(tree->keeper, pids, parents, MOST_SIGNALLED);
+    int count = tg_keeper_descendants(tree->keeper, tree->releases ? &tree->streams : NULL, pids, parents,
+                                      MOST_SIGNALLED);
     int number = tg_signal_number(signal);
     for (int i = 0; i < count; i++) {
         pid_t pid = (pid_t)pids[i];
@@ -215,12 +220,21 @@ bool tg_tree_catches(const tg_tree *tree, tg_signal signal) {
     return false;
 }
 
+void tg_tree_release_detached(tg_tree *tree) {
+    tree->releases = true;
+    send(tree->socket, &tree->streams, sizeof tree->streams, MSG_NOSIGNAL);
+}
+
+int64_t tg_tree_first_pid(const tg_tree *tree) {
+    return tree->job;
+}
+
 void tg_tree_kill(tg_tree *tree) {
     shutdown(tree->socket, SHUT_WR);
 }
 
 int tg_tree_list(const tg_tree *tree, int64_t *pids, int capacity) {
-    return tg_keeper_descendants(tree->keeper, pids, NULL, capacity);
+    return tg_keeper_descendants(tree->keeper, tree->releases ? &tree->streams : NULL, pids, NULL, capacity);
 }
 
 void tg_tree_free(tg_tree *tree) {

@@ -1,5 +1,6 @@
 #include "os/ending.h"
 
+#include "base/text.h"
 #include "os/windows/exit.h"
 #include "os/windows/handle.h"
 
@@ -19,4 +20,17 @@ bool tg_ending_find(tg_process process, tg_exit *exit) {
 
 tg_exit tg_ending_from_python(int64_t code) {
     return tg_exit_from_status((uint32_t)code);
+}
+
+/* An abort ends in an exit code that a script could have chosen too. */
+tg_exit tg_ending_from_fault(int64_t code) {
+    tg_exit exit = tg_exit_from_status((uint32_t)code);
+    if (exit.kind == TG_EXIT_CODE)
+        TG_FORMAT(exit.words, "exit code %lld, from SIGABRT (aborted)", (long long)code);
+    exit.kind = TG_EXIT_FAULT;
+    return exit;
+}
+
+tg_exit tg_ending_from_kill(void) {
+    return tg_exit_from_status(TG_WINDOWS_KILLED);
 }

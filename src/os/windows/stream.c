@@ -27,6 +27,10 @@ bool tg_stream_open(tg_file like, tg_file *ours, tg_file *theirs, tg_error *erro
     return tg_os_fail(error, "cannot make a pipe");
 }
 
+void tg_stream_relay_for_ever(tg_file ours, tg_file destination) {
+    (void)ours, (void)destination;
+}
+
 static bool leads_to_console(tg_file file) {
     static const wchar_t mark[] = L"\\trainguard-console-";
     struct { /* FILE_NAME_INFO */

@@ -2,6 +2,7 @@
  * all that is in it when that closes. So there is no keeper, and no need to pass the lock on. */
 #include "os/tree.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "os/clock.h"
@@ -17,6 +18,7 @@ const int tg_tree_avoidable_cpus = 64; /* one processor group */
 
 struct tg_tree {
     HANDLE job, first, thread;
+    atomic_bool is_released;
     tg_tree_callback *callback;
     void *context;
 };
@@ -41,7 +43,7 @@ static DWORD WINAPI wait_for_tree(void *context) {
     tg_exit exit = tg_exit_from_status(status);
     tree->callback(tree->context, &exit);
     /* A completion port would tell us, but Windows does not promise to deliver its messages. */
-    while (!is_empty(tree))
+    while (!tree->is_released && !is_empty(tree))
         tg_clock_sleep(0.01);
     tree->callback(tree->context, NULL);
     return 0;
@@ -150,8 +152,20 @@ bool tg_tree_catches(const tg_tree *tree, tg_signal signal) {
     return false;
 }
 
+/* Nothing here shows which processes were meant to stay, so all do, as after a command in a console. */
+void tg_tree_release_detached(tg_tree *tree) {
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits = {0};
+    tree->is_released =
+        SetInformationJobObject(tree->job, JobObjectExtendedLimitInformation, &limits, sizeof limits);
+}
+
+int64_t tg_tree_first_pid(const tg_tree *tree) {
+    return GetProcessId(tree->first);
+}
+
 void tg_tree_kill(tg_tree *tree) {
-    TerminateJobObject(tree->job, TG_WINDOWS_KILLED);
+    if (!tree->is_released)
+        TerminateJobObject(tree->job, TG_WINDOWS_KILLED);
 }
 
 /* Launchers nest job objects, which are listed one by one, so parents come first only after sorting. */
@@ -160,7 +174,8 @@ int tg_tree_list(const tg_tree *tree, int64_t *pids, int capacity) {
         DWORD assigned, listed;
         ULONG_PTR pids[MOST_LISTED];
     } list = {0};
-    QueryInformationJobObject(tree->job, JobObjectBasicProcessIdList, &list, sizeof list, NULL);
+    if (!tree->is_released)
+        QueryInformationJobObject(tree->job, JobObjectBasicProcessIdList, &list, sizeof list, NULL);
     tg_process sorted[MOST_LISTED], process;
     int count = 0;
     for (DWORD i = 0; i < list.listed; i++) {

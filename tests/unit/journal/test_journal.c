@@ -9,7 +9,8 @@ static char bytes[16384];
 
 static void append(tg_record_kind kind) {
     tg_journal journal;
-    CHECK(tg_journal_open(&journal, PATH, NULL) && tg_journal_append(&journal, &written, kind, NULL));
+    CHECK(tg_journal_open(&journal, PATH, NULL) &&
+          tg_journal_append(&journal, tg_record_write(&written, kind), false, NULL));
     tg_journal_close(&journal);
 }
 

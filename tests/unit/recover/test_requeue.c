@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "recover/requeue.h"
-#include "supervise/machine.h"
 
 static const tg_slurm_answer running = {
     .answered = true, .running = true, .is_batch = true, .may_requeue = true, .end = 1300};
@@ -137,20 +136,6 @@ static void test_a_warned_job_has_most_of_the_time_unless_it_has_saved_and_gone_
     CHECK(tg_requeue_urge(&warned, &newest, 53, 1002) == TG_URGE_NONE);
 }
 
-static tg_ended end_after(const tg_input_kind *kinds) {
-    tg_machine machine = {.grace = 60, .scheduled = true};
-    for (; *kinds != TG_INPUT_TICK; kinds++)
-        tg_machine_feed(&machine, &(tg_input){.kind = *kinds, .signal = TG_SIGNAL_USER1}, 1);
-    return tg_machine_ended(&machine);
-}
-
-static void test_an_exit_with_0_is_no_finish_after_a_warning_however_late_slurm_confirms_it(void) {
-    CHECK(end_after((tg_input_kind[]){TG_INPUT_SIGNAL, TG_INPUT_FIRST_ENDED, TG_INPUT_WARNING,
-                                      TG_INPUT_TICK}) == TG_ENDED_INTERRUPTED);
-    CHECK(end_after((tg_input_kind[]){TG_INPUT_FIRST_ENDED, TG_INPUT_SIGNAL, TG_INPUT_WARNING,
-                                      TG_INPUT_TICK}) == TG_ENDED_FINISHED);
-}
-
 int main(void) {
     RUN(test_a_signal_is_a_warning_only_in_the_last_hour_or_in_a_preemption);
     RUN(test_only_a_running_batch_job_that_allows_it_is_warned_or_requeued);
@@ -162,6 +147,5 @@ int main(void) {
     RUN(test_requeues_without_a_higher_resume_point_are_bounded);
     RUN(test_requeues_that_gain_are_not_bounded_even_where_no_steps_are_seen);
     RUN(test_a_warned_job_has_most_of_the_time_unless_it_has_saved_and_gone_on);
-    RUN(test_an_exit_with_0_is_no_finish_after_a_warning_however_late_slurm_confirms_it);
     tg_history_free(&history);
 }

@@ -3,9 +3,9 @@
 #include "diagnose/blame.h"
 #include "watch/roster.h"
 
-static const tg_exit killed = {TG_EXIT_KILLED, 137, "SIGKILL (killed)"},
-                     terminated = {TG_EXIT_STOPPED, 143, "SIGTERM"},
-                     failed = {TG_EXIT_CODE, 1, "exit code 1"};
+static const tg_exit killed = {.kind = TG_EXIT_KILLED, .code = 137, .words = "SIGKILL (killed)"},
+                     terminated = {.kind = TG_EXIT_STOPPED, .code = 143, .words = "SIGTERM"},
+                     failed = {.kind = TG_EXIT_CODE, .code = 1, .words = "exit code 1"};
 static const char lost[] = "RuntimeError: [gloo/transport/tcp/pair.cc:9] Connection closed by peer [::1]:5",
                   timed_out[] = "RuntimeError: Timed out waiting 1500ms for recv operation to complete";
 

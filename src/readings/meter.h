@@ -1,0 +1,26 @@
+/* Reads the machine while an attempt runs: memory, disk, GPUs, cores and the system's log. It keeps the
+ * samples for the report, and ends with the readings of model/readings.h. */
+#pragma once
+
+#include "loop/context.h"
+#include "os/cores.h"
+#include "watch/hang.h"
+
+typedef struct tg_meter tg_meter;
+
+/* Call it before the job starts. `fenced` is borrowed. Returns NULL when memory has run out. */
+tg_meter *tg_meter_start(const tg_context *run, const tg_cpus *fenced);
+void tg_meter_tick(tg_meter *meter, const tg_tree *tree, const tg_channel *channel, double now);
+tg_sign tg_meter_gpu_sign(const tg_meter *meter, bool awaited);
+
+/* These take what the job has told us. A process that has raised still holds its memory while Python shuts
+ * down, so that is a moment to read it. */
+void tg_meter_read_soon(tg_meter *meter);
+void tg_meter_take_refusal(tg_meter *meter, const tg_event *event);
+void tg_meter_take_save(tg_meter *meter);
+void tg_meter_take_loss(tg_meter *meter, int64_t nan_since);
+
+/* Once the job's processes have ended: whether the kernel killed any for lack of memory. It can block. */
+bool tg_meter_saw_oom_kill(tg_meter *meter);
+/* Once the outcome is decided, and before the tree is freed. Fills in its readings, and frees `meter`. */
+void tg_meter_finish(tg_meter *meter, tg_outcome *outcome);
