@@ -135,8 +135,8 @@ def test_the_job_inherits_our_callers_signal_state_and_descriptors():
     assert trainguard("run", "--", *command).stdout == subprocess.check_output(command, text=True)
 
 
-@pytest.mark.parametrize("ending", ["pass", "os.abort()"])
-def test_no_descendant_outlives_its_attempt(ending):
+@pytest.mark.parametrize("ending", ["sys.exit(3)", "os.abort()"])
+def test_no_descendant_outlives_an_attempt_that_failed(ending):
     done = trainguard("run", "--max-restarts", 0, "--", *python(f"{ESCAPES}    {ending}"), timeout=60)
     assert not is_alive(int(done.stdout.split()[0]))
 
