@@ -66,13 +66,13 @@ class Run:
         return _Through(loader, self._loop.batches) if self._loop else loader
 
     def enumerate(self, loader: Iterable[T], /, start: int = 0) -> Iterable[tuple[int, T]]:
-        """As `enumerate(run.batches(loader), start)`, but the count goes on after a resume."""
+        """This is `enumerate(run.batches(loader), start)`, but the count goes on after a resume."""
         walk = self._loop.numbered if self._loop else builtins.enumerate
         return _Through(loader, lambda items: walk(items, start))
 
 
 class _Through(Generic[T]):
-    """Looks like its source to progress bars and training functions, but is iterated by `walk`."""
+    """This looks like its source to progress bars and training functions, but `walk` iterates it."""
 
     def __init__(self, source: Any, walk: Callable[[Any], Iterable[T]]) -> None:
         self._source, self._walk = source, walk

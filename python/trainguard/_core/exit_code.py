@@ -53,7 +53,7 @@ def _with_instance(original: Any) -> Any:
 
 
 def _stack() -> list[FrameType]:
-    """The frames above our caller's. With that one among them, a variable could form a cycle."""
+    """List the frames that led to our caller. Its own is left out, or its variables would form a cycle."""
     frames, frame = [], sys._getframe(1).f_back
     while frame:
         frames.append(frame)

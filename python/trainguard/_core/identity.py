@@ -1,6 +1,6 @@
 """Which of the job's processes this is, in terms that hold from one attempt to the next.
 
-Every Python of a job imports this as it starts, so it imports nothing.
+Every Python of a job imports this as it starts, so it imports nothing heavy.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ def digest(text: str) -> int:
 
 
 def without_resume_option(arguments: list[str]) -> list[str]:
-    """What `--resume-with` adds does not make another process of it."""
+    """Remove the words that `--resume-with` has added, since the process is the same without them."""
     if not (template := os.environ.get("TRAINGUARD_ADDED_WORDS")):
         return arguments
     added = template.replace("{checkpoint}", job.resume_checkpoint()).split(_SEPARATOR)[1:]

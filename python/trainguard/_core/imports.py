@@ -22,7 +22,7 @@ def run_hooks(module: ModuleType, hooks: Sequence[str]) -> None:
 
 
 class _Loader:
-    """Stands in for a module's loader until the module runs, and leaves no trace on it."""
+    """This stands in for a module's loader until the module runs, and leaves no trace on the module."""
 
     def __init__(self, spec: ModuleSpec, hooks: Sequence[str]) -> None:
         self.loader: Any = spec.loader
@@ -39,7 +39,7 @@ class _Loader:
 
 
 class Finder:
-    """For sys.meta_path. `hooks` maps a module's name to "our_module:function" names, which get it."""
+    """A finder for sys.meta_path. `hooks` has the form of `_bootstrap.HOOKS`."""
 
     def __init__(self, hooks: dict[str, list[str]]) -> None:
         self.hooks = hooks

@@ -53,7 +53,7 @@ def resume_checkpoint() -> str:
 
 
 def resume_part() -> str:
-    """This rank's snapshot file, or its sidecar."""
+    """Return the path of this rank's snapshot file, or of its sidecar."""
     return os.fsdecode(ffi.tg_job_resume_part())
 
 

@@ -35,7 +35,7 @@ def _describe_cudnn(torch: Any) -> str | None:
 
 
 def _version_of(module: object) -> object:
-    """Not by getattr, which makes a lazy module import. Transformers' own kind has it in a table."""
+    """Avoid getattr, which makes a lazy module import. Transformers keeps its version in a table."""
     names = object.__getattribute__(module, "__dict__") if isinstance(module, ModuleType) else {}
     return names.get("__version__") or names.get("_objects", {}).get("__version__")
 
@@ -59,6 +59,6 @@ def send(_imported: object = None) -> None:
 
 @functools.cache
 def send_at_first_step() -> None:
-    """By then a script has imported all that it trains with."""
+    """By its first step, a script has imported all that it trains with."""
     with job.guarded("list the job's packages"):
         send()

@@ -92,6 +92,6 @@ def hook_tqdm(utils: Any) -> None:
 
 
 def hook_rich(console: Any) -> None:
-    """It would take our pipe for a console too old for colour codes."""
+    """Rich would take our pipe for a console that is too old for colour codes."""
     if _size(1) or _size(2):
         console.detect_legacy_windows = lambda: False

@@ -29,7 +29,7 @@ _patterns: dict[int, Any] = {}
 
 
 def _pattern_of(minute: int) -> Any:
-    """Finds that minute's time of day or date, in any of the usual forms."""
+    """Return a pattern that finds this minute's time of day or date, in any of the usual forms."""
     import re
 
     if minute not in _patterns:
@@ -60,7 +60,7 @@ class Reading:
         return _pattern_of(int(self.value // 60)).search(name) is not None
 
     def is_spelled_out(self) -> bool:
-        """Whether its own line makes a name of it, as the start of a stopwatch does not."""
+        """Whether the reading's line formats it into a name. The start of a stopwatch does not."""
         import linecache
 
         line = linecache.getline(self.file, self.line)
@@ -76,7 +76,7 @@ is_dated = False  # some reading has been replayed
 
 
 def _read(value: Any, is_date: bool = True, only_users: bool = False) -> Any:
-    """What the caller of our caller is to get in place of `value`, a time or the digits of an id."""
+    """Return what the job gets in place of `value`, which is a time or the digits of an id."""
     global _names_left, is_dated
     try:
         frame = sys._getframe(2)

@@ -118,7 +118,7 @@ def _runs_folder() -> str:
 
 
 def hook_shutil(shutil: Any) -> None:
-    """Without --dir, the job's functions stay its own unless it sets out to remove our .trainguard."""
+    """Without --dir, we hook `os` only when the job sets out to remove our .trainguard."""
     from trainguard._core import patch  # not at the top, since it would import functools into every Python
 
     original = shutil.rmtree

@@ -26,7 +26,7 @@ _get_code = SourceFileLoader.get_code
 
 
 def _holding(content: bytes) -> int:
-    """A descriptor of a file without a name. Where the system allows, it is never on a disk."""
+    """Open a nameless file that holds `content`. Where the system allows, it is never on a disk."""
     if hasattr(os, "memfd_create"):
         descriptor: int = os.memfd_create("trainguard")
     else:
@@ -62,12 +62,12 @@ def _get_kept_code(self: Any, fullname: str) -> Any:
 
 
 def _drop_our_frame(error: BaseException) -> None:
-    """From Python 3.11 on, a bare `raise` then goes on with the shorter traceback."""
+    """Shorten the traceback. From Python 3.11 on, a bare `raise` goes on with the shorter one."""
     error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
 
 
 def install() -> None:
-    """Before any library is imported, since one may hold on to `open`."""
+    """Call this before any library is imported, since a library may hold on to `open`."""
     original: Any = _open
     documentation = f"open{original.__text_signature__}\n--\n\n{original.__doc__}"
     ours = ffi.tg_job_inputs_make_open(original, _open_kept, documentation.encode(), _io)
@@ -79,7 +79,7 @@ def install() -> None:
 
 
 class _DeletedModules:
-    """A finder for sys.meta_path."""
+    """A finder for sys.meta_path that supplies the modules which have been deleted since."""
 
     def __init__(self, paths: set[str]) -> None:
         self.paths = paths
@@ -126,7 +126,7 @@ def _run_instead_of_script(source: bytes) -> None:
 
 
 def begin() -> None:
-    """Once this process belongs to an attempt, and before Python looks at its script."""
+    """Call this once the process belongs to an attempt, and before Python looks at its script."""
     if not ffi.tg_job_inputs_supplies():
         return
     paths = itertools.takewhile(bool, map(ffi.tg_job_inputs_missing, itertools.count()))

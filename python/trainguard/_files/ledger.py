@@ -73,7 +73,7 @@ def flush() -> None:
 
 
 def _standard_streams() -> list[tuple[Any, bytes]]:
-    """Those that a launch script has sent to a file."""
+    """List the standard streams that a launch script has sent to a file."""
     import stat
 
     found = []
@@ -128,7 +128,7 @@ def on_training(loss: float) -> None:
 
 
 def mark(label: str) -> None:
-    """An engine is making a resume point with this label."""
+    """The resume engine is making a resume point with this label."""
     with job.guarded("follow the job's files"), _Flushed():
         is_final = label.endswith(":finished")
         ffi.tg_job_ledger_mark(job.encode(label), is_final)
@@ -148,7 +148,7 @@ def pass_by() -> None:
 
 
 def begin_call() -> None:
-    """From here until `end_call`, an engine says when there is a resume point."""
+    """From here until `end_call`, the resume engine says when there is a resume point."""
     ffi.tg_job_ledger_call(True)
 
 

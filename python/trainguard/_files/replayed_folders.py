@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def _encoded(path: object, options: dict[str, Any]) -> bytes:
-    """Empty for what is no plain path, and so is left to the original."""
+    """Return b"" for anything but a plain path, which leaves the call to the original function."""
     if not isinstance(path, (str, bytes, os.PathLike)) or options.get("dir_fd") is not None:
         return b""
     try:
@@ -79,7 +79,7 @@ def _mkdir(original: Any) -> Callable[..., Any]:
 
 
 def install() -> None:
-    """Before any library is imported, since one may hold on to these."""
+    """Call this before any library is imported, since a library may hold on to these functions."""
     handlers = {"stat": _stat, "lstat": _stat, "access": _exists, "listdir": _listdir, "scandir": _scandir}
     for name, handler in {**handlers, "mkdir": _mkdir}.items():
         stand_ins.replace(

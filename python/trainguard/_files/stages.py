@@ -23,7 +23,7 @@ def _output_is_needed() -> bool:
 
 
 def _digest_of_start() -> int:
-    """The command, and whatever variables the script around it has set."""
+    """Digest the command, and the variables that the script around it has set."""
     passing = ("TRAINGUARD_", "PYTHONPATH=", "_=", "SHLVL=", "OLDPWD=", "PWD=")
     variables = (f"{name}={value}" for name, value in os.environ.items())
     own = sorted(

@@ -22,7 +22,7 @@ def _is_behind(status: dict[str, str]) -> bool:
 
 
 def _oldest_pending(entries: list[dict[str, Any]]) -> dict[str, Any] | None:
-    """One that the script never waited for can stay open, though later ones of its group have completed."""
+    """A collective that the script never waited for can stay open after later ones have completed."""
     pending: dict[str, dict[str, Any]] = {}
     for entry in entries:
         group = entry["process_group"][0]

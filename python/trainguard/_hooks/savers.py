@@ -16,7 +16,7 @@ from trainguard.remedies import saving
 
 
 def _has_optimizer(state: object, depth: int = 3) -> bool:
-    """A quick look, which only decides that a save is no cache file."""
+    """Look quickly for an optimizer's state. The answer decides only that a save is no cache file."""
     if isinstance(state, dict):
         if dict.__contains__(state, "param_groups"):
             return True
@@ -29,7 +29,8 @@ def _has_optimizer(state: object, depth: int = 3) -> bool:
 
 
 def _path_of(file: Any) -> str | None:
-    """Where an open file's bytes land as they are: not for a compressor, though it has a name too."""
+    """Find the path at which an open file's bytes land unchanged. A compressor has a name, but no such
+    path."""
     try:
         raw = getattr(file, "raw", file)
         if not isinstance(raw, io.FileIO):
@@ -81,7 +82,7 @@ def _write_as_if_to(path: Any, staged: Any, write: Callable[[Any], Any]) -> Any:
 
 
 def _hook(module: Any, name: str, hook: patch.Method) -> None:
-    """As `patch.around`, but torch.compile does not trace the hook."""
+    """Do as `patch.around` does, but keep torch.compile from tracing the hook."""
     original = getattr(module, name)
 
     @patch.replace(module, name)
@@ -121,7 +122,7 @@ def hook_torchscript(serialization: Any) -> None:
 
 
 def _size_of_safetensors(tensors: dict[str, Any]) -> int:
-    """Without most of its header. Each release describes a tensor in another way."""
+    """Estimate the file's size, less most of its header. Each release describes a tensor differently."""
 
     def size(tensor: Any) -> int:
         if not isinstance(tensor, dict):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def _seed(library: str) -> int | None:
-    """None in a worker, which shares its name with its fellows."""
+    """Return None in a worker, since all workers of a process share one name."""
     run = os.environ.get("TRAINGUARD_SEED")
     if not run or identity.is_worker or os.getpid() != identity.pid:
         return None

@@ -69,7 +69,7 @@ class Loops:
     def drive(
         self, plain: Iterable[Any], walk: Callable[[Loop], Iterator[Any]], epochs: object = None
     ) -> Iterator[Any]:
-        """A loop inside a training call is part of that call, and so is a plain loop."""
+        """A loop inside a training call is part of that call, and so runs as a plain loop."""
         loop = None
         if not self.open and not any(call.trains for call in Resume.under_way):
             with job.guarded("prepare to resume a loop"):
@@ -218,7 +218,7 @@ class Loop(Resume):
                 self.rest(in_pass=True)
 
     def read_batch_loop(self) -> bool:
-        """Returns whether it can be resumed at any batch."""
+        """Read the source of the loop over batches, and return whether it can resume at any batch."""
         askers = untracked.askers()
         place = tuple((frame.f_code, frame.f_lasti) for frame in askers)
         if place not in self.can_skip:
@@ -267,7 +267,7 @@ class Loop(Resume):
             job.notice(f"a resume may not be exact: {text}")
 
     def get_strays(self) -> State:
-        """Doubts those that it cannot keep."""
+        """Return the state that `Run` was not given, and add a doubt for what cannot be kept."""
         state: State = {}
         with job.guarded("read the script's loops"):
             state, lost = self.strays.get()
@@ -301,7 +301,7 @@ class Loop(Resume):
         return self.survey.accelerators if self.survey else []
 
     def other_loaders(self) -> Iterator[tuple[int, Position]]:
-        """Those with persistent workers that do not go through `run.batches`. Starting them draws a seed."""
+        """Yield the loaders with persistent workers outside `run.batches`. Starting workers draws a seed."""
         ours = {id(position.given) for position in self.positions.values()}
         for number, reference in enumerate(self.survey.lasting_loaders if self.survey else ()):
             if (loader := reference()) is not None and id(loader) not in ours:
@@ -327,7 +327,8 @@ class Loop(Resume):
         }
 
     def is_saved_epoch(self) -> bool:
-        """By its number where it has one, since a script that also resumes itself starts its range later."""
+        """Compare the epoch's value if it has one, since a script that resumes itself starts its range
+        later."""
         if not self.saved or not self.saved["epoch"] or not self.epoch:
             return False
         index, value = self.saved["epoch"]
@@ -395,7 +396,8 @@ class Loop(Resume):
             self.finish([], lambda: {**self.kept.get(), "changes": changes, "random": randomness.capture()})
 
     def afford(self, size: int) -> int:
-        """Returns what all ranks' final states take. A sweep's together get a quarter of the disk's room."""
+        """Return the size of all ranks' final states, or raise `Lost`. A sweep may fill a quarter of the free
+        room."""
         seconds = time.monotonic() - self.began
         if size > _SMALL_STATE and size / _BYTES_A_SECOND > _SHARE_OF_TIME * seconds and not self.resumes:
             raise side_effects.Lost("it was too short for its state to be worth keeping")

@@ -33,7 +33,8 @@ def _name(path: Path) -> str:
 
 
 class _Packer(pickle.Pickler):
-    """Leaves out the objects that were there before, and the tensors, which `torch.save` writes faster."""
+    """This leaves out the objects that existed before the loop, and tensors, which `torch.save` writes
+    faster."""
 
     def __init__(self, file: io.BytesIO, survey: Survey) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
@@ -69,7 +70,7 @@ class _Unpacker(stored_names.Unpickler):
 
 
 def _is_unused(survey: Survey, path: Path) -> bool:
-    """Whether it is a variable of the loop's own function or module that nothing reads afterwards."""
+    """Whether the path leads to a variable of the loop's own scope that nothing reads afterwards."""
     return len(path) == 2 and path[0] == survey.own_root and survey.site.is_dead_after(path[1])
 
 
@@ -97,7 +98,7 @@ def _content(survey: Survey, path: Path, value: Any) -> tuple[str, object]:
 
 
 def get(survey: Survey) -> State:
-    """Raises `Lost`."""
+    """Pack all that has changed since the survey, or raise `Lost`."""
     found: list[tuple[Path, str, object]] = []
     for path, value, attributes in survey.changed():
         if attributes is not None:
@@ -123,7 +124,7 @@ def size(changes: State) -> int:
 
 
 def restore(survey: Survey, changes: State) -> list[str]:
-    """Where the loop would have begun. Returns what may differ."""
+    """Put the changes back, at the point where the loop would have begun. Return the doubts."""
     found = []
     for path, how, content in _Unpacker(changes, survey).load():
         with contextlib.suppress(KeyError):  # what the script no longer has cannot be out of date

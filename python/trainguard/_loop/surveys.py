@@ -77,7 +77,7 @@ def _sample(value: Any) -> object:
 
 
 class _Digester(pickle.Pickler):
-    """Tells whether a library's object has changed, without copying its tensors."""
+    """A pickler whose output changes when a library's object does. It copies no tensors."""
 
     objects = 0
 
@@ -101,7 +101,7 @@ def _digest(value: object) -> int:
 
 
 class Survey:
-    """Made where the frame `reader` is at the head of its loop."""
+    """Make the survey while the frame `reader` is at the head of its loop."""
 
     def __init__(self, kept: Kept, reader: types.FrameType) -> None:
         self.kept, self.reader, self.site = kept, reader.f_code, site.of(reader)
@@ -126,7 +126,7 @@ class Survey:
                 self.lasting_loaders.append(weakref.ref(value))
 
     def roots(self) -> dict[str, Any]:
-        """The frames and their modules, innermost first."""
+        """Return the script's frames and their modules by name, innermost first."""
         found: dict[str, Any] = {}
         for frame in reversed(frames.stack(self.reader)):
             name = f"{frame.f_code.co_name}()"
@@ -138,7 +138,7 @@ class Survey:
         return found
 
     def mark(self, value: Any, depth: int = 0) -> object:
-        """Equal for the same object, or an equal atom. A dead object's reference is not used again."""
+        """Return a mark that is equal for the same object or an equal atom. No dead object's mark returns."""
         if states.is_atom(value):
             return type(value), value if value == value else "NaN"
         if type(value) is tuple and depth < 3 and len(value) <= _MOST_MEMBERS:
@@ -160,7 +160,7 @@ class Survey:
         return name.partition(".")[0] in ("__main__", self.package) or bool(path and paths.is_script(path))
 
     def members(self, value: Any) -> dict[Any, Any]:
-        """What the survey goes on to from here, each by its key or its attribute's name."""
+        """Return the objects that the survey visits next, each under its key or its attribute's name."""
         kind = type(value)
         if kind is types.FrameType:
             return frames.variables(value)
@@ -217,7 +217,7 @@ class Survey:
         return is_data or kind.__module__ in _RECORDS or self.is_scripts(kind.__module__)
 
     def walk(self, again: bool) -> Iterator[tuple[Path, Any, dict[Any, Any]]]:
-        """The nearest objects first. The second survey keeps to those of the first."""
+        """Visit the nearest objects first. The second survey keeps to the objects of the first."""
         waiting: collections.deque[tuple[Path, Any]] = collections.deque(
             ((name,), root) for name, root in self.roots().items()
         )
@@ -232,7 +232,8 @@ class Survey:
                 yield path, value, members
 
     def signature(self, value: Any, members: dict[Any, Any]) -> object:
-        """Differs once the object has changed. For one that has attributes, it is a dict of their marks."""
+        """Return a value that changes with the object. For an object with attributes, it is a dict of
+        marks."""
         kind = type(value)
         if issubclass(kind, torch.Tensor):
             return value.requires_grad, id(value) in self.covered or (states.revision(value), _sample(value))
@@ -267,7 +268,8 @@ class Survey:
             return len(value), [hash(tuple(map(id, sample))) for sample in samples]
 
     def iterator_signature(self, value: Any) -> object:
-        """One that the loop names is taken to have moved. Of any other we go by what shows."""
+        """An iterator that the loop names is taken to have moved. Any other is judged by its visible
+        state."""
         if id(value) in self.named:
             return object()
         frame = value.gi_frame if type(value) is types.GeneratorType else None
@@ -291,11 +293,11 @@ class Survey:
                 yield path, value, None
 
     def path_to(self, value: object) -> Path | None:
-        """None for an object that the first survey did not meet."""
+        """Return None for an object that the first survey did not meet."""
         return self.first.get(self.mark(value), (None,))[0]
 
     def find(self, path: Path) -> Any:
-        """Raises KeyError if the path now leads nowhere."""
+        """Return the object at the path, or raise KeyError if the path now leads nowhere."""
         value = self.roots()[path[0]]
         for key in path[1:]:
             value = self.members(value)[key]

@@ -40,7 +40,7 @@ def askers() -> list[Any]:
 
 
 def can_skip(askers: list[Any]) -> bool:
-    """Whether they would go on as before if the first batches were left out."""
+    """Whether these frames would go on as before if the first batches were left out."""
     statements = [Statement(frame) for frame in askers]
     if statements and statements[-1].tree.body and not statements[-1].loop:
         return False  # such as a comprehension, which would lose its first items
@@ -69,7 +69,7 @@ def _is_plain(value: Any, depth: int = 0) -> bool:
 
 
 def _is_scripts_object(value: object) -> bool:
-    """Such as a meter or an early stopper."""
+    """Whether the value is of one of the script's own classes, such as a meter or an early stopper."""
     if isinstance(value, (type, torch.utils.data.Dataset)) or has_state_dict(value):
         return False
     module = sys.modules.get(type(value).__module__)
@@ -153,7 +153,7 @@ class Strays:
         return attributes if first is value else states.Attributes([value], whole=True)
 
     def get(self) -> tuple[State, list[str]]:
-        """Those that we can keep, and the names of the variables that we cannot."""
+        """Return the values that we can keep, and the names of the variables that we cannot."""
         state, lost = {}, []
         for frame, scope in self.scopes():
             code = frame.f_code
@@ -169,7 +169,7 @@ class Strays:
         return state, lost
 
     def set(self, state: State) -> None:
-        """In the loops that have begun. The script gets copies, since this may be done twice."""
+        """Restore the variables of the loops that have begun. They get copies, since this may run twice."""
         for frame, scope in self.scopes():
             code = frame.f_code
             for name in self.mentioned[code]:
@@ -189,7 +189,7 @@ class Strays:
                     frame.f_globals[name] = value
 
     def changed(self, positions: Iterable[Position]) -> list[str]:
-        """The names of the models, generators and the like that a snapshot taken now would miss."""
+        """Name the models, generators and the like that a snapshot taken now would miss."""
         covered = set(self.kept.held)
         for position in positions:
             covered.update(map(id, (position.given, *position.generators.values())))

@@ -38,7 +38,7 @@ def hook_torch(torch: Any) -> None:
 
 
 def _own_line(error: BaseException) -> str:
-    """The innermost that is not in an installed package."""
+    """Describe the innermost line of the traceback that is in the user's own code."""
     import traceback
 
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
@@ -49,7 +49,7 @@ def _own_line(error: BaseException) -> str:
 
 
 def _write(text: str) -> bool:
-    """False if another process of the job, which failed sooner, has written its own."""
+    """Write the reproducer. Return False if another process of the job has already written one."""
     folder = os.environ.get("TRAINGUARD_NODE_FOLDER") or job.run_folder()
     name = f"attempt-{job.attempt()}"
     if os.path.isdir(os.path.join(folder, ".trainguard-" + name)):  # the job has a folder of the usual name
@@ -62,7 +62,7 @@ def _write(text: str) -> bool:
 
 
 def report(error: BaseException) -> None:
-    """For the uncaught exception of a process that has imported PyTorch."""
+    """Report the operation behind the uncaught exception of a process that has imported PyTorch."""
     errors = [each for each in job.causes(error) if isinstance(each, RuntimeError)]
     if not errors:
         return

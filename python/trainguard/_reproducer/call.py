@@ -173,7 +173,7 @@ class _Evaluator:
 
 
 def _candidates(entry: types.TracebackType) -> list[Any]:
-    """The calls or operators in the source that the frame's instruction could be."""
+    """List the calls or operators in the source that the frame's instruction could be."""
     code = entry.tb_frame.f_code
     opcode = dis.opname[code.co_code[entry.tb_lasti]]
     kind = ast.BinOp if opcode.startswith("BINARY_") and opcode != "BINARY_SUBSCR" else ast.Call
@@ -191,7 +191,7 @@ def _candidates(entry: types.TracebackType) -> list[Any]:
 
 
 def in_frame(entry: types.TracebackType) -> Operation | None:
-    """None unless exactly one call fits."""
+    """Return the frame's operation, or None unless exactly one call fits."""
     nodes = _candidates(entry)
     found = []
     for node in nodes:

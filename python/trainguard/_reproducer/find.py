@@ -32,7 +32,7 @@ def _of_convolution(found: failing_convolution.Convolution) -> Operation:
 
 
 def _of_traceback(entry: TracebackType | None) -> Operation | None:
-    """Innermost first. A native function can have Python below it, such as a mode or a Python kernel."""
+    """Search the innermost frame first. A native function can call Python, such as a mode or a kernel."""
     entries = []
     while entry is not None:
         entries.append(entry)
@@ -47,7 +47,7 @@ def _of_traceback(entry: TracebackType | None) -> Operation | None:
 
 
 def operation(error: BaseException) -> Operation | None:
-    """None if it cannot be told."""
+    """Return the operation that raised the error, or None if that cannot be told."""
     convolution = failing_convolution.find(error)
     if convolution and convolution.exact:
         return _of_convolution(convolution)

@@ -13,7 +13,7 @@ import functools
 from collections.abc import Iterator
 from typing import NoReturn
 
-from trainguard._core import distributed, ffi, job
+from trainguard._core import distributed, ffi, identity, job
 from trainguard._files import ledger
 from trainguard._resume import calls, recall
 from trainguard._steps import progress
@@ -59,7 +59,7 @@ def follows(call: calls.Call) -> bool:
 
 
 def pending() -> calls.Call | None:
-    """The holder, until the job has got there."""
+    """Return the call that holds the resume point, until the job has reached it."""
     global _is_reached
     _is_reached = _is_reached or not holder() or (recall.claims(distributed.rank()) / _REACHED).exists()
     return None if _is_reached else holder()
@@ -108,7 +108,7 @@ def _withholds_step() -> bool:
         return False
     if _rehearsals:
         return True
-    if call.is_elsewhere(recall.process()):
+    if call.is_elsewhere(identity.name):
         if not has_finished():  # two processes train at once
             return True
     elif (_updates := _updates + 1) <= _SLACK * _steps_between_calls(call.number):

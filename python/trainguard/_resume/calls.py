@@ -51,7 +51,7 @@ class Call(Description):
         write(self.folder / "call.json", dataclasses.asdict(self))
 
     def is_elsewhere(self, process: str) -> bool:
-        """Whether it is the call of some other process than this, which the attempt has started too."""
+        """Whether the call belongs to another process, which this attempt has started too."""
         return bool(
             process and self.process not in ("", process) and ffi.tg_job_has_started(self.process.encode())
         )
@@ -77,7 +77,7 @@ def recorded(rank: int = 0) -> list[Call]:
 
 @functools.cache
 def earlier(rank: int) -> list[Call]:
-    """Those of earlier attempts. They are read once, since a sweep may have hundreds."""
+    """List the calls of earlier attempts. They are read once, since a sweep may have hundreds."""
     return [call for call in recorded(rank) if call.attempt < job.attempt()] if job.attempt() > 1 else []
 
 
@@ -87,7 +87,7 @@ def _claimed(rank: int) -> set[int]:
 
 
 def unclaimed(framework: str, description: Description, rank: int) -> list[Call]:
-    """The calls of earlier attempts that this process has yet to make again, in their order."""
+    """List the calls of earlier attempts that this process has yet to make again, in their order."""
     claimed = _claimed(rank)
     return [
         call

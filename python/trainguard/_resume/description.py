@@ -11,8 +11,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from types import FrameType
 
-from trainguard._core import ffi, job, paths
-from trainguard._resume import recall
+from trainguard._core import ffi, identity, job, paths
 from trainguard._resume.recall import digest
 from trainguard._source import frames, site
 
@@ -50,7 +49,7 @@ def _without_generated(text: str) -> str:
 
 
 def _options(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each option with its value. A word by itself is a value of the option ""."""
+    """Yield each option with its value. A word by itself is a value of the option ""."""
     waiting = list(words[::-1])
     while waiting:
         word = waiting.pop()
@@ -63,7 +62,7 @@ def _options(words: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 
 def lasting_command(command: Sequence[str]) -> list[str]:
-    """A command line without what a shell makes up for each start, or adds to resume."""
+    """Strip a command line of what a shell makes up for each start, or adds to resume."""
     words = [os.path.basename(command[0])]
     for option, value in _options(command[1:]):
         if not (_ADDRESS.search(option) or _RESUMES.search(option)):
@@ -72,7 +71,7 @@ def lasting_command(command: Sequence[str]) -> list[str]:
 
 
 def _text(name: str, value: object, depth: int = 0) -> str | None:
-    """None for a value that is not plain, or that no later attempt would have again."""
+    """Spell a value. Return None if it is not plain, or if no later attempt would have it again."""
     if _ADDRESS.search(name) or _SECRET.search(name):
         return None
     if value is None or isinstance(value, (numbers.Real, str, os.PathLike)):
@@ -101,7 +100,7 @@ def differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str]
 
 @dataclasses.dataclass
 class Description:
-    """Digests only, since a script's settings may hold secrets. The tables go from firm to loose."""
+    """This holds only digests, since a script's settings may hold secrets. The firmest table comes first."""
 
     settings: dict[str, str]  # a call that differs in one of these is another training
     context: dict[str, str]  # a finished call is skipped only if these are the same
@@ -113,10 +112,10 @@ class Description:
 
     @classmethod
     def of(cls, values: Mapping[str, object], context: Mapping[str, object], ranks: int) -> Description:
-        """Of the call that the script is making now, with a framework's `values`."""
-        words = job.encode("\x1f".join(lasting_command(recall.command())))
+        """Describe the call that the script is making now, with a framework's `values`."""
+        words = job.encode("\x1f".join(lasting_command(identity.command)))
         command = f"{ffi.tg_job_hash_command(words, len(words)):016x}"
-        self = cls({}, {}, {}, {}, {}, command, recall.process() if ranks == 1 else "")
+        self = cls({}, {}, {}, {}, {}, command, identity.name if ranks == 1 else "")
         for key, value in values.items():
             if isinstance(value, (int, float)) and "seed" not in key:
                 self.settings[key] = digest(repr(float(value)))
@@ -128,7 +127,7 @@ class Description:
             self.add(self.context, key, value)
         with job.guarded("read the script's loops"):
             self.add(self.words, "working folder", _from_run_folder(os.getcwd()))
-            self.add(self.words, "script", _from_run_folder(recall.command()[0]))
+            self.add(self.words, "script", _from_run_folder(identity.command[0]))
             for frame in frames.stack():
                 self.add_frame(frame)
         return self

@@ -18,16 +18,6 @@ VERSION = 1
 _Answer = TypeVar("_Answer")
 
 
-def command() -> list[str]:
-    """This process's script or module and its arguments, the same on all ranks."""
-    return identity.command
-
-
-def process() -> str:
-    """A name that this process has in every attempt, and that its ranks and workers share."""
-    return identity.name
-
-
 def own_rank() -> int:
     """Before the ranks have joined, only their variables tell them apart."""
     return int(
@@ -70,7 +60,8 @@ def claims(rank: int) -> Path:
 
 
 def take(name: str, rank: int) -> bool:
-    """True for the first to ask in this attempt. It is on disk because a job may be several programs."""
+    """Claim a name, which only the first to ask in an attempt gets. A job may be several programs, so it is
+    on disk."""
     try:
         make_folder(claims(rank) / name, exist_ok=False)
     except FileExistsError:
@@ -87,7 +78,7 @@ def same(question: str, choose: Callable[[], _Answer], shared: bool = False) -> 
     """The answer, a JSON value, that this process got in an earlier attempt when it had asked this question
     as many times. Each rank has its own answers, unless they are `shared`: then rank 0's are kept for all."""
     rank = own_rank()
-    path = _next_choice(f"{process()} {0 if shared else rank} {question}", rank)
+    path = _next_choice(f"{identity.name} {0 if shared else rank} {question}", rank)
     # Version 0.1 kept the answers of all processes in one series.
     for kept in (path, _next_choice(question, rank)) if shared else (path,):
         if kept.exists():

@@ -61,7 +61,7 @@ class Snapshots(enum.Enum):
 
 @contextlib.contextmanager
 def uncounted() -> Iterator[None]:
-    """For updates that are no steps of the run: a search for a learning rate, say."""
+    """The updates in the block are no steps of the run, as in a search for a learning rate."""
     with progress.paused(), saves.untracked():
         yield
 
@@ -158,7 +158,7 @@ class Resume:
             self.join(call, is_unchanged)
 
     def complain(self, description: Description, unfinished: calls.Call) -> None:
-        """Of a call that no earlier attempt made. It may be harmless, as a validation is, until it trains."""
+        """Note how a call that no earlier attempt made differs. It is harmless until it trains."""
         changed = differences(unfinished.settings, description.settings)
         what = ", ".join(changed) or "place in the script"
         if unfinished.command not in ("", description.command):
@@ -173,7 +173,7 @@ class Resume:
             self.fail(awaited.complaint)
 
     def join(self, call: calls.Call, is_unchanged: bool = True) -> None:
-        """The second half of `place`, and all of it for a process that is told which call it is part of."""
+        """Do the second half of `place`. A process that is told its call needs only this half."""
         self.call = call
         self.holds_resume_point = job.resume_label() in (call.label(False), call.label(True))
         if self.holds_resume_point and not awaited.has_finished():
@@ -254,7 +254,7 @@ class Resume:
 
     @contextlib.contextmanager
     def restoring(self) -> Iterator[None]:
-        """Unlike our other failures, one that leaves half a state behind must not be trained on."""
+        """End the attempt if the block fails, since the job must not train on half a state."""
         try:
             yield
         except Exception as error:
@@ -331,7 +331,7 @@ class Resume:
             self.write_record()
 
     def packed(self, state: State) -> State:
-        """What we store: a sidecar, a snapshot or a final state."""
+        """Return the form in which we store a sidecar, a snapshot or a final state."""
         measurements = {name: states.as_bits(state[name]) for name in state.keys() & self.measurements}
         return {**state, **measurements, "version": states.VERSION, "threads": torch.get_num_threads()}
 
@@ -339,7 +339,8 @@ class Resume:
         return state | {name: states.from_bits(state[name]) for name in state.keys() & self.measurements}
 
     def write_state(self, state: State, path: PathLike) -> bool:
-        """False if the disk cannot spare the room. Such a file may also be removed later, to make room."""
+        """Return False if the disk cannot spare the room. The file may also be removed later, to make
+        room."""
         pickled = pickling.Pickled(state, (), on_gpus=False)
         fits = saves.has_room(len(pickled.bytes) + sum(storage.nbytes() for storage in pickled.storages))
         if fits:

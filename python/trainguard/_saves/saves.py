@@ -27,7 +27,7 @@ _Save = ctypes.c_char * ffi.tg_job_save_size()
 
 
 class Generation:
-    """What `generation()` yields."""
+    """The generation that a `with generation():` block is making."""
 
     def __init__(self, handle: int | None) -> None:
         self.named: list[bytes] = []
@@ -136,7 +136,7 @@ def count_bytes(write: Callable[[Any], object]) -> int:
 
 
 def weight_flags(flags: int = ffi.TG_SAVE_IMPORTANT) -> int:
-    """What a save that is made now says of the weights that the job trains."""
+    """Return the flags that say whether the weights that the job trains now hold a NaN."""
     return {None: 0, False: ffi.TG_SAVE_SOUND_WEIGHTS, True: ffi.TG_SAVE_NAN_WEIGHTS}[
         trained.have_nan_now(bool(flags & ffi.TG_SAVE_IMPORTANT))
     ]
@@ -179,7 +179,8 @@ def hold_save(path: str, size: int = 0) -> bool:
 
 
 class _Room:
-    """What the tries of one save learn of the room for it. Measuring may cost as much as saving does."""
+    """This holds what the tries of one save learn about the disk's room. Measuring may cost as much as
+    saving."""
 
     def __init__(self, path: bytes, measure: Callable[[], int] | None) -> None:
         self.path, self.measure = path, measure
@@ -251,7 +252,7 @@ def save_file(
 
 
 def _may_wait(save: Any, path: str) -> bool:
-    """Not for a file of our own or of a cache."""
+    """A save may wait for room unless the file is our own or a cache's."""
     ours = _scope.generation or path.startswith(os.path.join(job.run_folder(), "adapters", ""))
     return not (ours or ffi.tg_job_save_is_bulk(save))
 
@@ -265,7 +266,7 @@ def _close_files_of(error: BaseException | None, jobs_own: BaseException | None)
 
 
 def staging(path: str, flags: int, step: int | None) -> contextlib.AbstractContextManager[str]:
-    """As `save_file` for a write that cannot be repeated. `step` is for one that runs in the background."""
+    """Stage a write that cannot be repeated. `step` dates a write that runs in the background."""
     save = _Save()
     if step is not None:
         ffi.tg_job_save_date(save, step)

@@ -38,7 +38,7 @@ def _loaded_libraries() -> list[str]:
 
 
 def _release(version: str) -> str:
-    """Without what does not tell releases apart: "2.5.0+cu124" is "2.5"."""
+    """Strip a version of what does not tell releases apart: "2.5.0+cu124" becomes "2.5"."""
     return re.sub(r"(\.0)+$", "", version.partition("+")[0])
 
 

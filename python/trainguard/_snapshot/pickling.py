@@ -179,7 +179,7 @@ def _gpu_name(device: int) -> str:
 
 
 def _hurry(sources: list[int], reference: tuple[Any, ...]) -> None:
-    """A second tensor shares the storage, and that one may change at any time."""
+    """Copy a storage at once, because a second tensor shares it and may change it at any time."""
     lane = 4 * int(reference[2]) + 3
     if sources[lane] > ffi.TG_LANE_GPU:
         sources[lane] &= ~1
@@ -210,7 +210,7 @@ def _rebuild(storage: Any, offset: int, shape: Any, stride: Any, learns: bool, h
 
 
 def unpickle(pickled: bytes, device: Any) -> Any:
-    """As torch.load, for the snapshot that is open in memory."""
+    """Load the snapshot that is open in memory, as torch.load would load its file."""
 
     restore_location = torch.serialization._get_restore_location(device)
     loaded: dict[str, Any] = {}

@@ -1,13 +1,13 @@
 """Snapshots: the training state, copied into memory that the supervisor owns (docs/snapshots.md).
 
-    if _snapshot.resumes() and job.resume_label() == label:
-        restore(_snapshot.load())
+    if snapshots.resumes() and job.resume_label() == label:
+        restore(snapshots.load())
         job.resumed(job.EXACT)  # before the first step
     for batch in batches:
         ...
-        if _snapshot.due():
-            _snapshot.take(label, get_state)
-    _snapshot.stop()
+        if snapshots.due():
+            snapshots.take(label, get_state)
+    snapshots.stop()
 
 A snapshot is a resume point at the job's step (`job.get_step`), where the next attempt's count starts.
 Of a snapshot and an adapter's generation the later one is chosen, and either ranks above the job's own files.

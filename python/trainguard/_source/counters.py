@@ -38,7 +38,7 @@ def _of_script() -> Iterator[tuple[str, int]]:
 
 
 def describe(step: int) -> str:
-    """As "i=30 epoch=2 ", innermost first."""
+    """Return the counters in the form "i=30 epoch=2 ", innermost first."""
     text = ""
     for name, value in _of_script():
         word = f"{name}={value} "

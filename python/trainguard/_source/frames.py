@@ -40,7 +40,7 @@ def _let_go(frame: FrameType) -> None:
 
 
 def variables(frame: FrameType) -> dict[str, Any]:
-    """A function's local variables, or a module's global ones."""
+    """Return a function's local variables, or a module's global ones."""
     found = dict(frame.f_locals)
     if _IS_COPY and is_function(frame):
         _let_go(frame)
@@ -48,7 +48,7 @@ def variables(frame: FrameType) -> dict[str, Any]:
 
 
 def look_up(name: str, scope: Mapping[str, object]) -> list[Any]:
-    """What each part of a dotted name holds, or `UNSET`. This runs none of the script's code."""
+    """Return the value of each part of a dotted name, or `UNSET`. This runs none of the script's code."""
     first, *attributes = name.split(".")
     values = [scope.get(first, UNSET)]
     for attribute in attributes:

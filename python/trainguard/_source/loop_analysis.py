@@ -48,7 +48,7 @@ def _changed_in_place(node: ast.AST) -> ast.AST | None:
 
 
 def _uses(node: ast.AST, sometimes: bool = False) -> Iterator[tuple[str, str]]:
-    """Each name with what is done to it, in the order in which Python gets there."""
+    """Yield each name with what is done to it, in the order in which Python gets there."""
     iterator = node.args[0] if isinstance(node, ast.Call) and node.args and called(node) == "next" else None
     if changed := iterator or _changed_in_place(node):
         yield dotted(changed), "change"
@@ -66,7 +66,7 @@ def _uses(node: ast.AST, sometimes: bool = False) -> Iterator[tuple[str, str]]:
 
 
 def _is_only_shown(name: str, scope: ast.AST, seen: frozenset[str] = frozenset()) -> bool:
-    """Whether its value goes nowhere but into a message, as a running loss does."""
+    """Whether the variable's value goes nowhere but into a message, as a running loss does."""
 
     def is_used(node: ast.AST) -> bool:
         if called(node) in _SHOWERS:

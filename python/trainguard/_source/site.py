@@ -64,7 +64,7 @@ class Site:
         }
 
     def assigned_before(self, whole_scope: bool) -> set[str]:
-        """The names that the loops around it, or else its whole function, assign on the way here."""
+        """Return the names that the enclosing loops, or the whole function, assign before this line."""
         first = 0 if whole_scope else self.around[0].lineno if self.around else self.line
         return {
             name
@@ -75,7 +75,7 @@ class Site:
 
     @functools.cached_property
     def mentions(self) -> set[str]:
-        """The names, dotted ones too, that its loop has, or that any code in the file calls `next` on."""
+        """The names, dotted ones too, that occur in the loop, or that the file passes to `next`."""
         nexts = (
             node.args
             for node in ast.walk(self.tree)
@@ -85,7 +85,7 @@ class Site:
         return set(map(loop_analysis.dotted, nodes)) - {""}
 
     def is_plain_break(self, line: int) -> bool:
-        """Whether its loop, left at that line and not by an exception, goes on to the next statement."""
+        """Whether the loop, when left at that line without an exception, goes on to the next statement."""
         if self.loop is None or self.loop.orelse:
             return False
         nodes = list(ast.walk(self.loop))
@@ -94,7 +94,7 @@ class Site:
         return not returns or (is_break and not any(_has(node, line) for node in returns))
 
     def _uses(self, name: str) -> Iterator[tuple[int, bool, set[ast.AST]]]:
-        """Each use in its scope: the line, whether it only stores, and the branches that it is in."""
+        """Yield each use of the name: its line, whether it only stores, and the branches that it is in."""
         waiting: list[tuple[ast.AST, set[ast.AST]]] = [(self.scope, set())]
         while waiting:
             node, branches = waiting.pop()
@@ -109,7 +109,7 @@ class Site:
                     waiting.append((child, branches | {other_arm[0]} if child in other_arm else inner))
 
     def _stale_reads(self, name: str) -> list[int]:
-        """The lines that may read what a turn of its loop has left in a variable of its scope."""
+        """List the lines that may read what an iteration of the loop has left in the variable."""
         assert self.loop
         first, last, uses = self.loop.lineno, self.loop.end_lineno or 0, list(self._uses(name))
         stores = [(line, branches) for line, is_store, branches in uses if is_store]

@@ -27,7 +27,7 @@ def _sample(batch: Any, depth: int) -> object:
 
 
 def sample(batch: object) -> object:
-    """Some of its numbers, copied, since the job may change the batch in place."""
+    """Copy some of the batch's numbers, since the job may change the batch in place."""
     try:
         return _sample(batch, 0)
     except Exception:  # sparse or nested tensors, say

@@ -142,7 +142,7 @@ class Position:
 
     @property
     def is_loading(self) -> bool:
-        """Whether they are in a pass. If that is not ours, `state` would take its batches from the job."""
+        """Whether the workers are in a pass. Unless we follow it, `state` would take the job's batches."""
         return self.has_started and self._persisting()._tasks_outstanding > 0
 
     @property
@@ -163,25 +163,25 @@ class Position:
         return self._open() if resumed is None else resumed
 
     def end(self) -> None:
-        """For a pass that the job has done with, but has neither used up nor let go of."""
+        """End a pass that the job has done with, but has neither used up nor let go of."""
         self._pass, self._resumed = lambda: None, None
 
     def random(self) -> State:
         return randomness.capture(self.generators, devices=False)
 
     def batches(self) -> Iterator[Any]:
-        """One pass, as the script would get it from `given`."""
+        """Begin one pass, as the script would get it from `given`."""
         return iter(self)
 
     def progress(self) -> object:
-        """Changes with a pass that leaves its mark on the next. Unlike `state`, it waits for no worker."""
+        """Return a value that changes with any pass that affects the next. This waits for no worker."""
         persisting = self._persisting()
         workers = None if persisting is None else (id(persisting), self._crew and self._crew.loaded)
         own = self.loader.state_dict() if self.stateful else None
         return randomness.get_own(self.generators), workers, own, getattr(self.given, "iteration", None)
 
     def state(self) -> State:
-        """Plain data. It has the loader's own generators, and leaves the global ones to the caller."""
+        """Return plain data, with the loader's own generators. The caller keeps the global ones."""
         state: State = {
             "workers": self.workers,
             "generators": randomness.get_own(self.generators),
@@ -309,7 +309,7 @@ class Position:
         return current
 
     def _start_workers(self, seed: Any, worker_states: Any) -> None:
-        """As an earlier pass left them. Starting them draws a seed, which going on with them does not."""
+        """Start the workers as an earlier pass left them. A new start draws a seed, and going on does not."""
         generator = torch.Generator()
         if seed is not None:
             generator.set_state(seed.cpu())

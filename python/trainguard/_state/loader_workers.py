@@ -29,14 +29,14 @@ def _byte_tensor(content: bytes) -> torch.Tensor:
 
 class _Packer(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        """For a generator's state. PyTorch's own way to pickle a tensor is a whole torch.save."""
+        """Pickle a generator's state as bytes. PyTorch's own way to pickle a tensor is a whole torch.save."""
         if type(value) is not torch.Tensor:
             return NotImplemented
         return _byte_tensor, (ctypes.string_at(value.data_ptr(), value.numel()),)
 
 
 def _arrive(crew_number: int, worker: int, batches: int, state: bytes | None, batch: Any) -> Any:
-    """In the main process; with pin_memory, on that thread."""
+    """Unpickling a parcel calls this in the main process. With pin_memory, it runs on that thread."""
     if crew := _crews.get(crew_number):
         crew.states[worker, batches], crew.loaded[worker] = state, batches
         crew.states.pop((worker, batches - crew.memory), None)
@@ -52,7 +52,7 @@ class _Parcel:
 
 
 class _Worker:
-    """Goes to each worker process, as its worker_init_fn and collate_fn."""
+    """Each worker process gets a copy of this, as its worker_init_fn and collate_fn."""
 
     def __init__(self, crew_number: int, loader: Any, states: Sequence[bytes | None]) -> None:
         self.crew_number, self.states = crew_number, states
@@ -100,7 +100,7 @@ class Crew:
         self.states = {(at, 0): state for at, state in enumerate(states)}
 
     def after(self, batches: Sequence[int]) -> list[bytes | None] | None:
-        """Each worker's state once it had loaded so many batches. None if we have not heard."""
+        """Return each worker's state after so many batches, or None if we have not heard it."""
         try:
             return [self.states[key] for key in enumerate(batches)]
         except KeyError:

@@ -59,12 +59,12 @@ def is_array(value: object) -> bool:
 
 
 def is_accelerator(value: object) -> bool:
-    """Accelerate's counts the batches of a step."""
+    """Whether this is Accelerate's Accelerator, which counts the batches of a step."""
     return type(value).__name__ == "Accelerator" and type(value).__module__.startswith("accelerate.")
 
 
 def by_itself(tensor: torch.Tensor) -> torch.Tensor:
-    """To be stored without its graph, and without the data set that it may be a slice of."""
+    """Return the tensor without its graph, and without the data set that it may be a slice of."""
     if type(tensor) is not torch.Tensor or (tensor.is_leaf and tensor.requires_grad):
         return tensor
     return tensor.detach() if tensor._base is None else tensor.detach().clone()
@@ -124,12 +124,12 @@ def optimizer_size(optimizer: Any) -> int:
 
 
 def revision(tensor: torch.Tensor) -> tuple[int, int]:
-    """Changes when the tensor is replaced or written to."""
+    """Return a value that changes when the tensor is replaced or written to."""
     return id(tensor), 0 if tensor.is_inference() else tensor._version
 
 
 def _signature(value: object, depth: int = 0) -> object:
-    """Equal for as long as a plain value has not changed. TypeError if it is not plain."""
+    """Return a value that changes when a plain value does. Raise TypeError for any other value."""
     if value is None or type(value) in (bool, int, float, str):
         return value
     if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
@@ -144,7 +144,7 @@ def _signature(value: object, depth: int = 0) -> object:
 
 
 def _each(value: Any, change: Callable[[Any], Any]) -> Any:
-    """A copy of nested plain containers, with each of the other values changed."""
+    """Copy nested plain containers, and apply `change` to each value in them."""
     if type(value) is dict and _BITS not in value:
         return {key: _each(item, change) for key, item in value.items()}
     if type(value) in (list, tuple) and not set(map(type, value)) <= ATOMS:  # a history may be long
@@ -172,7 +172,7 @@ def _to_bits(value: Any) -> Any:
 
 
 def as_bits(measurements: Any) -> Any:
-    """A NaN in a stored tensor is taken to mean that training has diverged. One in a metric does not."""
+    """Store small tensors as integers, since a NaN in a metric must not be taken for divergence."""
     return _each(measurements, _to_bits)
 
 
@@ -221,7 +221,7 @@ class Attributes:
         return signatures
 
     def get(self, kept_elsewhere: Callable[[], Container[int]] = tuple) -> State:
-        """Leaves out what holds a tensor with one of those ids: a copy would not follow the original."""
+        """Leave out any attribute that holds a tensor which is kept elsewhere: a copy would not follow it."""
         return {
             key: {
                 name: vars(owner)[name]

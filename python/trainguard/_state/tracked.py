@@ -74,7 +74,7 @@ class Kept:
         return id(value) in self.held
 
     def keeps(self, value: object) -> bool:
-        """True of the `Run` itself too."""
+        """Whether the value is restored in place, or is the `Run` itself."""
         return id(value) in self.held or inspect.getattr_static(value, "_loop", self) is self.variables.get(
             "_loop"
         )
@@ -83,7 +83,7 @@ class Kept:
         return (value for value in self.held.values() if isinstance(value, kind))
 
     def loose_weights(self) -> list[torch.Tensor]:
-        """Those that an optimizer trains, but that are in no module that we were given."""
+        """List the weights that an optimizer trains, but that are in no module that we were given."""
         known = {id(weight) for module in self.of_type(torch.nn.Module) for weight in module.parameters()}
         groups = (
             group for optimizer in self.of_type(torch.optim.Optimizer) for group in optimizer.param_groups
@@ -91,7 +91,7 @@ class Kept:
         return [weight for group in groups for weight in group["params"] if id(weight) not in known]
 
     def covered(self) -> set[int]:
-        """The ids of the tensors whose numbers are in the state."""
+        """Return the ids of the tensors whose numbers are in the state."""
         tensors: list[object] = [*self.of_type(torch.Tensor), *self.loose_weights()]
         for module in (inner for each in self.of_type(torch.nn.Module) for inner in each.modules()):
             passing = module._non_persistent_buffers_set
@@ -100,7 +100,7 @@ class Kept:
         return {id(each) for each in tensors}
 
     def size(self) -> int:
-        """Of the weights and the optimizers' state, which is most of the whole."""
+        """Count the bytes of the weights and of the optimizers' state, which are most of the whole."""
         weights = [weight for module in self.of_type(torch.nn.Module) for weight in module.parameters()]
         optimizers = sum(map(states.optimizer_size, self.of_type(torch.optim.Optimizer)))
         return states.size([*weights, *self.of_type(torch.Tensor), *self.loose_weights()]) + optimizers
@@ -133,7 +133,7 @@ class Kept:
         return value
 
     def set_one(self, current: Any, saved: Any) -> Any:
-        """Returns what the script should now hold."""
+        """Restore one value, and return what the script should now hold."""
         if type(saved) is dict and _MEASURED in saved:
             return states.from_bits(saved[_MEASURED])
         if type(saved) is not dict or _IN_PLACE not in saved:

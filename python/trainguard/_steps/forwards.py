@@ -18,7 +18,7 @@ _TABLE = "_global_backward_pre_hooks"
 
 
 def watch(torch: Any, on_tracing: Callable[[], None]) -> None:
-    """Until something is first traced, which `on_tracing` is told of beforehand."""
+    """Report forward passes until something is first traced, and call `on_tracing` just before that."""
     modules = torch.nn.modules.module
 
     class Table(OrderedDict):  # type: ignore[type-arg]

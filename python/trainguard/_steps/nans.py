@@ -23,7 +23,8 @@ def _has_nan(torch: Any, value: Any) -> bool:
 
 
 def _name_modules(torch: Any, module: Any) -> dict[int, str]:
-    """By the outermost model, whose own method, such as `training_step`, may have called `module`."""
+    """Name modules as the outermost model does. Its own method, such as `training_step`, may be the
+    caller."""
     names = {id(each): name for name, each in module.named_modules()}
     frame: Any = sys._getframe()
     while frame := frame.f_back:

@@ -45,7 +45,7 @@ def hook_schedulers(lr_scheduler: Any) -> None:
 
 
 def _schedule(optimizer: Any) -> tuple[int, int]:
-    """Its scheduler's count and period. Of several schedulers, we cannot tell which is at work."""
+    """Return the count and period of the optimizer's scheduler, unless it has several."""
     found = [
         scheduler
         for scheduler in (known() for known in _schedulers)
@@ -70,7 +70,7 @@ def _number(value: Any) -> float:
 
 
 def _settings(groups: list[dict[str, Any]]) -> tuple[float, int]:
-    """The highest learning rate, and a digest of all the settings that schedules change."""
+    """Return the highest learning rate, and a digest of all the settings that schedules change."""
     rows = [[*map(group.get, _SETTINGS), *(group.get("betas") or ())] for group in groups]
     values = [[value if type(value) is float else _number(value) for value in row] for row in rows]
     digest = zlib.crc32(array("d", itertools.chain.from_iterable(values)))
@@ -103,7 +103,7 @@ class Record:
 
 
 class Gathered:
-    """What a record needs from a device, in one small tensor there."""
+    """This gathers all that a record needs from a device into one small tensor there."""
 
     def __init__(self, torch: Any, record: Record, weights: list[Any]) -> None:
         device = weights[0].device
@@ -191,7 +191,7 @@ class Recorder:
             self.failed = False
 
     def describe(self, record: Record, optimizer: Any) -> list[Any]:
-        """Fills in all but the weights, and returns those to sample."""
+        """Fill in all of the record but its weights, and return the weights to sample."""
         groups = optimizer.param_groups
         learning = [*filter(_learns, itertools.chain.from_iterable([group["params"] for group in groups]))]
         # The last layer is the surest to change in each step, and an odd stride meets weights and biases.

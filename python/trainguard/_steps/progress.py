@@ -85,7 +85,7 @@ class _Progress:
 
 
 def _read_loss(torch: Any, loss: Any) -> float:
-    """The first is read, to tell a job that starts over. On a GPU that takes one wait."""
+    """Read the first loss, by which we tell a job that starts over. On a GPU that takes one wait."""
     if ffi.tg_job_ledger_has_marks() or type(loss) is not torch.Tensor or loss.numel() != 1:
         return math.nan
     with contextlib.suppress(Exception):

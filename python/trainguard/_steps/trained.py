@@ -32,7 +32,7 @@ def follow(optimizer: Any) -> None:
 
 
 def _plain(tensors: Iterable[Any]) -> Iterator[Any]:
-    """Those whose numbers can be read here and now; of a DTensor, this rank's shard."""
+    """Yield the tensors whose numbers can be read here and now. A DTensor gives this rank's shard."""
     torch = sys.modules["torch"]
     kinds, strided = (torch.Tensor, torch.nn.Parameter), torch.strided
     for given in tensors:
@@ -59,7 +59,7 @@ def storages() -> set[int]:
 
 
 def have_nan(optimizer: Any) -> bool | None:
-    """None if no weight can be read. A maximum shows a NaN, and takes no memory to find."""
+    """Return None if no weight can be read. A maximum shows a NaN, and takes no memory to find."""
     maxima: dict[Any, list[Any]] = {}
     for weight in _parameters(optimizer):
         if weight.is_floating_point() and weight.numel() and weight.untyped_storage().nbytes():

@@ -41,7 +41,7 @@ def _sample(value: Any, depth: int = 0) -> object:
 
 
 def fingerprint(source: object) -> bytes:
-    """Tells one split or fold of a loader or data set from another, where PyTorch's own classes show it."""
+    """Return bytes that tell one split or fold from another, where PyTorch's own classes show it."""
     return repr(_sample(source)).encode()
 
 

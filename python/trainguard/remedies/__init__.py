@@ -15,7 +15,7 @@ _said: set[tuple[str, bool]] = set()
 
 
 def confirm(name: str, detail: str = "", took_effect: bool = True) -> None:
-    """Only the first time counts."""
+    """Tell the supervisor that a remedy took effect. Only the first call for a remedy is sent."""
     if (name, took_effect) not in _said:
         _said.add((name, took_effect))
         job.remedied(name, took_effect, detail)

@@ -25,7 +25,7 @@ def _frame_number() -> object:
 
 
 def _name_graph() -> str:
-    """By the function that Dynamo is tracing, which is the same in every attempt: forward@model.py:12."""
+    """Name the graph by the function that Dynamo traces, which every attempt shares: forward@model.py:12."""
     code = sys.modules["torch._dynamo.symbolic_convert"].InstructionTranslator.current_tx().f_code
     name = f"{code.co_name}@{os.path.basename(code.co_filename)}:{code.co_firstlineno}"
     _graphs[_frame_number()] = name = re.sub(r"[^\w@.:]", "_", name, flags=re.ASCII)
@@ -33,7 +33,8 @@ def _name_graph() -> str:
 
 
 def _offer(graph: str | None) -> None:
-    """Before compiling, since a compiler can crash natively. It stays: kernels are built on first use too."""
+    """Offer the remedy before compiling, which can crash natively. The offer stays, since kernels are built
+    late."""
     if argument := graph and remedies.extended("eager-graph", graph):
         job.offer("eager-graph", argument)
 

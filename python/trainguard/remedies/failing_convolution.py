@@ -91,7 +91,7 @@ def _flags() -> dict[str, bool]:
 
 
 def from_arguments(backward: bool, arguments: Sequence[Any]) -> Convolution:
-    """Those of aten.convolution or aten.convolution_backward."""
+    """Describe a convolution by the arguments of aten.convolution or aten.convolution_backward."""
     image, weight, bias, stride, padding, dilation, transposed, output_padding, groups = arguments[backward:][
         :9
     ]
@@ -115,7 +115,7 @@ def from_arguments(backward: bool, arguments: Sequence[Any]) -> Convolution:
 
 
 def note(error: BaseException, convolution: Convolution) -> None:
-    """For whoever saw it fail."""
+    """Attach the convolution to the error that it raised, for `find`."""
     setattr(error, _NOTE, convolution)
 
 
@@ -203,7 +203,7 @@ def _from_frames(frames: list[FrameType]) -> Convolution | None:
 
 
 def find(error: BaseException) -> Convolution | None:
-    """None if no convolution failed, or if it cannot be told which."""
+    """Return the convolution that failed, or None if there is none or it cannot be told."""
     for each in job.causes(error):
         with contextlib.suppress(Exception):  # another version's private parts
             frames = [frame for frame, _ in traceback.walk_tb(each.__traceback__)]

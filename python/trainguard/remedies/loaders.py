@@ -24,7 +24,7 @@ class _Loaders:
         self.strategy_held = "sharing-strategy" in remedies.IN_FORCE and self.hold_strategy()
 
     def hold_strategy(self) -> bool:
-        """As torch is imported, because a worker that is spawned must do it too."""
+        """Set the strategy as torch is imported, because a spawned worker must set it too."""
         sharing = self.torch.multiprocessing
         strategy = remedies.IN_FORCE["sharing-strategy"] or "file_system"
         known = sorted(sharing.get_all_sharing_strategies())

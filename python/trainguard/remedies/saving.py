@@ -33,7 +33,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 def _synchronize(torch: Any) -> None:
-    """Only the GPUs that this process uses: on another, waiting would make a context."""
+    """Wait only for the GPUs that this process uses. Waiting for another would make a context on it."""
     with job.guarded("wait for the GPU before a save"):
         for device in range(torch.cuda.device_count()):
             if torch._C._cuda_hasPrimaryContext(device):
@@ -57,7 +57,7 @@ def prepare() -> contextlib.AbstractContextManager[None]:
 
 
 class _Staging:
-    """Stands in for torch.save's archive, and holds on to what it is told to write."""
+    """This stands in for torch.save's archive, and holds on to what it is told to write."""
 
     def __init__(self, archive: Any) -> None:
         self.archive = archive

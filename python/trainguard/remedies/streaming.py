@@ -23,7 +23,7 @@ def is_wanted() -> bool:
 
 
 def save(path: str | os.PathLike[str], state: object, *arguments: Any, **keywords: Any) -> None:
-    """Through a file object, so that the bytes are those that a buffer would have got."""
+    """Save through a file object, so that the file gets the bytes that a buffer would have got."""
 
     def write_to(file: Any) -> None:
         sys.modules["torch"].serialization.save(state, file, *arguments, **keywords)
@@ -37,7 +37,7 @@ def save(path: str | os.PathLike[str], state: object, *arguments: Any, **keyword
 
 
 class _Unwritten:
-    """What the buffer gives in place of its bytes. Whatever takes it for bytes gets a TypeError."""
+    """The buffer gives this in place of its bytes. Code that takes it for bytes gets a TypeError."""
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         self.arguments, self.keywords = arguments, keywords
@@ -72,7 +72,7 @@ def _deferring(written: list[pathlib.Path]) -> Iterator[None]:
 
 
 def hook_ultralytics(engine: Any) -> None:
-    """Runs before the adapter's hook, so that this is the innermost of the wrappers."""
+    """This runs before the adapter's hook, so that its wrapper is the innermost."""
 
     def save_model(original: patch.Method, *arguments: Any, **keywords: Any) -> Any:
         if is_wanted():

@@ -25,7 +25,7 @@ has_stepped = ffi.tg_job_standby_has_stepped
 
 
 def connect() -> bool:
-    """Only the command's own process may, so its children do not inherit the variable."""
+    """Open the standby's shared memory. The variable is removed, since no child may do the same."""
     name = os.environ.pop(VARIABLE, "")
     return bool(name and ffi.tg_job_standby_open(name.encode()))
 
@@ -35,7 +35,7 @@ def changes(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, st
 
 
 def surroundings() -> dict[str, object]:
-    """What else a script can change that an import depends on. A standby does not imitate these."""
+    """Return what else an import depends on and a script can change. A standby does not imitate these."""
     finders = (getattr(finder, "__module__", "") for finder in sys.meta_path)
     return {
         "the working folder": os.getcwd(),

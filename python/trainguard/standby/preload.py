@@ -56,7 +56,7 @@ def _give_up(line: int) -> NoReturn:
 
 
 def file_of(module: object) -> str:
-    """Without waking a module that loads its attributes lazily."""
+    """Return a module's file, without waking a module that loads its attributes lazily."""
     return (vars(module).get("__file__") if isinstance(module, ModuleType) else "") or ""
 
 
@@ -129,7 +129,7 @@ def _repeat(
 
 
 def _unsteady_variables(noted: dict[str, Any], earlier: list[Import]) -> set[str]:
-    """Those that the script may have set otherwise when it next reaches this import."""
+    """Name the variables that the script may have set otherwise when it next reaches this import."""
     steady, unsteady = environment.set_above(noted["sources"])
     by_libraries = [setting for done in earlier for setting in done.variables_set.items()]
     return (

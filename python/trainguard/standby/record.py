@@ -26,7 +26,7 @@ LIBRARIES = frozenset((
 
 
 def _sources() -> list[tuple[str, int]]:
-    """The lines of the script and of its own modules that led to an import."""
+    """List the lines of the script and of its own modules that led to an import."""
     found = []
     frame: Any = sys._getframe(1)
     while frame:
@@ -38,7 +38,7 @@ def _sources() -> list[tuple[str, int]]:
 
 
 class Recorder:
-    """For sys.meta_path, where it finds nothing."""
+    """A finder for sys.meta_path that finds nothing, and only notes what is asked for."""
 
     def __init__(self) -> None:
         self.first_variables = dict(os.environ)

@@ -104,7 +104,7 @@ def _command() -> list[str]:
 
 
 def _start_cold(command: list[str], block: str) -> NoReturn:
-    """Only before the script has begun."""
+    """Start Python afresh. This is possible only before the script has begun."""
     ffi.tg_job_standby_refuse(0, 1)
     job.notice("starting Python again, without the warm standby: a library has changed on disk")
     variables = {**os.environ, standby.VARIABLE: block}

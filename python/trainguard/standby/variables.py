@@ -31,7 +31,7 @@ def is_native(name: str) -> bool:
 
 
 def set_above(sources: list[tuple[str, int]]) -> tuple[set[str], set[str]]:
-    """The names that these files set above these lines: always to one literal, and in any other way."""
+    """Return the variables that the files set above these lines: to one literal, and in any other way."""
     steady: set[str] = set()
     unsteady: set[str] = set()
     for path, number in sources:

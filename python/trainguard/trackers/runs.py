@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import dis
 import functools
-import inspect
 import itertools
 import json
 import re
@@ -20,8 +19,9 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
-from trainguard._core import job
+from trainguard._core import identity, job
 from trainguard._resume import recall
+from trainguard._source import frames
 
 # A time of day with its date, seconds since 1970, or a random id.
 _GENERATED = re.compile(
@@ -32,7 +32,7 @@ _LIBRARIES = re.compile(r"[\\/]((site|dist)-packages|lib[\\/]python3[.\d]*t?|Lib
 
 
 def _plain(value: Any, depth: int = 2) -> object:
-    """What of a value would be the same in another process."""
+    """Return the part of a value that would be the same in another process."""
     kind = type(value)
     if kind in (bool, int, float):
         return value
@@ -49,7 +49,7 @@ def _plain(value: Any, depth: int = 2) -> object:
 
 @functools.lru_cache(maxsize=256)
 def _loop_variables(code: CodeType, offset: int) -> list[str]:
-    """The targets of the `for` loops around the instruction at `offset`."""
+    """Name the targets of the `for` loops around the instruction at `offset`."""
     names: list[str] = []
     instructions = list(dis.get_instructions(code))
     for at, loop in enumerate(instructions):
@@ -63,7 +63,7 @@ def _loop_variables(code: CodeType, offset: int) -> list[str]:
 
 
 def _position() -> tuple[list[object], list[object]]:
-    """The values of the loops' variables, and of the calls' arguments, in the script's own frames."""
+    """Return the values of the loops' variables and of the calls' arguments in the script's frames."""
     loops: list[object] = []
     calls: list[object] = []
     frame: FrameType | None = sys._getframe()
@@ -74,25 +74,21 @@ def _position() -> tuple[list[object], list[object]]:
         targets = _loop_variables(code, frame.f_lasti)
         arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         if targets or arguments:
-            variables = frame.f_locals
+            variables = frames.variables(frame)
             for values, names in ((loops, targets), (calls, arguments)):
                 values += map(_plain, map(variables.get, names))
-            # Before Python 3.13 the frame keeps this copy, which would keep the last fold's model alive.
-            is_copy = code.co_flags & inspect.CO_OPTIMIZED and type(variables) is dict
-            if is_copy and sys.getrefcount(variables) <= 3:
-                variables.clear()
     return loops, calls
 
 
 def _prefix(tracker: str) -> str:
     """A shell script may add a resume option once there is a checkpoint, and so start another process."""
-    command = _RESUME_OPTION.sub("", "".join(f"\n{word}" for word in recall.command()))
+    command = _RESUME_OPTION.sub("", "".join(f"\n{word}" for word in identity.command))
     return f"tracker-run-{recall.digest(f'{tracker} {command}')}"
 
 
 def facts_of_all_ranks(tracker: str) -> list[dict[str, Any]]:
     records = map(recall.read, sorted(recall.folder().glob(f"{_prefix(tracker)}-*.json")))
-    return [record["facts"] for record in records if record["process"] == recall.process()]
+    return [record["facts"] for record in records if record["process"] == identity.name]
 
 
 class Run:
@@ -100,7 +96,7 @@ class Run:
 
     def __init__(self, tracker: str, traits: object = None) -> None:
         self.prefix = f"{_prefix(tracker)}-{recall.own_rank()}"
-        self.process = recall.process()
+        self.process = identity.name
         loops, calls = _position()
         self.outline = recall.digest(json.dumps([_plain(traits, 3), loops]))
         self.arguments = recall.digest(json.dumps(calls))  # a script's own resume may change them
@@ -115,7 +111,7 @@ class Run:
     def _likeness(self, record: dict[str, Any], strictly: bool) -> int:
         is_alike, is_open = record["outline"] == self.outline, not record["ended"]
         if record["process"] != self.process:
-            resumes = _RESUME_OPTION.search("\n".join(recall.command())) is not None
+            resumes = _RESUME_OPTION.search("\n".join(identity.command)) is not None
             return int(resumes and is_open and (is_alike or not strictly))
         if is_alike and record["arguments"] == self.arguments:
             return 4

@@ -41,7 +41,7 @@ def _series(event: Any) -> str:
 
 
 def _spare(path: str) -> str:
-    """A second name for an event file, which outlasts a script that empties its folder as it starts."""
+    """Return a second name for an event file, which outlasts a script that empties its folder."""
     return str(recall.folder() / f"tracker-events-{recall.digest(path)}")
 
 
@@ -93,7 +93,7 @@ class _Folder:
                 file.write(self.record(self.event_type(wall_time=time.time(), file_version="brain.Event:2")))
 
     def recover(self, earlier: list[entries.Entry]) -> list[entries.Entry]:
-        """Those that the files hold, once the scalars that a crash left in a queue are written too."""
+        """Write the scalars that a crash left in a queue, and return the entries that the files now hold."""
         for name in {entry.note[1] for entry in earlier}:
             self.mend(os.path.join(self.path, name))
         for entry in earlier:
@@ -207,7 +207,7 @@ def _flush() -> None:
 
 
 def _forget_writers() -> None:
-    """A forked child has none of their threads, so a flush would wait for ever."""
+    """A forked child has none of the writers' threads, so a flush would wait for ever."""
     _unflushed.clear()
     _writers.clear()
 

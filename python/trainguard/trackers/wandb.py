@@ -187,7 +187,7 @@ class _Log:
 
 
 def _pointer(run_id: str) -> Path:
-    """It has the time in the name of the run's folder, for a child process that attaches to the run too."""
+    """Name the file that holds the time in the run's folder name. A child that attaches reads it too."""
     return recall.folder() / f"tracker-wandb-{recall.digest(run_id)}.json"
 
 
@@ -377,7 +377,7 @@ def _sanitize(original: Method, config: Any, key: str, val: Any, allow_val_chang
 
 
 def _join_files() -> None:
-    """Those of runs that this attempt has skipped are joined too."""
+    """Join the files of each run, including the runs that this attempt has skipped."""
     with job.guarded("join W&B's files"):
         if job.attempt() > 1 and not hasattr(sys, "last_value"):
             for facts in runs.facts_of_all_ranks("wandb"):

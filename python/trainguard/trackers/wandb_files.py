@@ -29,7 +29,7 @@ def _checksum(place: int, data: bytes) -> int:
 
 
 def _records(path: Path) -> Iterator[tuple[Any, int]]:
-    """Each whole record, with the offset of its end."""
+    """Yield each whole record, with the offset of its end."""
     record_type = sys.modules["wandb.proto.wandb_internal_pb2"].Record
     with open(path, "rb") as file:
         file.seek(_FILE_HEADER)
@@ -62,7 +62,7 @@ def _write(file: BinaryIO, data: bytes) -> None:
 
 
 def _step(record: Any) -> int:
-    """Of a row of history; -1 for any other record."""
+    """Return the step of a row of history, or -1 for any other record."""
     return int(record.history.step.num) if record.history.HasField("step") else -1
 
 

@@ -22,7 +22,7 @@ def _with_hook(trainer: Any, name: str) -> list[Any]:
 
 
 def _keeper(trainer: Any) -> Any:
-    """A hook that saves what another loads cannot be left out."""
+    """Find the owner of a hook that saves what another hook loads. Such a hook cannot be muted."""
     savers, loaders = _with_hook(trainer, "on_save_checkpoint"), _with_hook(trainer, "on_load_checkpoint")
     both = [saver for saver in savers if any(saver is loader for loader in loaders)]
     return (both or savers)[0] if savers and loaders else None

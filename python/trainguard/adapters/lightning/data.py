@@ -91,7 +91,7 @@ class Data:
         return state
 
     def restore(self, saved: State) -> list[str]:
-        """Returns what may differ."""
+        """Put the loaders back in their places, and return the doubts."""
         self.validation.waiting = saved["validation"]
         doubts = []
         for at, loader in enumerate(self.loaders):

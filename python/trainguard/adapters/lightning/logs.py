@@ -65,7 +65,7 @@ def restore(trainer: Any, logs: dict[int, State]) -> None:
 
 
 def start_over(trainer: Any) -> None:
-    """For a call that starts from zero, in an attempt that resumed another."""
+    """Drop the old rows for a call that starts from zero, in an attempt that resumed another call."""
     stale = {at: writer for at, writer in _writers(trainer) if writer in _inherited}
     restore(trainer, {at: {"file": None, "columns": [], "waiting": stale[at].metrics} for at in stale})
 

@@ -309,7 +309,7 @@ class _Training(Training):
                 callback.load_state_dict(copy.deepcopy(state))
 
     def restore_script(self) -> None:
-        """After the hooks that would reset what this puts back, or do their work a second time."""
+        """Call this after the hooks that would reset what it puts back, or would do their work twice."""
         saved = self.to_restore
         if saved is None:
             return

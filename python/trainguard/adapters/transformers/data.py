@@ -80,7 +80,7 @@ class Data:
             self.position.end()
 
     def skip(self, skip_first_batches: Method, loader: Any, count: int) -> Any:
-        """For a resume of the Trainer's own, as from the user's checkpoint."""
+        """Follow the Trainer's own resume, as from the user's checkpoint."""
         if self.position is None:
             return skip_first_batches(loader, count)
         rest = skip_first_batches(self.whole, count)
@@ -101,7 +101,7 @@ class Data:
         }
 
     def restore(self, saved: State, loader: Any) -> list[str]:
-        """Between two epochs. Returns what may differ."""
+        """Restore the loaders between two epochs, and return the doubts."""
         self.follow_whole(loader)
         return self.restore_positions(saved)
 
@@ -112,7 +112,7 @@ class Data:
         return self.position.restore(saved["position"])
 
     def catch_up(self, skip_first_batches: Method, saved: State) -> tuple[Any, list[str]]:
-        """A loader whose next pass is the rest of the epoch, and what may differ."""
+        """Return a loader whose next pass is the rest of the epoch, and the doubts."""
         loader = self.to_iterate(self.whole)
         if saved["skipped"]:
             loader = self.skip(skip_first_batches, loader, saved["skipped"])

@@ -125,7 +125,7 @@ class _Training(Training):
         return self.module.TrainOutput(*self.saved["output"])
 
     def exportable(self) -> dict[str, Any]:
-        """By name, since the Trainer's own resume may replace these callbacks."""
+        """Return the callbacks with a state by name, since the Trainer's own resume may replace them."""
         callbacks = self.trainer.callback_handler.callbacks
         names = collections.Counter(type(each).__name__ for each in callbacks)
         exportable = (each for each in callbacks if isinstance(each, self.module.ExportableState))
@@ -380,7 +380,7 @@ class _Training(Training):
             )
 
     def rest(self) -> None:
-        """Where the loop is at rest: between two steps, or after an epoch's evaluation."""
+        """Keep the state. Call this between two steps, or after an epoch's evaluation."""
         folder, self.uncommitted = self.uncommitted, None
         if folder and os.path.isdir(folder):
             self.commit([folder], self.state)

@@ -50,7 +50,7 @@ class Loader:
         return self.trainer.train_loader.batch_sampler in _rounds
 
     def round_start(self) -> Any:
-        """Of the round that gave the last batch."""
+        """Return the generator's state at the start of the round that gave the last batch."""
         loader = self.trainer.train_loader
         if not self.followed or loader.iterator is None:
             return None

@@ -50,7 +50,7 @@ _TRAINER_FIELDS = (
 
 
 class _NoEpochsLeft(BaseException):
-    """Leaves Ultralytics' loop, which always runs at least one epoch."""
+    """We raise this to leave Ultralytics' loop, which always runs at least one epoch."""
 
 
 @contextlib.contextmanager
@@ -135,7 +135,7 @@ class _Training(Training):
             return result
 
     def launch_ranks(self, original: Method) -> None:
-        """This process only waits for them."""
+        """Ultralytics starts the ranks, and this process only waits for them."""
         if self.skipped:
             self.doubts.append(SEVERAL_RANKS)
             with self.restoring():
@@ -229,7 +229,7 @@ class _Training(Training):
             self.end_epoch()
 
     def batches_done(self) -> int:
-        """In this epoch; 0 once it has had its last."""
+        """Count the batches that this epoch has had. The count is 0 again after its last batch."""
         return 0 if self.trainer.stop else (self.batch + 1) % len(self.trainer.train_loader)
 
     def end_epoch(self) -> None:
@@ -351,7 +351,7 @@ class _Training(Training):
         return {**self.state(), "files": self.files(), "metrics": validator.metrics, "speed": validator.speed}
 
     def before_epochs(self) -> None:
-        """After Ultralytics and the script's callbacks have set up, and before the first epoch."""
+        """Restore the state, once Ultralytics and the script's callbacks have set up."""
         self.started = True
         if not self.saved:
             return
@@ -438,7 +438,7 @@ class _Training(Training):
 
 
 def _check_resume(original: Method, trainer: Any, overrides: Any) -> None:
-    """The first thing that a trainer does with its arguments, before it makes its folder."""
+    """This is the first thing that a trainer does with its arguments, before it makes its folder."""
     original(trainer, overrides)
     if distributed.is_apart():
         job.notice(f"Ultralytics is not resumed unaided, since {distributed.APART}; use --resume-with")
