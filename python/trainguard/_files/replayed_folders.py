@@ -35,7 +35,7 @@ def is_hidden(path: object, options: dict[str, Any]) -> bool:
 
 def _stat(original: Any) -> Callable[..., Any]:
     def stat(path: Any, **options: Any) -> Any:
-        if (encoded := _encoded(path, options)) and ffi.tg_job_places_hides(encoded):
+        if is_hidden(path, options):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
         return original(path, **options)
 
@@ -44,9 +44,7 @@ def _stat(original: Any) -> Callable[..., Any]:
 
 def _exists(original: Any) -> Callable[..., Any]:
     def exists(path: Any, *arguments: Any, **options: Any) -> Any:
-        return not ((encoded := _encoded(path, options)) and ffi.tg_job_places_hides(encoded)) and original(
-            path, *arguments, **options
-        )
+        return not is_hidden(path, options) and original(path, *arguments, **options)
 
     return exists
 

@@ -17,7 +17,7 @@ import torch
 
 from trainguard._loop.surveys import CONTAINERS, Globals, Path, Survey, is_loader
 from trainguard._source import frames
-from trainguard._state import loader_position, randomness, states, stored_names
+from trainguard._state import loader_position, randomness, states
 from trainguard._state.states import State
 from trainguard._state.tracked import has_state_dict
 
@@ -57,7 +57,7 @@ class _Packer(pickle.Pickler):
         return "tensor", id(value)
 
 
-class _Unpacker(stored_names.Unpickler):
+class _Unpacker(pickle.Unpickler):
     def __init__(self, saved: State, survey: Survey) -> None:
         super().__init__(io.BytesIO(states.as_bytes(saved["pickle"])))
         self.survey, self.tensors = survey, saved["tensors"]

@@ -15,7 +15,6 @@ import torch
 
 from trainguard._core import paths
 from trainguard._source import frames, site
-from trainguard._source.loop_analysis import Statement
 from trainguard._state import randomness, states
 from trainguard._state.loader_position import Position
 from trainguard._state.states import State
@@ -41,7 +40,7 @@ def askers() -> list[Any]:
 
 def can_skip(askers: list[Any]) -> bool:
     """Whether these frames would go on as before if the first batches were left out."""
-    statements = [Statement(frame) for frame in askers]
+    statements = [site.of(frame) for frame in askers]
     if statements and statements[-1].tree.body and not statements[-1].loop:
         return False  # such as a comprehension, which would lose its first items
     return not any(statement.counts() for statement in statements)
@@ -104,17 +103,17 @@ class Strays:
         self.watched: dict[int, tuple[str, Any, object]] = {}  # tensors and generators, as we first saw them
 
     def look_at(self, frame: FrameType) -> None:
-        statement, local, code = Statement(frame), frames.variables(frame), frame.f_code
+        statement, local, code = site.of(frame), frames.variables(frame), frame.f_code
         scope = {**frame.f_globals, **local}
         carried, mentioned = self.carried.setdefault(code, {}), self.mentioned.setdefault(code, set())
-        for name, uses in statement.uses.items():
+        for name, uses in statement.loop_uses.items():
             *owners, value = frames.look_up(name, scope)
             is_own = name in code.co_varnames or not frames.is_function(frame)
             if inspect.ismodule(value) or any(map(self.kept.keeps, owners)):
                 continue
             if self.kept.keeps(value) and set(uses) <= {"read", "change"}:
                 continue
-            if uses[0] == "set sometimes" and site.of(frame).is_passing(name) and is_own:
+            if uses[0] == "set sometimes" and statement.is_passing(name) and is_own:
                 continue
             if name and statement.carries(name):
                 carried.setdefault(name, set()).update(uses)

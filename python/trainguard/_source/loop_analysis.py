@@ -1,4 +1,4 @@
-"""Read from a `for` statement's source what it carries from one turn to the next.
+"""Read from a `for` statement's source what it carries from one iteration to the next.
 
 Without the source, it finds nothing.
 """
@@ -9,10 +9,8 @@ import ast
 import functools
 import linecache
 from collections.abc import Iterator
-from typing import Any
 
 _LARGEST_SOURCE = 300_000
-_COUNTERS = ("enumerate", "zip", "islice")
 _GROWERS = ("append", "extend")
 CLOCKS = ("time", "perf_counter", "monotonic", "now")
 _SHOWERS = ("print", "log", "info", "debug", "add_scalar", "set_postfix", "set_description")
@@ -47,7 +45,7 @@ def _changed_in_place(node: ast.AST) -> ast.AST | None:
     return None
 
 
-def _uses(node: ast.AST, sometimes: bool = False) -> Iterator[tuple[str, str]]:
+def uses(node: ast.AST, sometimes: bool = False) -> Iterator[tuple[str, str]]:
     """Yield each name with what is done to it, in the order in which Python gets there."""
     iterator = node.args[0] if isinstance(node, ast.Call) and node.args and called(node) == "next" else None
     if changed := iterator or _changed_in_place(node):
@@ -60,12 +58,12 @@ def _uses(node: ast.AST, sometimes: bool = False) -> Iterator[tuple[str, str]]:
         children.reverse()
     for child in children:
         if not (isinstance(node, ast.AugAssign) and child is node.target):
-            yield from _uses(
+            yield from uses(
                 child, isinstance(node, ast.If) or (sometimes and child is not vars(node).get("target"))
             )
 
 
-def _is_only_shown(name: str, scope: ast.AST, seen: frozenset[str] = frozenset()) -> bool:
+def is_only_shown(name: str, scope: ast.AST, seen: frozenset[str] = frozenset()) -> bool:
     """Whether the variable's value goes nowhere but into a message, as a running loss does."""
 
     def is_used(node: ast.AST) -> bool:
@@ -81,54 +79,8 @@ def _is_only_shown(name: str, scope: ast.AST, seen: frozenset[str] = frozenset()
         if isinstance(node, ast.Assign) and all(called(part) in ("", *_SUMMARIES) for part in ast.walk(node)):
             others = {dotted(target) for target in node.targets} - seen - {name}
             return not all(
-                other.isidentifier() and _is_only_shown(other, scope, seen | {name}) for other in others
+                other.isidentifier() and is_only_shown(other, scope, seen | {name}) for other in others
             )
         return True
 
     return not is_used(scope)
-
-
-class Statement:
-    """The statement that a frame is running. `loop` is None unless that is the head of a `for`."""
-
-    def __init__(self, frame: Any) -> None:
-        self.tree, line = parse(frame.f_code.co_filename), frame.f_lineno or 0
-        self.scope: ast.AST = self.tree
-        self.loop: ast.For | None = None
-        for node in ast.walk(self.tree):
-            if isinstance(node, ast.FunctionDef) and node.lineno <= line <= (node.end_lineno or 0):
-                self.scope = node
-            if isinstance(node, ast.For) and node.lineno <= line <= (node.iter.end_lineno or 0):
-                self.loop = node
-        self.assignments = [node for node in ast.walk(self.scope) if isinstance(node, ast.Assign)]
-        self.uses: dict[str, list[str]] = {}
-        for part in (self.loop.target, *self.loop.body) if self.loop else ():
-            for name, use in _uses(part):
-                self.uses.setdefault(name, []).append(use)
-
-    def counts(self) -> bool:
-        """Whether the items pass through something that would start again from its own first."""
-        assignments = self.assignments
-        waiting = [self.loop.iter] if self.loop else []
-        while waiting:
-            node = waiting.pop()
-            if isinstance(node, ast.Call):
-                if called(node) in _COUNTERS and not dotted(node.func).endswith(".enumerate"):
-                    return True
-                waiting += [] if called(node) in ("batches", "enumerate") else node.args[:1]
-            elif name := dotted(node):
-                waiting += [each.value for each in assignments if dotted(each.targets[0]) == name]
-                assignments = [each for each in assignments if dotted(each.targets[0]) != name]
-        return False
-
-    def carries(self, name: str) -> bool:
-        """Whether a turn may find in it what an earlier one did to it."""
-        uses = self.uses[name]
-        if uses[0] == "set" or set(uses) == {"read"}:
-            return False
-        return not any(
-            dotted(each.targets[0]) == name and called(each.value) in CLOCKS for each in self.assignments
-        )
-
-    def only_shows(self, name: str, is_local: bool) -> bool:
-        return _is_only_shown(name, self.scope if is_local else self.tree)

@@ -12,9 +12,11 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 
 from trainguard._source import loop_analysis
+from trainguard._source.loop_analysis import called, dotted
 
 _LOOPS = (ast.For, ast.While)
 _BRANCHES = (ast.If, ast.Try, ast.ExceptHandler, ast.FunctionDef, *_LOOPS)
+_COUNTERS = ("enumerate", "zip", "islice")
 _COLLECTS = ("LIST_APPEND", "SET_ADD", "MAP_ADD")
 
 
@@ -54,12 +56,12 @@ class Site:
         for loop in self.around:
             if isinstance(loop, ast.For):
                 self.swept |= _names(loop.target)
-                if loop_analysis.called(loop.iter) == "enumerate" and isinstance(loop.target, ast.Tuple):
+                if called(loop.iter) == "enumerate" and isinstance(loop.target, ast.Tuple):
                     self.counters |= _names(loop.target.elts[0])
         self.clocks = {
             name
             for each in self.assignments
-            if any(loop_analysis.called(part) in loop_analysis.CLOCKS for part in ast.walk(each.value))
+            if any(called(part) in loop_analysis.CLOCKS for part in ast.walk(each.value))
             for name in _names(each.targets[0])
         }
 
@@ -77,12 +79,47 @@ class Site:
     def mentions(self) -> set[str]:
         """The names, dotted ones too, that occur in the loop, or that the file passes to `next`."""
         nexts = (
-            node.args
-            for node in ast.walk(self.tree)
-            if isinstance(node, ast.Call) and loop_analysis.called(node) == "next"
+            node.args for node in ast.walk(self.tree) if isinstance(node, ast.Call) and called(node) == "next"
         )
         nodes = [*(ast.walk(self.loop) if self.loop else ()), *(each[0] for each in nexts if each)]
-        return set(map(loop_analysis.dotted, nodes)) - {""}
+        return set(map(dotted, nodes)) - {""}
+
+    @functools.cached_property
+    def loop_uses(self) -> dict[str, list[str]]:
+        """Each name in the loop, with all that an iteration does to it, in order."""
+        found: dict[str, list[str]] = {}
+        for part in (self.loop.target, *self.loop.body) if self.loop else ():
+            for name, use in loop_analysis.uses(part):
+                found.setdefault(name, []).append(use)
+        return found
+
+    def counts(self) -> bool:
+        """Whether the items pass through something that would start again from its own first."""
+        assignments = self.assignments
+        waiting = [self.loop.iter] if self.loop else []
+        while waiting:
+            node = waiting.pop()
+            if isinstance(node, ast.Call):
+                if called(node) in _COUNTERS and not dotted(node.func).endswith(".enumerate"):
+                    return True
+                waiting += [] if called(node) in ("batches", "enumerate") else node.args[:1]
+            elif name := dotted(node):
+                waiting += [each.value for each in assignments if dotted(each.targets[0]) == name]
+                assignments = [each for each in assignments if dotted(each.targets[0]) != name]
+        return False
+
+    def carries(self, name: str) -> bool:
+        """Whether an iteration may find in the variable what an earlier one did to it."""
+        uses = self.loop_uses[name]
+        if uses[0] == "set" or set(uses) == {"read"}:
+            return False
+        return not any(
+            dotted(each.targets[0]) == name and called(each.value) in loop_analysis.CLOCKS
+            for each in self.assignments
+        )
+
+    def only_shows(self, name: str, is_local: bool) -> bool:
+        return loop_analysis.is_only_shown(name, self.scope if is_local else self.tree)
 
     def is_plain_break(self, line: int) -> bool:
         """Whether the loop, when left at that line without an exception, goes on to the next statement."""

@@ -17,7 +17,7 @@ from typing import Any
 
 import torch
 
-from trainguard._state import randomness, stored_names
+from trainguard._state import randomness
 
 _crews: weakref.WeakValueDictionary[int, Crew] = weakref.WeakValueDictionary()
 _numbers = itertools.count()
@@ -33,6 +33,12 @@ class _Packer(pickle.Pickler):
         if type(value) is not torch.Tensor:
             return NotImplemented
         return _byte_tensor, (ctypes.string_at(value.data_ptr(), value.numel()),)
+
+
+class _Unpacker(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        """A stored state names `_byte_tensor` by its module, which was another one in version 0.1."""
+        return _byte_tensor if name == _byte_tensor.__name__ else super().find_class(module, name)
 
 
 def _arrive(crew_number: int, worker: int, batches: int, state: bytes | None, batch: Any) -> Any:
@@ -68,7 +74,7 @@ class _Worker:
             dataset = getattr(torch.utils.data.get_worker_info(), "dataset", None)
             self.generators = randomness.find([dataset, self.collate_fn])
             if state := self.states[number]:
-                randomness.restore(stored_names.Unpickler(io.BytesIO(state)).load(), self.generators)
+                randomness.restore(_Unpacker(io.BytesIO(state)).load(), self.generators)
 
     def collate(self, samples: Any) -> Any:
         batch, state = self.collate_fn(samples), io.BytesIO()

@@ -242,10 +242,10 @@ class Attributes:
                 else:
                     vars(owner)[name] = value
 
-    def unsaved(self, model: torch.nn.Module, saves_itself: str) -> list[str]:
-        """The owners that hold a network of their own, such as an average, and have no method to save it."""
+    def doubts(self, model: torch.nn.Module, saves_itself: str = "") -> list[str]:
+        """Name the owners that hold a network, such as an average, and have no method to save it."""
         return [
-            type(owner).__name__
+            f"{type(owner).__name__} holds a network that was not saved"
             for owner in self.owners.values()
             if not isinstance(owner, torch.nn.Module) and saves_itself not in vars(type(owner))
             if any(

@@ -75,9 +75,8 @@ class Kept:
 
     def keeps(self, value: object) -> bool:
         """Whether the value is restored in place, or is the `Run` itself."""
-        return id(value) in self.held or inspect.getattr_static(value, "_loop", self) is self.variables.get(
-            "_loop"
-        )
+        loop = self.variables.get("_loop")
+        return id(value) in self.held or inspect.getattr_static(value, "_loop", self) is loop
 
     def of_type(self, kind: Any) -> Iterator[Any]:
         return (value for value in self.held.values() if isinstance(value, kind))

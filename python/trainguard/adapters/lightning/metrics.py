@@ -67,7 +67,7 @@ def restore_logged(trainer: Any, saved: State) -> None:
             value=sums["value"] if sums else metrics[arguments["metric_attribute"]],
             reduce_fx=entry["reduce_fx"],
             rank_zero_only=entry["rank_zero_only"],
-            sync_dist=entry.get("sync_dist", False),
+            sync_dist=entry["sync_dist"],
             sync_dist_fn=trainer.strategy.reduce,
             batch_size=1,
             **arguments,

@@ -266,10 +266,7 @@ class _Training(Training):
             self.doubts.append("the script now gives other training data")
         if self.skipped:
             return
-        self.doubts += [
-            f"{name} holds a network that was not saved"
-            for name in self.attributes.unsaved(model, "state_dict")
-        ]
+        self.doubts += self.attributes.doubts(model, "state_dict")
         if saved["positions"]:
             return
         self.doubts += datasets.doubts(self.loaders) + self.call.notes.get("doubts", [])

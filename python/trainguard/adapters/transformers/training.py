@@ -306,10 +306,7 @@ class _Training(Training):
     def find_doubts(self) -> None:
         if self.stopped:
             return
-        self.doubts += [
-            f"{name} holds a network that was not saved"
-            for name in self.attributes.unsaved(self.trainer.model, "")
-        ]
+        self.doubts += self.attributes.doubts(self.trainer.model)
         if not self.place_in_data and self.has_own_state:
             self.doubts.append("the Trainer finds its own place in the data, with other random numbers")
 

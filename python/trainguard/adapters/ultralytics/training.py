@@ -432,9 +432,7 @@ class _Training(Training):
             self.doubts.append("with time=, the schedule follows the clock")
         if getattr(self.trainer.args, "quantize", None) == 8:
             self.doubts.append("quantization was calibrated again")
-        self.doubts += [
-            f"{name} holds a network that was not saved" for name in self.attributes.unsaved(self.model, "")
-        ]
+        self.doubts += self.attributes.doubts(self.model)
 
 
 def _check_resume(original: Method, trainer: Any, overrides: Any) -> None:
