@@ -1,7 +1,6 @@
 #include "base/fields.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/json.h"
 #include "base/words.h"
@@ -27,33 +26,33 @@ static json_t *write_field(const tg_field *field, const char *owner) {
     const void *at = owner + field->offset;
     json_t *list;
     switch (field->type) {
-    case FLAG:
+    case TG_FIELD_FLAG:
         return json_boolean(*(const bool *)at);
-    case INT32:
+    case TG_FIELD_INT32:
         return json_integer(*(const int32_t *)at);
-    case INT64:
+    case TG_FIELD_INT64:
         return json_integer(*(const int64_t *)at);
-    case STEP:
-    case ORDINAL:
-        return tg_json_from(*(const int64_t *)at, field->type == ORDINAL);
-    case HEX:
+    case TG_FIELD_STEP:
+    case TG_FIELD_ORDINAL:
+        return tg_json_from(*(const int64_t *)at, field->type == TG_FIELD_ORDINAL);
+    case TG_FIELD_HEX:
         return tg_json_hex(*(const uint64_t *)at);
-    case REAL:
+    case TG_FIELD_REAL:
         return json_real(*(const double *)at);
-    case TEXT:
+    case TG_FIELD_TEXT:
         return *(const char *)at ? write_text(at) : NULL;
-    case LINE:
+    case TG_FIELD_LINE:
         return tg_json_text(at);
-    case WORDS:
+    case TG_FIELD_WORDS:
         list = json_array();
         for (char **word = *(char **const *)at; word && *word; word++)
             json_array_append_new(list, write_text(*word));
         return list;
-    case CHOICE:
+    case TG_FIELD_CHOICE:
         return json_string(field->choices(*(const int *)at));
-    case OBJECT:
+    case TG_FIELD_OBJECT:
         return owner[field->presence] ? tg_fields_write(json_object(), field->inner, at) : json_null();
-    case LIST:
+    case TG_FIELD_LIST:
         list = json_array();
         for (int i = 0; i < *(const int *)(owner + field->presence); i++) {
             const char *item = (const char *)at + (size_t)i * field->item_size;
@@ -85,40 +84,40 @@ static bool read_field(const tg_field *field, char *owner, const json_t *value) 
     void *at = owner + field->offset;
     const char *text = tg_json_string(value);
     switch (field->type) {
-    case FLAG:
+    case TG_FIELD_FLAG:
         *(bool *)at = json_is_true(value);
         break;
-    case INT32:
+    case TG_FIELD_INT32:
         *(int32_t *)at = (int32_t)json_integer_value(value);
         break;
-    case INT64:
-    case STEP:
-    case ORDINAL:
-        *(int64_t *)at = json_is_null(value) && field->type == STEP ? -1 : json_integer_value(value);
+    case TG_FIELD_INT64:
+    case TG_FIELD_STEP:
+    case TG_FIELD_ORDINAL:
+        *(int64_t *)at = json_is_null(value) && field->type == TG_FIELD_STEP ? -1 : json_integer_value(value);
         break;
-    case HEX:
+    case TG_FIELD_HEX:
         *(uint64_t *)at = strtoull(text, NULL, 16);
         break;
-    case REAL:
+    case TG_FIELD_REAL:
         *(double *)at = json_number_value(value);
         break;
-    case TEXT:
+    case TG_FIELD_TEXT:
         read_text(value, at, field->size);
         break;
-    case LINE:
+    case TG_FIELD_LINE:
         tg_text_copy_clean(at, field->size, text);
         tg_text_join_lines(at);
         break;
-    case WORDS:
+    case TG_FIELD_WORDS:
         return read_words(value, at);
-    case CHOICE:
+    case TG_FIELD_CHOICE:
         if (tg_text_find_name(text, field->choices) >= 0)
             *(int *)at = tg_text_find_name(text, field->choices);
         break;
-    case OBJECT:
+    case TG_FIELD_OBJECT:
         *(bool *)(owner + field->presence) = json_is_object(value);
         return tg_fields_read(value, field->inner, at);
-    case LIST: {
+    case TG_FIELD_LIST: {
         size_t count = 0;
         for (char *item = at; count < json_array_size(value) && count < field->size / field->item_size;
              item += field->item_size)
@@ -139,7 +138,8 @@ json_t *tg_fields_write(json_t *object, const tg_field *fields, const void *owne
 bool tg_fields_read(const json_t *object, const tg_field *fields, void *owner) {
     for (const tg_field *field = fields; field->name; field++) {
         const json_t *value = field->name[0] ? json_object_get(object, field->name) : object;
-        if ((value || field->type == TEXT || field->type == LINE) && !read_field(field, owner, value))
+        if ((value || field->type == TG_FIELD_TEXT || field->type == TG_FIELD_LINE) &&
+            !read_field(field, owner, value))
             return false;
     }
     return true;

@@ -7,19 +7,19 @@
 #include "base/text.h"
 
 typedef enum {
-    FLAG,
-    INT32,
-    INT64,
-    STEP,    /* an int64_t, which is null when it is negative */
-    ORDINAL, /* an int64_t that counts from 1, and is null for 0 */
-    HEX,     /* a uint64_t */
-    REAL,
-    TEXT,   /* comes back byte for byte, and is left out when it is empty */
-    LINE,   /* is cleaned both ways (base/text.h), and put on one line */
-    WORDS,  /* base/words.h */
-    CHOICE, /* an enum, by name */
-    OBJECT, /* a struct, which is null unless its flag says that it exists */
-    LIST,   /* an array, with an int that counts the items in use */
+    TG_FIELD_FLAG,
+    TG_FIELD_INT32,
+    TG_FIELD_INT64,
+    TG_FIELD_STEP,    /* an int64_t, which is null when it is negative */
+    TG_FIELD_ORDINAL, /* an int64_t that counts from 1, and is null for 0 */
+    TG_FIELD_HEX,     /* a uint64_t */
+    TG_FIELD_REAL,
+    TG_FIELD_TEXT,   /* comes back byte for byte, and is left out when it is empty */
+    TG_FIELD_LINE,   /* is cleaned both ways (base/text.h), and put on one line */
+    TG_FIELD_WORDS,  /* base/words.h */
+    TG_FIELD_CHOICE, /* an enum, by name */
+    TG_FIELD_OBJECT, /* a struct, which is null unless its flag says that it exists */
+    TG_FIELD_LIST,   /* an array, with an int that counts the items in use */
 } tg_field_type;
 
 typedef struct tg_field {
@@ -35,12 +35,12 @@ typedef struct tg_field {
 
 // clang-format off
 #define FIELD_AT(owner, member) .offset = offsetof(owner, member), .size = sizeof(((owner *)0)->member)
-#define FIELD(owner, name, type, member) {name, type, FIELD_AT(owner, member)}
-#define CHOOSE(owner, name, member, names) {name, CHOICE, FIELD_AT(owner, member), .choices = names}
+#define FIELD(owner, name, type, member) {name, TG_FIELD_##type, FIELD_AT(owner, member)}
+#define CHOOSE(owner, name, member, names) {name, TG_FIELD_CHOICE, FIELD_AT(owner, member), .choices = names}
 #define NEST(owner, name, member, flag, fields) \
-    {name, OBJECT, FIELD_AT(owner, member), .inner = fields, .presence = offsetof(owner, flag)}
+    {name, TG_FIELD_OBJECT, FIELD_AT(owner, member), .inner = fields, .presence = offsetof(owner, flag)}
 #define REPEAT(owner, name, member, count, fields) \
-    {name, LIST, FIELD_AT(owner, member), .inner = fields, .presence = offsetof(owner, count), \
+    {name, TG_FIELD_LIST, FIELD_AT(owner, member), .inner = fields, .presence = offsetof(owner, count), \
      .item_size = sizeof(((owner *)0)->member[0])}
 // clang-format on
 

@@ -13,7 +13,8 @@ json_t *tg_json_words(char *const *words);
 json_t *tg_json_hex(uint64_t number);
 /* Null for a number below `least`: a step from 0, say, or an attempt from 1. */
 json_t *tg_json_from(int64_t number, int64_t least);
-/* One line with its newline, and a NUL after its `*size` bytes. `flags` are more of Jansson's. */
+/* Encodes `value` as one line with its newline, and puts a NUL after its `*size` bytes. `flags` adds to
+ * Jansson's flags. */
 char *tg_json_line(const json_t *value, size_t flags, size_t *size);
 
 /* Borrows a string's text. Any other value, and NULL, gives "". */

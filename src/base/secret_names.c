@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "base/error.h"
 #include "base/text.h"
 
 enum { LONGEST_NAME = 128, SHORTEST_RANDOM = 16, SHORTEST_ODD = 7 };

@@ -8,7 +8,7 @@
 
 #define TG_SECRET_MASK "***"
 
-/* From now on, these secrets are known by their values too. */
+/* These learn the secrets in a variable and in a command, which from then on are masked by value too. */
 void tg_secrets_learn_variable(const char *name, const char *value);
 void tg_secrets_learn_command(char *const *command);
 
@@ -25,6 +25,6 @@ bool tg_secrets_mask(char ***masked, char *const *command, bool *found);
 bool tg_secrets_mask_alike(char ***stored, char *const *masked);
 /* What a job printed or raised, masked. The caller frees it; NULL without memory. */
 char *tg_secrets_mask_text(const char *text);
-/* The same in place, for an array. Without memory, it is emptied. */
+/* Masks an array's text in place. When memory runs out, the array is emptied. */
 #define TG_SECRETS_HIDE(array) tg_secrets_hide(array, sizeof(array))
 void tg_secrets_hide(char *text, size_t capacity);

@@ -104,6 +104,12 @@ void tg_text_copy_clean(char *buffer, size_t capacity, const char *string) {
     tg_text_add_clean(&text, string, strlen(string));
 }
 
+size_t tg_text_character_start(const char *text, size_t at) {
+    while (at > 0 && is_continuation(text[at]))
+        at--;
+    return at;
+}
+
 void tg_text_join_lines(char *text) {
     while ((text = strchr(text, '\n')))
         *text = ' ';
@@ -122,6 +128,10 @@ int tg_text_find_name(const char *name, tg_names *names) {
         if (strcmp(name, names(value)) == 0)
             return value;
     return -1;
+}
+
+const char *tg_plural(int64_t count) {
+    return count == 1 ? "" : "s";
 }
 
 tg_figure tg_text_count(int64_t count) {

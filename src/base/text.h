@@ -21,7 +21,7 @@ typedef struct {
 
 /* A text with a buffer of its own, which lasts until the end of the enclosing block. */
 #define TG_TEXT_OF(capacity) tg_text_over((char[capacity]){0}, capacity)
-/* In a function whose last parameters are `format, ...`: adds what they make. */
+/* Adds the formatted arguments of a function whose last parameters are `format, ...`. */
 #define TG_TEXT_ADD_ARGUMENTS(text, format)                                                                  \
     do {                                                                                                     \
         va_list arguments;                                                                                   \
@@ -43,6 +43,8 @@ void tg_text_add_clean(tg_text *text, const char *bytes, size_t size);
 /* Fills a buffer with `string`, cleaned in that way. */
 void tg_text_copy_clean(char *buffer, size_t capacity, const char *string);
 
+/* Returns the offset at which the UTF-8 character that has the byte `at` starts. */
+size_t tg_text_character_start(const char *text, size_t at);
 /* Turns each newline into a blank. */
 void tg_text_join_lines(char *text);
 bool tg_text_starts_with(const char *text, const char *start);
@@ -52,6 +54,9 @@ bool tg_text_ends_with(const char *text, const char *end);
 typedef const char *tg_names(int value);
 /* The value that `names` calls `name`, or -1. */
 int tg_text_find_name(const char *name, tg_names *names);
+
+/* Returns "s", unless the count is 1. */
+const char *tg_plural(int64_t count);
 
 /* Figures as people read them, returned by value: printf("%s", tg_text_count(4210).text). */
 typedef struct {

@@ -69,8 +69,7 @@ static bool read_bare(reader *self, const char *key, tg_text *value) {
 
 static bool read_value(reader *self, tg_toml_entry *entry) {
     static const char *const quotes[] = {"'''", "\"\"\"", "'", "\""};
-    char buffer[TG_TOML_LONGEST_VALUE + 1];
-    tg_text value = TG_TEXT(buffer);
+    tg_text value = TG_TEXT_OF(TG_TOML_LONGEST_VALUE + 1);
     size_t quote = 0;
     while (quote < TG_COUNT(quotes) && !take(self, quotes[quote]))
         quote++;
@@ -81,7 +80,7 @@ static bool read_value(reader *self, tg_toml_entry *entry) {
         return false;
     if (value.cut)
         return tg_fail(self->error, TG_ERROR_OTHER, "a value is over %d bytes", TG_TOML_LONGEST_VALUE);
-    return tg_words_add(&entry->values, "%s", buffer) || tg_fail_no_memory(self->error);
+    return tg_words_add(&entry->values, "%s", value.data) || tg_fail_no_memory(self->error);
 }
 
 static bool read_list(reader *self, tg_toml_entry *entry) {

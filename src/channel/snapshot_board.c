@@ -3,15 +3,15 @@
 #include <math.h>
 
 /* A job that takes longer than this, and two of its steps, is validating or stuck. */
-static const double usual_reprieve = 10;
+static const double usual_deferral = 10;
 static const double same_signal_seconds = 2;
 
 static int64_t microseconds(double seconds) {
     return (int64_t)(seconds * 1e6);
 }
 
-static double first_reprieve(const tg_snapshot_board *board) {
-    return fmin(board->longest_deferral, usual_reprieve + 2 * (double)board->step_time / 1e6);
+static double first_deferral(const tg_snapshot_board *board) {
+    return fmin(board->longest_deferral, usual_deferral + 2 * (double)board->step_time / 1e6);
 }
 
 bool tg_snapshot_board_move(tg_snapshot_board *board, tg_buffer_state from, tg_buffer_state to) {
@@ -28,7 +28,7 @@ bool tg_snapshot_board_notify(tg_snapshot_board *board, double now, bool is_new)
     bool is_another = !end || microseconds(now - (is_new ? 0 : same_signal_seconds)) >= end;
     if (board->taker && is_another &&
         atomic_compare_exchange_strong(&board->reprieve_end, &end,
-                                       microseconds(now + first_reprieve(board)))) {
+                                       microseconds(now + first_deferral(board)))) {
         board->notice_time = microseconds(now);
         board->noticed = 1;
     }

@@ -1,8 +1,21 @@
 /* The channel's part for snapshots. The supervisor offers one buffer at a time, and only one whose content it
  * can do without; the job fills it and hands it back. So whatever the job does, and wherever it dies, it
  * cannot harm a snapshot that counts. One process of an attempt takes snapshots: the first that asks. Or
- * every rank does, each into its part of the buffer: the turn then stays open until all have filled theirs.
- */
+ * every rank does, each into its part of the buffer, which then stays open until all have filled theirs.
+ *
+ * The offer goes through these states:
+ *
+ *     from      to        moved by     when
+ *     CLOSED    OPEN      supervisor   a buffer is free (snapshot/buffers.h), and `offered` names it
+ *     OPEN      FILLING   job          a snapshot is due; with ranks, the last part of a step is in
+ *     OPEN      CLOSED    supervisor   memory is short, so it withdraws the offer
+ *     FILLING   FULL      job          the snapshot is complete, and `taken` describes it
+ *     FILLING   OPEN      job          it gave the snapshot up, or the process that was filling has died
+ *     FILLING   WANTING   job          the buffer is too small, and `wanted` has the size that it needs
+ *     FULL      CLOSED    supervisor   it takes the buffer back, to check it
+ *     WANTING   CLOSED    supervisor   it takes the buffer back, to make a larger one
+ *
+ * Both sides can leave OPEN, so that move is a compare-and-swap. */
 #pragma once
 
 #include <stdatomic.h>
@@ -11,7 +24,7 @@
 
 #include "channel/snapshot_seats.h"
 
-/* Whose move it is. Only that side writes the board's plain fields. */
+/* Each state belongs to one side, and only that side writes the board's plain fields. */
 typedef enum {
     TG_BUFFER_CLOSED,  /* the supervisor's: no buffer is free */
     TG_BUFFER_OPEN,    /* either side may take `offered`, by compare-and-swap */
@@ -74,7 +87,7 @@ bool tg_snapshot_board_move(tg_snapshot_board *board, tg_buffer_state from, tg_b
  * of these are safe in a signal handler. */
 
 /* Returns whether the signal should wait. One signal may reach several processes, so unless it is known to be
- * new, one that comes just after a reprieve is taken for the same. */
+ * new, one that comes just after a deferral is taken for the same. */
 bool tg_snapshot_board_notify(tg_snapshot_board *board, double now, bool is_new);
 bool tg_snapshot_board_defers(const tg_snapshot_board *board, double now);
 /* The job has begun on the snapshot, and may have all the time that is allowed. */

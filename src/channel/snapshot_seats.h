@@ -8,12 +8,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { TG_SNAPSHOT_SEATS = 64, TG_NODE_LEASE_LEFT = -1 };
+enum { TG_SNAPSHOT_SEATS = 64, TG_SNAPSHOT_SEAT_LEFT = -1 };
 
 typedef struct {
     _Atomic uint64_t seated; /* a bit for each rank whose part is complete */
     struct {
-        _Atomic int64_t pid;    /* 0 until its loop begins, and TG_NODE_LEASE_LEFT once that has ended */
+        _Atomic int64_t pid;    /* 0 until its loop begins, and TG_SNAPSHOT_SEAT_LEFT once that has ended */
         _Atomic int64_t lowest; /* the lowest step that it may yet have a part of */
         _Atomic uint64_t size;  /* of its last part */
         /* Of its part; these stand still while it is seated. */
@@ -25,7 +25,7 @@ typedef struct {
 /* A rank has reached `step`, of which it `wants` a part or not. Returns whether it should make one: not for a
  * round that another has missed, nor over a part of its own that others are still on their way to. */
 bool tg_snapshot_seats_reach(tg_snapshot_seats *self, int rank, int ranks, int64_t step, bool wants);
-/* It has made no part of that step after all. */
+/* Notes that the rank has made no part of `step` after all. */
 void tg_snapshot_seats_pass(tg_snapshot_seats *self, int rank, int64_t step);
 /* Its part is complete. True for the one rank that makes the round whole: until that calls `clear`, nobody
  * gets up, and so nobody writes into the buffer. */

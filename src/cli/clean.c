@@ -73,8 +73,7 @@ static fate clean_run(const char *path, bool named, tg_history *history, uint64_
         return FAILED;
     }
     *freed += size;
-    char buffer[2 * TG_PATH_MAX];
-    tg_text text = TG_TEXT(buffer);
+    tg_text text = TG_TEXT_OF(2 * TG_PATH_MAX);
     tg_text_add(&text, "%s %s (%s, %s)%s", given.dry_run ? "would remove" : "removed", path,
                 tg_run_state_name(history->state), tg_text_size(size).text,
                 others_remain ? "; the folder stays, with the files that are not ours" : "");
@@ -83,8 +82,7 @@ static fate clean_run(const char *path, bool named, tg_history *history, uint64_
 }
 
 static void print_summary(const int *counts, uint64_t freed) {
-    char buffer[1024];
-    tg_text text = TG_TEXT(buffer);
+    tg_text text = TG_TEXT_OF(1024);
     if (counts[REMOVED])
         tg_text_add(&text, "%s %s from %d run%s\n", given.dry_run ? "would free" : "freed",
                     tg_text_size(freed).text, counts[REMOVED], counts[REMOVED] > 1 ? "s" : "");

@@ -9,17 +9,15 @@
 #include "os/file.h"
 
 void tg_cli_print(tg_standard stream, const tg_text *text) {
-    char lines[16384];
-    tg_text clean = TG_TEXT(lines);
+    tg_text clean = TG_TEXT_OF(16384);
     tg_text_add_clean(&clean, text->data, text->length);
-    if (clean.length && lines[clean.length - 1] != '\n')
-        lines[clean.length++] = '\n';
-    tg_file_write(tg_file_standard(stream), lines, clean.length, NULL);
+    if (clean.length && clean.data[clean.length - 1] != '\n')
+        clean.data[clean.length++] = '\n';
+    tg_file_write(tg_file_standard(stream), clean.data, clean.length, NULL);
 }
 
 void tg_cli_say(const char *format, ...) {
-    char buffer[8192];
-    tg_text message = TG_TEXT(buffer);
+    tg_text message = TG_TEXT_OF(8192);
     tg_text_add(&message, "trainguard: ");
     TG_TEXT_ADD_ARGUMENTS(&message, format);
     tg_cli_print(TG_STANDARD_ERROR, &message);
@@ -32,10 +30,9 @@ void tg_cli_print_json(json_t *value) {
 }
 
 void tg_cli_usage_error(const tg_command *command, const char *format, ...) {
-    char message[1024];
-    tg_text text = TG_TEXT(message);
+    tg_text text = TG_TEXT_OF(1024);
     TG_TEXT_ADD_ARGUMENTS(&text, format);
-    tg_cli_say("%s\nSee `trainguard %s --help`.", message, command->name);
+    tg_cli_say("%s\nSee `trainguard %s --help`.", text.data, command->name);
     exit(command->usage_exit);
 }
 

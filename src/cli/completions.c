@@ -24,8 +24,8 @@ static offer for_operands(const tg_command *command) {
     return (offer){command->operands, command->operand_names};
 }
 
-/* `kinds` has a shell's words for each tg_operands. Names, which need no quoting, go between the other two.
- */
+/* `kinds` has a shell's words for each tg_operands. Names, which need no quoting, go between the
+ * other two. */
 static void print_offer(offer offered, const char *const *kinds, const char *before, const char *after) {
     fputs(offered.names ? before : kinds[offered.kind], stdout);
     for (int number = 0; offered.names && offered.names(number); number++)

@@ -146,8 +146,7 @@ static void print_json(const explanation *result) {
 }
 
 static void print_text(const explanation *result) {
-    char buffer[sizeof result->heading + TG_REPORT_VERDICT_SIZE];
-    tg_text text = TG_TEXT(buffer);
+    tg_text text = TG_TEXT_OF(sizeof result->heading + TG_REPORT_VERDICT_SIZE);
     tg_text_add(&text, "%s\n", result->heading);
     tg_report_verdict_full(&text, &result->verdict);
     tg_cli_print(TG_STANDARD_OUTPUT, &text);

@@ -104,10 +104,9 @@ static void print_text(const tg_host_identity *machine, int count, const tg_clus
         if (cores->cpus[core].core != core)
             continue;
         core_record record = tally(cores, core, count, now);
-        char name[96];
-        tg_text words = TG_TEXT(name);
+        tg_text words = TG_TEXT_OF(96);
         tg_cores_describe(&words, cores, core);
-        tg_text_add(&text, "  %-38s %14s %8d\n", name,
+        tg_text_add(&text, "  %-38s %14s %8d\n", words.data,
                     record.seconds ? tg_text_duration(record.seconds).text : "-", record.crashes);
     }
     tg_text_add(&text, "\n");

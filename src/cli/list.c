@@ -53,8 +53,7 @@ static tg_figure age(double seconds) {
 #define ROW "%-*s  %-11s  %12s  %8s  %9s  %8s  "
 
 static void print_line(const tg_text *line) {
-    char buffer[8192];
-    tg_text fitted = TG_TEXT(buffer);
+    tg_text fitted = TG_TEXT_OF(8192);
     tg_terminal_size size;
     tg_screen_size(&size);
     /* A narrow terminal wraps the row, rather than lose all of the command. */
@@ -64,8 +63,7 @@ static void print_line(const tg_text *line) {
 }
 
 static void print_row(const tg_history *history, const char *path, int width) {
-    char buffer[8192];
-    tg_text line = TG_TEXT(buffer);
+    tg_text line = TG_TEXT_OF(8192);
     int64_t step = tg_runs_step(history);
     tg_text_add(&line, ROW, width, path, tg_run_state_name(history->state),
                 age(tg_clock_wall() - history->started).text, tg_text_count(history->attempt_count).text,
@@ -80,8 +78,7 @@ static int print_heading(char *const *paths) {
     int width = 0;
     for (; *paths; paths++)
         width = (int)strlen(*paths) > width ? (int)strlen(*paths) : width;
-    char buffer[8192];
-    tg_text line = TG_TEXT(buffer);
+    tg_text line = TG_TEXT_OF(8192);
     tg_text_add(&line, ROW "COMMAND", width, "RUN", "STATE", "STARTED", "ATTEMPTS", "STEP", "SIZE");
     print_line(&line);
     return width;

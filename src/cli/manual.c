@@ -46,8 +46,7 @@ static void print_prose(const char *text) {
 }
 
 static void print_option(const tg_option *option) {
-    char buffer[1024];
-    tg_text text = TG_TEXT(buffer);
+    tg_text text = TG_TEXT_OF(1024);
     if (option->heading)
         printf(".PP\n%s:\n", option->heading);
     puts(".TP");
@@ -58,7 +57,7 @@ static void print_option(const tg_option *option) {
         print_literal(" \\fI", option->value, "\\fR");
     putchar('\n');
     tg_help_describe(&text, option);
-    print_prose(buffer);
+    print_prose(text.data);
 }
 
 static void print_command(const tg_command *command) {
@@ -86,12 +85,11 @@ static void print_variables(void) {
     print_prose("Each of these stands for the option of `run` beside it; see `settings` above.");
     puts(".PP\n.RS 4\n.nf");
     TG_EACH_OPTION (option, tg_supervision_table) {
-        char name[80];
-        tg_text text = TG_TEXT(name);
+        tg_text text = TG_TEXT_OF(80);
         tg_sources_add_variable(&text, option);
         if (option->flag_only && !option->variable)
             continue;
-        printf("%-30s", name);
+        printf("%-30s", text.data);
         print_literal("", option->name, "\n");
     }
     puts(".fi\n.RE\n.TP\n.B TRAINGUARD_STATE");

@@ -16,8 +16,7 @@ static int remedies(char **arguments) {
     const tg_remedy_book *book = tg_remedy_all();
     json_t *list = given.json ? json_array() : NULL;
     for (const tg_remedy *remedy = book->all; remedy < book->all + book->count; remedy++) {
-        char buffer[2048];
-        tg_text text = TG_TEXT(buffer);
+        tg_text text = TG_TEXT_OF(2048);
         if (given.json) {
             json_array_append_new(list, tg_report_remedy_json(remedy));
             continue;

@@ -63,7 +63,7 @@ bool tg_runs_read(const char *path, tg_history *history, tg_error *error) {
     tg_attempt *last = tg_history_last(history);
     if (last && last->outcome.ended == TG_ENDED_NOT_YET) {
         last->outcome.seconds = tg_clock_wall() - last->started;
-        if (!history->settings.node_count) /* their posts have it */
+        if (!history->settings.node_count) /* their statuses have it */
             read_live_progress(last, path);
     }
     return true;

@@ -13,8 +13,8 @@ bool tg_screen_size(tg_terminal_size *size) {
     return true;
 }
 
-/* Of the character that starts with this byte. All from U+1000 on count as wide, which errs on the safe side.
- */
+/* Of the character that starts with this byte. All from U+1000 on count as wide, which errs on the
+ * safe side. */
 static int width(char byte) {
     unsigned char first = (unsigned char)byte;
     return first > 0xE0 ? 2 : (first & 0xC0) != 0x80;
@@ -22,18 +22,17 @@ static int width(char byte) {
 
 void tg_screen_add_line(tg_text *text, const char *bytes, size_t size, int columns) {
     static const char more[] = "...";
-    char buffer[4096];
-    tg_text line = TG_TEXT(buffer);
+    tg_text line = TG_TEXT_OF(4096);
     tg_text_add_clean(&line, bytes, size);
     int used = 0, room = columns - (int)strlen(more);
     size_t shortened = 0;
     for (size_t at = 0; at < line.length; at++) {
-        if (buffer[at] == '\n' || buffer[at] == '\t')
-            buffer[at] = ' ';
-        if ((used += width(buffer[at])) <= room)
+        if (line.data[at] == '\n' || line.data[at] == '\t')
+            line.data[at] = ' ';
+        if ((used += width(line.data[at])) <= room)
             shortened = at + 1;
     }
-    tg_text_add_bytes(text, buffer, used <= columns ? line.length : shortened);
+    tg_text_add_bytes(text, line.data, used <= columns ? line.length : shortened);
     if (used > columns && room >= 0)
         tg_text_add(text, "%s", more);
 }

@@ -1,4 +1,4 @@
-#include <string.h>
+
 
 #include "base/json.h"
 #include "base/words.h"
@@ -107,8 +107,7 @@ static int settings(char **arguments) {
         tg_cli_print_json(json_pack("{s:o, s:o}", "file", tg_json_text_or_null(file), "settings", all));
         return 0;
     }
-    char buffer[TG_PATH_MAX + 100];
-    tg_text text = TG_TEXT(buffer);
+    tg_text text = TG_TEXT_OF(TG_PATH_MAX + 100);
     tg_text_add(&text, "file: %s\n  %-16s %-27s VALUE", file[0] ? file : "none", "SETTING", "FROM");
     tg_cli_print(TG_STANDARD_OUTPUT, &text);
     TG_EACH_OPTION (option, tg_supervision_table) {

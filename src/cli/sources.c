@@ -221,13 +221,12 @@ static bool take_entry(void *context, const tg_toml_entry *entry, tg_error *erro
 /* The nearest. Since a file can name a command, one that somebody else could have written is passed over. */
 static void find_file(const char *start) {
     char folder[TG_PATH_MAX], above[TG_PATH_MAX], path[TG_PATH_MAX];
-    tg_file_info info;
     tg_error why;
     if (!tg_path_resolve(above, start, NULL))
         return;
     do {
         TG_FORMAT(folder, "%s", above);
-        if (tg_path_join(path, folder, TG_SOURCES_FILE, NULL) && tg_file_describe(path, &info, NULL)) {
+        if (tg_path_join(path, folder, TG_SOURCES_FILE, NULL) && tg_file_exists(path)) {
             if (tg_owner_is_trusted(path, &why)) {
                 TG_FORMAT(state.file, "%s", path);
                 return;
@@ -251,14 +250,13 @@ static bool load_file(tg_error *error) {
 }
 
 static void tell_of_file(void) {
-    char buffer[1024];
-    tg_text keys = TG_TEXT(buffer);
+    tg_text keys = TG_TEXT_OF(1024);
     TG_EACH_OPTION (option, tg_supervision_table) {
         if (*tg_option_source(option) == TG_FROM_FILE)
             tg_text_add(&keys, "%s%s", keys.length ? ", " : "", option->name + 2);
     }
     if (keys.length)
-        tg_cli_say("using %s: %s", state.file, buffer);
+        tg_cli_say("using %s: %s", state.file, keys.data);
 }
 
 bool tg_sources_load(const tg_sources_request *request, tg_error *error) {

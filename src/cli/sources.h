@@ -1,6 +1,6 @@
 /* Where the options of `run` come from besides the command line: variables, and then the project's file
- * (docs/settings.md). What they give goes where a flag's value would, unless a stronger source has set that.
- */
+ * (docs/settings.md). What they give goes where a flag's value would, unless a stronger source has
+ * set that. */
 #pragma once
 
 #include "settings/table.h"
@@ -22,5 +22,5 @@ int tg_sources_line(const tg_option *option);
 void tg_sources_add_variable(tg_text *text, const tg_option *option);
 /* The row with this name, such as "--keep". */
 const tg_option *tg_sources_option(const char *name);
-/* From the root; empty when no file is in use. */
+/* Returns the settings file's path from the root, which is empty when no file is in use. */
 const char *tg_sources_file(void);

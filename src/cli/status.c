@@ -3,9 +3,6 @@
 #include "cli/commands.h"
 #include "cli/runs.h"
 #include "journal/run_folder.h"
-#include "os/clock.h"
-#include "report/fences.h"
-#include "report/run.h"
 
 static struct {
     bool json, watch;

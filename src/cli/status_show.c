@@ -193,8 +193,7 @@ bool tg_status_watch(tg_history *history, const char *path, bool json, double ev
     if (every <= 0)
         every = on_screen ? usual_on_screen : usual_in_pipe;
     if (!json && !on_screen) {
-        char buffer[16384];
-        tg_text text = TG_TEXT(buffer);
+        tg_text text = TG_TEXT_OF(16384);
         tg_report_heading(&text, history, path, tg_clock_wall());
         tg_cli_print(TG_STANDARD_OUTPUT, &text);
     }

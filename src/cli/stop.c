@@ -64,8 +64,7 @@ static bool ask(const char *path, tg_error *error) {
 }
 
 static void print_end(const char *path) {
-    char buffer[16384];
-    tg_text text = TG_TEXT(buffer);
+    tg_text text = TG_TEXT_OF(16384);
     const tg_attempt *last = tg_history_last(&history);
     tg_text_add(&text, "%s: %s", path, tg_run_state_name(history.state));
     if (tg_runs_step(&history) != TG_NO_STEP)

@@ -38,7 +38,7 @@ bool tg_supervision_load(tg_sources_request request, tg_error *error) {
 bool tg_supervision_place(tg_launcher *placement, char *const *command, int count, tg_error *error) {
     *placement = (tg_launcher){.count = tg_supervision.nodes > 0 ? tg_supervision.nodes : count,
                                .number = tg_supervision.node,
-                               .own_seat = !command,
+                               .own_node_only = !command,
                                .has_folder = tg_supervision.folder != NULL,
                                .take_over = tg_supervision.take_over};
     return tg_launcher_find(placement, command, tg_launcher_variable, error);

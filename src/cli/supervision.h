@@ -11,9 +11,9 @@ int tg_supervision_parse(const tg_command *command, char **arguments);
 bool tg_supervision_load(tg_sources_request request, tg_error *error);
 /* Which node this is, by the options, the scheduler, and the command if that is not NULL. A `count` above 0
  * is that of the run's nodes. */
-bool tg_supervision_place(tg_launcher *placement, char *const *command, int count, tg_error *error);
-/* As tg_run_folder_join, for a run that `trainguard stop` can then reach. */
-bool tg_supervision_take(tg_run_folder *folder, const char *path, const tg_launcher *placement,
+bool tg_supervision_place(tg_launcher *launcher, char *const *command, int count, tg_error *error);
+/* Joins a run folder as tg_run_folder_join does, so that `trainguard stop` can then reach the run. */
+bool tg_supervision_take(tg_run_folder *folder, const char *path, const tg_launcher *launcher,
                          tg_history *history, tg_error *error);
 /* Whether this process is in the run's Slurm job, which has been requeued. */
 bool tg_supervision_is_back_after_requeue(const tg_slurm *stored);

@@ -278,12 +278,12 @@ void tg_diagnose_with_history(const tg_evidence *evidence, const tg_outcome *out
     if (outcome)
         tg_observe_outcome(findings, outcome);
     tg_observe_earlier(findings, earlier, earlier_count);
-    tg_findings_settle(findings);
+    tg_findings_evaluate(findings);
 
     const tg_finding *initiating = find_initiating(findings);
     if (outcome) {
         tg_observe_readings(findings, outcome, initiating);
-        tg_findings_settle(findings);
+        tg_findings_evaluate(findings);
         initiating = tg_weigh_initiating(findings);
     }
     if (initiating) {

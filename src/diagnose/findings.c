@@ -103,7 +103,7 @@ static bool is_met(const tg_findings *findings, tg_finding *finding, const char 
     return read_operand(findings, finding, need, &left);
 }
 
-static void settle(const tg_findings *findings, tg_finding *finding) {
+static void evaluate(const tg_findings *findings, tg_finding *finding) {
     bool holds = true;
     finding->ground_count = 0;
     for (const char *const *need = finding->rule->needs; *need && holds; need++)
@@ -111,7 +111,7 @@ static void settle(const tg_findings *findings, tg_finding *finding) {
     finding->holds = holds;
 }
 
-void tg_findings_settle(tg_findings *findings) {
+void tg_findings_evaluate(tg_findings *findings) {
     for (int i = 0; i < findings->book->rule_count && !findings->has_derived; i++) {
         const tg_rule *rule = &findings->book->rules[i];
         if (rule->pattern_count > 0 || !rule->needs[0])
@@ -127,5 +127,5 @@ void tg_findings_settle(tg_findings *findings) {
     /* Twice, so that a rule may need one that has needs of its own. */
     for (int pass = 0; pass < 2; pass++)
         for (int i = 0; i < findings->count; i++)
-            settle(findings, &findings->all[i]);
+            evaluate(findings, &findings->all[i]);
 }

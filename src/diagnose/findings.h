@@ -36,7 +36,7 @@ typedef struct {
 tg_finding *tg_findings_add(tg_findings *findings, const tg_log_event *event);
 /* Decides which findings hold, and adds those of the rules that have `needs` and no `match`. It may
  * be called again after more were added. */
-void tg_findings_settle(tg_findings *findings);
+void tg_findings_evaluate(tg_findings *findings);
 
 /* An observation from outside the log, as a finding of the named rule. */
 void tg_observe(tg_findings *findings, const char *rule, const char *format, ...) TG_PRINTF(3, 4);

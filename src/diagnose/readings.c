@@ -6,8 +6,8 @@
 #include "os/path.h"
 
 static const double OOM_KILL_SECONDS = 60;
-/* Of the failure's causes, in percent: the least for which something seen elsewhere may be the explanation.
- */
+/* Of the failure's causes, in percent: the least for which something seen elsewhere may be
+ * the explanation. */
 static const float ROOM = 5;
 
 static const struct {

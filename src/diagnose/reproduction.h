@@ -22,5 +22,5 @@ bool tg_reproduction_wants_twin(const tg_rerun *alone);
 void tg_reproduction_judge(tg_attempt *attempt, const char *script);
 /* Whether a check inside a kernel failed, so that the traceback may name a later line than the true one. */
 bool tg_reproduction_wants_replay(const tg_attempt *attempt);
-/* For an attempt that failed with blocking launches, after `before` had failed without. */
+/* Names the failing line of an attempt that had blocking launches, after `before` had failed without them. */
 void tg_reproduction_name_line(tg_attempt *attempt, const tg_attempt *before);

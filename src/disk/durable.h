@@ -19,7 +19,7 @@ typedef struct {
     void (*before_overwrite)(const char *target);
 } tg_durable;
 
-/* After success, end with commit or abandon. */
+/* Makes the staging folder. After success, end the write with commit or abandon. */
 bool tg_durable_begin(tg_durable *write, const char *path, tg_error *error);
 /* For many small new files in one folder, where making and removing a folder for each would cost more than
  * the write. Moves the write's staging folder into `home`, on the same file system, and leaves it there for
@@ -39,7 +39,7 @@ void tg_durable_abandon(tg_durable *write);
 
 /* All three steps, for bytes in hand. */
 bool tg_durable_write(const char *path, const void *bytes, size_t size, tg_error *error);
-/* The same, but a file that is new is private (os/owner.h). */
+/* Writes as tg_durable_write does, but a file that is new is private (os/owner.h). */
 bool tg_durable_write_private(const char *path, const void *bytes, size_t size, tg_error *error);
 /* All three steps, for the content of another file. */
 bool tg_durable_copy(const char *from, const char *to, tg_error *error);

@@ -9,8 +9,8 @@
 #define TG_OURS_RUNS ".trainguard"
 /* Whatever starts so is ours, wherever in a run folder it is. */
 #define TG_OURS_PREFIX ".trainguard-"
-/* A private folder of each run that the job has no reason to name. What goes in it needs no row in the table.
- */
+/* A private folder of each run that the job has no reason to name. What goes in it needs no row in
+ * the table. */
 #define TG_OURS_WORK TG_OURS_PREFIX "work"
 /* An empty file there, while the run folder is one that we made and that the job has not asked for. */
 #define TG_OURS_UNSHARED TG_OURS_WORK "/unshared"

@@ -1,5 +1,5 @@
-/* A hardware test runs in a child: this program again. Parent and child share a board, which holds the order
- * and takes the results as they come, so that they outlast a crash. */
+/* A hardware test runs in a child: this program again. Parent and child share a block of memory, which holds
+ * the order and takes the results as they come, so that they outlast a crash. */
 #pragma once
 
 #include "doctor/exam.h"
@@ -8,7 +8,7 @@
 
 typedef enum { TG_CHILD_CORE, TG_CHILD_RAM, TG_CHILD_SURVEY, TG_CHILD_GPU, TG_CHILD_COUNT } tg_child;
 
-/* Every board starts with this. */
+/* Every shared block starts with this. */
 typedef struct {
     double seconds;         /* the child's budget */
     _Atomic uint64_t beats; /* it adds one after each small piece of work */
@@ -17,7 +17,7 @@ typedef struct {
     double cpu_seconds; /* that it had used by then */
     char doing[80];     /* shown as progress, unless it is empty */
     char obstacle[200]; /* why it could not test */
-} tg_board;
+} tg_child_shared;
 
 typedef enum {
     TG_CHILD_FINISHED,
@@ -32,8 +32,8 @@ typedef struct {
     char words[240]; /* to follow "the test": "crashed with SIGSEGV (segmentation fault)" */
 } tg_child_end;
 
-/* `board` is the start of the kind of board that `child` takes, and comes back as the child left it. A child
- * on bad hardware may have left anything, so bound its counts and its text. */
-tg_child_end tg_child_run(const tg_exam *exam, tg_child child, tg_board *board);
+/* `shared` is the start of the kind of shared block that `child` takes, and comes back as the child left it.
+ * A child on bad hardware may have left anything, so bound its counts and its text. */
+tg_child_end tg_child_run(const tg_exam *exam, tg_child child, tg_child_shared *shared);
 /* The child's side. */
 bool tg_child_serve(const char *name, const char *memory_name);

@@ -6,7 +6,7 @@
 #include "doctor/workloads.h"
 
 typedef struct {
-    tg_board head;
+    tg_child_shared head;
     int cpu;
     bool in_bursts; /* a core boosts highest as it wakes; else it works on, and heats up */
 
@@ -14,6 +14,6 @@ typedef struct {
     bool erred;
     tg_workload workload; /* the last that was begun */
     uint64_t answer;
-} tg_core_board;
+} tg_core_shared;
 
-void tg_core_child_work(tg_board *head);
+void tg_core_child_work(tg_child_shared *head);

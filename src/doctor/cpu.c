@@ -69,23 +69,23 @@ static void list_cores(cpu_test *test) {
 
 /* Visits take turns between the core's threads, and between bursts and a sustained load. */
 static void visit(cpu_test *test, core_record *core, double seconds) {
-    tg_core_board board = {.head.seconds = seconds, .cpu = -1, .in_bursts = core->visits % 2 == 0};
+    tg_core_shared shared = {.head.seconds = seconds, .cpu = -1, .in_bursts = core->visits % 2 == 0};
     for (int turn = core->visits++ % tg_cpus_count(&core->cpus); turn >= 0; turn--)
-        board.cpu = tg_cpus_next(&core->cpus, board.cpu);
-    int cpu = board.cpu;
-    const char *manner = board.in_bursts ? "in bursts" : "under a sustained load";
-    TG_FORMAT(board.head.doing, "%s %s", name_of(test, core).text, manner);
-    tg_exam_progress(test->exam, "%s", board.head.doing);
+        shared.cpu = tg_cpus_next(&core->cpus, shared.cpu);
+    int cpu = shared.cpu;
+    const char *manner = shared.in_bursts ? "in bursts" : "under a sustained load";
+    TG_FORMAT(shared.head.doing, "%s %s", name_of(test, core).text, manner);
+    tg_exam_progress(test->exam, "%s", shared.head.doing);
 
-    tg_child_end end = tg_child_run(test->exam, TG_CHILD_CORE, &board.head);
-    tg_workload workload = (unsigned)board.workload % TG_WORKLOAD_COUNT;
-    tg_figure right = tg_text_count((int64_t)board.right);
-    core->cpu_seconds += board.head.cpu_seconds;
-    if (board.erred) {
+    tg_child_end end = tg_child_run(test->exam, TG_CHILD_CORE, &shared.head);
+    tg_workload workload = (unsigned)shared.workload % TG_WORKLOAD_COUNT;
+    tg_figure right = tg_text_count((int64_t)shared.right);
+    core->cpu_seconds += shared.head.cpu_seconds;
+    if (shared.erred) {
         core->errors++;
         tg_check_observe(&core->check,
                          "CPU %d, %s: %s gave %016llx instead of %016llx, after %s right answers", cpu,
-                         manner, tg_workload_name(workload), (unsigned long long)board.answer,
+                         manner, tg_workload_name(workload), (unsigned long long)shared.answer,
                          (unsigned long long)tg_workload_answer(workload), right.text);
     } else if (end.ending == TG_CHILD_CRASHED || end.ending == TG_CHILD_SPUN) {
         core->errors++;
@@ -94,7 +94,7 @@ static void visit(cpu_test *test, core_record *core, double seconds) {
                          end.words, right.text);
     } else if (end.ending == TG_CHILD_FINISHED) {
         core->clean_visits++;
-        test->right += board.right;
+        test->right += shared.right;
     } else {
         TG_FORMAT(test->loss, "%s", end.words);
     }

@@ -70,6 +70,6 @@ void tg_doctor_test(tg_part part, const tg_doctor_request *request, tg_checkup *
 const tg_check *tg_checkup_worst(const tg_checkup *checkup);
 /* "CPU" */
 const char *tg_part_title(tg_part part);
-/* As `doctor --json` spells them: "cpu", "not-run". */
+/* These return the names that `doctor --json` uses: "cpu", "not-run". */
 const char *tg_part_name(tg_part part);
 const char *tg_check_result_name(tg_check_result result);

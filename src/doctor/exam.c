@@ -20,10 +20,6 @@ const char *tg_check_result_name(tg_check_result result) {
     return names[result];
 }
 
-const char *tg_plural(int64_t count) {
-    return count == 1 ? "" : "s";
-}
-
 const tg_check *tg_checkup_worst(const tg_checkup *checkup) {
     const tg_check *worst = NULL;
     for (const tg_check *check = checkup->checks; check < checkup->checks + checkup->count; check++)
@@ -36,21 +32,13 @@ bool tg_exam_is_stopped(const tg_exam *exam) {
     return exam->request->stops && *exam->request->stops > 0;
 }
 
-/* Clean, and on one line. */
-TG_PRINTF(3, 0) static void write_line(char *line, size_t size, const char *format, va_list arguments) {
-    char buffer[1024];
-    tg_text raw = TG_TEXT(buffer), clean = tg_text_over(line, size);
-    tg_text_add_list(&raw, format, arguments);
-    tg_text_add_clean(&clean, raw.data, raw.length);
-    tg_text_join_lines(line);
-}
-
+/* Fills an array with the formatted arguments, cleaned and on one line. */
 #define WRITE_LINE(array, format)                                                                            \
     do {                                                                                                     \
-        va_list arguments;                                                                                   \
-        va_start(arguments, format);                                                                         \
-        write_line(array, sizeof(array), format, arguments);                                                 \
-        va_end(arguments);                                                                                   \
+        tg_text raw = TG_TEXT_OF(1024);                                                                      \
+        TG_TEXT_ADD_ARGUMENTS(&raw, format);                                                                 \
+        TG_COPY_CLEAN(array, raw.data);                                                                      \
+        tg_text_join_lines(array);                                                                           \
     } while (0)
 
 void tg_exam_progress(const tg_exam *exam, const char *format, ...) {

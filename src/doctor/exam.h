@@ -24,6 +24,3 @@ void tg_check_conclude(tg_check *check, tg_check_result result, const char *form
 /* Adds a line of evidence, if it fits. */
 void tg_check_observe(tg_check *check, const char *format, ...) TG_PRINTF(2, 3);
 void tg_check_advise(tg_check *check, const char *format, ...) TG_PRINTF(2, 3);
-
-/* "s", unless there is one. */
-const char *tg_plural(int64_t count);

@@ -1,7 +1,6 @@
 /* Tests each GPU that is free, and says what its results mean. */
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "doctor/gpu_child.h"
@@ -16,31 +15,31 @@ static const char mend_card[] =
 typedef struct {
     const tg_exam *exam;
     const tg_surveyed_gpu *before;
-    tg_gpu_test_board board;
+    tg_gpu_test_shared shared;
     char subject[200];
 } tested_gpu;
 
-static void conclude_pass(const tg_gpu_test_board *board, tg_gpu_stage stage, tg_check *check) {
-    const tg_gpu_stage_result *result = &board->stages[stage];
+static void conclude_pass(const tg_gpu_test_shared *shared, tg_gpu_stage stage, tg_check *check) {
+    const tg_gpu_stage_result *result = &shared->stages[stage];
     tg_figure bytes = tg_text_size(result->bytes), time = tg_text_duration(result->seconds);
     tg_figure rounds = tg_text_count((int64_t)result->rounds);
     if (stage == TG_GPU_TRANSFERS)
         tg_check_conclude(
             check, TG_CHECK_PASSED, "%s went to and fro unchanged, at %s/s, in %s", bytes.text,
-            tg_text_size((uint64_t)((double)result->bytes / fmax(board->copying_seconds, 1e-6))).text,
+            tg_text_size((uint64_t)((double)result->bytes / fmax(shared->copying_seconds, 1e-6))).text,
             time.text);
     else if (stage == TG_GPU_MEMORY)
         tg_check_conclude(check, TG_CHECK_PASSED, "%s of %s held %s patterns, in %s", bytes.text,
-                          tg_text_size(board->total_bytes).text, rounds.text, time.text);
+                          tg_text_size(shared->total_bytes).text, rounds.text, time.text);
     else
         tg_check_conclude(check, TG_CHECK_PASSED, "its multiprocessors%s agreed bit for bit %s times, in %s",
-                          board->used_tensor_cores ? " and tensor cores" : "", rounds.text, time.text);
+                          shared->used_tensor_cores ? " and tensor cores" : "", rounds.text, time.text);
 }
 
 static void report_stage(const tested_gpu *gpu, tg_gpu_stage stage, const tg_child_end *end) {
     static const char *const names[TG_GPU_STAGE_COUNT] = {"transfers", "memory", "arithmetic"};
-    const tg_gpu_test_board *board = &gpu->board;
-    const tg_gpu_stage_result *result = &board->stages[stage];
+    const tg_gpu_test_shared *shared = &gpu->shared;
+    const tg_gpu_stage_result *result = &shared->stages[stage];
     tg_check check = tg_check_about(TG_PART_GPU, names[stage], gpu->subject);
     check.seconds = result->seconds;
     check.bytes = stage == TG_GPU_MEMORY ? result->bytes : 0;
@@ -53,17 +52,17 @@ static void report_stage(const tested_gpu *gpu, tg_gpu_stage stage, const tg_chi
                         stage == TG_GPU_TRANSFERS ? ". A riser, the slot or the RAM can also cause this"
                                                   : "");
     } else if (result->finished) {
-        conclude_pass(board, stage, &check);
-    } else if (stage > board->stage) {
+        conclude_pass(shared, stage, &check);
+    } else if (stage > shared->stage) {
         tg_check_conclude(&check, TG_CHECK_NOT_RUN, "the test ended before this");
-    } else if (board->fault[0] || (end->ending != TG_CHILD_LOST && end->ending != TG_CHILD_FINISHED)) {
+    } else if (shared->fault[0] || (end->ending != TG_CHILD_LOST && end->ending != TG_CHILD_FINISHED)) {
         check.errors = 1;
-        if (board->fault[0])
-            tg_check_conclude(&check, TG_CHECK_FAILED, "%.*s", (int)sizeof board->fault, board->fault);
+        if (shared->fault[0])
+            tg_check_conclude(&check, TG_CHECK_FAILED, "%.*s", (int)sizeof shared->fault, shared->fault);
         else
             tg_check_conclude(&check, TG_CHECK_FAILED, "the test %s", end->words);
-        if (board->has_readings && board->gpu.xid_count)
-            tg_check_observe(&check, "the driver reported Xid %u", (unsigned)board->gpu.last_xid);
+        if (shared->has_readings && shared->gpu.xid_count)
+            tg_check_observe(&check, "the driver reported Xid %u", (unsigned)shared->gpu.last_xid);
         tg_check_advise(&check, "The driver can cause this too, so try another release first. %s", mend_card);
     } else {
         tg_check_conclude(&check, TG_CHECK_NOT_RUN, "the test %s", end->words);
@@ -71,16 +70,16 @@ static void report_stage(const tested_gpu *gpu, tg_gpu_stage stage, const tg_chi
     tg_exam_add(gpu->exam, &check);
 }
 
-/* Half the lanes is how many boards, laptops and small cards are built. */
+/* Half the lanes is how many shared blocks, laptops and small cards are built. */
 static void report_link(const tested_gpu *gpu) {
-    int width = gpu->board.widest_link, best = gpu->board.condition.best_link_width;
+    int width = gpu->shared.widest_link, best = gpu->shared.condition.best_link_width;
     if (width <= 0 || best <= 0)
         return;
     tg_check check = tg_check_about(TG_PART_GPU, "link", gpu->subject);
     bool narrow = 4 * width <= best;
     char generation[32] = "";
-    if (gpu->board.best_generation > 0)
-        TG_FORMAT(generation, ", at generation %d", gpu->board.best_generation);
+    if (gpu->shared.best_generation > 0)
+        TG_FORMAT(generation, ", at generation %d", gpu->shared.best_generation);
     tg_check_conclude(&check, narrow ? TG_CHECK_WARNING : TG_CHECK_PASSED, "%d of %d PCIe lanes under load%s",
                       width, best, generation);
     if (narrow)
@@ -91,26 +90,26 @@ static void report_link(const tested_gpu *gpu) {
 }
 
 static void report_heat(const tested_gpu *gpu) {
-    const tg_gpu_test_board *board = &gpu->board;
-    if (board->gpu.throttled == TG_GPU_UNKNOWN)
+    const tg_gpu_test_shared *shared = &gpu->shared;
+    if (shared->gpu.throttled == TG_GPU_UNKNOWN)
         return;
     tg_check check = tg_check_about(TG_PART_GPU, "throttling", gpu->subject);
     char heat[32] = "";
-    if (board->hottest > 0)
-        TG_FORMAT(heat, "; it reached %d C", board->hottest);
-    tg_check_conclude(&check, board->throttled_readings ? TG_CHECK_WARNING : TG_CHECK_PASSED,
-                      "heat or the supply slowed it in %d of %d reading%s%s", board->throttled_readings,
-                      board->readings, tg_plural(board->readings), heat);
-    if (board->throttled_readings)
+    if (shared->hottest > 0)
+        TG_FORMAT(heat, "; it reached %d C", shared->hottest);
+    tg_check_conclude(&check, shared->throttled_readings ? TG_CHECK_WARNING : TG_CHECK_PASSED,
+                      "heat or the supply slowed it in %d of %d reading%s%s", shared->throttled_readings,
+                      shared->readings, tg_plural(shared->readings), heat);
+    if (shared->throttled_readings)
         tg_check_advise(&check, "Clear its airflow, and give each of its sockets a cable of its own");
     tg_exam_add(gpu->exam, &check);
 }
 
 static void report_ecc(const tested_gpu *gpu) {
-    const tg_gpu_test_board *board = &gpu->board;
-    const tg_gpu_condition *condition = board->has_readings ? &board->condition : &gpu->before->condition;
+    const tg_gpu_test_shared *shared = &gpu->shared;
+    const tg_gpu_condition *condition = shared->has_readings ? &shared->condition : &gpu->before->condition;
     int64_t earlier = gpu->before->gpu.ecc_errors,
-            now = board->has_readings ? board->gpu.ecc_errors : earlier;
+            now = shared->has_readings ? shared->gpu.ecc_errors : earlier;
     tg_check check = tg_check_about(TG_PART_GPU, "ecc", gpu->subject);
     if (earlier != TG_GPU_UNKNOWN && now > earlier)
         tg_check_conclude(&check, TG_CHECK_FAILED, "the test met %lld error%s that ECC could not correct",
@@ -145,19 +144,19 @@ static void test_gpu(const tg_exam *exam, const tg_surveyed_gpu *before, int ord
          has_nvml = before->nvml_index != TG_GPU_UNKNOWN;
     tested_gpu gpu = {.exam = exam,
                       .before = before,
-                      .board = {.head.seconds = seconds,
-                                .ordinal = ordinal,
-                                .nvml_index = before->nvml_index,
-                                .capability = before->capability,
-                                .has_desktop = !has_nvml || before->condition.has_desktop == 1,
-                                .even_if_busy = exam->request->even_if_busy && (busy || !has_nvml),
-                                .most_bytes = exam->request->most_bytes}};
+                      .shared = {.head.seconds = seconds,
+                                 .ordinal = ordinal,
+                                 .nvml_index = before->nvml_index,
+                                 .capability = before->capability,
+                                 .has_desktop = !has_nvml || before->condition.has_desktop == 1,
+                                 .even_if_busy = exam->request->even_if_busy && (busy || !has_nvml),
+                                 .most_bytes = exam->request->most_bytes}};
     TG_FORMAT(gpu.subject, "GPU %d: %s (%s)", ordinal, before->name, before->uuid);
-    TG_FORMAT(gpu.board.head.doing, "GPU %d: starting", ordinal);
+    TG_FORMAT(gpu.shared.head.doing, "GPU %d: starting", ordinal);
     tg_check check = tg_check_about(TG_PART_GPU, "tests", gpu.subject);
     if (is_free(exam, before)) {
-        tg_child_end end = tg_child_run(exam, TG_CHILD_GPU, &gpu.board.head);
-        if (gpu.board.head.testing || gpu.board.fault[0])
+        tg_child_end end = tg_child_run(exam, TG_CHILD_GPU, &gpu.shared.head);
+        if (gpu.shared.head.testing || gpu.shared.fault[0])
             for (tg_gpu_stage stage = 0; stage < TG_GPU_STAGE_COUNT; stage++)
                 report_stage(&gpu, stage, &end);
         else
@@ -169,7 +168,7 @@ static void test_gpu(const tg_exam *exam, const tg_surveyed_gpu *before, int ord
     }
     if (check.result == TG_CHECK_NOT_RUN)
         tg_exam_add(exam, &check);
-    if (gpu.board.has_readings) {
+    if (gpu.shared.has_readings) {
         report_link(&gpu);
         report_heat(&gpu);
     }

@@ -15,7 +15,7 @@ enum { KERNELS_IN_A_ROW = 4, LONGEST_KERNEL = 1 << 20 };
 static const double kernel_seconds = 0.01, reading_seconds = 0.25;
 
 typedef struct {
-    tg_gpu_test_board *board;
+    tg_gpu_test_shared *shared;
     const tg_cuda *cuda;
     tg_nvml *nvml;
     void *fill, *check, *arithmetic[2];
@@ -33,40 +33,40 @@ typedef struct {
 
 /* An error is the test's obstacle until it has set up, and the GPU's fault after that. */
 static bool succeeds(gpu_test *test, int error, const char *doing) {
-    tg_gpu_test_board *board = test->board;
-    board->head.beats++;
+    tg_gpu_test_shared *shared = test->shared;
+    shared->head.beats++;
     if (!error)
         return true;
     const char *name = tg_cuda_error_name(test->cuda, error);
-    if ((board->head.testing && error != TG_CUDA_OUT_OF_MEMORY) || error == TG_CUDA_ECC_UNCORRECTABLE)
-        TG_FORMAT(board->fault, "%s ended in %s", doing, name);
+    if ((shared->head.testing && error != TG_CUDA_OUT_OF_MEMORY) || error == TG_CUDA_ECC_UNCORRECTABLE)
+        TG_FORMAT(shared->fault, "%s ended in %s", doing, name);
     else
-        TG_FORMAT(board->head.obstacle, "%s ended in %s", doing, name);
+        TG_FORMAT(shared->head.obstacle, "%s ended in %s", doing, name);
     return false;
 }
 
 static void take_reading(gpu_test *test) {
-    tg_gpu_test_board *board = test->board;
+    tg_gpu_test_shared *shared = test->shared;
     test->next_reading = tg_clock_now() + reading_seconds;
     if (!test->nvml)
         return;
-    board->gpu = tg_nvml_sample(test->nvml)->devices[board->nvml_index];
-    board->condition = tg_nvml_condition(test->nvml, board->nvml_index);
-    board->has_readings = true;
-    board->readings++;
-    board->throttled_readings += board->gpu.throttled == 1;
-    board->hottest = (int)fmax(board->hottest, board->gpu.celsius);
-    board->widest_link = (int)fmax(board->widest_link, board->condition.link_width);
-    board->best_generation = (int)fmax(board->best_generation, board->condition.link_generation);
+    shared->gpu = tg_nvml_sample(test->nvml)->devices[shared->nvml_index];
+    shared->condition = tg_nvml_condition(test->nvml, shared->nvml_index);
+    shared->has_readings = true;
+    shared->readings++;
+    shared->throttled_readings += shared->gpu.throttled == 1;
+    shared->hottest = (int)fmax(shared->hottest, shared->gpu.celsius);
+    shared->widest_link = (int)fmax(shared->widest_link, shared->condition.link_width);
+    shared->best_generation = (int)fmax(shared->best_generation, shared->condition.link_generation);
 }
 
 /* The wait is counted in short pieces, so that it is not spent while this process is stopped or starved. */
 static bool wait_for_kernels(gpu_test *test) {
-    double limit = test->board->even_if_busy ? 60 : 5, waited = 0, looked = tg_clock_now();
+    double limit = test->shared->even_if_busy ? 60 : 5, waited = 0, looked = tg_clock_now();
     int error;
     while ((error = test->cuda->query_stream(NULL)) == TG_CUDA_NOT_READY) {
         if (waited > limit) {
-            TG_FORMAT(test->board->fault, "a kernel that takes milliseconds had not ended after %.0f s",
+            TG_FORMAT(test->shared->fault, "a kernel that takes milliseconds had not ended after %.0f s",
                       limit);
             return false;
         }
@@ -74,7 +74,7 @@ static bool wait_for_kernels(gpu_test *test) {
         double now = tg_clock_now();
         waited += fmin(now - looked, 0.05);
         looked = now;
-        test->board->head.beats++;
+        test->shared->head.beats++;
     }
     return succeeds(test, error, "a kernel");
 }
@@ -95,7 +95,7 @@ static bool download(gpu_test *test, void *to, tg_cuda_address from, size_t size
     return succeeds(test, test->cuda->download(to, from, size), "a copy from the GPU");
 }
 
-static bool sabotage(gpu_test *test, const char *kind, tg_cuda_address address) {
+static bool inject_fault(gpu_test *test, const char *kind, tg_cuda_address address) {
     uint8_t byte;
     if (!tg_fault_injection_wants(kind))
         return true;
@@ -104,7 +104,7 @@ static bool sabotage(gpu_test *test, const char *kind, tg_cuda_address address) 
 
 static void note_mismatch(gpu_test *test, const tg_mismatch *wrong, const char *where,
                           tg_cuda_address address) {
-    tg_gpu_stage_result *result = &test->board->stages[test->board->stage];
+    tg_gpu_stage_result *result = &test->shared->stages[test->shared->stage];
     if (wrong->count && !result->errors)
         TG_FORMAT(result->first_error, "%s, the word at %llx was %016llx instead of %016llx", where,
                   address + 8 * wrong->index, (unsigned long long)wrong->found,
@@ -135,14 +135,14 @@ static bool test_transfers(gpu_test *test, tg_gpu_stage_result *result) {
     if (!upload(test, test->buffer, test->host, BUFFER))
         return false;
     double middle = tg_clock_now();
-    if (!sabotage(test, "gpu-transfer", test->buffer + BUFFER / 2) ||
+    if (!inject_fault(test, "gpu-transfer", test->buffer + BUFFER / 2) ||
         !check(test, test->buffer, BUFFER, pattern, "after a copy to the GPU") ||
         !fill(test, tg_fault_injection_wants("gpu-crash") ? 0 : test->buffer, BUFFER, inverse))
         return false;
     double again = tg_clock_now();
     if (!download(test, test->host, test->buffer, BUFFER))
         return false;
-    test->board->copying_seconds += middle - start + tg_clock_now() - again;
+    test->shared->copying_seconds += middle - start + tg_clock_now() - again;
     tg_mismatch wrong = tg_pattern_check(test->host, BUFFER / 8, inverse);
     note_mismatch(test, &wrong, "after a copy from the GPU", test->buffer);
     result->bytes += 2 * BUFFER;
@@ -152,23 +152,23 @@ static bool test_transfers(gpu_test *test, tg_gpu_stage_result *result) {
 
 /* A desktop needs room, and Windows would move what does not fit to RAM, unnoticed. */
 static bool claim_memory(gpu_test *test) {
-    tg_gpu_test_board *board = test->board;
+    tg_gpu_test_shared *shared = test->shared;
     size_t spare = 0, total = 0;
     int integrated = 0, device = 0;
     if (!succeeds(test, test->cuda->get_memory(&spare, &total), "asking for its memory"))
         return false;
-    test->cuda->get_device(&device, board->ordinal);
+    test->cuda->get_device(&device, shared->ordinal);
     test->cuda->get_attribute(&integrated, TG_CUDA_INTEGRATED, device);
     uint64_t reserve =
-        integrated || board->even_if_busy ? spare / 2 : CHUNK + (board->has_desktop ? total / 10 : 0);
+        integrated || shared->even_if_busy ? spare / 2 : CHUNK + (shared->has_desktop ? total / 10 : 0);
     uint64_t left = spare > reserve ? spare - reserve : 0;
-    left = board->most_bytes && board->most_bytes < left ? board->most_bytes : left;
+    left = shared->most_bytes && shared->most_bytes < left ? shared->most_bytes : left;
     for (left -= left % 4096; left && test->chunk_count < MOST_CHUNKS; test->chunk_count++) {
         size_t size = test->chunks[test->chunk_count].size = left < CHUNK ? left : CHUNK;
         if (test->cuda->allocate(&test->chunks[test->chunk_count].address, size) != 0)
             break;
-        board->stages[TG_GPU_MEMORY].bytes += size;
-        board->head.beats++;
+        shared->stages[TG_GPU_MEMORY].bytes += size;
+        shared->head.beats++;
         left -= size;
     }
     return succeeds(test, test->chunk_count ? 0 : TG_CUDA_OUT_OF_MEMORY, "claiming its memory");
@@ -186,7 +186,7 @@ static bool hold_pattern(gpu_test *test, uint64_t pass, bool inverted) {
                           : fill(test, address, size, pattern)))
                 return false;
         }
-        if (!reading && !sabotage(test, "gpu-memory", test->chunks[test->chunk_count - 1].address + 1000))
+        if (!reading && !inject_fault(test, "gpu-memory", test->chunks[test->chunk_count - 1].address + 1000))
             return false;
     }
     return true;
@@ -224,7 +224,7 @@ static bool test_arithmetic(gpu_test *test, tg_gpu_stage_result *result) {
     for (size_t block = 0; block < test->blocks; block++)
         tg_pattern_fill(test->host + block * TG_KERNEL_THREADS, TG_KERNEL_THREADS, input);
     if (!upload(test, test->buffer, test->host, size) ||
-        !sabotage(test, "gpu-arithmetic", test->buffer + 3000))
+        !inject_fault(test, "gpu-arithmetic", test->buffer + 3000))
         return false;
     /* Several kernels in a row keep it hot. Each grows until it is as long as is safe on this GPU. */
     for (int i = 0; i < KERNELS_IN_A_ROW; i++) {
@@ -238,7 +238,7 @@ static bool test_arithmetic(gpu_test *test, tg_gpu_stage_result *result) {
     if (!download(test, test->host, test->buffer, size + (size_t)test->blocks * 8))
         return false;
     compare_blocks(test, result, input, tensor);
-    test->board->used_tensor_cores |= tensor;
+    test->shared->used_tensor_cores |= tensor;
     result->rounds++;
     return true;
 }
@@ -250,28 +250,28 @@ static bool load_kernel(gpu_test *test, const char *ptx, const char *name, void 
 }
 
 static bool set_up(gpu_test *test) {
-    tg_gpu_test_board *board = test->board;
+    tg_gpu_test_shared *shared = test->shared;
     tg_error error;
     const tg_cuda *cuda = test->cuda = tg_cuda_open(&error);
     if (!cuda) {
-        TG_FORMAT(board->head.obstacle, "%s", error.text);
+        TG_FORMAT(shared->head.obstacle, "%s", error.text);
         return false;
     }
-    test->nvml = board->nvml_index == TG_GPU_UNKNOWN ? NULL : tg_nvml_open();
+    test->nvml = shared->nvml_index == TG_GPU_UNKNOWN ? NULL : tg_nvml_open();
     int device, processors;
     void *context;
     size_t spare, total;
-    if (!succeeds(test, cuda->get_device(&device, board->ordinal), "opening the GPU") ||
+    if (!succeeds(test, cuda->get_device(&device, shared->ordinal), "opening the GPU") ||
         !succeeds(test, cuda->get_attribute(&processors, TG_CUDA_PROCESSOR_COUNT, device),
                   "opening the GPU") ||
         !succeeds(test, cuda->retain_context(&context, device), "making a context") ||
         !succeeds(test, cuda->set_context(context), "making a context") ||
         !succeeds(test, cuda->get_memory(&spare, &total), "asking for its memory"))
         return false;
-    board->total_bytes = total;
+    shared->total_bytes = total;
     tg_gauge memory = {(int64_t)(total - spare), (int64_t)total};
-    if (!test->nvml && !board->even_if_busy && tg_gpu_survey_holds_a_job(memory, true)) {
-        TG_FORMAT(board->head.obstacle, "another job seems to hold %s of its memory",
+    if (!test->nvml && !shared->even_if_busy && tg_gpu_survey_holds_a_job(memory, true)) {
+        TG_FORMAT(shared->head.obstacle, "another job seems to hold %s of its memory",
                   tg_text_size(total - spare).text);
         return false;
     }
@@ -280,7 +280,7 @@ static bool set_up(gpu_test *test) {
     return load_kernel(test, tg_kernels_plain, "fill", &test->fill) &&
            load_kernel(test, tg_kernels_plain, "check", &test->check) &&
            load_kernel(test, tg_kernels_plain, "compute", &test->arithmetic[0]) &&
-           (board->capability < TG_KERNEL_TENSOR_CAPABILITY ||
+           (shared->capability < TG_KERNEL_TENSOR_CAPABILITY ||
             load_kernel(test, tg_kernels_tensor, "tensor", &test->arithmetic[1])) &&
            succeeds(test, cuda->allocate_host((void **)&test->host, BUFFER), "claiming pinned RAM") &&
            succeeds(test, cuda->allocate(&test->buffer, BUFFER), "claiming its memory") &&
@@ -295,12 +295,12 @@ static const struct {
     {"transfers", 0.1, test_transfers}, {"memory", 0.45, test_memory}, {"arithmetic", 0.45, test_arithmetic}};
 
 static bool run_stage(gpu_test *test, tg_gpu_stage stage) {
-    tg_gpu_test_board *board = test->board;
-    tg_gpu_stage_result *result = &board->stages[board->stage = stage];
-    TG_FORMAT(board->head.doing, "GPU %d: %s", board->ordinal, stages[stage].name);
+    tg_gpu_test_shared *shared = test->shared;
+    tg_gpu_stage_result *result = &shared->stages[shared->stage = stage];
+    TG_FORMAT(shared->head.doing, "GPU %d: %s", shared->ordinal, stages[stage].name);
     for (double start = tg_clock_now();
          !result->errors &&
-         (result->rounds < 2 || result->seconds < stages[stage].share * board->head.seconds);) {
+         (result->rounds < 2 || result->seconds < stages[stage].share * shared->head.seconds);) {
         if (!stages[stage].make_round(test, result))
             return false;
         result->seconds = tg_clock_now() - start;
@@ -310,10 +310,10 @@ static bool run_stage(gpu_test *test, tg_gpu_stage stage) {
     return result->finished = true;
 }
 
-void tg_gpu_child_work(tg_board *head) {
+void tg_gpu_child_work(tg_child_shared *head) {
     static gpu_test test;
     test.lengths[0] = test.lengths[1] = 16;
-    test.board = (tg_gpu_test_board *)head;
+    test.shared = (tg_gpu_test_shared *)head;
     if (!set_up(&test))
         return;
     head->testing = true;

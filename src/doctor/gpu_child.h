@@ -17,7 +17,7 @@ typedef struct {
 } tg_gpu_stage_result;
 
 typedef struct {
-    tg_board head;
+    tg_child_shared head;
     int ordinal, nvml_index, capability;
     bool has_desktop, even_if_busy;
     uint64_t most_bytes; /* or 0 */
@@ -33,6 +33,6 @@ typedef struct {
     tg_gpu gpu;
     tg_gpu_condition condition;
     int widest_link, best_generation, hottest, readings, throttled_readings;
-} tg_gpu_test_board;
+} tg_gpu_test_shared;
 
-void tg_gpu_child_work(tg_board *head);
+void tg_gpu_child_work(tg_child_shared *head);

@@ -70,7 +70,7 @@ static bool read_conditions(tg_gpu_survey *survey, tg_nvml *nvml) {
     return loaded;
 }
 
-void tg_gpu_survey_work(tg_board *head) {
+void tg_gpu_survey_work(tg_child_shared *head) {
     tg_gpu_survey *survey = (tg_gpu_survey *)head;
     tg_error error;
     const tg_cuda *cuda = tg_cuda_open(&error);

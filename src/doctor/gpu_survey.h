@@ -15,7 +15,7 @@ typedef struct {
 } tg_surveyed_gpu;
 
 typedef struct {
-    tg_board head; /* its budget is how long to wait for a GPU's load to die down */
+    tg_child_shared head; /* its budget is how long to wait for a GPU's load to die down */
 
     int driver_cuda;     /* the newest CUDA that the driver runs: 12040 for 12.4. 0 if it did not start */
     char no_driver[200]; /* why not */
@@ -25,7 +25,7 @@ typedef struct {
     tg_surveyed_gpu gpus[TG_GPU_DEVICES];
 } tg_gpu_survey;
 
-void tg_gpu_survey_work(tg_board *head);
+void tg_gpu_survey_work(tg_child_shared *head);
 
 /* Whether so much memory in use means a job. A container and WSL list no processes. */
 bool tg_gpu_survey_holds_a_job(tg_gauge memory, bool has_desktop);

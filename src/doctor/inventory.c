@@ -69,8 +69,8 @@ static void judge_driver(const tg_exam *exam, const tg_inventory *inventory, int
 
 typedef enum { FIT_NONE, FIT_PTX, FIT_KERNELS } fit;
 
-/* Kernels run on later GPUs of their own major version, and PTX on all later ones, but "sm_90a" only on 9.0.
- */
+/* Kernels run on later GPUs of their own major version, and PTX on all later ones, but "sm_90a" only
+ * on 9.0. */
 static fit find_fit(const char *architectures, int capability) {
     fit best = FIT_NONE;
     for (const char *at = architectures; (at = strchr(at, '_')); at++) {

@@ -1,5 +1,5 @@
-/* What python/trainguard/_scripts/inventory.py says of a Python, and what that means on this machine. Pure.
- */
+/* What python/trainguard/_scripts/inventory.py says of a Python, and what that means on this
+ * machine. Pure. */
 #pragma once
 
 #include "doctor/gpu_survey.h"
@@ -27,5 +27,5 @@ typedef struct {
 
 /* Zero it first. */
 void tg_inventory_read_line(tg_inventory *inventory, const char *line);
-/* For a Python that has PyTorch. `survey` may be empty. */
+/* Judges the install of a Python that has PyTorch. `survey` may be empty. */
 void tg_inventory_judge(const tg_exam *exam, const tg_inventory *inventory, const tg_gpu_survey *survey);

@@ -11,8 +11,8 @@ typedef struct {
     tg_ram_error errors[TG_RAM_THREADS * TG_RAM_ERRORS];
 } totals;
 
-static void add_up(const tg_ram_board *board, totals *sum) {
-    for (const tg_ram_share *share = board->shares; share < board->shares + TG_RAM_THREADS; share++) {
+static void add_up(const tg_ram_shared *shared, totals *sum) {
+    for (const tg_ram_share *share = shared->shares; share < shared->shares + TG_RAM_THREADS; share++) {
         if (share->bytes && (!sum->bytes || share->passes < sum->passes))
             sum->passes = share->passes;
         sum->bytes += share->bytes;
@@ -51,12 +51,11 @@ static bool follows_a_core(const totals *sum) {
 }
 
 static void blame_core(tg_check *check, const tg_cores *cores, int cpu) {
-    char name[80];
-    tg_text text = TG_TEXT(name);
+    tg_text text = TG_TEXT_OF(80);
     tg_cores_describe(&text, cores, cpu);
     tg_check_conclude(check, TG_CHECK_FAILED,
                       "memory errors follow %s and not an address: other cores found the same RAM sound",
-                      name);
+                      text.data);
     tg_cpus siblings = tg_cores_siblings(cores, cpu);
     for (int sibling = -1;
          (sibling = tg_cpus_next(&siblings, sibling)) >= 0 && check->cpu_count < TG_CHECK_CPUS;)
@@ -97,40 +96,40 @@ static tg_check judge_errors(const totals *sum, const tg_cores *cores, const cha
     return check;
 }
 
-tg_check tg_ram_judge(const tg_ram_board *board, const tg_child_end *end, const tg_cores *cores,
+tg_check tg_ram_judge(const tg_ram_shared *shared, const tg_child_end *end, const tg_cores *cores,
                       const char *cpu_name) {
     totals sum = {0};
-    add_up(board, &sum);
+    add_up(shared, &sum);
     tg_check check = tg_check_about(TG_PART_RAM, "patterns", "");
     if (sum.count) {
         check = judge_errors(&sum, cores, cpu_name);
-    } else if (end->ending == TG_CHILD_CRASHED || (end->ending == TG_CHILD_SPUN && !board->claiming)) {
+    } else if (end->ending == TG_CHILD_CRASHED || (end->ending == TG_CHILD_SPUN && !shared->claiming)) {
         tg_check_conclude(&check, TG_CHECK_FAILED, "the test %s, which the RAM or the CPU can cause",
                           end->words);
         tg_check_advise(&check, "Tell them apart with `trainguard doctor cpu`, and with MemTest86+");
         check.errors = 1;
     } else if (end->ending != TG_CHILD_FINISHED) {
         tg_check_conclude(&check, TG_CHECK_NOT_RUN, "the test %s", end->words);
-    } else if (board->retreated || !sum.bytes) {
+    } else if (shared->retreated || !sum.bytes) {
         tg_check_conclude(&check, TG_CHECK_NOT_RUN, "the test gave way, since memory ran short");
     } else {
         tg_check_conclude(&check, TG_CHECK_PASSED, "%s of %s held %s patterns, in %s",
-                          tg_text_size(sum.bytes).text, tg_text_size((uint64_t)board->total_bytes).text,
+                          tg_text_size(sum.bytes).text, tg_text_size((uint64_t)shared->total_bytes).text,
                           tg_text_count(2 * (int64_t)sum.passes).text,
-                          tg_text_duration(board->seconds_taken).text);
+                          tg_text_duration(shared->seconds_taken).text);
     }
     check.bytes = sum.bytes;
-    check.seconds = board->seconds_taken;
+    check.seconds = shared->seconds_taken;
     return check;
 }
 
 void tg_ram_test(const tg_exam *exam) {
-    tg_ram_board board = {.head = {.seconds = exam->request->seconds, .doing = "patterns"},
-                          .most_bytes = exam->request->most_bytes};
-    tg_child_end end = tg_child_run(exam, TG_CHILD_RAM, &board.head);
+    tg_ram_shared shared = {.head = {.seconds = exam->request->seconds, .doing = "patterns"},
+                            .most_bytes = exam->request->most_bytes};
+    tg_child_end end = tg_child_run(exam, TG_CHILD_RAM, &shared.head);
     tg_cores cores;
     tg_cores_read(&cores);
     tg_cpu_identity cpu = tg_health_cpu();
-    tg_check check = tg_ram_judge(&board, &end, &cores, cpu.name);
+    tg_check check = tg_ram_judge(&shared, &end, &cores, cpu.name);
     tg_exam_add(exam, &check);
 }

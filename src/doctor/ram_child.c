@@ -17,7 +17,7 @@ static const int64_t least_reserve = 256 << 20;
 static const double claiming_share = 0.4;
 
 typedef struct {
-    tg_ram_board *board;
+    tg_ram_shared *shared;
     int cpus[TG_CPUS_MAX], cpu_count; /* one of each physical core */
     int64_t reserve;
     uint64_t swapped_out;
@@ -47,7 +47,7 @@ static tg_pattern_words pattern_of(const worker *self, uint64_t pass, size_t blo
 static void fill(worker *self, size_t block, tg_pattern_words pattern) {
     uint64_t *words = self->blocks[block];
     tg_pattern_fill(words, WORDS, pattern);
-    uint64_t beat = self->test->board->head.beats++;
+    uint64_t beat = self->test->shared->head.beats++;
     if (self->number == 0 && block == 0 && tg_fault_injection_wants("ram-cell"))
         words[WORDS / 2] |= 1 << 9;
     if (tg_fault_injection_wants("ram-core"))
@@ -57,7 +57,7 @@ static void fill(worker *self, size_t block, tg_pattern_words pattern) {
 static void check(worker *self, size_t block, tg_pattern_words pattern) {
     tg_ram_share *share = self->share;
     tg_mismatch wrong = tg_pattern_check(self->blocks[block], WORDS, pattern);
-    self->test->board->head.beats++;
+    self->test->shared->head.beats++;
     if (!wrong.count)
         return;
     if (!share->wrong_words)
@@ -74,8 +74,8 @@ static void check(worker *self, size_t block, tg_pattern_words pattern) {
 
 static bool may_go_on(const worker *self, size_t block) {
     if (block % BLOCKS_BETWEEN_LOOKS == 0 && tg_usage_spare_memory().bytes < self->test->reserve / 2)
-        self->test->board->retreated = true;
-    return !self->test->board->retreated;
+        self->test->shared->retreated = true;
+    return !self->test->shared->retreated;
 }
 
 /* All is written before any is read, so that it comes back from RAM and not from a cache. */
@@ -86,7 +86,7 @@ static bool finish_pass(worker *self, uint64_t pass, size_t first, size_t end) {
     }
     for (size_t block = first; block < end && may_go_on(self, block); block++)
         check(self, block, pattern_of(self, pass, block, true));
-    return !self->test->board->retreated;
+    return !self->test->shared->retreated;
 }
 
 static bool make_pass(worker *self, uint64_t pass, size_t first, size_t end) {
@@ -130,7 +130,7 @@ static void work(void *context) {
     ram_test *test = self->test;
     move_to(self, self->number);
     claim(self);
-    if (--test->board->claiming == 0)
+    if (--test->shared->claiming == 0)
         tg_fault_injection_process("ram-crash", "ram-hang");
     for (uint64_t pass = 0; self->count > 0; pass++) {
         double start = tg_clock_now();
@@ -148,7 +148,7 @@ static void work(void *context) {
         if (test->erred || now + (now - start) / 2 > test->end)
             break;
     }
-    for (size_t block = 0; block < self->count; block++, test->board->head.beats++)
+    for (size_t block = 0; block < self->count; block++, test->shared->head.beats++)
         tg_stress_release(self->blocks[block], TG_RAM_BLOCK);
 }
 
@@ -167,42 +167,42 @@ static void run_workers(ram_test *test, uint64_t **blocks, size_t block_count) {
     worker workers[TG_RAM_THREADS];
     size_t count = test->cpu_count < TG_RAM_THREADS ? (size_t)test->cpu_count : TG_RAM_THREADS, started = 0;
     count = block_count < count ? block_count : count;
-    test->board->claiming = (int)count;
-    test->board->head.testing = true;
+    test->shared->claiming = (int)count;
+    test->shared->head.testing = true;
     for (size_t i = 0; i < count; i++) {
         size_t first = block_count * i / count, end = block_count * (i + 1) / count;
         worker *self = &workers[started];
         *self = (worker){.test = test,
-                         .share = &test->board->shares[i],
+                         .share = &test->shared->shares[i],
                          .number = i,
                          .quota = end - first,
                          .blocks = blocks + first};
         if (uv_thread_create(&self->thread, work, self) == 0)
             started++;
         else
-            test->board->claiming--;
+            test->shared->claiming--;
     }
     for (size_t i = 0; i < started; i++)
         uv_thread_join(&workers[i].thread);
 }
 
-void tg_ram_child_work(tg_board *head) {
-    tg_ram_board *board = (tg_ram_board *)head;
+void tg_ram_child_work(tg_child_shared *head) {
+    tg_ram_shared *shared = (tg_ram_shared *)head;
     tg_spare_memory spare = tg_usage_spare_memory();
     double now = tg_clock_now();
     /* Programs such as earlyoom start killing when a tenth is left. */
-    ram_test test = {.board = board,
+    ram_test test = {.shared = shared,
                      .reserve = spare.total / 8 > least_reserve ? spare.total / 8 : least_reserve,
                      .swapped_out = spare.swapped_out,
                      .claiming_end = now + claiming_share * head->seconds,
                      .end = now + head->seconds};
-    board->total_bytes = spare.total;
+    shared->total_bytes = spare.total;
     list_cores(&test);
     int64_t room = spare.bytes - test.reserve, calm = spare.before_swap - least_reserve;
     room = calm < room ? calm : room;
     uint64_t bytes = room > 0 ? (uint64_t)room : 0;
-    if (board->most_bytes && board->most_bytes < bytes)
-        bytes = board->most_bytes;
+    if (shared->most_bytes && shared->most_bytes < bytes)
+        bytes = shared->most_bytes;
     size_t block_count = bytes / TG_RAM_BLOCK;
     uint64_t **blocks = block_count ? calloc(block_count, sizeof *blocks) : NULL;
     if (blocks)
@@ -211,5 +211,5 @@ void tg_ram_child_work(tg_board *head) {
         TG_FORMAT(head->obstacle, "too little RAM is free, once %s is left to other programs",
                   tg_text_size((uint64_t)test.reserve).text);
     free(blocks);
-    board->seconds_taken = tg_clock_now() - now;
+    shared->seconds_taken = tg_clock_now() - now;
 }

@@ -1,8 +1,7 @@
 /* The RAM test's child. Several threads each claim a share of the spare RAM, and make passes over it from one
  * core after another. A pass writes a pattern, checks it, writes its inverse and checks that, all on one
  * core. A thread that meets an error repeats that pass on the blocks around it, from that core and another in
- * turn.
- */
+ * turn. */
 #pragma once
 
 #include "doctor/child.h"
@@ -25,7 +24,7 @@ typedef struct {
 } tg_ram_share;
 
 typedef struct {
-    tg_board head;
+    tg_child_shared head;
     uint64_t most_bytes; /* or 0 */
 
     int64_t total_bytes;
@@ -33,6 +32,6 @@ typedef struct {
     atomic_int claiming;   /* threads for which the system is still finding RAM, which can take it long */
     atomic_bool retreated; /* others came to need the memory */
     tg_ram_share shares[TG_RAM_THREADS];
-} tg_ram_board;
+} tg_ram_shared;
 
-void tg_ram_child_work(tg_board *head);
+void tg_ram_child_work(tg_child_shared *head);

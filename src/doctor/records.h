@@ -6,7 +6,7 @@
 #include "os/health.h"
 #include "rules/matcher.h"
 
-/* From the counts before and after a test. Pure. */
+/* Judges the RAM by the counts of ECC errors before and after a test. Pure. */
 void tg_records_judge_ecc(const tg_exam *exam, const tg_memory_errors *before, const tg_memory_errors *after);
 /* Whether the rules take a line of the system's log for a fault of that part. */
 bool tg_records_line_blames(tg_matcher *matcher, const char *line, tg_part part);

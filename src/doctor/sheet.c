@@ -10,7 +10,6 @@
 #include "host/fences.h"
 #include "host/history.h"
 #include "os/clock.h"
-#include "os/file.h"
 #include "os/health.h"
 #include "os/owner.h"
 

@@ -21,7 +21,7 @@ typedef struct tg_workloads tg_workloads;
 /* NULL when memory ran out. */
 tg_workloads *tg_workloads_new(void);
 void tg_workloads_free(tg_workloads *workloads);
-/* With `flip`, one bit of its input is wrong for this run. */
+/* Runs a workload and returns its answer. With `flip`, one bit of its input is wrong for this run. */
 uint64_t tg_workloads_run(tg_workloads *workloads, tg_workload workload, bool flip);
 uint64_t tg_workload_answer(tg_workload workload);
 const char *tg_workload_name(tg_workload workload);

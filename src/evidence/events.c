@@ -58,8 +58,8 @@ static void record(tg_log_events *events, const tg_line *line, const tg_match *m
     bool is_failure = tg_rule_is_failure(rule);
     double value = rule->value[0] ? tg_match_value(match, rule, line->text) : 0;
     bool is_now_raised = trace->open && !event->raised && tg_rule_has_tag(rule, "fatal-warning");
-    /* A failure on every step, such as a NaN loss, keeps its first line. Of several GPUs, the fullest counts.
-     */
+    /* A failure on every step, such as a NaN loss, keeps its first line. Of several GPUs, the
+     * fullest counts. */
     bool afresh = is_failure
                       ? event->harmless || is_now_raised || evidence->progress - event->last_progress > 3
                       : value > event->value;

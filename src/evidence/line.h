@@ -16,7 +16,7 @@ typedef struct {
 /* The rank that a launcher's prefix names ("[rank3]:", "[default3]:", "[1,3]<stderr>:", srun's "3: "), or
  * TG_NO_RANK. */
 int tg_line_rank(const tg_line *line);
-/* Whether it reports a step of training. */
+/* Whether the line reports a step of training. */
 bool tg_line_is_progress(const tg_line *line);
-/* Whether it is numbered source code, as IPython and rich list it around each frame. */
+/* Whether the line is numbered source code, as IPython and rich list it around each frame. */
 bool tg_line_is_listing(const tg_line *line);

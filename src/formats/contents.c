@@ -13,10 +13,9 @@ void tg_contents_clean(char *out, size_t capacity, const char *text) {
 bool tg_contents_note(tg_contents *contents, tg_verify_state state, const char *format, ...) {
     if (state <= contents->state)
         return false;
-    char raw[sizeof contents->reason];
-    tg_text text = TG_TEXT(raw);
+    tg_text text = TG_TEXT_OF(sizeof contents->reason);
     TG_TEXT_ADD_ARGUMENTS(&text, format);
-    tg_contents_clean(contents->reason, sizeof contents->reason, raw);
+    tg_contents_clean(contents->reason, sizeof contents->reason, text.data);
     contents->state = state;
     return false;
 }

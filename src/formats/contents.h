@@ -1,5 +1,5 @@
 /* What one checkpoint file holds, in the same terms for every format: pieces, which are stretches of its
- * bytes, and the tensors that live in them. A format's reader fills this in, the sweep reads the pieces, and
+ * bytes, and the tensors that live in them. A format's reader fills this in, the scan reads the pieces, and
  * verify and salvage draw their conclusions. The contents own every pointer in them, but not the file. */
 #pragma once
 
@@ -81,11 +81,11 @@ bool tg_contents_add_tensor(tg_contents *contents, tg_tensor tensor, const char 
 
 /* Fails, with a note, unless all `size` bytes are there. */
 bool tg_contents_read(tg_contents *contents, uint64_t offset, void *buffer, size_t size);
-/* The same, into memory that the caller frees. A NUL follows the bytes. */
+/* Reads bytes of the file into memory that the caller frees. A NUL follows the bytes. */
 uint8_t *tg_contents_load(tg_contents *contents, uint64_t offset, size_t size);
 /* Inflates the piece if need be, and checks its CRC. NULL leaves a fault on it. */
 uint8_t *tg_contents_load_piece(tg_contents *contents, tg_piece *piece);
-/* The first fault among the pieces of the tensor that starts at `index`. */
+/* Returns the first fault among the pieces of the tensor that starts at `index`. */
 tg_piece_fault tg_contents_tensor_fault(const tg_contents *contents, size_t index);
 void tg_contents_free(tg_contents *contents);
 

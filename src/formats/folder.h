@@ -13,7 +13,7 @@ typedef struct {
 /* Lists the folder at `path`, which it borrows. Free it either way. */
 bool tg_folder_read(tg_folder *folder, const char *path, tg_error *error);
 void tg_folder_free(tg_folder *folder);
-/* The first name that starts with `prefix` and ends with `suffix`, or NULL. */
+/* Returns the first name that starts with `prefix` and ends with `suffix`, or NULL. */
 const char *tg_folder_find(const tg_folder *folder, const char *prefix, const char *suffix);
 bool tg_folder_has(const tg_folder *folder, const char *name);
 
@@ -27,5 +27,5 @@ void tg_shards_check(const tg_folder *folder, tg_verify_result *result);
 bool tg_distributed_recognise(const tg_folder *folder);
 void tg_distributed_check(const tg_folder *folder, const tg_verify_options *options,
                           tg_verify_result *result);
-/* One .distcp file by itself. */
+/* Checks one .distcp file by itself. */
 void tg_distributed_check_data(const char *path, const tg_verify_options *options, tg_verify_result *result);

@@ -4,7 +4,8 @@
 
 #include "formats/contents.h"
 
-/* With `from_front`, a zip's directory is ignored even where it looks usable. */
+/* Reads a file in PyTorch's zip format. With `from_front`, the zip's directory is ignored even where it looks
+ * usable. */
 void tg_pytorch_read(tg_contents *contents, bool from_front);
 void tg_legacy_read(tg_contents *contents);
 /* A bare pickle, which is left in `contents->pickle`. */

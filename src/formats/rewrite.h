@@ -1,5 +1,5 @@
-/* Writes a checkpoint's intact tensors as a new file: safetensors for safetensors, otherwise PyTorch's zip.
- */
+/* Writes a checkpoint's intact tensors as a new file: safetensors for safetensors, otherwise
+ * PyTorch's zip. */
 #pragma once
 
 #include "formats/contents.h"

@@ -21,7 +21,7 @@ typedef struct {
     uint64_t next;
     uint64_t end; /* where the file ran out, if it shrank */
     bool failed;
-} sweep;
+} scanner;
 
 typedef struct {
     uint8_t *bytes; /* NULL when the read failed */
@@ -47,7 +47,7 @@ static unsigned scan_share(const chunk *part, const tg_piece *piece) {
                           (size_t)(to - from));
 }
 
-static void sweep_pieces(sweep *self, const chunk *part) {
+static void scan_pieces(scanner *self, const chunk *part) {
     size_t low = 0;
     for (size_t high = self->count; low < high;) {
         size_t middle = low + (high - low) / 2;
@@ -70,7 +70,7 @@ static void sweep_pieces(sweep *self, const chunk *part) {
     }
 }
 
-static void sweep_checksum(sweep *self, const chunk *part) {
+static void scan_checksum(scanner *self, const chunk *part) {
     uint64_t size = self->contents->size, block = tg_checksum_block_size(size);
     uint64_t parity = tg_checksum_parity(part->bytes, (size_t)(part->end - part->start), part->start);
     for (uint64_t at = part->start / block; at * block < part->end; at++, parity = 0) {
@@ -82,7 +82,7 @@ static void sweep_checksum(sweep *self, const chunk *part) {
     }
 }
 
-static void sweep_chunk(sweep *self, uint8_t *buffer, uint64_t start) {
+static void scan_chunk(scanner *self, uint8_t *buffer, uint64_t start) {
     tg_contents *contents = self->contents;
     chunk part = {buffer, start, tg_bytes_least(start + CHUNK, contents->size)};
     size_t size = (size_t)tg_bytes_least(CHUNK + OVERHANG, contents->size - start), got = 0;
@@ -96,13 +96,13 @@ static void sweep_chunk(sweep *self, uint8_t *buffer, uint64_t start) {
         tg_contents_note(contents, TG_VERIFY_UNCHECKED, "%s", error.text);
         uv_mutex_unlock(&self->lock);
     }
-    sweep_pieces(self, &part);
+    scan_pieces(self, &part);
     if (part.bytes && self->checksum)
-        sweep_checksum(self, &part);
+        scan_checksum(self, &part);
 }
 
 /* False if it had no memory to work in, and so left its share to the others. */
-static bool work(sweep *self, bool reports) {
+static bool work(scanner *self, bool reports) {
     uint64_t size = self->contents->size;
     uint8_t *memory = malloc(CHUNK + OVERHANG + PAGE);
     if (!memory)
@@ -119,7 +119,7 @@ static bool work(sweep *self, bool reports) {
         if (reports && self->options->progress)
             self->options->progress(self->options->context, self->contents->path, start, size);
         for (uint64_t at = start; at < start + self->span && at < size; at += CHUNK)
-            sweep_chunk(self, buffer, at);
+            scan_chunk(self, buffer, at);
     }
     free(memory);
     return true;
@@ -129,7 +129,7 @@ static void help(void *self) {
     work(self, false);
 }
 
-static bool run(sweep *self) {
+static bool run(scanner *self) {
     if (uv_mutex_init(&self->lock) != 0)
         return false;
     uint64_t wanted = tg_bytes_least(self->contents->size / self->span + 1, THREADS_MAX);
@@ -153,7 +153,7 @@ static int by_offset(const void *one, const void *other) {
 }
 
 bool tg_scan_data(tg_contents *contents, const tg_verify_options *options, tg_checksum *checksum) {
-    sweep self = {.contents = contents, .options = options, .checksum = checksum, .end = contents->size};
+    scanner self = {.contents = contents, .options = options, .checksum = checksum, .end = contents->size};
     self.span = contents->size < 8 * (uint64_t)SPAN ? SPAN / 8 : SPAN;
     if (checksum)
         *checksum = (tg_checksum){.size = contents->size};

@@ -1,6 +1,6 @@
 /* The Trainer writes the model, training_args.bin, the optimizer, the scheduler and the random state, and
- * last of all trainer_state.json. It resumes from its newest folder without asking whether it got that far.
- */
+ * last of all trainer_state.json. It resumes from its newest folder without asking whether it got
+ * that far. */
 #include "formats/folder.h"
 
 #include <string.h>
@@ -68,10 +68,9 @@ bool tg_trainer_recognise(const tg_folder *folder) {
 /* PEFT puts each adapter that has a name in a folder of its own. */
 static bool has_named_adapter(const tg_folder *folder) {
     char path[TG_PATH_MAX];
-    tg_file_info info;
     for (size_t at = 0; at < folder->names.count; at++)
         if (tg_path_join(path, folder->path, folder->names.items[at], NULL) &&
-            tg_path_join(path, path, "adapter_config.json", NULL) && tg_file_describe(path, &info, NULL))
+            tg_path_join(path, path, "adapter_config.json", NULL) && tg_file_exists(path))
             return true;
     return false;
 }

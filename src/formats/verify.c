@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/text.h"
 #include "formats/checksum.h"
 #include "formats/examine.h"
 #include "formats/folder.h"
@@ -71,8 +70,8 @@ static void verify_entry(const tg_folder *folder, const char *name, const tg_ver
         if (tg_sniff_is_checkpoint_name(name))
             verify_file(path, options, &part);
     } else if (info.kind == TG_FILE_FOLDER) {
-        /* Hidden folders hold saves in progress and repositories; Python's packages have .pth files of text.
-         */
+        /* Hidden folders hold saves in progress and repositories; Python's packages have .pth files
+         * of text. */
         if (!info.is_link && name[0] != '.' && strcmp(name, "site-packages") != 0)
             verify_folder(path, options, depth + 1, &part);
     } else if (tg_sniff_is_checkpoint_name(name) || (name[0] != '.' && holds_checkpoint(path, &info))) {

@@ -44,8 +44,8 @@ typedef struct {
     int64_t files, tensors;
     uint64_t bytes;
     tg_tensor_set damaged, nan, infinite; /* NaN and infinity do not change the state */
-    /* Of `nan`, those in an optimizer's state; and those together with the ones named as a layer's weights.
-     */
+    /* Of `nan`, those in an optimizer's state; and those together with the ones named as a
+     * layer's weights. */
     tg_tensor_set nan_in_optimizer, nan_in_trained;
     bool names_weights; /* some tensor has such a name */
 } tg_verify_result;
@@ -61,8 +61,8 @@ typedef struct {
 } tg_verify_options;
 
 /* Never fails: what cannot be read is unchecked, with the reason. A folder gives the sum of the checkpoints
- * under it; its other files count only if they have a recorded checksum (checksum.h). `options` may be NULL.
- */
+ * under it; its other files count only if they have a recorded checksum (checksum.h). `options` may
+ * be NULL. */
 void tg_verify(const char *path, const tg_verify_options *options, tg_verify_result *result);
 
 void tg_tensor_set_add(tg_tensor_set *sum, const tg_tensor_set *part);
@@ -72,6 +72,6 @@ bool tg_tensor_set_adds_to(const tg_tensor_set *now, const tg_tensor_set *earlie
  * with none (NULL), a few are taken to be meant, as in rows that the training never reads. */
 bool tg_tensor_set_poisons(const tg_tensor_set *nan, int64_t tensors, const tg_tensor_set *earlier);
 
-/* As `verify --json` spells them. */
+/* These return the names that `verify --json` uses. */
 const char *tg_verify_state_name(tg_verify_state state);
 const char *tg_format_name(tg_format format);

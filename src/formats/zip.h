@@ -21,9 +21,10 @@ enum {
 };
 enum { TG_ZIP_HAS_DESCRIPTOR = 8, TG_ZIP_DEFLATED = 8, TG_ZIP_ALIGNMENT = 64 };
 
-/* From the directory at the end. False when there is none to use; then no piece was added. */
+/* Lists a zip's pieces from the directory at its end. Returns false, having added none, when there is no
+ * directory to use. */
 bool tg_zip_read(tg_contents *contents);
-/* From the front, header by header, for a file whose directory is lost. */
+/* Lists a zip's pieces from the front, header by header, for a file whose directory is lost. */
 void tg_zip_walk(tg_contents *contents);
 
 /* Replaces each of the numbers that is saturated with its value from the zip64 field among `extra`. */

@@ -55,12 +55,11 @@ void tg_fences_read(tg_fences *fences) {
 }
 
 bool tg_fences_change(tg_fence_change change, const tg_cpus *cpus, const char *reason, tg_error *error) {
-    char list[256];
-    tg_text text = TG_TEXT(list);
+    tg_text text = TG_TEXT_OF(256);
     tg_cpus_write(&text, cpus);
     return tg_host_file_add(&tg_host_file_fences,
                             json_pack("{s:f, s:s, s:s, s:s}", "time", tg_clock_wall(), "change",
-                                      change_names[change], "cpus", list, "reason", reason),
+                                      change_names[change], "cpus", text.data, "reason", reason),
                             error);
 }
 

@@ -12,7 +12,8 @@ typedef struct {
 } tg_host_identity;
 
 const tg_host_identity *tg_host_identify(void);
-/* Of a file in the history's folder, which may not exist yet. `path` holds TG_PATH_MAX bytes. */
+/* Makes the path of a file in the history's folder, which may not exist yet. `path` holds
+ * TG_PATH_MAX bytes. */
 bool tg_host_history_path(char *path, const char *name, tg_error *error);
 
 /* Fills in the newest, newest first, and returns how many. */
@@ -28,7 +29,7 @@ typedef struct {
     bool not_run;
 } tg_past_test;
 
-/* The newest word on the hardware test of this name ("ram", "cpu 4") under `run`. */
+/* Returns the newest record of the hardware test of this name ("ram", "cpu 4") under `run`. */
 tg_past_test tg_host_test_read(const char *name);
 bool tg_host_test_add(const char *name, tg_past_test test);
 

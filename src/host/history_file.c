@@ -137,10 +137,9 @@ bool tg_host_file_add(const tg_host_file *file, json_t *fields, tg_error *error)
 
 bool tg_host_file_forget(const tg_host_file *file, tg_error *error) {
     char path[TG_PATH_MAX];
-    tg_file_info info;
     if (!tg_host_history_path(path, file->name, error))
         return false;
-    if (!tg_file_describe(path, &info, NULL))
+    if (!tg_file_exists(path))
         return true;
     tg_file lock = take_lock();
     bool ok = rewrite(path, file->largest, false, error);

@@ -106,9 +106,8 @@ bool tg_hunt_is_own_path(char *const *paths, int number, const char *path) {
 }
 
 bool tg_hunt_is_taken(char *const *paths, int number) {
-    tg_file_info info;
     for (char stem[TG_PATH_MAX]; paths && *paths; paths++)
-        if (own_stem(stem, *paths, number) && tg_file_describe(stem, &info, NULL))
+        if (own_stem(stem, *paths, number) && tg_file_exists(stem))
             return true;
     return false;
 }

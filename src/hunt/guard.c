@@ -47,12 +47,11 @@ static pass begin_pass(tg_guard *guard, int number, tg_error *error) {
 static bool rename_to_free_name(const char *path, const char *folder, const char *start, const char *like,
                                 const char *end, char *to, tg_error *error) {
     char name[TG_PATH_MAX], serial[16] = "";
-    tg_file_info info;
     for (int number = 2;; number++) {
         TG_FORMAT(name, "%s%s%s%s", start, serial, tg_path_name(like), end);
         if (!tg_path_join(to, folder, name, error))
             return false;
-        if (!tg_file_describe(to, &info, NULL))
+        if (!tg_file_exists(to))
             return tg_file_rename(path, to, error);
         TG_FORMAT(serial, "%d.", number);
     }
@@ -190,8 +189,7 @@ static bool put_back(pass *self, const tg_original *original, tg_error *error) {
 /* Beside a record that we cannot read may lie the only copy of a checkpoint. */
 static bool has_no_record(pass *self, const tg_original *original, tg_error *error) {
     char record[TG_PATH_MAX];
-    tg_file_info info;
-    if (!tg_path_join(record, original->entry, "record", NULL) || !tg_file_describe(record, &info, NULL))
+    if (!tg_path_join(record, original->entry, "record", NULL) || !tg_file_exists(record))
         return true;
     self->any_left = true;
     return tg_fail(error, TG_ERROR_OTHER,

@@ -43,8 +43,8 @@ void tg_hunt_free(tg_hunt *hunt) {
     memset(hunt, 0, sizeof *hunt);
 }
 
-/* Each round is in a random order, so that neither drift nor a fault of every second run favours a variant.
- */
+/* Each round is in a random order, so that neither drift nor a fault of every second run favours
+ * a variant. */
 int tg_hunt_next_variant(const tg_hunt *hunt, uint32_t random) {
     int made[TG_HUNT_VARIANTS] = {0}, fewest = hunt->runs, due[TG_HUNT_VARIANTS], due_count = 0;
     for (int i = 0; i < hunt->trial_count; i++)

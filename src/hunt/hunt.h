@@ -71,12 +71,13 @@ typedef struct {
     int runs_needed; /* in all, if undecided; 0 when no feasible number would do */
 } tg_hunt_comparison;
 
-/* Both are false when memory has run out. A failure replaces the one of its fingerprint. */
+/* These return false when memory has run out. A failure replaces the earlier failure with its fingerprint. */
 bool tg_hunt_add_trial(tg_hunt *hunt, const tg_hunt_trial *trial);
 bool tg_hunt_add_failure(tg_hunt *hunt, const tg_hunt_failure *failure);
 void tg_hunt_free(tg_hunt *hunt);
 
-/* One of those with the fewest trials, picked by `random`; -1 when all have had their runs. */
+/* Picks, by `random`, a variant among those with the fewest trials. Returns -1 when all have had
+ * their runs. */
 int tg_hunt_next_variant(const tg_hunt *hunt, uint32_t random);
 tg_hunt_pace tg_hunt_learn(const tg_hunt *hunt);
 /* Sets `hang_after` and `hunt` for the variant's next trial. */
@@ -85,6 +86,6 @@ void tg_hunt_limits(const tg_hunt *hunt, int variant, tg_settings *settings);
 bool tg_hunt_is_undecided(const tg_hunt_pace *pace, const tg_hunt_trial *trial);
 bool tg_hunt_has_failed(const tg_hunt_pace *pace, const tg_hunt_trial *trial);
 tg_hunt_tally tg_hunt_count(const tg_hunt *hunt, int variant);
-/* By variant. The baseline's is filled in only if there is an earlier count. */
+/* Fills in a comparison for each variant. The baseline gets one only if there is an earlier count. */
 void tg_hunt_compare(const tg_hunt *hunt, tg_hunt_comparison comparisons[TG_HUNT_VARIANTS]);
 int tg_hunt_exit_code(const tg_hunt *hunt);

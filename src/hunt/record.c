@@ -1,7 +1,5 @@
 #include "hunt/record.h"
 
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/fields.h"

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "hunt/originals.h"
 #include "store/generation_name.h"
 #include "store/save.h"

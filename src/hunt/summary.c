@@ -2,15 +2,10 @@
 
 #include <math.h>
 
-#include "base/words.h"
 #include "os/shell.h"
 #include "report/verdict.h"
 
 enum { LISTED_TRIALS = 12 };
-
-static const char *plural(int count) {
-    return count == 1 ? "" : "s";
-}
 
 /* Never rounded to none or all. */
 static tg_figure percent(double share) {
@@ -70,7 +65,7 @@ void tg_hunt_describe_failure(tg_text *text, const tg_hunt *hunt, int index, con
                  tg_hunt_has_failed(&pace, &hunt->trials[i]);
     if (!count)
         return;
-    tg_text_add(text, "%d run%s %s\n", count, plural(count), failure->summary);
+    tg_text_add(text, "%d run%s %s\n", count, tg_plural(count), failure->summary);
     tg_report_verdict_brief(text, &failure->verdict);
     for (int variant = 0; variant < hunt->variant_count; variant++)
         add_trials(text, hunt, &pace, failure->fingerprint, variant);
@@ -86,7 +81,7 @@ static void add_rate(tg_text *text, const char *name, tg_count count) {
     tg_text_add(text, "%s%s", name, name[0] ? ": " : "");
     if (count.runs)
         tg_text_add(text, "%d of %d run%s failed: %s (95%% interval %s to %s)\n", count.failed, count.runs,
-                    plural(count.runs), percent((double)count.failed / count.runs).text,
+                    tg_plural(count.runs), percent((double)count.failed / count.runs).text,
                     percent(interval.low).text, percent(interval.high).text);
     else
         tg_text_add(text, "no run to count\n");
@@ -116,14 +111,14 @@ static void add_comparison(tg_text *text, const tg_hunt *hunt, int variant,
     double all_pass = pow(1 - (double)against.failed / against.runs, count.runs);
     if (!count.failed && all_pass >= 0.05)
         tg_text_add(text, "  because  at the %s rate, %d run%s would all pass %s of the time\n",
-                    variant ? "baseline's" : "earlier", count.runs, plural(count.runs),
+                    variant ? "baseline's" : "earlier", count.runs, tg_plural(count.runs),
                     percent(all_pass).text);
     if (!comparison->runs_needed)
         tg_text_add(text, "  to tell  at these rates, even %s runs would not\n",
                     tg_text_count(TG_STATISTICS_MOST_RUNS).text);
     else
         tg_text_add(text, "  to tell  %s%d more run%s%s, if the rates hold (--runs %d)\n",
-                    variant ? "about " : "", more, plural(more), variant ? " of each" : "",
+                    variant ? "about " : "", more, tg_plural(more), variant ? " of each" : "",
                     comparison->runs_needed);
 }
 
@@ -140,10 +135,10 @@ static void add_variant(tg_text *text, const tg_hunt *hunt, int variant,
             text,
             "  left out %d run%s that we ended for silence, but may only have been slow. --hang-after "
             "SECONDS says what a hang is\n",
-            tally.undecided, plural(tally.undecided));
+            tally.undecided, tg_plural(tally.undecided));
     if (tally.remedy_idle)
         tg_text_add(text, "  beware   in %d run%s the remedy never took effect, which says nothing of it\n",
-                    tally.remedy_idle, plural(tally.remedy_idle));
+                    tally.remedy_idle, tg_plural(tally.remedy_idle));
     if (variant || hunt->earlier.runs)
         add_comparison(text, hunt, variant, comparison);
     else if (tally.count.runs && !tally.count.failed)

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "hunt/hunt.h"
 
-/* One line on the newest trial. */
+/* Adds one line on the newest trial. */
 void tg_hunt_describe_progress(tg_text *text, const tg_hunt *hunt);
 /* A few lines, or none if no trial of it counts. */
 void tg_hunt_describe_failure(tg_text *text, const tg_hunt *hunt, int index, const char *folder);

@@ -9,8 +9,8 @@
 
 enum { TG_CUDA_SUCCESS = 0, TG_CUDA_NOT_INITIALIZED = 3, TG_CUDA_NOT_READY = 600 };
 
-/* Both are called inside the program's cuInit, and so must not call the driver yet. `driver` is its library.
- */
+/* These start the two remedies. They are called inside the program's cuInit, and so must not call the driver
+ * yet. `driver` is the driver's library. */
 void tg_inject_blocking_wait(void *driver);
 void tg_inject_polling_wait(void *driver);
 

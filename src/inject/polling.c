@@ -26,8 +26,7 @@ static const char *const query_names[ASK_COUNT] = {"cuStreamQuery", "cuStreamQue
 static int (*queries[ASK_COUNT])(void *handle);
 
 /* By CUPTI's numbers, which never change. A context cannot be queried, so its default stream stands in for
- * it.
- */
+ * it. */
 static const struct {
     uint32_t id;
     query_kind query;

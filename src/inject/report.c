@@ -5,11 +5,10 @@
 static void (*remedied)(const char *name, int took_effect, const char *detail);
 
 void tg_inject_report(const char *remedy, bool took_effect, const char *format, ...) {
-    char detail[300];
-    tg_text text = TG_TEXT(detail);
+    tg_text text = TG_TEXT_OF(300);
     TG_TEXT_ADD_ARGUMENTS(&text, format);
     if (remedied)
-        remedied(remedy, took_effect, detail);
+        remedied(remedy, took_effect, text.data);
 }
 
 /* Through libtrainguard, which a Python job has attached already. In any other, attaching also brings the

@@ -184,8 +184,8 @@ const tg_inputs_file *tg_inputs_shell_script(tg_inputs_table *table, char *const
     return text && file->size < LONGEST_VARIABLE && (operand || add_shell_of(NULL, text)) ? file : NULL;
 }
 
-/* A shell that is given its text has no BASH_SOURCE. In a script that is run and not sourced, $0 is the same.
- */
+/* A shell that is given its text has no BASH_SOURCE. In a script that is run and not sourced, $0 is
+ * the same. */
 static bool add_text(char ***variables, const char *text) {
     static const char name[] = "BASH_SOURCE";
     size_t size = strlen(text) + 1;

@@ -15,9 +15,10 @@ typedef enum {
 tg_inputs_language tg_inputs_language_of(const char *path);
 /* Whether `path`, from the root, is the user's own, and not the system's, a library's or a cache's. */
 bool tg_inputs_is_users(const char *path, const char *working_folder);
-/* For the first file of an installed package or module, its path from that name on. Else NULL. */
+/* If `path` is the first file of an installed package or module, returns its part from that name on.
+ * Otherwise returns NULL. */
 const char *tg_inputs_package_of(const char *path);
-/* Whether its name suggests that it holds a secret, whatever its content looks like. */
+/* Whether the file's name suggests that it holds a secret, whatever its content looks like. */
 bool tg_inputs_is_named_as_secret(const char *path);
 /* The part of `path` below the working folder, or all of it. */
 const char *tg_inputs_shown(const char *path, const char *working_folder);

@@ -21,6 +21,6 @@ bool tg_inputs_may_count(tg_inputs_table *table, const char *path);
 const tg_inputs_file *tg_inputs_on_read(tg_inputs_table *table, const tg_inputs_reading *reading);
 /* The job is about to write or remove this file. */
 void tg_inputs_on_write(tg_inputs_table *table, const char *path);
-/* The same, for all that a folder holds. */
+/* Notes a write to every file that the folder holds. */
 void tg_inputs_on_write_folder(tg_inputs_table *table, const char *path);
 void tg_inputs_on_rename(tg_inputs_table *table, const char *from, const char *to);

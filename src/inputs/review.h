@@ -12,10 +12,11 @@ typedef struct {
     bool supplies_script; /* the command's shell script is among the first */
 } tg_inputs_review;
 
-/* For a start that the user did not type. Prepares the table to supply what it can. */
+/* Reviews the inputs before a start that the user did not type, and prepares the table to supply what
+ * it can. */
 void tg_inputs_review_restart(tg_inputs_review *review, tg_inputs_table *table, char *const *command,
                               const tg_plan *plan);
 void tg_inputs_review_free(tg_inputs_review *review);
 
-/* For the user's own start: each file as it is now becomes the run's. Adds those that differ to `edited`. */
+/* At the user's own start, makes each file as it is now the run's. Adds the files that differ to `edited`. */
 void tg_inputs_take_edits(char ***edited, tg_inputs_table *table);

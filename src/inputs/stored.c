@@ -8,7 +8,6 @@
 #include "base/fields.h"
 #include "base/json.h"
 #include "base/secrets.h"
-#include "base/words.h"
 #include "disk/durable.h"
 #include "inputs/paths.h"
 #include "journal/run_folder.h"

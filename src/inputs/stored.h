@@ -16,8 +16,8 @@ typedef struct {
     uint8_t fates[TG_INPUTS_FILES];
 } tg_inputs_record;
 
-/* Fills an empty record from the folder that holds this node's attempts. It stays empty where there is none.
- */
+/* Fills an empty record from the folder that holds this node's attempts. It stays empty where there
+ * is none. */
 bool tg_inputs_load(tg_inputs_record *record, const char *node_folder, tg_error *error);
 /* Notes the variables that new entries mention, and stores all. The job may add to the table meanwhile. A
  * copy that finds no room is left out. */

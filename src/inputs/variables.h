@@ -17,7 +17,7 @@ typedef bool tg_inputs_is_kept(const char *name);
 void tg_inputs_variables_note(tg_inputs_variables *variables, const char *text, tg_inputs_is_kept *is_kept);
 void tg_inputs_variables_free(tg_inputs_variables *variables);
 
-/* Both add names to a list. `now` is what the same inputs mention of this process's variables. */
+/* These add variables' names to a list. `now` is what the same inputs mention of this process's variables. */
 void tg_inputs_variables_missing_secrets(char ***names, const tg_inputs_variables *before);
 void tg_inputs_variables_changed(char ***names, const tg_inputs_variables *before,
                                  const tg_inputs_variables *now);

@@ -55,7 +55,7 @@ void tg_snapshot_team_join(tg_snapshot_board *board) {
 void tg_snapshot_team_leave(tg_snapshot_board *board) {
     if (self.pid != tg_job_progress()->process.pid || !self.joined)
         return;
-    board->team.seats[tg_job_rank() % TG_SNAPSHOT_SEATS].pid = TG_NODE_LEASE_LEFT;
+    board->team.seats[tg_job_rank() % TG_SNAPSHOT_SEATS].pid = TG_SNAPSHOT_SEAT_LEFT;
     self.joined = self.due = false;
 }
 
@@ -63,7 +63,7 @@ bool tg_snapshot_team_is_whole(const tg_snapshot_board *board) {
     tg_process alive;
     for (int seat = 0; seat < TG_SNAPSHOT_SEATS; seat++) {
         int64_t pid = board->team.seats[seat].pid;
-        if (pid == TG_NODE_LEASE_LEFT || (pid && !tg_process_identify(pid, &alive)))
+        if (pid == TG_SNAPSHOT_SEAT_LEFT || (pid && !tg_process_identify(pid, &alive)))
             return false;
     }
     return true;

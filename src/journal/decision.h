@@ -21,5 +21,5 @@ bool tg_decision_make(const char *folder, int round, const tg_decision *decision
 /* NULL, with TG_ERROR_NOT_FOUND, while there is none. The caller releases it. */
 json_t *tg_decision_read(const char *folder, int round, tg_error *error);
 void tg_decision_from_json(const json_t *json, tg_decision *decision);
-/* For tg_record_apply; borrowed from `json`. */
+/* Returns a decision's records for tg_record_apply. They are borrowed from `json`. */
 json_t *tg_decision_records(const json_t *json);

@@ -12,18 +12,18 @@
 #include "os/owner.h"
 #include "os/process.h"
 
-/* How long a post must lie still. Where its holder is known to be gone this only guards against two machines
- * of one name. Another Slurm job may well be running beside the holder's. */
-static const double still_if_gone = 2, still_otherwise = 20, oldest_living_post = 60;
+/* How long a status must lie still. Where its holder is known to be gone this only guards against two
+ * machines of one name. Another Slurm job may well be running beside the holder's. */
+static const double still_if_gone = 2, still_otherwise = 20, oldest_living_status = 60;
 
 /* In the order in which a node without a number tries them. */
-typedef enum { SEAT_OURS, SEAT_UNUSED, SEAT_LEFT, SEAT_OTHERS } seat_kind;
+typedef enum { LEASE_OURS, LEASE_UNUSED, LEASE_LEFT, LEASE_OTHERS } lease_kind;
 
 typedef struct {
-    tg_node_status holder; /* as it was when it took the seat; zeros for none */
-    tg_node_status post, later;
+    tg_node_status holder; /* as it was when it took the lease; zeros for none */
+    tg_node_status status, later;
     char host[TG_HOST_MAX], allocation[sizeof((tg_node_status *)0)->allocation];
-} seat_view;
+} lease_view;
 
 static tg_figure name_life(int node, int life) {
     tg_figure name;
@@ -38,11 +38,11 @@ bool tg_node_lease_is_lost(const char *folder, int node, int life) {
     return is_lost;
 }
 
-static bool look(seat_view *view, const char *folder, int node, tg_error *error) {
-    tg_node_status_from_json(NULL, &view->post);
+static bool look(lease_view *view, const char *folder, int node, tg_error *error) {
+    tg_node_status_from_json(NULL, &view->status);
     tg_node_status_from_json(NULL, &view->holder);
-    tg_node_status_read(folder, node, &view->post, NULL);
-    for (int life = view->post.life > 0 ? view->post.life : 1;; life++) {
+    tg_node_status_read(folder, node, &view->status, NULL);
+    for (int life = view->status.life > 0 ? view->status.life : 1;; life++) {
         json_t *note = tg_claim_read(folder, name_life(node, life).text, error);
         if (!note)
             return error->kind == TG_ERROR_NOT_FOUND;
@@ -52,38 +52,38 @@ static bool look(seat_view *view, const char *folder, int node, tg_error *error)
     }
 }
 
-static bool has_left(const seat_view *view) {
-    return view->post.life == view->holder.life && view->post.state == TG_NODE_LEFT;
+static bool has_left(const lease_view *view) {
+    return view->status.life == view->holder.life && view->status.state == TG_NODE_LEFT;
 }
 
-static seat_kind kind_of(const seat_view *view) {
-    return !view->holder.life                           ? SEAT_UNUSED
-           : strcmp(view->holder.host, view->host) == 0 ? SEAT_OURS
-           : has_left(view)                             ? SEAT_LEFT
-                                                        : SEAT_OTHERS;
+static lease_kind kind_of(const lease_view *view) {
+    return !view->holder.life                           ? LEASE_UNUSED
+           : strcmp(view->holder.host, view->host) == 0 ? LEASE_OURS
+           : has_left(view)                             ? LEASE_LEFT
+                                                        : LEASE_OTHERS;
 }
 
-static bool is_busy(const seat_view *view, int node, const char *shown, tg_error *error) {
+static bool is_busy(const lease_view *view, int node, const char *shown, tg_error *error) {
     return tg_fail(error, TG_ERROR_BUSY, "another trainguard%s%s is running as node %d in %s",
                    view->holder.host[0] ? ", on " : "", view->holder.host, node, shown);
 }
 
-static bool lies_still(seat_view *view, const char *folder, int node, double seconds) {
+static bool lies_still(lease_view *view, const char *folder, int node, double seconds) {
     for (double until = tg_clock_now() + seconds; tg_clock_now() < until; tg_clock_sleep(0.1))
         if (tg_node_status_read(folder, node, &view->later, NULL) &&
-            (view->later.life != view->post.life || view->later.beat != view->post.beat))
+            (view->later.life != view->status.life || view->later.beat != view->status.beat))
             return false;
     return true;
 }
 
-/* Silence proves nothing: a machine that has lost the folder for a while still has its trainers. So a seat
+/* Silence proves nothing: a machine that has lost the folder for a while still has its trainers. So a lease
  * that was not left needs a witness: our own lock, the scheduler, or the user. */
-static bool is_vacant(seat_view *view, const tg_run_folder *folder, bool take_over, const char *shown,
+static bool is_vacant(lease_view *view, const tg_run_folder *folder, bool take_over, const char *shown,
                       tg_error *error) {
     const tg_node_status *holder = &view->holder;
     if (!holder->life || has_left(view))
         return true;
-    bool is_here = kind_of(view) == SEAT_OURS;
+    bool is_here = kind_of(view) == LEASE_OURS;
     bool is_later =
         view->allocation[0] && holder->allocation[0] && strcmp(view->allocation, holder->allocation) != 0;
     bool is_requeued =
@@ -101,26 +101,26 @@ static bool is_vacant(seat_view *view, const tg_run_folder *folder, bool take_ov
                folder->node, shown, holder->host);
 }
 
-static bool claim(seat_view *view, tg_run_folder *folder, const char *shown, tg_error *error) {
-    tg_node_status *post = &view->post;
+static bool claim(lease_view *view, tg_run_folder *folder, const char *shown, tg_error *error) {
+    tg_node_status *status = &view->status;
     tg_process self = {0};
     tg_process_identify(tg_process_id(), &self);
-    post->life = view->holder.life + 1;
-    post->pid = self.pid;
-    post->pid_start = self.start;
-    post->state = TG_NODE_WAITING;
-    memcpy(post->host, view->host, sizeof post->host);
-    memcpy(post->allocation, view->allocation, sizeof post->allocation);
-    json_t *note = tg_node_status_to_json(post);
-    bool ok = tg_claim_make(folder->path, name_life(folder->node, post->life).text, note, error);
+    status->life = view->holder.life + 1;
+    status->pid = self.pid;
+    status->pid_start = self.start;
+    status->state = TG_NODE_WAITING;
+    memcpy(status->host, view->host, sizeof status->host);
+    memcpy(status->allocation, view->allocation, sizeof status->allocation);
+    json_t *note = tg_node_status_to_json(status);
+    bool ok = tg_claim_make(folder->path, name_life(folder->node, status->life).text, note, error);
     json_decref(note);
     if (ok)
-        *folder->post = *post;
+        *folder->post = *status;
     return ok || (error->kind == TG_ERROR_EXISTS && is_busy(view, folder->node, shown, error));
 }
 
-static bool try_seat(seat_view *view, tg_run_folder *folder, bool take_over, const char *shown,
-                     tg_error *error) {
+static bool try_lease(lease_view *view, tg_run_folder *folder, bool take_over, const char *shown,
+                      tg_error *error) {
     char lock[TG_PATH_MAX];
     if (!tg_run_folder_node_file(lock, folder->path, TG_NODE_LOCK, folder->node, error))
         return false;
@@ -135,23 +135,23 @@ static bool try_seat(seat_view *view, tg_run_folder *folder, bool take_over, con
     return false;
 }
 
-static bool try_seats(seat_view *view, tg_run_folder *folder, const tg_launcher *placement, const char *shown,
-                      tg_error *error) {
-    bool any = placement->number == TG_ANY_NODE;
-    int first = any ? 0 : placement->number, last = any ? placement->count - 1 : first;
+static bool try_leases(lease_view *view, tg_run_folder *folder, const tg_launcher *launcher,
+                       const char *shown, tg_error *error) {
+    bool any = launcher->number == TG_ANY_NODE;
+    int first = any ? 0 : launcher->number, last = any ? launcher->count - 1 : first;
     tg_fail(error, TG_ERROR_BUSY,
             "this machine, %s, has been no node of the run in %s. Say which it is: --node N", view->host,
             shown);
     tg_error failure;
-    for (int kind = SEAT_OURS; kind <= (any && placement->own_seat ? SEAT_OURS : SEAT_OTHERS); kind++)
+    for (int kind = LEASE_OURS; kind <= (any && launcher->own_node_only ? LEASE_OURS : LEASE_OTHERS); kind++)
         for (folder->node = first; folder->node <= last; folder->node++) {
             if (!look(view, folder->path, folder->node, &failure))
                 return tg_fail(error, failure.kind, "%s", failure.text);
             if ((int)kind_of(view) != kind)
                 continue;
-            if (try_seat(view, folder, placement->take_over, shown, &failure))
+            if (try_lease(view, folder, launcher->take_over, shown, &failure))
                 return true;
-            /* Of the seats that are taken, the one that is only silent is worth telling of. */
+            /* Of the leases that are taken, the one that is only silent is worth telling of. */
             if (failure.kind != TG_ERROR_BUSY || !strstr(error->text, "--take-over"))
                 *error = failure;
             if (failure.kind != TG_ERROR_BUSY)
@@ -160,11 +160,11 @@ static bool try_seats(seat_view *view, tg_run_folder *folder, const tg_launcher 
     return false;
 }
 
-bool tg_node_lease_take(tg_run_folder *folder, const tg_launcher *placement, const char *shown,
+bool tg_node_lease_take(tg_run_folder *folder, const tg_launcher *launcher, const char *shown,
                         tg_error *error) {
-    seat_view *view = calloc(1, sizeof *view);
+    lease_view *view = calloc(1, sizeof *view);
     const char *job = getenv("SLURM_JOB_ID"), *restart = getenv("SLURM_RESTART_COUNT");
-    folder->node_count = placement->count;
+    folder->node_count = launcher->count;
     if (!view || !(folder->post = calloc(1, sizeof *folder->post))) {
         free(view);
         return tg_fail_no_memory(error);
@@ -173,28 +173,28 @@ bool tg_node_lease_take(tg_run_folder *folder, const tg_launcher *placement, con
     if (job)
         TG_FORMAT(view->allocation, "%lld.%lld", strtoll(job, NULL, 10),
                   restart ? strtoll(restart, NULL, 10) : 0);
-    bool ok = try_seats(view, folder, placement, shown, error);
+    bool ok = try_leases(view, folder, launcher, shown, error);
     free(view);
     return ok;
 }
 
 void tg_node_lease_leave(tg_run_folder *folder) {
-    tg_node_status *post = folder->post;
-    if (post && post->life && !tg_node_lease_is_lost(folder->path, folder->node, post->life)) {
-        if (post->state != TG_NODE_DOWN)
-            post->state = TG_NODE_LEFT;
-        tg_node_status_write(folder->path, folder->node, post, NULL, NULL);
+    tg_node_status *status = folder->post;
+    if (status && status->life && !tg_node_lease_is_lost(folder->path, folder->node, status->life)) {
+        if (status->state != TG_NODE_DOWN)
+            status->state = TG_NODE_LEFT;
+        tg_node_status_write(folder->path, folder->node, status, NULL, NULL);
     }
-    free(post);
+    free(status);
     folder->post = NULL;
 }
 
-bool tg_node_lease_is_held(const char *folder, int node, const tg_node_status *post) {
+bool tg_node_lease_is_held(const char *folder, int node, const tg_node_status *status) {
     char lock[TG_PATH_MAX];
-    if (post->state != TG_NODE_WAITING && post->state != TG_NODE_RUNNING)
+    if (status->state != TG_NODE_WAITING && status->state != TG_NODE_RUNNING)
         return false;
-    if (strncmp(post->host, tg_host_identify()->name, TG_HOST_MAX - 1) != 0)
-        return tg_clock_wall() - post->time < oldest_living_post;
+    if (strncmp(status->host, tg_host_identify()->name, TG_HOST_MAX - 1) != 0)
+        return tg_clock_wall() - status->time < oldest_living_status;
     return (tg_run_folder_node_file(lock, folder, TG_NODE_LOCK, node, NULL) && tg_lock_is_held(lock)) ||
-           tg_process_is_alive((tg_process){post->pid, post->pid_start});
+           tg_process_is_alive((tg_process){status->pid, status->pid_start});
 }

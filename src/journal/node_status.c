@@ -33,7 +33,7 @@ const tg_field tg_resume_point_fields[] = {
     {0},
 };
 
-static const tg_field post_fields[] = {
+static const tg_field status_fields[] = {
     FIELD(tg_node_status, "life", INT32, life),
     FIELD(tg_node_status, "beat", INT64, beat),
     FIELD(tg_node_status, "time", REAL, time),
@@ -60,51 +60,52 @@ static const tg_field post_fields[] = {
     {0},
 };
 
-json_t *tg_node_status_to_json(const tg_node_status *post) {
-    json_t *json = tg_fields_write(json_object(), post_fields, post);
-    tg_journal_write_ranks(json, &post->ranks, post->overdue || post->ending);
+json_t *tg_node_status_to_json(const tg_node_status *status) {
+    json_t *json = tg_fields_write(json_object(), status_fields, status);
+    tg_journal_write_ranks(json, &status->ranks, status->overdue || status->ending);
     return json;
 }
 
-void tg_node_status_from_json(const json_t *json, tg_node_status *post) {
-    memset(post, 0, sizeof *post);
-    post->step = post->newest.step = TG_NO_STEP;
-    tg_fields_read(json, post_fields, post);
-    tg_journal_read_ranks(json, &post->ranks);
+void tg_node_status_from_json(const json_t *json, tg_node_status *status) {
+    memset(status, 0, sizeof *status);
+    status->step = status->newest.step = TG_NO_STEP;
+    tg_fields_read(json, status_fields, status);
+    tg_journal_read_ranks(json, &status->ranks);
 }
 
-static bool name_post(char *out, const char *folder, int node, tg_error *error) {
+static bool name_status_file(char *out, const char *folder, int node, tg_error *error) {
     tg_figure name;
     TG_FORMAT(name.text, TG_NODES_FOLDER "/post-%d.json", node);
     return tg_path_join(out, folder, name.text, error);
 }
 
-bool tg_node_status_read(const char *folder, int node, tg_node_status *post, tg_error *error) {
+bool tg_node_status_read(const char *folder, int node, tg_node_status *status, tg_error *error) {
     char path[TG_PATH_MAX];
-    json_t *json = name_post(path, folder, node, error) ? tg_claim_read_file(path, error) : NULL;
+    json_t *json = name_status_file(path, folder, node, error) ? tg_claim_read_file(path, error) : NULL;
     if (!json)
         return false;
-    tg_node_status_from_json(json, post);
+    tg_node_status_from_json(json, status);
     json_decref(json);
     return true;
 }
 
-bool tg_node_status_write(const char *folder, int node, tg_node_status *post, double *lead, tg_error *error) {
+bool tg_node_status_write(const char *folder, int node, tg_node_status *status, double *lead,
+                          tg_error *error) {
     char path[TG_PATH_MAX], staged[TG_PATH_MAX], name[64];
-    TG_FORMAT(name, TG_NODES_FOLDER "/.post-%d-%d", node, post->life);
-    post->beat++;
-    post->time = tg_clock_wall();
-    json_t *json = tg_node_status_to_json(post);
-    /* A running node that loses its post is taken for lost, which it is. An ending must last. */
-    bool ok = name_post(path, folder, node, error) && tg_path_join(staged, folder, name, error) &&
-              tg_claim_write_file(staged, json, post->state != TG_NODE_RUNNING, error) &&
+    TG_FORMAT(name, TG_NODES_FOLDER "/.post-%d-%d", node, status->life);
+    status->beat++;
+    status->time = tg_clock_wall();
+    json_t *json = tg_node_status_to_json(status);
+    /* A running node that loses its status is taken for lost, which it is. An ending must last. */
+    bool ok = name_status_file(path, folder, node, error) && tg_path_join(staged, folder, name, error) &&
+              tg_claim_write_file(staged, json, status->state != TG_NODE_RUNNING, error) &&
               tg_file_rename(staged, path, error);
     json_decref(json);
     tg_file_info info;
     if (ok && lead && tg_file_describe(path, &info, NULL)) {
         double stamp = (double)info.modified_ns / 1e9, now = tg_clock_wall();
-        bool agrees = stamp > post->time - clock_tolerance && stamp < now + clock_tolerance;
-        *lead = agrees ? 0 : stamp - (post->time + now) / 2;
+        bool agrees = stamp > status->time - clock_tolerance && stamp < now + clock_tolerance;
+        *lead = agrees ? 0 : stamp - (status->time + now) / 2;
     }
     return ok;
 }

@@ -304,8 +304,8 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
     history->updated = json_number_value(json_object_get(record, "time"));
     history->started = history->started ? history->started : history->updated;
 
-    /* A full disk can have cost whole records, so the attempt's number is trusted over the count of starts.
-     */
+    /* A full disk can have cost whole records, so the attempt's number is trusted over the count
+     * of starts. */
     json_int_t number = json_integer_value(json_object_get(record, "attempt"));
     if (number < history->attempt_count || number > history->attempt_count + 1000 ||
         (number == 0 && (kinds[kind].owner == OF_ATTEMPT || kinds[kind].owner == OF_PROBE)))

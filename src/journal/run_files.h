@@ -12,7 +12,7 @@ uint64_t tg_run_files_size(const char *path, const tg_history *history);
 void tg_run_files_remove_adapters(const char *path);
 /* The record of the job's code and variables, in the folder that holds a node's attempts. */
 void tg_run_files_remove_inputs(const char *path);
-/* Once the run has finished: takes our bookkeeping out of the folders that the job has too. */
+/* Takes a finished run's bookkeeping out of the folders that the job has too. */
 void tg_run_files_tidy(const char *path, const tg_history *history);
 /* Holds the run's locks meanwhile, and fails with TG_ERROR_BUSY if another process has one. The folder goes
  * too, unless `*others_remain` in it. */

@@ -11,7 +11,6 @@
 #include "journal/node_lease.h"
 #include "journal/run_parents.h"
 #include "journal/stop_requests.h"
-#include "os/clock.h"
 #include "os/lock.h"
 #include "os/owner.h"
 
@@ -46,8 +45,8 @@ bool tg_run_folder_choose(char *out, const char *given, tg_error *error) {
     for (tg_run_parent each = 0; each < TG_RUN_PARENT_COUNT; each++) {
         if (!tg_run_parents_find(parent, each))
             continue;
-        /* A run's lock file is made at its start and never written, so it has the start's time in any zone.
-         */
+        /* A run's lock file is made at its start and never written, so it has the start's time in
+         * any zone. */
         TG_EACH_ENTRY (run, parent)
             if (run.path[0] && tg_run_folder_node_file(lock, run.path, TG_NODE_LOCK, 0, NULL) &&
                 tg_file_describe(lock, &info, NULL) &&
@@ -148,8 +147,7 @@ static bool check_unused(const char *path, tg_error *error) {
 
 bool tg_run_folder_ensure(const char *path, tg_error *error) {
     char work[TG_PATH_MAX];
-    tg_file_info info;
-    bool is_new = !tg_file_describe(path, &info, NULL);
+    bool is_new = !tg_file_exists(path);
     if (!tg_owner_ensure_folder(path, error) || !tg_path_join(work, path, TG_OURS_WORK, error) ||
         !tg_owner_ensure_folder(work, error))
         return false;
@@ -167,7 +165,7 @@ static bool check_count(const tg_history *history, int count, const char *path, 
                    stored ? stored : 1, stored ? "s" : "", count ? count : 1);
 }
 
-/* Before a stranger has a seat, from which it could end the run. */
+/* Before a stranger has a lease, from which it could end the run. */
 static bool check_nodes(const char *path, int count, tg_error *error) {
     char journal[TG_PATH_MAX];
     tg_history *first = calloc(1, sizeof *first);
@@ -180,16 +178,16 @@ static bool check_nodes(const char *path, int count, tg_error *error) {
     return ok;
 }
 
-bool tg_run_folder_join(tg_run_folder *folder, const char *path, const tg_launcher *placement,
+bool tg_run_folder_join(tg_run_folder *folder, const char *path, const tg_launcher *launcher,
                         tg_history *history, tg_error *error) {
     char journal[TG_PATH_MAX], parent[TG_PATH_MAX];
     if (!check_unused(path, error) || !tg_run_folder_ensure(path, error) ||
         !tg_path_resolve(folder->path, path, error))
         return false;
-    bool seated = placement->count ? check_nodes(path, placement->count, error) &&
-                                         tg_node_lease_take(folder, placement, path, error)
-                                   : take_lock(folder, path, error);
-    if (!seated || !take_tree_lock(folder, path, error) ||
+    bool has_place = launcher->count ? check_nodes(path, launcher->count, error) &&
+                                           tg_node_lease_take(folder, launcher, path, error)
+                                     : take_lock(folder, path, error);
+    if (!has_place || !take_tree_lock(folder, path, error) ||
         !tg_run_folder_node_path(folder->own, folder->path, folder->node, error) ||
         !tg_run_folder_node_file(journal, folder->path, TG_NODE_JOURNAL, folder->node, error) ||
         !tg_journal_open(&folder->journal, journal, error))

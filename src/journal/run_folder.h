@@ -29,17 +29,18 @@ bool tg_run_folder_make(char *out, tg_error *error);
 bool tg_run_folder_ensure(const char *path, tg_error *error);
 /* `given`, or with NULL the one under those parents that was started last. */
 bool tg_run_folder_choose(char *out, const char *given, tg_error *error);
-/* Fills a zeroed history, which the caller frees either way. A run that no supervisor holds is not running.
- */
+/* Fills a zeroed history, which the caller frees either way. A run that no supervisor holds is
+ * not running. */
 bool tg_run_folder_read(const char *path, tg_history *history, tg_error *error);
 
 /* Makes the folder if need be, locks it, and reads the run that it may hold. `folder` starts as
  * TG_NO_RUN_FOLDER; release it either way. */
 bool tg_run_folder_take(tg_run_folder *folder, const char *path, tg_history *history, tg_error *error);
-/* The same, as one of the nodes that `placement` speaks of, if it has any. The history is that node's. */
-bool tg_run_folder_join(tg_run_folder *folder, const char *path, const tg_launcher *placement,
+/* Takes the folder as one of the nodes that `launcher` speaks of, if it has any. The history is
+ * that node's. */
+bool tg_run_folder_join(tg_run_folder *folder, const char *path, const tg_launcher *launcher,
                         tg_history *history, tg_error *error);
-/* After the folder of a run on one machine has been removed: makes it again, with its journal and locks. */
+/* Makes the folder of a run on one machine again, with its journal and locks, after it has been removed. */
 bool tg_run_folder_put_back(tg_run_folder *folder, tg_error *error);
 /* Once the job has files of its own in a run folder that we made, that is no longer private; our files in it
  * still are. It can block, and any thread may call it. */

@@ -13,10 +13,9 @@
 static bool find_temporary(char *out) {
     char name[64];
     size_t size = TG_PATH_MAX;
-    tg_file_info info;
     TG_FORMAT(name, "trainguard-%lu", tg_owner_user_number());
     return uv_os_tmpdir(out, &size) == 0 && tg_path_join(out, out, name, NULL) &&
-           (!tg_file_describe(out, &info, NULL) || tg_owner_is_trusted(out, NULL));
+           (!tg_file_exists(out) || tg_owner_is_trusted(out, NULL));
 }
 
 static bool find_base(char *out, tg_run_parent which) {
@@ -51,11 +50,10 @@ static bool can_write_in(const char *folder, tg_error *error) {
 
 static bool make(char *out, tg_run_parent which, tg_error *error) {
     char path[TG_PATH_MAX];
-    tg_file_info info;
     if ((which != TG_RUN_PARENT_HERE && !(find_base(path, which) && tg_owner_ensure_folder(path, error))) ||
         !tg_run_parents_find(out, which) || !tg_owner_ensure_folder(out, error) || !can_write_in(out, error))
         return false;
-    if (which == TG_RUN_PARENT_HERE && !tg_file_describe(TG_OURS_RUNS "/.gitignore", &info, NULL))
+    if (which == TG_RUN_PARENT_HERE && !tg_file_exists(TG_OURS_RUNS "/.gitignore"))
         tg_durable_write(TG_OURS_RUNS "/.gitignore", "*\n", 2, NULL);
     tg_path_parent(path, out);
     tg_file_sync_path(path, NULL);

@@ -14,5 +14,5 @@ typedef enum {
 
 /* False if there is no such place, or if it is another user's. It need not exist. */
 bool tg_run_parents_find(char *out, tg_run_parent which);
-/* The first that can be made and written. Nodes do not share a temporary folder. */
+/* Chooses the first parent that can be made and written. Nodes do not share a temporary folder. */
 bool tg_run_parents_choose(char *out, bool for_nodes, tg_error *error);

@@ -11,8 +11,8 @@
 
 typedef enum { TG_STOP_NONE, TG_STOP_CLEANLY, TG_STOP_KILL } tg_stop_request;
 
-/* Makes the file. NFS can remember for a minute that one was missing, but looks afresh at one that is opened.
- */
+/* Makes the file. NFS can remember for a minute that one was missing, but looks afresh at one that
+ * is opened. */
 void tg_stop_requests_open(const char *path);
 /* Fails with TG_ERROR_NOT_FOUND until a supervisor has opened them. */
 bool tg_stop_requests_add(const char *path, tg_stop_request request, tg_error *error);

@@ -73,19 +73,19 @@ static int read_count(const char *text, bool *is_elastic) {
 }
 
 /* Nobody has asked us to join the nodes, so whatever stands in the way of that must not stop the job. */
-static void follow_launcher(tg_launcher *placement, const char *text, int tasks) {
+static void follow_launcher(tg_launcher *launcher, const char *text, int tasks) {
     bool is_elastic;
     int count = read_count(text, &is_elastic);
     if (count <= 1)
         return;
     if (is_elastic)
-        placement->advice = "give --nnodes one number, and every node the same --dir on a shared file system";
+        launcher->advice = "give --nnodes one number, and every node the same --dir on a shared file system";
     else if (count > TG_NODES_MAX)
-        placement->advice = "they would have to be 256 at most";
-    else if (!placement->has_folder && tasks != count)
-        placement->advice = "give every node the same --dir, on a file system that they share";
+        launcher->advice = "they would have to be 256 at most";
+    else if (!launcher->has_folder && tasks != count)
+        launcher->advice = "give every node the same --dir, on a file system that they share";
     else
-        placement->count = count;
+        launcher->count = count;
 }
 
 static int count_tasks(tg_variable_lookup *lookup) {
@@ -102,32 +102,34 @@ int tg_launcher_tasks(void) {
     return count_tasks(tg_launcher_variable);
 }
 
-bool tg_launcher_find(tg_launcher *placement, char *const *command, tg_variable_lookup *lookup,
+bool tg_launcher_find(tg_launcher *launcher, char *const *command, tg_variable_lookup *lookup,
                       tg_error *error) {
-    char *const *launcher = find_launcher(command);
-    const char *count = launcher ? find_option(launcher, count_options, lookup("PET_NNODES")) : NULL;
-    int number = launcher ? read_number(find_option(launcher, number_options, lookup("PET_NODE_RANK"))) : -1;
+    char *const *launch_words = find_launcher(command);
+    const char *count = launch_words ? find_option(launch_words, count_options, lookup("PET_NNODES")) : NULL;
+    int number =
+        launch_words ? read_number(find_option(launch_words, number_options, lookup("PET_NODE_RANK"))) : -1;
     int tasks = count_tasks(lookup);
-    if (!placement->count && count)
-        follow_launcher(placement, count, tasks);
+    if (!launcher->count && count)
+        follow_launcher(launcher, count, tasks);
     /* Only the static rendezvous reads the number, so with another it may be anything. */
-    bool is_static = launcher && strcmp(find_option(launcher, backend_options, "static"), "static") == 0;
-    if (placement->number == TG_ANY_NODE && placement->count > 1 && is_static)
-        placement->number = number;
-    if (placement->number == TG_ANY_NODE && placement->count > 1 && tasks == placement->count)
-        placement->number = read_number(lookup("SLURM_PROCID"));
+    bool is_static =
+        launch_words && strcmp(find_option(launch_words, backend_options, "static"), "static") == 0;
+    if (launcher->number == TG_ANY_NODE && launcher->count > 1 && is_static)
+        launcher->number = number;
+    if (launcher->number == TG_ANY_NODE && launcher->count > 1 && tasks == launcher->count)
+        launcher->number = read_number(lookup("SLURM_PROCID"));
 
-    if (!placement->count && placement->number > 0)
+    if (!launcher->count && launcher->number > 0)
         return tg_fail(error, TG_ERROR_OTHER, "this is node %d, but of how many? Add --nodes N on every node",
-                       placement->number);
-    if (placement->count > TG_NODES_MAX)
+                       launcher->number);
+    if (launcher->count > TG_NODES_MAX)
         return tg_fail(error, TG_ERROR_OTHER, "a run can have %d nodes at most, and this one has %d",
-                       TG_NODES_MAX, placement->count);
-    if (placement->count > 0 && placement->number >= placement->count)
+                       TG_NODES_MAX, launcher->count);
+    if (launcher->count > 0 && launcher->number >= launcher->count)
         return tg_fail(error, TG_ERROR_OTHER, "there is no node %d: the nodes are numbered from 0 to %d",
-                       placement->number, placement->count - 1);
-    if (placement->count <= 1)
-        placement->count = 0;
+                       launcher->number, launcher->count - 1);
+    if (launcher->count <= 1)
+        launcher->count = 0;
     return true;
 }
 

@@ -48,10 +48,8 @@ void tg_attempt_offer(tg_attempt *attempt, const char *name, const char *argumen
     if (!offer && attempt->offer_count == TG_OFFERS_MAX)
         return;
     offer = offer ? offer : &attempt->offers[attempt->offer_count++];
-    tg_text clean_name = TG_TEXT(offer->name), clean_argument = TG_TEXT(offer->argument);
-    tg_text_add_clean(&clean_name, name, strlen(name));
-    if (argument)
-        tg_text_add_clean(&clean_argument, argument, strlen(argument));
+    TG_COPY_CLEAN(offer->name, name);
+    TG_COPY_CLEAN(offer->argument, argument ? argument : "");
     for (char *blank = offer->argument; (blank = strpbrk(blank, " \t\n"));)
         *blank = '_';
 }

@@ -150,7 +150,7 @@ tg_attempt *tg_history_add_attempt(tg_history *history);
 /* NULL before the first. */
 tg_attempt *tg_history_last(const tg_history *history);
 void tg_history_add_probe(tg_history *history, const tg_probe *probe);
-/* NULL when it is not among the newest. */
+/* Finds the probe of that attempt and step. Returns NULL when it is not among the newest. */
 const tg_probe *tg_history_find_probe(const tg_history *history, int attempt, int64_t step);
 /* Says that a remedy could apply to this attempt's failure, in place of an earlier offer of that name. Blanks
  * in the argument, which may be NULL, become '_'. */

@@ -10,7 +10,7 @@ enum { TG_NODES_MAX = 256, TG_ANY_NODE = -1, TG_HOST_MAX = 72 };
 typedef struct {
     int count;          /* of nodes; 0 on one machine */
     int number;         /* or TG_ANY_NODE, for the first that is free */
-    bool own_seat;      /* without a number, be only a node that this machine has been */
+    bool own_node_only; /* without a number, be only a node that this machine has been */
     bool take_over;     /* the user knows that the machine which was this node is gone */
     bool has_folder;    /* the user has named one */
     const char *advice; /* static: why a launcher's node is supervised alone; else NULL */

@@ -1,8 +1,18 @@
-/* A post: what a node's supervisor tells the others of itself, again and again, through a file of its own in
- * the run folder. Plain data of a fixed size; text is clean.
+/* How the nodes of a run agree, with nothing between them but the run folder. Plain data of a fixed size;
+ * text is clean.
  *
- * The nodes move in rounds. Each round ends with one decision, to start an attempt or to end the run, and a
- * post speaks only of the round that it names. */
+ * A supervisor becomes a node by taking that node's lease (journal/node_lease.h). From then on it writes its
+ * status again and again into a file of its own, and reads the others'. The nodes move in rounds. Each round
+ * ends with one decision (journal/decision.h), to start an attempt or to end the run, which only one node can
+ * make. A status speaks only of the round that it names. The rules are in recover/agreement.h.
+ *
+ *     a node that is   becomes   when
+ *     ABSENT           WAITING   a supervisor takes its lease for the first time
+ *     WAITING          RUNNING   it adopts a decision to start an attempt
+ *     RUNNING          WAITING   no process of its job is left, and `ending` says how the job ended
+ *     WAITING          LEFT      its supervisor ends
+ *     WAITING, RUNNING DOWN      its supervisor is gone without having left
+ *     LEFT or DOWN     WAITING   another supervisor takes the lease, which begins the node's next `life` */
 #pragma once
 
 #include "model/node.h"
@@ -23,8 +33,8 @@ typedef enum {
 } tg_ending;
 
 typedef struct {
-    int32_t life; /* counts the supervisors that have been this node; 0 where there is no post */
-    int64_t beat; /* counts this one's posts */
+    int32_t life; /* counts the supervisors that have been this node; 0 where there is no status */
+    int64_t beat; /* counts the times that this supervisor has written its status */
     double time;  /* by its wall clock */
     char host[TG_HOST_MAX];
     int64_t pid; /* these two mean something only on that host */
@@ -49,5 +59,5 @@ typedef struct {
     tg_phase phase;
     tg_resume resume;
     uint64_t effects;       /* a bit for each trial of a remedy that took effect there */
-    tg_resume_point newest; /* from the node that tends the store */
+    tg_resume_point newest; /* from the node that updates the store */
 } tg_node_status;

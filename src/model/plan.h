@@ -57,7 +57,7 @@ typedef struct {
  * then approximate at best, and is not stopped for steps that differ. */
 void tg_plan_add_doubt(tg_plan *plan, const char *doubt);
 
-/* Whether it was made before a save of that attempt, step and time. */
+/* Whether the resume point was made before a save of that attempt, step and time. */
 bool tg_resume_point_is_before(const tg_resume_point *point, int32_t attempt, int64_t step, double time);
 /* A snapshot ranks with an adapter's generation, and so above any other, however new. */
 bool tg_resume_point_prefers_snapshot(const tg_resume_point *snapshot, const tg_resume_point *other);

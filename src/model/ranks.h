@@ -71,7 +71,7 @@ static inline int tg_blame_rank(const tg_blame *blame) {
     return blame->kind == TG_BLAME_NONE || blame->kind == TG_BLAME_ECHO ? TG_NO_RANK : blame->rank;
 }
 
-/* NULL when it is not there. */
+/* Finds the rank with that number, or returns NULL. */
 tg_rank *tg_ranks_find(const tg_ranks *ranks, int rank);
 /* Finds it, or makes room for it in its place. NULL when there is none. */
 tg_rank *tg_ranks_add(tg_ranks *ranks, int rank);

@@ -28,7 +28,6 @@ typedef enum {
     TG_TRIAL_INEFFECTIVE, /* undone: it never took effect, so it proved nothing */
     TG_TRIAL_WITHDRAWN,   /* undone before it could be judged */
     TG_TRIAL_ADVISED,     /* named to the user, and never in force */
-    TG_TRIAL_STATE_COUNT
 } tg_trial_state;
 
 /* What whoever carries a remedy out has said of it. */

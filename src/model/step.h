@@ -40,7 +40,7 @@ typedef struct {
     size_t count;
 } tg_steps;
 
-/* By attempt, then step, then part. */
+/* Orders records by attempt, then step, then part. */
 bool tg_step_precedes(const tg_step *one, const tg_step *other);
 /* How many of the records precede `step`. */
 size_t tg_steps_count_before(const tg_steps *steps, const tg_step *step);

@@ -17,7 +17,8 @@ static const tg_field alternative_fields[] = {
     {0},
 };
 
-static const tg_field step_field[] = {{"", LINE, .size = sizeof((tg_verdict *)0)->next_steps[0]}, {0}};
+static const tg_field step_field[] = {{"", TG_FIELD_LINE, .size = sizeof((tg_verdict *)0)->next_steps[0]},
+                                      {0}};
 
 static const tg_field fields[] = {
     CHOOSE(tg_verdict, "cause", cause, tg_cause_name),

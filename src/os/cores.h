@@ -30,7 +30,7 @@ typedef struct {
     } cpus[TG_CPUS_MAX]; /* where the system does not say, a CPU is a core of its own */
 } tg_cores;
 
-/* On Linux, TRAINGUARD_SYSFS names a folder to read in place of /sys. */
+/* Reads the machine's layout. On Linux, TRAINGUARD_SYSFS names a folder to read in place of /sys. */
 void tg_cores_read(tg_cores *cores);
 /* Keeps the calling thread on that logical CPU. It is there when this returns. */
 bool tg_cores_pin(int cpu, tg_error *error);
@@ -59,6 +59,7 @@ tg_cpus tg_cpus_without(const tg_cpus *cpus, const tg_cpus *others);
 int tg_cpus_count(const tg_cpus *cpus);
 /* The lowest member above `cpu`, or -1. Start from -1. */
 int tg_cpus_next(const tg_cpus *cpus, int cpu);
-/* Both use the form "0-3,8", as taskset does. A list that cannot be read gives the empty set. */
+/* These read and write a set in the form "0-3,8", as taskset does. A list that cannot be read gives the empty
+ * set. */
 bool tg_cpus_parse(tg_cpus *cpus, const char *list);
 void tg_cpus_write(tg_text *text, const tg_cpus *cpus);

@@ -8,5 +8,5 @@
 bool tg_dump_is_supported(void);
 /* `fault` is the one that the process is waiting in, or NULL. After a failure there is no file. */
 bool tg_dump_write(int64_t pid, const tg_fault *fault, const char *path, tg_error *error);
-/* After a writer was killed, which leaves the process stopped. */
+/* Lets the process run again after the dump's writer was killed, which leaves it stopped. */
 void tg_dump_release(int64_t pid);

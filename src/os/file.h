@@ -58,13 +58,13 @@ bool tg_file_sync(tg_file file, tg_error *error);
 bool tg_file_describe(const char *path, tg_file_info *info, tg_error *error);
 bool tg_file_exists(const char *path);
 bool tg_file_exists_in(const char *folder, const char *name);
-/* Of an open file or pipe; 0 where the system has none. */
+/* Returns the inode of an open file or pipe, or 0 where the system has none. */
 uint64_t tg_file_inode(tg_file file);
 bool tg_file_is_writable(const char *path);
 /* Flushes a file's content, or a folder's names, to the disk. */
 bool tg_file_sync_path(const char *path, tg_error *error);
-/* Asks the system to start writing a file's content to the disk, so that a later flush has less to wait for.
- */
+/* Asks the system to start writing a file's content to the disk, so that a later flush has less to
+ * wait for. */
 void tg_file_start_writeback(const char *path);
 /* Does any process have this regular file open for writing? Network file systems cannot tell. */
 tg_writers tg_file_writers(const char *path);
@@ -83,9 +83,9 @@ bool tg_file_remove(const char *path, tg_error *error);
 
 /* Fails with TG_ERROR_EXISTS when it is there already. */
 bool tg_folder_make(const char *path, tg_error *error);
-/* With its parents; it may exist. */
+/* Makes a folder with its parents. The folder may exist already. */
 bool tg_folder_ensure(const char *path, tg_error *error);
-/* False if it is not empty, or is a link. */
+/* Removes an empty folder. Returns false if the folder is not empty, or is a link. */
 bool tg_folder_remove_empty(const char *path);
 /* Visits each name, in no order, until `visit` returns false. */
 bool tg_folder_list(const char *path, bool (*visit)(void *context, const char *name), void *context,

@@ -1,6 +1,6 @@
 /* On Windows a file that is open, even only for reading, can make a rename or a delete fail. So the helper
- * that reads a run's checkpoints holds the run's turn, and a process of the job that fails in that way takes
- * the turn and tries again. Elsewhere these do nothing. */
+ * that reads a run's checkpoints holds the run's file lock, and a process of the job that fails in that way
+ * takes the lock and tries again. Elsewhere these do nothing. */
 #pragma once
 
 #include <stdbool.h>

@@ -8,7 +8,7 @@ typedef enum {
     TG_CODE_OTHER,
 } tg_code_kind;
 
-/* Of a module's path or file name. */
+/* Classifies a module by its path or file name. */
 tg_code_kind tg_gpu_code_kind(const char *module);
 
 extern const char tg_gpu_code_injected[]; /* our own library's file name */

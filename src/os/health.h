@@ -35,7 +35,7 @@ typedef struct {
 tg_cpu_identity tg_health_cpu(void);
 tg_memory_errors tg_health_memory_errors(void);
 tg_system_settings tg_health_settings(void);
-/* Of NVIDIA's driver. */
+/* Reads the versions of NVIDIA's driver. */
 tg_driver_versions tg_health_driver_versions(void);
 /* Whether or not it has a driver. */
 bool tg_health_has_nvidia_card(void);

@@ -4,7 +4,8 @@
 
 #include "os/path.h"
 
-/* By its path, or by a bare name for the system to look for. NULL when it cannot be loaded. */
+/* Loads a library by its path, or by a bare name for the system to look for. Returns NULL when it cannot be
+ * loaded. */
 void *tg_library_open(const char *name);
 /* `function` is the address of a function pointer. */
 bool tg_library_find(void *library, const char *name, void *function);

@@ -18,5 +18,5 @@ bool tg_process_identify(int64_t pid, tg_process *process);
 bool tg_process_is_alive(tg_process process);
 /* Returns 0 when the process has gone. */
 int64_t tg_process_parent(int64_t pid);
-/* The same in every process of this machine, and seldom the same on two machines. */
+/* Returns a number that is the same in every process of this machine, and seldom the same on two machines. */
 uint32_t tg_process_machine_id(void);

@@ -22,8 +22,8 @@ void tg_shared_memory_close(tg_shared_memory *memory);
 
 /* For large blocks. */
 
-/* Has the system set all its pages aside, so that a shortage is this error and not a fault at a later touch.
- */
+/* Has the system set all its pages aside, so that a shortage is this error and not a fault at a
+ * later touch. */
 bool tg_shared_memory_reserve(const tg_shared_memory *memory, tg_error *error);
 /* A fork of this process will not have it mapped. */
 void tg_shared_memory_keep_from_forks(const tg_shared_memory *memory);

@@ -7,7 +7,7 @@ char **tg_startup(int *count, char **arguments);
 
 /* What to start in order to run this very program again, even after an upgrade has replaced its file. */
 const char *tg_startup_program(void);
-/* In a helper: end with the supervisor, and leave the terminal's signals to it. */
+/* Makes a helper end with the supervisor, and leave the terminal's signals to the supervisor. */
 void tg_startup_become_helper(void);
 
 /* The in-job library's file name, and what separates the folders of PYTHONPATH. */

@@ -10,5 +10,5 @@ void tg_stress_become_expendable(void);
 /* Pages straight from the system, or NULL. They may get their RAM only when they are first written. */
 void *tg_stress_claim(size_t size);
 void tg_stress_release(void *memory, size_t size);
-/* From the two numbers that libuv reports. */
+/* Describes a child's exit from the two numbers that libuv reports. */
 tg_exit tg_stress_ending(int64_t code, int signal);

@@ -24,7 +24,7 @@ typedef enum {
     TG_GAUGE_COUNT
 } tg_gauge_kind;
 
-/* From 0 to 1; 0 when unknown. */
+/* Returns how full the gauge is, from 0 to 1; 0 when that is unknown. */
 static inline double tg_gauge_share(tg_gauge gauge) {
     return gauge.limit > 0 ? (double)gauge.used / (double)gauge.limit : 0;
 }
@@ -55,5 +55,5 @@ void tg_usage_of_machine(tg_gauge gauges[TG_GAUGE_COUNT], tg_oom_count *oom);
 int64_t tg_usage_of_process(int64_t pid, tg_gauge gauges[TG_GAUGE_COUNT]);
 /* Space that this user cannot have counts as used; so does all of it, once no file can be made. */
 void tg_usage_of_disk(const char *folder, tg_gauge *gauge);
-/* Not cleaned; empty when unknown. */
+/* Reads the CPU's model, which is not cleaned, and is empty when unknown. */
 void tg_usage_cpu_model(char *model, size_t size);

@@ -54,8 +54,8 @@ bool tg_helper_call(const tg_helper *helper, const void *request, void *answer, 
                                   .context = &(call){stops, *stops + 2}};
     tg_process_result result;
     bool started = tg_process_run(&process, &result, error);
-    /* A scheduler's signal to the whole group kills a helper that has not yet blocked it, nor begun its work.
-     */
+    /* A scheduler's signal to the whole group kills a helper that has not yet blocked it, nor begun
+     * its work. */
     if (result.exit.kind == TG_EXIT_STOPPED && result.answered < helper->answer_size)
         started = tg_process_run(&process, &result, error);
     if (result.answered == helper->answer_size)

@@ -9,8 +9,8 @@
 #include "os/stress.h"
 
 enum { TICK_MILLISECONDS = 50 };
-/* Time is counted in pieces no longer than this, so that Ctrl-Z or a closed laptop cannot spend a deadline.
- */
+/* Time is counted in pieces no longer than this, so that Ctrl-Z or a closed laptop cannot spend
+ * a deadline. */
 static const double longest_piece = 0.25;
 /* A process that the program started can hold its output open. */
 static const double seconds_to_drain = 0.5;

@@ -9,7 +9,7 @@
 /* One node's knowledge of another, or of itself. */
 typedef struct {
     tg_node_status post;
-    bool seen_alive; /* its post has changed while we watched, so it is not a relic */
+    bool seen_alive; /* its status has changed while we watched, so it is not a relic */
     double silence;  /* since then, in seconds in which the run folder answered us */
 } tg_peer;
 
@@ -19,7 +19,7 @@ typedef struct {
     double silent_after; /* seconds */
 } tg_peers;
 
-bool tg_agreement_is_heard(const tg_peers *company, int node);
+bool tg_agreement_is_heard(const tg_peers *nodes, int node);
 
 /* While our job runs. The later in this list, the more urgent. */
 typedef enum {
@@ -30,9 +30,9 @@ typedef enum {
 } tg_reaction;
 
 /* `node` receives the one that gives the reason. */
-tg_reaction tg_agreement_react(const tg_peers *company, int *node);
-/* The first node that stands in the way of calling our silence a hang, or -1. */
-int tg_agreement_objector(const tg_peers *company);
+tg_reaction tg_agreement_react(const tg_peers *nodes, int *node);
+/* Returns the first node that stands in the way of calling our silence a hang, or -1. */
+int tg_agreement_objector(const tg_peers *nodes);
 
 /* Once our job has ended. */
 typedef enum {
@@ -41,9 +41,9 @@ typedef enum {
     TG_STANDING_MISSING,
 } tg_node_standing;
 
-tg_node_standing tg_agreement_standing(const tg_peers *company, int node);
-/* Whether it has said that no process of its job is left in this round. */
-bool tg_agreement_has_ended(const tg_peers *company, int node);
+tg_node_standing tg_agreement_standing(const tg_peers *nodes, int node);
+/* Whether the node has said that no process of its job is left in this round. */
+bool tg_agreement_has_ended(const tg_peers *nodes, int node);
 
 typedef struct {
     bool stopping, finished; /* some node was asked to stop; every node's job has finished */
@@ -55,10 +55,10 @@ typedef struct {
 } tg_agreement;
 
 /* Every node that is `ready` in a round finds the same decider. False when memory has run out. */
-bool tg_agreement_reach(const tg_peers *company, tg_agreement *accord);
+bool tg_agreement_reach(const tg_peers *nodes, tg_agreement *agreement);
 
-/* Makes the post of a supervisor that has taken a node over speak of the newest decision. `post` comes as its
- * last holder left it. */
-void tg_agreement_rejoin(tg_node_status *post, int round, bool started_attempt);
-/* Makes a post speak of the next round. */
-void tg_agreement_adopt(tg_node_status *post, bool starts_attempt);
+/* Makes the status of a supervisor that has taken a node over speak of the newest decision. `status` comes as
+ * its last holder left it. */
+void tg_agreement_rejoin(tg_node_status *status, int round, bool started_attempt);
+/* Makes a status speak of the next round. */
+void tg_agreement_adopt(tg_node_status *status, bool starts_attempt);

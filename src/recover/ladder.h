@@ -6,13 +6,14 @@
 
 /* Whether the user lets us use this remedy unasked. */
 bool tg_ladder_allows(const tg_settings *settings, const char *name);
-/* Whether it has been tried as often as it may be, or with this argument, or is the user's own preset. */
+/* Whether the remedy has been tried as often as it may be, or with this argument, or is the user's own
+ * preset. */
 bool tg_ladder_is_spent(const tg_history *history, const tg_remedy *remedy, const char *argument);
 /* The mildest remedy that is left for the failure of the last attempt, once the trials have been judged. It
  * is the same for --remedies advise. False when there is none. */
 bool tg_ladder_choose(const tg_history *history, tg_offer *choice);
-/* Whether a trial must end before that choice begins: it is the same remedy, or could hide what that tests.
- */
+/* Whether a trial must end before that choice begins: it is the same remedy, or could hide what
+ * that tests. */
 bool tg_ladder_replaces(const tg_offer *choice, const tg_trial *trial);
 /* Adds the trial of that choice, with the proof that it needs. NULL when the run has no room for more. */
 tg_trial *tg_ladder_begin(tg_history *history, const tg_offer *choice);

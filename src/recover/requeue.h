@@ -38,6 +38,6 @@ typedef enum { TG_URGE_NONE, TG_URGE_TERMINATE, TG_URGE_KILL } tg_urge;
 tg_warning tg_requeue_read_signal(const tg_slurm_answer *answer, double time);
 /* What to do to a job that was warned and is still at `step`. */
 tg_urge tg_requeue_urge(const tg_warning *warning, const tg_resume_point *newest, int64_t step, double now);
-/* For a run that was interrupted, and not by `trainguard stop`. `answer` is fresh. */
+/* Decides whether to requeue a run that was interrupted, and not by `trainguard stop`. `answer` is fresh. */
 void tg_requeue_decide(const tg_history *history, const tg_resume_point *newest, const tg_warning *warning,
                        const tg_slurm_answer *answer, tg_requeue_decision *decision);

@@ -11,8 +11,8 @@ typedef struct {
 } tg_claim_of_resume;
 
 /* Judges a job that loads its own checkpoint by the probe of its first step. `read` says that the job was
- * seen to read its checkpoint, `unread` that it was seen not to; neither holds where the system cannot tell.
- */
+ * seen to read its checkpoint, `unread` that it was seen not to; neither holds where the system
+ * cannot tell. */
 tg_resume tg_recover_judge_first_step(const tg_history *history, const tg_comparison *comparison,
                                       const tg_probe *first, bool read, bool unread, tg_text *detail);
 /* Whether the job has other code, settings or remedies than when it made the resume point. */

@@ -4,7 +4,7 @@
 #include "report/story.h"
 
 void tg_charts_add_timeline(tg_page *page, const tg_story *story);
-/* Those for which there are samples. */
+/* Adds the charts for which there are samples. */
 void tg_charts_add_samples(tg_page *page, const tg_story *story);
 /* Where the time went: a bar, and a table that is its legend. */
 void tg_charts_add_account(tg_page *page, const tg_story *story);

@@ -12,5 +12,5 @@ void tg_report_check(tg_text *text, const tg_check *check, const tg_check *befor
 tg_check_result tg_report_checkup_result(const tg_checkup *checkup, bool interrupted);
 void tg_report_checkup_summary(tg_text *text, const tg_checkup *checkup, tg_check_result result,
                                double seconds);
-/* For the caller to release. */
+/* Returns the checkup as `doctor --json` prints it. The caller releases it. */
 json_t *tg_report_checkup_json(const tg_checkup *checkup, tg_check_result result, double seconds);

@@ -65,8 +65,8 @@ static bool find_people(tg_scrub_names *names, const tg_story *story) {
 
 static tg_scrubber *open_scrubber(const tg_story *story, bool anonymous, tg_error *error) {
     tg_scrub_names names = {.anonymous = anonymous};
-    /* A log of an earlier release can hold a secret's bare value. The shell that reports often has the same.
-     */
+    /* A log of an earlier release can hold a secret's bare value. The shell that reports often has
+     * the same. */
     tg_process_learn_secrets(story->history->settings.command);
     bool found = !anonymous || find_people(&names, story) || tg_fail_no_memory(error);
     tg_scrubber *scrubber = found ? tg_scrub_open(&names, error) : NULL;

@@ -6,7 +6,6 @@
 
 #include "base/json.h"
 #include "base/secrets.h"
-#include "base/words.h"
 #include "model/verdict_json.h"
 #include "os/path.h"
 #include "os/shell.h"
@@ -209,14 +208,13 @@ json_t *tg_events_make(tg_events *self, const tg_history *history, tg_record_kin
     kind of = kind_of(history, record);
     if (of == NONE)
         return NULL;
-    char told[16384];
-    tg_text text = TG_TEXT(told);
+    tg_text text = TG_TEXT_OF(16384);
     tg_report_record(&text, history, record, self->folder);
     TG_FORMAT(self->name, "event-%d-%s-%llx", history->attempt_count, kind_names[of],
               (unsigned long long)distinguish(self, history, of));
-    if ((of == REMEDY && !told[0]) || !is_due(self, of, now))
+    if ((of == REMEDY && !text.data[0]) || !is_due(self, of, now))
         return NULL;
-    json_t *event = describe(self, history, of, told);
+    json_t *event = describe(self, history, of, text.data);
     self->skipped = 0;
     return event;
 }

@@ -43,11 +43,10 @@ static void add_header(tg_page *page, const tg_story *story) {
         zone < 0 ? '-' : '+', abs(zone) / 60, abs(zone) % 60);
     tg_story_command(page, story);
     if (history->state == TG_RUN_FAILED || history->state == TG_RUN_INTERRUPTED) {
-        char buffer[2 * TG_PATH_MAX];
-        tg_text text = TG_TEXT(buffer);
+        tg_text text = TG_TEXT_OF(2 * TG_PATH_MAX);
         tg_report_stop(&text, history, story->folder);
         tg_page_add(page, "<div class=\"stop\">");
-        tg_page_rows(page, buffer);
+        tg_page_rows(page, text.data);
         tg_page_add(page, "</div>");
     }
     tg_page_add(page, "<dl class=\"figures\">");

@@ -84,12 +84,11 @@ void tg_html_add_trouble(tg_page *page, const tg_story *story, const tg_trouble 
     tg_story_attempts(page, story, trouble);
     tg_page_add(page, "%s</p>",
                 trouble->count > 1 ? ". This is the latest; each has a verdict of its own." : "");
-    char buffer[8192];
-    tg_text text = TG_TEXT(buffer);
+    tg_text text = TG_TEXT_OF(8192);
     tg_report_attempt_ending(&text, story->history, attempt);
-    buffer[0] = (char)toupper((unsigned char)buffer[0]);
+    text.data[0] = (char)toupper((unsigned char)text.data[0]);
     tg_page_add(page, "<p>");
-    tg_page_prose(page, buffer);
+    tg_page_prose(page, text.data);
     tg_page_add(page, ".</p>");
     tg_story_ranks(page, attempt);
     add_verdict(page, &attempt->verdict);
@@ -128,15 +127,14 @@ static void add_summary(tg_page *page, const tg_attempt *attempt, const tg_attem
 
 static void add_attempt(tg_page *page, const tg_story *story, int index, size_t most) {
     const tg_attempt *attempt = &story->history->attempts[index];
-    char buffer[16384];
-    tg_text text = TG_TEXT(buffer);
+    tg_text text = TG_TEXT_OF(16384);
     tg_page_add(page, "<details class=\"attempt\">");
     add_summary(page, attempt, &story->spans[index]);
     /* A link to what is inside a closed <details> opens it. */
     tg_page_add(page, "<div id=\"attempt-%d\">", attempt->number);
     tg_text_add(&text, "  began    %s\n", tg_story_time(attempt->started, TG_TIME_FULL).text);
     tg_report_attempt_course(&text, story->history, index);
-    tg_page_rows(page, buffer);
+    tg_page_rows(page, text.data);
     if (has_card(story, attempt)) {
         tg_page_add(page, "<p><a href=\"#verdict-%d\">Its verdict, evidence and log are above.</a></p>",
                     attempt->number);

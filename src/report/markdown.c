@@ -19,13 +19,12 @@ static void add_summary(tg_page *page, const tg_story *story, const tg_attempt *
                 "removed by pattern, and patterns miss some. -->\n\n## Summary\n\n");
     tg_story_headline(page, story);
     tg_page_add(page, "\n\n");
-    char buffer[16384];
-    tg_text text = TG_TEXT(buffer);
+    tg_text text = TG_TEXT_OF(16384);
     if (subject)
         tg_report_attempt_course(&text, story->history, subject->number - 1);
     if (story->history->reason[0])
         tg_text_add(&text, "  end      %s\n", story->history->reason);
-    tg_page_rows(page, buffer);
+    tg_page_rows(page, text.data);
     tg_page_add(page, "## Command\n\n");
     tg_story_command(page, story);
 }

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
+
 enum { LABEL_START = 2, LABEL_WIDTH = 8, INDENT = 11 }; /* of a row */
 /* GitHub's parser takes no more than 80 for a code span, and any 255 close a block. */
 enum { MOST_BACKTICKS = 64 };
@@ -77,12 +79,6 @@ static void add_visibly(tg_page *page, const char *text, size_t size) {
     add_bytes(page, text + plain, size - plain);
 }
 
-static size_t start_of_character(const char *text, size_t at) {
-    while (at > 0 && ((unsigned char)text[at] & 0xC0) == 0x80)
-        at--;
-    return at;
-}
-
 /* Cleaning comes first, since a colour code can split a secret; and cutting last, since half of one has no
  * shape. The caller frees the result, which is NULL when memory has run out. */
 static char *prepare(tg_page *page, const char *raw, bool is_line) {
@@ -94,10 +90,10 @@ static char *prepare(tg_page *page, const char *raw, bool is_line) {
         tg_text_add_clean(&clean, raw, size);
         const char *text = tg_scrub(page->scrubber, buffer);
         size = strlen(text);
-        size_t head = size > page->longest ? start_of_character(text, page->longest / 2) : size;
+        size_t head = size > page->longest ? tg_text_character_start(text, page->longest / 2) : size;
         add_visibly(&result, text, head);
         if (head < size) {
-            size_t tail = start_of_character(text, size - page->longest / 2);
+            size_t tail = tg_text_character_start(text, size - page->longest / 2);
             tg_page_add(&result, "\n[%s left out]\n", tg_text_size(tail - head).text);
             add_visibly(&result, text + tail, size - tail);
         }

@@ -15,13 +15,13 @@ typedef struct {
     double low, high, tick; /* on a logarithmic scale, exponents of ten */
 } tg_scale;
 
-/* With round ends, around the values. A logarithmic one needs them above 0. */
+/* Returns a scale with round ends around the values. A logarithmic scale needs values above 0. */
 tg_scale tg_scale_fit(tg_unit unit, double low, double high, bool is_logarithmic);
 int tg_plot_y(const tg_scale *scale, double value);
 int tg_plot_x(const tg_story *story, double time);
-/* The same, in percent. */
+/* Returns where a time is on the plot, in percent of its width. */
 double tg_plot_share(const tg_story *story, double time);
 
-/* Both go into an <svg> without a viewBox. */
+/* What these add goes into an <svg> without a viewBox. */
 void tg_plot_add_scale(tg_page *page, const tg_scale *scale);
 void tg_plot_add_times(tg_page *page, const tg_story *story);

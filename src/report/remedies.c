@@ -1,7 +1,5 @@
 #include "report/remedies.h"
 
-#include <string.h>
-
 #include "base/json.h"
 #include "recover/ladder.h"
 
@@ -158,10 +156,9 @@ void tg_report_remedy(tg_text *text, const tg_remedy *remedy) {
 
 /* Null when it is empty. */
 static json_t *words_json(const char *words, const char *name, const char *argument) {
-    char filled[2048];
-    tg_text text = TG_TEXT(filled);
+    tg_text text = TG_TEXT_OF(2048);
     tg_remedy_fill(&text, words, name, argument);
-    return text.length ? tg_json_text(filled) : json_null();
+    return text.length ? tg_json_text(text.data) : json_null();
 }
 
 static json_t *remedy_json(const tg_remedy *remedy, const char *argument) {

@@ -8,13 +8,13 @@
 
 /* What to say of the trial that has just changed, if anything. */
 void tg_report_remedy_change(tg_text *text, const tg_history *history);
-/* For `status`: those that the attempt with this number was the first to run with. */
+/* Adds, for `status`, the remedies that the attempt with this number was the first to run with. */
 void tg_report_remedies_begun(tg_text *text, const tg_history *history, int attempt);
 /* What came of each, and what to change for good. Nothing if the run had none. */
 void tg_report_remedies_summary(tg_text *text, const tg_history *history);
-/* For `trainguard report`: the same, with what each one changed. */
+/* Adds the summary for `trainguard report`, which also says what each remedy changed. */
 void tg_report_remedies_story(tg_text *text, const tg_history *history);
-/* For `trainguard remedies`. */
+/* Describes a remedy for `trainguard remedies`. */
 void tg_report_remedy(tg_text *text, const tg_remedy *remedy);
 
 /* The caller releases these: a run's trials; the name of the newest remedy that an attempt ran with, or null;

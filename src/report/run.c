@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/words.h"
 #include "journal/run_folder.h"
 #include "os/shell.h"
 #include "report/nodes.h"
@@ -19,7 +18,7 @@ static const char *short_path(const tg_history *history, const char *path) {
     return inside ? path + length + 1 : path;
 }
 
-static void add_ending(tg_text *text, const tg_history *history, const tg_attempt *attempt) {
+void tg_report_attempt_ending(tg_text *text, const tg_history *history, const tg_attempt *attempt) {
     const tg_outcome *outcome = &attempt->outcome;
     bool faulted = outcome->exit.kind != TG_EXIT_CODE || outcome->fault.pid;
     static const char *const verbs[] = {"is running", "finished", "failed", "hung", "was interrupted"};
@@ -165,7 +164,7 @@ void tg_report_record(tg_text *text, const tg_history *history, tg_record_kind k
         tg_text_add(text, "\n");
     } else if (kind == TG_RECORD_OUTCOME && (attempt->has_verdict || attempt->node_lost)) {
         tg_text_add(text, "trainguard: ");
-        add_ending(text, history, attempt);
+        tg_report_attempt_ending(text, history, attempt);
         tg_text_add(text, "\n");
         if (attempt->has_verdict)
             add_failure(text, attempt, folder);
@@ -209,7 +208,7 @@ static void add_sequel(tg_text *text, const tg_history *history, int index) {
 void tg_report_attempt(tg_text *text, const tg_history *history, int index, const char *folder) {
     const tg_attempt *attempt = &history->attempts[index];
     tg_text_add(text, "\n");
-    add_ending(text, history, attempt);
+    tg_report_attempt_ending(text, history, attempt);
     tg_text_add(text, "\n");
     add_course(text, history, attempt);
     if (attempt->has_verdict)
@@ -226,14 +225,10 @@ void tg_report_ending(tg_text *text, const tg_history *history, const char *fold
         add_way_on(text, history, folder);
 }
 
-void tg_report_attempt_ending(tg_text *text, const tg_history *history, const tg_attempt *attempt) {
-    add_ending(text, history, attempt);
-}
-
 void tg_report_attempt_course(tg_text *text, const tg_history *history, int index) {
     const tg_attempt *attempt = &history->attempts[index];
     tg_text_add(text, "  outcome  ");
-    add_ending(text, history, attempt);
+    tg_report_attempt_ending(text, history, attempt);
     tg_text_add(text, "\n");
     add_course(text, history, attempt);
     add_sequel(text, history, index);

@@ -19,5 +19,5 @@ void tg_report_attempt_ending(tg_text *text, const tg_history *history, const tg
 void tg_report_attempt_course(tg_text *text, const tg_history *history, int index);
 void tg_report_stop(tg_text *text, const tg_history *history, const char *folder);
 
-/* For `status --json`. The caller releases it. */
+/* Returns the run as `status --json` prints it. The caller releases it. */
 json_t *tg_report_json(const tg_history *history, const char *folder);

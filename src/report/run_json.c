@@ -1,5 +1,4 @@
 /* `status --json`. Fields may be added, but never renamed or removed. */
-#include <string.h>
 
 #include "base/json.h"
 #include "model/verdict_json.h"

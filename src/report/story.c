@@ -6,7 +6,6 @@
 #include <string.h>
 #include <time.h>
 
-#include "base/words.h"
 #include "os/shell.h"
 #include "report/ranks.h"
 #include "report/remedies.h"
@@ -164,25 +163,22 @@ void tg_story_attempts(tg_page *page, const tg_story *story, const tg_trouble *t
 }
 
 void tg_story_command(tg_page *page, const tg_story *story) {
-    char buffer[32768];
-    tg_text text = TG_TEXT(buffer);
+    tg_text text = TG_TEXT_OF(32768);
     tg_shell_quote_all(&text, story->history->settings.command);
-    tg_page_block(page, buffer);
+    tg_page_block(page, text.data);
 }
 
 void tg_story_ranks(tg_page *page, const tg_attempt *attempt) {
-    char buffer[8192];
-    tg_text text = TG_TEXT(buffer);
+    tg_text text = TG_TEXT_OF(8192);
     tg_report_ranks(&text, attempt);
     if (text.length)
-        tg_page_rows(page, buffer);
+        tg_page_rows(page, text.data);
 }
 
 void tg_story_remedies(tg_page *page, const tg_story *story) {
-    char buffer[32768];
-    tg_text text = TG_TEXT(buffer);
+    tg_text text = TG_TEXT_OF(32768);
     tg_report_remedies_story(&text, story->history);
-    tg_page_rows(page, buffer);
+    tg_page_rows(page, text.data);
 }
 
 static void add_fact(tg_page *page, const char *name, const char *value) {
@@ -235,14 +231,13 @@ void tg_story_environment(tg_page *page, const tg_story *story, const tg_attempt
     add_fact(page, "Folder", story->history->settings.working_folder);
     tg_page_add(page, "%s", is_html ? "</dl>\n" : "\n");
 
-    char buffer[32768];
-    tg_text text = TG_TEXT(buffer);
+    tg_text text = TG_TEXT_OF(32768);
     for (char **variable = story->history->settings.variables; variable && *variable; variable++)
         if (strlen(*variable) + 1 < text.capacity - text.length)
             tg_text_add(&text, "%s\n", *variable);
     if (!text.length)
         return;
     tg_page_add(page, "<details><summary>Variables</summary>\n\n");
-    tg_page_block(page, buffer);
+    tg_page_block(page, text.data);
     tg_page_add(page, "</details>\n\n");
 }

@@ -32,7 +32,7 @@ bool tg_story_open(tg_story *story, const tg_history *history, const char *folde
                    tg_error *error);
 void tg_story_close(tg_story *story);
 
-/* One sentence, with nothing of the job's own text in it. */
+/* Adds one sentence on the run, with nothing of the job's own text in it. */
 void tg_story_headline(tg_page *page, const tg_story *story);
 /* The numbers of a trouble's attempts, which in HTML are links. */
 void tg_story_attempts(tg_page *page, const tg_story *story, const tg_trouble *trouble);
@@ -43,7 +43,7 @@ void tg_story_ranks(tg_page *page, const tg_attempt *attempt);
 void tg_story_remedies(tg_page *page, const tg_story *story);
 /* What an attempt, which may be NULL, ran on. */
 void tg_story_environment(tg_page *page, const tg_story *story, const tg_attempt *attempt);
-/* As tg_text_duration, but with days. */
+/* Spells a duration as tg_text_duration does, but with days. */
 tg_figure tg_story_duration(double seconds);
 /* In this machine's time zone: "14:05", "Mon 21", "21 Dec", "Mon 21 Dec 2026, 14:05". */
 typedef enum { TG_TIME_MINUTE, TG_TIME_DAY, TG_TIME_DATE, TG_TIME_FULL } tg_time_style;

@@ -9,5 +9,5 @@ enum { TG_REPORT_VERDICT_SIZE = 16384 }; /* holds either form */
 
 /* Two to four lines: `cause`, `because`, and `or` when the cause is not certain. */
 void tg_report_verdict_brief(tg_text *text, const tg_verdict *verdict);
-/* With all the evidence, the alternatives and their experiments, and the next steps. */
+/* Adds the verdict with all its evidence, the alternatives and their experiments, and the next steps. */
 void tg_report_verdict_full(tg_text *text, const tg_verdict *verdict);

@@ -36,3 +36,10 @@ bool tg_rules_append(const char **list, const char *value, tg_error *error) {
     }
     return tg_fail(error, TG_ERROR_OTHER, "more than %d such lines in one rule", TG_RULE_LIST);
 }
+
+char *tg_rules_keep(char **room, const char *text, size_t length) {
+    char *kept = memcpy(*room, text, length);
+    kept[length] = '\0';
+    *room += length + 1;
+    return kept;
+}

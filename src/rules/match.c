@@ -1,27 +1,21 @@
 /* What is read out of a match: its quotation and its value. */
 #include <stdlib.h>
-#include <string.h>
 
+#include "base/text.h"
 #include "rules/matcher.h"
 
 enum { QUOTE_BEFORE = 90, QUOTE_LENGTH = 260 };
 
-static size_t character_start(const char *line, size_t at) {
-    while (at > 0 && ((unsigned char)line[at] & 0xC0) == 0x80)
-        at--;
-    return at;
-}
-
 void tg_match_quote(const tg_match *match, const char *line, size_t length, tg_text *quote) {
     size_t start = 0, end = length;
     if (length > QUOTE_LENGTH && match->span.start > QUOTE_BEFORE) {
-        start = character_start(line, match->span.start - QUOTE_BEFORE);
+        start = tg_text_character_start(line, match->span.start - QUOTE_BEFORE);
         tg_text_add(quote, "...");
     }
     while (start < end && line[start] == ' ')
         start++;
     if (end - start > QUOTE_LENGTH)
-        end = character_start(line, start + QUOTE_LENGTH);
+        end = tg_text_character_start(line, start + QUOTE_LENGTH);
     if (end > start)
         tg_text_add_clean(quote, line + start, end - start);
     if (end < length)
@@ -43,8 +37,7 @@ double tg_match_number(const char *text) {
 }
 
 double tg_match_value(const tg_match *match, const tg_rule *rule, const char *line) {
-    char buffer[64];
-    tg_text text = TG_TEXT(buffer);
+    tg_text text = TG_TEXT_OF(64);
     for (const char *at = rule->value; *at; at++) {
         if (at[0] == '$' && at[1] >= '1' && at[1] < '1' + TG_MATCH_GROUPS) {
             tg_match_span group = match->groups[*++at - '1'];
@@ -53,5 +46,5 @@ double tg_match_value(const tg_match *match, const tg_rule *rule, const char *li
             tg_text_add_bytes(&text, at, 1);
         }
     }
-    return tg_match_number(buffer);
+    return tg_match_number(text.data);
 }

@@ -5,7 +5,6 @@
 #include <uv.h>
 
 #include "base/text.h"
-#include "base/words.h"
 #include "os/shell.h"
 
 enum { USUAL_TRIES = 4 };
@@ -14,13 +13,6 @@ typedef struct {
     tg_remedy_book *book;
     char *free; /* in book->strings */
 } parser;
-
-static const char *keep(parser *p, const char *text, size_t length) {
-    char *kept = memcpy(p->free, text, length);
-    kept[length] = '\0';
-    p->free += length + 1;
-    return kept;
-}
 
 /* Sets the flag of each word of `value`. `names` ends with NULL. */
 static bool read_flags(const char *value, const char *const *names, bool *const *flags, tg_error *error) {
@@ -89,12 +81,14 @@ static bool read_line(void *context, const char *file, const char *line, size_t 
         size_t key_length = strcspn(line, " \r\n"), start = key_length + strspn(line + key_length, " ");
         char key[32];
         TG_FORMAT(key, "%.*s", (int)key_length, line);
-        return read_field(&book->all[book->count - 1], key, keep(p, line + start, length - start), error);
+        return read_field(&book->all[book->count - 1], key,
+                          tg_rules_keep(&p->free, line + start, length - start), error);
     }
     if (book->count == TG_REMEDIES_MAX || length - 2 >= TG_REMEDY_NAME)
         return tg_fail(error, TG_ERROR_OTHER, "too many remedies, or too long a name");
     tg_remedy *remedy = &book->all[book->count++];
-    *remedy = (tg_remedy){.name = keep(p, line + 1, length - 2), .family = file, .tries = USUAL_TRIES};
+    *remedy = (tg_remedy){
+        .name = tg_rules_keep(&p->free, line + 1, length - 2), .family = file, .tries = USUAL_TRIES};
     remedy->set = remedy->extend = remedy->change = remedy->cost = "";
     remedy->lasting = remedy->outlasts = remedy->stop = "";
     return true;

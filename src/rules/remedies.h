@@ -49,7 +49,7 @@ tg_remedy_book *tg_remedy_parse(const tg_rule_file *files, tg_error *error);
 const tg_remedy_book *tg_remedy_all(void);
 /* NULL for a name that this release does not know. */
 const tg_remedy *tg_remedy_find(const char *name);
-/* Whether its `change` makes no sense without an argument. */
+/* Whether the remedy's `change` makes no sense without an argument. */
 bool tg_remedy_needs_argument(const tg_remedy *remedy);
 /* Adds one of a remedy's texts, with {argument} and {remedy} filled in. */
 void tg_remedy_fill(tg_text *text, const char *words, const char *name, const char *argument);

@@ -15,13 +15,6 @@ typedef struct {
     bool in_sample; /* the last string kept is the rule's sample, so it can grow */
 } parser;
 
-static char *keep(parser *p, const char *text, size_t length) {
-    char *kept = memcpy(p->free, text, length);
-    kept[length] = '\0';
-    p->free += length + 1;
-    return kept;
-}
-
 static bool read_role(parser *p, const char *value, tg_error *error) {
     for (int role = 0; role < TG_ROLE_COUNT; role++) {
         if (strcmp(value, role_names[role]) != 0)
@@ -65,7 +58,7 @@ static void add_sample_line(parser *p, const char *text, size_t length) {
         p->free--;
     else
         p->rule->sample = p->free;
-    keep(p, text, length);
+    tg_rules_keep(&p->free, text, length);
     p->free[-1] = '\n';
     *p->free++ = '\0';
 }
@@ -80,7 +73,7 @@ static bool read_field(parser *p, const char *line, size_t length, tg_error *err
         return true;
     }
     p->in_sample = false;
-    char *value = keep(p, line + start, length - start);
+    char *value = tg_rules_keep(&p->free, line + start, length - start);
     if (KEY_IS("match"))
         return add_pattern(p, value, error);
     if (KEY_IS("role"))
@@ -110,7 +103,8 @@ static bool read_line(void *context, const char *file, const char *line, size_t 
         return tg_fail(error, TG_ERROR_OTHER, "more than %d rules", TG_RULES_MAX);
     p->in_sample = false;
     p->rule = &p->book->rules[p->book->rule_count++];
-    *p->rule = (tg_rule){.name = keep(p, line + 1, length - 2), .file = file, .role = TG_ROLE_HINT};
+    *p->rule =
+        (tg_rule){.name = tg_rules_keep(&p->free, line + 1, length - 2), .file = file, .role = TG_ROLE_HINT};
     p->rule->tags = p->rule->value = p->rule->reason = p->rule->source = "";
     p->rule->experiment = p->rule->sample = "";
     return true;

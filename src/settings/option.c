@@ -10,8 +10,7 @@
 enum { MOST_REPEATS = 16, MOST_TARGETS = 128 };
 
 static bool choose(const tg_option *option, const char *value, tg_error *error) {
-    char buffer[200];
-    tg_text known = TG_TEXT(buffer);
+    tg_text known = TG_TEXT_OF(200);
     for (int number = 0; option->names(number); number++) {
         if (strcmp(value, option->names(number)) == 0) {
             *option->choice = number;
@@ -23,7 +22,7 @@ static bool choose(const tg_option *option, const char *value, tg_error *error) 
                                                 : " or ",
                     option->names(number));
     }
-    return tg_fail(error, TG_ERROR_OTHER, "takes %s, not '%s'", buffer, value);
+    return tg_fail(error, TG_ERROR_OTHER, "takes %s, not '%s'", known.data, value);
 }
 
 bool tg_option_store(const tg_option *option, const char *value, tg_error *error) {

@@ -8,11 +8,11 @@
 /* Says where in a tg_settings the option's member is, and how the journal stores it. */
 static tg_field field_of(const tg_option *option) {
     return (tg_field){.name = option->stored,
-                      .type = option->flag       ? FLAG
-                              : option->positive ? REAL
-                              : option->count    ? INT32
-                              : option->list     ? WORDS
-                                                 : CHOICE,
+                      .type = option->flag       ? TG_FIELD_FLAG
+                              : option->positive ? TG_FIELD_REAL
+                              : option->count    ? TG_FIELD_INT32
+                              : option->list     ? TG_FIELD_WORDS
+                                                 : TG_FIELD_CHOICE,
                       .offset = (size_t)((char *)tg_option_target(option) - (char *)&tg_supervision.settings),
                       .size = option->flag       ? sizeof(bool)
                               : option->positive ? sizeof(double)

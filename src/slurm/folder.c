@@ -83,10 +83,10 @@ static bool find_start(search *self, const char *job, int node_count, tg_error *
     return ok || tg_error_context(error, "the nodes cannot agree on a run folder, so name one with --dir");
 }
 
-bool tg_slurm_folder_choose(char *out, char *const *command, const tg_launcher *placement, tg_error *error) {
+bool tg_slurm_folder_choose(char *out, char *const *command, const tg_launcher *launcher, tg_error *error) {
     static tg_slurm slurm;
     search self = {.start = -1};
-    int node_count = placement->count;
+    int node_count = launcher->count;
     uint64_t hash = node_count ? tg_launcher_digest(command) : tg_launcher_hash(command);
     out[0] = '\0';
     if (!tg_scontrol_identify(&slurm) ||
@@ -94,8 +94,8 @@ bool tg_slurm_folder_choose(char *out, char *const *command, const tg_launcher *
         return true;
     /* Tasks of one step that are no nodes of one run each have their own. */
     char task[16];
-    if (node_count && placement->number != TG_ANY_NODE)
-        TG_FORMAT(task, "%d", (int)placement->number);
+    if (node_count && launcher->number != TG_ANY_NODE)
+        TG_FORMAT(task, "%d", (int)launcher->number);
     else if (!tg_scontrol_name(task, sizeof task, "SLURM_PROCID"))
         TG_FORMAT(task, "0");
     bool is_task = !node_count && strcmp(task, "0") != 0;

@@ -6,4 +6,4 @@
 
 /* `out` holds TG_PATH_MAX bytes, and is left empty where the usual
  * new folder will do: outside Slurm, and for one node at a terminal. */
-bool tg_slurm_folder_choose(char *out, char *const *command, const tg_launcher *placement, tg_error *error);
+bool tg_slurm_folder_choose(char *out, char *const *command, const tg_launcher *launcher, tg_error *error);

@@ -1,5 +1,13 @@
 /* Which of the two buffers is for what. Pure. The newest healthy snapshot, and one that is being checked or
- * written out, are never offered to the job: it skips its turn instead. */
+ * written out, are never offered to the job: the job skips a snapshot instead.
+ *
+ *     a buffer that is   becomes     through       when
+ *     free               offered     offer         no other buffer is offered or unchecked
+ *     offered            unchecked   take_back     the job has completed a snapshot in it; else it is free
+ *     unchecked          healthy     judge         it has passed its check; else it is free
+ *     healthy            writing     begin_write   it is not on the disk yet. It stays healthy meanwhile
+ *     healthy            free        judge         a newer one is healthy, and no write is reading this one
+ *     healthy            free        discard       it is damaged, or no longer wanted */
 #pragma once
 
 #include <stdbool.h>
@@ -18,15 +26,15 @@ typedef struct {
 #define TG_NO_SNAPSHOT_BUFFERS                                                                               \
     ((tg_snapshot_buffers){TG_NO_BUFFER, TG_NO_BUFFER, TG_NO_BUFFER, TG_NO_BUFFER, false})
 
-/* Whether its content is of no more use. */
+/* Whether the buffer's content is of no more use. */
 bool tg_snapshot_buffers_is_free(const tg_snapshot_buffers *self, int buffer);
 /* Returns whether it made a new offer. */
 bool tg_snapshot_buffers_offer(tg_snapshot_buffers *self);
 /* The job has let go of the offered buffer, or is dead. */
 void tg_snapshot_buffers_take_back(tg_snapshot_buffers *self, bool complete);
 void tg_snapshot_buffers_judge(tg_snapshot_buffers *self, bool healthy);
-/* The healthy one turned out damaged, or is no longer wanted. */
+/* Frees the healthy buffer, which turned out damaged or is no longer wanted. */
 void tg_snapshot_buffers_discard(tg_snapshot_buffers *self);
-/* Returns whether there was one to write, and no other on its way. */
+/* Returns whether there was a snapshot to write, and no other was being written. */
 bool tg_snapshot_buffers_begin_write(tg_snapshot_buffers *self);
 void tg_snapshot_buffers_end_write(tg_snapshot_buffers *self, bool ok);

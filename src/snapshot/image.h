@@ -36,7 +36,8 @@ typedef struct {
     const uint8_t *pickle;
 } tg_snapshot_image;
 
-/* With several ranks a buffer is in equal parts, each with one rank's image. */
+/* Returns the size of one rank's part. With several ranks a buffer is in equal parts, each with one rank's
+ * image. */
 uint64_t tg_snapshot_image_part_size(uint64_t buffer_size, int ranks);
 uint64_t tg_snapshot_image_size(const tg_snapshot_source *sources, uint32_t count, uint64_t pickle_size);
 /* Writes all but the storages' bytes into `buffer`, which is that large and starts on a page. */

@@ -13,8 +13,8 @@ static const double most_spent = 0.1;       /* of the time, however often the jo
 static const double preparing_speed = 2e9, wearing_speed = 2e6;
 static const double longest_unwritten = 600;
 
-/* The first turn runs cold code, and takes this many times as long as the rest. */
-static const double first_turn = 4;
+/* The first snapshot runs cold code, and takes this many times as long as the rest. */
+static const double first_snapshot = 4;
 
 tg_failure_rate tg_snapshot_failure_rate(const tg_history *history) {
     tg_failure_rate rate = {0};
@@ -48,7 +48,7 @@ static double share_left(const tg_snapshot_pace *pace) {
     return fmin(share_spent * pace->budget, fmax(least_spent * pace->budget, after_hooks));
 }
 
-/* One slow turn, on a busy machine, goes into the debt and not into the pace. */
+/* One slow snapshot, on a busy machine, goes into the debt and not into the pace. */
 static double interval(const tg_snapshot_pace *pace) {
     double cost = fmin(pace->cost, pace->cost_before);
     double for_budget = (cost + fmin(cost, pace->debt)) / share_left(pace);
@@ -62,7 +62,7 @@ bool tg_snapshot_pace_is_due(const tg_snapshot_pace *pace, double now, bool save
 void tg_snapshot_pace_charge(tg_snapshot_pace *pace, double now, double cost, double once) {
     pace->borrowed = now - pace->last < interval(pace);
     pace->debt = fmax(0, pace->debt + cost + once - share_left(pace) * (now - pace->last));
-    pace->cost_before = pace->cost > 0 ? pace->cost : cost / first_turn;
+    pace->cost_before = pace->cost > 0 ? pace->cost : cost / first_snapshot;
     pace->cost = cost;
     pace->last = now;
 }

@@ -8,32 +8,32 @@
 typedef struct {
     double budget; /* a share of the time */
     tg_failure_rate failures;
-    double started, last;    /* when the loop began, and when the last turn ended */
+    double started, last;    /* when the loop began, and when the last snapshot ended */
     double least_interval;   /* the caller may raise it */
     double steps_per_second; /* the caller may set it */
     double cost, cost_before;
     double debt;     /* seconds spent past the budget */
     double prepared; /* seconds spent on new buffers */
-    bool borrowed;   /* the last turn came early */
+    bool borrowed;   /* the last snapshot came early */
 } tg_snapshot_pace;
 
 /* Counts the failures that cost work: those after an attempt's first step. */
 tg_failure_rate tg_snapshot_failure_rate(const tg_history *history);
 tg_snapshot_pace tg_snapshot_pace_start(double budget, tg_failure_rate failures, double now);
 /* `saved` says that the job has saved a file since the last snapshot. A resume from before a save has to undo
- * it, so the next turn may then be borrowed. */
+ * it, so the next snapshot may then be borrowed. */
 bool tg_snapshot_pace_is_due(const tg_snapshot_pace *pace, double now, bool saved);
-/* After a turn. `cost` will recur with every snapshot, and `once` will not. */
+/* Charges the pace for a snapshot. `cost` will recur with every snapshot, and `once` will not. */
 void tg_snapshot_pace_charge(tg_snapshot_pace *pace, double now, double cost, double once);
-/* From when on the loop has run long enough to be worth a new buffer of this size. */
+/* Returns the time from which the loop has run long enough to be worth a new buffer of this size. */
 double tg_snapshot_pace_affords_at(const tg_snapshot_pace *pace, uint64_t size);
 
-/* Seconds between write-outs by the supervisor, given how long the last one took; and between the job's own.
- */
+/* Seconds between write-outs by the supervisor, given how long the last one took; and between the
+ * job's own. */
 double tg_snapshot_write_interval(uint64_t size, double last_took);
 double tg_snapshot_disk_interval(uint64_t size);
 
-/* `held` is what snapshots have now, which the gauges count as used; `wanted` is what they would then have.
- */
+/* `held` is what snapshots have now, which the gauges count as used; `wanted` is what they would
+ * then have. */
 bool tg_snapshot_memory_allows(const tg_gauge gauges[TG_GAUGE_COUNT], uint64_t held, uint64_t wanted);
 bool tg_snapshot_memory_is_short(const tg_gauge gauges[TG_GAUGE_COUNT], uint64_t held);

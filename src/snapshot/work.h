@@ -28,7 +28,7 @@ typedef struct {
     double seconds;  /* of work, without the wait for the disk */
 } tg_snapshot_result;
 
-/* With every page in place, so that the job neither waits for them nor finds one missing. */
+/* Makes a buffer with every page in place, so that the job neither waits for pages nor finds one missing. */
 bool tg_snapshot_make_buffer(tg_shared_memory *memory, size_t size, tg_error *error);
 void tg_snapshot_check(const tg_snapshot_order *order, tg_snapshot_result *result);
 void tg_snapshot_write(const tg_snapshot_order *order, tg_snapshot_result *result);

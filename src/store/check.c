@@ -226,12 +226,11 @@ bool tg_store_resumes_snapshot(const tg_store_pass *self) {
 
 static bool is_outlived(const tg_store_pass *self, const tg_save *save) {
     char path[TG_PATH_MAX];
-    tg_file_info info;
     if (save->snapshot || !tg_save_path(path, save, OUTLIVED))
         return false;
     if (save->time_ns >= self->request->moved_on_ns && !strstr(save->label, ":finished") &&
         (!self->snapshot.exists || tg_store_is_later(save, &self->snapshot)))
-        return tg_file_describe(path, &info, NULL);
+        return tg_file_exists(path);
     tg_file file = TG_NO_FILE;
     tg_file_open(&file, path, TG_OPEN_APPEND, NULL);
     tg_file_close(&file);
@@ -281,9 +280,8 @@ void tg_store_check(tg_store_pass *self) {
         bool is_ours = tg_save_path_within(member->file->path, run_folder);
         if (!is_news(generations, member) || (is_ours && !member->check.damaged))
             continue;
-        char words[1000];
-        tg_text text = TG_TEXT(words);
+        tg_text text = TG_TEXT_OF(1000);
         tg_store_explain_file(&text, member);
-        tg_store_notice(self, "%s", words);
+        tg_store_notice(self, "%s", text.data);
     }
 }

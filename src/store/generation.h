@@ -79,21 +79,21 @@ void tg_generations_free(tg_generations *self);
 bool tg_store_file_is_good(const tg_store_file *member);
 /* False for a file that a resume can do without, such as best.pt beside last.pt. */
 bool tg_generation_needs(const tg_generation *generation, const tg_store_file *member);
-/* Its first file of that family, or NULL. */
+/* Returns the generation's first file of that family, or NULL. */
 const tg_store_file *tg_generation_find(const tg_generation *generation, uint64_t family);
 /* Whether two files that were found on the disk may have been written by one save. */
 bool tg_generation_close_in_time(int64_t earlier_ns, int64_t later_ns, uint64_t later_size);
 
 /* generation_ranks.c. Before grouping, gives each rank's files a family of their own. */
 void tg_generations_find_ranks(tg_generations *self);
-/* After it, makes one generation of neighbours in which different ranks saved their files. */
+/* After grouping, makes one generation of neighbours in which different ranks saved their files. */
 void tg_generations_join_ranks(tg_generations *self);
-/* A file whose fellows some rank has not finished, or NULL. `closed` if the job has gone on to another step.
- */
+/* A file whose fellows some rank has not finished, or NULL. `closed` if the job has gone on to
+ * another step. */
 const tg_store_file *tg_generation_find_torn(const tg_generations *self, const tg_generation *generation,
                                              bool closed);
 /* If only some ranks saved in it, the earlier good generation which shows that no more were to come. */
 const tg_generation *tg_generation_find_precedent(const tg_generations *self,
                                                   const tg_generation *generation);
-/* Whether its files are of use only all together. */
+/* Whether the generation's files are of use only all together. */
 bool tg_generation_is_shared(const tg_generation *generation);

@@ -149,8 +149,8 @@ static bool completes(const tg_generation *earlier, const tg_generation *later) 
     return alike;
 }
 
-/* Ranks' counts differ where their data is uneven, or where each saves from a thread while its steps go on.
- */
+/* Ranks' counts differ where their data is uneven, or where each saves from a thread while its steps
+ * go on. */
 void tg_generations_join_ranks(tg_generations *self) {
     size_t count = 0;
     for (const tg_generation *next = self->all; next < self->all + self->count; next++) {

@@ -128,8 +128,8 @@ void tg_store_prune(tg_store_pass *self) {
         }
         uint64_t cost = cost_of(generation);
         if (resumable && !one_is_held && (kept < keep || is_held(generation))) {
-            /* The last good one stays whatever it costs, and so does the last that the job cannot overwrite.
-             */
+            /* The last good one stays whatever it costs, and so does the last that the job
+             * cannot overwrite. */
             one_is_held = is_held(generation);
             left -= cost < left ? cost : left;
             kept++;

@@ -139,12 +139,11 @@ static void give_up_state(void *self, const char *path, const tg_file_info *info
 /* The job's own files still make a generation, as long as they are at their paths. */
 static void give_up_contents(yielding *self, tg_save *save) {
     char path[TG_PATH_MAX];
-    tg_file_info info;
     for (size_t at = 0; at < save->count; at++) {
         const tg_saved_file *file = &save->files[at];
         bool is_sidecar = !file->path[0];
         if (file->size < NEGLIGIBLE || (self->resuming && save->label[0]) ||
-            !tg_save_path(path, save, file->name) || !tg_file_describe(path, &info, NULL))
+            !tg_save_path(path, save, file->name) || !tg_file_exists(path))
             continue;
         give_up_file(self, path);
         if (is_sidecar && at && at + 1 == save->count) {
@@ -157,12 +156,10 @@ static void give_up_contents(yielding *self, tg_save *save) {
 
 static tg_holding holding_of(const tg_save *save) {
     char mark[TG_PATH_MAX];
-    tg_file_info info;
     if (save->snapshot)
         return TG_HOLDING_SNAPSHOTS;
-    return tg_save_path(mark, save, TG_SAVE_SPARE) && tg_file_describe(mark, &info, NULL)
-               ? TG_HOLDING_SPARES
-               : TG_HOLDING_LAST_GOOD;
+    return tg_save_path(mark, save, TG_SAVE_SPARE) && tg_file_exists(mark) ? TG_HOLDING_SPARES
+                                                                           : TG_HOLDING_LAST_GOOD;
 }
 
 /* Oldest first. */

@@ -21,7 +21,7 @@ typedef enum {
 
 /* May the run folder hold `size` more bytes? Yes if the disk cannot be measured. */
 bool tg_room_allows(const char *run_folder, uint64_t size);
-/* The same for a link, which takes no room until the job removes its own name for the file. */
+/* Whether there is room for a link, which takes none until the job removes its own name for the file. */
 bool tg_room_allows_link(const char *run_folder, uint64_t size);
 /* Whether a disk with so much free has lost the margin. */
 bool tg_room_is_tight(uint64_t free_bytes);

@@ -35,8 +35,8 @@ static int64_t find_highest(const char *store, tg_error *error) {
     int64_t highest = entry.handle ? 0 : -1;
     while (tg_listing_next(&entry)) {
         int64_t serial = strtoll(entry.name, NULL, 10);
-        /* A save that is dropped during the listing may show under neither name, so its number still counts.
-         */
+        /* A save that is dropped during the listing may show under neither name, so its number
+         * still counts. */
         if (serial > highest && serial < INT64_MAX / 2 &&
             (serial_of(store, entry.name) || !tg_file_exists(entry.path)))
             highest = serial;
@@ -82,12 +82,11 @@ static bool write_plainly(const char *path, const char *text, tg_error *error) {
 
 bool tg_save_commit(const tg_save *save, bool durably, tg_error *error) {
     char folder[TG_PATH_MAX], path[TG_PATH_MAX];
-    tg_file_info info;
     char *text = tg_save_format(save);
     bool ok = text && tg_save_path(folder, save, NULL) && tg_save_path(path, save, TG_SAVE_RECORD);
     if (!ok)
         tg_fail(error, TG_ERROR_NO_MEMORY, "cannot make a save's record");
-    else if (tg_file_describe(path, &info, NULL))
+    else if (tg_file_exists(path))
         ok = tg_durable_write(path, text, strlen(text), error);
     else
         ok = write_plainly(path, text, error) &&

@@ -91,11 +91,12 @@ void tg_saves_free(tg_saves *saves);
  * two numbers in `spared`, unless that is NULL. */
 void tg_saves_remove_stale(const char *store, bool alive, const int64_t *spared);
 
-/* From the root, with its folder resolved, so that every spelling of a path gives the same text. */
+/* Makes a path start from the root, with its folder resolved, so that every spelling of a path gives the same
+ * text. */
 bool tg_save_normal_path(char *out, const char *path, tg_error *error);
 /* Whether `path` is `folder`, or lies in it. */
 bool tg_save_path_within(const char *path, const char *folder);
-/* Of the last TG_SAVE_TAIL bytes of a file of this size. */
+/* Hashes the last TG_SAVE_TAIL bytes of a file of this size. */
 bool tg_save_hash_tail(const char *path, uint64_t size, uint64_t *hash);
 bool tg_saved_file_set_path(tg_saved_file *file, const char *path);
 /* Whether the job's path still has what was saved. */

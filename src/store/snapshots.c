@@ -34,10 +34,9 @@ static void say_what_is_passed_over(tg_store_pass *self) {
     const tg_generation *newest = generations->count ? &generations->all[generations->count - 1] : NULL;
     if (!newest || newest->standing <= TG_STANDING_GOOD)
         return;
-    char words[1000];
-    tg_text text = TG_TEXT(words);
+    tg_text text = TG_TEXT_OF(1000);
     tg_store_explain(&text, newest);
-    tg_store_notice(self, "%s, so it is passed over", words);
+    tg_store_notice(self, "%s, so it is passed over", text.data);
 }
 
 static void keep_last_healthy(tg_store_pass *self) {

@@ -1,5 +1,5 @@
 /* The store of a run's generations, as the supervisor uses it. Requests and answers are plain data, because
- * tending reads and copies whole checkpoints and so runs in a helper process. */
+ * an update reads and copies whole checkpoints and so runs in a helper process. */
 #pragma once
 
 #include "formats/verify.h"
@@ -42,6 +42,6 @@ typedef struct {
 /* Takes in new saves, verifies them, and drops spare generations. */
 void tg_store_update(const tg_store_request *request, tg_store_answer *answer);
 
-/* Changes whenever tending may have new work. Only lists and describes files, so it is cheap enough to call
+/* Changes whenever an update may have new work. Only lists and describes files, so it is cheap enough to call
  * every second. */
 uint64_t tg_store_stamp(const tg_store_request *request);

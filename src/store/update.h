@@ -37,8 +37,7 @@ bool tg_store_split_snapshots(tg_saves *saves, tg_saves *snapshots);
 /* Checks and prunes those, and sets `self->snapshot`; and `nan`, if that is one of them. */
 void tg_store_update_snapshots(tg_store_pass *self, tg_store_pass *snapshots, tg_tensor_set *nan);
 
-/* scan.c: files that --checkpoint names. The first loads the saves too, with the new files among them.
- */
+/* scan.c: files that --checkpoint names. The first loads the saves too, with the new files among them. */
 bool tg_store_scan(tg_store_pass *self, tg_error *error);
 uint64_t tg_store_scan_stamp(const tg_store_pass *self, uint64_t stamp);
 size_t tg_store_match(const tg_store_pass *self, const char *path);

@@ -4,7 +4,6 @@
 
 #include "os/clock.h"
 #include "os/path.h"
-#include "watch/progress.h"
 #include "watch/stack_summary.h"
 
 static const double answer_seconds = 2;

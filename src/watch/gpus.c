@@ -110,8 +110,7 @@ void tg_gpus_report(const tg_gpus *gpus, bool job_was_gone, double since, tg_rea
     if (!gpus->begun || gpus->chosen < 0)
         return;
     const tg_gpu *chosen = &gpus->last.devices[gpus->chosen];
-    tg_text name = TG_TEXT(readings->gpu);
-    tg_text_add_clean(&name, chosen->name, strlen(chosen->name));
+    TG_COPY_CLEAN(readings->gpu, chosen->name);
     readings->gpu_number = gpus->chosen + 1;
     if (job_was_gone)
         report_what_is_left(chosen, readings);

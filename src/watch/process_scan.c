@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "os/inspect.h"
 #include "watch/activity.h"
-#include "watch/progress.h"
 
 bool tg_process_scan_is_python(const char *program) {
     return tg_text_starts_with(tg_path_name(program), "python");
@@ -26,15 +25,15 @@ bool tg_process_scan_is_client(const char *program) {
 
 tg_process_scan tg_process_scan_take(const tg_tree *tree, const tg_channel *channel) {
     int64_t pids[TG_ACTIVITY_PROCESSES];
-    tg_process_scan census = {.processes = tg_tree_list(tree, pids, TG_ACTIVITY_PROCESSES)};
-    for (int i = 0; i < census.processes; i++) {
+    tg_process_scan scan = {.processes = tg_tree_list(tree, pids, TG_ACTIVITY_PROCESSES)};
+    for (int i = 0; i < scan.processes; i++) {
         tg_process_activity activity;
         tg_progress progress;
         if (tg_channel_find_slot(channel, pids[i], &progress) || !tg_inspect_process(pids[i], &activity))
             continue;
-        if (tg_process_scan_is_python(activity.name) && !census.unattached_python)
-            census.unattached_python = pids[i];
-        census.has_client |= tg_process_scan_is_client(activity.name);
+        if (tg_process_scan_is_python(activity.name) && !scan.unattached_python)
+            scan.unattached_python = pids[i];
+        scan.has_client |= tg_process_scan_is_client(activity.name);
     }
-    return census;
+    return scan;
 }

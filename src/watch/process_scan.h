@@ -10,7 +10,7 @@ typedef struct {
     bool has_client;           /* of docker, ssh or the like, whose work runs outside the tree */
 } tg_process_scan;
 
-/* Both take a program's name or path. */
+/* These take a program's name or path. */
 bool tg_process_scan_is_python(const char *program);
 bool tg_process_scan_is_client(const char *program);
 tg_process_scan tg_process_scan_take(const tg_tree *tree, const tg_channel *channel);

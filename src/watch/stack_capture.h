@@ -3,7 +3,7 @@
 
 #include "os/unwind.h"
 
-/* Both pointers are valid during the visit. */
+/* Takes one thread's copy. `copy` and `stack` are valid during the visit. */
 typedef bool tg_copy_visitor(void *context, const tg_thread_copy *copy, const uint8_t *stack);
 
 /* Visits those of `pid` that are in the file `capture`; if there are none, copies each thread now. */

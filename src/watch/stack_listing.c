@@ -107,8 +107,7 @@ void tg_stack_listing_add_thread(tg_stack_listing *listing, int64_t thread, bool
 
 /* Writes `leader` together with the threads that are just like it. */
 static void write_group(tg_stack_listing *listing, const entry *leader) {
-    char numbers[512];
-    tg_text list = TG_TEXT(numbers);
+    tg_text list = TG_TEXT_OF(512);
     int members = 0;
     for (size_t i = listing->first_unwritten; i < listing->count; i++) {
         entry *other = &listing->entries[i];
@@ -121,7 +120,7 @@ static void write_group(tg_stack_listing *listing, const entry *leader) {
     }
     if (members > NAMED_THREADS)
         tg_text_add(&list, " and %d more", members - NAMED_THREADS);
-    tg_stack_listing_line(listing, "  thread%s %s: %s", members > 1 ? "s" : "", numbers,
+    tg_stack_listing_line(listing, "  thread%s %s: %s", members > 1 ? "s" : "", list.data,
                           tg_wait_words(leader->wait));
 
     const entry *original = first_with(listing, leader->hash);

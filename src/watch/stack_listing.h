@@ -7,8 +7,8 @@
 
 typedef struct tg_stack_listing tg_stack_listing;
 
-/* After a failure to open or write `path`, output is dropped, and tg_stack_listing_close reports it. NULL
- * when memory ran out. */
+/* Starts a listing, or returns NULL when memory has run out. After a failure to open or write `path`, output
+ * is dropped, and tg_stack_listing_close reports the failure. */
 tg_stack_listing *tg_stack_listing_open(const char *path);
 bool tg_stack_listing_close(tg_stack_listing *listing, tg_error *error);
 

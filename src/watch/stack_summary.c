@@ -53,8 +53,7 @@ void tg_stack_summary_write(const tg_stacks_process *processes, const tg_whereab
         }
         if (earlier)
             continue;
-        char buffer[512];
-        tg_text line = TG_TEXT(buffer);
+        tg_text line = TG_TEXT_OF(512);
         if (processes[i].is_rank)
             tg_text_add(&line, "%s", tg_rank_list_text(&ranks));
         else
@@ -62,10 +61,10 @@ void tg_stack_summary_write(const tg_stacks_process *processes, const tg_whereab
         if (later && !processes[i].is_rank)
             tg_text_add(&line, " and %zu more", later);
         tg_text_add(&line, ": %s%s", where[i].text, where[i].in_gpu_driver ? TG_STUCK_IN_GPU_DRIVER : "");
-        tg_text_join_lines(buffer);
+        tg_text_join_lines(line.data);
         if (summary->length && summary->length + 1 + line.length >= summary->capacity)
             return; /* whole lines only */
         tg_text_add(summary, "%s", summary->length ? "\n" : "");
-        tg_text_add_clean(summary, buffer, line.length);
+        tg_text_add_clean(summary, line.data, line.length);
     }
 }

@@ -24,11 +24,6 @@ bool tg_process_identify(int64_t pid, tg_process *process) {
     return true;
 }
 
-bool tg_process_is_alive(tg_process process) {
-    tg_process now;
-    return tg_process_identify(process.pid, &now) && now.start == process.start;
-}
-
 int64_t tg_process_parent(int64_t pid) {
     tg_procfs_status status;
     return tg_procfs_read_status(pid, 0, &status) ? status.parent : 0;

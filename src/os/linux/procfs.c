@@ -8,12 +8,11 @@
 #include "base/text.h"
 
 bool tg_procfs_read(char *buffer, size_t size, const char *format, ...) {
-    char path[512];
-    tg_text text = TG_TEXT(path);
+    tg_text text = TG_TEXT_OF(512);
     TG_TEXT_ADD_ARGUMENTS(&text, format);
 
     buffer[0] = '\0';
-    int file = open(path, O_RDONLY | O_CLOEXEC);
+    int file = open(text.data, O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return false;
     ssize_t length = read(file, buffer, size - 1);

@@ -20,7 +20,7 @@ typedef struct {
 
 /* Reads a small file whole, as text. */
 bool tg_procfs_read(char *buffer, size_t size, const char *format, ...) TG_PRINTF(3, 4);
-/* Of a process, or of one of its threads when `thread` is not 0. */
+/* Reads the status of a process, or of one of its threads when `thread` is not 0. */
 bool tg_procfs_read_status(int64_t pid, int64_t thread, tg_procfs_status *status);
 /* The number after `label` in `text`, or 0. */
 uint64_t tg_procfs_field(const char *text, const char *label, int base);

@@ -61,8 +61,8 @@ static void read_group(const cgroup_version *version, const char *folder, tg_gau
     tg_gauge_keep_fuller(gauge, (tg_gauge){usage > cache ? usage - cache : 0, limit});
 }
 
-/* From our group up, since Slurm sets the limit on an ancestor, and a container sees its group as the root.
- */
+/* From our group up, since Slurm sets the limit on an ancestor, and a container sees its group as
+ * the root. */
 static void read_groups(tg_gauge *gauge, tg_oom_count *oom) {
     char list[4096], folder[480];
     tg_procfs_read(list, sizeof list, "/proc/self/cgroup");

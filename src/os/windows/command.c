@@ -69,13 +69,12 @@ static bool find_program(char *out, const char *name, tg_error *error) {
     const char *extensions = listed ? listed : ".COM;.EXE;.BAT;.CMD";
     bool found = false;
     for (const char *at = folders; at && *at && !found; at += *at == ';') {
-        char folder[TG_PATH_MAX];
-        tg_text text = TG_TEXT(folder);
+        tg_text text = TG_TEXT_OF(TG_PATH_MAX);
         for (bool quoted = false; *at && (quoted || *at != ';'); at++) {
             quoted ^= *at == '"';
             tg_text_add_bytes(&text, at, *at != '"');
         }
-        found = text.length && find_in(out, folder, name, extensions);
+        found = text.length && find_in(out, text.data, name, extensions);
     }
     found = found || find_in(out, "", name, extensions);
     free(folders);

@@ -10,8 +10,8 @@ typedef struct {
     wchar_t *program, *line, *environment;
 } tg_windows_command;
 
-/* As in a tg_tree_request. Fails with TG_ERROR_NOT_FOUND when there is no such program. Free it in any case.
- */
+/* Makes a command line from arguments and variables as a tg_tree_request has them. Fails with
+ * TG_ERROR_NOT_FOUND when there is no such program. Free the command in any case. */
 bool tg_windows_command_make(tg_windows_command *command, char *const *arguments, char *const *variables,
                              tg_error *error);
 void tg_windows_command_free(tg_windows_command *command);

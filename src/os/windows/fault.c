@@ -59,8 +59,8 @@ static void report(EXCEPTION_POINTERS *pointers, DWORD exit_code, uint64_t instr
     found.fault.address = touched ? record->ExceptionInformation[1] : (uintptr_t)record->ExceptionAddress;
     found.fault.core = core;
     found.fault.context = (uintptr_t)pointers;
-    /* Only without a stack of our own, since a new thread needs the loader's lock, which this one may hold.
-     */
+    /* Only without a stack of our own, since a new thread needs the loader's lock, which this one
+     * may hold. */
     HANDLE thread =
         exit_code == EXCEPTION_STACK_OVERFLOW ? CreateThread(NULL, 0, send_report, &found, 0, NULL) : NULL;
     if (thread) {
@@ -153,8 +153,8 @@ static bool is_in_runtime(void *address) {
 }
 
 static void on_abort(int signal) {
-    /* One frame in the runtime is raise(), as faulthandler calls it. Two in a row are abort() calling that.
-     */
+    /* One frame in the runtime is raise(), as faulthandler calls it. Two in a row are abort()
+     * calling that. */
     void *frames[ABORT_FRAMES];
     int count = RtlCaptureStackBackTrace(0, ABORT_FRAMES, frames, NULL), caller = 0, run = 0, raises = 0;
     for (; caller < count; caller++) {

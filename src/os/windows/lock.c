@@ -1,6 +1,6 @@
 /* A lock can be tested only by taking it, so the holder has two bytes: one that keeps other takers out, and
- * one that shows it to testers, for which it can afford to wait. Both lie past the end, where no read goes.
- */
+ * one that shows it to testers, for which it can afford to wait. Both lie past the end, where no
+ * read goes. */
 #include "os/lock.h"
 
 #include <windows.h>

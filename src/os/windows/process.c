@@ -25,11 +25,6 @@ bool tg_process_identify(int64_t pid, tg_process *process) {
     return running;
 }
 
-bool tg_process_is_alive(tg_process process) {
-    tg_process now;
-    return tg_process_identify(process.pid, &now) && now.start == process.start;
-}
-
 int64_t tg_process_parent(int64_t pid) {
     HANDLE process = tg_remote_open(pid, 0);
     int64_t parent = process ? (int64_t)tg_remote_read_parameters(process).parent : 0;

@@ -12,7 +12,7 @@ HANDLE tg_remote_open(int64_t pid, DWORD more_rights);
 HANDLE tg_remote_open_thread(HANDLE process, int64_t thread);
 /* Oldest first, until `visit` returns false. Each handle is valid during its visit. */
 void tg_remote_threads(HANDLE process, bool (*visit)(void *context, HANDLE thread), void *context);
-/* As tg_memory_read_some. */
+/* Reads another process's memory as tg_memory_read_some does. */
 size_t tg_remote_read(HANDLE process, uint64_t address, void *buffer, size_t size);
 /* The file name, in lower case, of the module whose code is at `address`. False when that is not code. */
 bool tg_remote_code_name(HANDLE process, uint64_t address, char *name, size_t size);

@@ -49,7 +49,7 @@ static bool is_in_gpu_driver(const sight *seen) {
     return false;
 }
 
-bool tg_inspect_registers(int64_t pid, int64_t thread, tg_register_sample *glimpse) {
+bool tg_inspect_registers(int64_t pid, int64_t thread, tg_register_sample *sample) {
     sight seen = {.process = tg_remote_open(pid, 0)};
     if (!seen.process)
         return false;
@@ -57,7 +57,7 @@ bool tg_inspect_registers(int64_t pid, int64_t thread, tg_register_sample *glimp
     if (!preferred || try_thread(&seen, preferred))
         tg_remote_threads(seen.process, try_thread, &seen);
     if (seen.found)
-        *glimpse = (tg_register_sample){.state = seen.state, .in_gpu_driver = is_in_gpu_driver(&seen)};
+        *sample = (tg_register_sample){.state = seen.state, .in_gpu_driver = is_in_gpu_driver(&seen)};
     if (preferred)
         CloseHandle(preferred);
     CloseHandle(seen.process);

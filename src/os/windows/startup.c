@@ -54,8 +54,8 @@ static void *need(void *memory) {
 }
 
 char **tg_startup(int *count, char **arguments) {
-    /* No dialog for a crash or a missing DLL, since nobody may be there to close it. The job inherits this.
-     */
+    /* No dialog for a crash or a missing DLL, since nobody may be there to close it. The job
+     * inherits this. */
     SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX | SEM_NOOPENFILEERRORBOX);
     ensure_stream(STD_INPUT_HANDLE);
     ensure_stream(STD_OUTPUT_HANDLE);

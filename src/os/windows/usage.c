@@ -12,14 +12,14 @@ void tg_usage_of_machine(tg_gauge gauges[TG_GAUGE_COUNT], tg_oom_count *oom) {
     MEMORYSTATUSEX memory = {.dwLength = sizeof memory};
     if (!GlobalMemoryStatusEx(&memory))
         return;
-    /* Despite their names, these two are the commit limit and what is left of it. Full RAM only means paging.
-     */
+    /* Despite their names, these two are the commit limit and what is left of it. Full RAM only
+     * means paging. */
     gauges[TG_GAUGE_COMMIT] = (tg_gauge){(int64_t)(memory.ullTotalPageFile - memory.ullAvailPageFile),
                                          (int64_t)memory.ullTotalPageFile};
 }
 
-/* The limit is that of the job object which we are in, and so the job too. Handles have none worth watching.
- */
+/* The limit is that of the job object which we are in, and so the job too. Handles have none
+ * worth watching. */
 int64_t tg_usage_of_process(int64_t pid, tg_gauge gauges[TG_GAUGE_COUNT]) {
     JOBOBJECT_EXTENDED_LIMIT_INFORMATION job = {0};
     QueryInformationJobObject(NULL, JobObjectExtendedLimitInformation, &job, sizeof job, NULL);

@@ -10,8 +10,8 @@
 
 enum { SLEEP, SET_TIMER, WAIT_ONE, WAIT_ONE_EX, WAIT_MANY, WAIT_CONDITION, FUNCTIONS };
 static tg_function originals[FUNCTIONS];
-/* From 3.11, time.sleep sets a timer and waits for that. Each thread's newest: handle << 32 | milliseconds.
- */
+/* From 3.11, time.sleep sets a timer and waits for that. Each thread's newest: handle << 32
+ * | milliseconds. */
 static DWORD timer_slot = TLS_OUT_OF_INDEXES;
 
 static void begin(volatile tg_wait_mark *mark, const HANDLE *handles, DWORD count, DWORD milliseconds) {

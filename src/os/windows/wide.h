@@ -8,10 +8,11 @@
 /* `capacity` counts characters, the closing NUL included. */
 bool tg_wide_from_text(wchar_t *out, size_t capacity, const char *text);
 bool tg_wide_to_text(char *out, size_t capacity, const wchar_t *wide);
-/* For the caller to free, or NULL. */
+/* Returns a wide copy of `text` for the caller to free, or NULL. */
 wchar_t *tg_wide_copy(const char *text);
 
-/* From the root, and with the \\?\ that lifts the limit of 260 characters. Each `out` holds TG_PATH_MAX. */
+/* Makes a wide path from the root, with the \\?\ that lifts the limit of 260 characters. Each `out` holds
+ * TG_PATH_MAX. */
 bool tg_wide_from_path(wchar_t *out, const char *path);
-/* Without that prefix. */
+/* Turns a wide path back into UTF-8, without the prefix. */
 bool tg_wide_to_path(char *out, const wchar_t *wide);

@@ -89,7 +89,7 @@ static void test_a_hang_is_told_from_a_child_that_is_starved_or_stopped(void) {
 
 /* Errors as (core, address) pairs, on a machine whose CPUs 2 and 3 are one core. */
 static tg_check judge_ram(int count, const int errors[][2], int clean_controls, int relapses) {
-    static tg_ram_board board;
+    static tg_ram_shared board;
     tg_cores cores = {0};
     for (int cpu = 0; cpu < 4; cpu++) {
         tg_cpus_add(&cores.online, cpu);
