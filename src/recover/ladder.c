@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "recover/conditions.h"
-#include "recover/plan.h"
+#include "recover/likeness.h"
 
 /* A failure that strikes at random stays away for three gaps by luck about one time in twenty. */
 enum { GAPS_TO_CURE = 3 };

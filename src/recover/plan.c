@@ -8,30 +8,10 @@
 
 /* With no checkpoint, a restart repeats this much work at most. */
 static const double little_work_seconds = 600;
-/* Failures alike, with no higher resume point between them, that end the run. */
+/* Failures alike, with no higher resume point between them, that end the run. Each like failure that the run
+ * has got past allows one more, up to the second limit, since failures that come by chance also come in rows.
+ */
 enum { MOST_ALIKE = 4, MOST_WITHOUT_GAIN = 12 };
-
-static uint64_t hash_without_numbers(uint64_t hash, const char *text) {
-    for (; *text; text++)
-        if (*text < '0' || *text > '9')
-            hash = tg_text_hash(hash, text, 1);
-    return hash;
-}
-
-uint64_t tg_recover_fingerprint(const tg_outcome *outcome) {
-    uint64_t hash = tg_text_hash(TG_HASH_START, &outcome->ended, sizeof outcome->ended);
-    if (outcome->diverged)
-        return tg_text_hash(hash, &outcome->diverged, sizeof outcome->diverged);
-    /* A spin is caught at another line each time. */
-    if (outcome->ended == TG_ENDED_HANG)
-        return tg_text_hash(hash, &outcome->phase, sizeof outcome->phase);
-    int64_t code = tg_outcome_own_code(outcome);
-    hash = tg_text_hash(hash, &code, sizeof code);
-    if (outcome->fault.pid)
-        return tg_text_hash(hash, outcome->fault.module, strlen(outcome->fault.module));
-    /* Messages hold sizes and process numbers that change from one attempt to the next. */
-    return hash_without_numbers(hash, outcome->exception);
-}
 
 /* A generation that was there before the run is kept safe, but it may be another experiment's. */
 static bool is_ours(const tg_resume_point *point) {
@@ -121,42 +101,6 @@ void tg_recover_plan_start(const tg_history *history, const tg_resume_point *new
     plan->restart = !plan->reason[0];
 }
 
-static bool may_be_transient(tg_cause cause) {
-    switch (cause) {
-    case TG_CAUSE_HARDWARE_CPU:
-    case TG_CAUSE_HARDWARE_RAM:
-    case TG_CAUSE_HARDWARE_GPU:
-    case TG_CAUSE_HARDWARE_POWER:
-    case TG_CAUSE_LIBRARY_CUDNN:
-    case TG_CAUSE_LIBRARY_COMPILER:
-    case TG_CAUSE_LIBRARY_RUNTIME:
-    case TG_CAUSE_RESOURCE_HOST_MEMORY:
-    case TG_CAUSE_RESOURCE_SHARED_MEMORY:
-    case TG_CAUSE_RESOURCE_FILE_HANDLES:
-    case TG_CAUSE_NETWORK_INTERCONNECT:
-    case TG_CAUSE_EXTERNAL_SIGNAL:
-        return true;
-    default:
-        return false;
-    }
-}
-
-bool tg_recover_is_ordinary(const tg_attempt *attempt) {
-    const tg_outcome *outcome = &attempt->outcome;
-    if (outcome->ended == TG_ENDED_HANG || outcome->exit.kind != TG_EXIT_CODE || outcome->fault.pid)
-        return false;
-    /* A driver that has carried steps was not missing or too old: it has been reset. */
-    bool driver_lapsed = attempt->verdict.cause == TG_CAUSE_ENVIRONMENT_DRIVER && outcome->last_step > 0;
-    return !may_be_transient(attempt->verdict.cause) && !driver_lapsed;
-}
-
-bool tg_recover_same_step(const tg_attempt *one, const tg_attempt *other) {
-    /* Where no step was seen, only an exception shows that the place was the same. */
-    return one->fingerprint == other->fingerprint &&
-           (one->outcome.last_step != TG_NO_STEP || one->outcome.exception[0]) &&
-           one->outcome.last_step == other->outcome.last_step;
-}
-
 /* Whether the hang limits were doubled during the failures at this step. */
 static bool was_given_time(const tg_attempt *last) {
     const tg_attempt *first = last;
@@ -167,13 +111,12 @@ static bool was_given_time(const tg_attempt *last) {
 
 /* The same failure at the same step from the same state. A hang counts only once its limit has been doubled
  * in vain, and a kill from outside says nothing about the job's state. */
-static bool is_deterministic(const tg_attempt *last, const tg_attempt *before) {
-    if (!before || !tg_recover_same_step(last, before) || last->from_step != before->from_step)
+static bool is_deterministic(const tg_history *history) {
+    const tg_attempt *last = tg_history_last(history);
+    if (last->outcome.ended == TG_ENDED_HANG && !was_given_time(last))
         return false;
-    if (last->outcome.ended == TG_ENDED_HANG)
-        return was_given_time(last);
-    return last->outcome.exit.kind != TG_EXIT_KILLED ||
-           (before->number > 1 && tg_recover_same_step(last, before - 1));
+    bool was_killed = last->outcome.ended == TG_ENDED_CRASH && last->outcome.exit.kind == TG_EXIT_KILLED;
+    return tg_recover_repeats_beyond_chance(history, was_killed ? 3 : 2);
 }
 
 /* The first attempt whose failure still counts: the one that reached the highest resume point. */
@@ -196,7 +139,7 @@ int tg_recover_restarts_left(const tg_history *history) {
 }
 
 /* Why the job is not restarted as it is. Returns whether it wrote a reason. */
-static bool find_reason_not_to_retry(const tg_history *history, int alike, int without_gain,
+static bool find_reason_not_to_retry(const tg_history *history, int alike, int without_gain, int passed,
                                      tg_text *reason) {
     const tg_attempt *last = tg_history_last(history);
     if (last->outcome.disk_full)
@@ -209,13 +152,13 @@ static bool find_reason_not_to_retry(const tg_history *history, int alike, int w
             tg_text_count(last->saved_step).text);
     else if (tg_recover_is_ordinary(last))
         tg_text_add(reason, "nothing suggests that a restart would get past this error");
-    else if (is_deterministic(last, last->number > 1 ? last - 1 : NULL))
+    else if (is_deterministic(history))
         tg_text_add(
             reason,
-            "the same failure came twice at the same step from the same state, so it is deterministic");
-    else if (alike >= MOST_ALIKE || without_gain >= MOST_WITHOUT_GAIN)
+            "the same failure came again at the same step from the same state, so it is deterministic");
+    else if (alike >= MOST_ALIKE + passed || without_gain >= MOST_WITHOUT_GAIN)
         tg_text_add(reason, "it failed %d times without reaching a newer checkpoint",
-                    alike >= MOST_ALIKE ? alike : without_gain);
+                    alike >= MOST_ALIKE + passed ? alike : without_gain);
     return reason->length > 0;
 }
 
@@ -247,8 +190,10 @@ static bool undid_a_backfire(const tg_history *history) {
 
 void tg_recover_plan(const tg_history *history, const tg_resume_point *newest, tg_plan *plan) {
     const tg_attempt *last = tg_history_last(history);
-    int alike = 0, without_gain = 0;
-    for (int i = budget_start(history); i < history->attempt_count; i++) {
+    int alike = 0, without_gain = 0, passed = 0, start = budget_start(history);
+    for (int i = 0; i < start; i++)
+        passed += history->attempts[i].fingerprint == last->fingerprint;
+    for (int i = start; i < history->attempt_count; i++) {
         const tg_attempt *attempt = &history->attempts[i];
         without_gain += attempt->outcome.ended != TG_ENDED_INTERRUPTED;
         alike += attempt->outcome.ended != TG_ENDED_INTERRUPTED && attempt->fingerprint == last->fingerprint;
@@ -257,8 +202,8 @@ void tg_recover_plan(const tg_history *history, const tg_resume_point *newest, t
     tg_recover_plan_start(history, newest, plan);
     char buffers[2][sizeof plan->reason];
     tg_text no_retry = TG_TEXT(buffers[0]), no_restart = TG_TEXT(buffers[1]);
-    bool retries =
-        undid_a_backfire(history) || !find_reason_not_to_retry(history, alike, without_gain, &no_retry);
+    bool retries = undid_a_backfire(history) ||
+                   !find_reason_not_to_retry(history, alike, without_gain, passed, &no_retry);
     /* One change at a time, and the mildest is more time for a step that may only be slow. */
     bool gives_time = retries && last->outcome.ended == TG_ENDED_HANG && last->number > 1 &&
                       tg_recover_same_step(last, last - 1) && !was_given_time(last);

@@ -39,10 +39,20 @@ static void take_move(tg_overall_progress *self, const tg_progress *progress, bo
     self->reported = true;
 }
 
+static bool has_new_process(const tg_overall_progress *self, const tg_channel *channel) {
+    tg_progress progress;
+    for (int slot = 0; slot < tg_channel_slot_count(channel); slot++)
+        if (tg_channel_read_slot(channel, slot, &progress) && progress.process.pid != self->seen[slot].pid &&
+            progress.role == TG_ROLE_PROCESS)
+            return true;
+    return false;
+}
+
 bool tg_progress_update(tg_overall_progress *self, tg_channel *channel, bool reap) {
     bool progressed = false;
     double now = tg_clock_wall();
     self->training = self->stepping = self->exiting = false;
+    reap |= has_new_process(self, channel); /* it may have been started because another has ended */
     for (int slot = 0, count = tg_channel_slot_count(channel); slot < count; slot++) {
         tg_progress progress;
         if (!tg_channel_read_slot(channel, slot, &progress))

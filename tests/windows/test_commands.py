@@ -94,21 +94,28 @@ if depth:
     except PermissionError:
         subprocess.Popen(command, creationflags=detached)
 open(f"{os.getpid()}.pid", "w").close()
-sys.stdin.readline() if depth == 2 else time.sleep(600)
+sys.exit(int(sys.stdin.readline())) if depth == 2 else time.sleep(600)
 """
 
 
-@pytest.mark.parametrize("ending", ["the job ends", "the supervisor is killed"])
-def test_no_grandchild_outlives_the_attempt(start, ending):
+@pytest.mark.parametrize("ending", ["the job finishes", "the job fails", "the supervisor is killed"])
+def test_a_grandchild_outlives_only_a_job_that_finished(start, ending):
     Path("family.py").write_text(FAMILY)
     run = start("run", "--", sys.executable, "family.py", 2, stdin=subprocess.PIPE)
     wait_until(lambda: len(list(Path().glob("*.pid"))) == 3)
     family = [psutil.Process(int(path.stem)) for path in Path().glob("*.pid")]
-    if ending == "the job ends":
-        run.communicate("\n", timeout=120)
-        assert endings() == ["finished"]
-    else:
+    if ending == "the supervisor is killed":
         run.kill()
+    else:
+        run.stdin.write("0\n" if ending == "the job finishes" else "3\n")
+        run.stdin.flush()
+        run.wait(120)
+        assert endings() == ["finished" if ending == "the job finishes" else "crash"]
+    if ending == "the job finishes":
+        left = psutil.wait_procs(family, timeout=1)[1]
+        assert len(left) == 2
+        for process in left:
+            process.kill()
     assert not psutil.wait_procs(family, timeout=60)[1]
 
 

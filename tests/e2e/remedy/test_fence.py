@@ -382,6 +382,44 @@ def test_a_recent_test_or_an_option_spares_the_wait(suspect):
 
 
 @pytest.mark.posix
+def test_a_crash_is_on_record_if_the_machine_goes_down_in_its_test(suspect, start):
+    process = start("run", "--test-for", 3600, "--", sys.executable, JOBS / "on_cpu.py", f"{suspect} crash0")
+    assert any("so we test" in line for line in process.stderr)
+    process.kill()
+    process.wait()
+    assert [verdict["cause"] for verdict in verdicts()] == ["hardware.cpu"]
+    assert status()["attempts"][0]["ended"] == "crash"
+
+
+@pytest.mark.slow
+@pytest.mark.posix
+def test_a_ctrl_c_that_a_prompt_took_does_not_spare_the_test(suspect, start):
+    Path("job.py").write_text(f"""if True:
+        import os, pdb, signal, sys
+        signal.signal(signal.SIGINT, lambda *_: print("heard", flush=True))
+        if os.environ["TRAINGUARD_ATTEMPT"] == "1":
+            pdb.Pdb(nosigint=True).set_trace()
+        os.execv(sys.executable, [sys.executable, {str(JOBS / "on_cpu.py")!r}, "{suspect} crash0", "work"])
+    """)
+    process = start(
+        "run",
+        "--test-for",
+        0.5,
+        "--",
+        sys.executable,
+        "job.py",
+        stdin=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert any("os.execv" in line for line in process.stdout)
+    process.send_signal(signal.SIGINT)
+    assert any("heard" in line for line in process.stdout)
+    time.sleep(5)  # nothing shows when the supervisor has seen the prompt again
+    errors = process.communicate("continue\n", timeout=120)[1]
+    assert "so we test" in errors and status()["state"] == "finished", errors
+
+
+@pytest.mark.posix
 def test_a_stop_signal_ends_the_test_and_the_run(suspect, start):
     process = start(
         "run", "--test-for", 3600, "--", sys.executable, JOBS / "on_cpu.py", f"{suspect} crash0", "work"

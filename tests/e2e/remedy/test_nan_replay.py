@@ -11,11 +11,11 @@ pytestmark = pytest.mark.slow
 END_ON_NAN = ("--with-remedy", "end-on-nan")
 
 
-def run(kind, *asked):
+def run(kind, *asked, folder="run"):
     job = [sys.executable, JOBS / "diverging.py", kind]
 
     return trainguard(
-        "run", *asked, "--no-snapshots", "--dir", "run", "--resume-with", "{checkpoint}", "--", *job
+        "run", *asked, "--no-snapshots", "--dir", folder, "--resume-with", "{checkpoint}", "--", *job
     )
 
 
@@ -46,7 +46,7 @@ def test_a_job_that_dies_of_a_nan_is_replayed_unasked():
 
 
 def test_a_nan_that_does_not_recur_costs_one_replay_and_changes_nothing():
-    done = run("once", *END_ON_NAN)
+    done = run("once", *END_ON_NAN, folder="last")  # last.pt is the job's, though it starts like our folder
     assert done.returncode == 0, done.stderr
     assert first_steps(".") == [1, 41]
     assert "attempt 2 resumed exactly" in done.stderr

@@ -59,6 +59,34 @@ static void test_saving_the_same_step_again_refills_nothing(void) {
     CHECK_CONTAINS(plan.reason, "newer checkpoint");
 }
 
+static void test_crashes_that_move_may_meet_by_chance_but_not_again_and_again(void) {
+    begin("--resume {checkpoint}");
+    for (int64_t step = 1000; step <= 20000; step += 1000)
+        CHECK(attempt(segfault, step, step + 7) && restarts());
+    CHECK(attempt(segfault, 0, 20500) && restarts());
+    CHECK(attempt(segfault, 0, 20500) && restarts());
+    CHECK(attempt(segfault, 0, 20500) && !restarts());
+    CHECK_CONTAINS(plan.reason, "deterministic");
+}
+
+/* A step crashes with a chance of 1 in 40, and the job saves every 10. */
+static void test_a_run_of_twenty_random_crashes_is_seldom_given_up(void) {
+    uint64_t seed = 5;
+    int given_up = 0;
+    for (int run = 0; run < 200; run++) {
+        begin("--resume {checkpoint}");
+        CHECK(attempt(segfault, 10, 12) && attempt(segfault, 50, 57) && restarts());
+        while (history.attempt_count < 20 && plan.restart) {
+            int64_t step = newest.step + 1;
+            while (check_random(&seed, 40))
+                step++;
+            attempt(segfault, step / 10 * 10 > newest.step ? step / 10 * 10 : 0, step);
+            given_up += !restarts();
+        }
+    }
+    CHECK(given_up <= 4);
+}
+
 static void test_a_hang_at_one_step_gets_a_doubled_limit_before_it_is_deterministic(void) {
     begin("--resume {checkpoint}");
     attempt(hung, 40, 50);
@@ -147,6 +175,8 @@ static void test_any_failures_without_a_checkpoint_end_in_bounded_attempts(void)
 int main(void) {
     RUN(test_each_higher_resume_point_refills_the_budget);
     RUN(test_saving_the_same_step_again_refills_nothing);
+    RUN(test_crashes_that_move_may_meet_by_chance_but_not_again_and_again);
+    RUN(test_a_run_of_twenty_random_crashes_is_seldom_given_up);
     RUN(test_a_hang_at_one_step_gets_a_doubled_limit_before_it_is_deterministic);
     RUN(test_an_error_is_retried_only_when_its_cause_can_pass);
     RUN(test_a_fresh_start_is_only_for_little_work_and_no_checkpoint);
