@@ -1,4 +1,4 @@
-"""In a restart, a folder that the top is yet to make again seems not to exist (src/job/replayed_folders.c)."""
+"""In a restart, hide a folder that the top is yet to make again (src/job/replayed_folders.c)."""
 
 from __future__ import annotations
 
