@@ -11,7 +11,7 @@ static struct { int64_t write, append, truncate, exclusive; /* flags of os.open 
 static void *on_name;
 static bool wants_names;
 
-/* An event's paths, and its flags if it has any. */
+/* A change is an event's paths, and its flags if it has any. */
 typedef struct {
     const char *path, *to;
     int64_t flags;
@@ -25,7 +25,6 @@ static tg_write choose_write(int64_t flags) {
                                          : TG_WRITE_UPDATE;
 }
 
-/* Each of these returns whether the job is making a new name. */
 static bool on_open(change what) {
     char normal[TG_PATH_MAX];
     if (what.flags & open_flags.write) {
@@ -43,72 +42,46 @@ static bool on_open(change what) {
     return false;
 }
 
-static bool on_rename(change what) {
-    bool is_new = tg_job_ledger_rename(what.path, what.to);
-    tg_job_save_renaming(what.path, what.to);
-    return is_new;
-}
-
-static bool on_link(change what) {
-    tg_job_save_copying(what.path, what.to);
-    return tg_job_ledger_write(what.to, TG_WRITE_EXCLUSIVE);
-}
-
-static bool on_symlink(change what) {
-    return tg_job_ledger_write(what.to, TG_WRITE_EXCLUSIVE);
-}
-
-static bool on_copy(change what) {
-    tg_job_ledger_copy(what.path, what.to);
-    tg_job_save_copying(what.path, what.to);
-    return false;
-}
-
-static bool on_mkdir(change what) {
-    return tg_job_ledger_make_folder(what.path);
-}
-
-static bool on_remove(change what) {
-    tg_job_ledger_remove(what.path, false);
-    return false;
-}
-
-static bool on_rmtree(change what) {
-    tg_job_ledger_remove(what.path, true);
-    return false;
-}
-
-static bool on_truncate(change what) {
-    return tg_job_ledger_write(what.path, TG_WRITE_UPDATE);
-}
-
-static bool on_command(change what) {
-    (void)what;
-    return true;
-}
+typedef enum { OPEN, RENAME, LINK, SYMLINK, MKDIR, REMOVE, TRUNCATE, COPY, RMTREE, SYSTEM, POPEN } event_kind;
 
 /* A path is relative to the folder argument, unless that is negative. We leave such calls out. */
 static const struct {
     const char *name;
-    bool (*handle)(change what);
     int paths, first_folder, folders;
 } events[] = {
-    {"open", on_open, 1, 0, 0},
-    {"os.rename", on_rename, 2, 2, 2},
-    {"os.link", on_link, 2, 2, 2},
-    {"os.symlink", on_symlink, 2, 2, 1},
-    {"os.mkdir", on_mkdir, 1, 2, 1},
-    {"os.remove", on_remove, 1, 1, 1},
-    {"os.truncate", on_truncate, 1, 0, 0},
-    {"shutil.copyfile", on_copy, 2, 0, 0},
-    {"shutil.rmtree", on_rmtree, 1, 0, 0},
-    {"os.system", on_command, 0, 0, 0},
-    {"subprocess.Popen", on_command, 0, 0, 0},
+    [OPEN] = {"open", 1, 0, 0},
+    [RENAME] = {"os.rename", 2, 2, 2},
+    [LINK] = {"os.link", 2, 2, 2},
+    [SYMLINK] = {"os.symlink", 2, 2, 1},
+    [MKDIR] = {"os.mkdir", 1, 2, 1},
+    [REMOVE] = {"os.remove", 1, 1, 1},
+    [TRUNCATE] = {"os.truncate", 1, 0, 0},
+    [COPY] = {"shutil.copyfile", 2, 0, 0},
+    [RMTREE] = {"shutil.rmtree", 1, 0, 0},
+    [SYSTEM] = {"os.system", 0, 0, 0},
+    [POPEN] = {"subprocess.Popen", 0, 0, 0},
 };
 
-static int64_t number_argument(void *arguments, ptrdiff_t at) {
-    void *number = tg_python.tuple_item(arguments, at);
-    return number ? tg_python.as_number(number) : 0;
+/* Returns whether the job is making a new name, or starting a command that may. */
+static bool handle(event_kind kind, change what) {
+    bool is_new = kind == OPEN ? on_open(what) : kind == SYSTEM || kind == POPEN;
+    if (kind == LINK || kind == COPY)
+        tg_job_save_copying(what.path, what.to);
+    if (kind == RENAME) {
+        is_new = tg_job_ledger_rename(what.path, what.to);
+        tg_job_save_renaming(what.path, what.to);
+    } else if (kind == LINK || kind == SYMLINK) {
+        is_new = tg_job_ledger_write(what.to, TG_WRITE_EXCLUSIVE);
+    } else if (kind == MKDIR) {
+        is_new = tg_job_ledger_make_folder(what.path);
+    } else if (kind == TRUNCATE) {
+        is_new = tg_job_ledger_write(what.path, TG_WRITE_UPDATE);
+    } else if (kind == REMOVE || kind == RMTREE) {
+        tg_job_ledger_remove(what.path, kind == RMTREE);
+    } else if (kind == COPY) {
+        tg_job_ledger_copy(what.path, what.to);
+    }
+    return is_new;
 }
 
 static int audit(const char *event, void *arguments, void *unused) {
@@ -119,16 +92,15 @@ static int audit(const char *event, void *arguments, void *unused) {
         kind++;
     if (!progress || kind == TG_COUNT(events) || progress->role == TG_ROLE_LOADER_WORKER)
         return 0;
-    change what = {.flags = events[kind].handle == on_open ? number_argument(arguments, 2) : 0};
+    change what = {.flags = kind == OPEN ? tg_python_number_argument(arguments, 2) : 0};
     bool is_replaying = tg_job_ledger_is_replaying(), is_new = false;
-    bool counts =
-        what.flags >= 0 && (events[kind].handle != on_open || is_replaying || what.flags & open_flags.write);
+    bool counts = what.flags >= 0 && (kind != OPEN || is_replaying || what.flags & open_flags.write);
     for (int at = 0; counts && at < events[kind].folders; at++)
-        counts = number_argument(arguments, events[kind].first_folder + at) < 0;
+        counts = tg_python_number_argument(arguments, events[kind].first_folder + at) < 0;
     void *paths[2] = {NULL, NULL};
     for (int at = 0; counts && at < events[kind].paths; at++)
         counts = tg_python.encode_path(tg_python.tuple_item(arguments, at), &paths[at]);
-    if (counts && events[kind].handle == on_open) /* only os.open has no mode */
+    if (counts && kind == OPEN) /* only os.open has no mode */
         what.may_be_elsewhere = !tg_python.encode_path(tg_python.tuple_item(arguments, 1), &paths[1]);
     tg_python.clear_error(); /* the path was a descriptor, say */
     if (counts) {
@@ -136,7 +108,7 @@ static int audit(const char *event, void *arguments, void *unused) {
         what.to = paths[1] ? tg_python.as_text(paths[1]) : NULL;
         /* The GIL guards what a restart has read of the ledger. */
         void *thread = is_replaying ? NULL : tg_python.leave();
-        is_new = events[kind].handle(what);
+        is_new = handle((event_kind)kind, what);
         if (thread)
             tg_python.enter(thread);
     }

@@ -3,14 +3,14 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "disk/content.h"
 #include "job/background.h"
 #include "job/ledger.h"
-#include "ledger/content.h"
 #include "ledger/held.h"
-#include "ledger/versions.h"
 #include "os/clock.h"
 #include "os/lock.h"
 #include "store/generation_name.h"
+#include "store/versions.h"
 
 /* A top that makes more files than this is unpacking a data set. */
 enum { MOST_IN_A_TOP = 20000, MOST_IN_A_FOLDER = 10000, DEEPEST = 16 };
@@ -57,8 +57,9 @@ static bool note(const char *path, const tg_file_info *info, tg_write how, int f
         tg_job_ledger_want_mark(tg_content_is_a_report(path) ? TG_SAVING_REPORT : TG_SAVING_DATA);
     int64_t date =
         is_training && how != TG_WRITE_APPEND ? tg_job_background_date(flags ? NULL : path) : TG_NO_STEP;
-    if (board->is_stalled || (!is_training && !info && in_top++ >= MOST_IN_A_TOP) ||
-        !tg_job_ledger_is_first_change(path, how != TG_WRITE_APPEND, date))
+    if ((!is_training && !info && in_top++ >= MOST_IN_A_TOP) ||
+        !tg_job_ledger_is_first_change(path, how != TG_WRITE_APPEND, date) ||
+        (info && how != TG_WRITE_APPEND && !tg_job_ledger_answers()))
         return false;
     if (how != TG_WRITE_APPEND && !flags)
         tg_job_stage_note_result(path);
@@ -113,7 +114,7 @@ static void detach(const char *path, const tg_file_info *info, bool keeps_conten
         tg_clock_sleep(0.005);
     if (tg_file_describe(path, &now, NULL) && now.inode == info->inode &&
         tg_file_writers(path) != TG_WRITERS_SOME)
-        tg_content_detach(path, keeps_content);
+        tg_content_place(keeps_content ? path : NULL, path, false, NULL);
     tg_file_close(&lock);
 }
 

@@ -75,14 +75,7 @@ static bool reach(descent *self, const char *target) {
 }
 
 static bool find_unshared_mark(char *out) {
-    tg_file_info info;
-    return find_top(out) && tg_path_join(out, out, TG_OURS_UNSHARED, NULL) &&
-           tg_file_describe(out, &info, NULL);
-}
-
-static bool count_to_two(void *count, const char *name) {
-    (void)name;
-    return ++*(int *)count < 2;
+    return find_top(out) && tg_path_join(out, out, TG_OURS_UNSHARED, NULL) && tg_file_exists(out);
 }
 
 /* Whether `folder`, which is `top` or above it, is there only for our sake. */
@@ -90,8 +83,10 @@ static bool is_only_ours(const char *folder, const char *top) {
     char path[TG_PATH_MAX], name[TG_PATH_MAX];
     for (TG_FORMAT(path, "%s", folder); next_part(name, top, strlen(path));) {
         int count = 0;
-        if (!tg_folder_list(path, count_to_two, &count, NULL) || count != 1 ||
-            !tg_path_join(path, path, name, NULL))
+        TG_EACH_ENTRY (entry, path)
+            if (++count > 1)
+                break;
+        if (count != 1 || !tg_path_join(path, path, name, NULL))
             return false;
     }
     descent run;
@@ -99,16 +94,11 @@ static bool is_only_ours(const char *folder, const char *top) {
     return is_exclusive() || (find_unshared_mark(path) && tg_ours_is_all(&run.at, false));
 }
 
-typedef struct {
-    const tg_ours_folder *folder; /* NULL if all are ours */
-    tg_text *names;
-} hiding;
-
-static bool hide_entry(void *context, const char *name) {
-    const hiding *self = context;
-    if (!self->folder || strcmp(name, TG_OURS_SHARED) == 0 || tg_ours_is_entry(self->folder, name))
-        tg_text_add(self->names, "%s/", name);
-    return true;
+/* `folder` is NULL if all entries are ours. */
+static void hide_entries(const char *path, const tg_ours_folder *folder, tg_text *names) {
+    TG_EACH_ENTRY (entry, path)
+        if (!folder || strcmp(entry.name, TG_OURS_SHARED) == 0 || tg_ours_is_entry(folder, entry.name))
+            tg_text_add(names, "%s/", entry.name);
 }
 
 static void list_hidden(const char *folder, bool clearing, tg_text *names) {
@@ -121,10 +111,10 @@ static void list_hidden(const char *folder, bool clearing, tg_text *names) {
             tg_text_add(names, "%s/", name);
     } else if (is_exclusive()) {
         if (clearing && tg_save_path_within(path, top))
-            tg_folder_list(path, hide_entry, &(hiding){NULL, names}, NULL);
+            hide_entries(path, NULL, names);
     } else if (reach(&way, path) &&
                (clearing || way.at.place == place_of_top() || !tg_ours_is_all(&way.at, false))) {
-        tg_folder_list(path, hide_entry, &(hiding){&way.at, names}, NULL);
+        hide_entries(path, &way.at, names);
     }
 }
 

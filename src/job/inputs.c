@@ -158,13 +158,6 @@ static void on_write(char *path) {
         tg_inputs_on_write(table, path);
 }
 
-static int64_t number_argument(void *arguments, ptrdiff_t at) {
-    void *number = tg_python.tuple_item(arguments, at);
-    int64_t value = number ? tg_python.as_number(number) : -1;
-    tg_python.clear_error();
-    return value;
-}
-
 static bool path_argument(char *out, void *arguments, ptrdiff_t at) {
     return copy_path(out, tg_python.tuple_item(arguments, at));
 }
@@ -174,7 +167,7 @@ static void on_open(void *arguments) {
     char path[TG_PATH_MAX], mode[TG_PATH_MAX];
     if (!path_argument(path, arguments, 0))
         return;
-    int64_t flags = number_argument(arguments, 2);
+    int64_t flags = tg_python_number_argument(arguments, 2);
     if (flags > 0 && flags & write_flags)
         on_write(path);
     else if (path_argument(mode, arguments, 1))
@@ -184,7 +177,7 @@ static void on_open(void *arguments) {
 /* (from, to, and a folder's descriptor for each) */
 static void on_rename(void *arguments) {
     char from[TG_PATH_MAX], to[TG_PATH_MAX];
-    if (number_argument(arguments, 2) < 0 && number_argument(arguments, 3) < 0 &&
+    if (tg_python_number_argument(arguments, 2) < 0 && tg_python_number_argument(arguments, 3) < 0 &&
         path_argument(from, arguments, 0) && path_argument(to, arguments, 1) && is_users(to) &&
         (is_users(from) || tg_path_is_rooted(from)))
         tg_inputs_on_rename(table, from, to);
@@ -210,7 +203,7 @@ static int audit(const char *event, void *arguments, void *unused) {
     } else if (strcmp(event, "os.rename") == 0) {
         on_rename(arguments);
     } else if (strcmp(event, "os.remove") == 0) {
-        if (number_argument(arguments, 1) < 0 && path_argument(path, arguments, 0))
+        if (tg_python_number_argument(arguments, 1) < 0 && path_argument(path, arguments, 0))
             on_write(path);
     } else if (strcmp(event, "shutil.rmtree") == 0) {
         if (path_argument(path, arguments, 0) && is_users(path))
@@ -251,12 +244,11 @@ void *tg_job_inputs_kept(void *path, int runs) {
 }
 
 const char *tg_job_inputs_missing(int index) {
-    tg_file_info info;
     if (!table->has_missing_code)
         return NULL;
     TG_INPUTS_EACH (file, table)
-        if (file->kind == TG_INPUTS_CODE && file->content &&
-            !tg_file_describe(tg_inputs_path(table, file), &info, NULL) && index-- == 0)
+        if (file->kind == TG_INPUTS_CODE && file->content && !tg_file_exists(tg_inputs_path(table, file)) &&
+            index-- == 0)
             return tg_inputs_path(table, file);
     return NULL;
 }

@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "job/background.h"
 #include "job/identity.h"
+#include "job/ranks.h"
+#include "os/parallel.h"
 #include "store/save.h"
 
 tg_files_board *tg_job_ledger_board(void) {
@@ -35,10 +37,58 @@ int64_t tg_job_ledger_output(void) {
     return tg_job_channel() ? (int64_t)tg_job_channel()->block->files.output : 0;
 }
 
+/* Several machines share their run folder, whose server may stop answering. There another thread appends, and
+ * the job waits only so long. It then does without its ledger until that append has ended. */
+enum { STALLED_AFTER_SECONDS = 2 };
+static _Atomic int64_t stalled_pid;
+
+typedef struct {
+    tg_entry entry;
+    char name[TG_PATH_MAX], path[TG_PATH_MAX];
+    const char *folder;
+    atomic_bool one_has_left; /* of its two threads */
+} pending_entry;
+
+static void leave_pending(pending_entry *pending) {
+    if (!atomic_exchange(&pending->one_has_left, true))
+        return;
+    stalled_pid = 0;
+    free(pending);
+}
+
+static void append_pending(void *context) {
+    pending_entry *pending = context;
+    tg_ledger_add(pending->folder, pending->entry, NULL);
+    leave_pending(pending);
+}
+
+/* Returns false while the run folder is stalled. */
+static bool append(const tg_files_board *board, tg_entry entry) {
+    if (!tg_job_shares_run()) {
+        tg_ledger_add(board->folder, entry, NULL);
+        return true;
+    }
+    pending_entry *pending =
+        board->is_stalled || stalled_pid == tg_process_id() ? NULL : malloc(sizeof *pending);
+    if (!pending)
+        return false;
+    *pending = (pending_entry){.entry = entry, .folder = board->folder};
+    pending->entry.name = TG_FORMAT(pending->name, "%s", entry.name ? entry.name : "") ? pending->name : NULL;
+    pending->entry.path = TG_FORMAT(pending->path, "%s", entry.path ? entry.path : "") ? pending->path : NULL;
+    bool answered = tg_parallel_within(STALLED_AFTER_SECONDS, append_pending, pending);
+    if (!answered)
+        stalled_pid = tg_process_id();
+    leave_pending(pending);
+    return answered;
+}
+
+bool tg_job_ledger_answers(void) {
+    return !tg_job_shares_run() || append(tg_job_ledger_board(), (tg_entry){.kind = TG_ENTRY_BLANK});
+}
+
 void tg_job_ledger_add(tg_entry entry) {
-    char file[TG_PATH_MAX];
     const tg_files_board *board = tg_job_ledger_board();
-    if (!board || board->is_stalled || !tg_path_join(file, board->folder, TG_LEDGER_FILE, NULL))
+    if (!board)
         return;
     const tg_progress *progress = tg_job_progress();
     entry.attempt = tg_job_attempt();
@@ -46,7 +96,7 @@ void tg_job_ledger_add(tg_entry entry) {
     entry.pid = progress->process.pid;
     if (!(entry.flags & TG_FLAG_BACKGROUND))
         entry.step = progress->steps ? progress->step : tg_job_channel()->block->step;
-    tg_ledger_append(file, entry, NULL);
+    append(board, entry);
 }
 
 void tg_job_ledger_add_folder(const char *normal, bool is_training) {

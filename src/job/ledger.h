@@ -20,6 +20,9 @@ TG_EXPORT int tg_job_ledger_is_past_resume_point(void);
 /* Returns whether the supervisor has the variable with this digest too. */
 TG_EXPORT int tg_job_ledger_inherits(int64_t variable);
 TG_EXPORT int64_t tg_job_ledger_output(void);
+/* Returns whether the run folder answers. Ask before any other use of it, which would wait without a limit.
+ */
+bool tg_job_ledger_answers(void);
 /* Fills in who made the entry and when, and appends it. */
 void tg_job_ledger_add(tg_entry entry);
 void tg_job_ledger_add_folder(const char *normal, bool is_training);

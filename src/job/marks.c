@@ -11,9 +11,9 @@
 #include "job/identity.h"
 #include "job/ledger.h"
 #include "job/reports.h"
-#include "ledger/versions.h"
 #include "os/clock.h"
 #include "os/fault.h"
+#include "store/versions.h"
 
 typedef struct {
     char *path;
@@ -105,7 +105,7 @@ void tg_job_ledger_add_mark(const char *label, int flags, int64_t fingerprint) {
     int64_t horizon = *label                                  ? board->durable_ns
                       : self.best_saving == TG_SAVING_TRACKED ? self.last_mark_ns
                                                               : now;
-    if (!board->is_stalled && tg_job_progress()->local_rank <= 0 && (*label || !(flags & TG_FLAG_START)))
+    if (tg_job_progress()->local_rank <= 0 && (*label || !(flags & TG_FLAG_START)) && tg_job_ledger_answers())
         tg_versions_prune(board->folder, horizon - (*label ? 1000000000 : 0));
     self.last_mark_ns = now;
 }

@@ -19,35 +19,44 @@ enum { TG_PYTHON_KEYWORDS = 3, TG_PYTHON_NO_ARGUMENTS = 4 }; /* a method's flags
 
 typedef int tg_python_audit_hook(const char *event, void *arguments, void *unused);
 
+/* Each row has a function's result, our name for it, its parameters and Python's name. */
+#define TG_PYTHON_FUNCTIONS(X)                                                                               \
+    X(void *, make_function, (tg_python_method * method, void *held, void *module), PyCFunction_NewEx)       \
+    X(void *, call, (void *function, void *arguments, void *keywords), PyObject_Call)                        \
+    X(void *, call_with, (void *function, ...), PyObject_CallFunctionObjArgs) /* objects, and then NULL */   \
+    X(void *, call_plainly, (void *function, void *arguments), PyObject_CallObject) /* which may be NULL */  \
+    X(void *, build, (const char *format, ...), Py_BuildValue)                                               \
+    X(void *, make_bool, (long value), PyBool_FromLong)                                                      \
+    X(void *, make_bytes, (const char *bytes, ptrdiff_t size), PyBytes_FromStringAndSize)                    \
+    X(void *, attribute, (void *object, const char *name), PyObject_GetAttrString)                           \
+    X(void *, dict_item, (void *dict, const char *key), PyDict_GetItemString)                                \
+    X(void *, frame, (void), PyEval_GetFrame)                                                                \
+    X(int, is_true, (void *object), PyObject_IsTrue)                                                         \
+    X(int, is_running, (void), Py_IsInitialized)                                                             \
+    X(ptrdiff_t, size, (void *object), PyObject_Size)                                                        \
+    X(void *, tuple_item, (void *tuple, ptrdiff_t at), PyTuple_GetItem)                                      \
+    X(int64_t, as_number, (void *number), PyLong_AsLongLong)                                                 \
+    X(int, encode_path, (void *path, void **bytes), PyUnicode_FSConverter)                                   \
+    X(const char *, as_text, (void *bytes), PyBytes_AsString)                                                \
+    X(void, retain, (void *object), Py_IncRef)                                                               \
+    X(void, release, (void *object), Py_DecRef) /* accepts NULL */                                           \
+    X(void, clear_error, (void), PyErr_Clear)                                                                \
+    X(void *, leave, (void), PyEval_SaveThread) /* lets other threads run */                                 \
+    X(void, enter, (void *thread), PyEval_RestoreThread)                                                     \
+    X(int, add_audit_hook, (tg_python_audit_hook * hook, void *unused), PySys_AddAuditHook)                  \
+    X(int, at_exit, (void (*function)(void)), Py_AtExit)                                                     \
+    X(void, type_modified, (void *type), PyType_Modified)
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member
+#define TG_PYTHON_MEMBER(result, name, parameters, symbol) result(*name) parameters;
 typedef struct {
-    void *(*make_function)(tg_python_method *method, void *held, void *module);
-    void *(*call)(void *function, void *arguments, void *keywords);
-    void *(*call_with)(void *function, ...);                /* objects, and then NULL */
-    void *(*call_plainly)(void *function, void *arguments); /* which may be NULL */
-    void *(*build)(const char *format, ...);
-    void *(*make_bool)(long value);
-    void *(*make_bytes)(const char *bytes, ptrdiff_t size);
-    void *(*attribute)(void *object, const char *name);
-    void *(*dict_item)(void *dict, const char *key);
-    void *(*frame)(void);
-    int (*is_true)(void *object);
-    int (*is_running)(void);
-    ptrdiff_t (*size)(void *object);
-    void *(*tuple_item)(void *tuple, ptrdiff_t at);
-    int64_t (*as_number)(void *number);
-    int (*encode_path)(void *path, void **bytes);
-    const char *(*as_text)(void *bytes);
-    void (*retain)(void *object);
-    void (*release)(void *object); /* accepts NULL */
-    void (*clear_error)(void);
-    void *(*leave)(void); /* lets other threads run */
-    void (*enter)(void *thread);
-    int (*add_audit_hook)(tg_python_audit_hook *hook, void *unused);
-    int (*at_exit)(void (*function)(void));
-    void (*type_modified)(void *type);
+    TG_PYTHON_FUNCTIONS(TG_PYTHON_MEMBER)
 } tg_python_api;
 
 extern tg_python_api tg_python;
 
 /* Fills that in, before anything else here is used. False if this process lacks any of them. */
 TG_EXPORT int tg_python_find_api(void);
+
+/* Returns the number at that place of a tuple, or -1 if there is none. */
+int64_t tg_python_number_argument(void *arguments, ptrdiff_t at);

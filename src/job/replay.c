@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/words.h"
+#include "disk/content.h"
 #include "job/identity.h"
 #include "job/ledger.h"
-#include "ledger/content.h"
 #include "ledger/held.h"
 #include "ledger/rewind.h"
 #include "os/clock.h"

@@ -3,9 +3,9 @@
  * not become `exp2`, and a check that the output folder is new passes. Nothing is moved on the disk. */
 #include <string.h>
 
+#include "disk/content.h"
 #include "job/identity.h"
 #include "job/ledger.h"
-#include "ledger/content.h"
 #include "ledger/held.h"
 #include "store/save.h"
 
@@ -90,11 +90,10 @@ static void load_folders(void) {
                      (is_log || !(entry->flags & TG_FLAG_TRAINING)) &&
                      strcmp(entry->path, tg_job_resume_checkpoint()) != 0 &&
                      is_for_output(restart, entry->path) && !held_older_files(restart, entry);
-        char *copy = malloc(strlen(entry->path) + 1);
-        if (!copy || !TG_ARRAY_ADD(folders, ((folder){memcpy(copy, entry->path, strlen(entry->path) + 1),
-                                                      (size_t)(entry - restart->ledger.entries.items), hides,
-                                                      false, is_log})))
-            free(copy);
+        folder found = {strdup(entry->path), (size_t)(entry - restart->ledger.entries.items), hides, false,
+                        is_log};
+        if (!found.path || !TG_ARRAY_ADD(folders, found))
+            free(found.path);
     }
 }
 
@@ -116,14 +115,13 @@ void tg_job_places_reveal(const char *normal) {
 
 int tg_job_places_hides(const char *path) {
     char normal[TG_PATH_MAX];
-    tg_file_info info;
     if (!tg_job_ledger_is_replaying() || !tg_job_ledger_normal(normal, path, false))
         return false;
     load_folders();
     const folder *found = find(normal);
     if (found && is_hidden(found))
         return true;
-    if (tg_file_describe(normal, &info, NULL)) {
+    if (tg_file_exists(normal)) {
         tg_job_ledger_note_use(normal, false);
         tg_job_places_reveal(normal);
     }

@@ -6,8 +6,8 @@
 #include "job/identity.h"
 #include "job/ledger.h"
 #include "job/python.h"
-#include "ledger/versions.h"
 #include "os/clock.h"
+#include "store/versions.h"
 
 enum { NEWEST_RESULTS = 16 };
 

@@ -1,10 +1,10 @@
-/* One held file: whether it is still in its place, and how it gets back there. */
+/* Judges whether one held file is still in its place, and puts it back there. */
 #include "ledger/held.h"
 
 #include <string.h>
 
+#include "disk/content.h"
 #include "journal/run_folder.h"
-#include "ledger/content.h"
 #include "os/owner.h"
 #include "store/generation_name.h"
 #include "store/save.h"
@@ -14,12 +14,6 @@ bool tg_held_name_kept(char *out, const char *own_folder, int attempt, const cha
            tg_owner_ensure_folder(out, NULL) && tg_path_join(out, out, name, NULL);
 }
 
-bool tg_held_load(tg_ledger *list, const char *set, tg_error *error) {
-    char path[TG_PATH_MAX];
-    *list = (tg_ledger){0};
-    return tg_path_join(path, set, TG_HELD_LIST, error) && tg_ledger_load(list, path, error);
-}
-
 bool tg_held_is_unchanged(const tg_entry *held) {
     tg_file_info info;
     return tg_file_describe(held->path, &info, NULL) &&
@@ -27,32 +21,17 @@ bool tg_held_is_unchanged(const tg_entry *held) {
             ((int64_t)info.size == held->size && info.modified_ns == held->time_ns));
 }
 
-typedef struct {
-    const char *folder;
-    uint64_t family;
-    bool found;
-} search;
-
-static bool look_for_series(void *context, const char *name) {
-    search *self = context;
-    char path[TG_PATH_MAX];
-    self->found = tg_path_join(path, self->folder, name, NULL) && tg_name_read(path).family == self->family;
-    return !self->found;
-}
-
-static bool has_series(const char *path) {
-    char folder[TG_PATH_MAX];
-    tg_path_parent(folder, path);
-    search self = {folder, tg_name_read(path).family, false};
-    tg_folder_list(folder, look_for_series, &self, NULL);
-    return self.found;
-}
-
 bool tg_held_has_sibling(const char *path) {
-    char folder[TG_PATH_MAX];
-    tg_file_info info;
+    char folder[TG_PATH_MAX], parent[TG_PATH_MAX];
     tg_path_parent(folder, path);
-    return has_series(tg_name_read(path).in_folder && !tg_file_describe(folder, &info, NULL) ? folder : path);
+    const char *member = tg_name_read(path).in_folder && !tg_file_exists(folder) ? folder : path;
+    uint64_t family = tg_name_read(member).family;
+    bool found = false;
+    tg_path_parent(parent, member);
+    TG_EACH_ENTRY (entry, parent)
+        if ((found = tg_name_read(entry.path).family == family))
+            break;
+    return found;
 }
 
 /* A flag is small, and the job has never done anything to it but remove it. */
@@ -67,7 +46,7 @@ static bool is_like_a_flag(tg_path_entries about) {
 static bool clears_folder(const tg_ledger *ledger, const tg_entry *removal, const char *folder) {
     enum { MOST_FLAGS = 8 };
     const tg_entry *first = ledger->entries.items, *end = first + ledger->entries.count;
-    const tg_entry *remade = tg_path_entries_last(tg_ledger_about(ledger, folder), TG_ENTRY_FOLDER);
+    const tg_entry *remade = tg_ledger_find(ledger, TG_ENTRY_FOLDER, folder);
     int count = 0;
     for (int direction = -1; direction <= 1; direction += 2)
         for (const tg_entry *other = removal + direction;
@@ -76,7 +55,7 @@ static bool clears_folder(const tg_ledger *ledger, const tg_entry *removal, cons
              other += direction)
             if (++count == MOST_FLAGS || !is_like_a_flag(tg_ledger_about(ledger, other->path)))
                 return true;
-    return (remade && remade > removal) || !tg_file_describe(folder, &(tg_file_info){0}, NULL);
+    return (remade && remade > removal) || !tg_file_exists(folder);
 }
 
 bool tg_held_is_a_taken_flag(const tg_ledger *ledger, const char *path) {
@@ -88,9 +67,8 @@ bool tg_held_is_a_taken_flag(const tg_ledger *ledger, const char *path) {
 
 bool tg_held_is_missed(const tg_ledger *ledger, const tg_entry *held) {
     char folder[TG_PATH_MAX];
-    tg_file_info info;
     tg_path_parent(folder, held->path);
-    if (tg_file_describe(held->path, &info, NULL) || tg_held_is_a_taken_flag(ledger, held->path))
+    if (tg_file_exists(held->path) || tg_held_is_a_taken_flag(ledger, held->path))
         return false;
     if (!(held->flags & TG_FLAG_UNSEEN) || tg_ledger_about(ledger, held->path).count ||
         tg_ledger_covers(ledger, TG_ENTRY_FOLDER, folder))

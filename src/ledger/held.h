@@ -52,8 +52,6 @@ void tg_held_serve(const tg_held_request *request, tg_held_answer *answer);
 /* Makes the folder in which an attempt keeps what its restart did not put back or repeat, and puts the path
  * of `name` there in `out`. */
 bool tg_held_name_kept(char *out, const char *own_folder, int attempt, const char *name);
-/* Reads a set's list; it is empty if the set has gone. Free it either way. */
-bool tg_held_load(tg_ledger *list, const char *set, tg_error *error);
 /* Whether the path is as it was held. */
 bool tg_held_is_unchanged(const tg_entry *held);
 /* Whether another of this file's series is there, such as epoch7.pt for epoch3.pt. */

@@ -1,89 +1,11 @@
-/* The ledger's file: a line for each entry, of words between single blanks, and a full stop. */
 #include "ledger/ledger.h"
 
 #include <string.h>
 
 #include "base/text.h"
-#include "os/clock.h"
 #include "store/save.h"
 
-static const char *const kind_names[TG_ENTRY_KINDS] = {
-    "trainguard-files", "append",   "replace", "size",  "folder", "mark",
-    "secured",          "rejoin",   "undone",  "leave", "aside",  "lost",
-    "reading",          "finished", "origin",  "seam",  "held"};
-enum { NUMBERS = 7, WORDS = NUMBERS + 4 };
 static const uint64_t largest_ledger = UINT64_C(4) << 30;
-
-static void add_word(tg_text *line, const char *word) {
-    tg_text_add_bytes(line, " =", 2); /* which keeps an empty word a word */
-    while (word && *word) {
-        size_t plain = strcspn(word, "% \n");
-        tg_text_add_bytes(line, word, plain);
-        word += plain;
-        if (*word)
-            tg_text_add(line, "%%%02X", *word++);
-    }
-}
-
-bool tg_ledger_write(tg_file file, tg_entry entry, tg_error *error) {
-    char buffer[3 * TG_PATH_MAX];
-    tg_text line = TG_TEXT(buffer);
-    /* The newline comes first, so that a line which a full disk cut short spoils no other. */
-    tg_text_add(&line, "\n%s %d %d %d %lld %lld %lld %lld", kind_names[entry.kind], (int)entry.attempt,
-                (int)entry.rank, (int)entry.flags, (long long)entry.pid, (long long)entry.step,
-                (long long)(entry.time_ns ? entry.time_ns : (int64_t)(tg_clock_wall() * 1e9)),
-                (long long)entry.size);
-    add_word(&line, entry.name);
-    add_word(&line, entry.path);
-    tg_text_add(&line, " .");
-    if (line.cut)
-        return tg_fail(error, TG_ERROR_OTHER, "a path is too long to note: %.200s...", entry.path);
-    return tg_file_write(file, buffer, line.length, error);
-}
-
-bool tg_ledger_append(const char *file, tg_entry entry, tg_error *error) {
-    tg_file opened = TG_NO_FILE;
-    bool ok = tg_file_open(&opened, file, TG_OPEN_APPEND, error) && tg_ledger_write(opened, entry, error);
-    tg_file_close(&opened);
-    return ok;
-}
-
-static const char *decode(char *word) {
-    char *to = word;
-    for (const char *from = word + (*word == '='); *from; from++) {
-        bool is_escape = from[0] == '%' && from[1] && from[2];
-        *to++ = (char)(is_escape ? strtol((char[]){from[1], from[2], '\0'}, NULL, 16) : *from);
-        from += is_escape ? 2 : 0;
-    }
-    *to = '\0';
-    return word;
-}
-
-static bool parse(char *line, tg_entry *entry) {
-    char *words[WORDS] = {line};
-    for (int at = 1; at < WORDS; at++) {
-        char *blank = strchr(words[at - 1], ' ');
-        if (!blank)
-            return false;
-        *blank = '\0';
-        words[at] = blank + 1;
-    }
-    int64_t numbers[NUMBERS];
-    for (int at = 0; at < NUMBERS; at++)
-        numbers[at] = strtoll(words[at + 1], NULL, 10);
-    *entry = (tg_entry){.attempt = (int32_t)numbers[0],
-                        .rank = (int32_t)numbers[1],
-                        .flags = (int32_t)numbers[2],
-                        .pid = numbers[3],
-                        .step = numbers[4],
-                        .time_ns = numbers[5],
-                        .size = numbers[6],
-                        .name = decode(words[NUMBERS + 1]),
-                        .path = decode(words[NUMBERS + 2])};
-    while (entry->kind < TG_ENTRY_KINDS && strcmp(kind_names[entry->kind], line) != 0)
-        entry->kind++;
-    return entry->kind < TG_ENTRY_KINDS && strcmp(words[WORDS - 1], ".") == 0;
-}
 
 static bool is_about_a_path(tg_entry_kind kind) {
     return kind == TG_ENTRY_APPEND || kind == TG_ENTRY_REPLACE || kind == TG_ENTRY_SIZE ||
@@ -103,7 +25,7 @@ static bool parse_all(tg_ledger *ledger, size_t size) {
         end = memchr(line, '\n', size + 1 - (size_t)(line - ledger->text));
         *end = '\0';
         tg_entry entry;
-        ok = !parse(line, &entry) || TG_ARRAY_ADD(ledger->entries, entry);
+        ok = !tg_entry_parse(line, &entry) || TG_ARRAY_ADD(ledger->entries, entry);
     }
     // NOLINTBEGIN(bugprone-sizeof-expression): the arrays hold pointers
     for (size_t at = 0; ok && at < ledger->entries.count; at++) {
@@ -118,12 +40,13 @@ static bool parse_all(tg_ledger *ledger, size_t size) {
     return ok;
 }
 
-bool tg_ledger_load(tg_ledger *ledger, const char *file, tg_error *error) {
+bool tg_ledger_load(tg_ledger *ledger, const char *folder, const char *name, tg_error *error) {
     *ledger = (tg_ledger){0};
+    char file[TG_PATH_MAX];
     tg_file_info info;
     tg_error failure;
     size_t size;
-    if (!tg_file_describe(file, &info, &failure))
+    if (!tg_path_join(file, folder, name, &failure) || !tg_file_describe(file, &info, &failure))
         return failure.kind == TG_ERROR_NOT_FOUND || tg_fail(error, failure.kind, "%s", failure.text);
     if (info.size > largest_ledger || !(ledger->text = malloc((size_t)info.size + 1)))
         return tg_fail(error, TG_ERROR_NO_MEMORY, "%s is too large to read", file);
@@ -184,10 +107,13 @@ const tg_entry *tg_path_entries_last(tg_path_entries about, tg_entry_kind kind) 
     return NULL;
 }
 
+const tg_entry *tg_ledger_find(const tg_ledger *ledger, tg_entry_kind kind, const char *path) {
+    return tg_path_entries_last(tg_ledger_about(ledger, path), kind);
+}
+
 bool tg_ledger_covers(const tg_ledger *ledger, tg_entry_kind kind, const char *path) {
     char here[TG_PATH_MAX], parent[TG_PATH_MAX];
-    for (TG_FORMAT(here, "%s", path); !tg_path_entries_last(tg_ledger_about(ledger, here), kind);
-         TG_FORMAT(here, "%s", parent)) {
+    for (TG_FORMAT(here, "%s", path); !tg_ledger_find(ledger, kind, here); TG_FORMAT(here, "%s", parent)) {
         tg_path_parent(parent, here);
         if (strlen(parent) >= strlen(here))
             return false;

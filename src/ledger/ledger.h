@@ -17,67 +17,7 @@
 #pragma once
 
 #include "base/array.h"
-#include "disk/ours.h"
-#include "os/file.h"
-
-/* In the node's own folder, and in that. */
-#define TG_LEDGER_FOLDER TG_OURS_WORK "/files"
-#define TG_LEDGER_FILE "ledger"
-#define TG_LEDGER_VERSIONS "versions"
-
-enum { TG_LEDGER_VERSION = 1 };
-/* In place of a size. */
-enum { TG_SIZE_ABSENT = -1, TG_SIZE_CLOSED = -2 };
-
-typedef enum {
-    TG_ENTRY_BEGIN,    /* size: the format's version; name: the run's seed */
-    TG_ENTRY_APPEND,   /* path is about to be added to; size: what it has */
-    TG_ENTRY_REPLACE,  /* path is about to be overwritten or removed; size: what it has; name: its version */
-    TG_ENTRY_SIZE,     /* path is open at the mark that follows; size: what it has */
-    TG_ENTRY_FOLDER,   /* path is about to be made; name: by which process */
-    TG_ENTRY_MARK,     /* path: an engine's label; name: the process; size: for a start, its fingerprint */
-    TG_ENTRY_SECURED,  /* `attempt` is about to start; path: the folder that lists what is held for it */
-    TG_ENTRY_REJOIN,   /* size: the number of the entry that the files went back to */
-    TG_ENTRY_UNDONE,   /* the attempt ended before it rejoined, and the files are as they were held */
-    TG_ENTRY_LEAVE,    /* nothing at or under path is ever cut or removed */
-    TG_ENTRY_ASIDE,    /* we moved a file out of the job's way, to path */
-    TG_ENTRY_LOST,     /* a top overwrote path, and what it had could not be put back */
-    TG_ENTRY_READING,  /* a clock or an id that went into a name; name: where it was read; path: its value */
-    TG_ENTRY_FINISHED, /* a process that trained has ended well; name: which; size: a digest of its start.
-                        * With size -1, a process has begun another training; with no name, another has
-                        * started */
-    TG_ENTRY_ORIGIN,   /* a top moves or copies to path a file from before the run; name: that; size: its time
-                        */
-    TG_ENTRY_SEAM,     /* a script that resumed itself goes on with the table at path; size: from where */
-    TG_ENTRY_HELD,     /* only in a list of held files: see held.h */
-    TG_ENTRY_KINDS
-} tg_entry_kind;
-
-enum {
-    TG_FLAG_TRAINING = 1,   /* training had begun; of a folder, that no top made it by mkdir */
-    TG_FLAG_APPENDS = 2,    /* a size: the file is open for appending, or is a standard stream */
-    TG_FLAG_START = 4,      /* a mark: at a process's first backward pass; a rejoin: the job started over */
-    TG_FLAG_FINAL = 8,      /* a mark: at the end of a training call or process */
-    TG_FLAG_REMOVES = 16,   /* a replacement: nothing takes the file's place */
-    TG_FLAG_SHELL = 32,     /* secured: the job has processes that we cannot hear */
-    TG_FLAG_UNSURE = 64,    /* a rejoin: we do not know where the job went on from */
-    TG_FLAG_FOLDER = 128,   /* held: it is a folder */
-    TG_FLAG_SYMLINK = 256,  /* held, or a replacement: it is a symbolic link, to `name` */
-    TG_FLAG_UNSEEN = 512,   /* held: we did not see who wrote it, so it may be another program's */
-    TG_FLAG_FOREIGN = 1024, /* held: another program had it open for writing */
-    TG_FLAG_BACKUP = 2048,  /* held: its origin has changed since, so a top cannot make it again */
-    TG_FLAG_SHELLS = 4096,  /* held: unseen, but the command names it or the job made its folder */
-    TG_FLAG_IN_TOP = 8192,  /* a change: before the first training call, or between two */
-    TG_FLAG_BACKGROUND = 16384 /* a change: by work that was handed over at `step`, before a later mark */
-};
-
-typedef struct {
-    tg_entry_kind kind;
-    int32_t attempt, rank, flags; /* the rank is 0 for a process that has none */
-    int64_t pid, step, time_ns, size;
-    const char *name, *path; /* NULL counts as empty; never NULL once loaded */
-    bool is_void;            /* set by tg_ledger_follow */
-} tg_entry;
+#include "disk/ledger_entry.h"
 
 /* It owns the text that its entries point into. All zeros is empty. */
 typedef struct {
@@ -93,12 +33,8 @@ typedef struct {
     size_t count;
 } tg_path_entries;
 
-/* Any thread or process may call it. An entry without a time gets the present one. */
-bool tg_ledger_append(const char *file, tg_entry entry, tg_error *error);
-/* The same, to a file that is open. */
-bool tg_ledger_write(tg_file file, tg_entry entry, tg_error *error);
-/* A missing file is an empty ledger. Free it either way. */
-bool tg_ledger_load(tg_ledger *ledger, const char *file, tg_error *error);
+/* Reads the file `name` of `folder`. A missing file is an empty ledger. Free it whatever the result. */
+bool tg_ledger_load(tg_ledger *ledger, const char *folder, const char *name, tg_error *error);
 void tg_ledger_free(tg_ledger *ledger);
 
 tg_path_entries tg_ledger_about(const tg_ledger *ledger, const char *path);
@@ -108,6 +44,8 @@ bool tg_ledger_next_path(const tg_ledger *ledger, size_t *at, tg_path_entries *a
 const tg_entry *tg_ledger_last(const tg_ledger *ledger, tg_entry_kind kind);
 /* The newest of that kind among them, or NULL. */
 const tg_entry *tg_path_entries_last(tg_path_entries about, tg_entry_kind kind);
+/* Returns the newest entry of that kind about `path`, or NULL. */
+const tg_entry *tg_ledger_find(const tg_ledger *ledger, tg_entry_kind kind, const char *path);
 /* Whether an entry of that kind names `path` or a folder above it. */
 bool tg_ledger_covers(const tg_ledger *ledger, tg_entry_kind kind, const char *path);
 /* Whether the job was past its top at that time. */

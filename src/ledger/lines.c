@@ -1,9 +1,9 @@
-/* Tells the lines that a repeated top has added to a log, such as a heading, from those that are news. */
+#include "ledger/lines.h"
+
 #include <string.h>
 
 #include "base/array.h"
 #include "base/text.h"
-#include "ledger/content.h"
 
 enum { WINDOW = 4 << 20 };
 

@@ -1,8 +1,9 @@
 /* Takes out of logs the repeats that a rewind does not see: a shell's, and a heading that comes later. */
 #include <string.h>
 
+#include "disk/content.h"
 #include "disk/durable.h"
-#include "ledger/content.h"
+#include "ledger/lines.h"
 #include "ledger/rewind.h"
 
 void tg_restart_drop_repeats(const tg_restart *restart) {
@@ -26,32 +27,25 @@ void tg_restart_drop_repeats(const tg_restart *restart) {
         size_t news_size;
         char *news = tg_lines_new((tg_piece){held->path, size, info.size}, (tg_piece){held->name, 0, size},
                                   (tg_likeness){0}, &news_size);
-        tg_file opened = TG_NO_FILE;
-        if (news && size + news_size < info.size && tg_file_open(&opened, held->path, TG_OPEN_UPDATE, NULL) &&
-            tg_file_write_at(opened, size, news, news_size, NULL))
-            tg_file_truncate(opened, size + news_size, NULL);
-        tg_file_close(&opened);
+        if (news && size + news_size < info.size)
+            tg_content_rewrite(held->path, size, held->name, size, news, news_size, NULL);
         free(news);
     }
 }
 
 void tg_restart_note_seams(const tg_restart *restart) {
-    char file[TG_PATH_MAX];
     tg_file_info info;
     for (size_t at = 0; at < restart->held.entries.count; at++) {
         const tg_entry *held = &restart->held.entries.items[at];
         if ((tg_text_ends_with(held->path, ".csv") || tg_text_ends_with(held->path, ".tsv")) &&
-            !(held->flags & (TG_FLAG_UNSEEN | TG_FLAG_FOREIGN)) &&
-            tg_file_describe(held->path, &info, NULL) &&
-            tg_path_join(file, restart->files, TG_LEDGER_FILE, NULL))
-            tg_ledger_append(
-                file, (tg_entry){.kind = TG_ENTRY_SEAM, .size = (int64_t)info.size, .path = held->path},
-                NULL);
+            !(held->flags & (TG_FLAG_UNSEEN | TG_FLAG_FOREIGN)) && tg_file_describe(held->path, &info, NULL))
+            tg_ledger_add(restart->files,
+                          (tg_entry){.kind = TG_ENTRY_SEAM, .size = (int64_t)info.size, .path = held->path},
+                          NULL);
     }
 }
 
-/* The length of the table's heading, if that stands at the seam too. One that begins with a number is a row.
- */
+/* Returns the length of the table's heading if that is at the seam too. No heading begins with a number. */
 static size_t measure_repeated_heading(const tg_entry *seam) {
     char start[8192] = "", there[sizeof start];
     size_t got;
@@ -69,7 +63,7 @@ static size_t measure_repeated_heading(const tg_entry *seam) {
 }
 
 void tg_ledger_drop_headings(const tg_ledger *ledger) {
-    /* Newest first, since each that goes moves what comes after it. */
+    /* The newest seam goes first, since each heading that is taken out moves what comes after it. */
     for (size_t at = ledger->entries.count; at-- > 0;) {
         const tg_entry *seam = &ledger->entries.items[at];
         uint64_t length = seam->kind == TG_ENTRY_SEAM ? measure_repeated_heading(seam) : 0,

@@ -2,18 +2,20 @@
 
 #include <string.h>
 
-#include "ledger/content.h"
+#include "base/words.h"
+#include "disk/content.h"
 #include "ledger/held.h"
-#include "ledger/versions.h"
+#include "ledger/lines.h"
 #include "store/generation_name.h"
 #include "store/save.h"
+#include "store/versions.h"
 
 /* A line with this many digits has a time or a measurement in it. */
 enum { DIGITS_OF_A_TIME = 6 };
 /* A note that a job leaves for its own restart comes in its last steps. */
 enum { LAST_STEPS = 2 };
 
-/* One path, and all that is known of it. */
+/* A file is one path with all that is known of it. */
 typedef struct {
     const tg_restart *restart;
     const tg_rewind *rewind;
@@ -28,24 +30,19 @@ typedef struct {
 } file;
 
 static void note_lost(const file *self) {
-    char ledger[TG_PATH_MAX];
-    if (tg_path_join(ledger, self->restart->files, TG_LEDGER_FILE, NULL))
-        tg_ledger_append(
-            ledger,
-            (tg_entry){.kind = TG_ENTRY_LOST, .attempt = self->restart->secured->attempt, .path = self->path},
-            NULL);
+    tg_entry lost = {.kind = TG_ENTRY_LOST, .attempt = self->restart->secured->attempt, .path = self->path};
+    tg_ledger_add(self->restart->files, lost, NULL);
 }
 
-static bool has_shell(const tg_restart *restart) {
-    return (restart->secured->flags & TG_FLAG_SHELL) != 0;
+static bool shares_inode(const file *self, const tg_file_info *other) {
+    return self->exists && other->inode == self->info.inode && other->device == self->info.device;
 }
 
-/* Where the part of a log starts that this attempt has added. */
+/* Finds where the part of a log starts that this attempt has added. */
 static uint64_t find_added(const file *self, uint64_t length) {
     uint64_t held = self->held ? (uint64_t)self->held->size : 0;
     tg_file_info link;
-    bool is_link = self->held && tg_file_describe(self->held->name, &link, NULL) &&
-                   link.inode == self->info.inode && link.device == self->info.device;
+    bool is_link = self->held && tg_file_describe(self->held->name, &link, NULL) && shares_inode(self, &link);
     uint64_t common = is_link      ? self->info.size
                       : self->held ? tg_content_common_length(self->held->name, self->path)
                                    : 0;
@@ -65,7 +62,7 @@ static tg_likeness find_likeness(const file *self) {
     return (tg_likeness){first.length > 0 ? (uint64_t)first.length : 0, DIGITS_OF_A_TIME, false};
 }
 
-/* In place, since the job may have it open. It gets its first `length` bytes back, and keeps what is news. */
+/* Gives a log its first `length` bytes back, and keeps the lines that are news. */
 static bool rewrite_log(const file *self, uint64_t length) {
     uint64_t added = self->exists ? find_added(self, length) : 0, intact = added < length ? added : length;
     size_t size = 0;
@@ -81,16 +78,8 @@ static bool rewrite_log(const file *self, uint64_t length) {
         intact = 0;
     bool is_right =
         self->exists && intact == length && self->info.size == length + size && (!size || added == length);
-    char folder[TG_PATH_MAX];
-    tg_file opened = TG_NO_FILE;
-    tg_path_parent(folder, self->path);
-    bool ok = is_right ||
-              (tg_folder_ensure(folder, self->error) &&
-               tg_file_open(&opened, self->path, TG_OPEN_UPDATE, self->error) &&
-               tg_content_copy_range(self->source, intact, length - intact, opened, intact, self->error) &&
-               tg_file_write_at(opened, length, news, size, self->error) &&
-               tg_file_truncate(opened, length + size, self->error));
-    tg_file_close(&opened);
+    bool ok =
+        is_right || tg_content_rewrite(self->path, intact, self->source, length, news, size, self->error);
     free(news);
     return ok;
 }
@@ -106,8 +95,9 @@ static bool rewind_log(const file *self) {
     if (self->held && !self->then.replacement && length > (uint64_t)self->held->size)
         length = (uint64_t)self->held->size;
     /* Cutting a log that is held by a link cuts what is held, so that needs a copy first. */
-    if (self->exists && source.inode == self->info.inode && source.device == self->info.device &&
-        (!rewind->withdraws || (length < source.size && !tg_content_detach(self->source, true))))
+    if (shares_inode(self, &source) &&
+        (!rewind->withdraws ||
+         (length < source.size && !tg_content_place(self->source, self->source, false, NULL))))
         return true;
     if (self->is_open && tg_content_is_packed(self->source)) {
         if (self->exists && tg_content_common_length(self->source, self->path) < length)
@@ -136,7 +126,7 @@ static bool rewind_whole(const file *self) {
         return true;
     bool is_held = self->held && strcmp(self->source, self->held->name) == 0;
     if (self->exists && ((is_held && tg_held_is_unchanged(self->held)) || !was_changed_after_its_top(self) ||
-                         (source.inode == self->info.inode && source.device == self->info.device)))
+                         shares_inode(self, &source)))
         return true;
     if (self->exists && source.size == self->info.size && source.size <= TG_SMALL_FILE &&
         tg_content_common_length(self->source, self->path) == source.size)
@@ -149,12 +139,7 @@ static bool rewind_whole(const file *self) {
         note_lost(self);
         return true;
     }
-    tg_file opened = TG_NO_FILE;
-    bool ok = tg_file_open(&opened, self->path, TG_OPEN_UPDATE, self->error) &&
-              tg_content_copy_range(self->source, 0, source.size, opened, 0, self->error) &&
-              tg_file_truncate(opened, source.size, self->error);
-    tg_file_close(&opened);
-    return ok;
+    return tg_content_rewrite(self->path, 0, self->source, source.size, NULL, 0, self->error);
 }
 
 /* A script may leave a note for its restart just before it dies: "this batch failed", "crashed once". */
@@ -167,10 +152,9 @@ static bool is_a_last_note(const file *self) {
     /* With a checkpoint of the same step, it is that checkpoint's score or name. */
     for (const tg_entry *other = self->rewind->mark; self->held->size && other < self->restart->secured;
          other++) {
-        const tg_entry *held =
-            other->kind == TG_ENTRY_REPLACE && other->step == made->step && !other->is_void
-                ? tg_path_entries_last(tg_ledger_about(&self->restart->held, other->path), TG_ENTRY_HELD)
-                : NULL;
+        const tg_entry *held = other->kind == TG_ENTRY_REPLACE && other->step == made->step && !other->is_void
+                                   ? tg_ledger_find(&self->restart->held, TG_ENTRY_HELD, other->path)
+                                   : NULL;
         if (held && held->size > TG_LARGEST_FLAG)
             return false;
     }
@@ -183,7 +167,7 @@ static bool move_back(const file *self) {
     const char *name = tg_path_name(moved->path);
     return moved->flags & TG_FLAG_REMOVES && moved->pid == made->pid && moved->size == self->held->size &&
            tg_ledger_about(&self->restart->ledger, moved->path).entries[0] == moved && !strstr(name, "tmp") &&
-           !strstr(name, "temp") && !tg_file_describe(moved->path, &(tg_file_info){0}, NULL) &&
+           !strstr(name, "temp") && !tg_file_exists(moved->path) &&
            tg_file_rename(self->path, moved->path, NULL);
 }
 
@@ -220,7 +204,7 @@ static bool rewind_symlink(const file *self) {
            tg_held_put_back(&self->restart->ledger, self->held, self->error);
 }
 
-/* A file that is not ours to cut or replace: one that a tracker keeps, or that another program may write. */
+/* A stray is not ours to cut or replace, since a tracker keeps it or another program may write it. */
 static bool rewind_stray(const file *self, bool is_missed) {
     if (!self->held || self->rewind->only_logs)
         return true;
@@ -236,7 +220,7 @@ static bool rewind_stray(const file *self, bool is_missed) {
     return true;
 }
 
-/* The last change before the failure; NULL if none is known. */
+/* Returns the last change before the failure, or NULL if none is known. */
 static const tg_entry *find_last_write(const file *self) {
     for (size_t at = self->about.count; at-- > 0;) {
         const tg_entry *entry = self->about.entries[at];
@@ -265,10 +249,10 @@ static bool is_ours_to_rewind(const file *self, const tg_entry *write) {
 static bool is_changed_by_another(const file *self) {
     if (!self->held || self->held->flags & TG_FLAG_FOREIGN)
         return self->held != NULL;
-    return self->exists && !self->is_touched && !has_shell(self->restart) && !self->rewind->all_repeats
-               ? !tg_held_is_unchanged(self->held)
-               : self->exists && !self->is_touched && !has_shell(self->restart) &&
-                     (int64_t)self->info.size > self->held->size && !self->then.replacement;
+    if (!self->exists || self->is_touched || self->restart->secured->flags & TG_FLAG_SHELL)
+        return false;
+    return self->rewind->all_repeats ? (int64_t)self->info.size > self->held->size
+                                     : !tg_held_is_unchanged(self->held);
 }
 
 /* The store has put the resume point's files right, whenever they were written. A log that only lies in its
@@ -287,8 +271,7 @@ static bool rewind_file(file *self, bool is_missed) {
     if (!is_ours_to_rewind(self, write))
         return true;
     self->exists = tg_file_describe(self->path, &self->info, NULL);
-    for (char *const *open = self->rewind->open; open && *open; open++)
-        self->is_open |= strcmp(*open, self->path) == 0;
+    self->is_open = tg_words_has(self->rewind->open, self->path);
     self->is_touched =
         self->is_open || (self->about.count && self->about.entries[self->about.count - 1] > restart->secured);
     bool is_plain = (!self->exists || (self->info.kind == TG_FILE_REGULAR && !self->info.is_link)) &&
@@ -318,7 +301,7 @@ static bool rewind_file(file *self, bool is_missed) {
     return tg_held_is_log(self->about) ? rewind_log(self) : rewind_whole(self);
 }
 
-/* Newest first, so that a folder is empty by the time that its turn comes. */
+/* The newest folders go first, so that each is empty by the time that it is reached. */
 static void withdraw_folders(const tg_restart *restart, const tg_entry *mark) {
     for (const tg_entry *entry = restart->secured; --entry > mark;) {
         if (entry->kind != TG_ENTRY_FOLDER || entry->is_void)

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "disk/content.h"
 #include "disk/durable.h"
-#include "ledger/content.h"
 #include "ledger/held.h"
 #include "os/owner.h"
 #include "store/generation_name.h"
@@ -90,7 +90,7 @@ static bool hold(securing *self, const char *path, const tg_file_info *info, int
                       .size = (int64_t)info->size,
                       .name = held,
                       .path = path};
-    return tg_ledger_write(self->list, entry, &self->answer->error);
+    return tg_entry_write(self->list, entry, &self->answer->error);
 }
 
 static bool is_foreign(const securing *self, const char *path, const tg_file_info *info) {
@@ -183,7 +183,7 @@ bool tg_held_secure(const tg_held_request *request, const tg_ledger *ledger, con
         !tg_durable_begin(&write, list, error))
         return false;
     bool ok = tg_file_open(&self.list, write.staged, TG_OPEN_CREATE, error) &&
-              tg_ledger_write(self.list, head, error);
+              tg_entry_write(self.list, head, error);
     tg_path_entries about;
     for (size_t at = 0; ok && tg_ledger_next_path(ledger, &at, &about);)
         ok = hold_seen(&self, about);

@@ -1,13 +1,14 @@
-/* The life of the sets of held files: each stays until the job has got further than the failure that left it.
+/* A set of held files stays until the job has got further than the failure that left it.
  * Every task can be cut off at any moment, and done again. */
 #include <string.h>
 
 #include "base/text.h"
+#include "disk/content.h"
 #include "disk/durable.h"
-#include "ledger/content.h"
 #include "ledger/held.h"
 #include "ledger/rewind.h"
-#include "ledger/versions.h"
+#include "os/clock.h"
+#include "store/versions.h"
 
 #define SET "held-"
 
@@ -15,7 +16,7 @@ typedef struct {
     const tg_held_request *request;
     tg_held_answer *answer;
     tg_text notices;
-    char files[TG_PATH_MAX], ledger_file[TG_PATH_MAX];
+    char files[TG_PATH_MAX];
     tg_ledger ledger;
     const tg_entry *secured; /* the newest, or NULL */
     const tg_entry *rejoin;  /* the newest, or NULL */
@@ -29,12 +30,6 @@ typedef struct {
     bool has_rejoined;    /* some attempt has since it was made */
 } set;
 
-static bool note_set(void *context, const char *name) {
-    work *self = context;
-    return !tg_text_starts_with(name, SET) ||
-           TG_ARRAY_ADD(self->numbers, (int)strtol(name + strlen(SET), NULL, 10));
-}
-
 static int by_number(const void *one, const void *other) {
     return *(const int *)one - *(const int *)other;
 }
@@ -47,8 +42,8 @@ static bool name_set(char *out, const work *self, int number) {
 
 static bool open_set(set *held, const work *self, int number) {
     *held = (set){.has_rejoined = self->rejoin && self->rejoin->attempt >= number};
-    bool ok =
-        name_set(held->folder, self, number) && tg_held_load(&held->list, held->folder, &self->answer->error);
+    bool ok = name_set(held->folder, self, number) &&
+              tg_ledger_load(&held->list, held->folder, TG_HELD_LIST, &self->answer->error);
     held->head = tg_ledger_last(&held->list, TG_ENTRY_BEGIN);
     return ok;
 }
@@ -57,7 +52,7 @@ static bool is_file(const tg_entry *held) {
     return held->kind == TG_ENTRY_HELD && !(held->flags & (TG_FLAG_FOLDER | TG_FLAG_SYMLINK));
 }
 
-/* Of a log, the rows that the job has not written again: a traceback, say. */
+/* Keeps the rows of a log that the job has not written again, such as a traceback. */
 static void keep_unrepeated(const work *self, const set *held, const tg_entry *entry) {
     char kept[TG_PATH_MAX];
     tg_file file = TG_NO_FILE;
@@ -69,17 +64,15 @@ static void keep_unrepeated(const work *self, const set *held, const tg_entry *e
     tg_file_close(&file);
 }
 
-/* Whether the set has the only copy of something that the job has neither got back nor made again. */
+/* Returns whether the set has the only copy of something that the job has neither got back nor made again. */
 static bool is_lost(const work *self, const set *held, const tg_entry *entry, bool is_behind) {
-    const tg_entry *lost = tg_path_entries_last(tg_ledger_about(&self->ledger, entry->path), TG_ENTRY_LOST);
-    tg_file_info info;
+    const tg_entry *lost = tg_ledger_find(&self->ledger, TG_ENTRY_LOST, entry->path);
     if (tg_held_is_unchanged(entry) || entry->flags & TG_FLAG_FOREIGN)
         return false;
-    if (!tg_file_describe(entry->path, &info, NULL)) {
+    if (!tg_file_exists(entry->path)) {
         /* A resume withdraws files that we saw written, and only the job's own removal says that they may go.
          */
-        const tg_entry *last =
-            tg_path_entries_last(tg_ledger_about(&self->ledger, entry->path), TG_ENTRY_REPLACE);
+        const tg_entry *last = tg_ledger_find(&self->ledger, TG_ENTRY_REPLACE, entry->path);
         bool is_withdrawn = held->has_rejoined && last && last->attempt <= held->head->attempt;
         return entry->size && (is_withdrawn || !tg_held_has_sibling(entry->path));
     }
@@ -101,7 +94,7 @@ static void release(work *self, set *held, bool is_behind) {
                               tg_path_name(entry->name)) &&
             (tg_file_link(entry->name, kept, NULL) || tg_content_place(entry->name, kept, true, NULL))) {
             /* A job that has rejoined may rightly not make a file again: a best.pt, or half a temporary. */
-            bool is_news = !held->has_rejoined || tg_file_describe(entry->path, &(tg_file_info){0}, NULL);
+            bool is_news = !held->has_rejoined || tg_file_exists(entry->path);
             first_lost = is_news && !lost++ ? entry : first_lost;
             tg_path_parent(folder, kept);
         } else if (!tg_held_is_unchanged(entry) &&
@@ -125,7 +118,7 @@ static void release(work *self, set *held, bool is_behind) {
     tg_file_remove(held->folder, NULL);
 }
 
-/* Whether the job is known to have changed the file since it was held, and not only added to it. */
+/* Returns whether the job is known to have changed the file since it was held, and not only added to it. */
 static bool is_overwritten(const work *self, const tg_entry *entry) {
     tg_path_entries about = tg_ledger_about(&self->ledger, entry->path);
     char folder[TG_PATH_MAX];
@@ -142,7 +135,8 @@ static bool is_overwritten(const work *self, const tg_entry *entry) {
     return is_jobs && tg_content_common_length(entry->name, entry->path) < (uint64_t)entry->size;
 }
 
-/* With `overwritten`, also the files that have been written since. With `notes`, the ledger hears of it. */
+/* Puts back the files that have gone and, with `overwritten`, those that have been written since. With
+ * `notes`, the ledger hears of it. */
 static bool put_back(work *self, const set *held, bool overwritten, bool notes) {
     TG_ARRAY(const tg_entry *) wanted = {0};
     bool ok = true;
@@ -165,8 +159,8 @@ static bool put_back(work *self, const set *held, bool overwritten, bool notes) 
     return ok;
 }
 
-/* Below zero if the newest attempt got less far than the one whose files are held, and zero if we cannot say.
- * Only a job that started over can be measured by the clock. */
+/* Returns a negative number if the newest attempt got less far than the one whose files are held, and zero if
+ * we cannot say. Only a job that started over can be measured by the clock. */
 static int compare_progress(const work *self, const set *held) {
     const tg_held_request *request = self->request;
     if (!self->rejoin || self->rejoin->attempt != request->attempt || self->rejoin->flags & TG_FLAG_UNSURE)
@@ -189,9 +183,9 @@ static bool undo_top(work *self) {
     bool ok = open_set(&held, self, self->secured->attempt) && put_back(self, &held, true, false);
     tg_restart_drop_repeats(&(tg_restart){
         .takes_strays = true, .ledger = self->ledger, .held = held.list, .secured = self->secured});
-    ok = ok && tg_ledger_append(self->ledger_file,
-                                (tg_entry){.kind = TG_ENTRY_UNDONE, .attempt = self->secured->attempt},
-                                &self->answer->error);
+    ok = ok &&
+         tg_ledger_add(self->files, (tg_entry){.kind = TG_ENTRY_UNDONE, .attempt = self->secured->attempt},
+                       &self->answer->error);
     tg_ledger_free(&held.list);
     return ok;
 }
@@ -213,7 +207,51 @@ static int find_furthest(const work *self) {
     return furthest;
 }
 
-static bool tend_set(work *self, int number, bool is_furthest) {
+/* A job that has just passed the step of its failure may still have the repeated rows in a buffer, where they
+ * would look unrepeated. It flushes its files with each mark. */
+static bool awaits_flush(const work *self, const set *held) {
+    const tg_entry *mark = tg_ledger_last(&self->ledger, TG_ENTRY_MARK);
+    tg_file_info info;
+    if (mark && mark > self->rejoin && mark->step > held->head->step)
+        return false;
+    for (size_t at = 0; at < held->list.entries.count; at++) {
+        const tg_entry *entry = &held->list.entries.items[at];
+        if (is_file(entry) && tg_held_is_log(tg_ledger_about(&self->ledger, entry->path)) &&
+            tg_file_describe(entry->path, &info, NULL) && (int64_t)info.size < entry->size &&
+            tg_content_common_length(entry->name, entry->path) == info.size &&
+            tg_file_writers(entry->path) != TG_WRITERS_NONE)
+            return true;
+    }
+    return false;
+}
+
+/* Of several trainings that ran side by side, one may pass the failure's step while another is still in its
+ * top and has yet to rewind its files. One that has not rejoined after so long is taken not to have come
+ * back. */
+static bool awaits_rejoin(const work *self, const set *held) {
+    static const double longest_top_seconds = 3600;
+    const tg_entry *first = self->ledger.entries.items;
+    int awaited = 0;
+    for (const tg_entry *entry = first + self->ledger.entries.count; entry-- > first;) {
+        awaited -= entry->kind == TG_ENTRY_REJOIN && entry > self->secured;
+        if (entry->kind != TG_ENTRY_MARK || !(entry->flags & TG_FLAG_START) ||
+            entry->attempt != held->head->attempt)
+            continue;
+        const tg_entry *last = self->secured;
+        while (last > entry &&
+               (last->pid != entry->pid || (last->kind != TG_ENTRY_MARK && last->kind != TG_ENTRY_FINISHED)))
+            last--;
+        awaited += last->kind == TG_ENTRY_MARK && !(last->flags & TG_FLAG_FINAL); /* it was cut short */
+    }
+    return awaited > 0 && tg_clock_wall() < (double)self->secured->time_ns / 1e9 + longest_top_seconds;
+}
+
+static void ask_again_past(work *self, int64_t step) {
+    if (step > 0 && (!self->answer->next_step || step < self->answer->next_step))
+        self->answer->next_step = step;
+}
+
+static bool update_set(work *self, int number, bool is_furthest) {
     tg_held_task task = self->request->task;
     set held;
     bool ok = open_set(&held, self, number);
@@ -222,13 +260,15 @@ static bool tend_set(work *self, int number, bool is_furthest) {
     if (ok && task == TG_HELD_STOP && !is_passed && is_furthest)
         ok = put_back(self, &held, progress < 0, true);
     bool is_spare = task == TG_HELD_SECURE && (is_abandoned || (!is_furthest && held.has_rejoined));
-    if (ok && (is_passed || is_spare || task == TG_HELD_STOP))
+    if (task == TG_HELD_PASS && held.head && is_passed && self->secured &&
+        (awaits_rejoin(self, &held) || awaits_flush(self, &held)))
+        ask_again_past(self, 2 * self->request->step - held.head->step);
+    else if (ok && (is_passed || is_spare || task == TG_HELD_STOP))
         release(self, &held,
                 task == TG_HELD_STOP && !is_passed && is_furthest &&
                     (progress || !held.has_rejoined || self->rejoin->flags & TG_FLAG_UNSURE));
-    else if (held.head && held.head->step > 0 &&
-             (!self->answer->next_step || held.head->step < self->answer->next_step))
-        self->answer->next_step = held.head->step;
+    else if (held.head)
+        ask_again_past(self, held.head->step);
     tg_ledger_free(&held.list);
     return ok;
 }
@@ -242,8 +282,7 @@ static void clear_asides(work *self) {
         if (entry->kind != TG_ENTRY_ASIDE || !tg_file_describe(entry->path, &info, NULL) ||
             !tg_held_name_kept(kept, self->request->own_folder, entry->attempt, tg_path_name(entry->path)))
             continue;
-        if (tg_file_describe(kept, &(tg_file_info){0}, NULL) &&
-            TG_FORMAT(name, "%zu-%s", at, tg_path_name(entry->path)))
+        if (tg_file_exists(kept) && TG_FORMAT(name, "%zu-%s", at, tg_path_name(entry->path)))
             tg_held_name_kept(kept, self->request->own_folder, entry->attempt, name);
         if (tg_file_rename(entry->path, kept, NULL) ||
             (info.kind == TG_FILE_REGULAR && tg_content_place(entry->path, kept, false, NULL) &&
@@ -255,7 +294,7 @@ static void clear_asides(work *self) {
 }
 
 /* Removes what a kill left staged beside the job's files. */
-static void sweep(const work *self) {
+static void remove_stale(const work *self) {
     char folder[TG_PATH_MAX], previous[TG_PATH_MAX] = "";
     for (size_t at = 0; at < self->ledger.by_path.count; at++) {
         tg_path_parent(folder, self->ledger.by_path.items[at]->path);
@@ -267,19 +306,18 @@ static void sweep(const work *self) {
 
 static bool secure(work *self) {
     const tg_held_request *request = self->request;
-    char folder[TG_PATH_MAX];
+    char folder[TG_PATH_MAX], ledger[TG_PATH_MAX];
     tg_error *error = &self->answer->error;
     tg_entry secured = {.kind = TG_ENTRY_SECURED,
                         .attempt = request->attempt + 1,
                         .flags = request->has_shell ? TG_FLAG_SHELL : 0,
                         .path = folder};
-    if (request->step > 0 && (!self->answer->next_step || request->step < self->answer->next_step))
-        self->answer->next_step = request->step;
+    ask_again_past(self, request->step);
     if (!name_set(folder, self, secured.attempt))
         return false;
     bool ok = tg_held_secure(request, &self->ledger, folder, self->answer) &&
-              tg_file_sync_path(self->files, error) && tg_ledger_append(self->ledger_file, secured, error) &&
-              tg_file_sync_path(self->ledger_file, error);
+              tg_file_sync_path(self->files, error) && tg_ledger_add(self->files, secured, error) &&
+              tg_path_join(ledger, self->files, TG_LEDGER_FILE, error) && tg_file_sync_path(ledger, error);
     if (!ok)
         tg_file_remove(folder, NULL);
     return ok;
@@ -289,20 +327,21 @@ void tg_held_serve(const tg_held_request *request, tg_held_answer *answer) {
     *answer = (tg_held_answer){0};
     work self = {.request = request, .answer = answer, .notices = TG_TEXT(answer->notices)};
     bool ok = tg_path_join(self.files, request->own_folder, TG_LEDGER_FOLDER, &answer->error) &&
-              tg_path_join(self.ledger_file, self.files, TG_LEDGER_FILE, &answer->error) &&
-              tg_ledger_load(&self.ledger, self.ledger_file, &answer->error);
+              tg_ledger_load(&self.ledger, self.files, TG_LEDGER_FILE, &answer->error);
     self.secured = tg_ledger_last(&self.ledger, TG_ENTRY_SECURED);
     self.rejoin = tg_ledger_last(&self.ledger, TG_ENTRY_REJOIN);
-    tg_folder_list(self.files, note_set, &self, NULL);
+    TG_EACH_ENTRY (entry, self.files)
+        if (tg_text_starts_with(entry.name, SET))
+            (void)TG_ARRAY_ADD(self.numbers, (int)strtol(entry.name + strlen(SET), NULL, 10));
     if (self.numbers.count)
         qsort(self.numbers.items, self.numbers.count, sizeof(int), by_number);
     if (request->task == TG_HELD_SETTLE || request->task == TG_HELD_SECURE)
-        sweep(&self);
+        remove_stale(&self);
     if (ok && request->task == TG_HELD_SETTLE && ended_in_its_top(&self))
         ok = undo_top(&self);
     int furthest = ok ? find_furthest(&self) : 0;
     for (size_t at = 0; ok && at < self.numbers.count; at++)
-        ok = tend_set(&self, self.numbers.items[at], self.numbers.items[at] == furthest);
+        ok = update_set(&self, self.numbers.items[at], self.numbers.items[at] == furthest);
     if (ok && request->task == TG_HELD_SECURE)
         ok = secure(&self);
     if (ok && request->task == TG_HELD_FINISH) {

@@ -57,9 +57,9 @@ static bool begin_ledger(const char *folder, tg_figure *seed, tg_error *error) {
         uv_random(NULL, NULL, &number, sizeof number, 0, NULL);
     TG_FORMAT(seed->text, "%u", number ? number : 1);
     return name ||
-           tg_ledger_append(path,
-                            (tg_entry){.kind = TG_ENTRY_BEGIN, .size = TG_LEDGER_VERSION, .name = seed->text},
-                            error);
+           tg_ledger_add(folder,
+                         (tg_entry){.kind = TG_ENTRY_BEGIN, .size = TG_LEDGER_VERSION, .name = seed->text},
+                         error);
 }
 
 static void put_first_on_path(const char *folder) {

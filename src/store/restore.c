@@ -2,9 +2,10 @@
  * Nothing here deletes a file of the user's, and running it again after a crash finishes the work. */
 #include <string.h>
 
+#include "disk/content.h"
 #include "disk/durable.h"
-#include "ledger/versions.h"
 #include "store/update.h"
+#include "store/versions.h"
 
 /* Both ends of the name change, so that neither step-* nor *.pt matches it any more. */
 static bool name_aside(char *aside, const char *folder, const char *path, const char *why, tg_error *error) {
@@ -82,18 +83,7 @@ static bool has_content(const char *path, const tg_file_info *info, const char *
     if (ours.inode == info->inode && ours.device == info->device)
         return true;
     bool added_to = file->kind == TG_SAVED_WRITTEN && info->inode == file->mark && info->size > ours.size;
-    tg_file one = TG_NO_FILE, other = TG_NO_FILE;
-    bool same = (info->size == ours.size || added_to) && tg_file_open(&one, held, TG_OPEN_READ, NULL) &&
-                tg_file_open(&other, path, TG_OPEN_READ, NULL);
-    char first[65536], second[sizeof first];
-    size_t got = 1, also;
-    for (uint64_t at = 0; same && got; at += got)
-        same = tg_file_read_at(one, at, first, sizeof first, &got, NULL) &&
-               tg_file_read_at(other, at, second, got, &also, NULL) && also == got &&
-               memcmp(first, second, got) == 0;
-    tg_file_close(&one);
-    tg_file_close(&other);
-    return same;
+    return (info->size == ours.size || added_to) && tg_content_common_length(held, path) == ours.size;
 }
 
 /* What to call the file that is in this member's place; NULL if it is an older one that we hold, which the

@@ -3,8 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "disk/ours.h"
-#include "ledger/ledger.h"
+#include "disk/ledger_entry.h"
 #include "store/save.h"
 
 #define VERSIONS TG_LEDGER_FOLDER "/" TG_LEDGER_VERSIONS

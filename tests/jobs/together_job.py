@@ -121,7 +121,7 @@ def files(model, optimizer):
         optimizer.load_state_dict(state["optimizer"])
         done = state["step"]
     for step in steps(model, optimizer, done):
-        for rank in range(dist.get_world_size()):
+        for rank in sorted(range(dist.get_world_size()), reverse="0:saving" in os.environ.get("KILL_AT", "")):
             if rank == dist.get_rank():
                 state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
                 torch.save({**state, "step": Moment(step)}, path)

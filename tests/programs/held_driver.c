@@ -1,5 +1,5 @@
 /* Does one task of the helper that holds a job's files, so that a test can kill it at each of its operations.
- * Usage, in the job's working folder: held_driver secure|settle RUN ATTEMPT STEP */
+ * Usage, in the job's working folder: held_driver secure|settle|pass RUN ATTEMPT STEP */
 #include <stdio.h>
 #include <string.h>
 
@@ -13,7 +13,9 @@ int main(int count, char **arguments) {
     if (count != 5 || !tg_path_resolve(request.run_folder, arguments[2], NULL) ||
         !tg_path_resolve(request.working_folder, ".", NULL))
         return 2;
-    request.task = strcmp(arguments[1], "secure") == 0 ? TG_HELD_SECURE : TG_HELD_SETTLE;
+    request.task = strcmp(arguments[1], "secure") == 0 ? TG_HELD_SECURE
+                   : strcmp(arguments[1], "pass") == 0 ? TG_HELD_PASS
+                                                       : TG_HELD_SETTLE;
     TG_FORMAT(request.own_folder, "%s", request.run_folder);
     request.attempt = (int32_t)strtol(arguments[3], NULL, 10);
     request.step = strtol(arguments[4], NULL, 10);

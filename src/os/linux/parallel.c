@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <stdlib.h>
+#include <time.h>
 
 typedef struct {
     void (*work)(void *context);
@@ -45,4 +47,29 @@ void tg_parallel_run(int threads, void (*work)(void *context), void *context) {
     work(context);
     while (started)
         pthread_join(others[--started], NULL);
+}
+
+static void *run_and_free(void *context) {
+    run(context);
+    free(context);
+    return NULL;
+}
+
+bool tg_parallel_within(int seconds, void (*work)(void *context), void *context) {
+    pthread_t other;
+    struct timespec deadline;
+    call *self = malloc(sizeof *self);
+    if (self)
+        *self = (call){work, context};
+    if (!self || pthread_create(&other, NULL, run_and_free, self) != 0) {
+        free(self);
+        work(context);
+        return true;
+    }
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += seconds;
+    bool has_ended = pthread_timedjoin_np(other, NULL, &deadline) == 0;
+    if (!has_ended)
+        pthread_detach(other);
+    return has_ended;
 }

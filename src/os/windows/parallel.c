@@ -1,5 +1,6 @@
 #include "os/parallel.h"
 
+#include <stdlib.h>
 #include <windows.h>
 
 typedef struct {
@@ -33,4 +34,25 @@ void tg_parallel_run(int threads, void (*work)(void *context), void *context) {
         WaitForSingleObject(others[--started], INFINITE);
         CloseHandle(others[started]);
     }
+}
+
+static DWORD WINAPI run_and_free(void *context) {
+    run(context);
+    free(context);
+    return 0;
+}
+
+bool tg_parallel_within(int seconds, void (*work)(void *context), void *context) {
+    call *self = malloc(sizeof *self);
+    if (self)
+        *self = (call){work, context};
+    HANDLE other = self ? CreateThread(NULL, 0, run_and_free, self, 0, NULL) : NULL;
+    if (!other) {
+        free(self);
+        work(context);
+        return true;
+    }
+    bool has_ended = WaitForSingleObject(other, (DWORD)seconds * 1000) == WAIT_OBJECT_0;
+    CloseHandle(other);
+    return has_ended;
 }

@@ -106,6 +106,28 @@ def test_the_first_failure_is_blamed_and_all_nodes_restart_as_one(node):
     assert not Path("run").exists()
 
 
+# A full pipe in the ledger's place makes each append wait, as a server that has stopped answering does.
+STALLS_ITS_LEDGER = """
+if (rank, step) == (1, 3):
+    ledger = Path("run/node-1/.trainguard-work/files/ledger")
+    ledger.rename(ledger.with_name("aside"))
+    os.mkfifo(ledger)
+    pipe = os.open(ledger, os.O_RDWR | os.O_NONBLOCK)
+    os.write(pipe, bytes(fcntl.fcntl(pipe, 1031, 4096)))  # F_SETPIPE_SZ
+    for number in range(100):
+        Path(f"while-stalled-{number}").touch()
+    ledger.with_name("aside").rename(ledger)
+    os.read(pipe, 4096)
+    while "afterwards" not in ledger.read_text():
+        Path(f"afterwards-{time.time()}").touch()
+"""
+
+
+def test_a_job_goes_on_writing_while_its_ledger_does_not_answer_and_uses_it_again_afterwards(node):
+    all_end_with(0, *[node(rank, TRAINGUARD_TEST_STEP=STALLS_ITS_LEDGER) for rank in range(2)])
+    assert len(list(Path().glob("while-stalled-*"))) == 100 and len(status("run")["attempts"]) == 1
+
+
 def test_an_ordinary_error_stops_every_node_even_one_that_waits_for_ever(node):
     error = "if (rank, step) == (1, 7): raise ValueError('bad shape')"
     nodes = [node(rank, numbered=False, TRAINGUARD_TEST_STEP=error, PATIENT="1") for rank in range(2)]

@@ -44,9 +44,10 @@ def test_under_torchrun_a_loop_outlasts_the_death_of_either_rank(baseline):
 
 
 @pytest.mark.thorough
-def test_a_kill_between_two_ranks_saves_puts_the_earlier_files_back(baseline):
-    output = supervised(job("together_job.py", "ddp-files"), KILL_AT="1:saving-12")
-    assert "ckpt-rank0.pt of step 12 was not saved by every rank" in output
+@pytest.mark.parametrize("last_to_save", [0, 1])
+def test_a_kill_between_two_ranks_saves_puts_the_earlier_files_back(last_to_save, baseline):
+    output = supervised(job("together_job.py", "ddp-files"), KILL_AT=f"{last_to_save}:saving-12")
+    assert f"ckpt-rank{1 - last_to_save}.pt of step 12 was not saved by every rank" in output
     assert resumes() == [("exact", 8)]
     check("ddp-files", baseline, [1, 9])
 

@@ -59,6 +59,19 @@ def test_a_job_that_finds_its_own_pickle_is_reported_as_resumed_and_gets_its_fil
     assert not kept_files() and not list(Path(status()["folder"]).rglob("ledger"))
 
 
+@pytest.mark.posix
+def test_repeated_rows_that_are_still_in_a_buffer_are_not_kept_as_unrepeated():
+    driver = str(BUILD / "tests" / "held_driver")
+    let_go = f"""
+        if (attempt, number) == (2, 6):
+            run_folder = next(Path(".trainguard").rglob("journal.0.jsonl")).parent
+            subprocess.run([{driver!r}, "pass", run_folder, "2", "6"], check=True)
+    """
+    run(write_job(SELF_RESUMING + let_go))
+    assert Path("out/log.csv").read_text().split() == ["step", *"12345678"]
+    assert not kept_files()
+
+
 def test_a_restart_that_fails_in_its_top_leaves_what_the_crash_left():
     job = write_job(SELF_RESUMING)
     run(job, env={"IN_TOP": "assert attempt == 1"}, expect=1)
@@ -357,3 +370,21 @@ def test_a_script_whose_checkpoint_forgets_its_best_and_its_heading_loses_neithe
     assert "lacks the best score" in run(job).stderr
     assert [path.read_bytes() for path in kept_files().values()] == [b"\2" * 100]
     assert Path("table.csv").read_text().split() == ["step,error", "1,1", "2,0", "3,1", "4,2", "5,3", "6,4"]
+
+
+def test_what_is_kept_stays_out_of_a_folder_of_the_jobs_that_has_an_attempts_name():
+    job = write_job("""
+        first = pickle.loads(Path("s.pkl").read_bytes()) if os.path.exists("s.pkl") else 1
+        for number in range(first, 5):
+            step(1 / number)
+            os.makedirs("run/attempt-2", exist_ok=True), Path("run/attempt-2/notes.txt").touch()
+            Path("best.bin").write_bytes(bytes([number]) * 100)
+            print(number, file=open("log.txt", "a"))
+            Path("s.pkl").write_bytes(pickle.dumps(number + 1))
+            if attempt == number < 3:
+                step(0.1), print("last words", file=open("log.txt", "a")), die()
+    """)
+    run(job, "--dir", "run")
+    assert os.listdir("run/attempt-2") == ["notes.txt"]
+    kept = Path("run/.trainguard-attempt-2/kept-files").iterdir()
+    assert sorted(path.read_bytes().strip() for path in kept) == [b"\2" * 100, b"last words"]

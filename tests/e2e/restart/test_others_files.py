@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import kept_files
+from support import BUILD, kept_files
 from support.restarts import run, write_job
 
 
@@ -102,7 +102,8 @@ def test_two_trainings_side_by_side_each_go_back_to_their_own_checkpoint(first):
             time.sleep(0.01)
         for number in range(start, 13):
             step(1 / number)
-            os.system("touch trains") if attempt == 2 else None
+            if (attempt, me, number) == (2, "{first}", 12):  # as the supervisor does, past the failure's step
+                os.system('"{BUILD}/tests/held_driver" pass .trainguard/2* 2 12; touch trains')
             with open(me + ".log", "a") as log:
                 print(number, file=log)
             if number % every == 0:

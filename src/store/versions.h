@@ -4,7 +4,7 @@
  * file then stays as the failure left it, until the repeated steps write it again. */
 #pragma once
 
-#include "ledger/ledger.h"
+#include "disk/ledger_entry.h"
 
 enum { TG_VERSION_NAME = 160 };
 

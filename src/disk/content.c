@@ -1,4 +1,4 @@
-#include "ledger/content.h"
+#include "disk/content.h"
 
 #include <string.h>
 
@@ -75,25 +75,28 @@ bool tg_content_place(const char *source, const char *path, bool may_link, tg_er
     tg_path_parent(folder, path);
     if (!tg_folder_ensure(folder, error) || !tg_durable_begin(&write, path, error))
         return false;
+    tg_file empty = TG_NO_FILE;
     bool ok = may_link && tg_file_link(source, write.staged, NULL);
-    if (!ok && (ok = tg_file_copy(source, write.staged, error) && tg_durable_flush(&write, error)))
-        tg_file_copy_permissions(source, write.staged, NULL);
+    if (!ok) {
+        ok = source ? tg_file_copy(source, write.staged, error) && tg_durable_flush(&write, error)
+                    : tg_file_open(&empty, write.staged, TG_OPEN_CREATE, error);
+        tg_file_close(&empty);
+        tg_file_copy_permissions(source ? source : path, write.staged, NULL);
+    }
     ok = ok && tg_file_rename(write.staged, write.target, error);
     tg_durable_abandon(&write);
     return ok;
 }
 
-bool tg_content_detach(const char *path, bool keeps_content) {
-    tg_durable write;
-    tg_file empty = TG_NO_FILE;
-    if (keeps_content)
-        return tg_content_place(path, path, false, NULL);
-    if (!tg_durable_begin(&write, path, NULL))
-        return false;
-    bool ok = tg_file_open(&empty, write.staged, TG_OPEN_CREATE, NULL);
-    tg_file_close(&empty);
-    tg_file_copy_permissions(path, write.staged, NULL);
-    ok = ok && tg_file_rename(write.staged, write.target, NULL);
-    tg_durable_abandon(&write);
+bool tg_content_rewrite(const char *path, uint64_t intact, const char *source, uint64_t length,
+                        const char *tail, size_t tail_size, tg_error *error) {
+    char folder[TG_PATH_MAX];
+    tg_file file = TG_NO_FILE;
+    tg_path_parent(folder, path);
+    bool ok = tg_folder_ensure(folder, error) && tg_file_open(&file, path, TG_OPEN_UPDATE, error) &&
+              tg_content_copy_range(source, intact, length - intact, file, intact, error) &&
+              tg_file_write_at(file, length, tail, tail_size, error) &&
+              tg_file_truncate(file, length + tail_size, error);
+    tg_file_close(&file);
     return ok;
 }

@@ -1,17 +1,16 @@
-/* Finds the mark that a restarted job goes on from. */
+/* Reads what earlier attempts did, and finds the mark that a restarted job goes on from. */
 #include <string.h>
 
-#include "ledger/content.h"
+#include "disk/content.h"
 #include "ledger/held.h"
 #include "ledger/rewind.h"
 #include "store/save.h"
 
 bool tg_restart_load(tg_restart *restart, const char *files, int attempt, int rank, bool takes_strays,
                      tg_error *error) {
-    char path[TG_PATH_MAX];
     *restart = (tg_restart){.files = files, .rank = rank, .takes_strays = takes_strays};
     *error = (tg_error){0};
-    if (!tg_path_join(path, files, TG_LEDGER_FILE, error) || !tg_ledger_load(&restart->ledger, path, error))
+    if (!tg_ledger_load(&restart->ledger, files, TG_LEDGER_FILE, error))
         return false;
     tg_ledger_follow(&restart->ledger, rank);
     restart->secured = tg_ledger_last(&restart->ledger, TG_ENTRY_SECURED);
@@ -21,7 +20,7 @@ bool tg_restart_load(tg_restart *restart, const char *files, int attempt, int ra
         if (entry->kind == TG_ENTRY_MARK && entry->flags & TG_FLAG_START && entry->rank == rank &&
             tg_restart_was_cut_short(restart, entry->name))
             (void)TG_ARRAY_ADD(restart->cut_short, entry); // NOLINT(bugprone-sizeof-expression)
-    return tg_held_load(&restart->held, restart->secured->path, error);
+    return tg_ledger_load(&restart->held, restart->secured->path, TG_HELD_LIST, error);
 }
 
 void tg_restart_free(tg_restart *restart) {
@@ -130,8 +129,7 @@ bool tg_restart_made_the_same_folders(const tg_restart *restart, const tg_entry 
     for (const tg_entry *entry = restart->ledger.entries.items; entry < start; entry++)
         if (entry->kind == TG_ENTRY_FOLDER && !entry->is_void && strcmp(entry->name, start->name) == 0) {
             tg_path_entries about = tg_ledger_about(&restart->ledger, entry->path);
-            const tg_entry *held =
-                tg_path_entries_last(tg_ledger_about(&restart->held, entry->path), TG_ENTRY_HELD);
+            const tg_entry *held = tg_ledger_find(&restart->held, TG_ENTRY_HELD, entry->path);
             if (held && tg_path_entries_last(about, TG_ENTRY_FOLDER) < restart->secured &&
                 has_results(restart, entry->path))
                 return false;

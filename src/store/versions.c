@@ -1,10 +1,10 @@
-#include "ledger/versions.h"
+#include "store/versions.h"
 
 #include <stdatomic.h>
-#include <string.h>
+#include <stdlib.h>
 
 #include "base/text.h"
-#include "ledger/content.h"
+#include "disk/content.h"
 #include "os/clock.h"
 #include "os/process.h"
 #include "store/room.h"
@@ -44,61 +44,48 @@ bool tg_version_find(char *out, const char *files, const tg_entry *replacement) 
            (int64_t)info.size == replacement->size && info.modified_ns <= replacement->time_ns + 2000000000;
 }
 
-typedef struct {
-    char folder[TG_PATH_MAX];
-    int64_t before_ns;
-    int large;
-    int64_t oldest_large_ns;
-    char oldest_large[TG_PATH_MAX];
-} pruning;
-
-static bool prune_one(void *context, const char *name) {
-    pruning *self = context;
-    char path[TG_PATH_MAX];
-    tg_file_info info;
-    int64_t made = strtoll(name, NULL, 10);
-    if (!made || !tg_path_join(path, self->folder, name, NULL))
-        return true;
-    if (made < self->before_ns) {
-        tg_file_remove(path, NULL);
-    } else if (tg_file_describe(path, &info, NULL) && info.size > TG_SMALL_FILE && info.links == 1 &&
-               (!self->large++ || made < self->oldest_large_ns)) {
-        self->oldest_large_ns = made;
-        TG_FORMAT(self->oldest_large, "%s", path);
-    }
-    return true;
-}
-
 void tg_versions_prune(const char *files, int64_t before_ns) {
-    pruning self = {.before_ns = before_ns};
-    if (!tg_path_join(self.folder, files, TG_LEDGER_VERSIONS, NULL))
+    char folder[TG_PATH_MAX], oldest[TG_PATH_MAX];
+    tg_file_info info;
+    int large;
+    if (!tg_path_join(folder, files, TG_LEDGER_VERSIONS, NULL))
         return;
     do {
-        self.large = 0;
-        tg_folder_list(self.folder, prune_one, &self, NULL);
-    } while (self.large > MOST_LARGE && tg_file_remove(self.oldest_large, NULL));
+        int64_t oldest_ns = 0;
+        large = 0;
+        TG_EACH_ENTRY (entry, folder) {
+            int64_t made = strtoll(entry.name, NULL, 10); /* which is 0 for a pinned one */
+            if (made && made < before_ns) {
+                tg_file_remove(entry.path, NULL);
+            } else if (made && tg_file_describe(entry.path, &info, NULL) && info.size > TG_SMALL_FILE &&
+                       info.links == 1 && (!large++ || made < oldest_ns)) {
+                oldest_ns = made;
+                TG_FORMAT(oldest, "%s", entry.path);
+            }
+        }
+    } while (large > MOST_LARGE && tg_file_remove(oldest, NULL));
+}
+
+static void note(const char *own_folder, tg_entry entry) {
+    char files[TG_PATH_MAX];
+    if (tg_path_join(files, own_folder, TG_LEDGER_FOLDER, NULL))
+        tg_ledger_add(files, entry, NULL);
 }
 
 void tg_version_note_replacement(const char *own_folder, int attempt, const char *path) {
-    char ledger[TG_PATH_MAX], name[TG_VERSION_NAME] = "";
+    char name[TG_VERSION_NAME] = "";
     tg_file_info info;
-    if (!tg_path_join(ledger, own_folder, TG_LEDGER_FOLDER "/" TG_LEDGER_FILE, NULL))
-        return;
     bool exists = tg_file_describe(path, &info, NULL);
     if (exists)
         tg_version_keep(name, own_folder, path, &info, false, false);
-    tg_ledger_append(ledger,
-                     (tg_entry){.kind = TG_ENTRY_REPLACE,
+    note(own_folder, (tg_entry){.kind = TG_ENTRY_REPLACE,
                                 .attempt = attempt,
                                 .flags = TG_FLAG_TRAINING,
                                 .size = exists ? (int64_t)info.size : TG_SIZE_ABSENT,
                                 .name = name,
-                                .path = path},
-                     NULL);
+                                .path = path});
 }
 
 void tg_version_note_aside(const char *own_folder, int attempt, const char *path) {
-    char ledger[TG_PATH_MAX];
-    if (tg_path_join(ledger, own_folder, TG_LEDGER_FOLDER "/" TG_LEDGER_FILE, NULL))
-        tg_ledger_append(ledger, (tg_entry){.kind = TG_ENTRY_ASIDE, .attempt = attempt, .path = path}, NULL);
+    note(own_folder, (tg_entry){.kind = TG_ENTRY_ASIDE, .attempt = attempt, .path = path});
 }
