@@ -32,8 +32,8 @@ void tg_job_leave(int code) {
     progress->has_left = 1;
 }
 
-/* A program that is not Python, or a library that calls exit(), passes here with a code that we cannot see.
- */
+/* A program that is not Python, or a library that calls exit(), passes here with a code that we cannot
+ * see. */
 static void leave_unseen(void) {
     tg_progress *progress = tg_job_progress();
     if (progress && progress->phase != TG_PHASE_EXIT)

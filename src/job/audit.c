@@ -1,6 +1,6 @@
 /* Python's audit hook, by which we hear of every open, rename, removal and copy. It is in C because Python
- * calls it for all audited events, id() among them, and because torch.compile would trace a Python function.
- */
+ * calls it for all audited events, id() among them, and because torch.compile would trace a Python
+ * function. */
 #include <string.h>
 
 #include "job/ledger.h"

@@ -1,5 +1,5 @@
-/* Notes the first change to each file after each mark, and keeps a write in place from harming what we hold.
- */
+/* Notes the first change to each file after each mark, and keeps a write in place from harming what we
+ * hold. */
 #include <string.h>
 
 #include "base/text.h"
@@ -169,8 +169,8 @@ void tg_job_ledger_copy(const char *from, const char *to) {
         note_origin(source, &info, target);
 }
 
-/* Notes a file or a folder that is removed or, with `to`, moved. `budget` counts down the entries to look at.
- */
+/* Notes a file or a folder that is removed or, with `to`, moved. `budget` counts down the entries to look
+ * at. */
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST */
 static void note_move(const char *from, const char *to, int depth, int *budget) {
     char inner[TG_PATH_MAX];

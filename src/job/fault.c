@@ -1,4 +1,4 @@
-/* The last thing that a faulting process does. All of it runs in a signal handler, so no printf. */
+/* This is the last thing that a faulting process does. All of it runs in a signal handler, so no printf. */
 #include <string.h>
 
 #include "base/text.h"

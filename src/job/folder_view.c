@@ -78,7 +78,7 @@ static bool find_unshared_mark(char *out) {
     return find_top(out) && tg_path_join(out, out, TG_OURS_UNSHARED, NULL) && tg_file_exists(out);
 }
 
-/* Whether `folder`, which is `top` or above it, is there only for our sake. */
+/* Returns whether `folder`, which is `top` or above it, is there only for our sake. */
 static bool is_only_ours(const char *folder, const char *top) {
     char path[TG_PATH_MAX], name[TG_PATH_MAX];
     for (TG_FORMAT(path, "%s", folder); next_part(name, top, strlen(path));) {

@@ -22,7 +22,7 @@ static char standard_folder[TG_PATH_MAX], our_folder[TG_PATH_MAX];
 static int64_t write_flags;
 static void *open_functions[2]; /* Python's own, and the one that supplies */
 
-/* When this process first read each file from each site. */
+/* This table has when the process first read each file from each site. */
 static struct {
     uint64_t key, steps, count;
     double time;
@@ -57,7 +57,7 @@ static bool copy_attribute(char *out, void *object, const char *name) {
     return ok;
 }
 
-/* Modules that read a file to show, copy or run it. */
+/* Returns whether the module reads a file only to show, copy or run it. */
 static bool only_passes_on(const char *module, const char *path) {
     static const char *const copiers[] = {"shutil.py", "zipfile", "tarfile.py", "linecache.py",
                                           "tokenize.py"};

@@ -56,8 +56,8 @@ TG_EXPORT int tg_job_step(void);
 
 /* attach.c begins and ends the process. */
 
-/* Joins the supervisor that the environment names, and returns NULL or why not. A forked child calls it too.
- */
+/* Joins the supervisor that the environment names, and returns NULL or why not. A forked child calls it
+ * too. */
 TG_EXPORT const char *tg_job_attach(void);
 /* Says that this process is a loader worker, and that PyTorch has just replaced its fault handlers. */
 TG_EXPORT void tg_job_become_worker(void);

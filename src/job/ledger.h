@@ -20,14 +20,14 @@ TG_EXPORT int tg_job_ledger_is_past_resume_point(void);
 /* Returns whether the supervisor has the variable with this digest too. */
 TG_EXPORT int tg_job_ledger_inherits(int64_t variable);
 TG_EXPORT int64_t tg_job_ledger_output(void);
-/* Returns whether the run folder answers. Ask before any other use of it, which would wait without a limit.
- */
+/* Returns whether the run folder answers. Ask before any other use of it, which would wait without a
+ * limit. */
 bool tg_job_ledger_answers(void);
 /* Fills in who made the entry and when, and appends it. */
 void tg_job_ledger_add(tg_entry entry);
 void tg_job_ledger_add_folder(const char *normal, bool is_training);
-/* Returns false for a path that the ledger ignores. With `follows`, a symbolic link at its end is followed.
- */
+/* Returns false for a path that the ledger ignores. With `follows`, a symbolic link at its end is
+ * followed. */
 bool tg_job_ledger_normal(char *out, const char *path, bool follows);
 /* Returns the path as a message shows it, which is from the working folder if it lies there. */
 const char *tg_job_ledger_shown(const char *path);

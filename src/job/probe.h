@@ -10,26 +10,27 @@
 
 #include "job/job.h"
 
-/* A digest of a sample of some memory. `spans` has an address and a size for each of `count` blocks. */
+/* Returns a digest of a sample of some memory. `spans` has an address and a size for each of `count`
+ * blocks. */
 TG_EXPORT uint64_t tg_job_sample(const uint64_t *spans, int count);
 /* `record` is a tg_step, at any alignment. This may wait for the supervisor's verdict. */
 TG_EXPORT void tg_job_record_step(const void *record);
-/* Call after the step's record. `counters` is `size` bytes of text, as in tg_probe. */
+/* Sends a probe, after the step's record. `counters` is `size` bytes of text, as in tg_probe. */
 TG_EXPORT void tg_job_probe(const char *counters, size_t size, int64_t optimizer_count, int64_t batch_size);
 
-/* For the library's other files. */
+/* The rest are for the library's other files. */
 
 /* Asks for a probe after the next step, as a process attaches. */
 void tg_job_want_probe(void);
 /* Counts a save that has been committed, and asks for a probe after it. */
 void tg_job_count_save(void);
-/* A snapshot is being taken. */
+/* Has the next few steps recorded, since a snapshot is being taken. */
 void tg_job_want_records(void);
-/* Whether the step under way will be recorded. */
+/* Returns whether the step under way will be recorded. */
 bool tg_job_will_record(void);
 /* Call once the step has been counted. Returns whether to record it. */
 bool tg_job_begin_record(void);
-/* Whether the step that was counted last wants a probe too. */
+/* Returns whether the step that was counted last wants a probe too. */
 bool tg_job_probe_is_due(void);
-/* Whether it is among the first few after a resume point. */
+/* Returns whether that step is among the first few after a resume point. */
 bool tg_job_follows_resume_point(void);

@@ -1,4 +1,5 @@
-/* What a rank, and a launcher of ranks, tell the supervisor. Before a successful attach, all do nothing. */
+/* A rank, and a launcher of ranks, tell the supervisor of themselves. Before a successful attach, all do
+ * nothing. */
 #pragma once
 
 #include "job/job.h"
@@ -20,8 +21,8 @@ TG_EXPORT void tg_job_become_launcher(void);
  * -1 if unknown. With `wait`, returns once the supervisor has noted which others are still alive. */
 TG_EXPORT void tg_job_rank_ended(int64_t pid, int local_rank, int64_t code, int wait);
 
-/* For the thread that reads the flight recorder. The first blocks until the supervisor has a new question,
- * and returns whether that asks for details. The texts of an answer may be empty. */
+/* The thread that reads the flight recorder calls these two. The first blocks until the supervisor has a new
+ * question, and returns whether that asks for details. The texts of an answer may be empty. */
 TG_EXPORT int tg_job_recorder_await(void);
 TG_EXPORT void tg_job_recorder_answer(int pending, int64_t number, const char *operation, const char *group,
                                       const char *sizes);

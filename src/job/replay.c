@@ -18,7 +18,8 @@ static struct {
     bool has_rejoined;
     const tg_entry *rejoined_at;
     _Atomic int64_t own_resume_ns;
-    /* When the job wrote the newest of its files that this top has asked after, and that it has read. */
+    /* These are the times at which the job wrote the newest file that this top has asked after, and has
+     * read. */
     int64_t used_ns, read_ns;
     char read[TG_PATH_MAX];
     bool read_point;    /* it has read the checkpoint that we chose */
@@ -262,8 +263,8 @@ void tg_job_replay_rejoin_unaided(double loss, bool script_has_ended) {
         tg_job_replay_end(restart, mark, flags);
 }
 
-/* Makes a mark, unless the process is still replaying. Before its first, the shell's repeats are taken out.
- */
+/* Makes a mark, unless the process is still replaying. Before its first, the shell's repeats are taken
+ * out. */
 static void mark_training(const char *label, int flags, int64_t fingerprint) {
     if (!tg_job_ledger_board() || tg_job_ledger_is_replaying())
         return;

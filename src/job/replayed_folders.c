@@ -59,7 +59,7 @@ static folder *find(const char *normal) {
     return NULL;
 }
 
-/* Whether a top of this process started that file, and its training then added to it. */
+/* Returns whether a top of this process started that file, and its training then added to it. */
 static bool starts_a_log(const tg_restart *restart, const tg_entry *entry) {
     if (entry->kind != TG_ENTRY_REPLACE || entry->size != TG_SIZE_ABSENT || !(entry->flags & TG_FLAG_IN_TOP))
         return false;

@@ -39,6 +39,6 @@ TG_EXPORT void tg_job_remedied(const char *name, int took_effect, const char *de
 enum { TG_HOLD_GIVE_UP, TG_HOLD_WAIT, TG_HOLD_TRY };
 
 /* Waits a moment for room for a save of `size` bytes, or of 0 if that is unknown, and returns one of the
- * above (hold.c). `waited` is the seconds since the last try. `room` starts at -1, and is the function's own.
- */
+ * above (hold.c). `waited` is the seconds since the last try. `room` starts at -1, and is the function's
+ * own. */
 TG_EXPORT int tg_job_hold_save(const char *path, int64_t size, double waited, int64_t *room);

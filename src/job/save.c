@@ -1,4 +1,4 @@
-/* One file's save: staged, flushed, recorded in the store, and only then put in the old one's place. */
+/* A saved file is staged, flushed and recorded in the store, and only then put in the old one's place. */
 #include "job/save.h"
 
 #include <string.h>
@@ -128,8 +128,8 @@ static bool stage(tg_job_save *save, bool exists) {
     return ok;
 }
 
-/* Has our copies give way, and returns whether the save is to be written over the old file for want of room.
- */
+/* Has our copies give way, and returns whether the save is to be written over the old file for want of
+ * room. */
 static bool fits_only_in_place(tg_job_save *save, const char *folder, const tg_file_info *old) {
     uint64_t likely = old->size > largest_save ? old->size : largest_save;
     if (!save->expected_size || !old->size || save->flags & TG_SAVE_OPEN_FILE) {

@@ -1,5 +1,6 @@
-/* What the job does with its files besides saving them: it writes a buffer out, renames a temporary file into
- * place, copies a checkpoint, or opens one to overwrite it. We hear of each just before it happens. */
+/* Follows what the job does with its files besides saving them: it writes a buffer out, renames a temporary
+ * file into place, copies a checkpoint, or opens one to overwrite it. We hear of each just before it
+ * happens. */
 #include <string.h>
 
 #include "base/text.h"

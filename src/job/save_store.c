@@ -1,4 +1,4 @@
-/* What the job adds to the store: single files, and an adapter's generations. */
+/* Adds single files, and an adapter's generations, to the store. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +12,7 @@
 enum { COPY_AT_ONCE = 16 << 20 };
 enum { FOLDER_DEPTH = 16 };
 
-/* The hashes of the latest few things of one kind. Any thread may use it. */
+/* A memory has the hashes of the latest few things of one kind. Any thread may use it. */
 typedef struct {
     size_t capacity;
     atomic_uint count;
@@ -64,9 +64,9 @@ tg_save tg_job_save_describe(int flags) {
     };
 }
 
-/* A bucket of tokens, kept as the time at which it will be full again: a burst of saves passes, and then one
- * a second. An important save, or one named as a checkpoint after a new step, lets a few companions pass with
- * it. */
+/* Admission is a bucket of tokens, kept as the time at which it will be full again: a burst of saves passes,
+ * and then one a second. An important save, or one named as a checkpoint after a new step, lets a few
+ * companions pass with it. */
 bool tg_job_save_admit(const char *path, int flags) {
     enum { TOKEN = 1000, BURST = 32 * TOKEN, COMPANIONS = 8 * TOKEN };
     static _Atomic int64_t full_at, last_step;
@@ -104,7 +104,7 @@ void tg_job_save_note_staged(const tg_file_info *info) {
     remember(&staged, identify(info->inode, info->size, info->modified_ns));
 }
 
-/* By a link, or else by a copy, which for a large file is left to the supervisor. */
+/* Holds a file by a link, or else by a copy. The copy of a large file is left to the supervisor. */
 static void hold(const tg_save *save, tg_saved_file *file, const char *source, bool copy_now) {
     tg_job_save_remember(file->path);
     if (recalls(&staged, identify(file->mark, file->size, file->modified_ns)) &&

@@ -1,4 +1,4 @@
-/* In a trial of a hunt: keeps what the job is about to write over (hunt/originals.h). */
+/* In a trial of a hunt, keeps what the job is about to write over (hunt/originals.h). */
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -8,7 +8,7 @@
 /* Each costs a flush, and more than these are a cache. */
 enum { MOST_NEW_FILES = 1000 };
 
-/* False outside a trial. */
+/* Returns false outside a trial. */
 static bool find_folders(char *hunt, char *originals) {
     if (!getenv(TG_HUNT_TRIAL_VARIABLE) || !tg_job_progress())
         return false;

@@ -16,10 +16,10 @@
 #include "snapshot/pace.h"
 
 static const double longest_wait = 120;
-/* Of the supervisor's work, how much slows a job that leaves it a core. */
+/* This share of the supervisor's work slows a job that leaves it a core. */
 static const double share_felt = 0.125;
 
-/* What lasts from turn to turn, in the process that takes snapshots. */
+/* The process that takes snapshots keeps this from one capture to the next. */
 static struct {
     int64_t pid;
     bool running;
@@ -27,10 +27,10 @@ static struct {
     double asked;      /* when `due` was last called */
     double not_before; /* when a new buffer will be worth its cost */
     double rival_due;  /* when to see again whether the process that takes them instead is alive */
-    int64_t step;      /* of the last turn, and so are the next two */
+    int64_t step;      /* of the last capture, and so are the next two */
     uint64_t saves;
     int64_t chore_time;
-    double unpaid; /* seconds of skipped turns */
+    double unpaid; /* seconds of skipped captures */
 } loop;
 
 static struct {
@@ -43,7 +43,7 @@ static struct {
     tg_snapshot_mapping *mapping;
     tg_snapshot_image image;
     tg_snapshot_file file;
-} turn;
+} capture;
 
 static tg_snapshot_board *get_board(void) {
     tg_snapshot_board *board = tg_job_channel() ? &tg_job_channel()->block->snapshots : NULL;
@@ -85,7 +85,8 @@ static bool oust_rival(tg_snapshot_board *board, int64_t pid, double now) {
     if ((rival && rival != pid && tg_process_identify(rival, &alive)) ||
         !atomic_compare_exchange_strong(&board->taker, &rival, pid))
         return false;
-    tg_snapshot_board_move(board, TG_BUFFER_FILLING, TG_BUFFER_OPEN); /* that one may have died in a turn */
+    tg_snapshot_board_move(board, TG_BUFFER_FILLING,
+                           TG_BUFFER_OPEN); /* that one may have died in a capture */
     return true;
 }
 
@@ -122,7 +123,7 @@ int tg_job_snapshot_due(void) {
         return 0;
     atomic_store_explicit(&board->step_time, (int64_t)((now - loop.asked) * 1e6), memory_order_relaxed);
     loop.asked = now;
-    if (board->to_disk && turn.way != TG_SNAPSHOT_TO_MEMORY)
+    if (board->to_disk && capture.way != TG_SNAPSHOT_TO_MEMORY)
         tg_snapshot_mappings_clear();
     if (in_team())
         return tg_snapshot_team_due(board, &loop.pace, now,
@@ -152,34 +153,34 @@ int tg_job_snapshot_start(int wait) {
     double now = tg_clock_now();
     if (!board || !become_taker(board, now))
         return 0;
-    turn.tag = (tg_snapshot_tag){.step = tg_job_get_step(),
-                                 .time_ns = (int64_t)(tg_clock_wall() * 1e9),
-                                 .pid = loop.pid,
-                                 .attempt = tg_job_attempt(),
-                                 .rank = tg_job_rank(),
-                                 .ranks = tg_job_ranks(),
-                                 .urgent = board->noticed != 0};
-    if (in_team() && !tg_snapshot_team_start(wait, &turn.tag.urgent))
+    capture.tag = (tg_snapshot_tag){.step = tg_job_get_step(),
+                                    .time_ns = (int64_t)(tg_clock_wall() * 1e9),
+                                    .pid = loop.pid,
+                                    .attempt = tg_job_attempt(),
+                                    .rank = tg_job_rank(),
+                                    .ranks = tg_job_ranks(),
+                                    .urgent = board->noticed != 0};
+    if (in_team() && !tg_snapshot_team_start(wait, &capture.tag.urgent))
         return 0;
-    turn.waits = wait || turn.tag.urgent || board->every;
-    turn.way = TG_SNAPSHOT_SKIPPED;
-    turn.begun = turn.paused = false;
-    turn.since = now;
-    turn.seconds = turn.setup = 0;
-    if (turn.tag.urgent)
+    capture.waits = wait || capture.tag.urgent || board->every;
+    capture.way = TG_SNAPSHOT_SKIPPED;
+    capture.begun = capture.paused = false;
+    capture.since = now;
+    capture.seconds = capture.setup = 0;
+    if (capture.tag.urgent)
         tg_snapshot_board_extend(board, now);
-    return wait || turn.tag.urgent ? 2 : 1;
+    return wait || capture.tag.urgent ? 2 : 1;
 }
 
 static void pause_clock(bool paused) {
     double now = tg_clock_now();
-    turn.seconds += turn.paused ? 0 : now - turn.since;
-    turn.since = now;
-    turn.paused = paused;
+    capture.seconds += capture.paused ? 0 : now - capture.since;
+    capture.since = now;
+    capture.paused = paused;
 }
 
 static void count_setup(double seconds) {
-    turn.setup += seconds;
+    capture.setup += seconds;
     loop.pace.prepared += seconds;
 }
 
@@ -187,13 +188,13 @@ static bool fits(const tg_snapshot_place *place, uint64_t size) {
     return size <= place->size && place->size <= 2 * size + (64 << 20);
 }
 
-/* With the turn in hand. Unless it returns true, the turn has been handed back. */
+/* The caller has claimed the buffer. Unless this returns true, it has handed the buffer back. */
 static bool take_offer(tg_snapshot_board *board, uint64_t size) {
     const tg_snapshot_place *place = &board->offered;
-    if (fits(place, size) && (turn.mapping = tg_snapshot_mappings_find(place)))
+    if (fits(place, size) && (capture.mapping = tg_snapshot_mappings_find(place)))
         return true;
     double now = tg_clock_now();
-    if (!turn.waits && now < (loop.not_before = tg_snapshot_pace_affords_at(&loop.pace, size))) {
+    if (!capture.waits && now < (loop.not_before = tg_snapshot_pace_affords_at(&loop.pace, size))) {
         board->turn = TG_BUFFER_OPEN;
         return false;
     }
@@ -203,13 +204,13 @@ static bool take_offer(tg_snapshot_board *board, uint64_t size) {
         board->turn = TG_BUFFER_WANTING;
         return false;
     }
-    turn.mapping = tg_snapshot_mappings_add(place);
+    capture.mapping = tg_snapshot_mappings_add(place);
     count_setup(tg_clock_now() - now);
-    if (!turn.mapping) {
+    if (!capture.mapping) {
         board->to_disk = 1;
         board->turn = TG_BUFFER_OPEN;
     }
-    return turn.mapping != NULL;
+    return capture.mapping != NULL;
 }
 
 /* The turn stays open for the other ranks. So the offer is read again once it is mapped: had the supervisor
@@ -219,20 +220,20 @@ static bool share_offer(tg_snapshot_board *board, uint64_t size) {
     double now = tg_clock_now();
     if (!tg_snapshot_team_read_offer(board, &place))
         return false;
-    turn.mapping = tg_snapshot_mappings_find(&place);
-    if (turn.mapping && size <= turn.mapping->part_size)
+    capture.mapping = tg_snapshot_mappings_find(&place);
+    if (capture.mapping && size <= capture.mapping->part_size)
         return true;
-    if ((!turn.waits && now < (loop.not_before = tg_snapshot_pace_affords_at(&loop.pace, size))) ||
+    if ((!capture.waits && now < (loop.not_before = tg_snapshot_pace_affords_at(&loop.pace, size))) ||
         !tg_snapshot_team_fits(board, &place, size))
         return false;
-    turn.mapping = tg_snapshot_mappings_add(&place);
+    capture.mapping = tg_snapshot_mappings_add(&place);
     count_setup(tg_clock_now() - now);
     if (!tg_snapshot_team_read_offer(board, &again) || again.id != place.id) {
         tg_snapshot_mappings_remove(&place);
         return false;
     }
-    board->to_disk |= !turn.mapping;
-    return turn.mapping != NULL;
+    board->to_disk |= !capture.mapping;
+    return capture.mapping != NULL;
 }
 
 static bool find_buffer(tg_snapshot_board *board, uint64_t size) {
@@ -243,7 +244,7 @@ static bool find_buffer(tg_snapshot_board *board, uint64_t size) {
             return true;
         /* A handler that the job has in Python cannot run until we return. */
         double waited = tg_clock_now() - since;
-        if (!turn.waits || waited > longest_wait || (board->noticed && waited > board->longest_deferral))
+        if (!capture.waits || waited > longest_wait || (board->noticed && waited > board->longest_deferral))
             break;
         tg_job_beat();
         pause_clock(true);
@@ -262,26 +263,26 @@ int tg_job_snapshot_begin(const char *label, const void *pickle, uint64_t pickle
     tg_snapshot_board *board = get_board();
     uint64_t size = tg_snapshot_image_size(sources, count, pickle_size);
     tg_error error;
-    TG_FORMAT(turn.tag.label, "%s", label);
-    turn.sources = sources;
-    turn.begun = true;
+    TG_FORMAT(capture.tag.label, "%s", label);
+    capture.sources = sources;
+    capture.begun = true;
     if (find_buffer(board, size)) {
-        turn.image = tg_snapshot_image_begin(turn.mapping->part, sources, count, pickle, pickle_size);
-        turn.way = TG_SNAPSHOT_TO_MEMORY;
+        capture.image = tg_snapshot_image_begin(capture.mapping->part, sources, count, pickle, pickle_size);
+        capture.way = TG_SNAPSHOT_TO_MEMORY;
     } else if (uses_disk(board)) {
         tg_snapshot_mappings_clear();
         loop.pace.least_interval = tg_snapshot_disk_interval(size * (uint64_t)tg_job_ranks());
-        turn.way = TG_SNAPSHOT_TO_DISK;
+        capture.way = TG_SNAPSHOT_TO_DISK;
         tg_job_save_enter();
-        turn.file = (tg_snapshot_file){.zip.file = TG_NO_FILE};
+        capture.file = (tg_snapshot_file){.zip.file = TG_NO_FILE};
         if (!tg_job_room_allows(size * (uint64_t)tg_job_ranks(), TG_HOLDING_SNAPSHOTS))
             return TG_SNAPSHOT_SKIPPED;
-        if (!tg_snapshot_file_begin(&turn.file, tg_job_store(), 0, &turn.tag, pickle, (size_t)pickle_size,
-                                    &error) &&
+        if (!tg_snapshot_file_begin(&capture.file, tg_job_store(), 0, &capture.tag, pickle,
+                                    (size_t)pickle_size, &error) &&
             !complain(&error))
             return TG_SNAPSHOT_SKIPPED;
     }
-    return (int)turn.way;
+    return (int)capture.way;
 }
 
 int tg_job_snapshot_can_use_gpu(void) {
@@ -290,16 +291,16 @@ int tg_job_snapshot_can_use_gpu(void) {
 
 int tg_job_snapshot_copy(void) {
     pause_clock(true);
-    bool ok = tg_snapshot_gpu_drain(turn.sources, turn.image.header.count);
+    bool ok = tg_snapshot_gpu_drain(capture.sources, capture.image.header.count);
     pause_clock(false);
     if (!ok)
         return false;
     tg_job_beat();
-    tg_snapshot_gpu_pin(turn.mapping);
+    tg_snapshot_gpu_pin(capture.mapping);
     tg_job_beat();
-    count_setup(tg_clock_now() - turn.since);
-    ok = tg_snapshot_gpu_enqueue(&turn.image, turn.sources);
-    tg_snapshot_image_fill(&turn.image, turn.sources, tg_parallel_cores());
+    count_setup(tg_clock_now() - capture.since);
+    ok = tg_snapshot_gpu_enqueue(&capture.image, capture.sources);
+    tg_snapshot_image_fill(&capture.image, capture.sources, tg_parallel_cores());
     return ok && tg_snapshot_gpu_await_early();
 }
 
@@ -308,7 +309,7 @@ int tg_job_snapshot_is_copying(void) {
 }
 
 void *tg_job_snapshot_storage(uint32_t index) {
-    return turn.image.bytes + turn.image.storages[index].offset;
+    return capture.image.bytes + capture.image.storages[index].offset;
 }
 
 void tg_job_snapshot_leave(void) {
@@ -318,25 +319,26 @@ void tg_job_snapshot_leave(void) {
 int tg_job_snapshot_write(const void *bytes, uint64_t size) {
     tg_error error;
     tg_job_beat();
-    if (tg_values_scan((tg_element)turn.sources[turn.file.storages].element, bytes, (size_t)size) &
+    if (tg_values_scan((tg_element)capture.sources[capture.file.storages].element, bytes, (size_t)size) &
         TG_VALUES_NAN)
-        turn.file.save.weights = TG_WEIGHTS_NAN;
-    return (tg_snapshot_file_begin_storage(&turn.file, size, libdeflate_crc32(0, bytes, (size_t)size),
+        capture.file.save.weights = TG_WEIGHTS_NAN;
+    return (tg_snapshot_file_begin_storage(&capture.file, size, libdeflate_crc32(0, bytes, (size_t)size),
                                            &error) &&
-            tg_file_write(turn.file.zip.file, bytes, (size_t)size, &error)) ||
+            tg_file_write(capture.file.zip.file, bytes, (size_t)size, &error)) ||
            complain(&error);
 }
 
 static void charge(tg_snapshot_board *board, int busy_threads) {
     double felt = busy_threads >= tg_parallel_cores() ? 1 : share_felt;
     int64_t chore_time = board->chore_time;
-    double checking = turn.way == TG_SNAPSHOT_TO_MEMORY ? (double)board->check_time / 1e6 : 0;
-    loop.pace.steps_per_second = (double)(turn.tag.step - loop.step) / (tg_clock_now() - loop.pace.last);
-    tg_snapshot_pace_charge(&loop.pace, tg_clock_now(), turn.seconds - turn.setup + felt * checking,
-                            loop.unpaid + turn.setup + felt * (double)(chore_time - loop.chore_time) / 1e6);
+    double checking = capture.way == TG_SNAPSHOT_TO_MEMORY ? (double)board->check_time / 1e6 : 0;
+    loop.pace.steps_per_second = (double)(capture.tag.step - loop.step) / (tg_clock_now() - loop.pace.last);
+    tg_snapshot_pace_charge(&loop.pace, tg_clock_now(), capture.seconds - capture.setup + felt * checking,
+                            loop.unpaid + capture.setup +
+                                felt * (double)(chore_time - loop.chore_time) / 1e6);
     loop.unpaid = 0;
     loop.chore_time = chore_time;
-    loop.step = turn.tag.step;
+    loop.step = capture.tag.step;
     loop.saves = tg_job_progress()->saves;
 }
 
@@ -344,32 +346,32 @@ int tg_job_snapshot_end(int complete, int busy_threads) {
     tg_snapshot_board *board = get_board();
     tg_error error;
     if (!board || loop.pid != tg_job_progress()->process.pid)
-        return 0; /* a fork, in the middle of its parent's turn */
+        return 0; /* a fork, in the middle of its parent's capture */
     pause_clock(false);
-    if (turn.way == TG_SNAPSHOT_TO_MEMORY) {
+    if (capture.way == TG_SNAPSHOT_TO_MEMORY) {
         complete = tg_snapshot_gpu_await_all() && complete;
         if (!in_team()) {
-            board->taken = turn.tag;
+            board->taken = capture.tag;
             board->turn = complete ? TG_BUFFER_FULL : TG_BUFFER_OPEN;
         }
-    } else if (turn.way == TG_SNAPSHOT_TO_DISK) {
-        complete = complete && (tg_snapshot_file_commit(&turn.file, &error) || complain(&error));
-        tg_snapshot_file_close(&turn.file, complete);
+    } else if (capture.way == TG_SNAPSHOT_TO_DISK) {
+        complete = complete && (tg_snapshot_file_commit(&capture.file, &error) || complain(&error));
+        tg_snapshot_file_close(&capture.file, complete);
         tg_job_save_leave();
     }
     pause_clock(true);
-    /* A turn that failed counts as one, so that a state which cannot be pickled costs no more than another.
-     */
-    if (turn.way == TG_SNAPSHOT_SKIPPED && turn.begun && !turn.waits)
-        loop.unpaid += turn.seconds;
+    /* A capture that failed counts as one, so that a state which cannot be pickled costs no more than
+     * another. */
+    if (capture.way == TG_SNAPSHOT_SKIPPED && capture.begun && !capture.waits)
+        loop.unpaid += capture.seconds;
     else
         charge(board, busy_threads);
-    const tg_snapshot_mapping *filled = turn.way == TG_SNAPSHOT_TO_MEMORY ? turn.mapping : NULL;
-    turn.way = TG_SNAPSHOT_SKIPPED;
+    const tg_snapshot_mapping *filled = capture.way == TG_SNAPSHOT_TO_MEMORY ? capture.mapping : NULL;
+    capture.way = TG_SNAPSHOT_SKIPPED;
     if (in_team()) {
-        if (tg_snapshot_team_end(board, &turn.tag, complete, filled, turn.seconds))
+        if (tg_snapshot_team_end(board, &capture.tag, complete, filled, capture.seconds))
             tg_deferral_end();
-    } else if (turn.tag.urgent) {
+    } else if (capture.tag.urgent) {
         board->noticed = 0;
         tg_snapshot_board_end_deferral(board, tg_clock_now());
         tg_deferral_end();

@@ -10,38 +10,39 @@ typedef enum { TG_SNAPSHOT_SKIPPED, TG_SNAPSHOT_TO_MEMORY, TG_SNAPSHOT_TO_DISK }
 
 TG_EXPORT int tg_job_snapshot_is_on(void);
 int tg_job_snapshot_due(void);
-/* The loop has ended. */
+/* Says that the loop has ended. */
 TG_EXPORT void tg_job_snapshot_stop(void);
-/* In a loader worker, which the step under way may need: outlive a signal for as long as the trainer does, if
- * that takes snapshots or is `expected` to. */
+/* Has a loader worker, which the step under way may need, outlive a signal for as long as its trainer does.
+ * That is only so if the trainer takes snapshots or is `expected` to. */
 TG_EXPORT void tg_job_snapshot_serve_trainer(int expected);
 
-/* Starts a turn, before the state is gathered. 0: this process takes none. 2: it must be complete by the time
- * that the job goes on. Unless 0, end it. */
+/* Starts a capture, before the state is gathered. Returns 0 if this process takes none, and 2 if it must be
+ * complete by the time that the job goes on. The caller ends it, unless the result is 0. */
 TG_EXPORT int tg_job_snapshot_start(int wait);
 /* Returns a tg_snapshot_way. */
 TG_EXPORT int tg_job_snapshot_begin(const char *label, const void *pickle, uint64_t pickle_size,
                                     const tg_snapshot_source *sources, uint32_t count);
-/* Waits for the copies. `busy_threads` is how many the job computes on. Returns whether the snapshot counts.
- */
+/* Waits for the copies. `busy_threads` is how many the job computes on. Returns whether the snapshot
+ * counts. */
 TG_EXPORT int tg_job_snapshot_end(int complete, int busy_threads);
 
-/* To memory. */
+/* These copy a snapshot to memory. */
 
-/* Whether sources may be put in a GPU's lanes (snapshot_gpu.h). */
+/* Returns whether sources may be put in a GPU's lanes (snapshot_gpu.h). */
 TG_EXPORT int tg_job_snapshot_can_use_gpu(void);
 /* Copies all but the sources in TG_LANE_OTHER, and may leave those in late lanes under way. */
 TG_EXPORT int tg_job_snapshot_copy(void);
 TG_EXPORT int tg_job_snapshot_is_copying(void);
-/* Where a storage belongs. */
+/* Returns where in the buffer a storage belongs. */
 TG_EXPORT void *tg_job_snapshot_storage(uint32_t index);
 /* The job goes on with its own work until `end`, so that time is not ours. */
 TG_EXPORT void tg_job_snapshot_leave(void);
 
-/* To the disk: each storage in turn. False after an error, which the user is told of. */
+/* Writes the next storage of a snapshot to the disk. Returns false after an error, which the user is told
+ * of. */
 TG_EXPORT int tg_job_snapshot_write(const void *bytes, uint64_t size);
 
-/* The resume point (resume_point.c). */
+/* These read the resume point (resume_point.c). */
 
 /* Returns how many ranks have a part in the resume point, which is 1 unless each has its own. */
 TG_EXPORT int tg_job_resume_ranks(void);
@@ -51,6 +52,6 @@ TG_EXPORT int tg_job_snapshot_resumes(void);
 /* Returns its pickle, or NULL when it is to be read from its file. Close it in either case. */
 TG_EXPORT const void *tg_job_snapshot_open(uint64_t *pickle_size);
 TG_EXPORT const void *tg_job_snapshot_read(uint32_t index);
-/* False unless the storage has that size. */
+/* Returns false unless the storage has that size. */
 TG_EXPORT int tg_job_snapshot_read_into(uint32_t index, void *target, uint64_t size);
 TG_EXPORT void tg_job_snapshot_close(void);

@@ -9,13 +9,12 @@
 #include "snapshot/image.h"
 
 /* GPU n has the lanes TG_LANE_GPU + 2n and, as its late one, the next. The Python layer uses these numbers
- * too.
- */
+ * too. */
 enum { TG_LANE_HOST, TG_LANE_OTHER, TG_LANE_GPU, TG_SNAPSHOT_GPUS = 64 };
 
-/* False for good once a call has failed, which the user is told of. */
+/* Returns false for good once a call has failed, which the user is told of. */
 bool tg_snapshot_gpu_load(void);
-/* In this order. Each is false after an error. */
+/* Call the rest in this order. Each returns false after an error. */
 
 /* Waits for the job's own work on each GPU that has a source. */
 bool tg_snapshot_gpu_drain(const tg_snapshot_source *sources, uint32_t count);
@@ -24,5 +23,5 @@ void tg_snapshot_gpu_pin(tg_snapshot_mapping *mapping);
 bool tg_snapshot_gpu_enqueue(const tg_snapshot_image *image, const tg_snapshot_source *sources);
 bool tg_snapshot_gpu_await_early(void);
 bool tg_snapshot_gpu_is_copying(void);
-/* Call after a drain, whatever came of it. */
+/* Waits for every copy. Call it after a drain, whatever came of that. */
 bool tg_snapshot_gpu_await_all(void);

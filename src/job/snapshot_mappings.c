@@ -32,7 +32,7 @@ typedef struct {
     _Atomic size_t next;
 } touching;
 
-/* By reading: Linux then maps many pages at each fault, and they are writable too. */
+/* Touches the pages by reading them. Linux then maps many pages at each fault, and they are writable too. */
 static void touch(void *context) {
     touching *self = context;
     for (size_t start; (start = atomic_fetch_add(&self->next, SHARE)) < self->mapping->part_size;)

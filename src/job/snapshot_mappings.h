@@ -1,5 +1,5 @@
 /* The supervisor's buffers as this process has them mapped. Mapping one, and pinning it for a GPU, costs more
- * than several copies, so both stay mapped from turn to turn. */
+ * than several copies, so both stay mapped from capture to capture. */
 #pragma once
 
 #include "channel/snapshot_board.h"
@@ -13,12 +13,12 @@ typedef struct {
     void (*unpin)(void *buffer); /* or NULL */
 } tg_snapshot_mapping;
 
-/* NULL unless it is mapped. */
+/* Returns NULL unless the place is mapped. */
 tg_snapshot_mapping *tg_snapshot_mappings_find(const tg_snapshot_place *place);
-/* With its pages in place. It takes the place of one that the supervisor has given up. NULL on failure. */
+/* Maps a buffer with its pages, in place of one that the supervisor has given up. Returns NULL on failure. */
 tg_snapshot_mapping *tg_snapshot_mappings_add(const tg_snapshot_place *place);
 /* Either accepts what is not mapped. */
 void tg_snapshot_mappings_remove(const tg_snapshot_place *place);
 void tg_snapshot_mappings_clear(void);
-/* In a fork, which has none of them. */
+/* Forgets the mappings in a forked child, which has none of them. */
 void tg_snapshot_mappings_disown(void);

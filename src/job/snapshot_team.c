@@ -78,7 +78,7 @@ static void tell_machines(const char *name, int64_t number) {
         tg_durable_write(path, text, strlen(text), NULL);
 }
 
-/* 0 if this attempt has not told of it. */
+/* Returns 0 if this attempt has not told of it. */
 static int64_t hear_machines(const char *name) {
     char path[TG_PATH_MAX], text[64] = "", *rest;
     size_t got;
@@ -89,7 +89,8 @@ static int64_t hear_machines(const char *name) {
     return strtoll(rest, NULL, 10);
 }
 
-/* By the quicker of two averages, so that neither slow first steps nor a validation shortens it. */
+/* The stride goes by the quicker of two averages, so that neither slow first steps nor a validation shortens
+ * it. */
 static void set_stride(tg_snapshot_board *board, const tg_snapshot_pace *pace, double now) {
     static const int64_t longest = INT64_C(1) << 40;
     if (self.first.time) {
@@ -155,8 +156,8 @@ static void follow_notice(tg_snapshot_board *board, double now) {
         tell_machines(NOTICE, self.step);
 }
 
-/* Only a step's first chance counts: with gradient accumulation there are several, and the ranks must agree.
- */
+/* Only a step's first chance counts: with gradient accumulation there are several, and the ranks must
+ * agree. */
 bool tg_snapshot_team_due(tg_snapshot_board *board, const tg_snapshot_pace *pace, double now, bool ready) {
     int64_t before = self.step;
     if ((self.step = tg_job_get_step()) <= before)

@@ -11,20 +11,22 @@
 /* This process's loop begins, or begins again. */
 void tg_snapshot_team_join(tg_snapshot_board *board);
 void tg_snapshot_team_leave(tg_snapshot_board *board);
-/* False once a rank of this machine has died or left its loop. Safe in a signal handler. */
+/* Returns false once a rank of this machine has died or left its loop. It is safe in a signal handler. */
 bool tg_snapshot_team_is_whole(const tg_snapshot_board *board);
 bool tg_snapshot_team_uses_disk(const tg_snapshot_board *board);
 
-/* Once true, it stays so until the turn. `ready` if a turn that does not wait could be had now. */
+/* Returns whether a capture is due, which stays so until it starts. `ready` says that one need not wait
+ * now. */
 bool tg_snapshot_team_due(tg_snapshot_board *board, const tg_snapshot_pace *pace, double now, bool ready);
-/* Returns whether this rank takes a turn, and if so sets `urgent`. One that is not due but `insists` is taken
- * after the next step instead. */
+/* Returns whether this rank takes a capture, and if so sets `urgent`. One that is not due but `insists` is
+ * taken after the next step instead. */
 bool tg_snapshot_team_start(bool insists, int32_t *urgent);
-/* Whether the buffer that is on offer has room for a part of `size`; if not, asks for one that has. */
+/* Returns whether the buffer that is on offer has room for a part of `size`; if not, asks for one that
+ * has. */
 bool tg_snapshot_team_fits(tg_snapshot_board *board, const tg_snapshot_place *place, uint64_t size);
 /* Copies the offer. False if there is none, or the supervisor changed it meanwhile. */
 bool tg_snapshot_team_read_offer(const tg_snapshot_board *board, tg_snapshot_place *place);
-/* After every turn. `mapping` holds its part, unless that went to the disk or is not `complete`. Returns
- * whether a notice has now been served. */
+/* Call it after every capture. `mapping` holds its part, unless that went to the disk or is not `complete`.
+ * Returns whether a notice has now been served. */
 bool tg_snapshot_team_end(tg_snapshot_board *board, const tg_snapshot_tag *tag, bool complete,
                           const tg_snapshot_mapping *mapping, double seconds);

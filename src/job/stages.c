@@ -44,8 +44,8 @@ static void keep_results(void) {
     }
 }
 
-/* The newest entry that says that this process finished, if the script around it then went on. We cannot see
- * an exit code that is given by `raise SystemExit`. */
+/* Finds the newest entry that says that this process finished, if the script around it then went on. We
+ * cannot see an exit code that is given by `raise SystemExit`. */
 static const tg_entry *find_finished(const tg_restart *restart) {
     const tg_entry *later = NULL;
     for (const tg_entry *entry = restart->secured; entry-- > restart->ledger.entries.items;) {

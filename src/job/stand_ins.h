@@ -17,5 +17,5 @@ typedef enum {
  * `module_name` its name. The caller keeps the objects and texts alive for good. */
 TG_EXPORT void *tg_job_stand_in(void *original, void *handler, void *module, void *module_name,
                                 const char *name, const char *documentation, int mode);
-/* After a stand-in has been put into the dictionary of a built-in type. */
+/* Call it after a stand-in has been put into the dictionary of a built-in type. */
 TG_EXPORT void tg_job_type_changed(void *type);

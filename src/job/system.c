@@ -1,4 +1,4 @@
-/* What python/trainguard/_core/windows.py calls. */
+/* python/trainguard/_core/windows.py calls these. */
 #include "job/job.h"
 #include "os/file_access.h"
 #include "os/stream.h"

@@ -42,7 +42,8 @@ static bool is_like_a_flag(tg_path_entries about) {
     return about.count > 0;
 }
 
-/* Whether the removal is one of a sequence that clears `folder`, to judge by the entries around it. */
+/* Returns whether the removal is one of a sequence that clears `folder`, to judge by the entries around
+ * it. */
 static bool clears_folder(const tg_ledger *ledger, const tg_entry *removal, const char *folder) {
     enum { MOST_FLAGS = 8 };
     const tg_entry *first = ledger->entries.items, *end = first + ledger->entries.count;

@@ -1,5 +1,5 @@
-/* The job's files as a failure left them, held so that no restart can harm them. The supervisor's helper does
- * this work, so requests and answers are plain data.
+/* The job's files are held as a failure left them, so that no restart can harm them. The supervisor's helper
+ * does this work, so requests and answers are plain data.
  *
  * A set is a folder files/held-N, for attempt N, with a link to each file or a copy of it. Its `list` has the
  * ledger's format: a BEGIN entry whose step and pid are the step and the seconds that the failed attempt
@@ -52,16 +52,16 @@ void tg_held_serve(const tg_held_request *request, tg_held_answer *answer);
 /* Makes the folder in which an attempt keeps what its restart did not put back or repeat, and puts the path
  * of `name` there in `out`. */
 bool tg_held_name_kept(char *out, const char *own_folder, int attempt, const char *name);
-/* Whether the path is as it was held. */
+/* Returns whether the path is as it was held. */
 bool tg_held_is_unchanged(const tg_entry *held);
-/* Whether another of this file's series is there, such as epoch7.pt for epoch3.pt. */
+/* Returns whether another of this file's series is there, such as epoch7.pt for epoch3.pt. */
 bool tg_held_has_sibling(const char *path);
-/* Whether the file was a flag for the job, such as an order to stop, which the job has taken away. */
+/* Returns whether the file was a flag for the job, such as an order to stop, which the job has taken away. */
 bool tg_held_is_a_taken_flag(const tg_ledger *ledger, const char *path);
-/* Whether a file that has gone should come back. One that may be another program's does only if its whole
- * series has gone, as when a folder is cleared and not when old checkpoints are thinned out. */
+/* Returns whether a file that has gone should come back. One that may be another program's does only if its
+ * whole series has gone, as when a folder is cleared and not when old checkpoints are thinned out. */
 bool tg_held_is_missed(const tg_ledger *ledger, const tg_entry *held);
-/* Whether the job adds to this file, rather than writing it whole. */
+/* Returns whether the job adds to this file, rather than writing it whole. */
 bool tg_held_is_log(tg_path_entries about);
 /* The set keeps its own link or copy. */
 bool tg_held_put_back(const tg_ledger *ledger, const tg_entry *held, tg_error *error);

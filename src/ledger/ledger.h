@@ -19,7 +19,7 @@
 #include "base/array.h"
 #include "disk/ledger_entry.h"
 
-/* It owns the text that its entries point into. All zeros is empty. */
+/* A ledger owns the text that its entries point into. All zeros is empty. */
 typedef struct {
     char *text;
     TG_ARRAY(tg_entry) entries;
@@ -27,7 +27,7 @@ typedef struct {
     TG_ARRAY(const tg_entry *) readings;
 } tg_ledger;
 
-/* All that is known of one path, oldest first. */
+/* These entries are all that is known of one path, oldest first. */
 typedef struct {
     const tg_entry *const *entries;
     size_t count;
@@ -38,27 +38,28 @@ bool tg_ledger_load(tg_ledger *ledger, const char *folder, const char *name, tg_
 void tg_ledger_free(tg_ledger *ledger);
 
 tg_path_entries tg_ledger_about(const tg_ledger *ledger, const char *path);
-/* For a walk over all paths: start with `*at` zero. False after the last. */
+/* Walks over all paths, starting with `*at` zero. Returns false after the last. */
 bool tg_ledger_next_path(const tg_ledger *ledger, size_t *at, tg_path_entries *about);
-/* The newest of that kind, or NULL. */
+/* Returns the newest entry of that kind, or NULL. */
 const tg_entry *tg_ledger_last(const tg_ledger *ledger, tg_entry_kind kind);
-/* The newest of that kind among them, or NULL. */
+/* Returns the newest entry of that kind among these, or NULL. */
 const tg_entry *tg_path_entries_last(tg_path_entries about, tg_entry_kind kind);
 /* Returns the newest entry of that kind about `path`, or NULL. */
 const tg_entry *tg_ledger_find(const tg_ledger *ledger, tg_entry_kind kind, const char *path);
-/* Whether an entry of that kind names `path` or a folder above it. */
+/* Returns whether an entry of that kind names `path` or a folder above it. */
 bool tg_ledger_covers(const tg_ledger *ledger, tg_entry_kind kind, const char *path);
-/* Whether the job was past its top at that time. */
+/* Returns whether the job was past its top at that time. */
 bool tg_ledger_was_training(const tg_ledger *ledger, int64_t time_ns);
 
 /* timeline.c. Voids all but the history that led to this rank's last resume point or failure. */
 void tg_ledger_follow(tg_ledger *ledger, int rank);
 
-/* Whether a job that resumes from `mark` does not repeat the entry's change. That is so of one that came
- * before the mark, and of one that came later from work in the background which was already under way. */
+/* Returns whether a job that resumes from `mark` does not repeat the entry's change. That is so of one that
+ * came before the mark, and of one that came later from work in the background which was already under
+ * way. */
 bool tg_entry_precedes(const tg_entry *entry, const tg_entry *mark);
 
-/* What a file was at a mark. */
+/* A state says what a file was at a mark. */
 typedef struct {
     bool absent;
     int64_t length;              /* it had only so much of the content below; negative for all */
@@ -67,9 +68,9 @@ typedef struct {
     const tg_entry *replacement; /* whose version has the content; if NULL, the file has it to this day */
 } tg_file_state;
 
-/* After tg_ledger_follow. */
+/* Call it after tg_ledger_follow. */
 tg_file_state tg_ledger_state_at(tg_path_entries about, const tg_entry *mark);
 
-/* Whether a path lies in a cache, or is one of our own files: nobody's results, and shared with others. The
- * folders at and above `working_folder` may have any name. */
+/* Returns whether a path lies in a cache, or is one of our own files: nobody's results, and shared with
+ * others. The folders at and above `working_folder` may have any name. */
 bool tg_ledger_ignores(const char *path, const char *working_folder, const char *run_folder);

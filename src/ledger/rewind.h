@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "ledger/ledger.h"
 
-/* What a restarted process knows. It owns both ledgers. */
+/* A restart is what a restarted process knows. It owns both ledgers. */
 typedef struct {
     const char *files; /* the ledger's folder; borrowed */
     int rank;
@@ -17,7 +17,7 @@ typedef struct {
     TG_ARRAY(const tg_entry *) cut_short; /* the start marks of the processes that never finished */
 } tg_restart;
 
-/* False, with no error text, if nothing was secured for this attempt. Free it either way. */
+/* Returns false, with no error text, if nothing was secured for this attempt. Free it either way. */
 bool tg_restart_load(tg_restart *restart, const char *files, int attempt, int rank, bool takes_strays,
                      tg_error *error);
 void tg_restart_free(tg_restart *restart);
@@ -46,23 +46,24 @@ void tg_restart_drop_repeats(const tg_restart *restart);
 void tg_restart_note_seams(const tg_restart *restart);
 void tg_ledger_drop_headings(const tg_ledger *ledger);
 
-/* marks.c. Each returns NULL if there is no such mark. */
+/* restart.c finds marks. Each function returns NULL if there is no such mark. */
 
-/* An engine's, for the resume point of that label, attempt, step and time. With no attempt, the label's last.
- */
+/* Finds an engine's mark for the resume point of that label, attempt, step and time, or with no attempt the
+ * label's last. */
 const tg_entry *tg_restart_find_labelled(const tg_restart *restart, const char *label, int attempt,
                                          int64_t step, int64_t time_ns);
-/* The first of this process after a time; the moment of the failure if that came sooner. */
+/* Finds this process's first mark after a time, or the moment of the failure if that came sooner. */
 const tg_entry *tg_restart_find_after(const tg_restart *restart, const char *process, int64_t time_ns);
-/* Where this process first began to train; NULL too if going back there would undo a finished stage. */
+/* Finds where this process first began to train, unless going back there would undo a finished stage. */
 const tg_entry *tg_restart_find_start(const tg_restart *restart, const char *process);
-/* Whether this process was training, and has not finished. */
+/* Returns whether this process was training, and has not finished. */
 bool tg_restart_was_cut_short(const tg_restart *restart, const char *process);
-/* Whether native code wrote something after that mark which may be a checkpoint. */
+/* Returns whether native code wrote something after that mark which may be a checkpoint. */
 bool tg_restart_has_unseen_state(const tg_restart *restart, const tg_entry *mark);
-/* When the job last changed this file, after its top; 0 if it never did. */
+/* Returns when the job last changed this file after its top, or 0 if it never did. */
 int64_t tg_restart_written_at(const tg_restart *restart, const char *path);
-/* Whether the process went on from its top's folder to another beside it, as a loop over folds does. */
+/* Returns whether the process went on from its top's folder to another beside it, as a loop over folds
+ * does. */
 bool tg_restart_made_a_series(const tg_restart *restart, const char *process);
-/* Whether this attempt has made again each folder that the process had made before that mark. */
+/* Returns whether this attempt has made again each folder that the process had made before that mark. */
 bool tg_restart_made_the_same_folders(const tg_restart *restart, const tg_entry *start);

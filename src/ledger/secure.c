@@ -27,7 +27,8 @@ typedef struct {
     int64_t newest_ns, last_mark_ns;
 } securing;
 
-/* For a file on another disk than the run folder: a hidden folder as high on that disk as we may write. */
+/* A file on another disk than the run folder is held in a hidden folder, as high on that disk as we may
+ * write. */
 static bool find_folder_on_its_disk(char *out, const securing *self, const char *path, uint64_t device) {
     char here[TG_PATH_MAX], parent[TG_PATH_MAX], highest[TG_PATH_MAX] = "", name[64];
     tg_file_info info;

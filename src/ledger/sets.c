@@ -70,8 +70,8 @@ static bool is_lost(const work *self, const set *held, const tg_entry *entry, bo
     if (tg_held_is_unchanged(entry) || entry->flags & TG_FLAG_FOREIGN)
         return false;
     if (!tg_file_exists(entry->path)) {
-        /* A resume withdraws files that we saw written, and only the job's own removal says that they may go.
-         */
+        /* A resume withdraws files that we saw written, and only the job's own removal says that they may
+         * go. */
         const tg_entry *last = tg_ledger_find(&self->ledger, TG_ENTRY_REPLACE, entry->path);
         bool is_withdrawn = held->has_rejoined && last && last->attempt <= held->head->attempt;
         return entry->size && (is_withdrawn || !tg_held_has_sibling(entry->path));

@@ -1,4 +1,4 @@
-/* Which entries still count, and what they say that a file was at a mark. Pure. */
+/* Works out which entries still count, and what they say that a file was at a mark. It touches no file. */
 #include "ledger/ledger.h"
 
 bool tg_entry_precedes(const tg_entry *entry, const tg_entry *mark) {
