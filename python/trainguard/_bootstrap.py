@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 
-from trainguard._core import ffi
 from trainguard._core.frameworks import FRAMEWORKS
 
 #: For each module of the job's: our functions, as "module:function", that get it once it has been imported.
@@ -57,7 +56,7 @@ def start(attach: bool = True) -> None:
     if "TRAINGUARD_CHANNEL" not in os.environ:
         return
     try:
-        from trainguard._core import imports, job
+        from trainguard._core import ffi, imports, job
         from trainguard._hooks import ending
 
         refusal = attach and ffi.tg_job_attach()

@@ -22,6 +22,22 @@ def test_the_jobs_own_sitecustomize_still_runs_and_nothing_heavy_is_imported():
     assert (done.stdout.split(), done.stderr) == (["theirs", "False"], "")
 
 
+@pytest.mark.parametrize(("library", "warnings"), [(None, 0), ("missing", 1)])
+def test_a_child_without_our_library_still_gets_its_own_sitecustomize(library, warnings):
+    Path("site").mkdir()
+    Path("site/sitecustomize.py").write_text("MARK = 'theirs'")
+    job = python(f"""
+        import os, subprocess, sys
+        env = {{name: value for name, value in os.environ.items() if not name.startswith("TRAINGUARD_")}}
+        if library := {library!r}:
+            env.update(TRAINGUARD_CHANNEL=os.environ["TRAINGUARD_CHANNEL"], TRAINGUARD_LIBRARY=library)
+        subprocess.run([sys.executable, "-c", "import sitecustomize; print(sitecustomize.MARK)"], env=env)
+    """)
+    done = trainguard(*ONCE, *job, env={"PYTHONPATH": str(Path("site").resolve())})
+    assert done.stdout.split() == ["theirs"], done.stderr
+    assert done.stderr.count("cannot watch") == len(done.stderr.splitlines()) == warnings
+
+
 def test_a_python_that_is_too_old_for_us_still_gets_its_own_sitecustomize():
     Path("site").mkdir()
     Path("site/sitecustomize.py").write_text("MARK = 'theirs'")
