@@ -35,6 +35,7 @@ tidy() {
 
 failed=()
 c_files \( -name '*.[ch]' -o -name '*.cpp' \) | xargs -0 clang-format --dry-run --Werror || failed+=(clang-format)
+python scripts/check_layers.py "$build" || failed+=(layers)
 ruff check --quiet || failed+=("ruff check")
 ruff format --quiet --diff || failed+=("ruff format")
 python scripts/check_imports.py || failed+=("Python's imports")

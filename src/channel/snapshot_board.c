@@ -16,18 +16,18 @@ static double first_deferral(const tg_snapshot_board *board) {
 
 bool tg_snapshot_board_move(tg_snapshot_board *board, tg_buffer_state from, tg_buffer_state to) {
     uint32_t expected = from;
-    return atomic_compare_exchange_strong(&board->turn, &expected, to);
+    return atomic_compare_exchange_strong(&board->state, &expected, to);
 }
 
 bool tg_snapshot_board_defers(const tg_snapshot_board *board, double now) {
-    return board->taker && microseconds(now) < board->reprieve_end;
+    return board->taker && microseconds(now) < board->deferral_end;
 }
 
 bool tg_snapshot_board_notify(tg_snapshot_board *board, double now, bool is_new) {
-    int64_t end = board->reprieve_end;
+    int64_t end = board->deferral_end;
     bool is_another = !end || microseconds(now - (is_new ? 0 : same_signal_seconds)) >= end;
     if (board->taker && is_another &&
-        atomic_compare_exchange_strong(&board->reprieve_end, &end,
+        atomic_compare_exchange_strong(&board->deferral_end, &end,
                                        microseconds(now + first_deferral(board)))) {
         board->notice_time = microseconds(now);
         board->noticed = 1;
@@ -37,9 +37,9 @@ bool tg_snapshot_board_notify(tg_snapshot_board *board, double now, bool is_new)
 
 void tg_snapshot_board_extend(tg_snapshot_board *board, double now) {
     if (tg_snapshot_board_defers(board, now))
-        board->reprieve_end = board->notice_time + microseconds(board->longest_deferral);
+        board->deferral_end = board->notice_time + microseconds(board->longest_deferral);
 }
 
 void tg_snapshot_board_end_deferral(tg_snapshot_board *board, double now) {
-    board->reprieve_end = microseconds(now - 0.01); /* even for one who has just read the clock */
+    board->deferral_end = microseconds(now - 0.01); /* even for one who has just read the clock */
 }

@@ -62,7 +62,7 @@ typedef struct {
     bool several_machines;    /* share the run */
     tg_snapshot_place resume; /* that holds the resume point, if memory does */
 
-    _Atomic uint32_t turn;
+    _Atomic uint32_t state; /* a tg_buffer_state */
     tg_snapshot_place offered;
     tg_snapshot_tag taken;
     uint64_t wanted;
@@ -75,10 +75,10 @@ typedef struct {
     _Atomic uint32_t resume_is_gone; /* from memory: its file is to be read */
     _Atomic uint32_t noticed;        /* a snapshot is due at the next step */
     /* In microseconds. */
-    _Atomic int64_t notice_time, reprieve_end; /* by tg_clock_now */
+    _Atomic int64_t notice_time, deferral_end; /* by tg_clock_now */
     _Atomic int64_t step_time;                 /* between the job's last two chances to take one */
     _Atomic int64_t check_time;                /* that the supervisor spent on the last one */
-    _Atomic int64_t chore_time; /* that it has spent on making buffers and on writing, in all */
+    _Atomic int64_t task_time; /* that it has spent on making buffers and on writing, in all */
 } tg_snapshot_board;
 
 bool tg_snapshot_board_move(tg_snapshot_board *board, tg_buffer_state from, tg_buffer_state to);

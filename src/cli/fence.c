@@ -8,7 +8,7 @@
 #include "report/fences.h"
 
 static tg_fences fences;
-static tg_exposure exposure;
+static tg_host_core_usage usage;
 static tg_past_failure failures[TG_HOST_HISTORY_FAILURES];
 
 /* The whole cores that a list names. */
@@ -67,7 +67,7 @@ typedef struct {
 static core_record tally(const tg_cores *cores, int core, int count, double now) {
     core_record record = {.cpus = tg_cores_siblings(cores, core)};
     for (int cpu = -1; (cpu = tg_cpus_next(&record.cpus, cpu)) >= 0;)
-        record.seconds += exposure.all[cpu];
+        record.seconds += usage.all[cpu];
     for (const tg_past_failure *failure = failures; failure < failures + count; failure++)
         record.crashes +=
             failure->has_core && failure->core == core && now - failure->time < TG_CLUSTER_MEMORY;
@@ -122,7 +122,7 @@ static void print_text(const tg_host_identity *machine, int count, const tg_clus
 static void show(const tg_host_identity *machine, bool json) {
     double now = tg_clock_wall();
     int count = tg_host_history_read(failures);
-    tg_host_core_usage_read(&exposure, now - TG_CLUSTER_MEMORY);
+    tg_host_core_usage_read(&usage, now - TG_CLUSTER_MEMORY);
     tg_fences_read(&fences);
     char path[TG_PATH_MAX];
     if (fences.passed_over && tg_host_history_path(path, "fences.jsonl", NULL))

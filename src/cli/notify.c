@@ -54,6 +54,7 @@ void tg_notify_record(const tg_history *history, tg_record_kind kind) {
     char *line = event ? tg_json_line(event, JSON_ENSURE_ASCII, &size) : NULL;
     if (line)
         tg_notifier_send(state.notifier, state.events.name, line);
+    free(line);
     json_decref(event);
 }
 

@@ -18,7 +18,7 @@ static double share_of(const tg_cores *cores, const tg_cpus *allowed, int core, 
 }
 
 double tg_cluster_chance(const tg_cores *cores, const tg_cpus *allowed, int cpu, double thread_share,
-                         const tg_exposure *history) {
+                         const tg_host_core_usage *history) {
     if (thread_share <= 0 || !tg_cpus_has(allowed, cpu) || tg_cores_count(cores, allowed) < 2)
         return 1;
     int core = cores->cpus[cpu].core;

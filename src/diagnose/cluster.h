@@ -22,7 +22,7 @@ typedef struct {
 /* The chance for a crash on `cpu`: the largest of the faulting thread's own share of that core (0 if unknown)
  * and the core's shares in `history`, among the CPUs that the job was allowed. */
 double tg_cluster_chance(const tg_cores *cores, const tg_cpus *allowed, int cpu, double thread_share,
-                         const tg_exposure *history);
+                         const tg_host_core_usage *history);
 /* `past` is newest first. A `fenced` core is passed over, since its record would hide a second bad one. That,
  * and `cleared` (as in tg_fences), may be NULL. */
 tg_cluster tg_cluster_find(const tg_past_failure *past, int count, const tg_cpus *fenced,

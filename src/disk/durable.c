@@ -99,7 +99,7 @@ bool tg_durable_place(tg_durable *write, tg_error *error) {
     return ok;
 }
 
-bool tg_durable_settle(const tg_durable *write, tg_error *error) {
+bool tg_durable_flush_folder(const tg_durable *write, tg_error *error) {
     char parent[TG_PATH_MAX];
     tg_path_parent(parent, write->target);
     return tg_file_sync_path(parent, error);
@@ -107,7 +107,7 @@ bool tg_durable_settle(const tg_durable *write, tg_error *error) {
 
 bool tg_durable_commit(tg_durable *write, tg_error *error) {
     bool ok = !write->folder[0] || (tg_durable_flush(write, error) && tg_durable_place(write, error) &&
-                                    tg_durable_settle(write, error));
+                                    tg_durable_flush_folder(write, error));
     tg_durable_abandon(write);
     return ok;
 }

@@ -34,7 +34,7 @@ bool tg_durable_commit(tg_durable *write, tg_error *error);
  * target's place (which cleans up), flush the target's folder. Placing alone is atomic but not durable. */
 bool tg_durable_flush(const tg_durable *write, tg_error *error);
 bool tg_durable_place(tg_durable *write, tg_error *error);
-bool tg_durable_settle(const tg_durable *write, tg_error *error);
+bool tg_durable_flush_folder(const tg_durable *write, tg_error *error);
 void tg_durable_abandon(tg_durable *write);
 
 /* All three steps, for bytes in hand. */

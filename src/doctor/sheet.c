@@ -15,7 +15,7 @@
 
 typedef struct {
     tg_past_failure failures[TG_HOST_HISTORY_FAILURES];
-    tg_exposure exposure;
+    tg_host_core_usage usage;
     tg_fences fences;
     char text[256 << 10];
 } workspace;
@@ -107,10 +107,10 @@ static void add_crashes(tg_text *text, const tg_past_failure *failures, int coun
 static void add_core(tg_text *text, workspace *space, int count, int cpu, double now) {
     const tg_cores *cores = &tg_host_identify()->cores;
     tg_cpus core = tg_cores_siblings(cores, cpu);
-    tg_host_core_usage_read(&space->exposure, now - TG_CLUSTER_MEMORY);
+    tg_host_core_usage_read(&space->usage, now - TG_CLUSTER_MEMORY);
     double there = 0, elsewhere = 0;
     for (int other = 0; other < TG_CPUS_MAX; other++)
-        *(tg_cpus_has(&core, other) ? &there : &elsewhere) += space->exposure.all[other];
+        *(tg_cpus_has(&core, other) ? &there : &elsewhere) += space->usage.all[other];
     if (there + elsewhere > 0)
         tg_text_add(text, "\nBy sampling, jobs ran for %s on this core and for %s on the others.\n",
                     tg_text_duration(there).text, tg_text_duration(elsewhere).text);

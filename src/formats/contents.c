@@ -141,7 +141,7 @@ void tg_contents_free(tg_contents *contents) {
     json_decref(contents->header);
 }
 
-const char *tg_piece_fault_words(tg_piece_fault fault) {
+const char *tg_piece_fault_description(tg_piece_fault fault) {
     static const char *const words[] = {
         [TG_PIECE_INTACT] = "is intact",
         [TG_PIECE_MISSING] = "is not in the file",

@@ -90,6 +90,6 @@ tg_piece_fault tg_contents_tensor_fault(const tg_contents *contents, size_t inde
 void tg_contents_free(tg_contents *contents);
 
 /* To follow a name: "fails its CRC". */
-const char *tg_piece_fault_words(tg_piece_fault fault);
+const char *tg_piece_fault_description(tg_piece_fault fault);
 /* Copies untrusted text so that it is clean and on one line. */
 void tg_contents_clean(char *out, size_t capacity, const char *text);

@@ -20,7 +20,7 @@ typedef enum {
     TG_NODE_TUPLE,
     TG_NODE_CALL,       /* the callable, then its arguments */
     TG_NODE_PERSISTENT, /* a reference to something outside the pickle */
-} tg_node_kind;
+} tg_pickle_node_kind;
 
 typedef enum {
     TG_LINK_ARGUMENT,

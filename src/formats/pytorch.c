@@ -67,9 +67,9 @@ static bool read_pickle(tg_contents *contents, const char *folder, uint8_t **byt
     if (!piece)
         return false;
     if (!(*bytes = tg_contents_load_piece(contents, piece)))
-        return tg_contents_note(contents,
-                                piece->fault == TG_PIECE_UNREAD ? TG_VERIFY_UNCHECKED : TG_VERIFY_DAMAGED,
-                                "%s, which names the tensors, %s", name, tg_piece_fault_words(piece->fault));
+        return tg_contents_note(
+            contents, piece->fault == TG_PIECE_UNREAD ? TG_VERIFY_UNCHECKED : TG_VERIFY_DAMAGED,
+            "%s, which names the tensors, %s", name, tg_piece_fault_description(piece->fault));
     return tg_storages_accept(contents, tg_pickle_read(pickle, *bytes, (size_t)piece->size), name) &&
            tg_storages_bind(contents, pickle, folder);
 }

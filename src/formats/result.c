@@ -99,7 +99,7 @@ void tg_result_conclude(tg_verify_result *result, const tg_contents *contents, c
     tg_text_add(&reason, "%s", contents->reason);
     if (fault) {
         tg_text_add(&reason, "%stensor %s %s", reason.length ? "; " : "", result->damaged.first,
-                    tg_piece_fault_words(fault));
+                    tg_piece_fault_description(fault));
         if (result->damaged.count > 1)
             tg_text_add(&reason, " (%s of %s tensors are affected)",
                         tg_text_count(result->damaged.count).text, tg_text_count(result->tensors).text);
@@ -108,7 +108,7 @@ void tg_result_conclude(tg_verify_result *result, const tg_contents *contents, c
     for (size_t at = 0; at < contents->pieces.count && result->state != TG_VERIFY_DAMAGED; at++) {
         const tg_piece *piece = &contents->pieces.items[at];
         if (piece->fault && piece->fault != TG_PIECE_UNREAD) {
-            TG_FORMAT(raw, "the record %s %s", piece->name, tg_piece_fault_words(piece->fault));
+            TG_FORMAT(raw, "the record %s %s", piece->name, tg_piece_fault_description(piece->fault));
             result->state = TG_VERIFY_DAMAGED;
         }
     }

@@ -123,7 +123,8 @@ static tg_salvage_extent list_losses(const tg_contents *contents, bool as_it_is,
         tg_piece_fault fault = tensor->continues ? TG_PIECE_INTACT : tg_contents_tensor_fault(contents, at);
         if (!tensor->continues && !as_it_is && !is_kept(contents, at)) {
             listener(context, tensor->name,
-                     fault ? tg_piece_fault_words(fault) : "is a constant of the TorchScript code", false);
+                     fault ? tg_piece_fault_description(fault) : "is a constant of the TorchScript code",
+                     false);
             extent = tensor->of_optimizer && extent != TG_SALVAGE_PART ? TG_SALVAGE_WEIGHTS : TG_SALVAGE_PART;
         } else if (!tensor->continues && contents->pieces.items[tensor->piece].has_zero_page) {
             listener(context, tensor->name, "has a long run of zeros, which may be lost data", true);

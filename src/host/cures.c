@@ -48,7 +48,7 @@ int tg_cures_recall(const tg_settings *settings, tg_cure cures[TG_CURES_TOLD]) {
     return count;
 }
 
-void tg_cures_update(const tg_settings *settings, const tg_trial *trial, double time) {
+void tg_cures_update(const tg_settings *settings, const tg_remedy_trial *trial, double time) {
     tg_host_file_add(&file,
                      json_pack("{s:I, s:s, s:s, s:s, s:s}", "time", (json_int_t)time, "command",
                                name_command(settings).text, "remedy", trial->name, "argument",

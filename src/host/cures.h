@@ -14,4 +14,4 @@ typedef struct {
 /* Fills in those of the same command, newest first, and returns how many. */
 int tg_cures_recall(const tg_settings *settings, tg_cure cures[TG_CURES_TOLD]);
 /* Remembers a trial that is worth keeping, or that has failed after all. `time` is by the wall clock. */
-void tg_cures_update(const tg_settings *settings, const tg_trial *trial, double time);
+void tg_cures_update(const tg_settings *settings, const tg_remedy_trial *trial, double time);

@@ -8,7 +8,7 @@
 #include "host/history_file.h"
 
 static const tg_host_file failures_file = {.name = "failures.jsonl", .largest = 192 << 10},
-                          exposure_file = {.name = "exposure.jsonl", .largest = 64 << 10},
+                          usage_file = {.name = "exposure.jsonl", .largest = 64 << 10},
                           tests_file = {.name = "tests.jsonl", .largest = 16 << 10};
 
 static double time_of(const json_t *line) {
@@ -69,14 +69,14 @@ static void add_seconds(double *sums, const json_t *array) {
         sums[cpu] += fmin(fmax(json_number_value(json_array_get(array, cpu)), 0), 1e9);
 }
 
-void tg_host_core_usage_read(tg_exposure *exposure, double since) {
-    memset(exposure, 0, sizeof *exposure);
-    json_t *lines = tg_host_file_read(&exposure_file, NULL);
+void tg_host_core_usage_read(tg_host_core_usage *usage, double since) {
+    memset(usage, 0, sizeof *usage);
+    json_t *lines = tg_host_file_read(&usage_file, NULL);
     for (size_t at = 0; at < json_array_size(lines); at++) {
         const json_t *line = json_array_get(lines, at);
         if (time_of(line) > since) {
-            add_seconds(exposure->main, json_object_get(line, "main"));
-            add_seconds(exposure->all, json_object_get(line, "all"));
+            add_seconds(usage->main, json_object_get(line, "main"));
+            add_seconds(usage->all, json_object_get(line, "all"));
         }
     }
     json_decref(lines);
@@ -93,12 +93,12 @@ static json_t *seconds_json(const double *seconds) {
     return array;
 }
 
-void tg_host_core_usage_add(const tg_exposure *exposure, double now) {
-    json_t *all = seconds_json(exposure->all);
+void tg_host_core_usage_add(const tg_host_core_usage *usage, double now) {
+    json_t *all = seconds_json(usage->all);
     if (json_array_size(all) > 0)
-        tg_host_file_add(&exposure_file,
+        tg_host_file_add(&usage_file,
                          json_pack("{s:I, s:o, s:O}", "time", (json_int_t)now, "main",
-                                   seconds_json(exposure->main), "all", all),
+                                   seconds_json(usage->main), "all", all),
                          NULL);
     json_decref(all);
 }
@@ -122,6 +122,6 @@ bool tg_host_test_add(const char *name, tg_past_test test) {
 }
 
 bool tg_host_history_forget(tg_error *error) {
-    return tg_host_file_forget(&failures_file, error) && tg_host_file_forget(&exposure_file, error) &&
+    return tg_host_file_forget(&failures_file, error) && tg_host_file_forget(&usage_file, error) &&
            tg_host_file_forget(&tests_file, error) && tg_host_file_forget(&tg_host_file_fences, error);
 }

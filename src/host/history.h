@@ -21,8 +21,8 @@ int tg_host_history_read(tg_past_failure failures[TG_HOST_HISTORY_FAILURES]);
 void tg_host_history_add(const tg_past_failure *failure);
 
 /* The sum of what was added after the time `since`. */
-void tg_host_core_usage_read(tg_exposure *exposure, double since);
-void tg_host_core_usage_add(const tg_exposure *exposure, double now);
+void tg_host_core_usage_read(tg_host_core_usage *usage, double since);
+void tg_host_core_usage_add(const tg_host_core_usage *usage, double now);
 
 typedef struct {
     double time; /* 0 if there was none */

@@ -113,14 +113,14 @@ static bool end_by_signal(driver *self, tg_signal signal) {
 }
 
 static bool is_stop_asked(driver *self) {
-    tg_signals_settle();
+    tg_signals_drain();
     for (tg_input input; tg_queue_take(&input);)
         if (input.kind == TG_INPUT_SIGNAL && tg_signal_is_stop(input.signal))
             return !end_by_signal(self, input.signal);
     return false;
 }
 
-static bool end_unstarted(driver *self, const tg_trial_result *result, const char *folder) {
+static bool end_unstarted(driver *self, const tg_hunt_result *result, const char *folder) {
     char reason[sizeof self->hunt->reason];
     const tg_verdict *verdict = &result->failure.verdict;
     if (result->surely_unstarted) {
@@ -141,7 +141,7 @@ static bool is_fruitless(const driver *self, int trials) {
            trials >= hunt->variant_count * (hunt->runs < FRUITLESS_ROUNDS ? hunt->runs : FRUITLESS_ROUNDS);
 }
 
-static bool take_result(driver *self, const tg_trial_result *result, const char *folder) {
+static bool take_result(driver *self, const tg_hunt_result *result, const char *folder) {
     tg_hunt *hunt = self->hunt;
     tg_error error = {TG_ERROR_NO_MEMORY, "out of memory"};
     if (result->surely_unstarted)
@@ -179,7 +179,7 @@ static void note_shared(driver *self) {
 
 /* Returns whether the hunt goes on. */
 static bool make_trial(driver *self) {
-    static tg_trial_result result;
+    static tg_hunt_result result;
     char folder[TG_PATH_MAX];
     uint32_t random = 0;
     uv_random(NULL, NULL, &random, sizeof random, 0, NULL);
@@ -189,7 +189,7 @@ static bool make_trial(driver *self) {
     if (is_stop_asked(self))
         return false;
     choose_number(self, folder);
-    tg_trial_order order = {self->hunt, self->command, folder, self->number, variant, self->lock};
+    tg_hunt_order order = {self->hunt, self->command, folder, self->number, variant, self->lock};
     tg_error error, guard_error;
     if (!tg_guard_before_trial(&self->guard, &error))
         return end(self, TG_RUN_FAILED, TG_EXIT_OWN_FAILURE, error.text);

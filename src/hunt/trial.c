@@ -23,7 +23,7 @@ static bool add_option(char ***arguments, const char *name, char *const *values)
     return ok;
 }
 
-static bool make_arguments(char ***arguments, const tg_trial_order *order) {
+static bool make_arguments(char ***arguments, const tg_hunt_order *order) {
     const tg_hunt *hunt = order->hunt;
     tg_settings limits = {0};
     tg_hunt_limits(hunt, order->variant, &limits);
@@ -54,7 +54,7 @@ char **tg_hunt_read_settings(char **arguments, tg_hunt_settings *settings) {
 }
 
 /* A trial that was only starting may never hear of a Ctrl-C. It has nothing to save, so it is killed. */
-static void await_end(tg_tree *tree, tg_trial_result *result) {
+static void await_end(tg_tree *tree, tg_hunt_result *result) {
     static const double grace = 5;
     for (double deadline = HUGE_VAL;; tg_queue_wait(1)) {
         if (tg_clock_now() > deadline)
@@ -72,7 +72,7 @@ static void await_end(tg_tree *tree, tg_trial_result *result) {
     }
 }
 
-static bool supervise(const tg_trial_order *order, tg_trial_result *result, tg_error *error) {
+static bool supervise(const tg_hunt_order *order, tg_hunt_result *result, tg_error *error) {
     char **arguments = NULL, **variables = NULL;
     tg_tree *tree = NULL;
     int shell_code = 0;
@@ -145,7 +145,7 @@ static bool has_idle_remedy(const tg_history *history) {
     return false;
 }
 
-static bool judge(const tg_trial_order *order, const tg_history *history, tg_trial_result *result,
+static bool judge(const tg_hunt_order *order, const tg_history *history, tg_hunt_result *result,
                   tg_error *error) {
     const tg_attempt *attempt = history->attempts;
     const tg_outcome *outcome = attempt ? &attempt->outcome : NULL;
@@ -188,7 +188,7 @@ static bool judge(const tg_trial_order *order, const tg_history *history, tg_tri
     return true;
 }
 
-bool tg_hunt_run_trial(const tg_trial_order *order, tg_trial_result *result, tg_error *error) {
+bool tg_hunt_run_trial(const tg_hunt_order *order, tg_hunt_result *result, tg_error *error) {
     static tg_history history;
     memset(&history, 0, sizeof history);
     memset(result, 0, sizeof *result);

@@ -20,7 +20,7 @@ typedef struct {
     const char *folder;   /* the trial's */
     int number, variant;
     tg_file lock; /* the hunt's */
-} tg_trial_order;
+} tg_hunt_order;
 
 typedef struct {
     tg_hunt_trial trial;
@@ -31,9 +31,9 @@ typedef struct {
     bool trained;          /* it showed batches, passes or steps */
     int start_code;        /* 126 or 127 if it looks as if the command cannot start; else 0 */
     bool surely_unstarted; /* no process came of it */
-} tg_trial_result;
+} tg_hunt_result;
 
 /* Blocks until the trial and all its processes have ended. False for a failure of our own. */
-bool tg_hunt_run_trial(const tg_trial_order *order, tg_trial_result *result, tg_error *error);
+bool tg_hunt_run_trial(const tg_hunt_order *order, tg_hunt_result *result, tg_error *error);
 /* The trial's side: takes its own words from the start of `arguments`, and returns the rest, or NULL. */
 char **tg_hunt_read_settings(char **arguments, tg_hunt_settings *settings);

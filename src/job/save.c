@@ -214,7 +214,7 @@ static bool commit_staged(tg_job_save *save) {
         return false;
     }
     /* The job has its file now, so a folder that cannot be flushed is no reason to fail. */
-    tg_durable_settle(&save->write, NULL);
+    tg_durable_flush_folder(&save->write, NULL);
     return true;
 }
 

@@ -29,7 +29,7 @@ static struct {
     double rival_due;  /* when to see again whether the process that takes them instead is alive */
     int64_t step;      /* of the last capture, and so are the next two */
     uint64_t saves;
-    int64_t chore_time;
+    int64_t task_time;
     double unpaid; /* seconds of skipped captures */
 } loop;
 
@@ -108,7 +108,7 @@ static bool become_taker(tg_snapshot_board *board, double now) {
         loop.pace = tg_snapshot_pace_start(board->budget, board->failures, now);
         loop.step = progress->step - (int64_t)progress->steps;
         loop.saves = progress->saves;
-        loop.chore_time = board->chore_time;
+        loop.task_time = board->chore_time;
     }
     loop.asked = now;
     loop.running = true;
@@ -128,11 +128,11 @@ int tg_job_snapshot_due(void) {
     if (in_team())
         return tg_snapshot_team_due(board, &loop.pace, now,
                                     uses_disk(board) ||
-                                        (board->turn == TG_BUFFER_OPEN && now >= loop.not_before));
+                                        (board->state == TG_BUFFER_OPEN && now >= loop.not_before));
     const tg_progress *progress = tg_job_progress();
     if (board->noticed || board->every)
         return board->noticed || progress->step / board->every > loop.step / board->every;
-    return (board->to_disk || (board->turn == TG_BUFFER_OPEN && now >= loop.not_before)) &&
+    return (board->to_disk || (board->state == TG_BUFFER_OPEN && now >= loop.not_before)) &&
            tg_snapshot_pace_is_due(&loop.pace, now, progress->saves != loop.saves && !board->to_disk);
 }
 
@@ -195,20 +195,20 @@ static bool take_offer(tg_snapshot_board *board, uint64_t size) {
         return true;
     double now = tg_clock_now();
     if (!capture.waits && now < (loop.not_before = tg_snapshot_pace_affords_at(&loop.pace, size))) {
-        board->turn = TG_BUFFER_OPEN;
+        board->state = TG_BUFFER_OPEN;
         return false;
     }
     if (!fits(place, size)) {
         tg_snapshot_mappings_remove(place);
         board->wanted = size;
-        board->turn = TG_BUFFER_WANTING;
+        board->state = TG_BUFFER_WANTING;
         return false;
     }
     capture.mapping = tg_snapshot_mappings_add(place);
     count_setup(tg_clock_now() - now);
     if (!capture.mapping) {
         board->to_disk = 1;
-        board->turn = TG_BUFFER_OPEN;
+        board->state = TG_BUFFER_OPEN;
     }
     return capture.mapping != NULL;
 }
@@ -330,14 +330,13 @@ int tg_job_snapshot_write(const void *bytes, uint64_t size) {
 
 static void charge(tg_snapshot_board *board, int busy_threads) {
     double felt = busy_threads >= tg_parallel_cores() ? 1 : share_felt;
-    int64_t chore_time = board->chore_time;
+    int64_t task_time = board->chore_time;
     double checking = capture.way == TG_SNAPSHOT_TO_MEMORY ? (double)board->check_time / 1e6 : 0;
     loop.pace.steps_per_second = (double)(capture.tag.step - loop.step) / (tg_clock_now() - loop.pace.last);
     tg_snapshot_pace_charge(&loop.pace, tg_clock_now(), capture.seconds - capture.setup + felt * checking,
-                            loop.unpaid + capture.setup +
-                                felt * (double)(chore_time - loop.chore_time) / 1e6);
+                            loop.unpaid + capture.setup + felt * (double)(task_time - loop.chore_time) / 1e6);
     loop.unpaid = 0;
-    loop.chore_time = chore_time;
+    loop.task_time = chore_time;
     loop.step = capture.tag.step;
     loop.saves = tg_job_progress()->saves;
 }
@@ -352,7 +351,7 @@ int tg_job_snapshot_end(int complete, int busy_threads) {
         complete = tg_snapshot_gpu_await_all() && complete;
         if (!in_team()) {
             board->taken = capture.tag;
-            board->turn = complete ? TG_BUFFER_FULL : TG_BUFFER_OPEN;
+            board->state = complete ? TG_BUFFER_FULL : TG_BUFFER_OPEN;
         }
     } else if (capture.way == TG_SNAPSHOT_TO_DISK) {
         complete = complete && (tg_snapshot_file_commit(&capture.file, &error) || complain(&error));

@@ -183,11 +183,11 @@ bool tg_snapshot_team_start(bool insists, int32_t *urgent) {
 }
 
 bool tg_snapshot_team_read_offer(const tg_snapshot_board *board, tg_snapshot_place *place) {
-    if (board->turn != TG_BUFFER_OPEN)
+    if (board->state != TG_BUFFER_OPEN)
         return false;
     memcpy(place, &board->offered, sizeof *place);
     atomic_thread_fence(memory_order_seq_cst);
-    return board->turn == TG_BUFFER_OPEN && memcmp(place, &board->offered, sizeof *place) == 0;
+    return board->state == TG_BUFFER_OPEN && memcmp(place, &board->offered, sizeof *place) == 0;
 }
 
 bool tg_snapshot_team_fits(tg_snapshot_board *board, const tg_snapshot_place *place, uint64_t size) {
@@ -199,7 +199,7 @@ bool tg_snapshot_team_fits(tg_snapshot_board *board, const tg_snapshot_place *pl
     if (tg_snapshot_board_move(board, TG_BUFFER_OPEN, TG_BUFFER_FILLING)) {
         bool same_offer = board->offered.id == place->id;
         board->wanted = (size + (uint64_t)2 * TG_SNAPSHOT_PART_GRAIN) * (uint64_t)tg_job_ranks();
-        board->turn = same_offer ? TG_BUFFER_WANTING : TG_BUFFER_OPEN;
+        board->state = same_offer ? TG_BUFFER_WANTING : TG_BUFFER_OPEN;
     }
     return false;
 }
@@ -219,7 +219,7 @@ static bool hand_over(tg_snapshot_board *board, const tg_snapshot_tag *tag, uint
         whole = board->offered.id == buffer;
         board->taken = *tag;
         board->taken.urgent = board->noticed != 0;
-        board->turn = whole ? TG_BUFFER_FULL : TG_BUFFER_OPEN;
+        board->state = whole ? TG_BUFFER_FULL : TG_BUFFER_OPEN;
     }
     tg_snapshot_seats_clear(&board->team);
     return whole;

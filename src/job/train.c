@@ -166,7 +166,7 @@ static bool commit(tg_train_save *save) {
     if (!tg_durable_flush(&save->alone, &last_error) || !tg_durable_place(&save->alone, &last_error))
         return false;
     /* The new file is in place, so a folder that cannot be flushed is no reason to fail. */
-    tg_durable_settle(&save->alone, NULL);
+    tg_durable_flush_folder(&save->alone, NULL);
     return true;
 }
 

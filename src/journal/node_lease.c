@@ -22,6 +22,7 @@ typedef enum { LEASE_OURS, LEASE_UNUSED, LEASE_LEFT, LEASE_OTHERS } lease_kind;
 typedef struct {
     tg_node_status holder; /* as it was when it took the lease; zeros for none */
     tg_node_status status, later;
+    bool found_silent; /* a lease whose holder is only silent, which --take-over would get */
     char host[TG_HOST_MAX], allocation[sizeof((tg_node_status *)0)->allocation];
 } lease_view;
 
@@ -93,6 +94,7 @@ static bool is_vacant(lease_view *view, const tg_run_folder *folder, bool take_o
          tg_process_is_alive((tg_process){holder->pid, holder->pid_start})) ||
         !lies_still(view, folder->path, folder->node, is_gone || !may_take ? still_if_gone : still_otherwise))
         return is_busy(view, folder->node, shown, error);
+    view->found_silent |= !may_take;
     return may_take ||
            tg_fail(
                error, TG_ERROR_BUSY,
@@ -115,7 +117,7 @@ static bool claim(lease_view *view, tg_run_folder *folder, const char *shown, tg
     bool ok = tg_claim_make(folder->path, name_life(folder->node, status->life).text, note, error);
     json_decref(note);
     if (ok)
-        *folder->post = *status;
+        *folder->status = *status;
     return ok || (error->kind == TG_ERROR_EXISTS && is_busy(view, folder->node, shown, error));
 }
 
@@ -149,10 +151,11 @@ static bool try_leases(lease_view *view, tg_run_folder *folder, const tg_launche
                 return tg_fail(error, failure.kind, "%s", failure.text);
             if ((int)kind_of(view) != kind)
                 continue;
+            bool had_silent = view->found_silent;
             if (try_lease(view, folder, launcher->take_over, shown, &failure))
                 return true;
             /* Of the leases that are taken, the one that is only silent is worth telling of. */
-            if (failure.kind != TG_ERROR_BUSY || !strstr(error->text, "--take-over"))
+            if (failure.kind != TG_ERROR_BUSY || !had_silent)
                 *error = failure;
             if (failure.kind != TG_ERROR_BUSY)
                 return false;
@@ -165,7 +168,7 @@ bool tg_node_lease_take(tg_run_folder *folder, const tg_launcher *launcher, cons
     lease_view *view = calloc(1, sizeof *view);
     const char *job = getenv("SLURM_JOB_ID"), *restart = getenv("SLURM_RESTART_COUNT");
     folder->node_count = launcher->count;
-    if (!view || !(folder->post = calloc(1, sizeof *folder->post))) {
+    if (!view || !(folder->status = calloc(1, sizeof *folder->status))) {
         free(view);
         return tg_fail_no_memory(error);
     }
@@ -179,14 +182,14 @@ bool tg_node_lease_take(tg_run_folder *folder, const tg_launcher *launcher, cons
 }
 
 void tg_node_lease_leave(tg_run_folder *folder) {
-    tg_node_status *status = folder->post;
+    tg_node_status *status = folder->status;
     if (status && status->life && !tg_node_lease_is_lost(folder->path, folder->node, status->life)) {
         if (status->state != TG_NODE_DOWN)
             status->state = TG_NODE_LEFT;
         tg_node_status_write(folder->path, folder->node, status, NULL, NULL);
     }
     free(status);
-    folder->post = NULL;
+    folder->status = NULL;
 }
 
 bool tg_node_lease_is_held(const char *folder, int node, const tg_node_status *status) {

@@ -178,18 +178,18 @@ static const tg_field end_fields[] = {
 };
 
 static const tg_field remedy_fields[] = {
-    FIELD(tg_trial, "trial", INT32, number),
-    FIELD(tg_trial, "name", TEXT, name),
-    FIELD(tg_trial, "argument", TEXT, argument),
-    CHOOSE(tg_trial, "state", state, tg_trial_state_name),
-    CHOOSE(tg_trial, "effect", effect, tg_effect_name),
-    FIELD(tg_trial, "detail", TEXT, detail),
-    FIELD(tg_trial, "against_attempt", INT32, against),
-    FIELD(tg_trial, "first_attempt", INT32, first),
-    FIELD(tg_trial, "last_attempt", INT32, last),
-    FIELD(tg_trial, "moves", FLAG, moves),
-    FIELD(tg_trial, "gap_steps", INT64, gap_steps),
-    FIELD(tg_trial, "gap_seconds", REAL, gap_seconds),
+    FIELD(tg_remedy_trial, "trial", INT32, number),
+    FIELD(tg_remedy_trial, "name", TEXT, name),
+    FIELD(tg_remedy_trial, "argument", TEXT, argument),
+    CHOOSE(tg_remedy_trial, "state", state, tg_trial_state_name),
+    CHOOSE(tg_remedy_trial, "effect", effect, tg_effect_name),
+    FIELD(tg_remedy_trial, "detail", TEXT, detail),
+    FIELD(tg_remedy_trial, "against_attempt", INT32, against),
+    FIELD(tg_remedy_trial, "first_attempt", INT32, first),
+    FIELD(tg_remedy_trial, "last_attempt", INT32, last),
+    FIELD(tg_remedy_trial, "moves", FLAG, moves),
+    FIELD(tg_remedy_trial, "gap_steps", INT64, gap_steps),
+    FIELD(tg_remedy_trial, "gap_seconds", REAL, gap_seconds),
     {0},
 };
 
@@ -247,7 +247,7 @@ static void read_offers(json_t *offers, tg_attempt *attempt) {
 }
 
 /* A trial whose records a full disk cost leaves a gap, which counts as no remedy. */
-static void keep_trial(tg_history *history, const tg_trial *trial, const json_t *verdict) {
+static void keep_trial(tg_history *history, const tg_remedy_trial *trial, const json_t *verdict) {
     if (trial->number < 1 || trial->number > TG_TRIALS_MAX || trial->against < 0 ||
         trial->against > history->attempt_count)
         return;
@@ -282,7 +282,7 @@ json_t *tg_record_write(const tg_history *history, tg_record_kind kind) {
         json_object_set_new(record, "verdict", tg_verdict_to_json(&attempt->verdict));
     if (kind == TG_RECORD_OUTCOME && attempt->offer_count)
         json_object_set_new(record, "offers", write_offers(attempt));
-    const tg_trial *cure = kind == TG_RECORD_REMEDY ? owner : NULL;
+    const tg_remedy_trial *cure = kind == TG_RECORD_REMEDY ? owner : NULL;
     if (cure && cure->state == TG_TRIAL_CURED && cure->against)
         json_object_set_new(record, "verdict",
                             tg_verdict_to_json(&history->attempts[cure->against - 1].verdict));
@@ -318,7 +318,7 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
 
     tg_attempt *attempt = tg_history_last(history);
     tg_probe probe = {.attempt = (int32_t)number};
-    tg_trial trial = {0};
+    tg_remedy_trial trial = {0};
     int64_t saved_serial = attempt ? attempt->saved_serial : 0;
     tg_requeue requeue = {.time = history->updated, .attempt = (int32_t)number};
     void *owner = kinds[kind].owner == OF_RUN       ? (void *)history

@@ -13,7 +13,7 @@ typedef struct {
     tg_file lock;           /* held while the supervisor lives */
     tg_file tree_lock;      /* held while any process of its job does */
     tg_journal journal;
-    tg_node_status *post; /* this node's; NULL on one machine */
+    tg_node_status *status; /* this node's; NULL on one machine */
 } tg_run_folder;
 
 #define TG_RUN_FOLDER_ALLOCATIONS "slurm-allocations"

@@ -62,7 +62,7 @@ void tg_queue_post_tree(void *unused, const tg_exit *first) {
         tg_queue_post(&TG_INPUT(TREE_EMPTY));
         return;
     }
-    tg_signals_settle(); /* if Ctrl-C ended it, the loop must hear of that first */
+    tg_signals_drain(); /* if Ctrl-C ended it, the loop must hear of that first */
     tg_queue_post(&(tg_input){.kind = TG_INPUT_FIRST_ENDED, .exit = *first});
 }
 
@@ -88,7 +88,7 @@ void tg_queue_wait(double seconds) {
 
 bool tg_queue_pause(double seconds, tg_signal *stop) {
     for (double until = tg_clock_now() + seconds;; tg_queue_wait(0.1)) {
-        tg_signals_settle();
+        tg_signals_drain();
         for (tg_input input; tg_queue_take(&input);) {
             *stop = input.signal;
             if (is_stop(&input))

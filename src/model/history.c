@@ -54,20 +54,20 @@ void tg_attempt_offer(tg_attempt *attempt, const char *name, const char *argumen
         *blank = '_';
 }
 
-tg_trial *tg_history_add_trial(tg_history *history, const char *name, const char *argument) {
+tg_remedy_trial *tg_history_add_trial(tg_history *history, const char *name, const char *argument) {
     if (history->trial_count == TG_TRIALS_MAX)
         return NULL;
-    tg_trial *trial = &history->trials[history->trial_count++];
-    *trial = (tg_trial){.number = history->trial_count, .first = history->attempt_count + 1};
+    tg_remedy_trial *trial = &history->trials[history->trial_count++];
+    *trial = (tg_remedy_trial){.number = history->trial_count, .first = history->attempt_count + 1};
     TG_FORMAT(trial->name, "%s", name);
     TG_FORMAT(trial->argument, "%s", argument);
     return trial;
 }
 
-tg_trial *tg_history_remedy(const tg_history *history, const char *name) {
+tg_remedy_trial *tg_history_remedy(const tg_history *history, const char *name) {
     for (int i = history->trial_count - 1; i >= 0; i--)
         if (tg_trial_in_force(&history->trials[i]) && strcmp(history->trials[i].name, name) == 0)
-            return (tg_trial *)&history->trials[i];
+            return (tg_remedy_trial *)&history->trials[i];
     return NULL;
 }
 

@@ -140,8 +140,8 @@ typedef struct {
     tg_probe first_probe; /* after step 1 */
     tg_probe probes[TG_HISTORY_PROBES]; /* the newest, oldest first */
     int probe_count;
-    tg_trial trials[TG_TRIALS_MAX]; /* of remedies, oldest first */
-    int trial_count, changed_trial; /* the number of the one that changed last */
+    tg_remedy_trial trials[TG_TRIALS_MAX]; /* of remedies, oldest first */
+    int trial_count, changed_trial;        /* the number of the one that changed last */
     tg_slurm slurm;
 } tg_history;
 
@@ -158,9 +158,9 @@ void tg_attempt_offer(tg_attempt *attempt, const char *name, const char *argumen
 /* NULL when the attempt left none of that name. */
 const tg_offer *tg_attempt_find_offer(const tg_attempt *attempt, const char *name);
 /* A preset, in force from the next attempt on. NULL when the run has no room for more. */
-tg_trial *tg_history_add_trial(tg_history *history, const char *name, const char *argument);
+tg_remedy_trial *tg_history_add_trial(tg_history *history, const char *name, const char *argument);
 /* The remedy of that name that is in force, or NULL. */
-tg_trial *tg_history_remedy(const tg_history *history, const char *name);
+tg_remedy_trial *tg_history_remedy(const tg_history *history, const char *name);
 void tg_history_free(tg_history *history);
 void tg_settings_free(tg_settings *settings);
 /* NULL past the last. */

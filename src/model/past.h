@@ -33,7 +33,7 @@ typedef struct {
 typedef struct {
     double main[TG_CPUS_MAX]; /* threads that make steps or are the first of their process */
     double all[TG_CPUS_MAX];
-} tg_exposure;
+} tg_host_core_usage;
 
 /* A physical core that jobs are kept off. */
 typedef struct {

@@ -30,7 +30,7 @@ typedef enum {
     TG_ROUTE_ADAPTER,   /* a framework's adapter hands it over */
     TG_ROUTE_ARGUMENTS, /* --resume-with */
     TG_ROUTE_ITSELF,    /* the job is known to load it unasked */
-    TG_ROUTE_TRIAL,     /* the job may load it unasked; it is stopped at its first step if it does not */
+    TG_ROUTE_UNPROVEN,  /* the job may load it unasked; it is stopped at its first step if it does not */
 } tg_route;
 
 /* What became of a resume, once the job showed it. Adapters use these numbers too. */

@@ -48,22 +48,22 @@ typedef struct {
     bool moves;
     int64_t gap_steps; /* the usual gap between the failures, where they had steps; else 0 */
     double gap_seconds;
-} tg_trial;
+} tg_remedy_trial;
 
-static inline bool tg_trial_in_force(const tg_trial *trial) {
+static inline bool tg_trial_in_force(const tg_remedy_trial *trial) {
     return trial->state <= TG_TRIAL_UNPROVEN;
 }
 
-static inline bool tg_trial_is_worth_keeping(const tg_trial *trial) {
+static inline bool tg_trial_is_worth_keeping(const tg_remedy_trial *trial) {
     return trial->state >= TG_TRIAL_CURED && trial->state <= TG_TRIAL_UNPROVEN;
 }
 
-static inline bool tg_trial_was_in_vain(const tg_trial *trial) {
+static inline bool tg_trial_was_in_vain(const tg_remedy_trial *trial) {
     return trial->state >= TG_TRIAL_FAILED && trial->state <= TG_TRIAL_INEFFECTIVE;
 }
 
 /* Whether the attempt with this number ran with it. */
-static inline bool tg_trial_covers(const tg_trial *trial, int attempt) {
+static inline bool tg_trial_covers(const tg_remedy_trial *trial, int attempt) {
     return trial->state != TG_TRIAL_ADVISED && attempt >= trial->first &&
            (tg_trial_in_force(trial) || attempt <= trial->last);
 }

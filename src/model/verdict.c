@@ -36,7 +36,7 @@ const char *tg_cause_name(int cause) {
     return causes[cause].name;
 }
 
-const char *tg_cause_words(tg_cause cause) {
+const char *tg_cause_description(tg_cause cause) {
     return causes[cause].words;
 }
 

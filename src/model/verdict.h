@@ -64,7 +64,7 @@ typedef struct {
 /* "resource.host-memory" */
 const char *tg_cause_name(int cause);
 /* "host memory ran out" */
-const char *tg_cause_words(tg_cause cause);
+const char *tg_cause_description(tg_cause cause);
 /* False for a name that this release does not know. */
 bool tg_cause_parse(const char *name, tg_cause *cause);
 const char *tg_confidence_name(int confidence);

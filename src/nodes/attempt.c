@@ -11,7 +11,7 @@ static const double stop_patience = 1;
 static const double end_patience = 1, dying_patience = 10;
 
 void tg_nodes_name(tg_text *text, const tg_peers *peers, int node) {
-    const char *host = peers->peers[node].post.host;
+    const char *host = peers->peers[node].status.host;
     tg_text_add(text, host[0] ? "node %d (%s)" : "node %d", node, host);
 }
 
@@ -39,7 +39,7 @@ static void describe_progress(tg_nodes *self, const tg_ranks *overdue_ranks) {
 
 /* Node 0 keeps the store for all. */
 static void share_newest(tg_nodes *self, tg_attempt *record, const tg_peers *peers) {
-    const tg_node_status *first = &peers->peers[0].post;
+    const tg_node_status *first = &peers->peers[0].status;
     if (peers->self == 0) {
         self->status->newest = *self->run->newest;
     } else if (first->round == self->status->round && first->newest.exists) {
@@ -84,7 +84,7 @@ static tg_input react(tg_nodes *self, const tg_attempt_context *attempt, const t
         (lifecycle->warning.has_come && now - lifecycle->warning.time < lifecycle->grace))
         return TG_INPUT(NONE);
     if (reaction == TG_REACTION_STOP) {
-        if (view->peers.peers[node].post.stop_requested)
+        if (view->peers.peers[node].status.stop_requested)
             tg_queue_note_stop_command();
         tell_of(&view->peers, node, "was asked to stop, so this one stops too");
     } else {
@@ -146,7 +146,7 @@ tg_peer_activity tg_nodes_activity(tg_nodes *self, double now) {
                                  .agree_on_hang =
                                      self->status->overdue && tg_agreement_objector(&view->peers) < 0};
     for (int node = 0; node < view->peers.count; node++)
-        activity.moves += node != view->peers.self ? view->peers.peers[node].post.moves : 0;
+        activity.moves += node != view->peers.self ? view->peers.peers[node].status.moves : 0;
     return activity;
 }
 

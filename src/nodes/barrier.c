@@ -39,14 +39,14 @@ static tg_attempt *merge_statuses(barrier *self, int node) {
     tg_history *history = self->run->history;
     tg_attempt *attempt = tg_history_last(history);
     for (const tg_peer *peer = peers->peers; peer < peers->peers + peers->count; peer++) {
-        if (peer->post.round != self->nodes->status->round)
+        if (peer->status.round != self->nodes->status->round)
             continue;
-        tg_merge_node_status(attempt, &peer->post);
+        tg_merge_node_status(attempt, &peer->status);
         for (int i = 0; i < history->trial_count; i++)
-            if (peer->post.effects >> i & 1)
+            if (peer->status.effects >> i & 1)
                 history->trials[i].effect = TG_EFFECT_TAKEN;
     }
-    const char *host = peers->peers[node].post.job_host;
+    const char *host = peers->peers[node].status.job_host;
     attempt->node = node;
     attempt->node_blamed = node == self->agreement.blamed;
     TG_FORMAT(attempt->host, "%s", host[0] ? host : "?");
@@ -69,9 +69,9 @@ static tg_barrier_result decide(barrier *self, tg_attempt_result *result) {
     const tg_peers *peers = &self->view->peers;
     const tg_agreement *agreement = &self->agreement;
     for (const tg_peer *peer = peers->peers; peer < peers->peers + peers->count; peer++) {
-        if (agreement->stopping && peer->post.stop_requested)
+        if (agreement->stopping && peer->status.stop_requested)
             tg_queue_note_stop_command();
-        tg_nodes_add_unseen(run->history, peer->post.attempt);
+        tg_nodes_add_unseen(run->history, peer->status.attempt);
     }
     if (agreement->ending == TG_ENDING_LOST && agreement->blamed >= 0)
         record_loss(self, agreement->blamed);
@@ -146,7 +146,7 @@ static bool await(barrier *self, double now) {
         return false;
     }
     double limit = tg_wait_limit(run, usual_limit);
-    bool is_new = !peers->peers[first].post.life;
+    bool is_new = !peers->peers[first].status.life;
     if (self->view->failing)
         TG_FORMAT(reason, "the run folder, which we cannot use: %s", self->view->error.text);
     else if (is_new)
@@ -173,7 +173,7 @@ static bool await(barrier *self, double now) {
 static bool finds_a_stranger(barrier *self) {
     const tg_peers *peers = &self->view->peers;
     for (int node = 0; node < peers->count; node++) {
-        if (!tg_agreement_is_heard(peers, node) || peers->peers[node].post.run == self->nodes->status->run)
+        if (!tg_agreement_is_heard(peers, node) || peers->peers[node].status.run == self->nodes->status->run)
             continue;
         char reason[400];
         TG_FORMAT(
@@ -188,7 +188,7 @@ static bool finds_a_stranger(barrier *self) {
 }
 
 static void take_signals(barrier *self) {
-    tg_signals_settle();
+    tg_signals_drain();
     for (tg_input input; tg_queue_take(&input);) {
         if (input.kind != TG_INPUT_SIGNAL || !tg_signal_is_stop(input.signal))
             continue;

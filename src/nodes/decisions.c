@@ -16,7 +16,7 @@ static void adopt_trial(tg_nodes *self, const json_t *record, bool is_news) {
     json_int_t number = json_integer_value(json_object_get(record, "trial"));
     if (number < 1 || number > TG_TRIALS_MAX)
         return;
-    const tg_trial *trial = &history->trials[number - 1], before = *trial;
+    const tg_remedy_trial *trial = &history->trials[number - 1], before = *trial;
     tg_record_apply(history, record);
     bool moved = before.state != trial->state || strcmp(before.name, trial->name) != 0;
     if (!moved && before.effect == trial->effect)
@@ -156,7 +156,7 @@ tg_nodes *tg_nodes_open(const tg_context *run, tg_checkpoints *checkpoints, tg_e
     }
     self->run = run;
     self->checkpoints = checkpoints;
-    self->status = folder->post;
+    self->status = folder->status;
     self->status->run =
         tg_text_hash(tg_launcher_digest(run->history->settings.command) + (uint64_t)folder->node_count,
                      folder->path, strlen(folder->path));

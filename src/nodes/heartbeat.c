@@ -48,10 +48,10 @@ static void hear(tg_heartbeat *self, int node, double elapsed, bool first) {
     const tg_node_status *read = &self->read;
     peer->silence += elapsed;
     /* An earlier life can write once more before it learns that it has been replaced. */
-    if (!tg_node_status_read(self->folder->path, node, &self->read, NULL) || read->life < peer->post.life ||
-        (read->life == peer->post.life && read->beat == peer->post.beat))
+    if (!tg_node_status_read(self->folder->path, node, &self->read, NULL) || read->life < peer->status.life ||
+        (read->life == peer->status.life && read->beat == peer->status.beat))
         return;
-    peer->post = *read;
+    peer->status = *read;
     peer->seen_alive = !first;
     peer->silence = 0;
 }
@@ -70,7 +70,7 @@ static void trade(tg_heartbeat *self, double elapsed, bool first) {
     tg_error error;
     json_decref(found->decision);
     found->decision = tg_decision_read(folder->path, self->sent.round + 1, &error);
-    found->peers.peers[folder->node].post.round = self->sent.round;
+    found->peers.peers[folder->node].status.round = self->sent.round;
     if (!found->decision && error.kind != TG_ERROR_NOT_FOUND) {
         found->failing = true;
         found->error = error;
@@ -135,7 +135,7 @@ tg_heartbeat *tg_heartbeat_start(const tg_run_folder *folder) {
     self->incoming = self->view = self->found;
     self->incoming.peers.peers = peers + count;
     self->view.peers.peers = peers + 2 * count;
-    self->outgoing = *folder->post;
+    self->outgoing = *folder->status;
     uv_mutex_init(&self->mutex);
     uv_cond_init(&self->poked);
     if (uv_thread_create(&self->thread, work, self) == 0)
@@ -146,7 +146,7 @@ tg_heartbeat *tg_heartbeat_start(const tg_run_folder *folder) {
 
 void tg_heartbeat_send(tg_heartbeat *self, bool at_once) {
     uv_mutex_lock(&self->mutex);
-    self->outgoing = *self->folder->post;
+    self->outgoing = *self->folder->status;
     self->at_once |= at_once;
     if (at_once)
         uv_cond_signal(&self->poked);
@@ -155,17 +155,17 @@ void tg_heartbeat_send(tg_heartbeat *self, bool at_once) {
 
 const tg_peer_view *tg_heartbeat_view(tg_heartbeat *self) {
     tg_peer_view *view = &self->view;
-    tg_node_status *ours = &view->peers.peers[view->peers.self].post;
+    tg_node_status *ours = &view->peers.peers[view->peers.self].status;
     uv_mutex_lock(&self->mutex);
     if (self->fresh)
         copy_view(view, &self->incoming);
     self->fresh = false;
     uv_mutex_unlock(&self->mutex);
-    if (ours->round != self->folder->post->round) { /* it ended a round that we have left */
+    if (ours->round != self->folder->status->round) { /* it ended a round that we have left */
         json_decref(view->decision);
         view->decision = NULL;
     }
-    *ours = *self->folder->post;
+    *ours = *self->folder->status;
     return view;
 }
 
@@ -175,6 +175,6 @@ void tg_heartbeat_stop(tg_heartbeat *self) {
     uv_cond_signal(&self->poked);
     uv_mutex_unlock(&self->mutex);
     uv_thread_join(&self->thread);
-    self->folder->post->beat = self->sent.beat;
+    self->folder->status->beat = self->sent.beat;
     release(self);
 }

@@ -2,30 +2,30 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <uv.h>
 
 #include "base/text.h"
 #include "os/clock.h"
 #include "process/run.h"
+#include "process/writer.h"
 
 /* The last two, since a requeue is told beside the run's end. */
-enum { QUEUE = 32, KEPT_AT_THE_END = 2 };
+enum { KEPT_AT_THE_END = 2 };
+/* An event that is to be dropped stays in the queue until its turn, so the queue holds far more than are
+ * kept. */
+enum { KEPT = 32, QUEUE_BYTES = 64 << 20 };
 
 typedef struct {
+    int number; /* from 1 */
     char name[96];
-    char *line;
+    char line[];
 } event;
 
 struct tg_notifier {
     tg_notifier_order order;
-    uv_thread_t thread;
-    uv_mutex_t mutex;
-    uv_cond_t changed;
-    event queue[QUEUE];
-    int count;
-    char said[300]; /* the first line of the running command's errors */
-    bool started, closing;
-    atomic_bool abandoned, done, complained;
+    tg_writer *writer;     /* NULL before the first event */
+    atomic_int sent, kept; /* only the newest `kept` events are still delivered */
+    char said[300];        /* the first line of the running command's errors */
+    atomic_bool abandoned, complained;
 };
 
 const char *tg_notifier_program(char *const *command) {
@@ -79,84 +79,54 @@ static void deliver(tg_notifier *self, const char *line) {
         complain(self, why);
 }
 
-/* With the mutex held. */
-static event take_oldest(tg_notifier *self) {
-    event oldest = self->queue[0];
-    memmove(self->queue, self->queue + 1, (size_t)--self->count * sizeof oldest);
-    return oldest;
-}
-
-static void serve(void *context) {
+static void take_event(void *context, const void *bytes, size_t size) {
+    (void)size;
     tg_notifier *self = context;
-    uv_mutex_lock(&self->mutex);
-    while (self->count || !self->closing) {
-        if (!self->count) {
-            uv_cond_wait(&self->changed, &self->mutex);
-            continue;
-        }
-        event next = take_oldest(self);
-        uv_mutex_unlock(&self->mutex);
-        if (!self->abandoned && tg_run_folder_claim(self->order.folder, next.name))
-            deliver(self, next.line);
-        free(next.line);
-        uv_mutex_lock(&self->mutex);
-    }
-    uv_mutex_unlock(&self->mutex);
-    self->done = true;
+    const event *next = bytes;
+    if (self->sent - next->number >= self->kept)
+        complain(self, "is too slow for the events, so some are lost");
+    else if (!self->abandoned && tg_run_folder_claim(self->order.folder, next->name))
+        deliver(self, next->line);
 }
 
 tg_notifier *tg_notifier_open(const tg_notifier_order *order) {
     tg_notifier *self = calloc(1, sizeof *self);
     if (self) {
         self->order = *order;
-        uv_mutex_init(&self->mutex);
-        uv_cond_init(&self->changed);
+        self->kept = KEPT;
     }
     return self;
 }
 
-static void shorten_queue(tg_notifier *self, int most) {
-    uv_mutex_lock(&self->mutex);
-    bool drops = self->count > most;
-    while (self->count > most)
-        free(take_oldest(self).line); // NOLINT(clang-analyzer-unix.Malloc): each has a line of its own
-    uv_mutex_unlock(&self->mutex);
-    if (drops)
-        complain(self, "is too slow for the events, so some are lost");
-}
-
-void tg_notifier_send(tg_notifier *self, const char *name, char *line) {
-    shorten_queue(self, QUEUE - 1);
-    uv_mutex_lock(&self->mutex);
-    TG_FORMAT(self->queue[self->count].name, "%s", name);
-    self->queue[self->count++].line = line;
-    uv_cond_signal(&self->changed);
-    uv_mutex_unlock(&self->mutex);
-    if (!self->started && !(self->started = uv_thread_create(&self->thread, serve, self) == 0))
-        complain(self, "cannot be started: there is no thread to be had");
+void tg_notifier_send(tg_notifier *self, const char *name, const char *line) {
+    size_t size = sizeof(event) + strlen(line) + 1;
+    event *added = calloc(1, size);
+    self->writer = self->writer ? self->writer : tg_writer_open(QUEUE_BYTES);
+    if (added) {
+        added->number = ++self->sent;
+        TG_FORMAT(added->name, "%s", name);
+        memcpy(added->line, line, strlen(line) + 1);
+    }
+    if (!added || !self->writer || !tg_writer_put(self->writer, take_event, self, added, size))
+        complain(self, "cannot be started: there is no thread or memory to be had");
+    free(added);
 }
 
 void tg_notifier_close(tg_notifier *self, const atomic_int *stops) {
     static const double slack = 10;
-    uv_mutex_lock(&self->mutex);
-    self->closing = true;
-    uv_cond_signal(&self->changed);
-    uv_mutex_unlock(&self->mutex);
     double start = tg_clock_now(), each = self->order.seconds;
     double until = start + (2 + KEPT_AT_THE_END) * (each + slack);
-    for (int stops_before = *stops; self->started && !self->done; tg_clock_sleep(0.005)) {
+    for (int stops_before = *stops; self->writer && !tg_writer_flush(self->writer, 0);
+         tg_clock_sleep(0.005)) {
         double now = tg_clock_now();
         if (now > start + each)
-            shorten_queue(self, KEPT_AT_THE_END);
+            self->kept = KEPT_AT_THE_END;
         if (*stops != stops_before && !atomic_exchange(&self->abandoned, true))
             until = now + slack;
         if (now > until) /* the thread is stuck on the file system, and keeps what it uses */
             return;
     }
-    if (self->started)
-        uv_thread_join(&self->thread);
-    shorten_queue(self, 0);
-    uv_cond_destroy(&self->changed);
-    uv_mutex_destroy(&self->mutex);
+    if (self->writer)
+        tg_writer_close(self->writer);
     free(self);
 }

@@ -19,9 +19,9 @@ typedef struct {
 
 /* NULL when memory has run out. No thread is started before the first event. */
 tg_notifier *tg_notifier_open(const tg_notifier_order *order);
-/* Takes `line`, which is from malloc. Of the nodes that send an event of this `name`, one runs the command. A
+/* Queues a copy of `line`. Of the nodes that send an event of this `name`, one runs the command. A
  * full queue loses its oldest. */
-void tg_notifier_send(tg_notifier *self, const char *name, char *line);
+void tg_notifier_send(tg_notifier *self, const char *name, const char *line);
 /* Waits for the queue. Once one event's time has passed, only the newest are still delivered. It gives up
  * when `*stops` changes. */
 void tg_notifier_close(tg_notifier *self, const atomic_int *stops);

@@ -20,7 +20,7 @@ typedef void tg_signal_callback(void *context, tg_signal signal, bool shared);
 /* Call once, before any thread is started. A signal that we were told to ignore (nohup) stays ignored. */
 bool tg_signals_watch(tg_signal_callback *callback, void *context, tg_error *error);
 /* Returns once the callback has been told of every signal that has arrived so far. */
-void tg_signals_settle(void);
+void tg_signals_drain(void);
 /* "SIGTERM" */
 const char *tg_signal_name(tg_signal signal);
 /* What a shell reports for a process that it ended. */

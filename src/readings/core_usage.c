@@ -93,7 +93,7 @@ static void write_usage(void *unused, const void *usage, size_t size) {
 }
 
 static void store(tg_core_sampler *self) {
-    tg_exposure *exposure = tg_sightings_exposure(self->sightings);
+    tg_host_core_usage *exposure = tg_sightings_exposure(self->sightings);
     tg_record_aside(write_usage, NULL, exposure, sizeof *exposure);
     memset(exposure, 0, sizeof *exposure);
     self->stored = tg_clock_now();

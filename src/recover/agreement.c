@@ -10,8 +10,8 @@
 static const double hang_patience = 6, saving_patience = 30;
 
 static bool is_in_round(const tg_peers *nodes, int node) {
-    const tg_node_status *status = &nodes->peers[node].post;
-    return status->life && status->round == nodes->peers[nodes->self].post.round;
+    const tg_node_status *status = &nodes->peers[node].status;
+    return status->life && status->round == nodes->peers[nodes->self].status.round;
 }
 
 static bool has_gone(const tg_node_status *status) {
@@ -21,23 +21,24 @@ static bool has_gone(const tg_node_status *status) {
 bool tg_agreement_is_heard(const tg_peers *nodes, int node) {
     const tg_peer *peer = &nodes->peers[node];
     return node == nodes->self ||
-           (peer->seen_alive && peer->silence < nodes->silent_after && !has_gone(&peer->post));
+           (peer->seen_alive && peer->silence < nodes->silent_after && !has_gone(&peer->status));
 }
 
 bool tg_agreement_has_ended(const tg_peers *nodes, int node) {
-    const tg_node_status *status = &nodes->peers[node].post;
+    const tg_node_status *status = &nodes->peers[node].status;
     return is_in_round(nodes, node) && (status->ending || status->state == TG_NODE_WAITING);
 }
 
 /* A relic may be of a stop that is long past. */
 static bool is_stopping(const tg_peers *nodes, int node) {
-    return nodes->peers[node].post.stopping && is_in_round(nodes, node) && tg_agreement_is_heard(nodes, node);
+    return nodes->peers[node].status.stopping && is_in_round(nodes, node) &&
+           tg_agreement_is_heard(nodes, node);
 }
 
 tg_reaction tg_agreement_react(const tg_peers *nodes, int *node) {
     tg_reaction most = TG_REACTION_NONE;
     for (int other = 0; other < nodes->count; other++) {
-        tg_ending ending = nodes->peers[other].post.ending;
+        tg_ending ending = nodes->peers[other].status.ending;
         if (other == nodes->self || !is_in_round(nodes, other))
             continue;
         tg_reaction reaction = is_stopping(nodes, other)     ? TG_REACTION_STOP
@@ -55,8 +56,9 @@ tg_reaction tg_agreement_react(const tg_peers *nodes, int *node) {
 int tg_agreement_objector(const tg_peers *nodes) {
     for (int node = 0; node < nodes->count; node++) {
         const tg_peer *peer = &nodes->peers[node];
-        double patience = peer->post.phase == TG_PHASE_SAVE ? saving_patience : hang_patience;
-        bool agrees = tg_agreement_has_ended(nodes, node) || (is_in_round(nodes, node) && peer->post.overdue);
+        double patience = peer->status.phase == TG_PHASE_SAVE ? saving_patience : hang_patience;
+        bool agrees =
+            tg_agreement_has_ended(nodes, node) || (is_in_round(nodes, node) && peer->status.overdue);
         if (node != nodes->self && !agrees && peer->silence < patience * nodes->silent_after)
             return node;
     }
@@ -77,12 +79,12 @@ static bool compare_ranks(const tg_peers *nodes, tg_blame *blame) {
     size_t count = 0;
     int world_size = 0;
     for (int node = 0; node < nodes->count; node++)
-        count += (size_t)nodes->peers[node].post.ranks.count;
+        count += (size_t)nodes->peers[node].status.ranks.count;
     tg_rank *all = malloc((count + 1) * sizeof *all), *end = all;
     if (!all)
         return false;
     for (int node = 0; node < nodes->count; node++) {
-        const tg_ranks *ranks = &nodes->peers[node].post.ranks;
+        const tg_ranks *ranks = &nodes->peers[node].status.ranks;
         memcpy(end, ranks->all, (size_t)ranks->count * sizeof *all);
         end += ranks->count;
         world_size = ranks->world_size > world_size ? ranks->world_size : world_size;
@@ -99,7 +101,7 @@ static bool blame_by_ranks(const tg_peers *nodes, tg_agreement *agreement) {
         return false;
     int rank = tg_blame_rank(&agreement->blame);
     for (int node = 0; node < nodes->count && rank != TG_NO_RANK; node++) {
-        const tg_node_status *status = &nodes->peers[node].post;
+        const tg_node_status *status = &nodes->peers[node].status;
         if (tg_ranks_find(&status->ranks, rank) && status->ending > TG_ENDING_FINISHED)
             agreement->blamed = agreement->decider = node;
     }
@@ -110,7 +112,7 @@ static bool blame_by_ranks(const tg_peers *nodes, tg_agreement *agreement) {
  * to blame: that is a power cut, or a scheduler's kill. */
 static void blame_the_lost(const tg_peers *nodes, tg_agreement *agreement) {
     for (int node = nodes->count - 1, lost = agreement->decider; node >= 0; node--)
-        if (nodes->peers[node].post.ending != TG_ENDING_LOST) {
+        if (nodes->peers[node].status.ending != TG_ENDING_LOST) {
             agreement->decider = node;
             agreement->blamed = lost;
         }
@@ -120,8 +122,8 @@ bool tg_agreement_reach(const tg_peers *nodes, tg_agreement *agreement) {
     *agreement = (tg_agreement){.blamed = -1, .finished = true};
     bool all_ended = true, all_present = true;
     for (int node = 0; node < nodes->count; node++) {
-        const tg_node_status *status = &nodes->peers[node].post,
-                             *first = &nodes->peers[agreement->decider].post;
+        const tg_node_status *status = &nodes->peers[node].status,
+                             *first = &nodes->peers[agreement->decider].status;
         all_ended &= tg_agreement_has_ended(nodes, node);
         all_present &= tg_agreement_standing(nodes, node) == TG_STANDING_PRESENT;
         agreement->stopping |= is_stopping(nodes, node);
@@ -132,7 +134,7 @@ bool tg_agreement_reach(const tg_peers *nodes, tg_agreement *agreement) {
     }
     if (!all_ended)
         return true;
-    agreement->ending = nodes->peers[agreement->decider].post.ending;
+    agreement->ending = nodes->peers[agreement->decider].status.ending;
     if (agreement->ending == TG_ENDING_LOST)
         blame_the_lost(nodes, agreement);
     else if (agreement->ending >= TG_ENDING_OWN)

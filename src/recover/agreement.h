@@ -8,7 +8,7 @@
 
 /* One node's knowledge of another, or of itself. */
 typedef struct {
-    tg_node_status post;
+    tg_node_status status;
     bool seen_alive; /* its status has changed while we watched, so it is not a relic */
     double silence;  /* since then, in seconds in which the run folder answered us */
 } tg_peer;

@@ -8,7 +8,8 @@
 
 /* Lists the remedies of a family that took effect against this failure, in vain. False if one never did. */
 static bool list_outlasted(tg_text *text, const tg_history *history, const char *family) {
-    for (const tg_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++) {
+    for (const tg_remedy_trial *trial = history->trials; trial < history->trials + history->trial_count;
+         trial++) {
         const tg_remedy *remedy = tg_remedy_find(trial->name);
         if (!remedy || remedy->family != family ||
             !tg_ladder_recurs(history, trial, tg_history_last(history)) || trial->state == TG_TRIAL_ADVISED ||
@@ -21,7 +22,7 @@ static bool list_outlasted(tg_text *text, const tg_history *history, const char 
     return text->length > 0;
 }
 
-static void weigh_outlasted(tg_history *history, const tg_trial *trial, const tg_remedy *remedy) {
+static void weigh_outlasted(tg_history *history, const tg_remedy_trial *trial, const tg_remedy *remedy) {
     tg_attempt *last = tg_history_last(history);
     const tg_attempt *before = &history->attempts[trial->against - 1];
     tg_verdict *verdict = &last->verdict;
@@ -60,7 +61,7 @@ static void judge_divergence(tg_attempt *attempt) {
 static void name_nan_origin(tg_history *history) {
     tg_attempt *last = tg_history_last(history);
     tg_verdict *verdict = &last->verdict;
-    const tg_trial *replay = tg_history_remedy(history, "replay");
+    const tg_remedy_trial *replay = tg_history_remedy(history, "replay");
     /* What it saw in steps that the job then got past was harmless. */
     if (replay && replay->state == TG_TRIAL_CURED)
         return;
@@ -78,7 +79,8 @@ void tg_feedback_failure(tg_history *history) {
         judge_divergence(last);
     if (last->verdict.cause == TG_CAUSE_CODE_NUMERICS && last->outcome.nan_origin[0])
         name_nan_origin(history);
-    for (const tg_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++) {
+    for (const tg_remedy_trial *trial = history->trials; trial < history->trials + history->trial_count;
+         trial++) {
         const tg_remedy *remedy = tg_remedy_find(trial->name);
         if (remedy && remedy->outlasts[0] && trial->effect == TG_EFFECT_TAKEN &&
             tg_ladder_recurs(history, trial, last)) {
@@ -88,7 +90,7 @@ void tg_feedback_failure(tg_history *history) {
     }
 }
 
-void tg_feedback_cure(tg_history *history, const tg_trial *trial) {
+void tg_feedback_cure(tg_history *history, const tg_remedy_trial *trial) {
     const tg_remedy *remedy = tg_remedy_find(trial->name);
     if (!remedy || !trial->against)
         return;

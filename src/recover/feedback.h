@@ -6,4 +6,4 @@
 /* Adds to the verdict of the last attempt, which has just failed, before the trials are judged. */
 void tg_feedback_failure(tg_history *history);
 /* Adds to the verdict on the failure that this trial has just cured. */
-void tg_feedback_cure(tg_history *history, const tg_trial *trial);
+void tg_feedback_cure(tg_history *history, const tg_remedy_trial *trial);

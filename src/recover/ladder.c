@@ -20,7 +20,7 @@ static bool has_failed(const tg_attempt *attempt) {
     return attempt->outcome.ended == TG_ENDED_CRASH || attempt->outcome.ended == TG_ENDED_HANG;
 }
 
-static const tg_attempt *answered_by(const tg_history *history, const tg_trial *trial) {
+static const tg_attempt *answered_by(const tg_history *history, const tg_remedy_trial *trial) {
     return trial->against > 0 ? &history->attempts[trial->against - 1] : NULL;
 }
 
@@ -52,7 +52,7 @@ static bool is_same_trouble(const tg_remedy *remedy, const tg_attempt *failure, 
                                   tg_conditions_hold(remedy->back, remedy, other, true)));
 }
 
-bool tg_ladder_recurs(const tg_history *history, const tg_trial *trial, const tg_attempt *attempt) {
+bool tg_ladder_recurs(const tg_history *history, const tg_remedy_trial *trial, const tg_attempt *attempt) {
     const tg_remedy *remedy = tg_remedy_find(trial->name);
     const tg_attempt *failure = answered_by(history, trial);
     return remedy && failure && attempt > failure && is_same_trouble(remedy, failure, attempt);
@@ -73,7 +73,8 @@ bool tg_ladder_is_spent(const tg_history *history, const tg_remedy *remedy, cons
     int tries = 0, by_user = history->attempt_count;
     while (by_user > 1 && history->attempts[by_user - 1].automatic)
         by_user--;
-    for (const tg_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++) {
+    for (const tg_remedy_trial *trial = history->trials; trial < history->trials + history->trial_count;
+         trial++) {
         if (strcmp(trial->name, remedy->name) != 0 || trial->state == TG_TRIAL_ADVISED)
             continue;
         /* A wait that worked can work again. The user may have mended things before resuming the run. */
@@ -101,7 +102,8 @@ static bool changes_nothing(const tg_settings *settings, const tg_remedy *remedy
 
 /* The failure to answer: the last, unless a remedy brought that about. */
 static const tg_attempt *open_failure(const tg_history *history) {
-    for (const tg_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++)
+    for (const tg_remedy_trial *trial = history->trials; trial < history->trials + history->trial_count;
+         trial++)
         if (trial->state == TG_TRIAL_BACKFIRED && trial->last == history->attempt_count && trial->against)
             return answered_by(history, trial);
     return tg_history_last(history);
@@ -136,7 +138,7 @@ bool tg_ladder_choose(const tg_history *history, tg_offer *choice) {
     return false;
 }
 
-bool tg_ladder_replaces(const tg_offer *choice, const tg_trial *trial) {
+bool tg_ladder_replaces(const tg_offer *choice, const tg_remedy_trial *trial) {
     const tg_remedy *next = tg_remedy_find(choice->name), *old = tg_remedy_find(trial->name);
     if (!next || !old || !tg_trial_in_force(trial) || (old->once && trial->state == TG_TRIAL_CURED))
         return false;
@@ -153,7 +155,7 @@ static int64_t step_reached(const tg_attempt *attempt) {
 
 /* One failure alone may have been chance, and its gap is the work that came before it. */
 static void set_proof(const tg_history *history, const tg_remedy *remedy, const tg_attempt *failure,
-                      tg_trial *trial) {
+                      tg_remedy_trial *trial) {
     int first = 0, gaps = 0;
     bool stays = true;
     for (const tg_attempt *earlier = history->attempts; earlier < failure; earlier++) {
@@ -174,10 +176,10 @@ static void set_proof(const tg_history *history, const tg_remedy *remedy, const 
     trial->gap_seconds = between.seconds / gaps;
 }
 
-tg_trial *tg_ladder_begin(tg_history *history, const tg_offer *choice) {
+tg_remedy_trial *tg_ladder_begin(tg_history *history, const tg_offer *choice) {
     const tg_attempt *failure = open_failure(history);
     const tg_remedy *remedy = tg_remedy_find(choice->name);
-    tg_trial *trial = remedy ? tg_history_add_trial(history, choice->name, choice->argument) : NULL;
+    tg_remedy_trial *trial = remedy ? tg_history_add_trial(history, choice->name, choice->argument) : NULL;
     if (!trial)
         return NULL;
     trial->state = history->settings.remedies == TG_REMEDIES_AUTO ? TG_TRIAL_TRYING : TG_TRIAL_ADVISED;
@@ -187,7 +189,7 @@ tg_trial *tg_ladder_begin(tg_history *history, const tg_offer *choice) {
     return trial;
 }
 
-static bool is_proven(const tg_history *history, const tg_trial *trial, double silence) {
+static bool is_proven(const tg_history *history, const tg_remedy_trial *trial, double silence) {
     const tg_outcome *failure = &answered_by(history, trial)->outcome,
                      *now = &tg_history_last(history)->outcome;
     if (trial->effect != TG_EFFECT_TAKEN)
@@ -205,7 +207,7 @@ static bool is_proven(const tg_history *history, const tg_trial *trial, double s
 }
 
 /* A new failure that would end the run, and that came before the old one would have. */
-static bool has_backfired(const tg_history *history, const tg_trial *trial) {
+static bool has_backfired(const tg_history *history, const tg_remedy_trial *trial) {
     const tg_attempt *failure = answered_by(history, trial), *last = tg_history_last(history);
     int64_t step = last->outcome.last_step, old_step = failure->outcome.last_step;
     bool sooner = step == TG_NO_STEP && old_step == TG_NO_STEP
@@ -216,7 +218,7 @@ static bool has_backfired(const tg_history *history, const tg_trial *trial) {
             (last->number > trial->first && tg_recover_same_step(last, last - 1)));
 }
 
-tg_trial_state tg_ladder_judge(const tg_history *history, const tg_trial *trial, double silence) {
+tg_trial_state tg_ladder_judge(const tg_history *history, const tg_remedy_trial *trial, double silence) {
     const tg_attempt *last = tg_history_last(history);
     const tg_remedy *remedy = tg_remedy_find(trial->name);
     if (!remedy || !tg_trial_in_force(trial) || !trial->against || !last || last->number < trial->first)
@@ -242,7 +244,7 @@ tg_trial_state tg_ladder_judge(const tg_history *history, const tg_trial *trial,
     return has_backfired(history, trial) ? TG_TRIAL_BACKFIRED : TG_TRIAL_TRYING;
 }
 
-void tg_ladder_describe_proof(tg_text *text, const tg_history *history, const tg_trial *trial) {
+void tg_ladder_describe_proof(tg_text *text, const tg_history *history, const tg_remedy_trial *trial) {
     const tg_attempt *failure = answered_by(history, trial);
     const tg_remedy *remedy = tg_remedy_find(trial->name);
     if (!failure || !remedy) {

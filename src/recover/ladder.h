@@ -14,14 +14,14 @@ bool tg_ladder_is_spent(const tg_history *history, const tg_remedy *remedy, cons
 bool tg_ladder_choose(const tg_history *history, tg_offer *choice);
 /* Whether a trial must end before that choice begins: it is the same remedy, or could hide what
  * that tests. */
-bool tg_ladder_replaces(const tg_offer *choice, const tg_trial *trial);
+bool tg_ladder_replaces(const tg_offer *choice, const tg_remedy_trial *trial);
 /* Adds the trial of that choice, with the proof that it needs. NULL when the run has no room for more. */
-tg_trial *tg_ladder_begin(tg_history *history, const tg_offer *choice);
+tg_remedy_trial *tg_ladder_begin(tg_history *history, const tg_offer *choice);
 /* The state that a trial should have, by the last attempt as it runs or as it ended. Its newest `silence`
  * seconds may be a hang, and prove nothing. */
-tg_trial_state tg_ladder_judge(const tg_history *history, const tg_trial *trial, double silence);
+tg_trial_state tg_ladder_judge(const tg_history *history, const tg_remedy_trial *trial, double silence);
 
 /* Whether an attempt failed in the way that a trial answers. */
-bool tg_ladder_recurs(const tg_history *history, const tg_trial *trial, const tg_attempt *attempt);
+bool tg_ladder_recurs(const tg_history *history, const tg_remedy_trial *trial, const tg_attempt *attempt);
 /* Adds what speaks for a trial so far: "the job got past step 50, where it had failed". */
-void tg_ladder_describe_proof(tg_text *text, const tg_history *history, const tg_trial *trial);
+void tg_ladder_describe_proof(tg_text *text, const tg_history *history, const tg_remedy_trial *trial);

@@ -30,7 +30,7 @@ static bool has_resumed_unasked(const tg_history *history) {
         const tg_attempt *attempt = &history->attempts[i];
         if (attempt->asks_resume_point)
             return true;
-        if (attempt->route == TG_ROUTE_TRIAL && attempt->resume != TG_RESUME_UNCONFIRMED &&
+        if (attempt->route == TG_ROUTE_UNPROVEN && attempt->resume != TG_RESUME_UNCONFIRMED &&
             attempt->resume != TG_RESUME_FAILED)
             return true;
     }
@@ -66,12 +66,12 @@ static tg_route choose_route(const tg_history *history, const tg_resume_point *n
         return TG_ROUTE_FROM_ZERO;
     if (settings->checkpoints || has_resumed_unasked(history))
         return TG_ROUTE_ITSELF;
-    return newest->job_can_load ? TG_ROUTE_TRIAL : TG_ROUTE_FROM_ZERO;
+    return newest->job_can_load ? TG_ROUTE_UNPROVEN : TG_ROUTE_FROM_ZERO;
 }
 
 bool tg_recover_can_resume(const tg_history *history, const tg_resume_point *newest) {
     tg_route route = choose_route(history, newest);
-    return is_ours(newest) && route != TG_ROUTE_FROM_ZERO && route != TG_ROUTE_TRIAL;
+    return is_ours(newest) && route != TG_ROUTE_FROM_ZERO && route != TG_ROUTE_UNPROVEN;
 }
 
 void tg_recover_plan_start(const tg_history *history, const tg_resume_point *newest, tg_plan *plan) {
@@ -165,7 +165,7 @@ static bool find_reason_not_to_retry(const tg_history *history, int alike, int w
 /* Why it is not restarted even with a remedy. */
 static bool find_reason_not_to_restart(const tg_history *history, tg_text *reason) {
     const tg_attempt *last = tg_history_last(history);
-    const tg_trial *trial = history->trial_count ? &history->trials[history->trial_count - 1] : NULL;
+    const tg_remedy_trial *trial = history->trial_count ? &history->trials[history->trial_count - 1] : NULL;
     const tg_remedy *remedy = trial ? tg_remedy_find(trial->name) : NULL;
     if (remedy && remedy->stop[0] && trial->state == TG_TRIAL_INEFFECTIVE && trial->against == last->number)
         tg_text_add(reason, "%s", remedy->stop);
@@ -182,7 +182,8 @@ static bool find_reason_not_to_restart(const tg_history *history, tg_text *reaso
 
 /* Without that remedy, the job is worth a restart again. */
 static bool undid_a_backfire(const tg_history *history) {
-    for (const tg_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++)
+    for (const tg_remedy_trial *trial = history->trials; trial < history->trials + history->trial_count;
+         trial++)
         if (trial->state == TG_TRIAL_BACKFIRED && trial->last == history->attempt_count)
             return true;
     return false;

@@ -75,7 +75,7 @@ tg_resume tg_recover_judge_first_step(const tg_history *history, const tg_compar
         return TG_RESUME_APPROXIMATE;
     }
     if (!read && !counted_on && !agrees)
-        return answer(detail, route == TG_ROUTE_TRIAL ? TG_RESUME_FAILED : TG_RESUME_UNCONFIRMED,
+        return answer(detail, route == TG_ROUTE_UNPROVEN ? TG_RESUME_FAILED : TG_RESUME_UNCONFIRMED,
                       "nothing shows that it loaded its checkpoint");
 
     const tg_probe *earlier = tg_history_find_probe(history, comparison->attempt, first->step);
@@ -104,7 +104,8 @@ static const char *find_doubt(const tg_history *history, const tg_comparison *co
 }
 
 static bool has_other_remedies(const tg_history *history, const tg_comparison *comparison) {
-    for (const tg_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++)
+    for (const tg_remedy_trial *trial = history->trials; trial < history->trials + history->trial_count;
+         trial++)
         if (tg_trial_covers(trial, comparison->attempt) != tg_trial_covers(trial, history->attempt_count))
             return true;
     return false;

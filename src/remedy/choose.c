@@ -45,20 +45,20 @@ static void advise(tg_remedies *remedies) {
     tg_offer choice;
     if (!tg_ladder_choose(history, &choice))
         return;
-    for (tg_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++)
+    for (tg_remedy_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++)
         if (trial->state == TG_TRIAL_ADVISED && strcmp(trial->name, choice.name) == 0)
             return;
-    const tg_trial *trial = tg_ladder_begin(history, &choice);
+    const tg_remedy_trial *trial = tg_ladder_begin(history, &choice);
     if (trial)
         tg_remedies_record(remedies, trial);
 }
 
-static tg_trial *begin(tg_remedies *remedies, const tg_offer *choice) {
+static tg_remedy_trial *begin(tg_remedies *remedies, const tg_offer *choice) {
     tg_history *history = tg_remedies_run(remedies)->history;
-    for (tg_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++)
+    for (tg_remedy_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++)
         if (tg_ladder_replaces(choice, trial))
             tg_remedies_move(remedies, trial, TG_TRIAL_WITHDRAWN);
-    tg_trial *trial = tg_ladder_begin(history, choice);
+    tg_remedy_trial *trial = tg_ladder_begin(history, choice);
     if (trial)
         tg_remedies_record(remedies, trial);
     return trial;
@@ -78,7 +78,7 @@ bool tg_remedies_plan(tg_remedies *remedies, tg_plan *plan, tg_signal *stop) {
     /* An action that comes to nothing costs no attempt: the next remedy is tried at once. */
     for (;;) {
         tg_recover_plan(run->history, run->newest, plan);
-        tg_trial *trial = plan->remedy.name[0] ? begin(remedies, &plan->remedy) : NULL;
+        tg_remedy_trial *trial = plan->remedy.name[0] ? begin(remedies, &plan->remedy) : NULL;
         tg_remedy_action *act = trial ? find_action(trial->name) : NULL;
         if (!act)
             return true;

@@ -18,8 +18,8 @@ struct tg_disk_watch {
     const tg_attempt_context *attempt;
     tg_remedies *remedies;
     struct {
-        double since, limit; /* `since` is 0 while no save waits for room */
-        tg_trial *trial;     /* may be NULL */
+        double since, limit;    /* `since` is 0 while no save waits for room */
+        tg_remedy_trial *trial; /* may be NULL */
     } hold;
     struct {
         double due;
@@ -96,7 +96,7 @@ static int find_spares(const tg_context *run, const char *folder, bool drop) {
 }
 
 static void end_hold(tg_disk_watch *self, tg_trial_state state) {
-    tg_trial *trial = self->hold.trial;
+    tg_remedy_trial *trial = self->hold.trial;
     self->hold.since = 0;
     self->hold.trial = NULL;
     if (!trial)
@@ -127,7 +127,7 @@ static void begin_hold(tg_disk_watch *self, const tg_event *event, double now) {
         event->text, tg_text_count(event->step).text, tg_text_size(room).text,
         tg_text_duration(self->hold.limit).text);
     /* One trial stands for all the holds of an attempt. */
-    tg_trial *trial = tg_history_remedy(run->history, wait_for_disk);
+    tg_remedy_trial *trial = tg_history_remedy(run->history, wait_for_disk);
     if (trial && !trial->against && trial->first == self->attempt->record->number)
         self->hold.trial = trial;
     else if ((self->hold.trial = tg_history_add_trial(run->history, wait_for_disk, "")))

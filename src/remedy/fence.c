@@ -90,7 +90,7 @@ static void apply_remembered(tg_fence_keeper *self, tg_cpus *avoided) {
 }
 
 /* Whole cores, whichever of their CPUs the argument names. */
-static tg_cpus cpus_of(const tg_trial *trial) {
+static tg_cpus cpus_of(const tg_remedy_trial *trial) {
     tg_cpus named, whole = {{0}};
     tg_cpus_parse(&named, trial->argument);
     for (int cpu = -1; (cpu = tg_cpus_next(&named, cpu)) >= 0;) {
@@ -100,20 +100,20 @@ static tg_cpus cpus_of(const tg_trial *trial) {
     return whole;
 }
 
-bool tg_fence_is_elsewhere(const tg_history *history, const tg_trial *trial) {
+bool tg_fence_is_elsewhere(const tg_history *history, const tg_remedy_trial *trial) {
     const tg_attempt *failure = trial->against ? &history->attempts[trial->against - 1] : NULL;
     return failure && failure->host[0] && strcmp(trial->name, TG_FENCE_REMEDY) == 0 &&
            (failure->node != history->settings.node ||
             strncmp(failure->host, tg_host_identify()->name, TG_HOST_MAX - 1) != 0);
 }
 
-tg_trial *tg_fence_trial(const tg_fence_keeper *self) {
-    tg_trial *trial = tg_history_remedy(self->run->history, TG_FENCE_REMEDY);
+tg_remedy_trial *tg_fence_trial(const tg_fence_keeper *self) {
+    tg_remedy_trial *trial = tg_history_remedy(self->run->history, TG_FENCE_REMEDY);
     return trial && !tg_fence_is_elsewhere(self->run->history, trial) ? trial : NULL;
 }
 
 bool tg_fence_is_lifted(const tg_fence_keeper *self) {
-    const tg_trial *trial = tg_fence_trial(self);
+    const tg_remedy_trial *trial = tg_fence_trial(self);
     bool was_remembered = trial && trial->against && trial->state == TG_TRIAL_CURED && !self->unkept;
     tg_fences *fences = was_remembered ? malloc(sizeof *fences) : NULL;
     if (!fences)
@@ -132,7 +132,7 @@ const char *tg_fence_apply(tg_fence_keeper *self, tg_tree_request *request) {
     tg_cpus avoided = {{0}};
     const char *why_not = NULL;
     apply_remembered(self, &avoided);
-    const tg_trial *trial = tg_fence_trial(self);
+    const tg_remedy_trial *trial = tg_fence_trial(self);
     if (trial) {
         tg_cpus cpus = cpus_of(trial);
         if (!avoid(&avoided, &cpus, &why_not) && !why_not)
@@ -147,7 +147,7 @@ const char *tg_fence_apply(tg_fence_keeper *self, tg_tree_request *request) {
 }
 
 void tg_fence_place(const tg_fence_keeper *self, tg_past_failure *failure) {
-    tg_exposure history;
+    tg_host_core_usage history;
     if (!failure->has_core)
         return;
     tg_cpus allowed = tg_cpus_without(&machine_cores()->allowed, &self->avoided);
@@ -255,7 +255,7 @@ static void store_result(void *context, const void *bytes, size_t size) {
     write_sheet(self, cpu);
 }
 
-static void confirm(tg_fence_keeper *self, const tg_trial *trial, const tg_cpus *cpus) {
+static void confirm(tg_fence_keeper *self, const tg_remedy_trial *trial, const tg_cpus *cpus) {
     fence_result result = {.is_confirmed = true, .cpus = *cpus};
     int cpu = tg_cpus_next(cpus, -1);
     tg_text text = TG_TEXT(result.reason);
@@ -279,7 +279,7 @@ static void undo(tg_fence_keeper *self, const tg_cpus *cpus) {
         tg_record_aside(store_result, self, &result, sizeof result);
 }
 
-void tg_fence_follow(tg_fence_keeper *self, const tg_trial *trial) {
+void tg_fence_follow(tg_fence_keeper *self, const tg_remedy_trial *trial) {
     tg_cpus cpus = cpus_of(trial);
     int cpu = tg_cpus_next(&cpus, -1);
     if (strcmp(trial->name, TG_FENCE_REMEDY) != 0 || trial->effect != TG_EFFECT_TAKEN || !trial->against ||

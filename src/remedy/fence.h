@@ -16,7 +16,7 @@ typedef struct tg_fence_keeper tg_fence_keeper;
 tg_fence_keeper *tg_fence_open(const tg_context *run);
 
 /* The trial of a fence around a core of this node, or NULL. */
-tg_trial *tg_fence_trial(const tg_fence_keeper *keeper);
+tg_remedy_trial *tg_fence_trial(const tg_fence_keeper *keeper);
 /* Whether that trial was confirmed, and its fence has since been lifted or forgotten. */
 bool tg_fence_is_lifted(const tg_fence_keeper *keeper);
 /* Fills in the request's avoided cores, which the keeper owns. Returns why the trial's are not among them, or
@@ -25,9 +25,9 @@ const char *tg_fence_apply(tg_fence_keeper *keeper, tg_tree_request *request);
 /* The CPUs that the newest request avoids. The pointer stays valid. */
 const tg_cpus *tg_fence_avoided(const tg_fence_keeper *keeper);
 /* Sees each change of any remedy's trial. */
-void tg_fence_follow(tg_fence_keeper *keeper, const tg_trial *trial);
+void tg_fence_follow(tg_fence_keeper *keeper, const tg_remedy_trial *trial);
 /* Whether the trial is a fence around a core of another node. Ours of that number is sound. */
-bool tg_fence_is_elsewhere(const tg_history *history, const tg_trial *trial);
+bool tg_fence_is_elsewhere(const tg_history *history, const tg_remedy_trial *trial);
 
 /* For the attempt that has just failed: gives its failure's fault a core and a chance. */
 void tg_fence_place(const tg_fence_keeper *keeper, tg_past_failure *failure);

@@ -7,7 +7,6 @@
 #include "os/clock.h"
 #include "rules/amend.h"
 
-static const double usual_test_seconds = 20;
 /* A job that keeps crashing is held up for a part no more often than this. Even a test that cannot
  * run takes some seconds to find that out. */
 static const double retest_seconds = 12 * 3600, retry_seconds = 10 * 60;
@@ -119,7 +118,7 @@ void tg_hardware_test_suspect(const tg_context *run, tg_fence_keeper *fence) {
             return;
     if (!is_wanted(settings) || *tg_queue_waiting_stops())
         return;
-    double seconds = settings->test_seconds > 0 ? settings->test_seconds : usual_test_seconds;
+    double seconds = settings->test_seconds;
     if (part != TG_PART_CPU)
         test(run, fence, part, -1, seconds);
     else if (tg_fence_suspect(fence) >= 0)

@@ -52,7 +52,7 @@ static bool failed_in_driver(const tg_history *history, bool spun_there) {
         return outcome->fault.pid && !outcome->fault.sent &&
                tg_gpu_code_kind(outcome->fault.module) == TG_CODE_GPU_DRIVER;
     /* Without an unwinder a thread is seen in the driver only while it spins, which this remedy ends. */
-    const tg_trial *blocking = tg_history_remedy(history, "blocking-wait");
+    const tg_remedy_trial *blocking = tg_history_remedy(history, "blocking-wait");
     return outcome->ended == TG_ENDED_HANG && (spun_there || strstr(outcome->stuck, TG_STUCK_IN_GPU_DRIVER) ||
                                                (blocking && blocking->state == TG_TRIAL_TRYING));
 }

@@ -34,14 +34,14 @@ void tg_nan_start(tg_nan_watch *self, const tg_attempt_context *attempt) {
     *self = (tg_nan_watch){.longest_save_gap = self->longest_save_gap, .attempt = attempt};
 }
 
-static const tg_trial *open_replay(const tg_history *history) {
-    const tg_trial *trial = tg_history_remedy(history, replay);
+static const tg_remedy_trial *open_replay(const tg_history *history) {
+    const tg_remedy_trial *trial = tg_history_remedy(history, replay);
     return trial && trial->state == TG_TRIAL_TRYING ? trial : NULL;
 }
 
 /* Its argument is the first and the last step in which the NaN can have arisen. */
 static bool recurs_in_replay(const tg_history *history, int64_t nan_since) {
-    const tg_trial *trial = open_replay(history);
+    const tg_remedy_trial *trial = open_replay(history);
     char *end = NULL;
     return trial && nan_since >= strtoll(trial->argument, &end, 10) && *end == '-' &&
            nan_since <= strtoll(end + 1, NULL, 10) + STEPS_APART;

@@ -16,7 +16,7 @@ struct tg_remedies {
     int64_t first_file_limit; /* once a remedy has raised it */
 };
 
-void tg_remedies_record(tg_remedies *self, const tg_trial *trial) {
+void tg_remedies_record(tg_remedies *self, const tg_remedy_trial *trial) {
     self->run->history->changed_trial = trial->number;
     tg_record(TG_RECORD_REMEDY);
     tg_fence_follow(self->fence, trial);
@@ -27,7 +27,7 @@ static void remember_cure(void *settings, const void *trial, size_t size) {
     tg_cures_update(settings, trial, tg_clock_wall());
 }
 
-void tg_remedies_move(tg_remedies *self, tg_trial *trial, tg_trial_state state) {
+void tg_remedies_move(tg_remedies *self, tg_remedy_trial *trial, tg_trial_state state) {
     tg_history *history = self->run->history;
     const tg_remedy *remedy = tg_remedy_find(trial->name);
     trial->state = state;
@@ -78,7 +78,7 @@ tg_remedies *tg_remedies_open(const tg_context *run, tg_fence_keeper *fence) {
     tg_history *history = run->history;
     const tg_settings *settings = &history->settings;
     tg_offer preset;
-    for (tg_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++) {
+    for (tg_remedy_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++) {
         bool is_wanted = find_preset(settings, trial->name, &preset)
                              ? strcmp(preset.argument, trial->argument) == 0
                              : trial->against && tg_ladder_allows(settings, trial->name);
@@ -89,10 +89,10 @@ tg_remedies *tg_remedies_open(const tg_context *run, tg_fence_keeper *fence) {
     }
     for (char **word = settings->with_remedies; word && *word; word++) {
         tg_offer named;
-        tg_trial *trial = tg_offer_parse(&named, *word) && !tg_history_remedy(history, named.name) &&
-                                  find_preset(settings, named.name, &preset)
-                              ? tg_history_add_trial(history, preset.name, preset.argument)
-                              : NULL;
+        tg_remedy_trial *trial = tg_offer_parse(&named, *word) && !tg_history_remedy(history, named.name) &&
+                                         find_preset(settings, named.name, &preset)
+                                     ? tg_history_add_trial(history, preset.name, preset.argument)
+                                     : NULL;
         if (trial)
             tg_remedies_record(self, trial);
     }
@@ -106,7 +106,7 @@ const tg_context *tg_remedies_run(const tg_remedies *self) {
 }
 
 static void set_file_limit(tg_remedies *self) {
-    const tg_trial *trial = tg_history_remedy(self->run->history, TG_FILE_LIMIT_REMEDY);
+    const tg_remedy_trial *trial = tg_history_remedy(self->run->history, TG_FILE_LIMIT_REMEDY);
     int64_t most;
     if (!trial && self->first_file_limit)
         tg_limits_set_files(self->first_file_limit);
@@ -150,7 +150,7 @@ bool tg_remedies_variables(char ***variables, const tg_history *history) {
     char list[TG_TRIALS_MAX * sizeof(tg_offer)];
     tg_text text = TG_TEXT(list);
     bool ok = true;
-    for (const tg_trial *trial = history->trials; ok && trial < history->trials + history->trial_count;
+    for (const tg_remedy_trial *trial = history->trials; ok && trial < history->trials + history->trial_count;
          trial++) {
         const tg_remedy *remedy = tg_remedy_find(trial->name);
         if (!remedy || !tg_trial_in_force(trial) || remedy->by == TG_BY_ACTION ||
@@ -165,7 +165,7 @@ bool tg_remedies_variables(char ***variables, const tg_history *history) {
 }
 
 void tg_remedies_effect(tg_remedies *self, const char *name, bool taken, const char *detail) {
-    tg_trial *trial = tg_history_remedy(self->run->history, name);
+    tg_remedy_trial *trial = tg_history_remedy(self->run->history, name);
     tg_effect effect = taken ? TG_EFFECT_TAKEN : TG_EFFECT_NONE;
     if (!trial || trial->effect == TG_EFFECT_TAKEN || trial->effect == effect)
         return;
@@ -177,7 +177,7 @@ void tg_remedies_effect(tg_remedies *self, const char *name, bool taken, const c
 
 void tg_remedies_judge(tg_remedies *self, double silence) {
     tg_history *history = self->run->history;
-    for (tg_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++) {
+    for (tg_remedy_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++) {
         tg_trial_state state = tg_ladder_judge(history, trial, silence);
         if (state != trial->state)
             tg_remedies_move(self, trial, state);

@@ -24,8 +24,8 @@ void tg_remedies_effect(tg_remedies *remedies, const char *name, bool taken, con
 void tg_remedies_judge(tg_remedies *remedies, double silence);
 
 /* Journals and announces a trial that is new, or that has changed. */
-void tg_remedies_record(tg_remedies *remedies, const tg_trial *trial);
+void tg_remedies_record(tg_remedies *remedies, const tg_remedy_trial *trial);
 /* Moves a trial to a state, and records it. */
-void tg_remedies_move(tg_remedies *remedies, tg_trial *trial, tg_trial_state state);
+void tg_remedies_move(tg_remedies *remedies, tg_remedy_trial *trial, tg_trial_state state);
 
 #define TG_FILE_LIMIT_REMEDY "raise-file-limit"

@@ -72,7 +72,7 @@ static const char *await_tree(tg_tree *tree, ending *end) {
     double deadline = tg_clock_now() + allowed_seconds();
     while (!end->first_ended && !*tg_queue_waiting_stops() && tg_clock_now() < deadline)
         tg_clock_sleep(poll_seconds);
-    tg_signals_settle();
+    tg_signals_drain();
     const char *why = *tg_queue_waiting_stops() ? "it was interrupted"
                       : !end->first_ended       ? "it took too long"
                                                 : NULL;
@@ -199,7 +199,7 @@ void tg_reproducer_conclude(tg_reproducer *self, bool may_run) {
     const tg_context *run = self->run;
     tg_history *history = run->history;
     tg_attempt *attempt = tg_history_last(history);
-    const tg_trial *replay = tg_history_remedy(history, "replay-blocking");
+    const tg_remedy_trial *replay = tg_history_remedy(history, "replay-blocking");
     if (replay && replay->against > 0 && replay->first == attempt->number)
         tg_reproduction_name_line(attempt, &history->attempts[replay->against - 1]);
     else if (tg_reproduction_wants_replay(attempt))

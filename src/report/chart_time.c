@@ -43,7 +43,7 @@ static void add_attempt(tg_page *page, const tg_story *story, int index) {
     tg_page_add(page, "<a href=\"#attempt-%d\" tabindex=\"-1\"><title>Attempt %d, %s%s%s</title>",
                 attempt->number, attempt->number, tg_story_duration(span->end - span->start).text,
                 attempt->has_verdict ? ": " : "",
-                attempt->has_verdict ? tg_cause_words(attempt->verdict.cause) : "");
+                attempt->has_verdict ? tg_cause_description(attempt->verdict.cause) : "");
     for (size_t i = 0; i < TG_COUNT(parts); i++)
         add_bar(page, parts[i], tg_plot_share(story, times[i]), tg_plot_share(story, times[i + 1]));
     double from = tg_plot_share(story, due), to = tg_plot_share(story, span->end);
@@ -61,7 +61,8 @@ static bool has_mark(const tg_history *history, const tg_attempt *attempt, lane 
     static const tg_ended endings[] = {TG_ENDED_CRASH, TG_ENDED_HANG, TG_ENDED_INTERRUPTED};
     if (which != REMEDIES)
         return attempt->outcome.ended == endings[which];
-    for (const tg_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++)
+    for (const tg_remedy_trial *trial = history->trials; trial < history->trials + history->trial_count;
+         trial++)
         if (trial->first == attempt->number && tg_trial_covers(trial, attempt->number))
             return true;
     return false;

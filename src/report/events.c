@@ -92,7 +92,7 @@ static void add_message(tg_text *text, const tg_history *history, kind of, const
         if (history->attempt_count > 1)
             tg_text_add(text, " and %d attempts", history->attempt_count);
         if (of == GIVE_UP && last && last->has_verdict && last->verdict.cause != TG_CAUSE_UNKNOWN)
-            tg_text_add(text, "; cause: %s (%s)", tg_cause_words(last->verdict.cause),
+            tg_text_add(text, "; cause: %s (%s)", tg_cause_description(last->verdict.cause),
                         tg_confidence_name(last->verdict.confidence));
         if (of == GIVE_UP)
             tg_text_add(text, "; %s", history->reason);
@@ -200,7 +200,7 @@ static uint64_t distinguish(tg_events *self, const tg_history *history, kind of)
     }
     if (of != REMEDY)
         return 0;
-    const tg_trial *trial = &history->trials[history->changed_trial - 1];
+    const tg_remedy_trial *trial = &history->trials[history->changed_trial - 1];
     return (uint64_t)trial->number << 8 | (uint64_t)trial->state << 4 | trial->effect;
 }
 

@@ -38,7 +38,7 @@ static void add_verdict(tg_page *page, const tg_verdict *verdict) {
     }
     for (int i = 0; i < verdict->alternative_count; i++) {
         tg_page_add(page, "%s<li>", i ? "" : "<details><summary>What else it could be</summary><ul>");
-        add_capitalised(page, tg_cause_words(verdict->alternatives[i].cause));
+        add_capitalised(page, tg_cause_description(verdict->alternatives[i].cause));
         tg_page_add(page, "<small>");
         tg_page_prose(page, verdict->alternatives[i].experiment);
         tg_page_add(page, "</small></li>%s", i + 1 == verdict->alternative_count ? "</ul></details>" : "");
@@ -70,8 +70,8 @@ static void add_files(tg_page *page, const tg_story *story, const tg_attempt *at
 }
 
 static void add_cause(tg_page *page, const tg_verdict *verdict) {
-    add_capitalised(page,
-                    verdict->cause == TG_CAUSE_UNKNOWN ? "cause unknown" : tg_cause_words(verdict->cause));
+    add_capitalised(page, verdict->cause == TG_CAUSE_UNKNOWN ? "cause unknown"
+                                                             : tg_cause_description(verdict->cause));
     if (verdict->cause != TG_CAUSE_UNKNOWN)
         tg_page_add(page, " <span class=\"tag\">%s</span>", tg_confidence_name(verdict->confidence));
 }
@@ -111,8 +111,8 @@ static void add_summary(tg_page *page, const tg_attempt *attempt, const tg_attem
     tg_page_add(page, "<summary><span>%d</span><b class=\"state %s\">%s</b><span>", attempt->number, ended,
                 ended);
     if (attempt->has_verdict)
-        add_capitalised(page,
-                        attempt->verdict.cause ? tg_cause_words(attempt->verdict.cause) : "cause unknown");
+        add_capitalised(page, attempt->verdict.cause ? tg_cause_description(attempt->verdict.cause)
+                                                     : "cause unknown");
     if (attempt->has_verdict && attempt->verdict.has_rank)
         tg_page_add(page, ", rank %d", attempt->verdict.rank);
     if (attempt->has_verdict && attempt->node_blamed)

@@ -30,7 +30,7 @@ static void add_summary(tg_page *page, const tg_story *story, const tg_attempt *
 }
 
 static void add_cause(tg_page *page, const tg_verdict *verdict) {
-    tg_page_add(page, "%s", tg_cause_words(verdict->cause));
+    tg_page_add(page, "%s", tg_cause_description(verdict->cause));
     if (verdict->cause != TG_CAUSE_UNKNOWN)
         tg_page_add(page, " (%s)", tg_confidence_name(verdict->confidence));
 }
@@ -56,7 +56,7 @@ static void add_verdict(tg_page *page, const tg_verdict *verdict) {
     }
     for (int i = 0; i < verdict->alternative_count; i++) {
         tg_page_add(page, "%s- Or %s", i ? "" : "\nNot ruled out:\n\n",
-                    tg_cause_words(verdict->alternatives[i].cause));
+                    tg_cause_description(verdict->alternatives[i].cause));
         add_note(page, verdict->alternatives[i].experiment);
     }
     tg_page_add(page, "\n");

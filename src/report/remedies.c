@@ -3,13 +3,13 @@
 #include "base/json.h"
 #include "recover/ladder.h"
 
-static void add_change(tg_text *text, const tg_trial *trial, const tg_remedy *remedy) {
+static void add_change(tg_text *text, const tg_remedy_trial *trial, const tg_remedy *remedy) {
     tg_text_add(text, "%s: ", trial->name);
     tg_remedy_fill(text, remedy->change, trial->name, trial->argument);
     tg_text_add(text, "\n  cost     %s; %s\n", remedy->cost, tg_remedy_results(remedy));
 }
 
-static void add_outcome(tg_text *text, const tg_history *history, const tg_trial *trial,
+static void add_outcome(tg_text *text, const tg_history *history, const tg_remedy_trial *trial,
                         const tg_remedy *remedy) {
     bool has_detail = trial->effect == TG_EFFECT_NONE && trial->detail[0];
     tg_text_add(text, "%s", trial->name);
@@ -67,7 +67,7 @@ static void add_outcome(tg_text *text, const tg_history *history, const tg_trial
 }
 
 void tg_report_remedy_change(tg_text *text, const tg_history *history) {
-    const tg_trial *trial = &history->trials[history->changed_trial - 1];
+    const tg_remedy_trial *trial = &history->trials[history->changed_trial - 1];
     const tg_remedy *remedy = tg_remedy_find(trial->name);
     const tg_attempt *last = tg_history_last(history);
     bool has_begun = last && last->number >= trial->first;
@@ -90,7 +90,8 @@ void tg_report_remedy_change(tg_text *text, const tg_history *history) {
 }
 
 void tg_report_remedies_begun(tg_text *text, const tg_history *history, int attempt) {
-    for (const tg_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++) {
+    for (const tg_remedy_trial *trial = history->trials; trial < history->trials + history->trial_count;
+         trial++) {
         const tg_remedy *remedy = tg_remedy_find(trial->name);
         if (!remedy || trial->first != attempt || !tg_trial_covers(trial, attempt))
             continue;
@@ -100,10 +101,10 @@ void tg_report_remedies_begun(tg_text *text, const tg_history *history, int atte
 }
 
 static void add_summary(tg_text *text, const tg_history *history, bool in_full) {
-    const tg_trial *end = history->trials + history->trial_count;
+    const tg_remedy_trial *end = history->trials + history->trial_count;
     int rows = 0, undone = 0;
     bool may_hide = false, any_in_force = false;
-    for (const tg_trial *trial = history->trials; trial < end; trial++) {
+    for (const tg_remedy_trial *trial = history->trials; trial < end; trial++) {
         const tg_remedy *remedy = tg_remedy_find(trial->name);
         if (!remedy || (!in_full && trial->state == TG_TRIAL_PRESET && trial->effect != TG_EFFECT_NONE))
             continue;
@@ -120,7 +121,7 @@ static void add_summary(tg_text *text, const tg_history *history, bool in_full) 
     }
     if (history->state == TG_RUN_FAILED && undone && !any_in_force)
         tg_text_add(text, "           no remedy helped, and none is left in force\n");
-    for (const tg_trial *trial = history->trials; trial < end; trial++) {
+    for (const tg_remedy_trial *trial = history->trials; trial < end; trial++) {
         const tg_remedy *remedy = tg_remedy_find(trial->name);
         if (!remedy || !tg_trial_is_worth_keeping(trial) || !remedy->lasting[0])
             continue;
@@ -174,7 +175,8 @@ json_t *tg_report_remedy_json(const tg_remedy *remedy) {
 
 json_t *tg_report_trials_json(const tg_history *history) {
     json_t *list = json_array();
-    for (const tg_trial *trial = history->trials; trial < history->trials + history->trial_count; trial++) {
+    for (const tg_remedy_trial *trial = history->trials; trial < history->trials + history->trial_count;
+         trial++) {
         const tg_remedy *remedy = tg_remedy_find(trial->name);
         if (!remedy)
             continue;
@@ -196,7 +198,7 @@ json_t *tg_report_trials_json(const tg_history *history) {
 
 json_t *tg_report_attempt_remedy_json(const tg_history *history, int attempt) {
     for (int i = history->trial_count; i-- > 0;) {
-        const tg_trial *trial = &history->trials[i];
+        const tg_remedy_trial *trial = &history->trials[i];
         const tg_remedy *remedy = tg_remedy_find(trial->name);
         if (remedy && tg_trial_covers(trial, attempt) && (!remedy->once || attempt == trial->first))
             return json_string(remedy->name);

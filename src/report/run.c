@@ -62,7 +62,7 @@ static void add_failure(tg_text *text, const tg_attempt *attempt, const char *ru
 static void add_start(tg_text *text, const tg_history *history, const tg_attempt *attempt) {
     const tg_attempt *before = attempt - 1;
     if (attempt->from_serial) {
-        tg_text_add(text, attempt->route == TG_ROUTE_TRIAL
+        tg_text_add(text, attempt->route == TG_ROUTE_UNPROVEN
                               ? "restarting, to see if it resumes by itself from "
                               : "resuming from ");
         if (attempt->from_step != TG_NO_STEP)

@@ -130,7 +130,7 @@ void tg_story_headline(tg_page *page, const tg_story *story) {
         if (verdict->cause == TG_CAUSE_UNKNOWN)
             tg_page_add(page, ", for a cause that is not known");
         else
-            tg_page_add(page, ": %s (%s)", tg_cause_words(verdict->cause),
+            tg_page_add(page, ": %s (%s)", tg_cause_description(verdict->cause),
                         tg_confidence_name(verdict->confidence));
     } else if (story->crashes || story->hangs) {
         tg_page_add(page, history->state == TG_RUN_FINISHED ? ", through " : ", and has met ");

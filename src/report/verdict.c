@@ -9,7 +9,7 @@ static void start_row(tg_text *text, const char *label, int row) {
 
 static void add_cause(tg_text *text, const tg_verdict *verdict, bool with_name) {
     start_row(text, "cause", 0);
-    tg_text_add(text, "%s", tg_cause_words(verdict->cause));
+    tg_text_add(text, "%s", tg_cause_description(verdict->cause));
     if (verdict->cause != TG_CAUSE_UNKNOWN)
         tg_text_add(text, " (%s)", tg_confidence_name(verdict->confidence));
     if (verdict->cause != TG_CAUSE_UNKNOWN && with_name)
@@ -38,9 +38,9 @@ void tg_report_verdict_brief(tg_text *text, const tg_verdict *verdict) {
     if (verdict->alternative_count == 0)
         return;
     start_row(text, verdict->cause == TG_CAUSE_UNKNOWN ? "maybe" : "or", 0);
-    tg_text_add(text, "%s", tg_cause_words(verdict->alternatives[0].cause));
+    tg_text_add(text, "%s", tg_cause_description(verdict->alternatives[0].cause));
     if (verdict->alternative_count > 1)
-        tg_text_add(text, ", or %s", tg_cause_words(verdict->alternatives[1].cause));
+        tg_text_add(text, ", or %s", tg_cause_description(verdict->alternatives[1].cause));
     tg_text_add(text, "\n");
 }
 
@@ -63,7 +63,7 @@ void tg_report_verdict_full(tg_text *text, const tg_verdict *verdict) {
     }
     for (int i = 0; i < verdict->alternative_count; i++) {
         start_row(text, verdict->cause == TG_CAUSE_UNKNOWN ? "maybe" : "or", i);
-        tg_text_add(text, "%s\n", tg_cause_words(verdict->alternatives[i].cause));
+        tg_text_add(text, "%s\n", tg_cause_description(verdict->alternatives[i].cause));
         add_note(text, verdict->alternatives[i].experiment);
     }
     for (int i = 0; i < verdict->next_step_count; i++) {

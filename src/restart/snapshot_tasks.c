@@ -166,7 +166,7 @@ static void take_work(tg_snapshots *self) {
         if (!result->ok)
             tg_snapshots_give_up_memory(self, result->error.text);
         if (self->board)
-            self->board->chore_time += (int64_t)(self->work.seconds * 1e6);
+            self->board->task_time += (int64_t)(self->work.seconds * 1e6);
         break;
     case TG_WORK_CHECK:
         take_check(self);
@@ -257,5 +257,5 @@ void tg_snapshots_collect_write(tg_snapshots *self, bool wait) {
     }
     /* The store reads the file once more, to verify it. */
     if (self->board)
-        self->board->chore_time += (int64_t)(1.5 * result->seconds * 1e6);
+        self->board->task_time += (int64_t)(1.5 * result->seconds * 1e6);
 }

@@ -107,7 +107,7 @@ static void offer_to_job(tg_snapshots *self) {
         board->offered = tg_snapshots_place(self, self->roles.offered);
         if (board->offered.id == board->resume.id)
             board->resume_is_gone = 1;
-        board->turn = TG_BUFFER_OPEN;
+        board->state = TG_BUFFER_OPEN;
     }
 }
 
@@ -310,5 +310,5 @@ bool tg_snapshots_defer_signals(const tg_snapshots *self, double now) {
 }
 
 bool tg_snapshots_rule_out_stop(const tg_snapshots *self) {
-    return self->board->taker && !self->board->reprieve_end;
+    return self->board->taker && !self->board->deferral_end;
 }

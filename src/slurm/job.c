@@ -206,7 +206,7 @@ void tg_slurm_job_end(tg_slurm_job *self) {
     tg_slurm_answer answer;
     tg_error error;
     bool answered = tg_scontrol_ask(job, patience, &answer, &error);
-    tg_signals_settle(); /* Slurm signals one process after another, and ours may have come last */
+    tg_signals_drain(); /* Slurm signals one process after another, and ours may have come last */
     if (!self->warning.cause && tg_queue_signals().count)
         self->warning = tg_requeue_read_signal(&answer, tg_queue_signals().time);
     self->is_ending = answered && !answer.running;

@@ -14,7 +14,7 @@ typedef struct {
 
 struct tg_sightings {
     const tg_cores *cores;
-    tg_exposure exposure;
+    tg_host_core_usage usage;
     int width, count;
     thread_record threads[MOST_THREADS];
     double seconds[]; /* a row for each thread, with a column for each core's number */
@@ -73,8 +73,8 @@ void tg_sightings_add(tg_sightings *self, const tg_sighting *sighting) {
     thread->seconds += seconds;
     thread->is_main |= sighting->is_main;
     self->seconds[cell(self, row, self->cores->cpus[sighting->cpu].core)] += seconds;
-    self->exposure.all[sighting->cpu] += seconds;
-    self->exposure.main[sighting->cpu] += thread->is_main ? seconds : 0;
+    self->usage.all[sighting->cpu] += seconds;
+    self->usage.main[sighting->cpu] += thread->is_main ? seconds : 0;
 }
 
 /* Being there now is one more sighting. With k of n independent ones on a core whose true share is p, the
@@ -99,6 +99,6 @@ double tg_sightings_share(const tg_sightings *self, int64_t thread, int cpu) {
     return most > 0 ? most : 1;
 }
 
-tg_exposure *tg_sightings_exposure(tg_sightings *self) {
-    return &self->exposure;
+tg_host_core_usage *tg_sightings_exposure(tg_sightings *self) {
+    return &self->usage;
 }

@@ -7,7 +7,7 @@
 typedef struct {
     int64_t thread;
     int cpu;
-    bool is_main; /* as tg_exposure has it */
+    bool is_main; /* as tg_host_core_usage has it */
     double time;
     double span; /* the most seconds that it may stand for; it never covers those before the last one */
 } tg_sighting;
@@ -21,4 +21,4 @@ void tg_sightings_add(tg_sightings *sightings, const tg_sighting *sighting);
  * high side, and is 1 when nothing was seen. */
 double tg_sightings_share(const tg_sightings *sightings, int64_t thread, int cpu);
 /* The totals, which the caller may zero once it has stored them. */
-tg_exposure *tg_sightings_exposure(tg_sightings *sightings);
+tg_host_core_usage *tg_sightings_exposure(tg_sightings *sightings);

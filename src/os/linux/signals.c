@@ -76,7 +76,7 @@ static bool witness_saw(char number) {
            TEMP_FAILURE_RETRY(recv(state.witness, &seen, 1, 0)) == 1 && seen;
 }
 
-void tg_signals_settle(void) {
+void tg_signals_drain(void) {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&mutex);
     for (struct signalfd_siginfo arrived; read(state.arrivals, &arrived, sizeof arrived) > 0;) {
@@ -90,7 +90,7 @@ void tg_signals_settle(void) {
 
 static void *wait_for_signals(void *unused) {
     while (poll(&(struct pollfd){.fd = state.arrivals, .events = POLLIN}, 1, -1) >= 0 || errno == EINTR)
-        tg_signals_settle();
+        tg_signals_drain();
     return unused;
 }
 

@@ -36,7 +36,7 @@ static BOOL WINAPI on_event(DWORD event) {
     return TRUE;
 }
 
-void tg_signals_settle(void) {
+void tg_signals_drain(void) {
     AcquireSRWLockExclusive(&state.telling);
     ReleaseSRWLockExclusive(&state.telling);
 }

@@ -88,7 +88,7 @@ static void test_an_address_that_faults_on_another_core_too_is_software(void) {
 }
 
 static void test_a_pinned_job_proves_nothing(void) {
-    static tg_exposure history;
+    static tg_host_core_usage history;
     history.main[20] = history.all[20] = 1e6;
     tg_cpus one_core = tg_cores_siblings(&cores, 4);
     CHECK(tg_cluster_chance(&cores, &one_core, 4, 0.01, &history) == 1);
@@ -109,7 +109,7 @@ static void test_a_pinned_job_proves_nothing(void) {
 }
 
 static void test_healthy_runs_count_towards_a_cores_share(void) {
-    static tg_exposure history;
+    static tg_host_core_usage history;
     history.main[4] = history.main[5] = 300;
     history.main[20] = 400;
     CHECK(fabs(tg_cluster_chance(&cores, &cores.allowed, 5, 0.1, &history) - 0.6) < 1e-9);
@@ -228,7 +228,7 @@ typedef struct {
 
 /* `naive` weighs each crash as if every core had had the same time. */
 static finding live_one_history(const scenario *world, double bad_share, bool naive) {
-    static tg_exposure history;
+    static tg_host_core_usage history;
     memset(&history, 0, sizeof history);
     finding found = {.core = NO_CORE};
     for (count = 0; count < CRASHES && found.core == NO_CORE;) {

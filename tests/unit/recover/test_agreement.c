@@ -10,21 +10,21 @@ static tg_peers company_of(int count) {
     memset(peers, 0, sizeof peers);
     for (int node = 0; node < count; node++) {
         peers[node].seen_alive = true;
-        peers[node].post.life = 1;
-        tg_agreement_adopt(&peers[node].post, true);
+        peers[node].status.life = 1;
+        tg_agreement_adopt(&peers[node].status, true);
     }
     return (tg_peers){.peers = peers, .count = count, .silent_after = SILENT_AFTER};
 }
 
 static void end(int node, tg_ending ending, double time) {
-    peers[node].post.state = TG_NODE_WAITING;
-    peers[node].post.ending = ending;
-    peers[node].post.failed = time;
+    peers[node].status.state = TG_NODE_WAITING;
+    peers[node].status.ending = ending;
+    peers[node].status.failed = time;
 }
 
 static void give_rank(int node, int count, tg_rank_state state) {
-    peers[node].post.ranks.world_size = count;
-    tg_ranks_add(&peers[node].post.ranks, count - 1 - node)->state = state;
+    peers[node].status.ranks.world_size = count;
+    tg_ranks_add(&peers[node].status.ranks, count - 1 - node)->state = state;
 }
 
 static tg_agreement reach(const tg_peers *company) {
@@ -54,7 +54,7 @@ static void test_echoes_alone_blame_no_node(void) {
 
 static void test_a_lost_node_is_blamed_and_a_survivor_decides(void) {
     tg_peers company = company_of(3);
-    tg_agreement_rejoin(&peers[0].post, 1, true);
+    tg_agreement_rejoin(&peers[0].status, 1, true);
     end(1, TG_ENDING_OWN, 1);
     end(2, TG_ENDING_HANG, 1);
     tg_agreement accord = reach(&company);
@@ -81,11 +81,11 @@ static void test_the_odd_rank_of_a_hang_is_found_across_nodes(void) {
 
 static void test_a_hang_needs_every_node_that_can_be_heard(void) {
     tg_peers company = company_of(3);
-    peers[1].post.overdue = true;
+    peers[1].status.overdue = true;
     CHECK(tg_agreement_objector(&company) == 2);
     peers[2].silence = 100;
     CHECK(tg_agreement_objector(&company) == -1);
-    peers[2].post.phase = TG_PHASE_SAVE;
+    peers[2].status.phase = TG_PHASE_SAVE;
     CHECK(tg_agreement_objector(&company) == 2);
     end(2, TG_ENDING_FINISHED, 0);
     CHECK(tg_agreement_objector(&company) == -1);
@@ -97,7 +97,7 @@ static void test_only_a_nodes_own_word_ends_our_job(void) {
     peers[1].silence = 1e6;
     end(2, TG_ENDING_FINISHED, 0);
     CHECK(tg_agreement_react(&company, &node) == TG_REACTION_NONE);
-    peers[1].post.stopping = true; /* and it was killed long ago */
+    peers[1].status.stopping = true; /* and it was killed long ago */
     CHECK(tg_agreement_react(&company, &node) == TG_REACTION_NONE);
     end(2, TG_ENDING_ECHO, 0);
     CHECK(tg_agreement_react(&company, &node) == TG_REACTION_SUSPECT);
@@ -105,7 +105,7 @@ static void test_only_a_nodes_own_word_ends_our_job(void) {
     CHECK(tg_agreement_react(&company, &node) == TG_REACTION_END && node == 2);
     peers[1].silence = 0;
     CHECK(tg_agreement_react(&company, &node) == TG_REACTION_STOP && node == 1);
-    tg_agreement_adopt(&peers[0].post, true);
+    tg_agreement_adopt(&peers[0].status, true);
     CHECK(tg_agreement_react(&company, &node) == TG_REACTION_NONE);
 }
 
@@ -115,7 +115,7 @@ static void test_another_attempt_needs_all_nodes_but_an_ending_only_the_decider(
     end(1, TG_ENDING_ECHO, 2);
     peers[1].seen_alive = false;
     CHECK(!reach(&company).ready && tg_agreement_standing(&company, 1) == TG_STANDING_MISSING);
-    peers[0].post.stopping = true;
+    peers[0].status.stopping = true;
     CHECK(reach(&company).ready);
 }
 
@@ -137,23 +137,23 @@ static struct {
 static void come_back(int number) {
     simulated *node = memset(&world.nodes[number], 0, sizeof *node);
     for (int other = 0; other < world.count; other++)
-        node->view[other].post = world.folder[other];
-    node->view[number].post.life++;
-    tg_agreement_rejoin(&node->view[number].post, world.round, world.started);
+        node->view[other].status = world.folder[other];
+    node->view[number].status.life++;
+    tg_agreement_rejoin(&node->view[number].status, world.round, world.started);
     node->alive = true;
 }
 
 static void trade(int number, uint64_t *seed) {
     simulated *node = &world.nodes[number];
-    node->view[number].post.beat++;
-    world.folder[number] = node->view[number].post;
+    node->view[number].status.beat++;
+    world.folder[number] = node->view[number].status;
     for (int other = 0; other < world.count; other++) {
         tg_peer *peer = &node->view[other];
-        const tg_node_status *post = &world.folder[other];
+        const tg_node_status *status = &world.folder[other];
         peer->silence++;
         if (other != number && check_random(seed, 3) &&
-            (post->life != peer->post.life || post->beat != peer->post.beat)) {
-            peer->post = *post;
+            (status->life != peer->status.life || status->beat != peer->status.beat)) {
+            peer->status = *status;
             peer->seen_alive = true;
             peer->silence = 0;
         }
@@ -174,44 +174,45 @@ static void claim(int round, bool starts) {
     world.stops += !starts;
 }
 
-static void end_job(simulated *node, tg_node_status *post, tg_ending ending, uint64_t *seed) {
+static void end_job(simulated *node, tg_node_status *status, tg_ending ending, uint64_t *seed) {
     node->has_job = false;
-    post->state = TG_NODE_WAITING;
-    post->ending = ending;
-    post->failed = check_random(seed, 3);
+    status->state = TG_NODE_WAITING;
+    status->ending = ending;
+    status->failed = check_random(seed, 3);
 }
 
 static void act(int number, uint64_t *seed) {
     simulated *node = &world.nodes[number];
-    tg_node_status *post = &node->view[number].post;
+    tg_node_status *status = &node->view[number].status;
     tg_peers company = {node->view, world.count, number, SILENT_AFTER};
     int cause;
     if (node->has_job) {
         if (!check_random(seed, 30))
-            end_job(node, post, TG_ENDING_FINISHED + check_random(seed, TG_ENDING_OWN), seed);
-        else if (world.round > post->round || tg_agreement_react(&company, &cause) >= TG_REACTION_END)
-            end_job(node, post, TG_ENDING_CUT, seed);
+            end_job(node, status, TG_ENDING_FINISHED + check_random(seed, TG_ENDING_OWN), seed);
+        else if (world.round > status->round || tg_agreement_react(&company, &cause) >= TG_REACTION_END)
+            end_job(node, status, TG_ENDING_CUT, seed);
     } else if (node->restoring) {
         check_alone_with_the_store(number);
         if (!(node->restoring = check_random(seed, 4)))
-            claim(post->round + 1, true);
-    } else if (world.round > post->round) {
-        bool starts = world.round == post->round + 1 && world.started;
-        tg_agreement_adopt(post, starts);
+            claim(status->round + 1, true);
+    } else if (world.round > status->round) {
+        bool starts = world.round == status->round + 1 && world.started;
+        tg_agreement_adopt(status, starts);
         for (int other = 0; starts && other < world.count; other++)
             CHECK(!world.nodes[other].restoring &&
-                  (!world.nodes[other].has_job || world.nodes[other].view[other].post.round == post->round));
+                  (!world.nodes[other].has_job ||
+                   world.nodes[other].view[other].status.round == status->round));
         node->has_job = starts;
         if (!starts) {
             node->alive = false;
-            post->state = TG_NODE_LEFT;
-            world.folder[number] = *post;
+            status->state = TG_NODE_LEFT;
+            world.folder[number] = *status;
         }
     } else {
         tg_agreement accord = reach(&company);
         node->restoring = accord.ready && accord.decider == number;
         if (!accord.ready && !check_random(seed, 400)) /* it gives up waiting */
-            claim(post->round + 1, false);
+            claim(status->round + 1, false);
     }
 }
 

@@ -227,7 +227,7 @@ static void test_edited_code_is_neither_exact_nor_stopped(void) {
 static void test_a_new_remedy_excuses_other_rates(void) {
     judge(&(scene){.change = same}, "");
     tg_comparison comparison = {.attempt = 1};
-    tg_trial *trial = tg_history_add_trial(&history, "eager-all", "");
+    tg_remedy_trial *trial = tg_history_add_trial(&history, "eager-all", "");
     trial->first = 1;
     CHECK(tg_recover_stops_for_lost_state(&history, &comparison));
     trial->first = 2;

@@ -49,7 +49,7 @@ static void begin(void) {
     tg_recover_plan_start(&history, &newest, &plan);
 }
 
-static void move(tg_trial *trial, tg_trial_state state) {
+static void move(tg_remedy_trial *trial, tg_trial_state state) {
     bool cures = state == TG_TRIAL_CURED && trial->state != state;
     if (tg_trial_in_force(trial))
         trial->last = history.attempt_count;
@@ -59,7 +59,7 @@ static void move(tg_trial *trial, tg_trial_state state) {
 }
 
 static void judge(void) {
-    for (tg_trial *trial = history.trials; trial < history.trials + history.trial_count; trial++)
+    for (tg_remedy_trial *trial = history.trials; trial < history.trials + history.trial_count; trial++)
         move(trial, tg_ladder_judge(&history, trial, 0));
 }
 
@@ -104,7 +104,7 @@ static const char *fail(const failure *how, int64_t saved, int64_t step) {
     tg_recover_plan(&history, &newest, &plan);
     if (!plan.remedy.name[0])
         return plan.restart ? "retry" : "stop";
-    for (tg_trial *trial = history.trials; trial < history.trials + history.trial_count; trial++)
+    for (tg_remedy_trial *trial = history.trials; trial < history.trials + history.trial_count; trial++)
         if (tg_ladder_replaces(&plan.remedy, trial))
             move(trial, TG_TRIAL_WITHDRAWN);
     CHECK(plan.restart && tg_ladder_begin(&history, &plan.remedy));
@@ -390,9 +390,10 @@ static void test_any_failures_without_gain_end_after_one_change_at_a_time(void) 
         } while (plan.restart);
         CHECK(plan.reason[0]);
         CHECK(variety > 1 || spread > 1 || count_in_force() == 0);
-        for (const tg_trial *trial = history.trials; trial < history.trials + history.trial_count; trial++) {
+        for (const tg_remedy_trial *trial = history.trials; trial < history.trials + history.trial_count;
+             trial++) {
             CHECK(trial->effect == TG_EFFECT_TAKEN || !tg_trial_is_worth_keeping(trial));
-            for (const tg_trial *other = history.trials; other < trial; other++)
+            for (const tg_remedy_trial *other = history.trials; other < trial; other++)
                 CHECK(other->state == TG_TRIAL_CURED || strcmp(other->name, trial->name) != 0 ||
                       strcmp(other->argument, trial->argument) != 0);
         }

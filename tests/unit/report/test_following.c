@@ -85,7 +85,7 @@ static void test_only_the_end_is_sent_if_that_is_asked(void) {
 static void test_a_remedy_that_is_tried_is_an_event_and_a_preset_is_not(void) {
     start_run(TG_EVENTS_ALL);
     fail("MemoryError");
-    tg_trial *trial = tg_history_add_trial(&history, "fewer-workers", "2");
+    tg_remedy_trial *trial = tg_history_add_trial(&history, "fewer-workers", "2");
     history.changed_trial = trial->number;
     CHECK_TEXT(make(TG_RECORD_REMEDY, 1, "event"), "");
     trial->state = TG_TRIAL_TRYING;

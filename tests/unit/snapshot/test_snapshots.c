@@ -18,11 +18,11 @@ typedef struct {
 static void move_job(world *self, uint64_t *seed) {
     if (tg_snapshot_board_move(&self->board, TG_BUFFER_OPEN, TG_BUFFER_FILLING)) {
         self->content[self->board.offered.id] = TORN;
-    } else if (self->board.turn == TG_BUFFER_FILLING && check_random(seed, 5)) {
+    } else if (self->board.state == TG_BUFFER_FILLING && check_random(seed, 5)) {
         self->content[self->board.offered.id] = ++self->taken;
-        self->board.turn = TG_BUFFER_FULL;
-    } else if (self->board.turn == TG_BUFFER_FILLING) {
-        self->board.turn = TG_BUFFER_OPEN;
+        self->board.state = TG_BUFFER_FULL;
+    } else if (self->board.state == TG_BUFFER_FILLING) {
+        self->board.state = TG_BUFFER_OPEN;
     }
 }
 
@@ -45,7 +45,7 @@ static void move_supervisor(world *self, uint64_t *seed) {
     case 2:
         if (tg_snapshot_buffers_offer(roles)) {
             self->board.offered.id = (uint64_t)roles->offered;
-            self->board.turn = TG_BUFFER_OPEN;
+            self->board.state = TG_BUFFER_OPEN;
         }
         break;
     case 3:
@@ -61,8 +61,8 @@ static void move_supervisor(world *self, uint64_t *seed) {
         break;
     default: /* the job dies, and the next has a new board */
         if (!check_random(seed, 8)) {
-            tg_snapshot_buffers_take_back(roles, self->board.turn == TG_BUFFER_FULL);
-            self->board.turn = TG_BUFFER_CLOSED;
+            tg_snapshot_buffers_take_back(roles, self->board.state == TG_BUFFER_FULL);
+            self->board.state = TG_BUFFER_CLOSED;
         }
     }
 }
