@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 kernel = ctypes.WinDLL("kernel32")
-kernel.OpenProcess.restype = ctypes.c_void_p
+kernel.OpenProcess.restype = kernel.CreateRemoteThread.restype = ctypes.c_void_p
 keyboard, screen = os.open("CONIN$", os.O_RDWR), os.open("CONOUT$", os.O_RDWR)
 
 
@@ -28,11 +28,19 @@ def read_screen():
     return text[: count.value]
 
 
-def wait_for(words):
+def wait_until(condition, complaint):
     deadline = time.monotonic() + 120
-    while words not in read_screen():
-        assert time.monotonic() < deadline, f"{words!r} never appeared"
-        time.sleep(0.1)
+    while not condition():
+        assert time.monotonic() < deadline, complaint
+        time.sleep(0.05)
+
+
+def wait_for(words):
+    wait_until(lambda: words in read_screen(), f"{words!r} never appeared")
+
+
+def wait_for_file(name):
+    wait_until(Path(name).exists, f"{name} was never made")
 
 
 def type_in(text):
@@ -46,13 +54,30 @@ def press_ctrl_c(_):
     assert kernel.GenerateConsoleCtrlEvent(0, 0)
 
 
+def start_handlers(pid, event):
+    opened = ctypes.c_void_p(kernel.OpenProcess(0x1FFFFF, False, pid))
+    routine = ctypes.WinDLL("kernelbase").CtrlRoutine
+    arguments = opened, None, ctypes.c_size_t(0), routine, ctypes.c_void_p(event), 0, None
+    return ctypes.c_void_p(kernel.CreateRemoteThread(*arguments))
+
+
+def has_ended_or_sleeps(thread):
+    if kernel.WaitForSingleObject(thread, 0) == 0:
+        return True
+    context = ctypes.create_string_buffer(1232)  # x64's CONTEXT, with ContextFlags at 0x30 and Rip at 0xF8
+    struct.pack_into("<I", context, 0x30, 0x100001)
+    kernel.GetThreadContext(thread, context)
+    sleep = ctypes.cast(ctypes.WinDLL("ntdll").NtDelayExecution, ctypes.c_void_p).value
+    return 0 <= struct.unpack_from("<Q", context, 0xF8)[0] - sleep < 32
+
+
 def raise_event(event):
     """No call closes a console that has no window, and Wine cannot send Ctrl-Break. So do as the console
-    does: start CtrlRoutine in each process."""
-    for pid in [command.pid, int(Path("job.pid").read_text())]:
-        opened = ctypes.c_void_p(kernel.OpenProcess(0x1FFFFF, False, pid))
-        routine = ctypes.WinDLL("kernelbase").CtrlRoutine
-        kernel.CreateRemoteThread(opened, None, ctypes.c_size_t(0), routine, ctypes.c_void_p(event), 0, None)
+    does: start CtrlRoutine in each process. Wine ends the job with code 0, where Windows gives a code that
+    names the event. A supervisor that had not heard yet would call that finished, so it must hear first."""
+    thread = start_handlers(command.pid, event)
+    wait_until(lambda: has_ended_or_sleeps(thread), "the supervisor never handled the event")
+    start_handlers(int(Path("job.pid").read_text()), event)
 
 
 def settings():
@@ -61,7 +86,13 @@ def settings():
     return mode.value, kernel.GetConsoleOutputCP()
 
 
-ACTIONS = {"wait": wait_for, "type": type_in, "ctrl-c": press_ctrl_c, "event": raise_event}
+ACTIONS = {
+    "wait": wait_for,
+    "file": wait_for_file,
+    "type": type_in,
+    "ctrl-c": press_ctrl_c,
+    "event": raise_event,
+}
 
 kernel.SetConsoleCtrlHandler(None, False)  # a test runner may have turned Ctrl-C off, which is inherited
 before = settings()

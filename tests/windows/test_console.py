@@ -115,6 +115,8 @@ def test_a_closed_window_takes_a_snapshot_at_the_next_step_and_writes_it_out(mon
 
 
 def test_ctrl_c_ends_a_hunt_with_the_result_so_far():
-    job = python("import time\nwhile {run} > 1: time.sleep(0.05)")
-    result = on_console(job, ["wait", "[1/9]"], ["ctrl-c", None], command="hunt", options=["--runs", "9"])
+    job = python("import time\nopen('began-{run}', 'w').close()\nwhile {run} > 1: time.sleep(0.05)")
+    result = on_console(
+        job, ["wait", "[1/9]"], ["file", "began-2"], ["ctrl-c", None], command="hunt", options=["--runs", "9"]
+    )
     assert "0 of 1 run failed" in result["screen"]
