@@ -108,7 +108,7 @@ static bool become_taker(tg_snapshot_board *board, double now) {
         loop.pace = tg_snapshot_pace_start(board->budget, board->failures, now);
         loop.step = progress->step - (int64_t)progress->steps;
         loop.saves = progress->saves;
-        loop.task_time = board->chore_time;
+        loop.task_time = board->task_time;
     }
     loop.asked = now;
     loop.running = true;
@@ -330,13 +330,13 @@ int tg_job_snapshot_write(const void *bytes, uint64_t size) {
 
 static void charge(tg_snapshot_board *board, int busy_threads) {
     double felt = busy_threads >= tg_parallel_cores() ? 1 : share_felt;
-    int64_t task_time = board->chore_time;
+    int64_t task_time = board->task_time;
     double checking = capture.way == TG_SNAPSHOT_TO_MEMORY ? (double)board->check_time / 1e6 : 0;
     loop.pace.steps_per_second = (double)(capture.tag.step - loop.step) / (tg_clock_now() - loop.pace.last);
     tg_snapshot_pace_charge(&loop.pace, tg_clock_now(), capture.seconds - capture.setup + felt * checking,
-                            loop.unpaid + capture.setup + felt * (double)(task_time - loop.chore_time) / 1e6);
+                            loop.unpaid + capture.setup + felt * (double)(task_time - loop.task_time) / 1e6);
     loop.unpaid = 0;
-    loop.task_time = chore_time;
+    loop.task_time = task_time;
     loop.step = capture.tag.step;
     loop.saves = tg_job_progress()->saves;
 }
