@@ -202,30 +202,6 @@ static void put_back_earlier(tg_store_pass *self, const tg_store_file *bad) {
     }
 }
 
-typedef struct {
-    tg_store_pass *tending;
-    const char *folder, *from, *to;
-} redirection;
-
-static bool redirect_link(void *context, const char *name) {
-    const redirection *self = context;
-    char link[TG_PATH_MAX], leads_to[TG_PATH_MAX], folder[TG_PATH_MAX];
-    tg_file_info info;
-    tg_error error;
-    if (tg_name_read(name).best || !tg_path_join(link, self->folder, name, NULL) ||
-        !tg_file_describe(link, &info, NULL) || !info.is_link || strcmp(link, self->to) == 0 ||
-        !tg_path_resolve(leads_to, link, NULL) || strcmp(leads_to, self->from) != 0)
-        return true;
-    tg_path_parent(folder, self->to);
-    const char *target = strcmp(folder, self->folder) == 0 ? tg_path_name(self->to) : self->to;
-    if (tg_file_redirect(link, target, info.kind == TG_FILE_FOLDER, &error))
-        tg_store_notice(self->tending, "%s now leads to %s, in place of %s", link, target,
-                        tg_path_name(self->from));
-    else
-        tg_store_notice(self->tending, "%s", error.text);
-    return true;
-}
-
 /* A link such as latest.pt would lead nowhere once `from` has moved, and the job would start over. */
 static void redirect_links(tg_store_pass *self, const char *from, const tg_store_file *counterpart,
                            bool is_folder) {
@@ -237,7 +213,22 @@ static void redirect_links(tg_store_pass *self, const char *from, const tg_store
         tg_path_parent(to, counterpart->file->path);
     else
         TG_FORMAT(to, "%s", counterpart->file->path);
-    tg_folder_list(folder, redirect_link, &(redirection){self, folder, from, to}, NULL);
+    char leads_to[TG_PATH_MAX], home[TG_PATH_MAX];
+    tg_path_parent(home, to);
+    const char *target = strcmp(home, folder) == 0 ? tg_path_name(to) : to;
+    TG_EACH_ENTRY (link, folder) {
+        tg_file_info info;
+        tg_error error;
+        if (tg_name_read(link.name).best || !tg_file_describe(link.path, &info, NULL) || !info.is_link ||
+            strcmp(link.path, to) == 0 || !tg_path_resolve(leads_to, link.path, NULL) ||
+            strcmp(leads_to, from) != 0)
+            continue;
+        if (tg_file_redirect(link.path, target, info.kind == TG_FILE_FOLDER, &error))
+            tg_store_notice(self, "%s now leads to %s, in place of %s", link.path, target,
+                            tg_path_name(from));
+        else
+            tg_store_notice(self, "%s", error.text);
+    }
 }
 
 static uint64_t family_of_folder(const tg_store_file *member) {
