@@ -88,8 +88,7 @@ static int read_cpus(const char *list, int cpus[TG_CPUS_MAX]) {
 
 static void print_checks(const tg_checkup *checkup, int first) {
     for (int i = first; i < checkup->count; i++) {
-        char buffer[4096];
-        tg_text text = TG_TEXT(buffer);
+        tg_text text = TG_TEXT_OF(4096);
         tg_report_check(&text, &checkup->checks[i], i > 0 ? &checkup->checks[i - 1] : NULL);
         tg_cli_print(TG_STANDARD_OUTPUT, &text);
     }
@@ -191,8 +190,7 @@ static int doctor_main(char **arguments) {
         json_object_set_new(report, "sheet", json_pack("s?", sheet[0] ? sheet : NULL));
         tg_cli_print_json(report);
     } else {
-        char buffer[16384];
-        tg_text text = TG_TEXT(buffer);
+        tg_text text = TG_TEXT_OF(16384);
         tg_report_fences(&text, tg_clock_wall());
         tg_report_checkup_summary(&text, &checkup, result, seconds);
         if (sheet[0])

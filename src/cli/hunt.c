@@ -1,7 +1,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/words.h"
 #include "cli/commands.h"
 #include "cli/runs.h"
 #include "cli/supervision.h"
@@ -16,10 +15,9 @@ static void say(const char *text) {
 }
 
 static void say_progress(const tg_hunt *hunt) {
-    char buffer[2000];
-    tg_text text = TG_TEXT(buffer);
+    tg_text text = TG_TEXT_OF(2000);
     tg_hunt_describe_progress(&text, hunt);
-    say(buffer);
+    say(text.data);
 }
 
 static void print_text(const tg_hunt *hunt, const char *folder) {

@@ -1,7 +1,6 @@
 #include "cli/notify.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <uv.h>
 
 #include "base/json.h"

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/words.h"
 #include "cli/notify.h"
 #include "launcher/options.h"
 #include "loop/stop_listener.h"

@@ -39,10 +39,9 @@ int tg_command_trial(char **arguments) {
               tg_supervise(&folder, &history, arguments, &announcer, &error);
 
     if (!ok) {
-        char line[sizeof error.text + 256];
-        tg_text text = TG_TEXT(line);
+        tg_text text = TG_TEXT_OF(sizeof error.text + 256);
         add_line(&text, announcer.context, error.text);
-        tg_file_write(announcer.destination, line, text.length, NULL);
+        tg_file_write(announcer.destination, text.data, text.length, NULL);
     }
     tg_run_folder_release(&folder);
     tg_history_free(&history);

@@ -98,13 +98,12 @@ static bool observe_text(tg_findings *findings, const char *text, const char *pl
 /* The supervisor's record says more than the log's "Segmentation fault", so it takes that line's place. */
 static void observe_death(tg_findings *findings, const tg_outcome *outcome) {
     const tg_fault *fault = &outcome->fault;
-    char words[320];
-    tg_text text = TG_TEXT(words);
+    tg_text text = TG_TEXT_OF(320);
     bool is_ranks = outcome->blame.kind == TG_BLAME_OWN;
     tg_text_add(&text, is_ranks ? "rank %d" : "the job", (int)outcome->blame.rank);
     tg_text_add(&text, " ended with %s %s", outcome->exit.words, tg_phase_words(outcome->phase));
     if (outcome->exit.kind == TG_EXIT_STOPPED || (fault->pid && fault->sent)) {
-        tg_observe(findings, "observed-signal", "%s%s", words,
+        tg_observe(findings, "observed-signal", "%s%s", text.data,
                    fault->sent ? "; another process sent it" : "");
         return;
     }
@@ -118,12 +117,12 @@ static void observe_death(tg_findings *findings, const tg_outcome *outcome) {
         if (fault->core >= 0)
             tg_text_add(&text, ", on core %d", (int)fault->core);
     }
-    if (!observe_text(findings, words, outcome->place, REPLACE_THE_QUOTE))
+    if (!observe_text(findings, text.data, outcome->place, REPLACE_THE_QUOTE))
         tg_observe(findings,
                    outcome->exit.kind == TG_EXIT_KILLED                ? "killed"
                    : outcome->exit.kind == TG_EXIT_FAULT || fault->pid ? "observed-fault"
                                                                        : "observed-exit",
-                   "%s", words);
+                   "%s", text.data);
 }
 
 static void observe_ranks(tg_findings *findings, const tg_blame *blame) {

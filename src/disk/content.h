@@ -6,8 +6,8 @@
 /* A file up to this size is copied where a larger one is linked. */
 enum { TG_SMALL_FILE = 1 << 20 };
 
-/* Returns whether the file's first block has no control characters but a terminal's. An empty file is text.
- */
+/* Returns whether the file's first block has no control characters but a terminal's. An empty file
+ * is text. */
 bool tg_content_is_text(const char *path);
 /* Returns whether the name is that of a file for people to look at, which is seldom a checkpoint. */
 bool tg_content_is_a_report(const char *path);

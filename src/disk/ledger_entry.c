@@ -24,8 +24,7 @@ static void add_word(tg_text *line, const char *word) {
 }
 
 bool tg_entry_write(tg_file file, tg_entry entry, tg_error *error) {
-    char buffer[3 * TG_PATH_MAX];
-    tg_text line = TG_TEXT(buffer);
+    tg_text line = TG_TEXT_OF(3 * TG_PATH_MAX);
     if (entry.kind == TG_ENTRY_BLANK)
         return tg_file_write(file, "\n", 1, error);
     /* The newline comes first, so that a line which a full disk cut short spoils no other. */
@@ -38,7 +37,7 @@ bool tg_entry_write(tg_file file, tg_entry entry, tg_error *error) {
     tg_text_add(&line, " .");
     if (line.cut)
         return tg_fail(error, TG_ERROR_OTHER, "a path is too long to note: %.200s...", entry.path);
-    return tg_file_write(file, buffer, line.length, error);
+    return tg_file_write(file, line.data, line.length, error);
 }
 
 bool tg_ledger_add(const char *folder, tg_entry entry, tg_error *error) {

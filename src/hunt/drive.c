@@ -11,7 +11,6 @@
 #include "hunt/record.h"
 #include "hunt/trial.h"
 #include "journal/run_folder.h"
-#include "os/clock.h"
 #include "os/lock.h"
 #include "os/owner.h"
 
@@ -69,26 +68,24 @@ static bool take_lock(driver *self, tg_error *error) {
 }
 
 static bool open_folder(driver *self, tg_error *error) {
-    tg_file_info info;
     bool occupied = false;
     if (!tg_path_join(self->record, self->folder, RECORD, error))
         return false;
     TG_EACH_ENTRY (entry, self->folder)
         occupied |= strcmp(entry.name, "hunt.lock") != 0 && !tg_text_starts_with(entry.name, TG_OURS_PREFIX);
-    if (occupied && !tg_file_describe(self->record, &info, NULL))
+    if (occupied && !tg_file_exists(self->record))
         return tg_fail(error, TG_ERROR_EXISTS, "%s is not empty, and holds no hunt; name a new folder",
                        self->folder);
     return tg_run_folder_ensure(self->folder, error) &&
            tg_path_resolve(self->guard.hunt_folder, self->folder, error) && take_lock(self, error) &&
-           (!tg_file_describe(self->record, &info, NULL) || load(self, error)) && store(self, error);
+           (!tg_file_exists(self->record) || load(self, error)) && store(self, error);
 }
 
 /* A trial must not start on another hunt's output, which it would resume from or write over. */
 static void choose_number(driver *self, char *folder) {
-    tg_file_info info;
     for (;;) {
         tg_text_format(folder, TG_PATH_MAX, "%s/trial-%d", self->folder, ++self->number);
-        if (tg_file_describe(folder, &info, NULL))
+        if (tg_file_exists(folder))
             continue;
         if (!tg_hunt_is_taken(self->paths, self->number))
             return;

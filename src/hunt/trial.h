@@ -4,8 +4,7 @@
  *     trainguard --trial PATIENCE SILENCE... [OPTIONS OF RUN] -- COMMAND...
  *
  * with one silence for each phase (model/history.h). Both ends are one binary, so that is no public
- * interface.
- */
+ * interface. */
 #pragma once
 
 #include "hunt/hunt.h"

@@ -171,7 +171,6 @@ void tg_job_ledger_copy(const char *from, const char *to) {
 
 /* Notes a file or a folder that is removed or, with `to`, moved. `budget` counts down the entries to look
  * at. */
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST */
 static void note_move(const char *from, const char *to, int depth, int *budget) {
     char inner[TG_PATH_MAX];
     tg_file_info info, there;

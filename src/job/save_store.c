@@ -157,7 +157,6 @@ const char *tg_job_generation_sidecar(const tg_save *save, char *out) {
     return tg_save_path(out, save, TG_SAVE_SIDECAR) ? out : "";
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by FOLDER_DEPTH */
 static bool add_path(tg_save *save, const char *path, int depth) {
     tg_file_info info;
     if (!tg_file_describe(path, &info, NULL) || tg_save_path_within(path, save->store))

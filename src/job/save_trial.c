@@ -1,7 +1,6 @@
 /* In a trial of a hunt, keeps what the job is about to write over (hunt/originals.h). */
 #include <stdlib.h>
 
-#include "base/text.h"
 #include "hunt/originals.h"
 #include "job/save.h"
 

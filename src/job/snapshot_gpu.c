@@ -1,6 +1,5 @@
 #include "job/snapshot_gpu.h"
 
-#include "base/text.h"
 #include "job/job.h"
 #include "os/gpu_code.h"
 #include "os/library.h"

@@ -125,7 +125,7 @@ static bool begin(tg_train_save *save, const char *path) {
     leave();
     tg_durable_abandon(&save->alone);
     if (!(save->supervised = calloc(1, tg_job_save_size())))
-        return tg_fail(&last_error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(&last_error);
     const char *staged = tg_job_save_begin(
         save->supervised, path, TG_SAVE_TRACKED | TG_SAVE_IMPORTANT | TG_SAVE_CAN_LOAD | TG_SAVE_CHECKSUM);
     if (tg_job_save_disk_was_full(save->supervised))
@@ -143,7 +143,7 @@ static void end(tg_train_save *save, const char *failure) {
 
 tg_train_save *tg_train_save_begin(const char *path) {
     tg_train_save *save = calloc(1, sizeof *save);
-    if (save ? begin(save, path) : tg_fail(&last_error, TG_ERROR_NO_MEMORY, "out of memory"))
+    if (save ? begin(save, path) : tg_fail_no_memory(&last_error))
         return save;
     if (save)
         end(save, last_error.text);
@@ -156,8 +156,7 @@ const char *tg_train_save_path(const tg_train_save *save) {
 }
 
 static bool commit(tg_train_save *save) {
-    tg_file_info info;
-    if (!tg_file_describe(save->path, &info, NULL))
+    if (!tg_file_exists(save->path))
         return tg_fail(&last_error, TG_ERROR_NOT_FOUND, "nothing was written to tg_train_save_path()");
     if (save->supervised) {
         const char *refusal = tg_job_save_commit(save->supervised);

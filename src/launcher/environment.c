@@ -87,7 +87,7 @@ bool tg_environment_record(tg_settings *settings, char *const *command, const ch
         if (is_allowed(items[i].name, also) && !tg_secrets_is_secret(items[i].name, items[i].value))
             ok = tg_words_add(&settings->variables, "%s=%s", items[i].name, items[i].value);
     uv_os_free_environ(items, count);
-    return ok || tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+    return ok || tg_fail_no_memory(error);
 }
 
 /* Each allocation has devices of its own. */
@@ -146,11 +146,10 @@ bool tg_environment_variables(char ***variables, const char *layer, const char *
 }
 
 bool tg_environment_added_words(char ***variables, const tg_settings *settings) {
-    char buffer[4 * TG_PATH_MAX];
-    tg_text text = TG_TEXT(buffer);
+    tg_text text = TG_TEXT_OF(4 * TG_PATH_MAX);
     for (char **word = settings->resume_with; word && *word; word++)
         tg_text_add(&text, "\x1f%s", *word);
-    return !settings->resume_with || tg_words_add(variables, "TRAINGUARD_ADDED_WORDS=%s", buffer);
+    return !settings->resume_with || tg_words_add(variables, "TRAINGUARD_ADDED_WORDS=%s", text.data);
 }
 
 bool tg_environment_arguments(char ***arguments, char *const *command, const tg_settings *settings,
@@ -159,12 +158,11 @@ bool tg_environment_arguments(char ***arguments, char *const *command, const tg_
     for (; ok && *command; command++)
         ok = tg_words_add(arguments, "%s", *command);
     for (char **word = settings->resume_with; ok && plan->route == TG_ROUTE_ARGUMENTS && *word; word++) {
-        char buffer[4 * TG_PATH_MAX];
-        tg_text text = TG_TEXT(buffer);
+        tg_text text = TG_TEXT_OF(4 * TG_PATH_MAX);
         const char *rest = *word;
         for (const char *at; (at = strstr(rest, TG_CHECKPOINT_MARK)); rest = at + strlen(TG_CHECKPOINT_MARK))
             tg_text_add(&text, "%.*s%s", (int)(at - rest), rest, plan->from.checkpoint);
-        ok = tg_words_add(arguments, "%s%s", buffer, rest);
+        ok = tg_words_add(arguments, "%s%s", text.data, rest);
     }
     return ok;
 }

@@ -1,7 +1,6 @@
 #include "ledger/date.h"
 
 #include "disk/durable.h"
-#include "ledger/ledger.h"
 
 /* An answer is given again only if it shows in the path of one of the job's files, and only if the script has
  * asked for that format once. With several answers, a script that skips its finished stages would get the

@@ -319,7 +319,7 @@ bool tg_restart_rewind(const tg_restart *restart, const tg_rewind *rewind, tg_er
     const tg_ledger *held = &restart->held;
     bool *missed = calloc(held->entries.count + 1, sizeof *missed), ok = missed != NULL;
     if (!ok)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     /* All are found first, since one that is back would hide that its series had gone. */
     for (size_t at = 0; at < held->entries.count; at++)
         missed[at] = held->entries.items[at].kind == TG_ENTRY_HELD &&

@@ -31,7 +31,6 @@ static bool is_new(const scan *self, const tg_file_info *info) {
     return info->modified_ns > (int64_t)(self->request->run_started * 1e9);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST */
 static void list_folder(scan *self, folder here, const tg_file_info *about_folder) {
     const tg_held_request *request = self->request;
     bool is_stale = !is_new(self, about_folder) && !here.is_jobs;

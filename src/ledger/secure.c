@@ -11,7 +11,6 @@
 #include "ledger/held.h"
 #include "os/owner.h"
 #include "store/generation_name.h"
-#include "store/save.h"
 
 /* A log past the first size is data, such as an inference's answers. More unseen files than the second are a
  * cache, or a data set that was unpacked. */

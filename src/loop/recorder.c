@@ -102,16 +102,15 @@ static void notify(tg_topic topic, const char *format, va_list arguments) TG_PRI
 
 static void notify(tg_topic topic, const char *format, va_list arguments) {
     tg_history *history = recorder.history;
-    char raw[sizeof history->notice];
-    tg_text text = TG_TEXT(raw);
+    tg_text text = TG_TEXT_OF(sizeof history->notice);
     tg_text_add_list(&text, format, arguments);
-    uint64_t hash = tg_text_hash(TG_HASH_START, raw, text.length);
+    uint64_t hash = tg_text_hash(TG_HASH_START, text.data, text.length);
     for (size_t i = 0; i < TG_COUNT(recorder.notices); i++)
         if (recorder.notices[i] == hash)
             return;
     recorder.notices[recorder.notice_count++ % TG_COUNT(recorder.notices)] = hash;
     tg_text clean = TG_TEXT(history->notice);
-    tg_text_add_clean(&clean, raw, text.length);
+    tg_text_add_clean(&clean, text.data, text.length);
     history->topic = topic;
     tg_record(TG_RECORD_NOTICE);
 }
@@ -139,14 +138,10 @@ void tg_notice_lines(const char *lines) {
 }
 
 void tg_notice_later(const char *format, ...) {
-    char raw[sizeof recorder.history->notice];
-    tg_text text = TG_TEXT(raw);
-    va_list arguments;
-    va_start(arguments, format);
-    tg_text_add_list(&text, format, arguments);
-    va_end(arguments);
+    tg_text text = TG_TEXT_OF(sizeof recorder.history->notice);
+    TG_TEXT_ADD_ARGUMENTS(&text, format);
     uv_mutex_lock(&recorder.later_mutex);
-    tg_words_add(&recorder.later, "%s", raw);
+    tg_words_add(&recorder.later, "%s", text.data);
     uv_mutex_unlock(&recorder.later_mutex);
 }
 

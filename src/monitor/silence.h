@@ -34,8 +34,8 @@ void tg_silence_end(tg_silence *silence, int steps);
 void tg_silence_excuse(tg_silence *silence);
 tg_input tg_silence_tick(tg_silence *silence, const tg_surroundings *surroundings, double now);
 
-/* Has the stacks taken at once, since some rank has given up waiting. Returns false if those of a hang stand.
- */
+/* Has the stacks taken at once, since some rank has given up waiting. Returns false if those of a
+ * hang stand. */
 bool tg_silence_look_at_ranks(tg_silence *silence);
 bool tg_silence_is_looking_at_ranks(const tg_silence *silence);
 

@@ -16,10 +16,9 @@ void tg_nodes_name(tg_text *text, const tg_peers *peers, int node) {
 }
 
 static void tell_of(const tg_peers *peers, int node, const char *news) {
-    char name[128];
-    tg_text text = TG_TEXT(name);
+    tg_text text = TG_TEXT_OF(128);
     tg_nodes_name(&text, peers, node);
-    tg_notice("%s %s", name, news);
+    tg_notice("%s %s", text.data, news);
 }
 
 static void describe_progress(tg_nodes *self, const tg_ranks *overdue_ranks) {

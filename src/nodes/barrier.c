@@ -1,10 +1,8 @@
 /* Between attempts: waits for the other nodes, and finds out which of them is to decide. */
-#include <string.h>
 
 #include "journal/merge.h"
 #include "nodes/state.h"
 #include "os/clock.h"
-#include "remedy/action.h"
 
 static const double usual_limit = 1800, quiet_seconds = 3, quiet_for_the_living = 15;
 enum { MOST_NAMED = 4 };
@@ -108,14 +106,13 @@ static int list_nodes(tg_text *text, const tg_peers *peers, tg_node_standing sta
 
 static void tell_of_the_living(barrier *self) {
     const tg_peers *peers = &self->view->peers;
-    char names[512];
-    tg_text text = TG_TEXT(names);
+    tg_text text = TG_TEXT_OF(512);
     int first;
     if (list_nodes(&text, peers, TG_STANDING_AT_WORK, &first)) {
-        tg_notice("the job has ended here; waiting for it to end on %s", names);
+        tg_notice("the job has ended here; waiting for it to end on %s", text.data);
     } else if (self->agreement.ready) {
         tg_nodes_name(&text, peers, self->agreement.decider);
-        tg_notice("waiting for %s, which decides how the run goes on", names);
+        tg_notice("waiting for %s, which decides how the run goes on", text.data);
     }
 }
 

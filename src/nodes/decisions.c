@@ -4,7 +4,6 @@
 
 #include "launcher/options.h"
 #include "nodes/state.h"
-#include "os/clock.h"
 
 void tg_nodes_add_unseen(tg_history *history, int count) {
     while (history->attempt_count < count && tg_history_add_attempt(history))
@@ -151,7 +150,7 @@ tg_nodes *tg_nodes_open(const tg_context *run, tg_checkpoints *checkpoints, tg_e
     const tg_run_folder *folder = run->folder;
     tg_nodes *self = calloc(1, sizeof *self);
     if (!self) {
-        tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        tg_fail_no_memory(error);
         return NULL;
     }
     self->run = run;

@@ -7,6 +7,6 @@
 
 /* Notes where standard input stands. Call it once, before the first attempt. */
 void tg_standard_input_mark(void);
-/* Puts back what has been read since. Returns false when that came through a pipe, and we have no whole copy.
- */
+/* Puts back what has been read since. Returns false when that came through a pipe, and we have no
+ * whole copy. */
 bool tg_standard_input_rewind(void);

@@ -13,8 +13,8 @@ bool tg_log_open(tg_log *log, const char *path, uint64_t cap, tg_error *error) {
     return tg_file_open(&log->file, path, TG_OPEN_CREATE, error);
 }
 
-/* Keeps the first and the last eighth of the cap. Moving so little makes a flood cost one write and a sixth.
- */
+/* Keeps the first and the last eighth of the cap. Moving so little makes a flood cost one write and
+ * a sixth. */
 static void drop_middle(tg_log *log) {
     uint64_t head = log->cap / 8, to = head + MARK_SIZE, from = log->size - log->cap / 8;
     log->dropped += from - (log->dropped ? to : head);

@@ -115,7 +115,7 @@ static void pump(void *context) {
 tg_output *tg_output_open(tg_file *for_output, tg_file *for_errors, tg_error *error) {
     tg_output *output = calloc(1, sizeof *output);
     if (!output) {
-        tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        tg_fail_no_memory(error);
         return NULL;
     }
     uv_mutex_init(&output->ends_mutex);

@@ -24,8 +24,8 @@ void tg_output_resize(tg_output *output);
 /* Once the job's processes have ended: waits until all that they wrote is delivered, and frees `output`. With
  * `*gives_up` above 0, a reader that has stopped is not waited for. `gives_up` may be NULL. */
 void tg_output_finish(tg_output *output, const atomic_int *gives_up);
-/* Call before that if processes stay behind. What they write goes on reaching our reader after we have gone.
- */
+/* Call before that if processes stay behind. What they write goes on reaching our reader after we
+ * have gone. */
 void tg_output_leave_open(tg_output *output);
 
 /* Ends a progress bar's line on standard error, so that what we say starts on its own. Any thread may call

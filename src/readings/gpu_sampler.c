@@ -10,8 +10,8 @@
 
 /* Without the persistence daemon, NVML can take this long to wake eight GPUs. */
 static const double deadline_seconds = 30;
-/* The deadline is counted in pieces no longer than this, so that Ctrl-Z or a sleeping laptop cannot spend it.
- */
+/* The deadline is counted in pieces no longer than this, so that Ctrl-Z or a sleeping laptop cannot
+ * spend it. */
 static const double longest_piece = 1;
 
 typedef struct {

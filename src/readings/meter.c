@@ -141,8 +141,7 @@ void tg_meter_read_soon(tg_meter *meter) {
 
 void tg_meter_take_refusal(tg_meter *meter, const tg_event *event) {
     tg_readings *readings = &meter->readings;
-    tg_text title = TG_TEXT(readings->refused);
-    tg_text_add_clean(&title, event->title, strlen(event->title));
+    TG_COPY_CLEAN(readings->refused, event->title);
     readings->refused_step = event->step;
     readings->gauges[TG_GAUGE_PROCESS_MEMORY] = event->memory;
     meter->refused_time = tg_clock_now();
@@ -200,8 +199,7 @@ static void take_last_readings(tg_meter *meter, const tg_outcome *outcome, tg_re
     readings->oom_seconds = readings->oom_kills ? fmax(0, now - meter->oom_time) : 0;
     char model[sizeof readings->cpu];
     tg_usage_cpu_model(model, sizeof model);
-    tg_text cpu = TG_TEXT(readings->cpu);
-    tg_text_add_clean(&cpu, model, strlen(model));
+    TG_COPY_CLEAN(readings->cpu, model);
 }
 
 void tg_meter_finish(tg_meter *meter, tg_outcome *outcome) {

@@ -54,8 +54,7 @@ void tg_platform_take_gpus(const tg_context *run, const tg_gpu_sample *gpus) {
     tg_platform *platform = &tg_history_last(run->history)->platform;
     if (platform->gpus[0] || !gpus->count)
         return;
-    char raw[sizeof platform->gpus];
-    tg_text text = TG_TEXT(raw);
+    tg_text text = TG_TEXT_OF(sizeof platform->gpus);
     for (int i = 0, same; i < gpus->count; i += same) {
         const tg_gpu *gpu = &gpus->devices[i];
         for (same = 1; i + same < gpus->count && strcmp(gpu[same].name, gpu->name) == 0;)
@@ -64,7 +63,7 @@ void tg_platform_take_gpus(const tg_context *run, const tg_gpu_sample *gpus) {
         if (gpu->memory.limit)
             tg_text_add(&text, " (%s)", tg_text_size((uint64_t)gpu->memory.limit).text);
     }
-    keep(platform->gpus, sizeof platform->gpus, raw);
+    keep(platform->gpus, sizeof platform->gpus, text.data);
     keep(platform->driver, sizeof platform->driver, gpus->driver);
     tg_record_silently(TG_RECORD_PLATFORM);
 }

@@ -9,8 +9,8 @@
 /* With no checkpoint, a restart repeats this much work at most. */
 static const double little_work_seconds = 600;
 /* Failures alike, with no higher resume point between them, that end the run. Each like failure that the run
- * has got past allows one more, up to the second limit, since failures that come by chance also come in rows.
- */
+ * has got past allows one more, up to the second limit, since failures that come by chance also come
+ * in rows. */
 enum { MOST_ALIKE = 4, MOST_WITHOUT_GAIN = 12 };
 
 /* A generation that was there before the run is kept safe, but it may be another experiment's. */

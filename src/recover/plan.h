@@ -6,8 +6,8 @@
 /* After the last attempt has failed, and the remedies' trials have been judged. `newest` is the newest whole
  * generation, which may not exist. */
 void tg_recover_plan(const tg_history *history, const tg_resume_point *newest, tg_plan *plan);
-/* When the user starts or resumes the run. That needs no budget, but may not overwrite a checkpoint either.
- */
+/* When the user starts or resumes the run. That needs no budget, but may not overwrite a
+ * checkpoint either. */
 void tg_recover_plan_start(const tg_history *history, const tg_resume_point *newest, tg_plan *plan);
 /* Whether a kill now would lead to a restart that is known to go on from a checkpoint. */
 bool tg_recover_can_resume(const tg_history *history, const tg_resume_point *newest);

@@ -73,8 +73,8 @@ void tg_disk_tick(tg_disk_watch *self, double now) {
     tg_task_start(&self->room.task, give_way, self);
 }
 
-/* Counts the spare saves that share a disk with `folder`. The last good generation is never marked as spare.
- */
+/* Counts the spare saves that share a disk with `folder`. The last good generation is never marked
+ * as spare. */
 static int find_spares(const tg_context *run, const char *folder, bool drop) {
     char store[TG_PATH_MAX], mark[TG_PATH_MAX];
     tg_file_info there, here;

@@ -75,16 +75,15 @@ static void apply_remembered(tg_fence_keeper *self, tg_cpus *avoided) {
         if ((!applied && !why_not) || tg_cpus_has(&self->told, cpu))
             continue;
         tg_cpus_add(&self->told, cpu);
-        char core[96];
-        tg_text text = TG_TEXT(core);
+        tg_text text = TG_TEXT_OF(96);
         tg_cores_describe(&text, machine_cores(), cpu);
         if (applied)
             tg_notice("keeping the job off %s, which %s; if that leaves it fewer threads, its arithmetic "
                       "on the CPU "
                       "may round differently. `trainguard fence --lift %d` ends this",
-                      core, fence->by_user ? "you have fenced" : "made earlier jobs crash", cpu);
+                      text.data, fence->by_user ? "you have fenced" : "made earlier jobs crash", cpu);
         else
-            tg_notice("%s is fenced, but the job runs on it all the same: %s", core, why_not);
+            tg_notice("%s is fenced, but the job runs on it all the same: %s", text.data, why_not);
     }
     free(fences);
 }
@@ -161,11 +160,10 @@ void tg_fence_place(const tg_fence_keeper *self, tg_past_failure *failure) {
 static void offer(tg_fence_keeper *self, int cpu) {
     tg_cpus core = tg_cores_siblings(machine_cores(), cpu), avoided = self->avoided;
     const char *why_not;
-    char list[TG_REMEDY_ARGUMENT];
-    tg_text text = TG_TEXT(list);
+    tg_text text = TG_TEXT_OF(TG_REMEDY_ARGUMENT);
     tg_cpus_write(&text, &core);
     if (!tg_cpus_has(&avoided, cpu) && avoid(&avoided, &core, &why_not))
-        tg_attempt_offer(tg_history_last(self->run->history), TG_FENCE_REMEDY, list);
+        tg_attempt_offer(tg_history_last(self->run->history), TG_FENCE_REMEDY, text.data);
 }
 
 void tg_fence_weigh(tg_fence_keeper *self, const tg_past_failure *failure, const tg_past_failure *past,
@@ -241,17 +239,16 @@ static void store_result(void *context, const void *bytes, size_t size) {
                                  result->reason, &error);
     if (!result->is_confirmed)
         return;
-    char core[96];
-    tg_text name = TG_TEXT(core);
+    tg_text name = TG_TEXT_OF(96);
     int cpu = tg_cpus_next(&result->cpus, -1);
     tg_cores_describe(&name, machine_cores(), cpu);
     self->unkept = !kept;
     if (kept)
         tg_notice_later(
-            "later runs on this machine will keep off %s too; `trainguard fence --lift %d` ends that", core,
-            cpu);
+            "later runs on this machine will keep off %s too; `trainguard fence --lift %d` ends that",
+            name.data, cpu);
     else
-        tg_notice_later("the fence around %s cannot be remembered for later runs: %s", core, error.text);
+        tg_notice_later("the fence around %s cannot be remembered for later runs: %s", name.data, error.text);
     write_sheet(self, cpu);
 }
 

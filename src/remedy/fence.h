@@ -1,6 +1,6 @@
 /* Keeps the job off the cores that are fenced, for good or on trial. The ladder runs the trial; this proposes
- * it, carries it out, and remembers what came of it. It also keeps the evidence against this machine's parts.
- */
+ * it, carries it out, and remembers what came of it. It also keeps the evidence against this
+ * machine's parts. */
 #pragma once
 
 #include "doctor/doctor.h"

@@ -1,7 +1,6 @@
 #include "remedy/hardware_test.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "host/history.h"
 #include "os/clock.h"

@@ -22,11 +22,10 @@ static bool has_faulted_unseen(const tg_history *history) {
 
 /* Fills in the library's path and returns NULL, or says why it cannot be injected. */
 static const char *find_obstacle(const tg_context *run, char *library) {
-    tg_file_info info;
     if (tg_library_read_variable(library, INJECTION_VARIABLE))
         return INJECTION_VARIABLE " is set already, and the driver loads only one library";
     if (!run->layer[0] || !tg_path_join(library, run->layer, tg_gpu_code_injected, NULL) ||
-        !tg_file_describe(library, &info, NULL))
+        !tg_file_exists(library))
         return "our library for CUDA is missing; installing trainguard again mends that";
     return NULL;
 }

@@ -1,7 +1,6 @@
 #include "remedy/nan.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/text.h"
 #include "recover/ladder.h"

@@ -55,8 +55,7 @@ static void tell_of_cures(const tg_context *run) {
     for (int i = 0, count = tg_cures_recall(settings, cures); i < count; i++) {
         const tg_offer *cure = &cures[i].remedy;
         const tg_remedy *remedy = tg_remedy_find(cure->name);
-        char words[2048];
-        tg_text text = TG_TEXT(words);
+        tg_text text = TG_TEXT_OF(2048);
         bool is_kept_as_fence = cures[i].proven && strcmp(cure->name, TG_FENCE_REMEDY) == 0;
         if (!remedy || is_kept_as_fence || tg_history_remedy(run->history, cure->name))
             continue;
@@ -65,7 +64,7 @@ static void tell_of_cures(const tg_context *run) {
         tg_remedy_fill(&text, remedy->lasting, cure->name, cure->argument);
         tg_notice(cures[i].proven ? "the remedy %s worked for an earlier run of this command. %s"
                                   : "the remedy %s may have helped an earlier run of this command. %s",
-                  cure->name, words);
+                  cure->name, text.data);
     }
 }
 
@@ -131,8 +130,8 @@ void tg_remedies_fence_off(tg_remedies *self, tg_tree_request *request) {
         tg_remedies_effect(self, TG_FENCE_REMEDY, !why_not, why_not ? why_not : "");
 }
 
-/* "OPTION NAME...": adds the option to each of those variables that the user has set, or else sets the first.
- */
+/* "OPTION NAME...": adds the option to each of those variables that the user has set, or else sets
+ * the first. */
 static bool extend_variables(char ***variables, const char *line) {
     char **words = NULL;
     bool ok = tg_words_split(&words, line, NULL), extended = false;
@@ -147,8 +146,7 @@ static bool extend_variables(char ***variables, const char *line) {
 }
 
 bool tg_remedies_variables(char ***variables, const tg_history *history) {
-    char list[TG_TRIALS_MAX * sizeof(tg_offer)];
-    tg_text text = TG_TEXT(list);
+    tg_text text = TG_TEXT_OF(TG_TRIALS_MAX * sizeof(tg_offer));
     bool ok = true;
     for (const tg_remedy_trial *trial = history->trials; ok && trial < history->trials + history->trial_count;
          trial++) {
@@ -161,7 +159,7 @@ bool tg_remedies_variables(char ***variables, const tg_history *history) {
         ok = (!remedy->set[0] || tg_words_add(variables, "%s", remedy->set)) &&
              (!remedy->extend[0] || extend_variables(variables, remedy->extend));
     }
-    return ok && (!text.length || tg_words_add(variables, TG_REMEDIES_VARIABLE "=%s", list));
+    return ok && (!text.length || tg_words_add(variables, TG_REMEDIES_VARIABLE "=%s", text.data));
 }
 
 void tg_remedies_effect(tg_remedies *self, const char *name, bool taken, const char *detail) {
@@ -170,8 +168,7 @@ void tg_remedies_effect(tg_remedies *self, const char *name, bool taken, const c
     if (!trial || trial->effect == TG_EFFECT_TAKEN || trial->effect == effect)
         return;
     trial->effect = effect;
-    tg_text text = TG_TEXT(trial->detail);
-    tg_text_add_clean(&text, detail, strlen(detail));
+    TG_COPY_CLEAN(trial->detail, detail);
     tg_remedies_record(self, trial);
 }
 

@@ -17,8 +17,8 @@ void tg_remedies_prepare(tg_remedies *remedies);
 bool tg_remedies_variables(char ***variables, const tg_history *history);
 /* Fills in the request's avoided cores. */
 void tg_remedies_fence_off(tg_remedies *remedies, tg_tree_request *request);
-/* Takes word, from the job or from our own code, on whether a remedy in force took effect. One yes is enough.
- */
+/* Takes word, from the job or from our own code, on whether a remedy in force took effect. One yes
+ * is enough. */
 void tg_remedies_effect(tg_remedies *remedies, const char *name, bool taken, const char *detail);
 /* Brings every trial up to date with the last attempt: as it ended, or as it runs and has been silent. */
 void tg_remedies_judge(tg_remedies *remedies, double silence);

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/text.h"
 #include "disk/durable.h"
 #include "loop/recorder.h"
 

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/words.h"
-#include "disk/durable.h"
 #include "ledger/date.h"
 #include "ledger/held.h"
 #include "os/clock.h"

@@ -190,11 +190,10 @@ static void await_write(tg_snapshots *self) {
 /* Its file may have given way to the job's. */
 static void check_file_is_there(tg_snapshots *self) {
     char path[TG_PATH_MAX];
-    tg_file_info info;
     self->roles.written =
         self->roles.written &&
         tg_save_path(path, &(tg_save){.store = self->store, .serial = self->written}, TG_SNAPSHOT_FILE) &&
-        tg_file_describe(path, &info, NULL);
+        tg_file_exists(path);
 }
 
 static void flush(tg_snapshots *self) {

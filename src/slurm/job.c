@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "base/words.h"
 #include "journal/claim.h"
 #include "launcher/options.h"
 #include "os/clock.h"

@@ -222,12 +222,11 @@ static bool skips_start_up(char *const *options) {
 static bool can_start(const tg_standby *standby) {
     const tg_context *run = standby->run;
     char script[sizeof standby->block->script], hook[TG_PATH_MAX];
-    tg_file_info info;
     TG_FORMAT(script, "%.*s", (int)sizeof script - 1, standby->block->script);
     return standby->variables && standby->block->recipe_size && standby->block->first_unsafe != 1 &&
            run->history->settings.max_restarts > 0 && runs_python_directly(run->command[0], script) &&
            !skips_start_up(run->command + 1) && tg_path_join(hook, run->layer, "sitecustomize.py", NULL) &&
-           tg_file_describe(hook, &info, NULL);
+           tg_file_exists(hook);
 }
 
 static void start(tg_standby *standby) {

@@ -10,12 +10,11 @@
 /* Both ends of the name change, so that neither step-* nor *.pt matches it any more. */
 static bool name_aside(char *aside, const char *folder, const char *path, const char *why, tg_error *error) {
     char name[TG_PATH_MAX], suffix[16] = "";
-    tg_file_info info;
     for (int number = 2;; number++) {
         TG_FORMAT(name, "%s%s.%.200s" TG_ASIDE_SUFFIX, why, suffix, tg_path_name(path));
         if (!tg_path_join(aside, folder, name, error))
             return false;
-        if (!tg_file_describe(aside, &info, NULL))
+        if (!tg_file_exists(aside))
             return true;
         TG_FORMAT(suffix, "-%d", number);
     }
@@ -31,8 +30,8 @@ static bool move_aside(tg_store_pass *self, const char *path, const char *why, t
     return true;
 }
 
-/* For a file that can be written but not moved: a mount point, or one in a folder that is not ours to change.
- */
+/* For a file that can be written but not moved: a mount point, or one in a folder that is not ours
+ * to change. */
 static bool write_over(tg_store_pass *self, const char *held, const char *path, const char *why,
                        tg_error *error) {
     char aside[TG_PATH_MAX];
@@ -241,12 +240,11 @@ static uint64_t family_of_folder(const tg_store_file *member) {
 static void remove_unfinished_folder(tg_store_pass *self, const tg_store_file *member) {
     const tg_generation *chosen = self->generations.chosen;
     char folder[TG_PATH_MAX];
-    tg_file_info info;
     tg_error error;
     tg_path_parent(folder, member->file->path);
     if (!chosen || member->file->kind != TG_SAVED_BEGUN || !member->generation || !member->name.in_folder ||
         family_of_folder(member) != family_of_folder(chosen->checkpoint) || chosen_has_within(self, folder) ||
-        tg_save_path_within(self->store, folder) || !tg_file_describe(folder, &info, NULL))
+        tg_save_path_within(self->store, folder) || !tg_file_exists(folder))
         return;
     redirect_links(self, folder, chosen->checkpoint, true);
     tg_durable_remove_stale(folder);
@@ -299,8 +297,7 @@ static void say_why_not_newest(tg_store_pass *self) {
         }
     if (!newest)
         return;
-    char words[1400];
-    tg_text text = TG_TEXT(words);
+    tg_text text = TG_TEXT_OF(1400);
     tg_text_add(&text, chosen ? "going back to " : "no checkpoint is left to resume from");
     if (chosen) {
         tg_store_name(&text, chosen->checkpoint);
@@ -310,7 +307,7 @@ static void say_why_not_newest(tg_store_pass *self) {
         tg_text_add(&text, " (%d are passed over)", passed_over);
     tg_text_add(&text, ": ");
     tg_store_explain(&text, newest);
-    tg_store_notice(self, "%s", words);
+    tg_store_notice(self, "%s", text.data);
 }
 
 bool tg_store_restore(tg_store_pass *self) {

@@ -24,8 +24,8 @@ tg_run_end tg_run_end_stopped(int64_t exit_code, const char *cause) {
     return end;
 }
 
-/* The lost work runs from the newest checkpoint, or from when this attempt got to work, to its last progress.
- */
+/* The lost work runs from the newest checkpoint, or from when this attempt got to work, to its
+ * last progress. */
 static double lost_seconds(const tg_context *run, const tg_attempt *attempt,
                            const tg_attempt_result *result) {
     bool ran_to_its_end = attempt->outcome.last_step == TG_NO_STEP && attempt->outcome.ended != TG_ENDED_HANG;

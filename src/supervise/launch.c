@@ -102,7 +102,7 @@ tg_launch tg_launch_job(const tg_parts *parts, tg_attempt_context *attempt, bool
         tg_recorder_flush(); /* what we have to say comes before the job's first line */
         launch = start_tree(parts, attempt, &request, error);
     } else {
-        tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        tg_fail_no_memory(error);
     }
     tg_words_free(&arguments);
     tg_words_free(&variables);

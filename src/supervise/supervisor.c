@@ -111,7 +111,7 @@ static bool open_parts(tg_parts *parts, tg_error *error) {
     parts->reproducer = tg_reproducer_open(run, parts->fence);
     if (!parts->snapshots || !parts->checkpoints || !parts->resume || !parts->fence || !parts->nan ||
         !parts->reproducer)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     run->newest = tg_checkpoints_newest(parts->checkpoints);
     if (run->folder->node_count) {
         parts->nodes = tg_nodes_open(run, parts->checkpoints, error);
@@ -120,7 +120,7 @@ static bool open_parts(tg_parts *parts, tg_error *error) {
     }
     parts->remedies = tg_remedies_open(run, parts->fence);
     if (!parts->remedies)
-        return tg_fail(error, TG_ERROR_NO_MEMORY, "out of memory");
+        return tg_fail_no_memory(error);
     if (parts->nodes)
         tg_nodes_follow_with(parts->nodes, parts->remedies);
     parts->files = tg_files_open(run);
