@@ -42,7 +42,9 @@ HOOKS = {
     "torch.utils.tensorboard.writer": ["trackers.tensorboard:hook_summary_writer"],
     "tensorboardX.writer": ["trackers.tensorboard:hook_summary_writer"],
     "shutil": ["_files.folder_view:hook_shutil"],
-    "threading": ["_hooks.ending:hook_threading", "_files.ledger:hook_threading"],
+    "threading": ["_hooks.ending:hook_threading", "_files.ledger:hook_threading",
+                  "_hooks.reach:hook_threading"],
+    "signal": ["_hooks.reach:hook_signal"],
     "multiprocessing.process": ["_hooks.ending:hook_multiprocessing"],
 }
 # fmt: on

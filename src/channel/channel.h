@@ -37,6 +37,16 @@ typedef struct {
     double forward, backward;
 } tg_arrival;
 
+/* What one Python thread's code can get at (python/trainguard/_hooks/reach.py). */
+enum { TG_REACH_THREADS = 256, TG_REACH_DESCRIPTORS = 256 };
+typedef struct {
+    int64_t thread;      /* 0 for the handlers of signals */
+    uint64_t bit;        /* that stands for it */
+    uint64_t wakes;      /* the bits of those whose lock, or the variable of whose loop, it could change */
+    uint64_t names_lock; /* its present line names a lock, or joins a thread */
+    uint8_t descriptors[TG_REACH_DESCRIPTORS / 8]; /* a bit for each, by the remainder of its number */
+} tg_reach;
+
 /* One process's progress. Only that process writes it. */
 typedef struct {
     tg_process process;
@@ -61,6 +71,12 @@ typedef struct {
         int32_t pending;   /* some collective has not completed */
         tg_collective collective;
     } recorder;
+    struct {
+        int64_t thread;    /* that answers, or 0 */
+        uint32_t answered; /* the newest question */
+        uint32_t count;
+        uint64_t address; /* of that many tg_reach, in the process's own memory */
+    } reach;
 } tg_progress;
 
 /* Whether the process trains or evaluates. A loader worker's activity alone is not progress. */
@@ -100,7 +116,8 @@ typedef struct {
     _Atomic int64_t moved_on_ns;        /* when a process last began another training, or ended well */
     _Atomic uint32_t hold_refused;      /* no save may wait for room any longer */
     _Atomic uint32_t recorder_question; /* rises with each; odd if it asks for details */
-    _Atomic uint32_t is_closed;         /* the supervisor has left, and takes no more events */
+    _Atomic uint32_t reach_question;
+    _Atomic uint32_t is_closed; /* the supervisor has left, and takes no more events */
     _Atomic uint32_t slots_used;
     _Atomic uint64_t events_sent;
     struct {

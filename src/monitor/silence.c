@@ -24,7 +24,7 @@ struct tg_silence {
     uint64_t to_warn_of, after_forced_exit, of_stacks;
     double progress_time;
     uint64_t watch_stamp;
-    tg_finding finding;
+    tg_signs finding;
     int stranded_looks;
     int64_t holds, peer_moves; /* our looks that found the job at work; the other nodes' count at our last */
     bool was_forced_unseen;
@@ -34,7 +34,7 @@ struct tg_silence {
         tg_activity *state;
         tg_activity_request request;
         uint64_t silence, watch_stamp;
-        tg_finding finding;
+        tg_signs finding;
         tg_rank_sight sights[TG_RANKS_MAX];
     } look;
 
@@ -69,7 +69,7 @@ static bool is_undisturbed(const tg_silence *self) {
 static void begin_silence(tg_silence *self, tg_phase phase, int steps) {
     /* A silence that a kill or a timeout has ended says nothing of the job's pace. */
     if (!steps && (!is_undisturbed(self) || self->progress->failures.count))
-        self->hang->longest_quiet = 0;
+        tg_hang_learn_nothing(self->hang);
     tg_hang_progress(self->hang, phase, steps);
     self->number++;
     self->is_overdue &= !is_undisturbed(self);
@@ -111,7 +111,7 @@ static void start_look(tg_silence *self) {
         .channel = attempt->channel,
         .phase = hang->phase,
         .limit_given = hang->hang_after,
-        .new_silence = hang->surveys == 0,
+        .new_silence = hang->looks == 0,
         .closely = closely,
         .sights = self->look.sights,
         .sight_count = tg_roster_to_look_at(roster, self->look.sights),
@@ -127,14 +127,14 @@ static void take_sights(tg_silence *self, const tg_rank_sight *sights, int count
 }
 
 /* A job that is silent while another node's works is waiting for that one. */
-static void weigh_peers(tg_silence *self, const tg_peer_activity *peers, tg_finding *finding) {
+static void weigh_peers(tg_silence *self, const tg_peer_activity *peers, tg_signs *finding) {
     /* Only what we saw ourselves counts as our move, or two nodes would hold each other for ever. */
     if (finding->sign >= TG_SIGN_HOLD)
         self->holds++;
     else if (peers->moves != self->peer_moves)
-        *finding = (tg_finding){.sign = TG_SIGN_HOLD, .why = "another node's job is at work"};
+        *finding = (tg_signs){.sign = TG_SIGN_HOLD, .why = "another node's job is at work"};
     else if (peers->folder_is_silent)
-        *finding = (tg_finding){.sign = TG_SIGN_HOLD, .why = "the run folder's file system does not answer"};
+        *finding = (tg_signs){.sign = TG_SIGN_HOLD, .why = "the run folder's file system does not answer"};
     self->peer_moves = peers->moves;
     if (finding->sign >= TG_SIGN_HOLD && is_undisturbed(self))
         self->is_overdue = false;
@@ -150,16 +150,16 @@ static bool finds_ranks_stranded(tg_silence *self, const tg_surroundings *surrou
 }
 
 static tg_input take_look(tg_silence *self, const tg_surroundings *surroundings) {
-    tg_finding finding = self->look.finding;
+    tg_signs finding = self->look.finding;
     self->hang->processes = tg_activity_count(self->look.state);
     /* Under this remedy a wait for the GPU looks like any other. */
     bool may_await_gpu =
         finding.awaits_gpu || tg_history_remedy(self->attempt->run->history, "blocking-wait");
     tg_sign gpu = tg_meter_gpu_sign(surroundings->meter, may_await_gpu);
     if (gpu > finding.sign)
-        finding = (tg_finding){.sign = gpu, .why = "its GPU is at work"};
+        finding = (tg_signs){.sign = gpu, .why = "its GPU is at work"};
     if (tg_output_is_blocked(self->attempt->output) && finding.sign < TG_SIGN_HOLD)
-        finding = (tg_finding){.sign = TG_SIGN_HOLD, .why = "nobody is reading its output"};
+        finding = (tg_signs){.sign = TG_SIGN_HOLD, .why = "nobody is reading its output"};
     if (self->look.watch_stamp != self->watch_stamp) {
         self->watch_stamp = self->look.watch_stamp;
         tg_silence_end(self, 0);
@@ -168,7 +168,7 @@ static tg_input take_look(tg_silence *self, const tg_surroundings *surroundings)
     if (self->look.silence == self->number) {
         weigh_peers(self, &surroundings->peers, &finding);
         self->finding = finding;
-        tg_hang_surveyed(self->hang, finding.sign);
+        tg_hang_looked(self->hang, finding.sign, finding.proved);
         take_sights(self, self->look.sights, self->look.request.sight_count);
         if (finds_ranks_stranded(self, surroundings)) {
             tg_notice("a rank has failed, and the others are waiting for it in vain; ending them");
@@ -186,14 +186,15 @@ static const char *why_only_warn(const tg_silence *self, const tg_surroundings *
     const tg_overall_progress *progress = self->progress;
     if (surroundings->works_elsewhere)
         return "its work runs outside our process tree, so we will not restart it";
-    if (self->hang->hang_after > 0 || run->history->settings.hunt.is_trial ||
+    if (self->hang->hang_after > 0 || run->history->settings.hunt.is_trial || tg_hang_is_proved(self->hang) ||
         (progress->stepping && self->hang->phase == TG_PHASE_EXIT))
         return NULL;
     if (!progress->stepping && !(progress->training && self->attempt->record->from_step > 0))
-        return "we cannot see its steps, so we only warn (--hang-after SECONDS allows a restart)";
+        return "we cannot see its steps, so we only warn, unless it proves to be a deadlock (--hang-after "
+               "SECONDS allows a restart)";
     if (!tg_recover_can_resume(run->history, run->newest))
-        return "we know of no checkpoint that it resumes from, so we only warn (--hang-after SECONDS allows "
-               "a kill)";
+        return "we know of no checkpoint that it resumes from, so we only warn, unless it proves to be a "
+               "deadlock (--hang-after SECONDS allows a restart)";
     return NULL;
 }
 
@@ -205,10 +206,19 @@ static void warn(const tg_silence *self, const char *only_warn) {
         TG_FORMAT(action, "%s", only_warn);
     else
         TG_FORMAT(action, "we will end it if nothing has moved after %s",
-                  tg_text_duration(tg_hang_limit(hang)).text);
+                  tg_text_duration(tg_hang_deadline(hang)).text);
     tg_notice_of(TG_TOPIC_HANG, "no progress for %s%s%s; %s. Stacks: %s/stacks.txt",
                  tg_text_duration(hang->silence).text, self->progress->training ? " " : "",
                  self->progress->training ? tg_phase_words(hang->phase) : "", action, attempt->folder);
+}
+
+static void explain(const tg_silence *self, bool only_warns) {
+    double deadline = tg_hang_deadline(self->hang);
+    if (only_warns || isinf(deadline))
+        tg_notice("progress is overdue, but %s: waiting without a limit", self->finding.why);
+    else
+        tg_notice("progress is overdue, but %s: waiting until it has been silent for %s", self->finding.why,
+                  tg_text_duration(deadline).text);
 }
 
 static void start_stacks(tg_silence *self, bool before_kill) {
@@ -263,7 +273,7 @@ static tg_input end_hang(tg_silence *self, const tg_surroundings *surroundings) 
     bool may_kill = !why_only_warn(self, surroundings);
     bool is_hung_exit = self->hang->phase == TG_PHASE_EXIT && self->after_forced_exit != self->number;
     if (is_hung_exit && may_kill && force_exit(self)) {
-        self->hang->longest_quiet = 0;
+        tg_hang_learn_nothing(self->hang);
         begin_silence(self, TG_PHASE_EXIT, 0);
         self->after_forced_exit = self->number;
         return TG_INPUT(NONE);
@@ -298,17 +308,17 @@ static bool is_idle(const tg_silence *self) {
 static void start_next_task(tg_silence *self, const tg_surroundings *surroundings, bool needs_final_stacks) {
     const tg_hang *hang = self->hang;
     bool may_be_stranded =
-        hang->silence - hang->surveyed >= stranded_seconds && tg_roster_has_failure(&self->progress->roster);
+        hang->silence - hang->looked >= stranded_seconds && tg_roster_has_failure(&self->progress->roster);
     if (self->wants_stacks) {
         self->wants_stacks = false;
         start_stacks(self, false);
-    } else if (self->to_warn_of == self->number) {
+    } else if (self->to_warn_of == self->number && hang->sign < TG_SIGN_HOLD) {
         self->to_warn_of = 0;
         start_stacks(self, false);
         warn(self, why_only_warn(self, surroundings));
     } else if (needs_final_stacks) {
         start_stacks(self, true);
-    } else if (tg_hang_wants_survey(hang) || may_be_stranded) {
+    } else if (tg_hang_wants_look(hang) || may_be_stranded) {
         start_look(self);
     }
 }
@@ -327,20 +337,20 @@ tg_input tg_silence_tick(tg_silence *self, const tg_surroundings *surroundings, 
             return input; /* what the look found may change the verdict */
     }
     if (!tg_lifecycle_is_running(lifecycle)) {
-        if (is_idle(self) && lifecycle->state == TG_STATE_STOPPING && hang->silence - hang->surveyed >= 0.5)
+        if (is_idle(self) && lifecycle->state == TG_STATE_STOPPING && hang->silence - hang->looked >= 0.5)
             start_look(self);
         return input;
     }
     if (verdict == TG_HANG_EXPLAIN && (self->progress->stepping || hang->hang_after > 0) &&
         !self->finding.interactive && self->finding.why)
-        tg_notice("progress is overdue, but %s: waiting", self->finding.why);
+        explain(self, why_only_warn(self, surroundings));
     if (verdict == TG_HANG_WARN)
         self->to_warn_of = self->number;
 
     bool is_doomed =
         verdict == TG_HANG_OVERDUE && (surroundings->peers.exist || !why_only_warn(self, surroundings));
     bool has_final_stacks = self->stacks.before_kill && self->of_stacks == self->number;
-    bool is_wedged = hang->silence - hang->surveyed > tg_hang_limit(hang) + TG_STACKS_DEADLINE;
+    bool is_wedged = hang->silence - hang->looked > tg_hang_limit(hang) + TG_STACKS_DEADLINE;
     uint64_t number = self->number;
     if (is_doomed && ((has_final_stacks && is_idle(self)) || is_wedged))
         input = end_hang(self, surroundings);

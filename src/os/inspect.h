@@ -55,7 +55,7 @@ bool tg_inspect_threads(int64_t pid, bool (*visit)(void *context, int64_t thread
 /* Pauses a running thread for some microseconds: `thread` if it runs, else any of the process's that does.
  * False when none runs, or when that is not allowed. The caller must not be the process's parent, or
  * wait for any child at all (-1) meanwhile: it would be told of the pause. */
-bool tg_inspect_registers(int64_t pid, int64_t thread, tg_register_sample *glimpse);
+bool tg_inspect_registers(int64_t pid, int64_t thread, tg_register_sample *sample);
 /* The arguments, joined by spaces and not cleaned. */
 bool tg_inspect_command(int64_t pid, char *buffer, size_t size);
 /* In the job: lets the supervisor and its helpers look at this process. */

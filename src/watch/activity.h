@@ -17,7 +17,7 @@ typedef struct {
     double limit_given;
     bool new_silence; /* forget the earlier looks */
     bool closely;     /* pause busy threads for an instant, to tell a spin from work */
-    /* The living ranks of a job with several. The survey fills in whether each is waiting. */
+    /* The living ranks of a job with several. The look fills in whether each is waiting. */
     tg_rank_sight *sights;
     int sight_count, known_ranks;
     int world_size; /* less those that another supervisor watches */
@@ -25,6 +25,6 @@ typedef struct {
 
 /* NULL when memory has run out. Release it with free. */
 tg_activity *tg_activity_new(void);
-tg_finding tg_activity_take(tg_activity *survey, const tg_activity_request *request);
+tg_signs tg_activity_take(tg_activity *activity, const tg_activity_request *request);
 /* Of the processes that the last look found. */
-int tg_activity_count(const tg_activity *survey);
+int tg_activity_count(const tg_activity *activity);

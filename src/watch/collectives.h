@@ -18,6 +18,6 @@ uint32_t tg_collectives_ask(tg_channel_block *block, bool in_detail);
 /* An answer counts if it is to question `since` or a later one. */
 bool tg_collectives_is_waiting(const tg_progress *progress, uint32_t since, tg_call call, tg_wait wait,
                                bool awaits_gpu);
-/* Fills in sights whose `pid` is set, and whose `waiting` is what the last survey found. It blocks, and gives
+/* Fills in sights whose `pid` is set, and whose `waiting` is what the last look found. It blocks, and gives
  * the recorders up to two seconds. */
 void tg_collectives_look(tg_channel *channel, tg_rank_sight *sights, int count);

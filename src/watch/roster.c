@@ -165,7 +165,7 @@ void tg_roster_sight(tg_roster *roster, const tg_rank_sight *sight) {
         return;
     tg_rank_sight before = member->sight;
     member->sight = *sight;
-    /* A survey finds only whether it waits. */
+    /* A look finds only whether it waits. */
     if (!sight->stack && sight->waiting == before.waiting)
         member->sight = before;
 }

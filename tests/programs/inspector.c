@@ -1,6 +1,6 @@
 /* Prints, as JSON lines, what the supervisor can see of another process.
  *
- *     inspector process|thread|python|glimpse|exit PID[:VERSION:FLAGS:RUNTIME:INTERPRETER] [NUMBER]
+ *     inspector process|thread|python|sample|exit PID[:VERSION:FLAGS:RUNTIME:INTERPRETER] [NUMBER]
  *     inspector capture CAPTURE PID...
  *     inspector report CAPTURE PATH PID[:...]...     the first is the trainer; prints the summary as text
  */
@@ -65,10 +65,10 @@ static bool print_walk_cost(int64_t pid, const tg_python_root *root, int walks) 
     return print(json_pack("{si sf}", "frames", frames / walks, "seconds", (tg_clock_now() - start) / walks));
 }
 
-static bool print_glimpses(int64_t pid, int count) {
-    for (tg_register_sample glimpse; count-- > 0; tg_clock_sleep(0.002))
-        if (tg_inspect_registers(pid, 0, &glimpse))
-            print(json_pack("{sI sb}", "state", (json_int_t)glimpse.state, "gpu", glimpse.in_gpu_driver));
+static bool print_samples(int64_t pid, int count) {
+    for (tg_register_sample sample; count-- > 0; tg_clock_sleep(0.002))
+        if (tg_inspect_registers(pid, 0, &sample))
+            print(json_pack("{sI sb}", "state", (json_int_t)sample.state, "gpu", sample.in_gpu_driver));
     return true;
 }
 
@@ -79,8 +79,8 @@ static bool run(const char *mode, int64_t pid, const tg_python_root *root, int n
         return print_thread(pid, number);
     if (strcmp(mode, "python") == 0)
         return number ? print_walk_cost(pid, root, number) : tg_python_walk(pid, root, print_frame, NULL);
-    if (strcmp(mode, "glimpse") == 0)
-        return print_glimpses(pid, number);
+    if (strcmp(mode, "sample") == 0)
+        return print_samples(pid, number);
     return strcmp(mode, "exit") == 0 && tg_fault_force_exit(pid, number);
 }
 

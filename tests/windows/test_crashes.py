@@ -192,7 +192,7 @@ HEALTHY = {
         "a debugger",
     ),
 }
-# On a loaded machine one round may pass without a survey.
+# On a loaded machine one round may pass without a look.
 UNTIL_EXCUSED = """
 import pathlib
 def excused(): return {why!r} in pathlib.Path({name!r}, "journal.0.jsonl").read_text()

@@ -122,6 +122,9 @@ FUNCTIONS = {
     "tg_job_rank_ended": "blocking void(int64, int, int64, int)",
     "tg_job_recorder_await": "blocking int()",
     "tg_job_recorder_answer": "void(int, int64, text, text, text)",
+    # src/job/reach.h
+    "tg_job_reach_await": "blocking int64(double)",
+    "tg_job_reach_answer": "void(pointer, int)",
     # src/job/reports.h
     "tg_job_exception": "blocking void(text, text, text)",
     "tg_job_cut_short": "blocking void(text)",

@@ -73,7 +73,7 @@ static bool is_terminal(const struct stat *file) {
            (kind == 4 || (kind == 5 && minor(file->st_rdev) < 2) || (kind >= 136 && kind <= 143));
 }
 
-static tg_wait wait_on(int64_t pid, int descriptor, bool reading) {
+static tg_wait name_descriptor(int64_t pid, int descriptor, bool reading) {
     char path[64], protocol[32] = "";
     TG_FORMAT(path, "/proc/%lld/fd/%d", (long long)pid, descriptor);
     struct stat file, input;
@@ -95,6 +95,13 @@ static tg_wait wait_on(int64_t pid, int descriptor, bool reading) {
     return S_ISREG(file.st_mode) && file.st_size > 0 ? TG_WAIT_DISK : TG_WAIT_UNKNOWN;
 }
 
+static tg_wait wait_on(const tg_blocked_call *call, int descriptor, bool reading) {
+    tg_wait wait = name_descriptor(call->pid, descriptor, reading);
+    if (call->visit)
+        call->visit(call->context, descriptor, reading, wait);
+    return wait;
+}
+
 /* Of several descriptors, the one that best excuses a silence speaks for all. */
 static tg_wait stronger(tg_wait one, tg_wait other) {
     static const tg_wait order[] = {TG_WAIT_TERMINAL, TG_WAIT_NETWORK, TG_WAIT_DISK, TG_WAIT_PIPE};
@@ -112,7 +119,7 @@ static tg_wait wait_in_poll(const tg_blocked_call *call) {
     tg_wait wait = TG_WAIT_SLEEP;
     for (size_t i = 0; i < count; i++)
         if (entries[i].fd >= 0)
-            wait = stronger(wait, wait_on(call->pid, entries[i].fd, entries[i].events & POLLIN));
+            wait = stronger(wait, wait_on(call, entries[i].fd, entries[i].events & POLLIN));
     return wait;
 }
 
@@ -128,7 +135,7 @@ static tg_wait wait_in_select(const tg_blocked_call *call) {
             return TG_WAIT_UNKNOWN;
         for (uint32_t i = 0; i < count; i++)
             if (bits[i / 8] >> i % 8 & 1)
-                wait = stronger(wait, wait_on(call->pid, (int)i, set == 1));
+                wait = stronger(wait, wait_on(call, (int)i, set == 1));
     }
     return wait;
 }
@@ -140,7 +147,7 @@ static tg_wait wait_in_epoll(const tg_blocked_call *call) {
         return TG_WAIT_UNKNOWN;
     tg_wait wait = TG_WAIT_SLEEP;
     for (const char *at = list; (at = strstr(at, "tfd:")); at++)
-        wait = stronger(wait, wait_on(call->pid, (int)tg_procfs_field(at, "tfd:", 10),
+        wait = stronger(wait, wait_on(call, (int)tg_procfs_field(at, "tfd:", 10),
                                       tg_procfs_field(at, "events:", 16) & POLLIN));
     return wait;
 }
@@ -166,7 +173,7 @@ static int64_t restarted_number(const tg_blocked_call *call) {
 static tg_wait classify(const tg_blocked_call *call, double *limit) {
     const uint64_t *argument = call->argument;
     int64_t pid = call->pid;
-    switch (call->number == SYS_restart_syscall ? restarted_number(call) : call->number) {
+    switch (call->number) {
     case SYS_nanosleep:
         *limit = limit_at(pid, argument[0], 1e-9);
         return TG_WAIT_SLEEP;
@@ -228,7 +235,7 @@ static tg_wait classify(const tg_blocked_call *call, double *limit) {
     case SYS_recvmmsg:
     case SYS_accept:
     case SYS_accept4:
-        return wait_on(pid, (int)argument[0], true);
+        return wait_on(call, (int)argument[0], true);
     case SYS_write:
     case SYS_writev:
     case SYS_pwrite64:
@@ -237,7 +244,7 @@ static tg_wait classify(const tg_blocked_call *call, double *limit) {
     case SYS_sendmmsg:
     case SYS_sendfile:
     case SYS_connect:
-        return wait_on(pid, (int)argument[0], false);
+        return wait_on(call, (int)argument[0], false);
     case SYS_fsync:
     case SYS_fdatasync:
     case SYS_io_getevents:
@@ -247,7 +254,9 @@ static tg_wait classify(const tg_blocked_call *call, double *limit) {
     }
 }
 
-tg_wait tg_blocked_classify(const tg_blocked_call *call, double *seconds) {
+tg_wait tg_blocked_classify(tg_blocked_call *call, double *seconds) {
+    if (call->number == SYS_restart_syscall)
+        call->number = restarted_number(call);
     double limit = FOR_EVER;
     tg_wait wait = classify(call, &limit);
     *seconds = limit > 0 ? limit : 0;

@@ -18,7 +18,7 @@ static uint64_t io_bytes(const char *counters) {
            tg_procfs_field(counters, "read_bytes:", 10);
 }
 
-/* Our own glimpses and our helpers' pauses do not count. */
+/* Our own samples of registers and our helpers' pauses do not count. */
 static bool has_debugger(int64_t pid) {
     char status[1024], path[64];
     tg_procfs_read(status, sizeof status, "/proc/%lld/status", (long long)pid);

@@ -40,7 +40,10 @@ static void parse(const char *at, tg_mapping *mapping, uint64_t *module) {
     mapping->executable = strlen(at) > 2 && at[2] == 'x';
     at = next_field(at);
     uint64_t offset = take_hex(&at);
-    mapping->path = next_field(next_field(at));
+    mapping->inode = 0;
+    for (at = next_field(at); *at >= '0' && *at <= '9'; at++)
+        mapping->inode = mapping->inode * 10 + (uint64_t)(*at - '0');
+    mapping->path = next_field(at);
     uint64_t hash = tg_text_hash(TG_HASH_START, mapping->path, strlen(mapping->path));
     if (mapping->path[0] && hash != *module) {
         *module = hash;

@@ -49,7 +49,7 @@ static bool mark_trail(void *context, const tg_mapping *mapping) {
     return true;
 }
 
-bool tg_inspect_registers(int64_t pid, int64_t thread, tg_register_sample *glimpse) {
+bool tg_inspect_registers(int64_t pid, int64_t thread, tg_register_sample *sample) {
     sight seen = {.pid = pid};
     if (find_running(&seen, thread ? thread : pid))
         tg_inspect_threads(pid, find_running, &seen);
@@ -57,12 +57,12 @@ bool tg_inspect_registers(int64_t pid, int64_t thread, tg_register_sample *glimp
         return false;
 
     /* The nearest code outside the C library is taken for its caller. A word left on the stack by an earlier
-     * call can mislead one glimpse, which is the price of not unwinding. */
+     * call can mislead one sample, which is the price of not unwinding. */
     tg_maps_visit(pid, mark_trail, &seen);
     size_t nearest = 0;
     while (nearest < TRAIL - 1 && seen.kind[nearest] <= TG_CODE_SYSTEM)
         nearest++;
-    *glimpse =
+    *sample =
         (tg_register_sample){.state = seen.state, .in_gpu_driver = seen.kind[nearest] == TG_CODE_GPU_DRIVER};
     return true;
 }

@@ -214,8 +214,8 @@ tg_thread_activity tg_blocked_classify(HANDLE process, HANDLE thread) {
                                                                   : TG_WAIT_DISK};
     case CALL_FILE:
         return (tg_thread_activity){.wait = TG_WAIT_DISK};
-    case CALL_PORT: /* asyncio's loop, for one */
-        return (tg_thread_activity){.wait = TG_WAIT_NETWORK};
+    case CALL_PORT: /* asyncio's loop, for one, but also an idle pool of threads */
+        return (tg_thread_activity){.wait = TG_WAIT_NETWORK, .unsure = true};
     case CALL_OTHER:
         break;
     }

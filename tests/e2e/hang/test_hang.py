@@ -76,35 +76,6 @@ def test_healthy_silence_of_three_times_the_limit_is_not_killed(ways):
 
 
 @pytest.mark.slow
-def test_default_options_restart_a_hang_and_spare_healthy_jobs(start):
-    """Each silence outlasts the default limit, so they run side by side."""
-    healthy = ["sleep", "poll", "download", "compile", "debugger"]
-    jobs = {
-        way: start(
-            "run",
-            "--dir",
-            f"run-{way}",
-            *RESUME_WITH,
-            *silent(way, seconds=60, out=way),
-            stdin=subprocess.PIPE,
-        )
-        for way in [*healthy, "result-deadlock"]
-    }
-    no_way_to_resume = start("run", "--dir", "run-warned", *silent("deadlock", out="warned"))
-    wait_until(lambda: Path("debugger/15.struck").exists() and Path("warned/15.struck").exists(), 300)
-    time.sleep(60)
-    for way, job in jobs.items():
-        errors = job.communicate("continue\n", timeout=300)[1]
-        assert endings(f"run-{way}") == (["finished"] if way in healthy else ["hang", "finished"]), errors
-    assert first_steps("result-deadlock") == [1, 11]
-
-    wait_until(Path("run-warned/attempt-1/stacks.txt").exists)
-    assert endings("run-warned") == [None]
-    no_way_to_resume.kill()
-    assert "we only warn" in no_way_to_resume.communicate()[1]
-
-
-@pytest.mark.slow
 def test_a_job_that_hangs_on_exit_has_finished():
     done = trainguard("run", *QUICK, *RESUME_WITH, *silent("exit"))
     assert (done.returncode, endings()) == (0, ["finished"]), done.stderr

@@ -1,4 +1,4 @@
-"""What a process is waiting for, and glimpses of one that runs."""
+"""What a process is waiting for, and samples of one that runs."""
 
 import os
 import shutil
@@ -104,7 +104,7 @@ def test_debugger_is_noticed_and_left_alone():
     with started("ctypes.CDLL(None).ptrace(0, 0, 0, 0); print(); probe.spin()") as job:  # PTRACE_TRACEME
         job.stdout.readline()
         assert inspect("process", job.pid)[0]["traced"]
-        assert inspect("glimpse", job.pid, 2) == []
+        assert inspect("sample", job.pid, 2) == []
 
 
 def let_run(pid, seconds):
@@ -112,41 +112,41 @@ def let_run(pid, seconds):
     eventually(lambda: inspect("process", pid)[0], lambda seen: seen["cpu"] > start + seconds)
 
 
-def glimpses(code, count=20, **options):
-    """On a busy machine a thread may get no turn between two glimpses, so each waits until it has had one."""
+def samples(code, count=20, **options):
+    """On a busy machine a thread may get no turn between two samples, so each waits until it has had one."""
     seen = []
     with started(code, **options) as job:
         let_run(job.pid, 0.05)
         for _ in range(count):
             let_run(job.pid, 0)
-            seen += inspect("glimpse", job.pid, 1)
+            seen += inspect("sample", job.pid, 1)
     return seen
 
 
 def test_spin_repeats_its_states_and_work_does_not():
-    spin, work = ([seen["state"] for seen in glimpses(code)] for code in ("probe.spin()", "probe.work()"))
+    spin, work = ([seen["state"] for seen in samples(code)] for code in ("probe.spin()", "probe.work()"))
     assert len(spin) > 10 and len(set(spin)) <= 4
     assert len(set(work)) > 10
 
 
-def test_glimpse_finds_the_thread_that_runs():
-    assert glimpses("import threading; threading.Thread(target=probe.spin).start()", 3)
+def test_sample_finds_the_thread_that_runs():
+    assert samples("import threading; threading.Thread(target=probe.spin).start()", 3)
 
 
-def test_sleeping_process_gives_no_glimpse():
+def test_sleeping_process_gives_no_sample():
     with started("time.sleep(500)") as job:
         await_wait(job.pid, "sleeping")
-        assert inspect("glimpse", job.pid, 2) == []
+        assert inspect("sample", job.pid, 2) == []
 
 
 @pytest.mark.parametrize("function", ["spin", "spin_yielding"])
 def test_spin_in_the_gpu_driver_is_told_from_any_other(function, tmp_path):
     driver = shutil.copy(PROBE, tmp_path / "libcuda.so.1")
-    assert {seen["gpu"] for seen in glimpses(f"probe.{function}()", 5, probe=driver)} == {True}
-    assert {seen["gpu"] for seen in glimpses(f"probe.{function}()", 5)} == {False}
+    assert {seen["gpu"] for seen in samples(f"probe.{function}()", 5, probe=driver)} == {True}
+    assert {seen["gpu"] for seen in samples(f"probe.{function}()", 5)} == {False}
 
 
-def test_glimpses_neither_lose_nor_add_a_signal():
+def test_samples_neither_lose_nor_add_a_signal():
     with started("print(probe.count_own_signals())") as job:
-        assert len(inspect("glimpse", job.pid, 200)) > 100
+        assert len(inspect("sample", job.pid, 200)) > 100
         assert job.communicate("\n", timeout=60)[0] == "0\n"

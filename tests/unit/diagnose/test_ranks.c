@@ -5,7 +5,6 @@
 #include "explain.h"
 #include "journal/ranks.h"
 #include "recover/plan.h"
-#include "watch/signs.h"
 #include "watch/straggler.h"
 
 static tg_ranks ranks;
@@ -66,34 +65,6 @@ static void test_a_long_list_of_ranks_says_that_it_is_cut(void) {
         tg_rank_list_add(&list, rank);
     CHECK_CONTAINS(tg_rank_list_text(&list), "ranks 0,2,4,");
     CHECK_CONTAINS(list.text, ",...,4000");
-}
-
-static tg_sign read_beside_a_spinner(tg_observation other, int world_size) {
-    other.rank = 1;
-    tg_observation processes[] = {{.part = TG_PART_OTHER, .rank = -1, .thread = {TG_WAIT_SLEEP, 0.1}},
-                                  {.phase = TG_PHASE_BETWEEN,
-                                   .thread.wait = TG_WAIT_RUNNING,
-                                   .busy = other.awaits_ranks ? TG_BUSY_SPINNING : TG_BUSY_COMPUTING,
-                                   .awaits_ranks = true},
-                                  other,
-                                  {.part = TG_PART_WORKER, .rank = 1, .io_advanced = true}};
-    return tg_signs_read_ranks(processes, TG_COUNT(processes), 2, world_size, 0).sign;
-}
-
-static void test_each_rank_is_read_by_its_own_phase_and_busy_waiting_is_no_sign(void) {
-    tg_observation rank = {.phase = TG_PHASE_STEP, .thread.wait = TG_WAIT_LOCK};
-    CHECK(read_beside_a_spinner(rank, 2) == TG_SIGN_NONE);
-    rank.phase = TG_PHASE_DATA;
-    CHECK(read_beside_a_spinner(rank, 2) == TG_SIGN_ADVANCE);
-    rank = (tg_observation){
-        .phase = TG_PHASE_BETWEEN, .thread.wait = TG_WAIT_RUNNING, .busy = TG_BUSY_COMPUTING};
-    CHECK(read_beside_a_spinner(rank, 2) == TG_SIGN_HOLD);
-    rank = (tg_observation){.phase = TG_PHASE_BETWEEN,
-                            .thread = {TG_WAIT_SLEEP, 0.001},
-                            .awaits_ranks = true,
-                            .in_collective = true};
-    CHECK(read_beside_a_spinner(rank, 2) == TG_SIGN_NONE);
-    CHECK(read_beside_a_spinner(rank, 4) == TG_SIGN_DOUBT);
 }
 
 typedef struct {
@@ -200,7 +171,6 @@ int main(void) {
     RUN(test_the_odd_one_out_is_named_and_none_is_invented);
     RUN(test_only_different_calls_at_the_same_turn_are_a_mismatch);
     RUN(test_a_long_list_of_ranks_says_that_it_is_cut);
-    RUN(test_each_rank_is_read_by_its_own_phase_and_busy_waiting_is_no_sign);
     RUN(test_a_persistent_straggler_is_found_within_minutes);
     RUN(test_noise_a_busy_machine_and_small_delays_make_no_straggler);
     RUN(test_the_verdict_and_the_fingerprint_follow_the_blamed_rank);

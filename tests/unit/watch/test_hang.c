@@ -1,22 +1,26 @@
+#include <math.h>
+
 #include "check.h"
-#include "watch/signs.h"
+#include "watch/hang.h"
 
 static tg_hang hang;
 static double now;
+static bool proved; /* by every look */
 
 static void begin(double hang_after) {
+    proved = false;
     hang = (tg_hang){.hang_after = hang_after};
     tg_hang_start(&hang, 1, now);
     tg_hang_progress(&hang, TG_PHASE_STEP, 100);
 }
 
-/* The seconds until `wanted`, with every survey giving `sign`; -1 if that takes longer than `seconds`. */
+/* The seconds until `wanted`, with every look giving `sign`; -1 if that takes longer than `seconds`. */
 static double time_to(tg_hang_verdict wanted, tg_sign sign, int seconds) {
     for (int tick = 1; tick <= 10 * seconds; tick++) {
         if (tg_hang_tick(&hang, now += 0.1) == wanted)
             return tick / 10.0;
-        if (tg_hang_wants_survey(&hang))
-            tg_hang_surveyed(&hang, sign);
+        if (tg_hang_wants_look(&hang))
+            tg_hang_looked(&hang, sign, proved);
     }
     return -1;
 }
@@ -75,7 +79,7 @@ static void test_first_steps_get_ten_minutes(void) {
     CHECK(time_to(TG_HANG_OVERDUE, TG_SIGN_NONE, 590) < 0);
 }
 
-static void test_no_verdict_comes_before_a_survey_unless_surveys_are_wedged(void) {
+static void test_no_verdict_comes_before_a_look_unless_looks_are_wedged(void) {
     begin(2);
     int ticks = 0;
     while (tg_hang_tick(&hang, now += 0.1) != TG_HANG_OVERDUE)
@@ -83,46 +87,54 @@ static void test_no_verdict_comes_before_a_survey_unless_surveys_are_wedged(void
     CHECK(ticks > 300);
 }
 
-static tg_sign read_two(tg_phase phase, tg_observation trainer, tg_observation other) {
-    return tg_signs_read((tg_observation[]){trainer, other}, 2, phase, 0).sign;
+static void test_a_proved_hang_is_overdue_within_50_seconds_in_every_phase_and_attempt(void) {
+    for (tg_phase phase = 0; phase < TG_PHASE_COUNT; phase++) {
+        hang = (tg_hang){0};
+        hang.usual_quiet[phase] = 100;
+        proved = true;
+        for (int patience = 1; patience <= 4; patience *= 2) {
+            tg_hang_start(&hang, patience, now);
+            tg_hang_progress(&hang, phase, 0);
+            CHECK(time_to(TG_HANG_WARN, TG_SIGN_NONE, 40) > 20 && tg_hang_is_proved(&hang));
+            CHECK(tg_hang_deadline(&hang) == 45);
+            CHECK(time_to(TG_HANG_OVERDUE, TG_SIGN_NONE, 100) > 0 && hang.silence < 50);
+        }
+    }
 }
 
-static tg_sign read_one(tg_phase phase, tg_observation trainer) {
-    return tg_signs_read(&trainer, 1, phase, 0).sign;
+static void test_a_proof_shortens_neither_the_users_limit_nor_one_that_it_only_touched(void) {
+    begin(300);
+    proved = true;
+    CHECK(time_to(TG_HANG_OVERDUE, TG_SIGN_NONE, 400) > 299);
+    begin(0);
+    tg_hang_progress(&hang, TG_PHASE_SAVE, 0);
+    CHECK(time_to(TG_HANG_OVERDUE, TG_SIGN_NONE, 100) < 0);
+    proved = true;
+    CHECK(time_to(TG_HANG_OVERDUE, TG_SIGN_NONE, 20) < 0);
+    proved = false;
+    CHECK(time_to(TG_HANG_OVERDUE, TG_SIGN_NONE, 400) > 0 && fabs(hang.silence - 300) < 1);
 }
 
-static void test_spins_and_gpu_waits_are_no_sign_of_health_but_work_is(void) {
-    tg_observation trainer = {.thread.wait = TG_WAIT_RUNNING, .busy = TG_BUSY_SPINNING};
-    CHECK(read_one(TG_PHASE_BETWEEN, trainer) == TG_SIGN_NONE);
-    trainer.busy = TG_BUSY_GPU_WAIT;
-    CHECK(read_one(TG_PHASE_BETWEEN, trainer) == TG_SIGN_NONE);
-    trainer.busy = TG_BUSY_COMPUTING;
-    CHECK(read_one(TG_PHASE_BETWEEN, trainer) == TG_SIGN_HOLD);
-    CHECK(read_one(TG_PHASE_STEP, trainer) == TG_SIGN_DOUBT);
+static void test_a_job_that_came_back_from_a_proof_gets_longer(void) {
+    begin(0);
+    proved = true;
+    CHECK(time_to(TG_HANG_OVERDUE, TG_SIGN_NONE, 40) < 0);
+    tg_hang_progress(&hang, TG_PHASE_STEP, 1);
+    CHECK(time_to(TG_HANG_OVERDUE, TG_SIGN_NONE, 600) > 120);
 }
 
-static void test_a_stopped_process_is_hung_unless_a_debugger_stopped_it(void) {
-    tg_observation trainer = {.thread.wait = TG_WAIT_STOPPED, .stopped = true, .compiling = true};
-    CHECK(read_one(TG_PHASE_STEP, trainer) == TG_SIGN_NONE);
-    trainer.traced = true;
-    CHECK(read_one(TG_PHASE_STEP, trainer) == TG_SIGN_HOLD);
-}
-
-static void test_a_sleeping_logger_does_not_hide_a_deadlock(void) {
-    tg_observation trainer = {.thread.wait = TG_WAIT_LOCK};
-    tg_observation logger = {.part = TG_PART_CHILD, .thread = {TG_WAIT_SLEEP, 30, 0}, .io_advanced = true};
-    CHECK(read_two(TG_PHASE_BETWEEN, trainer, logger) == TG_SIGN_NONE);
-    trainer.thread.wait = TG_WAIT_CHILD;
-    CHECK(read_two(TG_PHASE_BETWEEN, trainer, logger) >= TG_SIGN_HOLD);
-}
-
-static void test_a_worker_counts_only_while_the_trainer_waits_for_data(void) {
-    tg_observation trainer = {.thread = {TG_WAIT_PIPE, 5, 0}};
-    tg_observation worker = {.part = TG_PART_WORKER, .io_advanced = true};
-    CHECK(read_two(TG_PHASE_STEP, (tg_observation){.thread.wait = TG_WAIT_LOCK}, worker) == TG_SIGN_NONE);
-    CHECK(read_two(TG_PHASE_DATA, trainer, worker) == TG_SIGN_ADVANCE);
-    worker = (tg_observation){.part = TG_PART_WORKER, .thread = {TG_WAIT_SLEEP, 3600, 0}};
-    CHECK(read_two(TG_PHASE_DATA, trainer, worker) == TG_SIGN_NONE);
+static void test_the_deadline_that_is_announced_is_the_one_that_applies(void) {
+    for (int given = 0; given <= 300; given += 100) {
+        for (tg_hang_verdict notice = TG_HANG_EXPLAIN; notice <= TG_HANG_WARN; notice++) {
+            begin(given);
+            CHECK(time_to(notice, TG_SIGN_DOUBT, 3600) > 0);
+            double deadline = tg_hang_deadline(&hang);
+            CHECK(time_to(TG_HANG_OVERDUE, TG_SIGN_DOUBT, 3600) > 0 && fabs(hang.silence - deadline) < 1);
+        }
+    }
+    begin(0);
+    CHECK(time_to(TG_HANG_EXPLAIN, TG_SIGN_HOLD, 60) > 0 && isinf(tg_hang_deadline(&hang)));
+    CHECK(time_to(TG_HANG_EXPLAIN, TG_SIGN_HOLD, 86400) < 0);
 }
 
 int main(void) {
@@ -133,10 +145,10 @@ int main(void) {
     RUN(test_each_phase_learns_its_own_pace);
     RUN(test_a_compile_does_not_teach_a_slow_pace);
     RUN(test_first_steps_get_ten_minutes);
-    RUN(test_no_verdict_comes_before_a_survey_unless_surveys_are_wedged);
-    RUN(test_spins_and_gpu_waits_are_no_sign_of_health_but_work_is);
-    RUN(test_a_stopped_process_is_hung_unless_a_debugger_stopped_it);
-    RUN(test_a_sleeping_logger_does_not_hide_a_deadlock);
-    RUN(test_a_worker_counts_only_while_the_trainer_waits_for_data);
+    RUN(test_no_verdict_comes_before_a_look_unless_looks_are_wedged);
+    RUN(test_a_proved_hang_is_overdue_within_50_seconds_in_every_phase_and_attempt);
+    RUN(test_a_proof_shortens_neither_the_users_limit_nor_one_that_it_only_touched);
+    RUN(test_a_job_that_came_back_from_a_proof_gets_longer);
+    RUN(test_the_deadline_that_is_announced_is_the_one_that_applies);
     return 0;
 }
