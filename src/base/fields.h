@@ -36,11 +36,11 @@ typedef struct tg_field {
 // clang-format off
 #define FIELD_AT(owner, member) .offset = offsetof(owner, member), .size = sizeof(((owner *)0)->member)
 #define FIELD(owner, name, type, member) {name, TG_FIELD_##type, FIELD_AT(owner, member)}
-#define CHOOSE(owner, name, member, names) {name, TG_FIELD_CHOICE, FIELD_AT(owner, member), .choices = names}
+#define CHOOSE(owner, name, member, names) {name, TG_FIELD_CHOICE, FIELD_AT(owner, member), .choices = (names)}
 #define NEST(owner, name, member, flag, fields) \
-    {name, TG_FIELD_OBJECT, FIELD_AT(owner, member), .inner = fields, .presence = offsetof(owner, flag)}
+    {name, TG_FIELD_OBJECT, FIELD_AT(owner, member), .inner = (fields), .presence = offsetof(owner, flag)}
 #define REPEAT(owner, name, member, count, fields) \
-    {name, TG_FIELD_LIST, FIELD_AT(owner, member), .inner = fields, .presence = offsetof(owner, count), \
+    {name, TG_FIELD_LIST, FIELD_AT(owner, member), .inner = (fields), .presence = offsetof(owner, count), \
      .item_size = sizeof(((owner *)0)->member[0])}
 // clang-format on
 

@@ -32,7 +32,9 @@ static bool take_line(reader *self, const char *start, const char *end, tg_error
 bool tg_jsonl_read(const char *path, uint64_t *offset, int known_version, tg_jsonl_visit *visit,
                    void *context, tg_error *error) {
     reader self = {.path = path, .known_version = known_version, .visit = visit, .context = context};
-    char *buffer = NULL;
+    char *buffer = malloc(READ_SIZE);
+    if (!buffer)
+        return tg_fail_no_memory(error);
     tg_file file = TG_NO_FILE;
     bool ok = tg_file_open(&file, path, TG_OPEN_READ, error);
     size_t held = 0; /* the bytes from `*offset` on, which have no newline */

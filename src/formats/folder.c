@@ -29,9 +29,10 @@ bool tg_folder_read(tg_folder *folder, const char *path, tg_error *error) {
     bool ok = entry.handle != NULL;
     while (ok && tg_listing_next(&entry)) {
         char *copy = strdup(entry.name);
-        ok = (copy && TG_ARRAY_ADD(folder->names, copy)) || tg_fail_no_memory(error);
-        if (!ok)
+        if (!copy || !TG_ARRAY_ADD(folder->names, copy)) {
             free(copy);
+            ok = tg_fail_no_memory(error);
+        }
     }
     tg_listing_close(&entry);
     if (folder->names.count)
