@@ -50,7 +50,7 @@ static tg_exit find_exit(const tg_attempt_facts *facts, const tg_causes *causes)
     tg_exit hidden = first->fault.pid  ? tg_ending_from_fault(first->fault.code)
                      : first->vanished ? tg_ending_from_kill()
                                        : tg_ending_from_python(first->code ? first->code : 1);
-    TG_FORMAT(exit.words, "%.42s, though the command exited with 0", hidden.words);
+    TG_FORMAT(exit.words, "%.58s behind exit code 0", hidden.words);
     exit.kind = hidden.kind;
     exit.code = hidden.code;
     return exit;

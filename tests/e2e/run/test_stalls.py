@@ -55,4 +55,4 @@ def test_a_signal_reaches_the_job_while_the_run_folder_hangs_and_no_record_is_lo
     finally:
         os.remove("hung")
     assert (process.wait(120), status("run")["state"]) == (128 + signal.SIGTERM, "interrupted")
-    assert Path("run/journal.0.jsonl").read_text().count('"notice ') == 100
+    assert Path("run/journal.0.jsonl").read_text().count(':"notice ') == 100
