@@ -228,11 +228,16 @@ static const struct {
     [TG_RECORD_RESUME] = {"resume", OF_ATTEMPT, resume_fields},
     [TG_RECORD_NOTICE] = {"notice", OF_RUN, notice_fields},
     [TG_RECORD_OUTCOME] = {"outcome", OF_ATTEMPT, outcome_fields},
+    [TG_RECORD_ENDING] = {"ending", OF_ATTEMPT, outcome_fields},
     [TG_RECORD_END] = {"end", OF_RUN, end_fields},
     [TG_RECORD_REMEDY] = {"remedy", OF_TRIAL, remedy_fields},
     [TG_RECORD_PLATFORM] = {"platform", OF_ATTEMPT, platform_fields},
     [TG_RECORD_REQUEUE] = {"requeue", OF_REQUEUE, requeue_fields},
 };
+
+static bool has_outcome(tg_record_kind kind) {
+    return kinds[kind].fields == outcome_fields;
+}
 
 static json_t *write_offers(const tg_attempt *attempt) {
     json_t *offers = json_object();
@@ -276,11 +281,11 @@ json_t *tg_record_write(const tg_history *history, tg_record_kind kind) {
         tg_settings_write(record, &history->settings);
     }
     tg_fields_write(record, kinds[kind].fields, owner);
-    if (kind == TG_RECORD_PROGRESS || kind == TG_RECORD_OUTCOME)
-        tg_journal_write_ranks(record, &attempt->ranks, kind == TG_RECORD_OUTCOME);
-    if (kind == TG_RECORD_OUTCOME && attempt->has_verdict)
+    if (kind == TG_RECORD_PROGRESS || has_outcome(kind))
+        tg_journal_write_ranks(record, &attempt->ranks, has_outcome(kind));
+    if (has_outcome(kind) && attempt->has_verdict)
         json_object_set_new(record, "verdict", tg_verdict_to_json(&attempt->verdict));
-    if (kind == TG_RECORD_OUTCOME && attempt->offer_count)
+    if (has_outcome(kind) && attempt->offer_count)
         json_object_set_new(record, "offers", write_offers(attempt));
     const tg_remedy_trial *cure = kind == TG_RECORD_REMEDY ? owner : NULL;
     if (cure && cure->state == TG_TRIAL_CURED && cure->against)
@@ -344,7 +349,7 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
         tg_slurm_add_requeue(&history->slurm, &requeue);
     } else if (kind == TG_RECORD_PROBE) {
         tg_history_add_probe(history, &probe);
-    } else if (kind == TG_RECORD_OUTCOME) {
+    } else if (has_outcome(kind)) {
         attempt->has_verdict = tg_verdict_from_json(json_object_get(record, "verdict"), &attempt->verdict);
         read_offers(json_object_get(record, "offers"), attempt);
     } else if (kind == TG_RECORD_REMEDY) {

@@ -19,7 +19,7 @@ static const double stalled_after = 2;
 enum { LOG_QUEUE_BYTES = 2 << 20 };
 
 /* The process has one standard error, whichever attempt writes to it. */
-static atomic_bool is_mid_line;
+static atomic_bool is_mid_line, is_relaying;
 
 typedef struct {
     tg_output *output;
@@ -140,6 +140,7 @@ tg_output *tg_output_open(tg_file *for_output, tg_file *for_errors, tg_error *er
 
 bool tg_output_start(tg_output *output, const char *log_path, uint64_t log_cap, tg_error *error) {
     tg_log_open(&output->log, log_path, log_cap, NULL);
+    is_relaying = true;
     output->writer = tg_writer_open(LOG_QUEUE_BYTES);
     for (stream *self = output->streams; self < output->streams + output->count; self++)
         if (!(self->started = uv_thread_create(&self->thread, pump, self) == 0))
@@ -178,7 +179,7 @@ void tg_output_resize(tg_output *output) {
 
 void tg_output_end_line(void) {
     /* An unbuffered print comes in pieces, and should not be cut in two. */
-    for (int waits = 0; waits < 20 && is_mid_line; waits++)
+    for (int waits = 0; waits < 20 && is_mid_line && is_relaying; waits++)
         tg_clock_sleep(0.005);
     if (atomic_exchange(&is_mid_line, false))
         tg_file_write(tg_file_standard(TG_STANDARD_ERROR), "\n", 1, NULL);
@@ -228,6 +229,8 @@ void tg_output_finish(tg_output *output, const atomic_int *gives_up) {
             uv_mutex_unlock(&output->ends_mutex);
         }
     }
+    if (output->streams[0].started)
+        is_relaying = false;
     close_log(output);
     if (all_ended) { /* otherwise its thread is still reading, and keeps it */
         uv_mutex_destroy(&output->ends_mutex);

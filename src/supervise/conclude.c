@@ -64,7 +64,7 @@ static bool examine(const tg_parts *parts, const tg_attempt_result *result, tg_e
         tg_diagnosis_conclude(run, parts->fence);
     /* A failing machine may survive none of what follows. The user hears of it once all that is known. */
     attempt->lost_seconds = lost_seconds(run, attempt, result);
-    tg_record_silently(TG_RECORD_OUTCOME);
+    tg_record_silently(TG_RECORD_ENDING);
 
     if (has_failed) {
         tg_reproducer_conclude(parts->reproducer, may_experiment);
