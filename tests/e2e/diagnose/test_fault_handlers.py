@@ -14,7 +14,7 @@ import pytest
 
 from support.probe import PROBE, await_wait, every_python, inspect, linux_only, script, started
 
-pytestmark = linux_only
+pytestmark = [linux_only, pytest.mark.unsanitized]
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64's traps and signal frames")
 
 CRASHES = {

@@ -7,7 +7,7 @@ import pytest
 from support import ROOT
 from support.frameworks import job, marks, run_bare
 
-pytestmark = marks("torch")
+pytestmark = [*marks("torch"), pytest.mark.unsanitized]
 
 
 @pytest.fixture(scope="module")

@@ -78,6 +78,7 @@ def states():
     return [each["state"] for each in status("run")["nodes"]]
 
 
+@pytest.mark.sanitized
 def test_the_first_failure_is_blamed_and_all_nodes_restart_as_one(node):
     faults = "if (rank, step, attempt) in [(2, 7, 1), (1, 12, 2)]: segfault()"
     nodes = [node(rank, "--standby", "on", count=3, TRAINGUARD_TEST_STEP=faults) for rank in range(3)]
@@ -177,6 +178,7 @@ def test_a_run_goes_on_after_all_its_nodes_were_killed(node):
     ]
 
 
+@pytest.mark.sanitized
 def test_a_stop_on_one_node_stops_all_and_they_resume_together(node):
     nodes = [node(rank, TRAINGUARD_TEST_STEP=HOLD_AT_7) for rank in range(2)]
     await_hold()
@@ -245,6 +247,7 @@ def test_a_node_that_only_seems_dead_costs_the_job_nothing(node):
     assert endings("run") == ["finished"]
 
 
+@pytest.mark.sanitized
 def test_a_folder_that_hangs_neither_holds_the_job_up_nor_ends_it(node):
     script = """
 if step == 7: await_file('go')
@@ -366,6 +369,7 @@ def test_a_command_that_one_node_lacks_ends_the_run_on_all(node):
     assert "trainer" in status("run")["reason"]
 
 
+@pytest.mark.sanitized
 def test_a_remedy_reaches_every_node(node):
     script = """
 if (rank, step) == (1, 7) and 'expandable_segments' not in os.environ.get('PYTORCH_CUDA_ALLOC_CONF', ''):

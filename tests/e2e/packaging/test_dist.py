@@ -13,7 +13,12 @@ import pytest
 
 from support import ROOT, call
 
-pytestmark = [pytest.mark.slow, pytest.mark.thorough, pytest.mark.xdist_group("dist")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.thorough,
+    pytest.mark.xdist_group("dist"),
+    pytest.mark.unsanitized,
+]
 
 TOOLCHAIN = ROOT / "build" / "toolchain"
 COMPILER = TOOLCHAIN / "bin" / "x86_64-conda-linux-gnu-gcc"

@@ -11,7 +11,7 @@ import pytest
 from support import BUILD, ROOT, call
 
 # In one worker, so that the wheel is built once.
-pytestmark = pytest.mark.xdist_group("install")
+pytestmark = [pytest.mark.xdist_group("install"), pytest.mark.unsanitized]
 
 # Prints the folder of the layer, which must have been loaded before the script began.
 JOB = "import os, sys; print(os.path.dirname(sys.modules['trainguard'].__file__))"

@@ -17,7 +17,7 @@ import pytest
 from support import ROOT, is_alive, python, status, trainguard, wait_until
 from support.runs import CONTROLS, HOSTILE, start_stepping, stepping
 
-pytestmark = pytest.mark.windows
+pytestmark = [pytest.mark.windows, pytest.mark.sanitized]
 
 COLLECT = f"'{sys.executable}' -S -c \"import sys; open('events', 'ab').write(sys.stdin.buffer.read())\""
 RAISES = "import os; raise ValueError(os.environ['WORDS'])"

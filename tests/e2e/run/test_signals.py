@@ -11,7 +11,7 @@ import pytest
 
 from support import PROGRAM, endings, is_alive, python, status, trainguard, wait_until
 
-pytestmark = pytest.mark.posix
+pytestmark = [pytest.mark.posix, pytest.mark.sanitized]
 
 SAVES_SLOWLY = python("""
     import os, signal, sys, time

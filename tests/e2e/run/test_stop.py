@@ -8,7 +8,7 @@ from support import ROOT, endings, first_steps, python, status, trainguard, wait
 from support.runs import start_stepping, write_run
 from support.snapshots import bytes_job, hooks, loads, stored
 
-pytestmark = pytest.mark.windows
+pytestmark = [pytest.mark.windows, pytest.mark.sanitized]
 
 WAITS_FOR_NOTICE = """
     if step == 3:

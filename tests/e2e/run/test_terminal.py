@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support import PROGRAM, endings
+from support import PROGRAM, endings, journal, wait_until
 
 pytestmark = pytest.mark.posix
 
@@ -95,7 +95,9 @@ def test_pdb_and_password_prompts_work_and_are_no_hang(terminal):
     terminal.expect("word: ")
     terminal.type("hidden\n")
     assert "hidden" not in terminal.expect("(Pdb) ")
-    time.sleep(3)
+    # The supervisor's own records show that it has watched the prompt for well over the limit.
+    since = time.time()
+    wait_until(lambda: any(record["time"] > since + 3 for record in journal("progress")))
     terminal.type("p word.upper()\n")
     terminal.expect("HIDDEN")
     terminal.type("continue\n")
@@ -113,18 +115,18 @@ def test_ctrl_c_stops_the_job_and_is_no_crash(terminal):
 def test_ctrl_z_suspends_the_job_and_is_no_hang(terminal):
     code = """
         import os, time
-        print("started")
+        print("started", os.getpid(), "here")
         while not os.path.exists("finish"):
             time.sleep(0.05)
-        open("finished", "w")
     """
     terminal.run(code, "--hang-after", "1")
     terminal.expect("started")
+    stat = Path("/proc", terminal.expect("here").strip(), "stat")
     terminal.type("\x1a")
     terminal.expect("Stopped")
     terminal.expect("ready> ")
+    wait_until(lambda: stat.read_text().rsplit(")", 1)[1].split()[0] == "T")
+    time.sleep(3)  # the suspension must outlast --hang-after
     Path("finish").touch()
-    time.sleep(3)
-    assert not Path("finished").exists()
     terminal.type("fg\n")
     assert (terminal.exit_code(), endings()) == (0, ["finished"])

@@ -11,7 +11,7 @@ import pytest
 from support import BUILD, ROOT, first_steps, is_alive, status, trainguard, wait_until
 from support.snapshots import bytes_job, count_buffers, hooks, loads, stored
 
-pytestmark = pytest.mark.windows
+pytestmark = [pytest.mark.windows, pytest.mark.sanitized]
 
 slow = pytest.mark.slow
 
