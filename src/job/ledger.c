@@ -117,7 +117,7 @@ bool tg_job_ledger_normal(char *out, const char *path, bool follows) {
 }
 
 const char *tg_job_ledger_shown(const char *path) {
-    const char *here = tg_job_ledger_board()->working_folder;
+    const char *here = tg_job_channel()->block->files.working_folder;
     return path + (tg_save_path_within(path, here) ? strlen(here) + 1 : 0);
 }
 
