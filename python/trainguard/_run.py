@@ -1,4 +1,4 @@
-"""The public API for a hand-written loop (docs/loops.md)."""
+"""The public API for a hand-written loop (docs/reference/api.md)."""
 
 from __future__ import annotations
 

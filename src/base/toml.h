@@ -1,5 +1,5 @@
-/* The part of TOML that a flat file of settings needs (docs/settings.md): `key = value` lines, comments, text
- * in quotes, numbers, true and false, and lists of those. Pure. */
+/* The part of TOML that a flat file of settings needs (docs/reference/commands.md): `key = value` lines,
+ * comments, text in quotes, numbers, true and false, and lists of those. Pure. */
 #pragma once
 
 #include <stddef.h>

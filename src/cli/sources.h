@@ -1,5 +1,5 @@
 /* Where the options of `run` come from besides the command line: variables, and then the project's file
- * (docs/settings.md). What they give goes where a flag's value would, unless a stronger source has
+ * (docs/reference/commands.md). What they give goes where a flag's value would, unless a stronger source has
  * set that. */
 #pragma once
 

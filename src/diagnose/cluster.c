@@ -2,6 +2,9 @@
 
 #include <math.h>
 
+/* Schedulers favour the fastest cores, so the crashes of a healthy machine cluster too. These odds keep
+ * the chance of a false accusation under 1%, if a bug strikes a running thread at the same rate on every
+ * core. */
 static const double odds_to_accuse = 100;
 /* Sampling cannot vouch for a smaller share, and with this one it takes three crashes at least. */
 static const double least_chance = 0.04;
@@ -22,6 +25,8 @@ double tg_cluster_chance(const tg_cores *cores, const tg_cpus *allowed, int cpu,
     if (thread_share <= 0 || !tg_cpus_has(allowed, cpu) || tg_cores_count(cores, allowed) < 2)
         return 1;
     int core = cores->cpus[cpu].core;
+    /* The thread's own share matters because a pool spreads over every core while the main thread stays on
+     * a favourite. */
     double usual =
         fmax(share_of(cores, allowed, core, history->main), share_of(cores, allowed, core, history->all));
     return fmin(1, fmax(fmax(thread_share, usual), least_chance));

@@ -3,7 +3,7 @@
  * For each core we keep a bet that it is at fault. A crash there multiplies the stake by about one over the
  * chance that a bug would have struck there, and a crash elsewhere shrinks it. On a healthy machine no such
  * bet gains on average, so by Ville's inequality their sum over the cores reaches 100 with a chance of at
- * most 1%, however often it is looked at. docs/hardware.md has the details. */
+ * most 1%, however often it is looked at. */
 #pragma once
 
 #include "model/past.h"

@@ -1,4 +1,4 @@
-/* The conditions that rules put on each other. docs/rules.md has their forms. */
+/* The conditions that rules put on each other. docs/reference/rules.md has their forms. */
 #include "diagnose/findings.h"
 
 #include <stdlib.h>

@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 
+/* A crash that comes this soon, and before any step, may be a script that tests a crash, so it says
+ * nothing about the machine. */
 static const double memory_seconds = 30 * 24 * 3600, at_once_seconds = 30;
 
 tg_past_failure tg_recall_describe(const tg_outcome *outcome, uint64_t fingerprint, double now) {

@@ -21,8 +21,8 @@ typedef struct {
     const char *start; /* for a name that a job could well choose: how our file begins, unless it is empty */
 } row;
 
-/* Every name that we give in a run folder (docs/run-folder.md), besides those with TG_OURS_PREFIX. A job may
- * have its own inputs/ or files/, so a new file or folder is best put under TG_OURS_WORK. */
+/* Every name that we give in a run folder (docs/reference/formats.md), besides those with TG_OURS_PREFIX. A
+ * job may have its own inputs/ or files/, so a new file or folder is best put under TG_OURS_WORK. */
 static const row table[] = {
     {TG_IN_RUN, "journal.0.jsonl", TG_IN_NONE, NULL},
     {TG_IN_RUN, "journal.#.jsonl", TG_IN_NONE, "{\"record\":"},

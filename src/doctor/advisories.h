@@ -1,4 +1,4 @@
-/* Makers' advisories on CPUs, which rules/advisories.json holds (docs/doctor.md has the format). */
+/* Makers' advisories on CPUs, which rules/advisories.json holds (docs/reference/rules.md has the format). */
 #pragma once
 
 #include "doctor/exam.h"

@@ -1,4 +1,5 @@
-/* The CPU test visits each physical core twice, alone: in bursts, then under a sustained load. */
+/* The CPU test visits each physical core twice, alone: in bursts, then under a sustained load.
+ * Unstable cores often pass a steady load on all cores, so the others idle and let this one boost. */
 #include <stdlib.h>
 #include <string.h>
 

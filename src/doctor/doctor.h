@@ -63,7 +63,7 @@ void tg_doctor_instant(const tg_doctor_request *request, tg_checkup *checkup);
 /* Of the GPUs, it tests those that CUDA_VISIBLE_DEVICES leaves.
  *
  * For tests, TRAINGUARD_DOCTOR_FAULT=KIND or KIND@CPU corrupts the data under test, or crashes or hangs the
- * child: `hashing@1`, `cpu-crash@1`, `ram-cell` and `gpu-memory` are some (docs/doctor.md). */
+ * child: `hashing@1`, `cpu-crash@1`, `ram-cell` and `gpu-memory` are some (docs/development.md). */
 void tg_doctor_test(tg_part part, const tg_doctor_request *request, tg_checkup *checkup);
 
 /* NULL for an empty checkup. Of equals, the first. */

@@ -12,6 +12,7 @@
 
 enum { BUFFER = 16 << 20, CHUNK = 256 << 20, MOST_CHUNKS = 4096, BLOCKS_PER_PROCESSOR = 8 };
 enum { KERNELS_IN_A_ROW = 4, LONGEST_KERNEL = 1 << 20 };
+/* Kernels are kept short, so that they stay well inside the display timeout of Windows. */
 static const double kernel_seconds = 0.01, reading_seconds = 0.25;
 
 typedef struct {

@@ -15,6 +15,8 @@ bool tg_gpu_survey_holds_a_job(tg_gauge memory, bool has_desktop) {
     return memory.used > allowance;
 }
 
+/* A container or WSL may list no processes, so the load and the memory in use have to show a job too. A
+ * desktop is allowed more of both. */
 static bool is_loaded(const tg_gpu_condition *condition) {
     return condition->load >= (condition->has_desktop == 1 ? 60 : 10);
 }

@@ -28,6 +28,7 @@ static bool share_a_line(const tg_ram_error *one, const tg_ram_error *other) {
     return one->address / CACHE_LINE == other->address / CACHE_LINE;
 }
 
+/* An error that recurs at one address from different cores lies in the RAM, and not in a core. */
 static const tg_ram_error *find_bad_address(const totals *sum) {
     for (const tg_ram_error *one = sum->errors; one < sum->errors + sum->count; one++)
         for (const tg_ram_error *other = sum->errors; other < one; other++)

@@ -1,6 +1,6 @@
 /* Is a checkpoint whole? One blocking call reads a file or a folder, without running any of its code, and
  * gives plain data of a fixed size. Uses libuv and jansson, so it is not for the in-job library.
- * docs/verify.md has the rules and the limits. */
+ * docs/reference/diagnosis.md lists the checks, and docs/reference/limits.md the limits. */
 #pragma once
 
 #include <stdbool.h>

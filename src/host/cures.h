@@ -1,5 +1,5 @@
-/* The remedies that worked for this user's earlier runs on this machine (docs/remedies.md), beside the
- * machine's history. It only informs, so a failure to read or write it is no error. */
+/* The remedies that worked for this user's earlier runs on this machine (docs/reference/formats.md), beside
+ * the machine's history. It only informs, so a failure to read or write it is no error. */
 #pragma once
 
 #include "model/history.h"

@@ -1,5 +1,5 @@
-/* The cores that this user's jobs are kept off on this machine (docs/hardware.md). The file is a log, in
- * which the newest line about a core counts. For one thread of a process. */
+/* The cores that this user's jobs are kept off on this machine (docs/reference/formats.md). The file is a
+ * log, in which the newest line about a core counts. For one thread of a process. */
 #pragma once
 
 #include "model/past.h"

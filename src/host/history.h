@@ -1,5 +1,5 @@
-/* What this user's earlier attempts and runs met with on this machine (docs/hardware.md). It only sharpens
- * verdicts, so a failure to read or write it is no error. For one thread of a process. */
+/* What this user's earlier attempts and runs met with on this machine (docs/reference/formats.md). It only
+ * sharpens verdicts, so a failure to read or write it is no error. For one thread of a process. */
 #pragma once
 
 #include "model/past.h"

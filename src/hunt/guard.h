@@ -1,6 +1,6 @@
-/* Gives every trial the checkpoints that the hunt began with, and leaves them so (docs/hunt.md). Nothing of
- * the user's is deleted: what a trial saved over one of them, or where the next trial would resume from it,
- * moves into that trial's folder. */
+/* Gives every trial the checkpoints that the hunt began with, and leaves them so
+ * (docs/reference/diagnosis.md). Nothing of the user's is deleted: what a trial saved over one of them, or
+ * where the next trial would resume from it, moves into that trial's folder. */
 #pragma once
 
 #include "base/error.h"

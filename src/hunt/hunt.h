@@ -1,5 +1,6 @@
-/* A hunt: one command run many times, each a trial, to measure a rare failure (docs/hunt.md). This is all
- * that is known of one, and the decisions that follow from it. Pure. A tg_hunt owns all that it points to. */
+/* A hunt: one command run many times, each a trial, to measure a rare failure (docs/reference/diagnosis.md).
+ * This is all that is known of one, and the decisions that follow from it. Pure. A tg_hunt owns all that it
+ * points to. */
 #pragma once
 
 #include "hunt/statistics.h"

@@ -1,4 +1,4 @@
-/* A hunt as `hunt --json` prints it and its folder stores it (docs/hunt.md). */
+/* A hunt as `hunt --json` prints it and its folder stores it (docs/reference/json.md). */
 #pragma once
 
 #include <jansson.h>

@@ -1,6 +1,7 @@
 /* libtrainguard_cuda: what NVIDIA's driver loads into any CUDA program that has CUDA_INJECTION64_PATH set. It
- * changes how the program waits for the GPU (docs/remedies.md). It is built without the CUDA toolkit, so each
- * file declares the little that it uses of the driver and of CUPTI. For this folder alone. */
+ * changes how the program waits for the GPU (docs/reference/diagnosis.md). It is built without the CUDA
+ * toolkit, so each file declares the little that it uses of the driver and of CUPTI. For this folder alone.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,6 @@
 /* A run's inputs on the disk, for a later supervisor: kept-inputs/index.json, and a copy of each file under
- * its digest (docs/run-folder.md). Of a file that may hold a secret, neither copy nor digest is stored. */
+ * its digest (docs/reference/formats.md). Of a file that may hold a secret, neither copy nor digest is
+ * stored. */
 #pragma once
 
 #include "inputs/table.h"

@@ -1,7 +1,7 @@
 /* A run's inputs: the code and configuration files that its job has read, each with the content that it had
- * then (docs/restarts.md). The table is shared memory, which the supervisor keeps from attempt to attempt and
- * the job's processes add to. Any of them may die at any instruction, so nothing is locked or removed: an
- * entry counts once it is ready, and until it is retired. Needs no other library. */
+ * then (docs/reference/resuming.md). The table is shared memory, which the supervisor keeps from attempt to
+ * attempt and the job's processes add to. Any of them may die at any instruction, so nothing is locked or
+ * removed: an entry counts once it is ready, and until it is retired. Needs no other library. */
 #pragma once
 
 #include <stdatomic.h>

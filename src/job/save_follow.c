@@ -68,6 +68,8 @@ static struct {
     char opened[TG_PATH_MAX];
 } buffer;
 
+/* A save to a buffer is looked for in this many of the next files that the job opens, for this long. The
+ * file is recognised by its size and its last bytes. */
 enum { BUFFER_FILES = 8, BUFFER_SECONDS = 300 };
 
 static bool take_buffer(void) {

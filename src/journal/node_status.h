@@ -1,5 +1,5 @@
-/* The file in which a node keeps its status (docs/run-folder.md). `folder` is the run folder. These can
- * block. */
+/* The file in which a node keeps its status (docs/reference/formats.md). `folder` is the run folder. These
+ * can block. */
 #pragma once
 
 #include <jansson.h>

@@ -1,4 +1,4 @@
-/* The journal's records (docs/run-folder.md). Each carries one part of a tg_history. */
+/* The journal's records (docs/reference/formats.md). Each carries one part of a tg_history. */
 #pragma once
 
 #include <jansson.h>

@@ -1,4 +1,4 @@
-/* Where a run keeps its files (docs/run-folder.md). Every `out` holds TG_PATH_MAX bytes. */
+/* Where a run keeps its files (docs/reference/formats.md). Every `out` holds TG_PATH_MAX bytes. */
 #pragma once
 
 #include "disk/ours.h"

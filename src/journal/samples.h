@@ -1,5 +1,5 @@
-/* Step, loss, memory and GPU over time: one file for each node (docs/run-folder.md). It stays small because
- * neighbouring samples are merged as it grows, in a way that keeps every peak and every NaN. */
+/* Step, loss, memory and GPU over time: one file for each node (docs/reference/formats.md). It stays small
+ * because neighbouring samples are merged as it grows, in a way that keeps every peak and every NaN. */
 #pragma once
 
 #include <stddef.h>

@@ -1,5 +1,5 @@
-/* The records of a run's steps, in memory and in a file of the run folder (docs/run-folder.md). The file is
- * never flushed, and its failures are ignored: a record that is lost only leaves less to compare. */
+/* The records of a run's steps, in memory and in a file of the run folder (docs/reference/formats.md). The
+ * file is never flushed, and its failures are ignored: a record that is lost only leaves less to compare. */
 #pragma once
 
 #include "model/step.h"

@@ -1,6 +1,6 @@
 /* How `trainguard stop` reaches a run's supervisors, on any machine: it appends a line to a file in the run
- * folder (docs/run-folder.md). Each supervisor heeds only what was appended after it set out to take the run,
- * so no clock is compared and nothing has to be cleared away. `path` is the run folder. */
+ * folder (docs/reference/formats.md). Each supervisor heeds only what was appended after it set out to take
+ * the run, so no clock is compared and nothing has to be cleared away. `path` is the run folder. */
 #pragma once
 
 #include <stdint.h>

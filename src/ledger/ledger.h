@@ -11,9 +11,9 @@
  *   afterwards        Once the job has passed the step of its failure, the held files go. If the run stops
  *                     before that, they are put back.
  *
- * It is a text file that any process of one machine appends to; docs/run-folder.md has the format. An entry
- * that is lost, to a full disk or a power cut, means that less is undone, and never that more is. The in-job
- * library uses this room too, so it needs neither libuv nor jansson. */
+ * It is a text file that any process of one machine appends to; docs/reference/formats.md has the format. An
+ * entry that is lost, to a full disk or a power cut, means that less is undone, and never that more is. The
+ * in-job library uses this folder too, so it needs neither libuv nor jansson. */
 #pragma once
 
 #include "base/array.h"

@@ -8,6 +8,8 @@
 #include "base/words.h"
 #include "ledger/held.h"
 
+/* The restart waits for this search, so it is bounded, and a folder that the run has not changed gets only
+ * a glance. */
 enum { MOST_VISITS = 200000, DEEPEST = 16, GLANCE_ENTRIES = 64, GLANCE_DEPTH = 3, FOLDER_ENTRIES = 20000 };
 
 typedef struct {

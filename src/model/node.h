@@ -1,5 +1,5 @@
-/* A node: one machine of a run that has several, with a supervisor of its own (docs/nodes.md). Plain data of
- * a fixed size; text is clean. */
+/* A node: one machine of a run that has several, with a supervisor of its own (docs/reference/resuming.md).
+ * Plain data of a fixed size; text is clean. */
 #pragma once
 
 #include "model/outcome.h"

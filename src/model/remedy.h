@@ -1,4 +1,5 @@
-/* Remedies as a run's history holds them (docs/remedies.md). Plain data of a fixed size; text is clean. */
+/* Remedies as a run's history holds them (docs/reference/diagnosis.md). Plain data of a fixed size; text is
+ * clean. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,6 @@
-/* The operation that ended an attempt, and what it did alone in a fresh process (docs/reproducer.md). Plain
- * data of a fixed size. All zero means that none is known. Text is clean (base/text.h). */
+/* The operation that ended an attempt, and what it did alone in a fresh process
+ * (docs/reference/diagnosis.md). Plain data of a fixed size. All zero means that none is known. Text is clean
+ * (base/text.h). */
 #pragma once
 
 #include "model/readings.h"

@@ -1,4 +1,4 @@
-/* The conditions under which a remedy applies (docs/remedies.md): words that must all hold of a failed
+/* The conditions under which a remedy applies (docs/reference/rules.md): words that must all hold of a failed
  * attempt. `a|b` is either, and `!a` the opposite. Pure. */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* The ladder (docs/remedies.md): which remedy to try next, and what came of those that were tried. Pure. */
+/* The ladder (docs/reference/diagnosis.md): which remedy to try next, and what came of those that were tried.
+ * Pure. */
 #pragma once
 
 #include "model/history.h"

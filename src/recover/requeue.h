@@ -1,4 +1,4 @@
-/* Whether a run that Slurm has stopped goes back into its queue (docs/schedulers.md). Pure. */
+/* Whether a run that Slurm has stopped goes back into its queue (docs/reference/resuming.md). Pure. */
 #pragma once
 
 #include "model/history.h"

@@ -1,4 +1,4 @@
-/* Where a run's time went (docs/report.md). Pure. */
+/* Where a run's time went. Pure. */
 #pragma once
 
 #include "model/history.h"

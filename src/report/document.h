@@ -1,4 +1,4 @@
-/* `trainguard report`: a run as one HTML page, or as a bug report in Markdown (docs/report.md). */
+/* `trainguard report`: a run as one HTML page, or as a bug report in Markdown. */
 #pragma once
 
 #include "report/story.h"

@@ -1,5 +1,5 @@
-/* The events of --on-event (docs/notifications.md), made from the records as they are announced. Pure. Fields
- * and kinds may be added, but never renamed or removed. */
+/* The events of --on-event (docs/reference/json.md), made from the records as they are announced. Pure.
+ * Fields and kinds may be added, but never renamed or removed. */
 #pragma once
 
 #include "journal/record.h"

@@ -1,4 +1,4 @@
-/* What both forms of `trainguard report` tell of a run (docs/report.md). */
+/* What both forms of `trainguard report` tell of a run. */
 #pragma once
 
 #include "journal/samples.h"

@@ -1,5 +1,5 @@
-/* The remedies that we know, parsed from the text of rules/remedies/ (docs/remedies.md has the format). A
- * book owns all its strings. */
+/* The remedies that we know, parsed from the text of rules/remedies/ (docs/reference/rules.md has the
+ * format). A book owns all its strings. */
 #pragma once
 
 #include "base/text.h"

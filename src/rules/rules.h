@@ -1,5 +1,5 @@
-/* The rulebook: what we know about failures, parsed from the text of rules/ (docs/rules.md has the format).
- * A book owns all its strings. */
+/* The rulebook: what we know about failures, parsed from the text of rules/ (docs/reference/rules.md has the
+ * format). A book owns all its strings. */
 #pragma once
 
 #include <stddef.h>

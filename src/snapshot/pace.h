@@ -1,5 +1,5 @@
 /* How often snapshots are taken and written out, and how much memory they may have. Pure: the caller has the
- * clock. docs/snapshots.md gives the rules in words. */
+ * clock. */
 #pragma once
 
 #include "channel/snapshot_board.h"

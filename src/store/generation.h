@@ -1,5 +1,5 @@
 /* From the saves in the store to generations, and to the one to resume from. Pure: the caller says where each
- * file's content is and what verifying it showed. docs/checkpoints.md gives the rules in words.
+ * file's content is and what verifying it showed. docs/reference/resuming.md gives the main rules.
  *
  * A tg_generations owns its two arrays, and points into the saves that it was made from. */
 #pragma once

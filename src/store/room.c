@@ -9,6 +9,8 @@
 #define VERSIONS TG_LEDGER_FOLDER "/" TG_LEDGER_VERSIONS
 #define ADAPTERS "adapters"
 
+/* The free space is read ten times a second, and a job that writes gigabytes a second cannot use this up
+ * between two readings. */
 static const uint64_t margin = UINT64_C(4) << 30;
 enum { SHARE_OF_TIGHT_DISK = 100, FOLDER_DEPTH = 4 };
 /* Less than this frees too little to be worth a resume point. */

@@ -1,6 +1,6 @@
 /* A save: one numbered folder of the store, with a record of the files that the job wrote and, where there
  * was room, a link to each or a copy of it. The job and the supervisor both add saves, without a lock: making
- * the folder claims its number, and writing the record commits it. docs/checkpoints.md has the format.
+ * the folder claims its number, and writing the record commits it. docs/reference/formats.md has the format.
  *
  * The in-job library uses this too, so it needs neither libuv nor jansson. A tg_save owns its files and their
  * paths, and a tg_saves its saves. */

@@ -1,4 +1,4 @@
-"""When a PyTorch operation ends the job, write a script that runs it alone (docs/reproducer.md).
+"""When a PyTorch operation ends the job, write a script that runs it alone (docs/reference/diagnosis.md).
 
 All of it is found after the fact, from the exception, so that a healthy job pays nothing. Only autocast
 leaves no trace once its block has been left, so an exception that passes through one is marked.

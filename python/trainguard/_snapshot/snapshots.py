@@ -1,4 +1,4 @@
-"""Snapshots: the training state, copied into memory that the supervisor owns (docs/snapshots.md).
+"""Snapshots: the training state, copied into memory that the supervisor owns (docs/reference/resuming.md).
 
     if snapshots.resumes() and job.resume_label() == label:
         restore(snapshots.load())

@@ -1,4 +1,4 @@
-"""The remedies that act inside a PyTorch job (docs/remedies.md), one file for each family.
+"""The remedies that act inside a PyTorch job (docs/reference/diagnosis.md), one file for each family.
 
 A healthy job only offers them, at rare moments: a save, a new pass over a loader, a compile, its failure.
 Nothing is put in the way of a step unless a remedy is in force.

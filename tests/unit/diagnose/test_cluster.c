@@ -1,5 +1,5 @@
 /* The test of whether crashes cluster on a core, by cases and by simulation. The simulation prints the
- * figures of docs/hardware.md. */
+ * figures of docs/benchmarks.md. */
 #include <math.h>
 
 #include "check.h"
