@@ -41,7 +41,20 @@ def test_the_readme_links_to_every_page():
 
 
 def test_every_page_that_the_sources_name_exists_with_its_heading():
-    folders = [".ci", ".github", "bench", "cmake", "docs", "examples", "include", "python", "rules", "scripts", "src", "tests"]
+    folders = [
+        ".ci",
+        ".github",
+        "bench",
+        "cmake",
+        "docs",
+        "examples",
+        "include",
+        "python",
+        "rules",
+        "scripts",
+        "src",
+        "tests",
+    ]
     paths = [*ROOT.iterdir(), *(path for folder in folders for path in (ROOT / folder).rglob("*"))]
     pointer = re.compile(r"(docs/[a-z/-]+\.md)(?:#([\w-]+))?")
     named = [
