@@ -101,7 +101,7 @@ static void observe_death(tg_findings *findings, const tg_outcome *outcome) {
     tg_text text = TG_TEXT_OF(320);
     bool is_ranks = outcome->blame.kind == TG_BLAME_OWN;
     tg_text_add(&text, is_ranks ? "rank %d" : "the job", (int)outcome->blame.rank);
-    tg_text_add(&text, " ended with %s %s", outcome->exit.words, tg_phase_words(outcome->phase));
+    tg_text_add(&text, " ended with %s %s", outcome->exit.words, tg_phase_description(outcome->phase));
     if (outcome->exit.kind == TG_EXIT_STOPPED || (fault->pid && fault->sent)) {
         tg_observe(findings, "observed-signal", "%s%s", text.data,
                    fault->sent ? "; another process sent it" : "");
@@ -137,7 +137,7 @@ static void observe_ranks(tg_findings *findings, const tg_blame *blame) {
 static void observe_hang(tg_findings *findings, const tg_outcome *outcome) {
     bool in_driver = strstr(outcome->stuck, TG_STUCK_IN_GPU_DRIVER);
     tg_observe(findings, in_driver ? "observed-gpu-hang" : "observed-hang", "nothing advanced for %s %s%s%s",
-               tg_text_duration(outcome->silent_seconds).text, tg_phase_words(outcome->phase),
+               tg_text_duration(outcome->silent_seconds).text, tg_phase_description(outcome->phase),
                outcome->place[0] ? ", at " : "", outcome->place);
     observe_ranks(findings, &outcome->blame);
     for (const char *line = outcome->stuck; *line;) {
@@ -177,7 +177,7 @@ void tg_observe_outcome(tg_findings *findings, const tg_outcome *outcome) {
         observe_hang(findings, outcome);
     else if (outcome->ended == TG_ENDED_INTERRUPTED)
         tg_observe(findings, "observed-signal", "the job was told to stop %s",
-                   tg_phase_words(outcome->phase));
+                   tg_phase_description(outcome->phase));
     else
         observe_death(findings, outcome);
     if (outcome->ended == TG_ENDED_CRASH)

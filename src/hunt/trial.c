@@ -103,7 +103,7 @@ static void summarise(tg_text *text, const tg_outcome *outcome) {
                       : outcome->exit.kind == TG_EXIT_CODE ? "failed"
                                                            : "crashed");
     if (outcome->ended == TG_ENDED_HANG && outcome->phase != TG_PHASE_START)
-        tg_text_add(text, " %s", tg_phase_words(outcome->phase));
+        tg_text_add(text, " %s", tg_phase_description(outcome->phase));
     if (outcome->ended == TG_ENDED_HANG)
         return;
     const char *words =

@@ -23,6 +23,6 @@ const char *tg_phase_name(int phase) {
     return phases[phase].name;
 }
 
-const char *tg_phase_words(tg_phase phase) {
+const char *tg_phase_description(tg_phase phase) {
     return phases[phase].words;
 }

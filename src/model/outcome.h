@@ -80,4 +80,4 @@ static inline bool tg_outcome_was_saving(const tg_outcome *outcome) {
 const char *tg_ended_name(int ended);
 const char *tg_phase_name(int phase);
 /* To follow a verb: "while waiting for a batch". */
-const char *tg_phase_words(tg_phase phase);
+const char *tg_phase_description(tg_phase phase);

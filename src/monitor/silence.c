@@ -209,7 +209,7 @@ static void warn(const tg_silence *self, const char *only_warn) {
                   tg_text_duration(tg_hang_deadline(hang)).text);
     tg_notice_of(TG_TOPIC_HANG, "no progress for %s%s%s; %s. Stacks: %s/stacks.txt",
                  tg_text_duration(hang->silence).text, self->progress->training ? " " : "",
-                 self->progress->training ? tg_phase_words(hang->phase) : "", action, attempt->folder);
+                 self->progress->training ? tg_phase_description(hang->phase) : "", action, attempt->folder);
 }
 
 static void explain(const tg_silence *self, bool only_warns) {

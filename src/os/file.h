@@ -87,9 +87,6 @@ bool tg_folder_make(const char *path, tg_error *error);
 bool tg_folder_ensure(const char *path, tg_error *error);
 /* Removes an empty folder. Returns false if the folder is not empty, or is a link. */
 bool tg_folder_remove_empty(const char *path);
-/* Visits each name, in no order, until `visit` returns false. */
-bool tg_folder_list(const char *path, bool (*visit)(void *context, const char *name), void *context,
-                    tg_error *error);
 /* Bytes that this user may still write on the file system that holds `path`. */
 bool tg_folder_free_space(const char *path, uint64_t *bytes, tg_error *error);
 

@@ -55,16 +55,6 @@ bool tg_listing_next(tg_listing *listing) {
     return listing->name != NULL;
 }
 
-bool tg_folder_list(const char *path, bool (*visit)(void *context, const char *name), void *context,
-                    tg_error *error) {
-    tg_listing listing = tg_listing_open(path, error);
-    bool is_open = listing.handle != NULL;
-    while (tg_listing_next(&listing) && visit(context, listing.name))
-        continue;
-    tg_listing_close(&listing);
-    return is_open;
-}
-
 bool tg_lock_await(tg_file *lock, const char *path, double seconds, tg_error *error) {
     tg_error failure;
     for (double until = tg_clock_now() + seconds; !tg_lock_take(lock, path, &failure); tg_clock_sleep(0.002))

@@ -13,7 +13,7 @@ static void add_state(tg_text *text, const tg_node *node, double now) {
     if (node->step != TG_NO_STEP && node->state != TG_NODE_WAITING)
         tg_text_add(text, " at step %s", tg_text_count(node->step).text);
     if (node->state == TG_NODE_RUNNING)
-        tg_text_add(text, ", %s", tg_phase_words(node->phase));
+        tg_text_add(text, ", %s", tg_phase_description(node->phase));
     if (node->state == TG_NODE_DOWN)
         tg_text_add(text, ", last heard of %s ago", tg_text_duration(fmax(0, now - node->heard)).text);
 }

@@ -20,7 +20,7 @@ static void add_state(tg_text *text, const tg_rank *rank) {
         tg_text_add(text, "step %s, ", tg_text_count(rank->step).text);
     switch (rank->state) {
     case TG_RANK_WORKING:
-        tg_text_add(text, "%s%s%s", tg_phase_words((tg_phase)rank->phase), rank->words[0] ? ": " : "",
+        tg_text_add(text, "%s%s%s", tg_phase_description((tg_phase)rank->phase), rank->words[0] ? ": " : "",
                     rank->words);
         break;
     case TG_RANK_WAITING:

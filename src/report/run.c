@@ -40,7 +40,7 @@ void tg_report_attempt_ending(tg_text *text, const tg_history *history, const tg
     if (outcome->saving[0])
         tg_text_add(text, ", while saving %s", short_path(history, outcome->saving));
     else if (outcome->phase != TG_PHASE_START && !outcome->diverged)
-        tg_text_add(text, ", %s", tg_phase_words(outcome->phase));
+        tg_text_add(text, ", %s", tg_phase_description(outcome->phase));
     if (outcome->ended == TG_ENDED_CRASH && outcome->exit.words[0])
         tg_text_add(text, ": %s", outcome->exit.words);
 }

@@ -144,12 +144,12 @@ void tg_slurm_job_advise(const tg_slurm_job *self) {
     verdict->next_step_count += verdict->next_step_count < TG_VERDICT_NEXT_STEPS;
     tg_text step = TG_TEXT(verdict->next_steps[verdict->next_step_count - 1]);
     tg_text_add(&step, "Keep off node %s: sbatch --exclude=%s", node, quoted);
-    TG_FORMAT(verdict->urgent_step, "%s", step.data);
     if (answer.is_batch && answer.may_requeue && !self->interactive)
         tg_text_add(&step,
                     ", or for this job: scontrol requeuehold %s && scontrol update JobId=%s ExcNodeList=%s "
                     "&& scontrol release %s",
                     job, job, quoted, job);
+    TG_FORMAT(verdict->urgent_step, "%s", step.data);
 }
 
 static void record_requeue(const tg_context *run, tg_requeue_cause cause, bool ours) {

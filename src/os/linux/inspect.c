@@ -71,20 +71,15 @@ bool tg_inspect_thread(int64_t pid, int64_t thread, tg_thread_activity *activity
     return true;
 }
 
-typedef struct {
-    bool (*visit)(void *context, int64_t thread);
-    void *context;
-} thread_visitor;
-
-static bool visit_name(void *context, const char *name) {
-    thread_visitor *visitor = context;
-    return visitor->visit(visitor->context, strtoll(name, NULL, 10));
-}
-
 bool tg_inspect_threads(int64_t pid, bool (*visit)(void *context, int64_t thread), void *context) {
     char path[64];
     TG_FORMAT(path, "/proc/%lld/task", (long long)pid);
-    return tg_folder_list(path, visit_name, &(thread_visitor){visit, context}, NULL);
+    tg_listing thread = tg_listing_open(path, NULL);
+    bool exists = thread.handle != NULL;
+    while (tg_listing_next(&thread) && visit(context, strtoll(thread.name, NULL, 10)))
+        continue;
+    tg_listing_close(&thread);
+    return exists;
 }
 
 bool tg_inspect_command(int64_t pid, char *buffer, size_t size) {

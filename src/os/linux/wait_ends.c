@@ -49,14 +49,6 @@ static uint64_t read_link(int64_t pid, int descriptor, char link[LINK]) {
     return tg_text_hash(TG_HASH_START, link, strlen(link));
 }
 
-static bool add_descriptor(void *context, const char *name) {
-    search *self = context;
-    char link[LINK];
-    int number = (int)strtol(name, NULL, 10);
-    tg_descriptor descriptor = {self->pid, number, read_link(self->pid, number, link)};
-    return TG_ARRAY_ADD(self->job->descriptors, descriptor);
-}
-
 typedef enum { ANY, READER, WRITER, LOCKER, OTHER_LOCKER } holder;
 
 static bool holds_as(const search *self, const tg_descriptor *descriptor, holder role) {
@@ -72,10 +64,15 @@ static bool holds_as(const search *self, const tg_descriptor *descriptor, holder
 static void find_holders(const search *self, uint64_t file, holder role, tg_end_kind outside) {
     tg_wait_ends *job = self->job;
     for (int i = job->descriptors.count ? -1 : job->count; i >= 0; i--) {
-        search listing = {.job = job, .pid = i < job->count ? job->pids[i] : getpid()};
-        char path[64];
-        TG_FORMAT(path, "/proc/%lld/fd", (long long)listing.pid);
-        tg_folder_list(path, add_descriptor, &listing, NULL);
+        int64_t pid = i < job->count ? job->pids[i] : getpid();
+        char path[64], link[LINK];
+        TG_FORMAT(path, "/proc/%lld/fd", (long long)pid);
+        TG_EACH_ENTRY (entry, path) {
+            int number = (int)strtol(entry.name, NULL, 10);
+            tg_descriptor descriptor = {pid, number, read_link(pid, number, link)};
+            if (!TG_ARRAY_ADD(job->descriptors, descriptor))
+                break;
+        }
     }
     bool is_inside = false, is_ours = false;
     for (size_t i = 0; i < job->descriptors.count; i++) {
