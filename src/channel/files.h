@@ -19,9 +19,8 @@ typedef struct {
     bool has_shell;     /* some of the job's processes are no Python */
     bool is_restart;    /* it has secured the files of an earlier attempt */
     bool hides_folders; /* the job needs none of its old folders in order to find its checkpoint */
-    /* And these as it goes. No resume will go back past this time. */
+    /* And this as it goes. No resume will go back past this time. */
     _Atomic int64_t durable_ns;
-    _Atomic bool is_stalled; /* the run folder does not answer, and the job must not wait for its ledger */
 
     /* The job's processes write these. */
     _Atomic uint32_t marks;

@@ -69,7 +69,7 @@ static bool append(const tg_files_board *board, tg_entry entry) {
         return true;
     }
     pending_entry *pending =
-        board->is_stalled || stalled_pid == tg_process_id() ? NULL : malloc(sizeof *pending);
+        stalled_pid == tg_process_id() ? NULL : malloc(sizeof *pending);
     if (!pending)
         return false;
     *pending = (pending_entry){.entry = entry, .folder = board->folder};

@@ -73,7 +73,7 @@ static void keep(void *context, const char *bytes, size_t size) {
     char mark[120];
     if (!output->writer)
         return;
-    if (output->dropped && !tg_output_log_is_stalled(output)) {
+    if (output->dropped && !tg_writer_is_stalled(output->writer, stalled_after)) {
         TG_FORMAT(mark, "\n[trainguard left out %s bytes here, while the file system did not answer]\n",
                   tg_text_count(output->dropped).text);
         output->dropped = put(output, mark, strlen(mark)) ? 0 : output->dropped;
@@ -164,10 +164,6 @@ bool tg_output_is_blocked(const tg_output *output) {
             return true;
     }
     return false;
-}
-
-bool tg_output_log_is_stalled(const tg_output *output) {
-    return output->writer && tg_writer_is_stalled(output->writer, stalled_after);
 }
 
 void tg_output_resize(tg_output *output) {

@@ -18,8 +18,6 @@ void tg_output_handed_over(tg_output *output);
 uint64_t tg_output_bytes(const tg_output *output);
 /* Whoever reads our output has stopped doing so, which blocks the job. */
 bool tg_output_is_blocked(const tg_output *output);
-/* Whether a write to the log has long gone unanswered. */
-bool tg_output_log_is_stalled(const tg_output *output);
 void tg_output_resize(tg_output *output);
 /* Once the job's processes have ended: waits until all that they wrote is delivered, and frees `output`. With
  * `*gives_up` above 0, a reader that has stopped is not waited for. `gives_up` may be NULL. */

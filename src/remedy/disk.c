@@ -105,27 +105,34 @@ static void end_hold(tg_disk_watch *self, tg_trial_state state) {
     tg_remedies_move(self->remedies, trial, state);
 }
 
-static void drop_spares(void *run, const void *folder, size_t size) {
+typedef struct {
+    char folder[TG_PATH_MAX]; /* whose disk is to lose our spare saves; empty if it may not */
+    char notice[TG_PATH_MAX + 256];
+} hold_start;
+
+/* The user is asked for room only once we have given what we can. */
+static void give_spares_and_tell(void *run, const void *bytes, size_t size) {
     (void)size;
-    if (find_spares(run, folder, true))
+    const hold_start *start = bytes;
+    if (start->folder[0] && find_spares(run, start->folder, true))
         tg_notice_later("%s", tg_room_explain(TG_HOLDING_SPARES));
+    tg_notice_later("%s", start->notice);
 }
 
 static void begin_hold(tg_disk_watch *self, const tg_event *event, double now) {
     const tg_context *run = self->attempt->run;
-    char folder[TG_PATH_MAX];
     uint64_t room = event->hold.free, needed = event->hold.needed;
-    tg_path_parent(folder, event->text);
+    hold_start start = {0};
     if (tg_ladder_allows(&run->history->settings, drop_generations))
-        tg_record_aside(drop_spares, (void *)run, folder, strlen(folder) + 1);
+        tg_path_parent(start.folder, event->text);
     self->hold.since = now;
-    self->hold.limit =
-        tg_wait_limit(run, room > ample_room && room / 2 > needed ? refusing_seconds : full_seconds);
-    tg_notice(
-        "the disk has no room for %s at step %s (%s free). The job holds the save, and nothing is lost: free "
+    self->hold.limit = tg_wait_limit(run, room > ample_room && room / 2 > needed ? refusing_seconds : full_seconds);
+    TG_FORMAT(start.notice,
+        "the disk has no room for %.4000s at step %s (%s free). The job holds the save, and nothing is lost: free "
         "some space within %s and it goes on",
         event->text, tg_text_count(event->step).text, tg_text_size(room).text,
         tg_text_duration(self->hold.limit).text);
+    tg_record_aside(give_spares_and_tell, (void *)run, &start, sizeof start);
     /* One trial stands for all the holds of an attempt. */
     tg_remedy_trial *trial = tg_history_remedy(run->history, wait_for_disk);
     if (trial && !trial->against && trial->first == self->attempt->record->number)

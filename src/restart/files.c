@@ -228,10 +228,6 @@ void tg_files_tick(tg_files *self, const tg_attempt_context *attempt) {
         return;
     tg_files_board *board = &attempt->channel->block->files;
     int64_t step = attempt->channel->block->step;
-    /* On one machine the job's own files are likely on the stalled disk too, and its ledger is worth the
-     * wait. */
-    if (self->run->folder->node_count)
-        board->is_stalled = tg_output_log_is_stalled(attempt->output);
     if (tg_task_collect(&self->task, false)) {
         int64_t asked_at = self->request.step;
         take_answer(self);
