@@ -9,7 +9,14 @@
 #include "watch/collectives.h"
 #include "watch/progress.h"
 
-enum { SEEN = 8192, SAMPLES = 12, WINDOW = 3 * SAMPLES, FEW_STATES = 3, SAMPLED_PROCESSES = 16 };
+enum {
+    SEEN = 8192,
+    SAMPLES = 12,
+    WINDOW = 3 * SAMPLES,
+    FEW_STATES = 3,
+    SPIN_LOOKS = 3,
+    SAMPLED_PROCESSES = 16
+};
 /* Shares of a core. On a swamped machine a busy process gets less than the first, but is ready to run. */
 static const double busy_share = 0.05, starved_share = 0.01;
 static const double bulk_rate = 128 << 10; /* bytes a second: more than a logger's thread writes */
@@ -17,7 +24,8 @@ static const double bulk_rate = 128 << 10; /* bytes a second: more than a logger
 typedef struct {
     tg_process_activity activity;
     uint64_t thread_io;
-    bool was_busy, was_bulky, spins, would_answer;
+    bool was_busy, was_bulky, would_answer;
+    int spins_for;           /* more looks, unless it repeats itself again */
     uint64_t states[WINDOW]; /* from the newest samples */
 } record;
 
@@ -154,8 +162,8 @@ static tg_busy look_closely(record *process, int64_t thread) {
         returns += !is_new && states[taken - 1] != sample.state;
         known += is_among(process->states, WINDOW, sample.state);
         in_driver += sample.in_gpu_driver;
+        tg_clock_sleep(taken && states[taken - 1] == sample.state ? 0.02 : 0.001); /* it may need a turn */
         states[taken++] = sample.state;
-        tg_clock_sleep(0.001);
     }
     memmove(process->states + SAMPLES, process->states, sizeof process->states - sizeof states);
     memcpy(process->states, states, sizeof states);
@@ -163,9 +171,10 @@ static tg_busy look_closely(record *process, int64_t thread) {
         return TG_BUSY_UNKNOWN;
     if (2 * in_driver > taken)
         return TG_BUSY_GPU_WAIT;
-    /* Few states with no repeat tell nothing, so what the last look found stands. */
-    process->spins = returns > 1 || 2 * known > taken || (process->spins && distinct <= FEW_STATES);
-    return process->spins ? TG_BUSY_SPINNING : TG_BUSY_COMPUTING;
+    bool repeats = returns > 1 || 2 * known > taken || (returns && distinct <= FEW_STATES);
+    /* Now and then a spin shows no repeat, whereas work nearly never shows any. */
+    process->spins_for = repeats ? SPIN_LOOKS : process->spins_for - (process->spins_for > 0);
+    return process->spins_for ? TG_BUSY_SPINNING : TG_BUSY_COMPUTING;
 }
 
 static const record *find_earlier(const tg_activity *self, int count, tg_process process) {
@@ -239,7 +248,7 @@ static void read_threads(const tg_activity *self, const tg_progress *progress, t
 
 static void compare(record *now, const record *old, double elapsed, tg_observation *seen) {
     memcpy(now->states, old->states, sizeof now->states);
-    now->spins = old->spins;
+    now->spins_for = old->spins_for;
     double share = (now->activity.cpu_seconds - old->activity.cpu_seconds) / elapsed;
     bool first_runs = seen->threads->activity.wait == TG_WAIT_RUNNING;
     now->was_busy = share >= busy_share || (first_runs && (share > 0 || old->was_busy));

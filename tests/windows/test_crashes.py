@@ -181,8 +181,8 @@ HEALTHY = {
     "native_sleep": ("kernel.Sleep(7000)", "in a timed sleep"),
     "timed_wait": ("threading.Event().wait(7)", "in a timed sleep"),
     "native_timed_wait": (f"kernel.WaitForSingleObject({NEVER_SET}, 7000)", "as if waiting for something"),
-    "child": (f"subprocess.run({SLEEPER})", "in a timed sleep"),
-    "child_output": (f"subprocess.run({SLEEPER}, capture_output=True)", "in a timed sleep"),
+    "child": (f"subprocess.run({SLEEPER})", "another of its processes"),
+    "child_output": (f"subprocess.run({SLEEPER}, capture_output=True)", "another of its processes"),
     "network": (
         "import socket; a, b = socket.socketpair(); threading.Timer(7, b.close).start(); a.recv(1)",
         "waiting for the network",

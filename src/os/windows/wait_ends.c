@@ -13,6 +13,7 @@ void tg_wait_ends_visit(tg_wait_ends *job, int64_t pid, int64_t thread, const tg
         visit(context, (tg_end){.kind = TG_END_MEMORY});
     if (wait == TG_WAIT_NETWORK)
         visit(context, (tg_end){.kind = TG_END_SERVER});
-    if (wait == TG_WAIT_DISK || activity->unsure) /* a wait for a device may be for the GPU */
+    /* A wait for a device may be for the GPU. */
+    if (wait == TG_WAIT_DISK || (activity->unsure && wait != TG_WAIT_TIMED_LOCK))
         visit(context, (tg_end){.kind = TG_END_UNKNOWN});
 }

@@ -9,7 +9,8 @@ import pytest
 
 from support import EXAMPLES, JOBS, endings, wait_until
 
-pytestmark = [pytest.mark.windows, pytest.mark.slow]
+# Wine takes up to a minute over the stacks and dumps of several jobs at once.
+pytestmark = [pytest.mark.windows, pytest.mark.not_wine, pytest.mark.slow]
 
 JOB = JOBS / "waits.py"
 SECONDS = 60  # a hang is ended after 45
