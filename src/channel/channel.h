@@ -54,8 +54,9 @@ typedef struct {
     int32_t local_rank, world_size; /* TG_NO_RANK and 0 when unknown */
     int32_t joined;                 /* rises whenever this very process calls init_process_group */
     int32_t role;
-    int32_t is_nested; /* some ancestor has the in-job layer too, and so could handle this one's failure */
-    int32_t has_left;  /* it is ending by its own call, with `exit_code`, and not by a kill */
+    int32_t is_nested;   /* some ancestor has the in-job layer too, and so could handle this one's failure */
+    int32_t has_left;    /* it is ending by its own call, with `exit_code`, and not by a kill */
+    int32_t was_stopped; /* it is dying of a signal that asks it to stop */
     int32_t phase;
     int32_t exit_code; /* in TG_PHASE_EXIT: the one that the script ended with */
     int32_t cpu;       /* where `thread` was at the last beat */

@@ -2,6 +2,7 @@
 #include "job/job.h"
 #include "job/probe.h"
 #include "os/clock.h"
+#include "os/deferred_signals.h"
 
 static tg_arrival arrival; /* in the step under way */
 static struct {
@@ -38,11 +39,21 @@ void tg_job_backward(void) {
     tg_job_enter(TG_PHASE_STEP);
 }
 
+/* The supervisor learns how the command itself ends, and torchrun tells of its ranks. Any other parent may
+ * hide how its trainer did. */
+static void watch_for_stop(tg_progress *progress) {
+    int64_t grandparent = tg_process_parent(tg_process_parent(progress->process.pid));
+    if (!(progress->is_nested && progress->world_size > 1) &&
+        grandparent != tg_job_channel()->block->supervisor)
+        tg_deferral_mark_death(&progress->was_stopped);
+}
+
 int tg_job_step(void) {
     tg_progress *progress = tg_job_progress();
     if (!progress || progress->role == TG_ROLE_LOADER_WORKER)
         return 0;
-    progress->steps++;
+    if (!progress->steps++)
+        watch_for_stop(progress);
     frozen.steps_in_a_row = frozen.seen ? frozen.steps_in_a_row + 1 : 0;
     frozen.seen = false;
     frozen.batches_per_step = progress->batches - frozen.batches_at_step;

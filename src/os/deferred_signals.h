@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Whether to go on living: asked when the signal comes (`first`), and then every few milliseconds. It runs in
  * a signal handler. */
@@ -14,3 +15,6 @@ typedef bool tg_deferral_question(bool first);
 void tg_deferral_start(tg_deferral_question *question, bool in_loader_worker);
 /* The answer has become no: if a signal is waiting, die of it now. */
 void tg_deferral_end(void);
+/* Sets `*mark` if this process dies of SIGTERM or SIGHUP, unless it handles or ignores those. That tells such
+ * a death from a kill, for which there is no time to leave a mark. */
+void tg_deferral_mark_death(int32_t *mark);

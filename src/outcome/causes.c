@@ -35,6 +35,8 @@ static bool was_handled(const tg_attempt_facts *facts, const tg_failure *failure
     const tg_lifecycle *lifecycle = facts->lifecycle;
     if (!is_childs(failure))
         return false;
+    if (failure->was_stopped) /* by its parent, or by somebody who meant it */
+        return true;
     /* A parent that is killed, or has a fault, has not answered its child. */
     if (!lifecycle->killed_for && !lifecycle->exit.is_by_code &&
         (lifecycle->exit.kind == TG_EXIT_KILLED || lifecycle->exit.kind == TG_EXIT_FAULT))

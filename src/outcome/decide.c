@@ -63,8 +63,8 @@ static const char *find_unasked_stop(const tg_attempt_facts *facts, const tg_cau
     const tg_failure *first = causes->first;
     if (exit->kind == TG_EXIT_STOPPED)
         return lifecycle->exit.code ? lifecycle->exit.words : "a signal to its trainer";
-    /* That may have been `timeout` or the user's `kill`, which a restart would defy. */
-    if (!lifecycle->exit.code && exit->code && first && first->vanished && !facts->was_killed)
+    /* That was `timeout` or the user's `kill`, which a restart would defy. */
+    if (!lifecycle->exit.code && exit->code && first && first->vanished && first->was_stopped)
         return "a signal to its trainer";
     if (causes->fault || causes->exception || exit->kind != TG_EXIT_CODE)
         return NULL;

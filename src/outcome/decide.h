@@ -46,7 +46,6 @@ typedef struct {
     const char *nan_origin; /* may be NULL */
     bool has_crash_dump;
     bool was_forced_unseen; /* we ended its hung exit without knowing the code that it meant */
-    bool was_killed;        /* if its trainer has vanished, then by no signal that asks a process to stop */
     bool loaded_pytorch;    /* or else reported through trainguard.h */
     bool trained_before;    /* an earlier attempt was ended in mid-training */
 } tg_attempt_facts;

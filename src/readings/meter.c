@@ -171,13 +171,6 @@ void tg_meter_take_loss(tg_meter *meter, int64_t nan_since) {
     meter->told_of_nan |= readings->loss_is_nan;
 }
 
-bool tg_meter_saw_oom_kill(tg_meter *meter) {
-    tg_gauge unused[TG_GAUGE_COUNT] = {0};
-    tg_oom_count now = {0};
-    tg_usage_of_machine(unused, &now);
-    return now.counted && meter->first_oom.counted && now.kills > meter->first_oom.kills;
-}
-
 static void take_last_readings(tg_meter *meter, const tg_outcome *outcome, tg_readings *readings) {
     double now = tg_clock_now(), since = now - outcome->silent_seconds - lead_up_seconds;
     take_gpu_sample(meter, last_gpu_sample_seconds);

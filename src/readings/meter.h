@@ -20,7 +20,5 @@ void tg_meter_take_refusal(tg_meter *meter, const tg_event *event);
 void tg_meter_take_save(tg_meter *meter);
 void tg_meter_take_loss(tg_meter *meter, int64_t nan_since);
 
-/* Once the job's processes have ended: whether the kernel killed any for lack of memory. It can block. */
-bool tg_meter_saw_oom_kill(tg_meter *meter);
 /* Once the outcome is decided, and before the tree is freed. Fills in its readings, and frees `meter`. */
 void tg_meter_finish(tg_meter *meter, tg_outcome *outcome);

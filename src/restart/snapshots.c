@@ -307,7 +307,3 @@ bool tg_snapshots_warn_job(tg_snapshots *self, const tg_input *input, bool was_h
 bool tg_snapshots_defer_signals(const tg_snapshots *self, double now) {
     return tg_snapshot_board_defers(self->board, now);
 }
-
-bool tg_snapshots_rule_out_stop(const tg_snapshots *self) {
-    return self->board->taker && !self->board->deferral_end;
-}

@@ -33,5 +33,3 @@ void tg_snapshots_after_restore(tg_snapshots *snapshots, const tg_store_answer *
 bool tg_snapshots_warn_job(tg_snapshots *snapshots, const tg_input *signal, bool was_held, double now);
 /* Whether the job is still taking that snapshot. */
 bool tg_snapshots_defer_signals(const tg_snapshots *snapshots, double now);
-/* Whether the job would have told us of a signal that asks it to stop, and has told of none. */
-bool tg_snapshots_rule_out_stop(const tg_snapshots *snapshots);

@@ -24,9 +24,16 @@ typedef struct {
     bool has_released; /* the processes that the job detached */
 } live_attempt;
 
-static bool has_trained_before(const tg_history *history) {
-    for (int i = 0; i < history->attempt_count - 1; i++)
-        if (history->attempts[i].outcome.last_step > 0 && history->attempts[i].outcome.phase != TG_PHASE_EXIT)
+static bool has_loaded_pytorch(const tg_attempt *attempt) {
+    return strstr(attempt->platform.software, "torch");
+}
+
+/* Only then would we see the job come back to its training. Any other program may rightly have nothing to
+ * show. */
+static bool has_trained_before(const tg_attempt_context *context) {
+    for (const tg_attempt *earlier = context->run->history->attempts; earlier < context->record; earlier++)
+        if (earlier->outcome.last_step > 0 && earlier->outcome.phase != TG_PHASE_EXIT &&
+            (has_loaded_pytorch(earlier) || context->plan->route == TG_ROUTE_ADAPTER))
             return true;
     return false;
 }
@@ -35,17 +42,15 @@ static bool has_trained_before(const tg_history *history) {
 static tg_attempt_facts gather_facts(const live_attempt *self) {
     const tg_parts *parts = self->parts;
     const tg_attempt *record = self->context.record;
-    tg_attempt_facts facts = {.lifecycle = &self->lifecycle,
-                              .first_pid = tg_tree_first_pid(self->tree),
-                              .seconds = tg_clock_now() - self->context.started,
-                              .ended_at = tg_clock_wall(),
-                              .nan_origin = tg_nan_origin(parts->nan),
-                              .was_killed = tg_snapshots_rule_out_stop(parts->snapshots),
-                              .trained_before = has_trained_before(parts->run.history),
-                              .loaded_pytorch = tg_monitor_progress(self->own.monitor)->reported ||
-                                                record->asks_resume_point || record->resume ||
-                                                self->channel.block->files.skipped ||
-                                                strstr(record->platform.software, "torch")};
+    tg_attempt_facts facts = {
+        .lifecycle = &self->lifecycle,
+        .first_pid = tg_tree_first_pid(self->tree),
+        .seconds = tg_clock_now() - self->context.started,
+        .ended_at = tg_clock_wall(),
+        .nan_origin = tg_nan_origin(parts->nan),
+        .trained_before = has_trained_before(&self->context),
+        .loaded_pytorch = tg_monitor_progress(self->own.monitor)->reported || record->asks_resume_point ||
+                          record->resume || self->channel.block->files.skipped || has_loaded_pytorch(record)};
     tg_monitor_tell_facts(self->own.monitor, &facts);
     tg_job_events_tell_facts(self->events, &facts);
     return facts;
@@ -194,7 +199,6 @@ static void decide_outcome(live_attempt *self) {
     const tg_context *run = self->context.run;
     tg_attempt *record = self->context.record;
     tg_attempt_facts facts = gather_facts(self);
-    facts.was_killed |= tg_meter_saw_oom_kill(self->own.meter);
     if (tg_roster_first_side_abort(facts.roster))
         facts.abort_means = tg_diagnosis_read_abort(run->folder->own, record->number);
     tg_outcome_decide(&facts, &record->outcome, &record->ranks);

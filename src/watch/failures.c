@@ -36,7 +36,10 @@ static tg_failure *place(tg_failures *self, const tg_failure *added) {
     failure.time = fmin(failure.time, added->time);
     failure.last_seen = fmax(failure.last_seen, added->time);
     failure.is_before_steps |= !self->has_stepped;
-    for (; at > self->all && at[-1].time > failure.time; at--)
+    /* Of a death and its parent's exit that one look finds, the death came first. */
+    for (;
+         at > self->all && (at[-1].time > failure.time || (at[-1].time == failure.time && failure.vanished));
+         at--)
         *at = at[-1];
     *at = failure;
     return at;
@@ -99,7 +102,8 @@ static void see_ending(tg_failures *self, const tg_progress *progress, bool is_g
                                             .time = now,
                                             .phase = (tg_phase)progress->phase,
                                             .step = progress->step,
-                                            .vanished = vanished});
+                                            .vanished = vanished,
+                                            .was_stopped = progress->was_stopped});
     self->has_trained_to_end |= is_leaving && !code && progress->steps;
     if (!failure)
         return;

@@ -17,6 +17,7 @@ typedef struct {
     char exception[400], place[400]; /* empty when there was none */
     int32_t code;                    /* that its script ended with */
     bool vanished;                   /* a trainer went without a word, so a signal killed it */
+    bool was_stopped;                /* and that signal only asked it to stop */
 
     double last_seen; /* while its process was still on its way out */
     int64_t step;

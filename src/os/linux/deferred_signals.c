@@ -18,9 +18,13 @@ static struct {
     pid_t pid;
     void (*of_pytorch)(int number, siginfo_t *info, void *context);
     atomic_int waiting; /* the signal */
+    int32_t *mark;
+    pid_t marked_pid;
 } state;
 
 static void die_of(int number) {
+    if (state.marked_pid == getpid())
+        *state.mark = 1;
     sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     kill(getpid(), number);
 }
@@ -47,6 +51,11 @@ static void on_signal(int number, siginfo_t *info, void *context) {
     errno = saved;
 }
 
+static void handle(int number) {
+    sigaction(number, &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART},
+              NULL);
+}
+
 void tg_deferral_start(tg_deferral_question *question, bool in_loader_worker) {
     if (state.pid != getpid())
         state.waiting = 0;
@@ -60,13 +69,21 @@ void tg_deferral_start(tg_deferral_question *question, bool in_loader_worker) {
         if (of_pytorch)
             state.of_pytorch = old.sa_sigaction;
         if (of_pytorch || old.sa_handler == SIG_DFL)
-            sigaction(numbers[at],
-                      &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART},
-                      NULL);
+            handle(numbers[at]);
     }
 }
 
 void tg_deferral_end(void) {
     if (state.waiting && state.pid == getpid())
         die_of(state.waiting);
+}
+
+void tg_deferral_mark_death(int32_t *mark) {
+    static const int stops[] = {SIGTERM, SIGHUP};
+    state.mark = mark;
+    state.marked_pid = getpid();
+    struct sigaction old;
+    for (size_t at = 0; at < TG_COUNT(stops); at++)
+        if (sigaction(stops[at], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
+            handle(stops[at]);
 }

@@ -24,3 +24,8 @@ void tg_deferral_start(tg_deferral_question *question, bool in_loader_worker) {
 
 void tg_deferral_end(void) {
 }
+
+/* A console's events reach the supervisor too, and nothing else asks a process to stop. */
+void tg_deferral_mark_death(int32_t *mark) { // NOLINT(readability-non-const-parameter)
+    (void)mark;
+}

@@ -70,6 +70,12 @@ def test_an_error_behind_tee_fails_the_run_and_keeps_its_snapshots(failure, code
     assert (trainguard("resume", env=env).returncode, resumed()) == (0, True)
 
 
+def test_a_kill_behind_tee_is_told_from_a_stop_though_the_job_takes_no_snapshots():
+    Path("end").touch()
+    done = trainguard(*RUN, "--", "sh", "-c", f"{sys.executable} {JOBS / 'stepping.py'} 1 | tee log")
+    assert (done.returncode, endings()) == (0, ["crash", "finished"]), done.stderr
+
+
 def test_a_trainer_that_its_script_stops_is_neither_restarted_nor_finished():
     script = f"""{sys.executable} {JOBS / "stepping.py"} &
         until [ -e attempt-1.ready ]; do sleep 0.1; done; kill $!; wait"""

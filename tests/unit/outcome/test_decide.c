@@ -2,9 +2,9 @@
  *
  *   A to D are processes that the command's shell started, and F is the command itself. a to d are children
  * of a Python process, w is a loader worker, and 0 and 1 are ranks. A+5 makes five steps    A!Error raises A#
- * has a native fault    A=3 ends its script with code 3 Ax vanishes             A~ is seen waiting in a
- * collective         A^ aborts on a side thread exit=N, signal=N        the command ends; signal=N by the
- * very signal, which a shell reports as N term usr1 confirmed     signals to us, and Slurm's answer hung
+ * has a native fault    A=3 ends its script with code 3 Ax or A. is killed or stopped      A~ is seen waiting
+ * in a collective         A^ aborts on a side thread exit=N, signal=N        the command ends; signal=N by
+ * the very signal, which a shell reports as N term usr1 confirmed     signals to us, and Slurm's answer hung
  * stranded cut diverged refused   our kills wait                    a minute passes while the job shows life
  * any other word sets the fact of that name */
 #include <stdlib.h>
@@ -90,7 +90,8 @@ static void act(char name, char what, const char *rest) {
     } else if (what == '~') {
         tg_roster_sight(&roster, &(tg_rank_sight){.pid = name, .waiting = true});
     } else {
-        CHECK(what == 'x');
+        CHECK(what == 'x' || what == '.');
+        process->was_stopped = what == '.';
         see(process, 0, true);
     }
 }
@@ -133,8 +134,6 @@ static void happen(const char *word) {
         tg_failures_age(&failures, now += 60);
     else if (strcmp(word, "cut_short") == 0)
         facts.cut_short = "SIGTERM";
-    else if (strcmp(word, "was_killed") == 0)
-        facts.was_killed = true;
     else if (strcmp(word, "was_forced_unseen") == 0)
         facts.was_forced_unseen = true;
     else if (strcmp(word, "loaded_pytorch") == 0)
@@ -215,8 +214,8 @@ static const char *const rows[][2] = {
     {"A+9 A!KeyError exit=0", "crash code KeyError"},
     {"A+9 A=3 exit=0", "crash code"},
     {"A+9 A# wait B=0 exit=0", "crash fault A#"},
-    {"A+9 Ax was_killed exit=0", "crash killed"},
-    {"A+9 Ax exit=0", "interrupted"},
+    {"A+9 Ax exit=0", "crash killed"},
+    {"A+9 A. exit=0", "interrupted"},
     {"A+9 B+9 A# B+99 B=0 exit=0", "crash fault A#"},
     {"a+9 a# F=0 exit=0", "crash fault a#"},
     {"loaded_pytorch A!NameError exit=0", "crash code NameError"},
@@ -239,6 +238,7 @@ static const char *const rows[][2] = {
     {"a+9 a# F=138 exit=138", "crash code a#"},
     {"a+9 ax F=138 exit=138", "crash killed"},
     {"a+9 ax F!DeadKernelError exit=1", "crash killed DeadKernelError"},
+    {"a+9 a. F=1 exit=1", "crash code"},
     {"F=138 exit=138", "crash code"},
     {"F+9 usr1 F=138 exit=138", "interrupted"},
 
