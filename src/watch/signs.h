@@ -48,13 +48,12 @@ typedef struct tg_seen_thread {
 /* Changes are since the previous look of the same silence. */
 struct tg_observation {
     int64_t pid, parent;
-    tg_place place;
     tg_seen_thread *threads; /* the first is the one that made progress last, or else the main one */
-    int thread_count;
-    tg_reach *reach; /* its Python's answer in this silence, if any */
-    int reach_count;
-    bool will_answer; /* it has not yet, but nothing keeps it from the GIL */
+    tg_reach *reach;         /* its Python's answer in this silence, if any */
+    int thread_count, reach_count;
+    tg_place place;
     tg_busy busy;
+    bool will_answer; /* its Python has not yet, but nothing keeps it from the GIL */
     bool stopped, traced;
     bool advanced; /* the first thread has read or written, or has a Python stack that is new in this silence
                     */
