@@ -36,10 +36,7 @@ static tg_failure *place(tg_failures *self, const tg_failure *added) {
     failure.time = fmin(failure.time, added->time);
     failure.last_seen = fmax(failure.last_seen, added->time);
     failure.is_before_steps |= !self->has_stepped;
-    /* Of a death and its parent's exit that one look finds, the death came first. */
-    for (;
-         at > self->all && (at[-1].time > failure.time || (at[-1].time == failure.time && failure.vanished));
-         at--)
+    for (; at > self->all && at[-1].time > failure.time; at--)
         *at = at[-1];
     *at = failure;
     return at;
@@ -90,16 +87,17 @@ static bool is_outlived(tg_failure *failure, const tg_progress *progress, const 
            (failure->is_before_steps || failure->steps_since > STEPS_ON_PREFETCHED_DATA);
 }
 
-static void see_ending(tg_failures *self, const tg_progress *progress, bool is_gone, double now) {
+static void see_ending(tg_failures *self, const tg_progress *progress, const tg_process_change *change,
+                       double now) {
     bool is_leaving = progress->phase == TG_PHASE_EXIT || progress->has_left;
     int32_t code = is_leaving ? tg_progress_exit_code(progress) : 0;
-    bool vanished = is_gone && !is_leaving && tg_progress_is_trainer(progress);
+    bool vanished = change->is_gone && !is_leaving && tg_progress_is_trainer(progress);
     tg_failure *failure = find(self, progress->process.pid);
     if (!failure && progress->role == TG_ROLE_PROCESS && (code || vanished))
         failure = place(self, &(tg_failure){.pid = progress->process.pid,
                                             .rank = progress->rank,
                                             .is_nested = progress->is_nested,
-                                            .time = now,
+                                            .time = vanished ? change->last_alive : now,
                                             .phase = (tg_phase)progress->phase,
                                             .step = progress->step,
                                             .vanished = vanished,
@@ -109,7 +107,7 @@ static void see_ending(tg_failures *self, const tg_progress *progress, bool is_g
         return;
     failure->has_stepped = progress->steps > 0;
     failure->code = code;
-    if (is_leaving)
+    if (is_leaving || vanished)
         failure->last_seen = now;
 }
 
@@ -123,7 +121,7 @@ void tg_failures_see(tg_failures *self, const tg_progress *progress, const tg_pr
         forget(self, failure);
     }
     self->has_stepped |= change->new_steps > 0;
-    see_ending(self, progress, change->is_gone, now);
+    see_ending(self, progress, change, now);
 }
 
 void tg_failures_age(tg_failures *self, double now) {

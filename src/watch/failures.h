@@ -42,6 +42,7 @@ typedef struct {
     double first_seen;
     uint64_t new_steps;
     bool has_moved, is_gone;
+    double last_alive; /* a death is dated from this, since its parent may react before our next look */
 } tg_process_change;
 
 /* Takes a fault or an exception. */

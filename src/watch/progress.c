@@ -17,8 +17,10 @@ static tg_process_change find_change(tg_overall_progress *self, int slot, const 
         self->seen[slot].pid = progress->process.pid;
         self->seen[slot].steps = 0;
         self->seen[slot].first_seen = now;
+        self->seen[slot].last_alive = self->last_look;
     }
     tg_process_change change = {.first_seen = self->seen[slot].first_seen,
+                                .last_alive = self->seen[slot].last_alive,
                                 .new_steps = progress->steps - self->seen[slot].steps,
                                 .has_moved = tg_progress_is_trainer(progress) &&
                                              (is_new || progress->beats != self->seen[slot].beats)};
@@ -77,10 +79,13 @@ bool tg_progress_update(tg_overall_progress *self, tg_channel *channel, bool rea
             tg_channel_free_slot(channel, slot);
             continue;
         }
+        if (reap || is_watched || change.has_moved)
+            self->seen[slot].last_alive = now;
         self->training |= tg_progress_is_trainer(&progress);
         self->stepping |= progress.steps > 0;
         self->exiting |= progress.phase == TG_PHASE_EXIT;
     }
+    self->last_look = now;
     self->exiting &= !self->training;
     if (progressed && self->roster.world_size > 1) {
         self->phase = tg_roster_phase(&self->roster, self->phase);

@@ -14,11 +14,12 @@ typedef struct {
     tg_phase phase;
     bool failing; /* in TG_PHASE_EXIT: the script ended with an error */
     int64_t step;
-    uint64_t steps; /* made in this attempt */
+    uint64_t steps;   /* made in this attempt */
+    double last_look; /* by the wall clock */
     struct {
         int64_t pid;
         uint64_t beats, steps;
-        double first_seen;
+        double first_seen, last_alive;
     } seen[TG_CHANNEL_SLOTS];
     tg_roster roster;
     tg_failures failures;

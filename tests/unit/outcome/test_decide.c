@@ -24,7 +24,7 @@ static void feed(tg_input input) {
 }
 
 static void see(const tg_progress *process, uint64_t steps, bool is_gone) {
-    tg_process_change change = {first_seen[process->process.pid], steps, steps > 0, is_gone};
+    tg_process_change change = {first_seen[process->process.pid], steps, steps > 0, is_gone, now - 0.1};
     tg_roster_see(&roster, process, now);
     tg_failures_see(&failures, process, &change, now);
     tg_member *member = tg_roster_find(&roster, process->process.pid);
