@@ -63,7 +63,8 @@ TG_EXPORT const char *tg_job_attach(void);
 TG_EXPORT void tg_job_become_worker(void);
 /* Says that the script has ended with this exit code, and that only the interpreter's shutdown is left. */
 TG_EXPORT void tg_job_exiting(int code);
-/* Says that the process is about to end at once by its own call, as with os._exit. */
+/* Says that the process is about to end at once by its own call, as with os._exit, or to become another
+ * program. */
 TG_EXPORT void tg_job_leave(int code);
 
 /* system.c serves Python on Windows. The first two are as in os/file_access.h. The last returns the columns

@@ -25,7 +25,7 @@ typedef struct {
 } live_attempt;
 
 static bool has_loaded_pytorch(const tg_attempt *attempt) {
-    return strstr(attempt->platform.software, "torch");
+    return strstr(attempt->platform.software, "PyTorch ");
 }
 
 /* Only then would we see the job come back to its training. Any other program may rightly have nothing to

@@ -80,9 +80,19 @@ def _announcing(original: Any) -> Any:
     return leave
 
 
+def _announcing_exec(original: Any) -> Any:
+    def execute(*arguments: Any, **keywords: Any) -> None:
+        ffi.tg_job_leave(0)
+        original(*arguments, **keywords)
+
+    return execute
+
+
 def install() -> None:
     exit_code.install()
     stand_ins.replace(os, "_exit", _announcing, ffi.TG_STAND_IN_ALWAYS)
+    for name in ("execv", "execve"):
+        stand_ins.replace(os, name, _announcing_exec, ffi.TG_STAND_IN_ALWAYS)
     atexit.register(exit_code.forget_script)  # the first to be registered runs last
     atexit.register(_script_ended)
 

@@ -59,16 +59,19 @@ static bool is_one_of(const tg_job_streams *streams, pid_t pid, int descriptor) 
     return stat(path, &file) == 0 && (file.st_ino == streams->output || file.st_ino == streams->errors);
 }
 
-/* A job means a process to outlive it by setsid, by nohup, by leading its output elsewhere, or by a script's
- * `&`, which has it ignore the keyboard's signals. */
+/* A job means a process to outlive it by starting another program, by setsid, by nohup, by leading its output
+ * elsewhere, or by a script's `&`, which has it ignore the keyboard's signals. What is left is a copy of the
+ * job itself, such as a pool's worker, which would wait for ever and keep its memory. */
 static bool is_detached(const tg_job_streams *streams, pid_t pid) {
     static const uint64_t hangup = 1 << (SIGHUP - 1), keyboard = 1 << (SIGINT - 1) | 1 << (SIGQUIT - 1);
     char status[4096];
-    if (!tg_procfs_read(status, sizeof status, "/proc/%d/status", pid))
+    tg_procfs_status process;
+    if (!tg_procfs_read_status(pid, 0, &process) ||
+        !tg_procfs_read(status, sizeof status, "/proc/%d/status", pid))
         return false;
     uint64_t ignored = tg_procfs_field(status, "SigIgn:", 16);
-    return getsid(pid) != getsid(0) || (ignored & hangup) || (ignored & keyboard) == keyboard ||
-           !is_one_of(streams, pid, STDOUT_FILENO);
+    return !process.is_bare_fork || getsid(pid) != getsid(0) || (ignored & hangup) ||
+           (ignored & keyboard) == keyboard || !is_one_of(streams, pid, STDOUT_FILENO);
 }
 
 static int descendants(pid_t root, const tg_job_streams *attached_to, int64_t *pids, int64_t *parents,

@@ -39,6 +39,7 @@ bool tg_procfs_read_status(int64_t pid, int64_t thread, tg_procfs_status *status
         field[i] = strtoull(at, &at, 10);
     status->parent = (int64_t)field[4];
     status->cpu_ticks = field[14] + field[15] + field[16] + field[17];
+    status->is_bare_fork = field[9] & 0x40; /* PF_FORKNOEXEC */
     status->threads = (int)field[20];
     status->start = field[22];
     status->core = (int)field[39];

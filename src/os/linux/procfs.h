@@ -12,6 +12,7 @@ typedef struct {
     char state;
     int64_t parent;
     int threads;
+    bool is_bare_fork;  /* it has not run exec since its fork */
     uint64_t cpu_ticks; /* its own and its reaped children's */
     uint64_t start;
     int core;        /* where it last ran */

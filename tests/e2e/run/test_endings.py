@@ -52,9 +52,10 @@ def resumed():
         ["sh", "-c", f"{TRAIN} 2>&1 | tee log"],
         ["sh", "-c", f"{TRAIN}; {sys.executable} -c 'print(1)'"],
         launcher("sys.exit(138)"),
+        launcher("sys.exit(-9)"),
         launcher("raise type('DeadKernelError', (Exception,), {})"),
     ],
-    ids=["tee", "next-command", "code-138", "launchers-error"],
+    ids=["tee", "next-command", "code-138", "code-247", "launchers-error"],
 )
 def test_a_trainers_death_is_a_crash_whatever_the_command_makes_of_it(command, failure):
     done = trainguard(*RUN, "--", *command, env=at_step_5(failure))
@@ -68,6 +69,12 @@ def test_an_error_behind_tee_fails_the_run_and_keeps_its_snapshots(failure, code
     done = trainguard(*RUN, "--", "sh", "-c", f"{TRAIN} | tee log", env=env)
     assert (done.returncode, status()["state"], bool(stored())) == (code, "failed", True), done.stderr
     assert (trainguard("resume", env=env).returncode, resumed()) == (0, True)
+
+
+@pytest.mark.slow
+def test_an_error_behind_tee_before_the_first_step_fails_the_run():
+    done = trainguard(*RUN, "--", "sh", "-c", f"{sys.executable} -c 'import torch; open(\"data\")' | tee log")
+    assert (done.returncode, endings()) == (1, ["crash"]), done.stderr
 
 
 def test_a_kill_behind_tee_is_told_from_a_stop_though_the_job_takes_no_snapshots():
@@ -87,6 +94,7 @@ def test_a_trainer_that_its_script_stops_is_neither_restarted_nor_finished():
     ("script", "env"),
     [
         (f"{TRAIN} | cat", hooks(at_the_end="os._exit(0)")),
+        (f"{TRAIN} | cat", hooks(at_the_end="os.execlp('echo', 'echo')")),
         (f"{TRAIN}; {sys.executable} -c 'raise OSError' || true", {}),
         (
             f"{TRAIN} || {TRAIN}",
@@ -94,7 +102,7 @@ def test_a_trainer_that_its_script_stops_is_neither_restarted_nor_finished():
         ),
         (shlex.join(launcher("pass")), hooks("if step == 5: raise MemoryError")),
     ],
-    ids=["hard-exit", "failed-upload", "own-retry", "parent-goes-on"],
+    ids=["hard-exit", "exec", "failed-upload", "own-retry", "parent-goes-on"],
 )
 def test_a_training_that_reached_its_end_or_whose_failure_was_handled_has_finished(script, env):
     done = trainguard(*RUN, "--", "sh", "-c", script, env=env)
@@ -156,8 +164,9 @@ UPLOAD = "until [ -e go ]; do sleep 0.05; done; echo uploading; touch uploaded"
         ["sh", "-c", f"nohup sh -c '{UPLOAD}' >/dev/null 2>&1 &"],
         ["sh", "-c", f"({UPLOAD}) &"],
         python(f"import subprocess; subprocess.Popen({UPLOAD!r}, shell=True, start_new_session=True)"),
+        python(f"import subprocess; subprocess.Popen({UPLOAD!r}, shell=True)"),
     ],
-    ids=["nohup", "ampersand", "new-session"],
+    ids=["nohup", "ampersand", "new-session", "not-waited-for"],
 )
 def test_what_a_finished_job_has_detached_lives_on_and_can_still_print(start, command):
     process = start("run", "--", *command)
@@ -169,12 +178,12 @@ def test_what_a_finished_job_has_detached_lives_on_and_can_still_print(start, co
     assert process.communicate(timeout=60) == ("" if "nohup" in command[-1] else "uploading\n", "")
 
 
-def test_a_child_that_a_finished_job_only_forgot_is_ended(start):
+def test_a_worker_that_a_finished_job_has_forked_and_forgotten_is_ended(start):
     def heed_signals():
         for number in (signal.SIGHUP, signal.SIGINT):
             signal.signal(number, signal.SIG_DFL)
 
-    job = python("import subprocess; print(subprocess.Popen(['sleep', '600']).pid)")
+    job = python("import os, time; print(os.fork() or time.sleep(600))")
     output, errors = start("run", "--", *job, preexec_fn=heed_signals).communicate(timeout=120)
     assert (is_alive(int(output)), "left processes running" in errors, endings()) == (
         False,
