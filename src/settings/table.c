@@ -61,8 +61,8 @@ const tg_option tg_supervision_table[] = {
      .name = "--hang-after",
      .value = "SECONDS",
      .positive = SETTING(hang_after),
-     .help = "restart after this long without progress. Without it, a job that has no steps or no checkpoint "
-             "only gets a warning",
+     .help = "restart after this long without progress. Without it, a wait that somebody could still "
+             "answer is left alone",
      .usual = "learn the job's pace"},
     {.name = "--watch",
      .value = "PATH",
