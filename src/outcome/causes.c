@@ -84,8 +84,11 @@ bool tg_outcome_hides_failure(const tg_attempt_facts *facts) {
         /* A crash in Python's shutdown comes after the script has done all its work. */
         if (is_refuted(facts, failure) || (failure->phase == TG_PHASE_EXIT && !failure->code))
             continue;
-        /* A parent may expect an error of its trainer, or end that itself. None expects a native fault. */
-        if (failure->has_stepped && (!failure->is_nested || failure->fault.pid))
+        /* A parent may end its trainer itself, or expect an error of some of its trials. None expects a
+         * native fault, or that no training reaches its end. */
+        bool is_expected =
+            failure->is_nested && !failure->fault.pid && (failure->vanished || failures->has_trained_to_end);
+        if (failure->has_stepped && !is_expected)
             return true;
         child_trainer_failed |= failure->has_stepped;
         if (failure->is_nested)

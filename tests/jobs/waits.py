@@ -8,6 +8,7 @@ when it has made its steps, and when it starts to wait.
 """
 
 import asyncio
+import contextlib
 import ctypes
 import logging
 import multiprocessing
@@ -316,6 +317,37 @@ def get_again_and_again(batches):
 @kind(HEALTHY, "DATA")
 def slow_producer_of_a_polled_queue():
     get_again_and_again(Prefetcher(queue.Queue()).batches)
+
+
+@kind(HEALTHY)
+def poll_by_a_queue():
+    commands, until = queue.Queue(), time.monotonic() + SECONDS
+    thread(int)
+    while time.monotonic() < until:
+        with contextlib.suppress(queue.Empty):
+            commands.get(timeout=5)
+
+
+@kind(HEALTHY)
+def event_set_by_a_computed_name():
+    globals()["ready"] = event = threading.Event()
+    thread(lambda: (time.sleep(SECONDS), globals()["ydaer"[::-1]].set()))
+    event.wait()
+
+
+@kind(HEALTHY)
+def event_set_through_a_late_import():
+    def work():
+        for _ in range(2):
+            time.sleep(SECONDS / 2)
+        import colorsys
+
+        colorsys.listener()
+
+    event = threading.Event()
+    __import__("colorsys").listener = event.set
+    thread(work)
+    event.wait()
 
 
 @kind(HEALTHY)

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import _io
 import _thread
+import builtins
 import gc
 import os
 import sys
@@ -35,6 +36,10 @@ _WAKING_SIGNALS = ("SIGALRM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 # a bare one. Near is within a few references of the thread's frames.
 _DESCRIPTOR_NAMES = ("_handle", "fd", "_fd")
 _BARE_CALLS, _NEAR = {"read", "write", "writev", "close", "fdopen", "flock", "lockf", "eventfd_write"}, 3
+_OF_THE_WORLD = {
+    *("os", "glob", "exists", "is_file", "is_dir", "isfile", "poll", "subprocess", "requests"),
+    *("time", "monotonic", "perf_counter", "now"),
+}
 _DESCRIPTORS = 256  # as in tg_reach
 _SHARE_OF_A_CORE, _LONGEST_REST = 0.005, 15  # the search holds the GIL, and must not pass for work
 
@@ -99,7 +104,11 @@ class _Search:
             self.uses_bare_descriptors |= not _BARE_CALLS.isdisjoint(code.co_names)
         self.codes.append(code)
         self.add_names(code.co_names)
-        named = [scope.get(name) for name in code.co_names]
+        named = [scope.get(name, vars(builtins).get(name)) for name in code.co_names]
+        dis = sys.modules["dis"]
+        if dis.opmap["IMPORT_NAME"] in code.co_code[::2]:
+            imports = (each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME")
+            named += (sys.modules.get(name) for name in imports if name != "sys")
         self.add(named)
         self.uses_bare_descriptors |= self.depth < _NEAR and any(map(_is_bare_call, named))
         for constant in code.co_consts:
@@ -175,14 +184,46 @@ class _Search:
         return self
 
 
-def _search_thread(frame: FrameType | None) -> _Search:
-    thread = sys.modules["threading"].Thread
-    search = _Search()
-    while frame and frame.f_code is not thread._bootstrap_inner.__code__:
-        if not search.found or frame.f_code is not thread.run.__code__:
+def _loop_lines(frame: FrameType) -> set[int]:
+    """The lines of the innermost loop that the frame is in; none if it is in no loop."""
+    dis, at = sys.modules["dis"], frame.f_lasti
+    jumps = [
+        (each.argval, each.offset)
+        for each in dis.get_instructions(frame.f_code)
+        if each.opcode in dis.hasjrel + dis.hasjabs and each.argval <= at <= each.offset
+    ]
+    if not jumps:
+        return set()
+    first, last = max(jumps)
+    lines = {line for offset, line in dis.findlinestarts(frame.f_code) if first <= offset <= last}
+    return lines | {frame.f_lineno or 0}
+
+
+def _search_thread(frame: FrameType | None) -> _Search | None:
+    """Returns None for a thread that sleeps in no loop. It will soon end, so it is waited for in any case."""
+    threading, search = sys.modules["threading"], _Search()
+    sleeps_once = frame is not None and "sleep" in _read_lines(frame.f_code)[0].get(frame.f_lineno or 0, ())
+    while frame and frame.f_code is not threading.Thread._bootstrap_inner.__code__:
+        sleeps_once = sleeps_once and not _loop_lines(frame)
+        if not search.found or frame.f_code is not threading.Thread.run.__code__:
             search.add_frame(frame)
         frame = frame.f_back
-    return search.run(_MOST_OBJECTS)
+    return None if sleeps_once else search.run(_MOST_OBJECTS)
+
+
+def _polls_the_world(frame: FrameType | None) -> bool:
+    """Whether the loop around a timed `get` tests a file or the clock, and so could end by itself."""
+    is_timed_get = False
+    while frame and frame.f_globals.get("__name__") in ("threading", "queue"):
+        is_timed_get = frame.f_code.co_name == "get" and _variables(frame).get("timeout") is not None
+        frame = frame.f_back
+    while is_timed_get and frame:
+        loop = _loop_lines(frame)
+        if loop:
+            lines, tests = _read_lines(frame.f_code)
+            return any(not _OF_THE_WORLD.isdisjoint(lines.get(line, ())) for line in loop & tests)
+        frame = frame.f_back
+    return False
 
 
 class _Wait:
@@ -198,6 +239,7 @@ class _Wait:
                 self.threads = [thread for thread in threads if not thread.daemon]
             elif function in ("join", "_wait_for_tstate_lock"):
                 self.threads = [variables.get("self")]
+        self.polls_the_world = _polls_the_world(frame)
         lines, tests = _read_lines(frame.f_code)
 
         def named(names: list[str]) -> list[Any]:
@@ -217,6 +259,7 @@ class _Wait:
     def could_be_ended_by(self, thread: Any, search: _Search) -> bool:
         return (
             any(each is thread for each in self.threads)
+            or (thread is None and self.polls_the_world)
             or any(id(each) in search.ids for each in self.objects)
             or any(_assigns(code, self.names) for code in search.codes if self.names)
         )
@@ -252,7 +295,7 @@ def _search_handlers() -> _Search:
 
 
 def _describe(trainer: int) -> list[bytes]:
-    """A tg_reach for each thread, and one for the signals' handlers."""
+    """A tg_reach for each thread, and one for the signals' handlers and the world outside."""
     threading, frames = sys.modules["threading"], sys._current_frames()
     del frames[_thread.get_ident()]  # or this frame would hold itself, and all the others
     # threading.enumerate takes a lock, which a deadlocked thread may hold.

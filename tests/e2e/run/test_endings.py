@@ -100,7 +100,10 @@ def test_a_trainer_that_its_script_stops_is_neither_restarted_nor_finished():
             f"{TRAIN} || {TRAIN}",
             hooks("if step == 5 and not Path('once').exists(): Path('once').touch(); kill()"),
         ),
-        (shlex.join(launcher("pass")), hooks("if step == 5: raise MemoryError")),
+        (
+            f"{TRAIN}; touch larger; {shlex.join(launcher('pass'))}",
+            hooks("assert not Path('larger').exists()"),
+        ),
     ],
     ids=["hard-exit", "exec", "failed-upload", "own-retry", "parent-goes-on"],
 )

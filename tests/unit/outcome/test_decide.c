@@ -217,6 +217,7 @@ static const char *const rows[][2] = {
     {"A+9 Ax exit=0", "crash killed"},
     {"A+9 A. exit=0", "interrupted"},
     {"A+9 B+9 A# B+99 B=0 exit=0", "crash fault A#"},
+    {"a+9 a!KeyError F=0 exit=0", "crash code KeyError"},
     {"a+9 a# F=0 exit=0", "crash fault a#"},
     {"loaded_pytorch A!NameError exit=0", "crash code NameError"},
     {"trained_before A!ImportError exit=0", "crash code ImportError"},
@@ -230,7 +231,7 @@ static const char *const rows[][2] = {
     {"A+9 A=0 A# exit=0", "finished"},
     {"A+9 A=0 B!OSError exit=0", "finished"},
     {"A!ImportError exit=0", "finished"},
-    {"a+9 a!OutOfMemoryError F=0 exit=0", "finished"},
+    {"a+9 a=0 b+9 b!OutOfMemoryError F=0 exit=0", "finished"},
     {"a+9 ax F=0 exit=0", "finished"},
     {"trained_before loaded_pytorch F=0 exit=0", "finished"},
 
