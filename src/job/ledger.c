@@ -68,8 +68,7 @@ static bool append(const tg_files_board *board, tg_entry entry) {
         tg_ledger_add(board->folder, entry, NULL);
         return true;
     }
-    pending_entry *pending =
-        stalled_pid == tg_process_id() ? NULL : malloc(sizeof *pending);
+    pending_entry *pending = stalled_pid == tg_process_id() ? NULL : malloc(sizeof *pending);
     if (!pending)
         return false;
     *pending = (pending_entry){.entry = entry, .folder = board->folder};

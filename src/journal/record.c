@@ -349,7 +349,7 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
         tg_slurm_add_requeue(&history->slurm, &requeue);
     } else if (kind == TG_RECORD_PROBE) {
         tg_history_add_probe(history, &probe);
-    } else if (has_outcome(kind)) {
+    } else if (attempt && has_outcome(kind)) {
         attempt->has_verdict = tg_verdict_from_json(json_object_get(record, "verdict"), &attempt->verdict);
         read_offers(json_object_get(record, "offers"), attempt);
     } else if (kind == TG_RECORD_REMEDY) {

@@ -11,10 +11,7 @@ static tg_exit our_exit(const char *words) {
     return exit;
 }
 
-static bool is_interrupt_code(int64_t code) {
-    return code == tg_signal_exit_code(TG_SIGNAL_INTERRUPT) ||
-           code == tg_signal_exit_code(TG_SIGNAL_TERMINATE);
-}
+enum { CODE_FOR_SIGINT = 130, CODE_FOR_SIGTERM = 143 };
 
 /* A shell passes a signal on as 128 plus its number. But a Python program that picks such a code, as
  * papermill does for a dead kernel, means a signal only by the two that handlers commonly answer with. */
@@ -25,7 +22,7 @@ static bool only_looks_like_stop(const tg_attempt_facts *facts, const tg_causes 
     bool was_picked = false;
     for (int i = 0; i < facts->failures->count; i++)
         was_picked |= facts->failures->all[i].code == exit->code;
-    return causes->fault || (was_picked && !is_interrupt_code(exit->code));
+    return causes->fault || (was_picked && exit->code != CODE_FOR_SIGINT && exit->code != CODE_FOR_SIGTERM);
 }
 
 /* The exit of the process that failed, where the command's own says less. */

@@ -126,12 +126,14 @@ static void begin_hold(tg_disk_watch *self, const tg_event *event, double now) {
     if (tg_ladder_allows(&run->history->settings, drop_generations))
         tg_path_parent(start.folder, event->text);
     self->hold.since = now;
-    self->hold.limit = tg_wait_limit(run, room > ample_room && room / 2 > needed ? refusing_seconds : full_seconds);
+    self->hold.limit =
+        tg_wait_limit(run, room > ample_room && room / 2 > needed ? refusing_seconds : full_seconds);
     TG_FORMAT(start.notice,
-        "the disk has no room for %.4000s at step %s (%s free). The job holds the save, and nothing is lost: free "
-        "some space within %s and it goes on",
-        event->text, tg_text_count(event->step).text, tg_text_size(room).text,
-        tg_text_duration(self->hold.limit).text);
+              "the disk has no room for %.4000s at step %s (%s free). The job holds the save, and nothing is "
+              "lost: free "
+              "some space within %s and it goes on",
+              event->text, tg_text_count(event->step).text, tg_text_size(room).text,
+              tg_text_duration(self->hold.limit).text);
     tg_record_aside(give_spares_and_tell, (void *)run, &start, sizeof start);
     /* One trial stands for all the holds of an attempt. */
     tg_remedy_trial *trial = tg_history_remedy(run->history, wait_for_disk);

@@ -75,7 +75,8 @@ static void take_save_start(tg_job_events *self, const char *path) {
     for (size_t i = 0; i < TG_COUNT(self->save_folders); i++)
         if (strcmp(self->save_folders[i], folder) == 0)
             return;
-    TG_FORMAT(self->save_folders[self->save_folder_count++ % TG_COUNT(self->save_folders)], "%s", folder);
+    size_t oldest = self->save_folder_count++ % TG_COUNT(self->save_folders);
+    TG_FORMAT(self->save_folders[oldest], "%s", folder);
     tg_record_aside(remove_stale, NULL, folder, strlen(folder) + 1); /* what a power cut left */
 }
 
