@@ -58,13 +58,13 @@ def test_a_viewer_that_never_lets_go_does_not_cost_the_save():
 def test_the_job_outwaits_our_own_reader(change):
     """The thread stands for the helper that verifies a large checkpoint, which can take long."""
     run(f"""
-        from trainguard._core import windows
+        from trainguard._core import ffi
         def read():
-            assert windows._take_turn()
+            assert ffi.tg_job_file_access_take()
             with open("out/last.bin", "rb"):
                 reading.set()
                 time.sleep(4)
-            windows._end_turn()
+            ffi.tg_job_file_access_end()
         os.mkdir("out")
         Path("out/last.bin").write_bytes(b"old"), Path("new.bin").touch(), os.link("out/last.bin", "witness")
         reading = threading.Event()
