@@ -52,7 +52,9 @@ def save():
 
 def wait_for_the_store():
     """This job takes milliseconds, where a real one gives the supervisor ample time to check a save."""
-    while '"saved_step":40' not in next(Path().glob("*/journal.0.jsonl")).read_text():
+    from trainguard._core import job
+
+    while '"saved_step":40' not in Path(job.run_folder(), "journal.0.jsonl").read_text():
         time.sleep(0.05)
 
 

@@ -51,7 +51,9 @@ def test_a_failure_and_its_recovery_are_told_in_order_before_we_exit():
 
 
 @pytest.mark.slow
-def test_a_jobs_words_stay_text_and_the_command_is_never_stored_or_passed_on():
+def test_a_jobs_words_stay_text_and_the_command_is_never_stored_or_passed_on(monkeypatch):
+    # PyTorch may have set this in an earlier test. Printed beside the error, it suggests the compiler.
+    monkeypatch.delenv("TORCHINDUCTOR_CACHE_DIR", raising=False)
     job = python("import os; print(dict(os.environ)); " + RAISES)
     env = {"WORDS": HOSTILE, "TRAINGUARD_ON_EVENT": COLLECT + " https://hook/T0PSECRET"}
     done = trainguard("run", "--keep-env", "TRAINGUARD_*", "--", *job, env=env)
