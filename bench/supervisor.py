@@ -188,7 +188,7 @@ def flood(options: argparse.Namespace) -> None:
 
 
 def restart(options: argparse.Namespace) -> None:
-    job = ["sh", "-c", 'date +%s.%N >>starts; exec "$@"', "sh"]
+    job = ["sh", "-c", '/bin/date +%s.%N >>starts; exec "$@"', "sh"]
     job += [sys.executable, str(JOBS / "dies.py"), str(options.checkpoint_mb)]
     prefixes = {
         "bare, in a shell loop": ["sh", "-c", 'for _ in $(seq 9); do "$@" && exit; done', "sh"],

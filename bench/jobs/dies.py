@@ -15,6 +15,10 @@ import torch
 WAYS = [lambda: ctypes.string_at(0), os.abort, lambda: os.kill(os.getpid(), signal.SIGKILL)]
 
 deaths = Path("deaths")
+# A resume would take these two logs back to the resume point.
+if "trainguard._files.ledger" in sys.modules:
+    for log_path in (deaths, Path("starts")):
+        sys.modules["trainguard._files.ledger"].leave(log_path)
 deaths.touch()
 life = len(deaths.read_text().split())
 model = torch.nn.Linear(8, 8)
