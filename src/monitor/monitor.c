@@ -190,6 +190,7 @@ void tg_monitor_tell_facts(const tg_monitor *self, tg_attempt_facts *facts) {
     const tg_outcome *so_far = &self->attempt->record->outcome;
     facts->failures = &self->progress.failures;
     facts->roster = &self->progress.roster;
+    facts->seconds = so_far->seconds;
     facts->phase = so_far->phase;
     facts->last_step = so_far->last_step;
     facts->timed_out_after = self->timed_out_after;

@@ -17,7 +17,7 @@ typedef struct {
 } work;
 
 static bool has_failed(const tg_attempt *attempt) {
-    return attempt->outcome.ended == TG_ENDED_CRASH || attempt->outcome.ended == TG_ENDED_HANG;
+    return tg_outcome_is_failure(&attempt->outcome);
 }
 
 static const tg_attempt *answered_by(const tg_history *history, const tg_remedy_trial *trial) {

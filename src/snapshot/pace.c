@@ -21,7 +21,7 @@ tg_failure_rate tg_snapshot_failure_rate(const tg_history *history) {
     for (int at = 0; at < history->attempt_count; at++) {
         const tg_attempt *attempt = &history->attempts[at];
         const tg_outcome *outcome = &attempt->outcome;
-        bool failed = outcome->ended == TG_ENDED_CRASH || outcome->ended == TG_ENDED_HANG;
+        bool failed = tg_outcome_is_failure(outcome);
         rate.count += failed && outcome->last_step > 0 && outcome->last_step > attempt->from_step;
         rate.seconds += fmax(0, outcome->seconds - outcome->silent_seconds);
     }

@@ -45,7 +45,6 @@ static tg_attempt_facts gather_facts(const live_attempt *self) {
     tg_attempt_facts facts = {
         .lifecycle = &self->lifecycle,
         .first_pid = tg_tree_first_pid(self->tree),
-        .seconds = tg_clock_now() - self->context.started,
         .ended_at = tg_clock_wall(),
         .nan_origin = tg_nan_origin(parts->nan),
         .trained_before = has_trained_before(&self->context),
@@ -215,11 +214,9 @@ static void wind_up(live_attempt *self) {
     if (self->has_released)
         tg_output_leave_open(self->output);
     self->channel.block->is_closed = 1;
-    double ran_for = outcome->seconds;
     tg_output_finish(self->output,
                      self->lifecycle.stop.is_asked ? tg_queue_stops() : tg_queue_waiting_stops());
     decide_outcome(self);
-    outcome->seconds = ran_for;
     tg_meter_finish(self->own.meter, outcome);
     tg_tree_free(self->tree);
     tg_resume_finish(parts->resume);
