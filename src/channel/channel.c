@@ -143,6 +143,8 @@ void tg_channel_send(tg_channel *channel, tg_event *event, bool wait) {
     uint64_t order = ++channel->block->events_sent;
     int polls = event->kind == TG_EVENT_FAULT ? POLLS_FOR_DUMP : POLLS_FOR_ANSWER;
     *box = order;
+    if (wait)
+        tg_bell_ring(&channel->block->bell);
     for (int poll = 0; wait && poll < polls && *box == order; poll++)
         tg_clock_sleep(poll_seconds);
 }

@@ -14,6 +14,7 @@
 #include "model/remedy.h"
 #include "model/step.h"
 #include "model/trends.h"
+#include "os/bell.h"
 #include "os/process.h"
 #include "os/shared_memory.h"
 #include "pystack/stack.h"
@@ -122,6 +123,7 @@ typedef struct {
     _Atomic uint32_t recorder_question; /* rises with each; odd if it asks for details */
     _Atomic uint32_t reach_question;
     _Atomic uint32_t is_closed; /* the supervisor has left, and takes no more events */
+    tg_bell bell;               /* a process rings it as it begins to wait for the supervisor */
     _Atomic uint32_t slots_used;
     _Atomic uint64_t events_sent;
     struct {

@@ -5,6 +5,8 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "os/bell.h"
+
 #define TG_STANDBY_VARIABLE "TRAINGUARD_STANDBY"
 /* A standby has no channel yet. This is what it finds in place of one's name. */
 #define TG_STANDBY_CHANNEL "standby"
@@ -21,6 +23,7 @@ typedef struct {
     _Atomic int32_t went_cold;    /* it took over, but had to start Python again */
 
     /* From the supervisor. */
+    tg_bell bell;                /* rung for each order */
     _Atomic uint32_t order_size; /* 0 until the standby is to take over */
     char order[1 << 16];         /* each ends with '\0': the channel's name, then the arguments to add */
 } tg_standby_block;

@@ -13,6 +13,8 @@ void tg_channel_send_step(tg_channel *channel, const tg_step *step, bool wait) {
     atomic_thread_fence(memory_order_release);
     ring->places[place].step = *step;
     ring->places[place].number = number;
+    if (wait && ring->is_judging)
+        tg_bell_ring(&channel->block->bell);
     for (int poll = 0; wait && poll < POLLS_FOR_VERDICT && ring->is_judging && ring->judged < number; poll++)
         tg_clock_sleep(poll_seconds);
 }

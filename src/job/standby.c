@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "channel/standby.h"
-#include "os/clock.h"
 
 static tg_shared_memory memory;
 static tg_standby_block *block;
@@ -52,10 +51,10 @@ void tg_job_standby_refuse(int line, int went_cold) {
 }
 
 int tg_job_standby_await(int preloaded) {
-    enum { POLLS = 20 };
+    uint32_t rings = block->bell;
     block->preloaded = preloaded;
-    for (int poll = 0; poll < POLLS && !block->order_size; poll++)
-        tg_clock_sleep(0.025);
+    if (!block->order_size)
+        tg_bell_wait(&block->bell, rings, 0.5);
     return block->order_size != 0;
 }
 

@@ -171,6 +171,7 @@ tg_tree *tg_standby_take_over(tg_standby *standby, const tg_tree_request *reques
         return NULL;
     }
     standby->block->order_size = order_size;
+    tg_bell_ring(&standby->block->bell);
     tg_tree *tree = standby->tree;
     *output = standby->output;
     standby->tree = NULL;

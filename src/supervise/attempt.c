@@ -24,6 +24,8 @@ typedef struct {
     tg_channel channel;
     tg_tree *tree;
     tg_output *output;
+    tg_task listener; /* for the channel's bell */
+    atomic_bool is_watched;
     bool has_released; /* the processes that the job detached */
 } live_attempt;
 
@@ -244,10 +246,26 @@ static void wind_up(live_attempt *self) {
     tg_injection_offer(&parts->run, tg_silence_awaited_gpu(tg_monitor_silence(self->own.monitor)));
 }
 
+static void wake_at_each_ring(void *context) {
+    live_attempt *self = context;
+    tg_bell *bell = &self->channel.block->bell;
+    for (uint32_t heard = 0; self->is_watched;) {
+        tg_bell_wait(bell, heard, 1);
+        if (*bell != heard) {
+            heard = *bell;
+            tg_queue_wake();
+        }
+    }
+}
+
 static tg_attempt_result watch(live_attempt *self) {
     const tg_lifecycle *lifecycle = &self->lifecycle;
+    self->is_watched = true;
+    tg_task_start(&self->listener, wake_at_each_ring, self);
     for (bool is_busy = false; lifecycle->state != TG_STATE_DONE; is_busy = tick(self, tg_clock_now()))
         tg_queue_wait(is_busy ? busy_tick_seconds : tick_seconds);
+    self->is_watched = false;
+    tg_bell_ring(&self->channel.block->bell);
     while (feed(self, tg_slurm_job_tick(self->parts->slurm, &self->context, true)))
         continue;
     self->context.record->warm &= !tg_standby_went_cold(self->parts->standby);
@@ -285,6 +303,7 @@ static bool open_parts(live_attempt *self, const tg_parts *parts, const tg_plan 
 }
 
 static void close_parts(live_attempt *self) {
+    tg_task_collect(&self->listener, true);
     tg_disk_close(self->own.disk);
     tg_job_events_close(self->events);
     tg_monitor_close(self->own.monitor);

@@ -27,16 +27,16 @@ from trainguard._core import distributed, ffi, job
 from trainguard._steps import progress
 
 _due = job.builtin("snapshot_due")
-progress.takes_snapshots = not distributed.is_apart()
+progress.takes_snapshots = True
 
 
 @functools.cache
 def _takes_any() -> bool:
     if not ffi.tg_job_snapshot_is_on():
         return False
-    if not progress.takes_snapshots:
+    if is_apart := distributed.is_apart():
         job.notice(f"this job takes no snapshots, and resumes from its checkpoints: {distributed.APART}")
-    return progress.takes_snapshots
+    return not is_apart
 
 
 def due() -> bool:

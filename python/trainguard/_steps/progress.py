@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from trainguard._core import ffi, job, patch, versions
+from trainguard._core import distributed, ffi, job, patch, versions
 from trainguard._files import ledger, stages
 from trainguard._source import resume_option
 from trainguard._steps import forwards, loss_watch, manual, probe, spent, tracing, trained
@@ -195,6 +195,6 @@ def hook_worker_start(signal_handling: Any) -> None:
     def start(original: patch.Method) -> None:
         original()
         ffi.tg_job_become_worker()
-        ffi.tg_job_snapshot_serve_trainer(takes_snapshots)
+        ffi.tg_job_snapshot_serve_trainer(takes_snapshots and not distributed.is_apart())
 
     patch.around(signal_handling, "_set_worker_signal_handlers", start)

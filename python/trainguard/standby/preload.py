@@ -20,6 +20,8 @@ from trainguard._core.imports import Finder
 from trainguard.standby import variables as environment
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+# A resume would import these of ours on its way to the first step.
+_FOR_A_RESUME = ("_follow.follower", "_loop.loops", "_snapshot.capture")
 
 
 @dataclass(eq=False)
@@ -189,6 +191,8 @@ def preload() -> list[Import]:
         if any(map(imports[-1].depends_on, unsteady)):
             _give_up(line)
     warnings.filters[:] = [entry for entry in warnings.filters if entry is not silence]  # type: ignore[index]
+    for name in _FOR_A_RESUME if "torch" in sys.modules else ():
+        importlib.import_module(f"trainguard.{name}")
     for done in reversed(imports):
         _hide(done)
     set_variables(standby.changes(os.environ, first_variables))

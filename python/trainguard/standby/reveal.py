@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import ctypes
+import gc
 import itertools
 import os
 import sys
@@ -95,8 +96,11 @@ class Revealer:
             call()
 
 
-def _stamps(paths: list[str]) -> list[int]:
-    return [os.stat(path).st_mtime_ns if os.path.exists(path) else 0 for path in paths]
+def _stamp(path: str) -> int:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return 0
 
 
 def _command() -> list[str]:
@@ -127,9 +131,11 @@ def stand_by() -> None:
     # Someone may mend a library, or install another, while we wait.
     files = [file_of(module) for done in imports for module in done.modules.values()]
     files += [folder for folder in sys.path if folder.endswith("-packages")]
-    stamps = _stamps(files)
+    stamps = list(map(_stamp, files))
+    gc.collect()  # or Python would soon look through all that the imports made, while the job waits
     while not ffi.tg_job_standby_await(len(imports)):
         continue
+    is_stale = list(map(_stamp, files)) != stamps  # once we are attached, the ledger hears of each stat
 
     channel, *added = map(
         os.fsdecode,
@@ -138,7 +144,7 @@ def stand_by() -> None:
     os.environ["TRAINGUARD_CHANNEL"] = channel
     sys.argv += added
     ffi.tg_job_open(channel.encode())
-    if ffi.tg_job_attach() or _stamps(files) != stamps:
+    if ffi.tg_job_attach() or is_stale:
         _start_cold(_command() + added, block)
     sys.meta_path.insert(0, Revealer(imports))
     kept_inputs.begin()
