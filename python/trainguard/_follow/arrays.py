@@ -23,10 +23,6 @@ HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 _ROW = 1021  # a prime, so that no tensor's own rows line up with it
 
 
-def is_plain(tensor: Any) -> bool:
-    return tensor.layout is torch.strided and not (tensor.is_quantized or tensor.is_nested or tensor.is_meta)
-
-
 class Block(Kind):
     """Memory, whose bytes go into the snapshot beside the graph."""
 

@@ -194,9 +194,7 @@ class Bulk:
 
 
 def _pointers(members: list[Any]) -> int:
-    """A list has the address of its members just after its length."""
-    address = slots.word(id(members) + object.__basicsize__ + slots.WORD).value
-    return int(ffi.tg_job_snapshot_checksum(0, address, len(members) * slots.WORD))
+    return int(ffi.tg_job_snapshot_checksum(0, slots.items_of(members), len(members) * slots.WORD))
 
 
 def _are_alike(first: Any, pointers: int, second: Any) -> bool:

@@ -25,6 +25,7 @@ from torch.utils.data import dataloader
 
 from trainguard._follow import arrays, bulk, iterators, kinds, packages, slots, workers
 from trainguard._follow.kinds import NAMED, OPAQUE, SINK, Kind
+from trainguard._state import layouts
 
 Choice = Union[Kind, Callable[[Any], Kind]]
 
@@ -63,6 +64,7 @@ _SINK_NAMES = {
     ),
 }
 _SMALL_ARRAY = 2048  # bytes
+_SHORT = 16  # members of a tuple that is written out in place
 
 
 class Shared(Kind):
@@ -132,7 +134,7 @@ def _of_cache(value: Any) -> Kind:
 
 
 def _of_tensor(value: Any) -> Kind:
-    return arrays.TENSOR if arrays.is_plain(value) else SINK if value.is_meta else bulk.PICKLED
+    return arrays.TENSOR if layouts.is_dense(value) else SINK if value.is_meta else bulk.PICKLED
 
 
 def _of_array(value: Any) -> Kind:
@@ -246,6 +248,18 @@ def is_atom_type(kind: type) -> bool:
     numpy: Any = sys.modules.get("numpy")
     bases = (*_ATOM_BASES, numpy.number, numpy.bool_, numpy.character, numpy.dtype) if numpy else _ATOM_BASES
     return issubclass(kind, bases) and packages.is_trusted(kind.__module__)
+
+
+def is_short_tuple(value: Any) -> bool:
+    return len(value) <= _SHORT and all(type(each) in ATOMS or type(each) is str for each in value)
+
+
+def stands_for_itself(value: Any) -> bool:
+    """Whether the value has no node of its own."""
+    kind = type(value)
+    if kind is str or kind is bytes:
+        return len(value) < bulk.LONG_TEXT
+    return kind in ATOMS or (kind is tuple and is_short_tuple(value))
 
 
 def kind_of(value: Any) -> Kind | None:

@@ -7,16 +7,22 @@ atom stands for itself, `(identity,)` for another node, and `(None, value)` for 
 from __future__ import annotations
 
 import collections
+import functools
+import itertools
+import operator
+import pickle
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
 
-from trainguard._follow import arrays, bulk, classify, kinds, packages, workers
+from trainguard._follow import arrays, bulk, classify, kinds, packages, regions, workers
 from trainguard._follow.classify import ATOMS
 from trainguard._follow.kinds import Kind, Lost, Name
+from trainguard._follow.regions import Region, Role
 from trainguard._follow.slots import EMPTY
+from trainguard._state import layouts
 
 Node = tuple[str, Name, Any, Any, Any]
 #: A root is a variable or a place on a stack. The last part of its key is its name.
@@ -29,18 +35,20 @@ KEPT: Any = (None, None, None)
 NO_HOOKS: Any = (None, None, None, None)
 
 _WHOLE = "whole"  # the kind of a plain tensor whose content says all about it, until `expand`
+_ZEROS = "zeros"  # and of one whose numbers do not matter
 _HOOK_TABLES = {
     name for name, table in vars(torch.nn.Module()).items() if "hooks" in name and table is not None
 }
-_SHORT = 16  # members of a tuple that is written out in place
 _SECRET_NAME = re.compile(r"(?:token|secret|passw(?:or)?d|api_?key|access_?key)$", re.IGNORECASE)
 _SECRET = re.compile(r"[^\s<>\[\]]{8,}")
 _EMPTY_NODES = {
     kind: (kinds.BY_BASE[kind].name, kinds.name_of(kind), *kinds.BY_BASE[kind].read(kind()))
-    for kind in (dict, collections.OrderedDict, set, list)
+    for kind in regions.EMPTIES
 }
 
-_class_names: dict[type, Name] = {kind: kinds.name_of(kind) for kind in (torch.Tensor, torch.nn.Parameter)}
+_class_name: Callable[[Any], Name] = functools.cache(kinds.name_of)
+_learns, _gradient = operator.attrgetter("requires_grad"), operator.attrgetter("grad")
+_TIES = [operator.attrgetter(name) for name in ("grad_fn", *arrays.HOOKS) if hasattr(torch.Tensor, name)]
 
 
 class Volatile(Exception):
@@ -58,12 +66,28 @@ def is_secret(name: object, value: object) -> bool:
     )
 
 
-class Graph:
-    """Without `large`, it takes only what lies still, and raises Volatile for the rest."""
+def _have_ties(learners: list[Any]) -> bool:
+    """Whether any of these tensors has a graph or a hook, or is shared with other processes."""
+    if any(any(map(tie, learners)) for tie in _TIES):
+        return True
+    on_host = filter(operator.attrgetter("is_cpu"), learners)
+    return any(map(torch._C.StorageBase.is_shared, map(torch.Tensor.untyped_storage, on_host)))
 
-    def __init__(self, large: bulk.Bulk | None) -> None:
-        self.large = large
+
+def _whole_node(tensor: torch.Tensor, gradient: Any, attributes: Any) -> Node:
+    data = tensor.requires_grad, None if tensor.is_cpu else tensor.device
+    return _WHOLE, _class_name(type(tensor)), data, (gradient, attributes), None
+
+
+class Graph:
+    """Without `large`, it takes only what lies still, and raises Volatile for the rest. With the
+    `known_regions` of the last snapshot, it leaves to regions the nodes that they have."""
+
+    def __init__(self, large: bulk.Bulk | None, known_regions: Mapping[int, Region] | None = None) -> None:
+        self.large, self.known_regions = large, known_regions
+        self.regions: dict[int, Region] = {}  # by their anchors; a node in `nodes` overrides a region's
         self.roots: dict[Key, Any] = {}
+        self.regions_met: dict[int, Region] = {}  # also those that `add_if_known` has taken out again
         self.nodes: dict[int, Node] = {}
         self.objects: dict[int, Any] = {}  # they live until the graph is done, so no identity is used twice
         self.contents: dict[int, torch.Tensor] = {}
@@ -71,7 +95,7 @@ class Graph:
         self.doubts: dict[int, str] = {}
         self.scopes: dict[Name, Any] = {}  # the modules and classes that it has met, but for trusted ones
         self.viewers: dict[int, torch.Tensor] = {}  # the first tensor over each storage
-        self.spent: Container[int] = ()  # the weights whose gradients the script is about to drop
+        self.spent: set[int] = set()  # the weights whose gradients the script is about to drop
         self.classes: set[type] = set()
         self.waiting: collections.deque[tuple[int, Any, Kind]] = collections.deque()
 
@@ -92,9 +116,12 @@ class Graph:
         self.roots.pop(key, None)
         while len(self.objects) > count:
             added = self.objects.popitem()[0]
-            for table in (self.nodes, self.contents, self.omitted, self.doubts, self.viewers):
+            for table in (self.nodes, self.contents, self.omitted, self.doubts, self.viewers, self.regions):
                 table.pop(added, None)
         return False
+
+    def all_nodes(self) -> dict[int, Node]:
+        return merge([*(region.nodes for region in self.regions.values()), self.nodes])
 
     def encode(self, value: Any) -> Any:
         kind = type(value)
@@ -110,11 +137,7 @@ class Graph:
             return (key,)
         if value is EMPTY:
             return UNSET
-        if (
-            kind is tuple
-            and len(value) <= _SHORT
-            and all(type(each) in ATOMS or type(each) is str for each in value)
-        ):
+        if kind is tuple and classify.is_short_tuple(value):
             return None, value
         if (found := classify.kind_of(value)) is None:
             return value
@@ -125,36 +148,123 @@ class Graph:
     def add_whole(self, key: int, tensor: Any) -> bool:
         """Most of a snapshot's objects are plain tensors, so those take this short way if they can."""
         large, learns = self.large, tensor.requires_grad
-        if large is None or tensor.__dict__ or not (tensor.is_leaf and arrays.is_plain(tensor)):
+        if large is None or not layouts.is_dense(tensor):
             return False
-        if learns and (
-            tensor._backward_hooks
-            or getattr(tensor, arrays.HOOKS[1], None)
-            or (tensor.is_cpu and tensor.is_shared())
-        ):
+        if _have_ties([tensor]) if learns else large.may_omit(tensor):
             return False
-        if not learns and large.may_omit(tensor):
-            return False
-        self.objects[key] = tensor
+        self.objects[key], attributes = tensor, tensor.__dict__
         # An optimizer's own tensor may be copied late, and so must stand for itself.
-        self.contents[key] = tensor if type(tensor) is torch.Tensor and not learns else tensor.detach()
+        is_bare = type(tensor) is torch.Tensor and not learns and not attributes
+        self.contents[key] = tensor if is_bare else tensor.detach()
         gradient = None if key in self.spent else tensor.grad
-        data = learns, None if tensor.is_cpu else tensor.device
-        self.nodes[key] = (
-            _WHOLE,
-            _class_names[type(tensor)],
-            data,
-            (None if gradient is None else self.encode(gradient),),
-            None,
-        )
+        self.nodes[key] = _whole_node(tensor, self.encode(gradient), self.encode(attributes or None))
         return True
+
+    def add_members(self, region: Region, members: regions.Members) -> None:
+        """The region has the nodes of its tensors, which serve for those that hold nothing."""
+        assert self.large
+        self.objects.update(zip(region.holder_keys, regions.holders(members)))
+        keys, tensors = region.tensor_keys, members[Role.TENSOR]
+        others = [*itertools.compress(tensors, map(vars, tensors))]
+        gradients = map(operator.is_not, map(_gradient, tensors), itertools.repeat(None))
+        others += [each for each in itertools.compress(tensors, gradients) if id(each) not in self.spent]
+        if _have_ties(learners := [*itertools.compress(tensors, region.learns)]):
+            others += learners
+        if self.large.has_blocks:
+            others += filter(self.large.may_omit, tensors)
+        plain, weights = (
+            dict(zip(keys, tensors)),
+            dict(itertools.compress(zip(keys, tensors), region.detaches)),
+        )
+        for tensor in others:
+            plain.pop(id(tensor), None)
+            weights.pop(id(tensor), None)
+            self.encode(tensor)
+        self.objects.update(plain)
+        self.contents.update(plain)
+        self.contents.update(zip(weights, map(torch.Tensor.detach, weights.values())))
+
+    def leave_out_gradients(self, weights: set[int]) -> None:
+        """The script is about to zero these weights' gradients. One that shares its memory stays."""
+        if not weights:
+            return
+        users = collections.Counter(identity(each.untyped_storage()) for each in self.contents.values())
+        for key in (id(self.objects[each].grad) for each in weights & self.objects.keys()):
+            if key in self.nodes and self.nodes[key][0] == _WHOLE:
+                (_, cls, data, held, _), content = self.nodes[key], self.contents[key]
+                if users[identity(content.untyped_storage())] == 1:
+                    self.nodes[key] = (
+                        _ZEROS,
+                        cls,
+                        (data, content.shape, content.stride(), content.dtype),
+                        held,
+                        None,
+                    )
+                    del self.contents[key]
+
+    def add_region(self, key: int, anchor: Any) -> bool:
+        """Return False if the anchor is to be read by itself."""
+        assert self.known_regions is not None
+        region = self.known_regions.get(key)
+        members = region.find(anchor) if region else None
+        if region and members and self.add_exits(region, members):
+            region.marks = {}
+            self.add_members(region, members)
+        else:
+            region = self.read_region(anchor, region)
+        self.regions[key] = self.regions_met[key] = region
+        for cls in region.classes - self.classes:
+            self.add_class(cls)
+        return key in region.nodes
+
+    def add_exits(self, region: Region, members: regions.Members) -> bool:
+        """Return whether the region's nodes refer to each as they should."""
+        known, exits = self.objects, zip(members[Role.EXIT], region.exits)
+        return all(self.encode(each) == encoded for each, encoded in exits if id(each) not in known)
+
+    def read_region(self, anchor: Any, spoilt: Region | None) -> Region:
+        region, members = regions.read(anchor, self.objects, spoilt)
+        holders, tensors = regions.holders(members), members[Role.TENSOR]
+        self.add_members(region, members)
+        region.exits = list(map(self.encode, members[Role.EXIT]))
+        region.classes = set(map(type, holders))
+        for each in holders:
+            region.nodes[id(each)] = self.read(id(each), each, classify.kind_of(each))
+        region.nodes.update((id(each), _whole_node(each, None, None)) for each in tensors)
+        empties = self.nodes.keys() & map(id, members[Role.EMPTY])  # most are tables of hooks, with no node
+        region.nodes.update((key, self.nodes[key]) for key in empties)
+        region.pickled = pickle.dumps(region.nodes, pickle.HIGHEST_PROTOCOL)
+        return region
+
+    def add_class(self, cls: type) -> None:
+        self.classes.add(cls)
+        self.meet(cls)
+
+    def read(self, key: int, value: Any, kind: Any) -> Node:
+        data, values, keys = kind.read(value)
+        if key in self.spent:
+            values = [values[0], None, *values[2:]]
+        encode = self.encode
+        if type(value) is dict and "_forward_hooks" in value:
+            encoded = [
+                NO_HOOKS if name in _HOOK_TABLES and not each else encode(each)
+                for name, each in value.items()
+            ]
+        else:
+            encoded = [each if type(each) in ATOMS else encode(each) for each in values]
+        if keys is not None:
+            if str in map(type, values):
+                for at, name in enumerate(keys, len(values) - len(keys)):
+                    encoded[at] = KEPT if is_secret(name, values[at]) else encoded[at]
+            keys = [each if type(each) is str else encode(each) for each in keys]
+        return kind.name, _class_name(type(value)), data, encoded, keys
 
     def visit(self, key: int, value: Any, kind: Kind) -> None:
         cls = type(value)
         if cls not in self.classes:
-            self.classes.add(cls)
-            _class_names[cls] = kinds.name_of(cls)
-            self.meet(cls)
+            self.add_class(cls)
+        if self.known_regions is not None and regions.is_anchor(value) and self.add_region(key, value):
+            return
         if cls is set and kinds.Set.is_worn(value) and type(next(iter(value))) in (int, str, tuple):
             self.doubts[key] = kinds.Set.LOST_ORDER
             if self.large is None:
@@ -167,23 +277,7 @@ class Graph:
                 if self.summarize(self.large, key, value, is_long):
                     return
                 kind = kind if is_long else kinds.OPAQUE
-        data, values, keys = kind.read(value)
-        if key in self.spent:
-            values = [values[0], None, *values[2:]]
-        encode = self.encode
-        if cls is dict and "_forward_hooks" in value:
-            encoded = [
-                NO_HOOKS if name in _HOOK_TABLES and not each else encode(each)
-                for name, each in value.items()
-            ]
-        else:
-            encoded = [each if type(each) in ATOMS else encode(each) for each in values]
-        if keys is not None:
-            if str in map(type, values):
-                for at, name in enumerate(keys, len(values) - len(keys)):
-                    encoded[at] = KEPT if is_secret(name, values[at]) else encoded[at]
-            keys = [each if type(each) is str else encode(each) for each in keys]
-        self.nodes[key] = kind.name, _class_names[cls], data, encoded, keys
+        _, _, data, encoded, _ = self.nodes[key] = self.read(key, value, kind)
         if kind is arrays.TENSOR:
             self.viewers.setdefault(encoded[0][0], value)
         elif kind is arrays.VIEW and (tensor := arrays.tensor_under(value)) is not None:
@@ -206,7 +300,7 @@ class Graph:
             return False
         self.nodes[key] = (
             bulk.PICKLED.name,
-            _class_names[type(value)],
+            _class_name(type(value)),
             (summary.digest, is_long, summary.copy is None),
             (),
             None,
@@ -246,16 +340,28 @@ class Graph:
             self.meet(kinds.look_up((module, "")))
 
 
+def merge(tables: Iterable[Mapping[int, Node]]) -> dict[int, Node]:
+    nodes: dict[int, Node] = {}
+    for table in tables:
+        nodes.update(table)
+    return nodes
+
+
 def expand(nodes: dict[int, Node], contents: dict[int, torch.Tensor]) -> None:
     """Give each whole tensor of a loaded graph the two nodes that any other has: its own and its
     storage's."""
+    for key in [key for key, node in nodes.items() if node[0] == _ZEROS]:
+        _, cls, (data, shape, strides, dtype), held, _ = nodes[key]
+        nodes[key] = _WHOLE, cls, data, held, None
+        contents[key] = torch.empty_strided(shape, strides, dtype=dtype, device="cpu").zero_()
     storages = {
         identity(contents[key].untyped_storage()): key
         for key in contents
         if nodes[key][0] == arrays.STORAGE.name
     }
     for key in [key for key in contents if nodes[key][0] == _WHOLE]:
-        (_, cls, (learns, device), (gradient,), _), tensor = nodes[key], contents.pop(key)
+        (_, cls, (learns, device), held, _), tensor = nodes[key], contents.pop(key)
+        gradient, attributes = (*held, None)[:2]  # the first snapshots have only a gradient
         storage = tensor.untyped_storage()
         if (own := storages.setdefault(identity(storage), -key)) == -key:
             data = storage.nbytes(), device or storage.device
@@ -268,7 +374,7 @@ def expand(nodes: dict[int, Node], contents: dict[int, torch.Tensor]) -> None:
             arrays.TENSOR.name,
             cls,
             view,
-            [(own,), gradient, None, *[None] * len(arrays.HOOKS) * learns],
+            [(own,), gradient, attributes, *[None] * len(arrays.HOOKS) * learns],
             None,
         )
 

@@ -32,6 +32,11 @@ def word(address: int) -> ctypes.c_size_t:
     return ctypes.c_size_t.from_address(address)
 
 
+def items_of(members: list[Any]) -> int:
+    """A list has the address of its members just after its length."""
+    return word(id(members) + object.__basicsize__ + WORD).value
+
+
 def _start(frame: FrameType) -> int:
     """From Python 3.11, a frame object only points to the frame, just after its `f_back`."""
     return word(id(frame) + object.__basicsize__ + WORD).value if sys.version_info >= (3, 11) else id(frame)

@@ -6,7 +6,7 @@ import gc
 import os
 import pickle
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import torch
@@ -19,8 +19,10 @@ from trainguard._follow import (
     graph,
     kinds,
     loading,
+    models,
     packages,
     process,
+    regions,
     relays,
     restore,
     scopes,
@@ -33,7 +35,7 @@ from trainguard._follow.slots import EMPTY
 from trainguard._source import frames
 from trainguard._state import randomness, states
 from trainguard._state.states import NotAtRest, State
-from trainguard._steps import spent
+from trainguard._steps import progress
 
 _FIRST_LOOK = 0.05  # seconds that it may spend on modules
 _MOST_DOUBTS = 3
@@ -67,6 +69,7 @@ class Snapshot(NamedTuple):
     random: State
     doubts: list[str]
     loads: int  # a digest of the files that it had loaded before the training
+    regions: Sequence[bytes] = ()  # more nodes, pickled
 
 
 def is_atom(kind: type) -> bool:
@@ -78,7 +81,8 @@ class Keeper:
 
     def __init__(self) -> None:
         self.large, self.scopes, self.process = bulk.Bulk(is_atom), scopes.Scopes(), process.Process()
-        self.model_names: dict[int, str] = {}
+        self.regions: dict[int, regions.Region] = {}
+        self.models = models.Models()
         self.doubts: list[str] = []
         self.loads = loading.digest
         self.settings: settings.Settings | None = None
@@ -141,14 +145,17 @@ class Keeper:
 
     def get(self, route: Route, turns: list[Turn], item: Any) -> State:
         """`item` is what the innermost loop has just fetched, if it is a `for`."""
-        found = Graph(self.large)
-        if not any("grad" in bytecode.shape(frame.f_code).all_names for frame in route.frames):
-            found.spent = spent.find()
+        found = Graph(self.large, self.regions)
+        looks = any("grad" in bytecode.shape(frame.f_code).all_names for frame in route.frames)
+        spent = {} if looks else progress.spent_gradients()
+        found.spent = {key for key, is_zeroed in spent.items() if not is_zeroed}
         self.large.begin()
         self.add_variables(found, route)
         left_out = self.add_stacks(found, route, turns, item)
         self.add_scopes(found, route, float("inf"))
         self.large.end()
+        found.leave_out_gradients(spent.keys() - found.spent)
+        self.regions = found.regions_met
         if names := _SHARDING & {kind.__name__ for each in found.classes for kind in each.__mro__}:
             raise Unsupported(f"{min(names)} keeps its weights where we cannot put them back")
         positions = [
@@ -165,18 +172,20 @@ class Keeper:
         )
         stacks = [route.stack_size(at) for at in range(len(route.frames))]
         random = randomness.capture()
-        snapshot = Snapshot(saved, positions, stacks, self.process.get(), {}, self.doubts, self.loads)
+        still = [region.pickled for region in found.regions.values()]
+        snapshot = Snapshot(saved, positions, stacks, self.process.get(), {}, self.doubts, self.loads, still)
         return {
             "python": list(sys.version_info[:2]),
             "graph": states.as_tensor(pickle.dumps(snapshot, pickle.HIGHEST_PROTOCOL)),
             "scopes": self.scopes.pack(),
             "contents": found.contents,
             "random": random,
-            "weights": dict(self.weights(found)),
+            "weights": self.models.weights(found),
         }
 
     def find_doubts(self, found: Graph, positions: list[Position]) -> Iterator[str]:
-        yield from graph.describe(found.roots, found.nodes, found.doubts)
+        if found.doubts:
+            yield from graph.describe(found.roots, found.all_nodes(), found.doubts)
         for each in positions:
             if each.is_replayed:
                 file, function = each.address.functions[-1]
@@ -188,21 +197,6 @@ class Keeper:
         yield from (
             f"the compiled module {name} may keep a state of its own" for name in self.scopes.compiled
         )
-
-    def weights(self, found: Graph) -> Iterator[tuple[str, State]]:
-        """Give each model's tensors their usual names, for a person who wants only those."""
-        kinds_met = {kind for kind in found.classes if issubclass(kind, torch.nn.Module)}
-        modules = {key: each for key, each in found.objects.items() if type(each) in kinds_met}
-        inner = {id(child) for each in modules.values() for _, child in _table(each, "_modules")}
-        if not (outermost := modules.keys() - inner) <= self.model_names.keys():
-            self.model_names = graph.names(found.roots, found.nodes, outermost)
-        viewed = {
-            id(viewer): found.contents[key] for key, viewer in found.viewers.items() if key in found.contents
-        }
-        copies = {**found.contents, **viewed}
-        for key in outermost & self.model_names.keys():
-            if tensors := dict(_tensors(modules[key], "", copies, {key})):
-                yield self.model_names[key], tensors
 
     def set(
         self, snapshot: Snapshot, route: Route, is_final: bool, fail: Callable[[str], NoReturn]
@@ -230,31 +224,13 @@ def _is_library_variable(key: Key) -> bool:
     return type(key[0]) is str and not key[1] and packages.is_trusted(key[0])
 
 
-def _table(module: Any, name: str) -> Any:
-    table = vars(module).get(name)
-    return () if table is None else table.items()
-
-
-def _tensors(
-    module: Any, prefix: str, copies: Mapping[int, Any], above: set[int]
-) -> Iterator[tuple[str, Any]]:
-    passing = vars(module).get("_non_persistent_buffers_set", ())
-    for name, tensor in (*_table(module, "_parameters"), *_table(module, "_buffers")):
-        if id(tensor) in copies and name not in passing:
-            yield prefix + name, copies[id(tensor)]
-    for name, child in _table(module, "_modules"):
-        if child is not None and id(child) not in above:
-            yield from _tensors(child, f"{prefix}{name}.", copies, {*above, id(child)})
-
-
 def unpack(state: State) -> Snapshot:
     if state["python"] != list(sys.version_info[:2]):
         raise ValueError("it was taken by another version of Python")
     snapshot: Snapshot = pickle.loads(states.as_bytes(state["graph"]))
     roots, nodes = scopes.unpack(state["scopes"])
     own = snapshot.saved
-    saved = own._replace(
-        roots={**roots, **own.roots}, nodes={**nodes, **own.nodes}, contents=state["contents"]
-    )
+    nodes = graph.merge([nodes, *map(pickle.loads, snapshot.regions), own.nodes])
+    saved = own._replace(roots={**roots, **own.roots}, nodes=nodes, contents=state["contents"])
     graph.expand(saved.nodes, saved.contents)
     return snapshot._replace(saved=saved, random=state["random"])

@@ -316,7 +316,7 @@ class Loop(Resume):
         reads_gradients = any("grad" in frame.f_code.co_names for frame in frames.stack())
         strangers = [OTHER_WORKERS] if len(multiprocessing.active_children()) > workers else []
         return {
-            **self.kept.get(() if reads_gradients else progress.spent_gradients()),
+            **self.kept.get({} if reads_gradients else progress.spent_gradients()),
             "strays": strays,
             "accelerators": [
                 (each.step, each.scaler and each.scaler.state_dict()) for each in self.accelerators

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from collections.abc import Callable, Container, Iterable
+import types
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -14,10 +15,14 @@ from trainguard._state import placement, randomness
 
 VERSION = 1
 State = dict[str, Any]
+#: By the id of each weight whose gradient nothing will use: whether the script zeroes that in place.
+Spent = Mapping[int, bool]
+NONE_SPENT: Spent = types.MappingProxyType({})
 
 ATOMS = frozenset([type(None), bool, int, float, complex, str, bytes])
 
 _BITS = "trainguard bits"
+_ZEROS = "zeros"  # in the place of a gradient
 _LARGEST_MEASUREMENT = 1 << 16  # numbers
 _INTEGERS = {
     torch.float16: torch.int16,
@@ -82,16 +87,24 @@ def set_random(state: State, generators: Iterable[torch.Generator] = ()) -> None
         generator.set_state(saved.cpu())
 
 
-def get_gradients(model: torch.nn.Module, spent: Container[int] = ()) -> State:
-    """`spent` has the ids of the weights whose gradient nothing will use. Those get None."""
+def get_gradient(weight: torch.Tensor, spent: Spent) -> torch.Tensor | str | None:
+    if weight.grad is None or id(weight) not in spent:
+        return weight.grad
+    return _ZEROS if spent[id(weight)] else None
+
+
+def get_gradients(model: torch.nn.Module, spent: Spent = NONE_SPENT) -> State:
+    """A weight whose gradient is about to be dropped gets None."""
     weights = ((name, weight) for name, weight in model.named_parameters() if weight.grad is not None)
-    return {name: None if id(weight) in spent else weight.grad for name, weight in weights}
+    return {name: get_gradient(weight, spent) for name, weight in weights}
 
 
-def set_gradient(weight: torch.Tensor, gradient: torch.Tensor | None) -> None:
+def set_gradient(weight: torch.Tensor, gradient: torch.Tensor | str | None) -> None:
     """A gradient that is there keeps its memory, since a captured graph goes on writing to it."""
     if gradient is None:
         weight.grad = None
+    elif isinstance(gradient, str):
+        weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad.zero_()
     elif placement.copied_into(weight.grad, gradient) is gradient:
         weight.grad = gradient.to(weight.device, copy=True)
 

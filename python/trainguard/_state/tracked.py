@@ -6,7 +6,7 @@ import collections
 import inspect
 import io
 import os
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -58,7 +58,7 @@ class Kept:
     def __init__(self, parts: Sequence[object], variables: dict[str, Any]) -> None:
         self.parts, self.variables = parts, variables
         self.held: dict[int, Any] = {}
-        self.spent: Container[int] = ()
+        self.spent = states.NONE_SPENT
         for number, part in enumerate(parts, 1):
             if not self.hold(part, may_be_object=True):
                 raise TypeError(
@@ -114,8 +114,7 @@ class Kept:
     def own_variables(self) -> State:
         return {name: value for name, value in self.variables.items() if name != "_loop"}
 
-    def get(self, spent: Container[int] = ()) -> State:
-        """`spent` has the ids of the weights whose gradient nothing will use."""
+    def get(self, spent: states.Spent = states.NONE_SPENT) -> State:
         self.spent = spent
         return {
             "parts": [self.get_one(part) for part in self.parts],
@@ -160,7 +159,8 @@ class Kept:
         if has_state_dict(value):
             return {"state_dict": value.state_dict()}
         if isinstance(value, torch.Tensor):
-            return {"value": value.detach(), "gradient": value.grad if value.is_leaf else None}
+            gradient = states.get_gradient(value, self.spent) if value.is_leaf else None
+            return {"value": value.detach(), "gradient": gradient}
         if randomness.is_generator(value):
             return {"value": randomness.get_one(value)}
         if isinstance(value, io.IOBase):

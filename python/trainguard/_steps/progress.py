@@ -70,6 +70,8 @@ class _Progress:
             trained.follow(optimizer)
             if self.wants_mark():  # the gradients came from torch.autograd.grad, or from a compiled graph
                 ledger.on_training(math.nan)
+        if spent.is_watching or spent.optimizers_seen != trained.optimizers_seen:
+            spent.on_step(optimizer)
         if id(optimizer) != self.last_optimizer:
             # Several optimizers that share one backward pass, or wrap each other, make one step.
             if not self.worked_since_step:
@@ -79,8 +81,6 @@ class _Progress:
             self.last_optimizer = id(optimizer)
         self.worked_since_step = False
         self.recorder.part = 0
-        if spent.steps_to_watch:
-            spent.on_step(optimizer)
         counts = _counting and not (withholds and withholds())
         if counts and job.step() and self.recorder.on_step(optimizer, self.batch_size, is_late):
             resume_option.send()
@@ -140,7 +140,7 @@ def hook_torch(torch: Any) -> None:
             if progress.compiled_step is not None:
                 progress.count_compiled_step()
             progress.worked_since_step = True
-            if spent.watched:
+            if spent.is_watching:
                 spent.on_backward()
             if wants_mark():
                 ledger.on_training(_read_loss(torch, arguments[0] if arguments else None))
@@ -156,9 +156,9 @@ def hook_torch(torch: Any) -> None:
     patch.before(torch.autograd, "backward", backward)
 
 
-def spent_gradients() -> set[int]:
-    """Return the ids of the weights whose present gradients no later step will use."""
-    return set() if _progress.worked_since_step else spent.find()
+def spent_gradients() -> dict[int, bool]:
+    """By the id of each weight whose gradient no later step will use: whether it is zeroed, or dropped."""
+    return {} if _progress.worked_since_step else spent.find()
 
 
 def hook_cuda_graphs(graphs: Any) -> None:

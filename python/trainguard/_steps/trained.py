@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import _thread
 import contextlib
+import itertools
+import operator
 import os
 import sys
 import time
@@ -22,6 +24,7 @@ optimizers_seen = 0
 dataset = 0
 _trainer = (0, 0)  # the process and the thread in which that optimizer stepped
 _seconds_spent, _since = 0.0, time.monotonic()
+_learns, _identity = operator.attrgetter("requires_grad"), operator.attrgetter("_cdata")
 
 
 def follow(optimizer: Any) -> None:
@@ -49,17 +52,24 @@ def _parameters(optimizer: Any) -> Iterator[Any]:
     return _plain(each for group in optimizer.param_groups for each in group["params"] if each.requires_grad)
 
 
+def own_tensors() -> list[Any]:
+    """List the values in the optimizers' state that are tensors."""
+    states = [each for optimizer in optimizers for each in optimizer.state.values() if isinstance(each, dict)]
+    values = [*itertools.chain.from_iterable(map(dict.values, states))]
+    tensor = sys.modules["torch"].Tensor
+    kinds = {kind for kind in set(map(type, values)) if issubclass(kind, tensor)}
+    return [*itertools.compress(values, map(kinds.__contains__, map(type, values)))]
+
+
 def storages() -> set[int]:
     """The `_cdata` of each storage that holds an optimizer's weights or its state."""
-    found: set[int] = set()
-    for optimizer in optimizers:
-        states = (state for state in optimizer.state.values() if isinstance(state, dict))
-        found.update(each.untyped_storage()._cdata for each in _parameters(optimizer))
-        found.update(
-            each.untyped_storage()._cdata
-            for each in _plain(each for state in states for each in state.values())
-        )
-    return found
+    torch, tensors = sys.modules["torch"], own_tensors()
+    for group in (group for optimizer in optimizers for group in optimizer.param_groups):
+        tensors += filter(_learns, group["params"])
+    if set(map(type, tensors)) <= {torch.Tensor, torch.nn.Parameter}:
+        with contextlib.suppress(RuntimeError):  # a sparse tensor has no storage
+            return set(map(_identity, map(torch.Tensor.untyped_storage, tensors)))
+    return {each.untyped_storage()._cdata for each in _plain(tensors)}
 
 
 def have_nan(optimizer: Any) -> bool | None:

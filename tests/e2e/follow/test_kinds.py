@@ -29,6 +29,12 @@ def test_state_comes_back_or_is_in_doubt():
     assert found["outcomes"].keys() > OPAQUE and found["sizes"]["large_and_still"] < 10_000
 
 
+@pytest.mark.slow
+@pytest.mark.oldest
+def test_no_change_slips_past_what_a_snapshot_reuses():
+    assert run(sys.executable, "changes.py") == "as expected\n"
+
+
 @every_python
 def test_frames_are_read_and_changed_as_this_python_lays_them_out(python):
     assert run(python, "frame_slots.py") == "as expected\n"

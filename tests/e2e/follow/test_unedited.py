@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import JOBS, first_steps, status, steps_by_attempt, trainguard, wait_until
+from support import JOBS, ROOT, first_steps, status, steps_by_attempt, trainguard, wait_until
 from support.frameworks import ENVIRONMENT, run_bare
 from support.unedited import assert_ends_as_if_undisturbed, bare, killed, result, resumes, script
 
@@ -91,6 +91,18 @@ def test_restart_reads_its_snapshot_in_place_and_then_lets_go_of_it():
     assert first_steps(".") == [1, 5] and resumes()[0][0] == "exact", done.stderr
     assert done.stdout.splitlines()[5:7] == ["step 6 maps 1", "step 5 maps 0"]
     assert result(done, ".") == bare(command)
+
+
+@pytest.mark.parametrize("arguments", [[], pytest.param(["with Run"], marks=pytest.mark.thorough)])
+def test_spent_gradients_of_two_optimizers_are_left_out(arguments):
+    killed(command := script("gan.py", *arguments), [9], 4, "--standby", "off", "--max-restarts", 0)
+    newest = max(Path(status()["folder"]).glob("generations/*/snapshot.pt"))
+    assert 2 < newest.stat().st_size / (4 * 200 * 200) < 3
+    done = trainguard("resume", env={**ENVIRONMENT, "KILLS": "9"})
+    assert [how for how, _ in resumes()] == ["exact"] and first_steps(".") == [1, 9], done.stderr
+    assert result(done, ".") == bare(
+        command, PYTHONPATH=f"{ROOT / 'python'}{os.pathsep}{ENVIRONMENT['PYTHONPATH']}"
+    )
 
 
 def test_prefetching_thread_is_named_before_it_matters_and_rules_out_exact():

@@ -74,12 +74,33 @@ def test_snapshots_leave_out_only_the_gradients_that_the_script_drops():
                 for _ in range(passes - 1):
                     model(torch.ones(1)).backward()
                 gradients = states.get_gradients(model, progress.spent_gradients())
-                return [name for name, gradient in gradients.items() if gradient is not None]
+                return [name for name, gradient in gradients.items() if torch.is_tensor(gradient)]
 
             assert kept(lambda model, step: model.zero_grad()) == []
             assert kept(lambda model, step: setattr(model.bias, "grad", None)) == ["weight"]
             assert kept(lambda model, step: step % 3 or model.zero_grad()) == ["weight", "bias"]
             assert kept(lambda model, step: model.zero_grad(), passes=2) == ["weight", "bias"]
+            assert kept(lambda model, step: model.zero_grad(set_to_none=False)) == []
+            decay = lambda model, step: step and (model.weight.grad.mul_(0.9), model.bias.grad.mul_(0.9))
+            assert kept(decay) == ["weight", "bias"]
+
+            def kept_of_two(script):
+                first, second = torch.ones(1, requires_grad=True), torch.ones(1, requires_grad=True)
+                one, other = (torch.optim.SGD([each], 0.1, foreach=True) for each in (first, second))
+                for _ in range(8):
+                    exec(script)
+                    spent = progress.spent_gradients()
+                return [id(each) not in spent for each in (first, second)]
+
+            both = "(first * second).backward(); "
+            steps = "one.step(); other.step()"
+            assert kept_of_two(f"one.zero_grad(); other.zero_grad(False); {both}{steps}") == [False, False]
+            assert kept_of_two(f"one.zero_grad(); {both}{steps}") == [False, True]
+            in_turn = "one.zero_grad(); {}one.step(); other.zero_grad(); " + both + "other.step()"
+            assert kept_of_two(in_turn.format("first.backward(); ")) == [False, False]
+            assert kept_of_two(in_turn.format(both)) == [False, True]
+            clipped = "first.backward(); torch.nn.utils.clip_grad_norm_([first, second], 0.1); "
+            assert kept_of_two(in_turn.format(clipped)) == [False, True]
         """),
         *("--max-restarts", 0),
     )

@@ -26,6 +26,7 @@ from trainguard._resume.resume import Snapshots, Start, uncounted
 from trainguard._saves import saves
 from trainguard._state import placement, states
 from trainguard._state.states import State
+from trainguard._steps import progress
 from trainguard.adapters import base, datasets
 from trainguard.adapters.base import Training
 from trainguard.adapters.lightning import checkpoints, data, logs, metrics
@@ -227,9 +228,11 @@ class _Training(Training):
         if mid_epoch:
             results = self.loop.epoch_loop._results.values()
             pending = self.loop._should_accumulate() or not model.automatic_optimization
+            looks = "grad" in getattr(getattr(model.training_step, "__code__", None), "co_names", ())
+            spent = progress.spent_gradients() if pending and not looks else {}
             state["epoch_so_far"] = {
                 "batches": self.loop.epoch_loop.batch_progress.current.completed,
-                "gradients": states.get_gradients(model) if pending else {},
+                "gradients": states.get_gradients(model, spent) if pending else {},
                 "averages": any(result.meta.on_epoch for result in results),
             }
         return state
