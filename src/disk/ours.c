@@ -64,6 +64,7 @@ static const row table[] = {
     {TG_IN_ADAPTERS, "choice-" HEX16 "-#.json", TG_IN_NONE, NULL},
     {TG_IN_ADAPTERS, "tracker-*", TG_IN_NONE, NULL},
     {TG_IN_ADAPTERS, "claims", TG_IN_NONE, NULL},
+    {TG_IN_ADAPTERS, "frozen", TG_IN_NONE, NULL},
 
     {TG_IN_INPUTS, "index.json", TG_IN_NONE, NULL},
     {TG_IN_INPUTS, "copy-*", TG_IN_NONE, NULL},

@@ -9,6 +9,7 @@
 #include "job/save.h"
 #include "job/snapshot_gpu.h"
 #include "job/snapshot_last.h"
+#include "job/snapshot_late.h"
 #include "job/snapshot_team.h"
 #include "os/clock.h"
 #include "os/deferred_signals.h"
@@ -16,28 +17,33 @@
 #include "snapshot/file.h"
 #include "snapshot/pace.h"
 
+enum { MOST_LATE_THREADS = 4 };
 static const double longest_wait = 120;
 /* This share of the supervisor's work slows a job that leaves it a core. */
-static const double share_felt = 0.125;
+static const double share_felt = 0.0625;
+/* One thread copies this many bytes late for each second of a step, since the optimizer takes a part of it.
+ */
+static const double late_speed = 3e9;
 
 /* The process that takes snapshots keeps this from one capture to the next. */
 static struct {
     int64_t pid;
     bool running;
     tg_snapshot_pace pace;
-    double asked;      /* when `due` was last called */
-    double not_before; /* when a new buffer will be worth its cost */
-    double rival_due;  /* when to see again whether the process that takes them instead is alive */
-    int64_t step;      /* of the last capture, and so are the next two */
+    double asked;     /* when `due` was last called */
+    double rival_due; /* when to see again whether the process that takes them instead is alive */
+    int64_t step;     /* of the last capture, and so are the next two */
     uint64_t saves;
     int64_t task_time;
     double unpaid; /* seconds of skipped captures */
+    bool spoils_late_copies;
 } loop;
 
 static struct {
     bool waits, paused;
     tg_snapshot_way way;
-    bool begun;
+    bool is_put_off; /* if it is skipped, the next chance serves instead */
+    bool is_late;    /* on the host */
     double since, seconds, setup;
     double checked_until; /* 0 unless this capture is being checked */
     tg_snapshot_tag tag;
@@ -118,6 +124,23 @@ static bool become_taker(tg_snapshot_board *board, double now) {
     return true;
 }
 
+/* Maps the buffer that is on offer, and returns whether a capture would find it ready. The offer is read
+ * again afterwards: had the supervisor taken it back meanwhile, its name might by then be another file's. */
+static bool map_offer(tg_snapshot_board *board, tg_snapshot_place *place) {
+    tg_snapshot_place again;
+    if (capture.way != TG_SNAPSHOT_SKIPPED || !tg_snapshot_team_read_offer(board, place))
+        return false;
+    const tg_snapshot_mapping *mapping = tg_snapshot_mappings_find(place);
+    if (mapping || !place->size)
+        return !mapping || tg_snapshot_mapping_is_ready(mapping);
+    mapping = tg_snapshot_mappings_add(place);
+    if (!tg_snapshot_team_read_offer(board, &again) || again.id != place->id)
+        tg_snapshot_mappings_remove(place);
+    else if (!mapping)
+        board->to_disk = 1;
+    return false;
+}
+
 int tg_job_snapshot_due(void) {
     tg_snapshot_board *board = get_board();
     double now = tg_clock_now();
@@ -127,14 +150,14 @@ int tg_job_snapshot_due(void) {
     loop.asked = now;
     if (board->to_disk && capture.way != TG_SNAPSHOT_TO_MEMORY)
         tg_snapshot_mappings_clear();
+    tg_snapshot_place place;
+    bool ready = uses_disk(board) || map_offer(board, &place);
     if (in_team())
-        return tg_snapshot_team_due(board, &loop.pace, now,
-                                    uses_disk(board) ||
-                                        (board->state == TG_BUFFER_OPEN && now >= loop.not_before));
+        return tg_snapshot_team_due(board, &loop.pace, now, ready);
     const tg_progress *progress = tg_job_progress();
     if (board->noticed || board->every)
         return board->noticed || progress->step / board->every > loop.step / board->every;
-    return (board->to_disk || (board->state == TG_BUFFER_OPEN && now >= loop.not_before)) &&
+    return ready &&
            tg_snapshot_pace_is_due(&loop.pace, now, progress->saves != loop.saves && !board->to_disk);
 }
 
@@ -166,12 +189,18 @@ int tg_job_snapshot_start(int wait) {
         return 0;
     capture.waits = wait || capture.tag.urgent || board->every;
     capture.way = TG_SNAPSHOT_SKIPPED;
-    capture.begun = capture.paused = false;
+    capture.is_put_off = capture.is_late = capture.paused = false;
     capture.since = now;
     capture.seconds = capture.setup = capture.checked_until = 0;
     if (capture.tag.urgent)
         tg_snapshot_board_extend(board, now);
-    return wait || capture.tag.urgent ? 2 : 1;
+    return wait || capture.tag.urgent ? TG_CAPTURE_AT_ONCE
+           : capture.waits            ? TG_CAPTURE_NEEDED
+                                      : TG_CAPTURE_OPTIONAL;
+}
+
+void tg_job_snapshot_put_off(void) {
+    capture.is_put_off = true;
 }
 
 static void pause_clock(bool paused) {
@@ -181,69 +210,34 @@ static void pause_clock(bool paused) {
     capture.paused = paused;
 }
 
-static void count_setup(double seconds) {
-    capture.setup += seconds;
-    loop.pace.prepared += seconds;
-}
-
 static bool fits(const tg_snapshot_place *place, uint64_t size) {
     return size <= place->size && place->size <= 2 * size + (64 << 20);
 }
 
-/* The caller has claimed the buffer. Unless this returns true, it has handed the buffer back. */
-static bool take_offer(tg_snapshot_board *board, uint64_t size) {
-    const tg_snapshot_place *place = &board->offered;
-    if (fits(place, size) && (capture.mapping = tg_snapshot_mappings_find(place)))
-        return true;
-    double now = tg_clock_now();
-    if (!capture.waits && now < (loop.not_before = tg_snapshot_pace_affords_at(&loop.pace, size))) {
+/* Unless this returns true, the buffer is not ours. */
+static bool take_offer(tg_snapshot_board *board, const tg_snapshot_place *place, uint64_t size) {
+    if (!tg_snapshot_board_move(board, TG_BUFFER_OPEN, TG_BUFFER_FILLING))
+        return false;
+    if (board->offered.id != place->id) {
         board->state = TG_BUFFER_OPEN;
         return false;
     }
-    if (!fits(place, size)) {
-        tg_snapshot_mappings_remove(place);
-        board->wanted = size;
-        board->state = TG_BUFFER_WANTING;
-        return false;
-    }
-    capture.mapping = tg_snapshot_mappings_add(place);
-    count_setup(tg_clock_now() - now);
-    if (!capture.mapping) {
-        board->to_disk = 1;
-        board->state = TG_BUFFER_OPEN;
-    }
-    return capture.mapping != NULL;
-}
-
-/* The turn stays open for the other ranks. So the offer is read again once it is mapped: had the supervisor
- * taken it back meanwhile, its name might by then be another file's. */
-static bool share_offer(tg_snapshot_board *board, uint64_t size) {
-    tg_snapshot_place place, again;
-    double now = tg_clock_now();
-    if (!tg_snapshot_team_read_offer(board, &place))
-        return false;
-    capture.mapping = tg_snapshot_mappings_find(&place);
-    if (capture.mapping && size <= capture.mapping->part_size)
+    if (fits(place, size))
         return true;
-    if ((!capture.waits && now < (loop.not_before = tg_snapshot_pace_affords_at(&loop.pace, size))) ||
-        !tg_snapshot_team_fits(board, &place, size))
-        return false;
-    capture.mapping = tg_snapshot_mappings_add(&place);
-    count_setup(tg_clock_now() - now);
-    if (!tg_snapshot_team_read_offer(board, &again) || again.id != place.id) {
-        tg_snapshot_mappings_remove(&place);
-        return false;
-    }
-    board->to_disk |= !capture.mapping;
-    return capture.mapping != NULL;
+    tg_snapshot_mappings_remove(place);
+    board->wanted = size;
+    board->state = TG_BUFFER_WANTING;
+    return false;
 }
 
 static bool find_buffer(tg_snapshot_board *board, uint64_t size) {
+    tg_snapshot_place place;
     for (double since = tg_clock_now(); !uses_disk(board);) {
-        if (in_team()
-                ? share_offer(board, size)
-                : tg_snapshot_board_move(board, TG_BUFFER_OPEN, TG_BUFFER_FILLING) && take_offer(board, size))
+        if (map_offer(board, &place) &&
+            (in_team() ? tg_snapshot_team_fits(board, &place, size) : take_offer(board, &place, size))) {
+            capture.mapping = tg_snapshot_mappings_find(&place);
             return true;
+        }
         /* A handler that the job has in Python cannot run until we return. */
         double waited = tg_clock_now() - since;
         if (!capture.waits || waited > longest_wait || (board->noticed && waited > board->longest_deferral))
@@ -267,7 +261,7 @@ int tg_job_snapshot_begin(const char *label, const void *pickle, uint64_t pickle
     tg_error error;
     TG_FORMAT(capture.tag.label, "%s", label);
     capture.sources = sources;
-    capture.begun = true;
+    capture.is_put_off = true;
     if (find_buffer(board, size)) {
         tg_snapshot_last_overwrite(capture.mapping);
         capture.image = tg_snapshot_image_begin(capture.mapping->part, sources, count, pickle, pickle_size);
@@ -288,10 +282,6 @@ int tg_job_snapshot_begin(const char *label, const void *pickle, uint64_t pickle
     return (int)capture.way;
 }
 
-uint32_t tg_job_snapshot_checksum(uint32_t so_far, const void *bytes, uint64_t size) {
-    return size ? libdeflate_crc32(so_far, bytes, (size_t)size) : so_far;
-}
-
 int tg_job_snapshot_can_use_gpu(void) {
     return tg_snapshot_gpu_load();
 }
@@ -300,7 +290,23 @@ void tg_job_snapshot_follow_stream(int gpu, void *stream) {
     tg_snapshot_gpu_follow(gpu, stream);
 }
 
-int tg_job_snapshot_copy(void) {
+static void hand_over(bool complete) {
+    if (in_team())
+        return;
+    get_board()->taken = capture.tag;
+    get_board()->state = complete ? TG_BUFFER_FULL : TG_BUFFER_OPEN;
+}
+
+static bool copy_late(int busy_threads) {
+    int free_cores = tg_parallel_cores() / tg_job_ranks() - busy_threads;
+    int threads = free_cores < MOST_LATE_THREADS ? free_cores : MOST_LATE_THREADS;
+    double most_bytes = late_speed * threads * (double)get_board()->step_time / 1e6;
+    return busy_threads && threads > 0 && !capture.waits && !loop.spoils_late_copies &&
+           !tg_snapshot_gpu_is_in_use() &&
+           tg_snapshot_late_begin(&capture.image, capture.sources, (uint64_t)most_bytes, threads, hand_over);
+}
+
+int tg_job_snapshot_copy(int busy_threads) {
     pause_clock(true);
     bool ok = tg_snapshot_gpu_drain(capture.sources, capture.image.header.count);
     pause_clock(false);
@@ -310,7 +316,9 @@ int tg_job_snapshot_copy(void) {
     if (!get_board()->spares_memory)
         tg_snapshot_gpu_pin(capture.mapping);
     tg_job_beat();
-    count_setup(tg_clock_now() - capture.since);
+    capture.setup += tg_clock_now() - capture.since;
+    if ((capture.is_late = copy_late(busy_threads)))
+        return true;
     /* The host's lane may have managed memory, as in bitsandbytes' paged optimizers. On Windows and under
      * WSL2 the host may read that only while the GPU is idle. */
     tg_snapshot_image_fill(&capture.image, capture.sources, tg_parallel_cores());
@@ -335,12 +343,12 @@ void tg_job_snapshot_check(uint32_t index, uint64_t offset, const void *bytes, u
     }
     tg_job_beat();
     double now = tg_clock_now();
-    count_setup(now - capture.checked_until);
+    capture.setup += now - capture.checked_until;
     capture.checked_until = now;
 }
 
 int tg_job_snapshot_is_copying(void) {
-    return tg_snapshot_gpu_is_copying();
+    return tg_snapshot_late_is_copying() || tg_snapshot_gpu_is_copying();
 }
 
 void *tg_job_snapshot_storage(uint32_t index) {
@@ -385,9 +393,12 @@ int tg_job_snapshot_end(int complete, int busy_threads) {
     if (capture.way == TG_SNAPSHOT_TO_MEMORY) {
         complete = tg_snapshot_gpu_finish() && complete;
         capture.mapping->is_checked |= complete && capture.checked_until > 0;
-        if (!in_team()) {
-            board->taken = capture.tag;
-            board->state = complete ? TG_BUFFER_FULL : TG_BUFFER_OPEN;
+        if (!capture.is_late) {
+            hand_over(complete);
+        } else if (!tg_snapshot_late_finish()) {
+            loop.spoils_late_copies = true;
+            capture.way = TG_SNAPSHOT_SKIPPED;
+            complete = false;
         }
     } else if (capture.way == TG_SNAPSHOT_TO_DISK) {
         complete = complete && (tg_snapshot_file_commit(&capture.file, &error) || complain(&error));
@@ -397,7 +408,7 @@ int tg_job_snapshot_end(int complete, int busy_threads) {
     pause_clock(true);
     /* A capture that failed counts as one, so that a state which cannot be pickled costs no more than
      * another. */
-    if (capture.way == TG_SNAPSHOT_SKIPPED && capture.begun && !capture.waits)
+    if (capture.way == TG_SNAPSHOT_SKIPPED && capture.is_put_off && !capture.waits)
         loop.unpaid += capture.seconds;
     else
         charge(board, busy_threads);

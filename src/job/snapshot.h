@@ -7,6 +7,12 @@
 
 /* The Python layer uses these numbers too. */
 typedef enum { TG_SNAPSHOT_SKIPPED, TG_SNAPSHOT_TO_MEMORY, TG_SNAPSHOT_TO_DISK } tg_snapshot_way;
+typedef enum {
+    TG_CAPTURE_NONE,     /* this process takes none */
+    TG_CAPTURE_OPTIONAL, /* the pace asks for it */
+    TG_CAPTURE_NEEDED,   /* the user has asked for one of this step */
+    TG_CAPTURE_AT_ONCE,  /* it must be complete by the time that the job goes on */
+} tg_capture_need;
 
 TG_EXPORT int tg_job_snapshot_is_on(void);
 int tg_job_snapshot_due(void);
@@ -16,9 +22,11 @@ TG_EXPORT void tg_job_snapshot_stop(void);
  * That is only so if the trainer takes snapshots or is `expected` to. */
 TG_EXPORT void tg_job_snapshot_serve_trainer(int expected);
 
-/* Starts a capture, before the state is gathered. Returns 0 if this process takes none, and 2 if it must be
- * complete by the time that the job goes on. The caller ends it, unless the result is 0. */
+/* Starts a capture, before the state is gathered. Returns a tg_capture_need. The caller ends it, unless
+ * there is none. */
 TG_EXPORT int tg_job_snapshot_start(int wait);
+/* Says that an optional capture is skipped, and stays due. */
+TG_EXPORT void tg_job_snapshot_put_off(void);
 /* Returns a tg_snapshot_way. */
 TG_EXPORT int tg_job_snapshot_begin(const char *label, const void *pickle, uint64_t pickle_size,
                                     const tg_snapshot_source *sources, uint32_t count);
@@ -26,17 +34,16 @@ TG_EXPORT int tg_job_snapshot_begin(const char *label, const void *pickle, uint6
  * counts. */
 TG_EXPORT int tg_job_snapshot_end(int complete, int busy_threads);
 
-/* Returns a checksum by which the job tells that a large block has not changed, and need not be copied. */
-TG_EXPORT uint32_t tg_job_snapshot_checksum(uint32_t so_far, const void *bytes, uint64_t size);
-
 /* These copy a snapshot to memory. */
 
 /* Returns whether sources may be put in a GPU's lanes (snapshot_gpu.h). */
 TG_EXPORT int tg_job_snapshot_can_use_gpu(void);
 /* Has `copy` wait for only this stream of a GPU, and not for all the job's work there. */
 TG_EXPORT void tg_job_snapshot_follow_stream(int gpu, void *stream);
-/* Copies all but the sources in TG_LANE_OTHER, and may leave those in late lanes under way. */
-TG_EXPORT int tg_job_snapshot_copy(void);
+/* Copies all but the sources in TG_LANE_OTHER, and may leave some under way: those in a GPU's late lane, or
+ * the trained ones of the host (snapshot_late.h) if the job's `busy_threads` leave a core free. With 0, none
+ * of the host's is left. */
+TG_EXPORT int tg_job_snapshot_copy(int busy_threads);
 /* Returns whether every source in a GPU's lane has to be checked, after `copy` and before the job goes on. */
 TG_EXPORT int tg_job_snapshot_needs_check(void);
 /* Takes PyTorch's own copy of a piece of a storage. If ours differs, this one replaces it, and the GPU's

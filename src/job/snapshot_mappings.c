@@ -3,11 +3,10 @@
 #include <string.h>
 
 #include "job/ranks.h"
-#include "os/parallel.h"
 #include "snapshot/buffers.h"
 #include "snapshot/image.h"
 
-enum { PAGE = 4096, SHARE = 4 << 20 };
+enum { PAGE = 4096 };
 
 static tg_snapshot_mapping mappings[TG_SNAPSHOT_BUFFERS];
 
@@ -16,6 +15,8 @@ static tg_snapshot_mapping *slot_of(const tg_snapshot_place *place) {
 }
 
 static void unmap(tg_snapshot_mapping *mapping) {
+    mapping->touched = mapping->part_size;
+    tg_thread_join(&mapping->toucher);
     if (mapping->unpin)
         mapping->unpin(mapping->part);
     tg_shared_memory_close(&mapping->memory);
@@ -27,17 +28,11 @@ tg_snapshot_mapping *tg_snapshot_mappings_find(const tg_snapshot_place *place) {
     return mapping->memory.data && mapping->id == place->id ? mapping : NULL;
 }
 
-typedef struct {
-    const tg_snapshot_mapping *mapping;
-    _Atomic size_t next;
-} touching;
-
 /* Touches the pages by reading them. Linux then maps many pages at each fault, and they are writable too. */
 static void touch(void *context) {
-    touching *self = context;
-    for (size_t start; (start = atomic_fetch_add(&self->next, SHARE)) < self->mapping->part_size;)
-        for (size_t at = start; at < start + SHARE && at < self->mapping->part_size; at += PAGE)
-            (void)((const volatile char *)self->mapping->part)[at];
+    tg_snapshot_mapping *mapping = context;
+    for (size_t at; (at = atomic_fetch_add(&mapping->touched, PAGE)) < mapping->part_size;)
+        (void)((const volatile char *)mapping->part)[at];
 }
 
 tg_snapshot_mapping *tg_snapshot_mappings_add(const tg_snapshot_place *place) {
@@ -49,9 +44,12 @@ tg_snapshot_mapping *tg_snapshot_mappings_add(const tg_snapshot_place *place) {
     tg_shared_memory_keep_from_forks(&mapping->memory);
     mapping->part_size = (size_t)tg_snapshot_image_part_size(place->size, tg_job_ranks());
     mapping->part = (char *)mapping->memory.data + (size_t)tg_job_rank() * mapping->part_size;
-    touching work = {.mapping = mapping};
-    tg_parallel_run(mapping->part_size > 2 * SHARE ? tg_parallel_cores() : 1, touch, &work);
+    tg_thread_start(&mapping->toucher, touch, mapping);
     return mapping;
+}
+
+bool tg_snapshot_mapping_is_ready(const tg_snapshot_mapping *mapping) {
+    return mapping->touched >= mapping->part_size;
 }
 
 void tg_snapshot_mappings_remove(const tg_snapshot_place *place) {

@@ -23,7 +23,9 @@ struct tg_snapshots {
     tg_snapshot_buffer buffers[TG_SNAPSHOT_BUFFERS];
     uint64_t buffers_made;
     uint64_t wanted; /* the size of the buffer that the job is waiting for */
-    bool to_disk;    /* the memory is given up */
+    uint64_t last_wanted;
+    bool is_rechecked; /* the healthy buffer, since the job ended */
+    bool to_disk;      /* the memory is given up */
     double gauge_due;
     /* The NaNs of the last healthy snapshot with this label. */
     struct {
@@ -55,7 +57,8 @@ struct tg_snapshots {
         double seconds;
     } write;
     bool write_asked, write_failed;
-    bool flushing; /* no job runs, and the write is waited for */
+    bool flushing;      /* no job runs, and the write is waited for */
+    double restart_end; /* until then, or until the job trains, a write would only slow the restart */
     double write_due, early_write_due;
     int64_t claimed, written; /* folders of the store: for the next write, and of the last */
 };

@@ -140,6 +140,7 @@ static void take_check(tg_snapshots *self) {
         pass_over(&buffer->tag, &result->error);
         tg_snapshot_buffers_discard(&self->roles);
     }
+    self->is_rechecked = self->work.buffer == self->roles.healthy;
     if (self->board)
         self->board->check_time = (int64_t)(self->work.seconds * 1e6);
 }

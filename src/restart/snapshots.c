@@ -8,7 +8,7 @@
 #include "snapshot/pace.h"
 #include "store/room.h"
 
-static const double default_percent = 1, gauge_interval = 1, patience_with_notice = 1;
+static const double default_percent = 1, gauge_interval = 1, patience_with_notice = 1, usual_restart = 1;
 
 tg_snapshots *tg_snapshots_open(const tg_context *run) {
     tg_snapshots *self = calloc(1, sizeof *self);
@@ -91,7 +91,7 @@ static void take_from_job(tg_snapshots *self) {
                                                         buffer->tag.ranks >= 1 &&
                                                         buffer->tag.ranks <= TG_SNAPSHOT_SEATS);
     } else if (tg_snapshot_board_move(board, TG_BUFFER_WANTING, TG_BUFFER_CLOSED)) {
-        if (!(self->wanted = self->to_disk ? 0 : board->wanted))
+        if (!(self->wanted = self->last_wanted = self->to_disk ? 0 : board->wanted))
             tg_snapshot_buffers_take_back(&self->roles, false);
     } else if (self->to_disk && tg_snapshot_board_move(board, TG_BUFFER_OPEN, TG_BUFFER_CLOSED)) {
         tg_snapshot_buffers_take_back(&self->roles, false);
@@ -107,12 +107,15 @@ static void offer_to_job(tg_snapshots *self) {
         board->offered = tg_snapshots_place(self, self->roles.offered);
         if (board->offered.id == board->resume.id)
             board->resume_is_gone = 1;
-        board->state = TG_BUFFER_OPEN;
+        /* The job will want the second buffer as large as the first. */
+        if (!(self->wanted = board->offered.size ? 0 : self->last_wanted))
+            board->state = TG_BUFFER_OPEN;
     }
 }
 
 void tg_snapshots_attach(tg_snapshots *self, tg_snapshot_board *board, const tg_resume_point *from) {
     const tg_settings *settings = &self->run->history->settings;
+    tg_snapshots_collect_work(self, true);
     self->board = board;
     self->told_of_poison = false;
     if (!settings->snapshots.off && !settings->hunt.is_trial) {
@@ -134,7 +137,8 @@ static void start_tasks(tg_snapshots *self, double now) {
     /* The job may be far from its next step, and a scheduler's kill near. */
     bool overdue =
         self->board->noticed && now > (double)self->board->notice_time / 1e6 + patience_with_notice;
-    bool to_write = is_unwritten(self) && !self->write.task.running &&
+    bool is_restarting = now < self->restart_end && !self->board->taker && !self->board->noticed;
+    bool to_write = is_unwritten(self) && !self->write.task.running && !is_restarting &&
                     (self->write_asked || now >= self->write_due || (overdue && !self->write_failed));
     if (to_write)
         tg_snapshots_start_write(self);
@@ -176,14 +180,26 @@ void tg_snapshots_write_early(tg_snapshots *self, int64_t step, double now) {
     self->early_write_due = now + tg_snapshot_write_interval(self->write.result.size, self->write.seconds);
 }
 
+/* The dying job could write into either buffer, so an older snapshot is checked anew. */
+static int next_to_check(const tg_snapshots *self) {
+    if (self->roles.unchecked != TG_NO_BUFFER)
+        return self->roles.unchecked;
+    return self->is_rechecked ? TG_NO_BUFFER : self->roles.healthy;
+}
+
 void tg_snapshots_detach(tg_snapshots *self) {
     if (!self->board)
         return;
     tg_snapshots_collect_work(self, true);
     take_from_job(self);
     tg_snapshot_buffers_take_back(&self->roles, false);
+    bool died_training = self->board->taker != 0;
     self->wanted = 0;
     self->board = NULL;
+    self->is_rechecked = false;
+    /* The check goes on beside the diagnosis. */
+    if (died_training && next_to_check(self) != TG_NO_BUFFER)
+        tg_snapshots_start_work(self, TG_WORK_CHECK, next_to_check(self), false);
 }
 
 static void abandon_write(tg_snapshots *self) {
@@ -236,16 +252,13 @@ static bool ran_out_of_memory(const tg_history *history) {
     return false;
 }
 
-/* The dying job could write into either buffer, so an older snapshot is checked anew. */
 static void check_what_is_left(tg_snapshots *self) {
-    int newest = self->roles.unchecked;
-    if (newest != TG_NO_BUFFER)
-        tg_snapshots_start_work(self, TG_WORK_CHECK, newest, true);
-    if (self->roles.healthy != TG_NO_BUFFER && self->roles.healthy != newest)
-        tg_snapshots_start_work(self, TG_WORK_CHECK, self->roles.healthy, true);
+    for (int buffer; (buffer = next_to_check(self)) != TG_NO_BUFFER;)
+        tg_snapshots_start_work(self, TG_WORK_CHECK, buffer, true);
 }
 
 void tg_snapshots_before_restore(tg_snapshots *self, tg_store_request *request) {
+    tg_snapshots_collect_work(self, true);
     /* A snapshot that is not resumed from leaves the memory, and may have the run's newest weights. */
     if (request->diverged ||
         (request->passes_over_script && !request->finished && self->roles.healthy != TG_NO_BUFFER &&
@@ -286,7 +299,7 @@ void tg_snapshots_before_restore(tg_snapshots *self, tg_store_request *request) 
 void tg_snapshots_after_restore(tg_snapshots *self, const tg_store_answer *answer) {
     if (is_healthy_one(self, &answer->newest)) {
         self->write_asked = is_unwritten(self);
-        tg_snapshots_start_write(self);
+        self->restart_end = tg_clock_now() + usual_restart;
         return;
     }
     tg_snapshot_buffers_discard(&self->roles);
@@ -300,6 +313,7 @@ void tg_snapshots_after_restore(tg_snapshots *self, const tg_store_answer *answe
 
 void tg_snapshots_close(tg_snapshots *self) {
     tg_snapshots_detach(self); /* of an attempt whose processes could not be killed */
+    tg_snapshots_collect_work(self, true);
     if (self->roles.unchecked != TG_NO_BUFFER)
         check_what_is_left(self);
     flush(self);

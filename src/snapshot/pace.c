@@ -9,8 +9,7 @@
 static const double share_spent = 0.7, least_spent = 0.25;
 static const double hooks_per_step = 70e-6; /* seconds, as bench/supervisor.py measures them */
 static const double most_spent = 0.1;       /* of the time, however often the job fails */
-/* Bytes a second: of touching and registering new memory, and of wear on the disk. */
-static const double preparing_speed = 2e9, wearing_speed = 2e6;
+static const double wearing_speed = 2e6;    /* bytes a second that the disk is to bear */
 static const double longest_unwritten = 600;
 
 /* The first snapshot runs cold code, and takes this many times as long as the rest. */
@@ -38,8 +37,11 @@ bool tg_snapshot_memory_ran_out(const tg_history *history) {
 }
 
 tg_snapshot_pace tg_snapshot_pace_start(double budget, tg_failure_rate failures, double now) {
-    return (tg_snapshot_pace){
-        .budget = budget, .failures = failures, .started = now, .last = now, .least_interval = 1};
+    return (tg_snapshot_pace){.budget = budget,
+                              .failures = failures,
+                              .started = now,
+                              .last = now,
+                              .least_interval = failures.count ? 0.5 : 1};
 }
 
 /* Young's rule: snapshots and lost work together cost least at this interval. The time between failures
@@ -74,13 +76,6 @@ void tg_snapshot_pace_charge(tg_snapshot_pace *pace, double now, double cost, do
     pace->cost_before = pace->cost > 0 ? pace->cost : cost / first_snapshot;
     pace->cost = cost;
     pace->last = now;
-}
-
-/* Waiting until the budget had paid for it would leave a large job with no snapshot for minutes. */
-double tg_snapshot_pace_affords_at(const tg_snapshot_pace *pace, uint64_t size) {
-    if (pace->failures.count)
-        return pace->started;
-    return pace->started + (pace->prepared + (double)size / preparing_speed) / (10 * pace->budget);
 }
 
 double tg_snapshot_disk_interval(uint64_t size) {

@@ -12,9 +12,8 @@ typedef struct {
     double least_interval;   /* the caller may raise it */
     double steps_per_second; /* the caller may set it */
     double cost, cost_before;
-    double debt;     /* seconds spent past the budget */
-    double prepared; /* seconds spent on new buffers */
-    bool borrowed;   /* the last snapshot came early */
+    double debt;   /* seconds spent past the budget */
+    bool borrowed; /* the last snapshot came early */
 } tg_snapshot_pace;
 
 /* Counts the failures that cost work: those after an attempt's first step. */
@@ -28,8 +27,6 @@ tg_snapshot_pace tg_snapshot_pace_start(double budget, tg_failure_rate failures,
 bool tg_snapshot_pace_is_due(const tg_snapshot_pace *pace, double now, bool saved);
 /* Charges the pace for a snapshot. `cost` will recur with every snapshot, and `once` will not. */
 void tg_snapshot_pace_charge(tg_snapshot_pace *pace, double now, double cost, double once);
-/* Returns the time from which the loop has run long enough to be worth a new buffer of this size. */
-double tg_snapshot_pace_affords_at(const tg_snapshot_pace *pace, uint64_t size);
 
 /* Seconds between write-outs by the supervisor, given how long the last one took; and between the
  * job's own. */

@@ -43,7 +43,7 @@ def take(byte, midway=lambda: None):
     if way == 2:
         copied = library.tg_job_snapshot_write(weight, ctypes.c_uint64(size))
     else:
-        copied = way and library.tg_job_snapshot_copy()
+        copied = way and library.tg_job_snapshot_copy(1)
     library.tg_job_snapshot_end(copied, 1)
 
 

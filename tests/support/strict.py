@@ -9,6 +9,7 @@ import pytest
 EXPECTED_SKIPS = (
     r"needs an NVIDIA GPU.*",  # CI's machines have none
     r"name a Python 3\.\d+ in TG_PYTHONS",  # they have one Python
+    r"needs Linux 6\.7 and two cores",
     r"this PyTorch no longer writes TorchScript",  # a fixture covers the reading of it
 )
 if os.name == "nt":

@@ -24,8 +24,9 @@ TG_SAVE_TRACKED, TG_SAVE_IMPORTANT, TG_SAVE_CAN_LOAD, TG_SAVE_CHECKSUM, TG_SAVE_
 TG_SAVE_SOUND_WEIGHTS, TG_SAVE_NAN_WEIGHTS, TG_SAVE_REPEATABLE = 32, 64, 128
 TG_SAVE_TAIL = TG_PATH_MAX = 4096
 TG_HOLD_WAIT, TG_HOLD_TRY = 1, 2
-TG_HOLDING_STATES = 3
+TG_HOLDING_SNAPSHOTS, TG_HOLDING_STATES = 2, 3
 TG_SNAPSHOT_TO_MEMORY, TG_SNAPSHOT_TO_DISK = 1, 2
+TG_CAPTURE_OPTIONAL, TG_CAPTURE_AT_ONCE = 1, 3
 TG_LANE_HOST, TG_LANE_OTHER, TG_LANE_GPU = range(3)
 TG_ELEMENT_F16, TG_ELEMENT_BF16, TG_ELEMENT_F32, TG_ELEMENT_F64 = range(1, 5)
 TG_REMEDY_ARGUMENT = 512
@@ -171,12 +172,12 @@ FUNCTIONS = {
     "tg_job_snapshot_stop": "void()",
     "tg_job_snapshot_serve_trainer": "void(int)",
     "tg_job_snapshot_start": "int(int)",
+    "tg_job_snapshot_put_off": "void()",
     "tg_job_snapshot_begin": "blocking int(text, pointer, uint64, pointer, uint32)",
     "tg_job_snapshot_end": "blocking int(int, int)",
-    "tg_job_snapshot_checksum": "uint32(uint32, pointer, uint64)",
     "tg_job_snapshot_can_use_gpu": "int()",
     "tg_job_snapshot_follow_stream": "void(int, pointer)",
-    "tg_job_snapshot_copy": "blocking int()",
+    "tg_job_snapshot_copy": "blocking int(int)",
     "tg_job_snapshot_needs_check": "int()",
     "tg_job_snapshot_check": "blocking void(uint32, uint64, pointer, uint64)",
     "tg_job_snapshot_is_copying": "int()",
@@ -190,6 +191,11 @@ FUNCTIONS = {
     "tg_job_snapshot_read": "pointer(uint32, uint64)",
     "tg_job_snapshot_restore": "blocking int(pointer, pointer, uint64)",
     "tg_job_snapshot_close": "void()",
+    # src/job/snapshot_digests.h
+    "tg_job_snapshot_checksum": "uint32(uint32, pointer, uint64)",
+    "tg_job_snapshot_digest": "uint64(pointer, uint64, int)",
+    # src/job/snapshot_frozen.h
+    "tg_job_snapshot_write_frozen": "blocking int(text, pointer, uint64, pointer, uint64, uint32)",
     # src/job/snapshot_last.h
     "tg_job_snapshot_keep_last": "blocking int(text)",
     # src/job/stand_ins.h

@@ -17,10 +17,10 @@ import torch
 from trainguard._core import ffi
 from trainguard._follow import kinds
 from trainguard._follow.kinds import Kind, Lost, Parts, Values
+from trainguard._snapshot import frozen
 from trainguard._state import randomness, states
 
 HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
-_ROW = 1021  # a prime, so that no tensor's own rows line up with it
 
 
 class Block(Kind):
@@ -32,13 +32,7 @@ class Block(Kind):
         raise NotImplementedError
 
     def checksum(self, value: Any) -> int:
-        content = self.bytes_of(value)
-        if not content.is_cpu:  # the sums of its rows and columns come to the host in its place
-            whole = content.numel() // (4 * _ROW) * 4 * _ROW
-            table = content[:whole].view(torch.int32).view(-1, _ROW)
-            sums = [table.sum(axis, dtype=torch.int32).view(torch.uint8) for axis in (0, 1)]
-            content = torch.cat([*sums, content[whole:]]).cpu()
-        return int(ffi.tg_job_snapshot_checksum(0, content.data_ptr(), content.numel()))
+        return frozen.digest(self.bytes_of(value))
 
     def fill(self, value: Any, saved: torch.Tensor) -> bool:
         """Return whether it was otherwise, if it is on the host."""
@@ -60,7 +54,7 @@ class Storage(Block):
         return torch.empty(data[0], dtype=torch.uint8, device=data[1]).untyped_storage()
 
     def bytes_of(self, value: Any) -> torch.Tensor:
-        return torch.empty(0, dtype=torch.uint8, device=value.device).set_(value)
+        return frozen.bytes_of(value)
 
 
 class Tensor(Kind):

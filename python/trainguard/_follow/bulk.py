@@ -2,6 +2,7 @@
 
 What the script had built before its first step, and has not changed since, it builds again in a restart. So a
 snapshot has only its digest. Every snapshot checks all of it, since a sample would miss one changed item.
+Where the system can watch a block for writes, that reads none of it (src/job/snapshot_digests.h).
 """
 
 from __future__ import annotations
@@ -21,14 +22,13 @@ import torch
 from trainguard._core import ffi
 from trainguard._follow import arrays, slots
 from trainguard._follow.kinds import Kind, Lost
+from trainguard._snapshot.frozen import LEAST_BLOCK, LEAST_IN_ALL
 from trainguard._state import states
 
 LONG, LONG_TEXT = 1024, 1 << 16  # members of a container, and characters
 CONTAINERS = {list, tuple, dict, set, frozenset, collections.deque}
 CONTAINERS |= {collections.OrderedDict, collections.defaultdict, collections.Counter}
 
-_LEAST_OMITTED = 1 << 18  # bytes of one object
-_LEAST_IN_ALL = 1 << 25  # bytes of memory; less is simply copied
 _MOST_FOR_A_MEMBER = 1 << 24  # bytes; past this, the members share something large
 _DEEPEST = 8
 
@@ -129,7 +129,7 @@ class Bulk:
         self.originals: dict[int, int] = {}
         self.flat: dict[int, Summary] = {}
         self.last_flat: dict[int, Summary] = {}
-        self.has_blocks = False  # among the originals
+        self.has_blocks = False  # among the originals, and enough of them to leave out
         self.bytes_seen = 0
 
     def begin(self) -> None:
@@ -139,7 +139,7 @@ class Bulk:
         self.last_flat = {}
 
     def is_original(self, key: int, found: int, size: int) -> bool:
-        if self.is_first_look and size >= _LEAST_OMITTED:
+        if self.is_first_look and size >= LEAST_BLOCK:
             self.originals[key] = found
         if self.originals.get(key) != found:
             self.originals.pop(key, None)
@@ -150,12 +150,14 @@ class Bulk:
 
     def of_block(self, key: int, kind: arrays.Block, value: Any, size: int) -> int | None:
         """Return the digest of a block that need not be copied."""
-        if size < _LEAST_OMITTED:
+        if size < LEAST_BLOCK:
             return None
-        self.bytes_seen += size * self.is_first_look
-        if not (self.bytes_seen > _LEAST_IN_ALL if self.is_first_look else key in self.originals):
+        if self.is_first_look:
+            self.bytes_seen += size
+            self.has_blocks = self.bytes_seen > LEAST_IN_ALL
+        elif not (self.has_blocks and key in self.originals):
             return None
-        found, self.has_blocks = kind.checksum(value), True
+        found = kind.checksum(value)
         return found if self.is_original(key, found, size) else None
 
     def of_native(self, value: Any) -> Summary:
@@ -184,7 +186,7 @@ class Bulk:
                 return self.flat[key]
         elif self.is_first_look or key in self.originals:
             with contextlib.suppress(Lost):
-                if self.is_original(key, found := digest(value, is_container=True)[0], _LEAST_OMITTED):
+                if self.is_original(key, found := digest(value, is_container=True)[0], LEAST_BLOCK):
                     return Summary(found, None)
         return None
 

@@ -371,7 +371,7 @@ class Resume:
     def write_state(self, state: State, path: PathLike) -> bool:
         """Return False if the disk cannot spare the room. The file may also be removed later, to make
         room."""
-        pickled = pickling.Pickled(state, (), on_gpus=False)
+        pickled = pickling.Pickled(state, (), on_gpus=False, apart={})
         fits = saves.has_room(len(pickled.bytes) + sum(storage.nbytes() for storage in pickled.storages))
         if fits:
             torch.save(state, path)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import contextlib
+import functools
 import gc
 import os
 import threading
@@ -15,7 +16,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from trainguard._core import distributed, ffi, job, patch
 from trainguard._files import ledger
-from trainguard._snapshot import pickling
+from trainguard._snapshot import frozen, pickling
 from trainguard._state import states
 from trainguard._steps import progress, tracing, trained
 
@@ -52,11 +53,12 @@ def _is_capturing() -> bool:
 
 
 class Capture:
-    """Only an optimizer's own state is copied late. Scripts change weights and buffers in ways that nothing
-    shows, such as `weight.data.clamp_()`, so those are in the buffer before the job goes on."""
+    """On a GPU, only an optimizer's own state is copied late. Scripts change weights and buffers in ways that
+    nothing there shows, such as `weight.data.clamp_()`, so those are in the buffer before the job goes on."""
 
     copies_late: ClassVar[bool] = True
     hooked: ClassVar[bool] = False
+    frozen: ClassVar[frozen.Frozen | None] = None
 
     def __init__(self) -> None:
         self.pid = os.getpid()
@@ -66,18 +68,24 @@ class Capture:
 
     def take(self, label: str, state: Callable[[], object], wait: bool) -> bool:
         """If `progress.joining` is set afterwards, the copy is still under way."""
-        how = 0 if _is_capturing() else ffi.tg_job_snapshot_start(wait)
-        if not how:
+        need = 0 if _is_capturing() else ffi.tg_job_snapshot_start(wait)
+        if not need:
             return False
         copied, collects = False, gc.isenabled()
         gc.disable()  # we make many objects and no cycles, and a full collection takes longer than a capture
         try:
             with job.guarded("take a snapshot"), contextlib.suppress(states.NotAtRest):
-                gathered = state()
-                ledger.mark(label)
-                copied = self.copy(label, gathered, may_be_late=how == 1)
+                if pickled := self.pickle(label, state, need):
+                    ledger.mark(label)
+                    copied = self.copy(label, pickled)
+                else:
+                    ffi.tg_job_snapshot_put_off()
         finally:
-            if copied and self.pickled and self.pickled.versions:
+            may_go_on = copied and need != ffi.TG_CAPTURE_AT_ONCE
+            if may_go_on and self.pickled and (self.pickled.versions or ffi.tg_job_snapshot_is_copying()):
+                if not Capture.hooked:
+                    Capture.hooked = True
+                    register_optimizer_step_pre_hook(patch.guard("finish a snapshot", _join_before_step))
                 ffi.tg_job_snapshot_leave()
                 progress.joining = self.join
             else:
@@ -86,10 +94,21 @@ class Capture:
                 gc.enable()
         return copied
 
-    def copy(self, label: str, state: object, may_be_late: bool) -> bool:
-        on_gpus = _can_use_driver()
-        late = self.find_late() if on_gpus and may_be_late else set()
-        pickled = self.pickled = pickling.Pickled(state, late, on_gpus)
+    def pickle(self, label: str, state: Callable[[], object], need: int) -> pickling.Pickled | None:
+        """Return None if an optional snapshot had better wait for the files of the frozen weights."""
+        on_gpus, is_needed = _can_use_driver(), need != ffi.TG_CAPTURE_OPTIONAL
+        known, whole, state = Capture.frozen, None, functools.cache(state)
+        if not known or (known.label, known.pid) != (label, self.pid):
+            whole = pickling.Pickled(state(), (), on_gpus, {})
+            known = Capture.frozen = frozen.Frozen(label, whole.untrained(), sum(whole.sources[1::4]))
+        if not known.is_ready(wait=is_needed):
+            return None
+        late = self.find_late() if on_gpus and need != ffi.TG_CAPTURE_AT_ONCE else set()
+        apart = known.kept_apart()
+        return whole if whole and not (late or apart) else pickling.Pickled(state(), late, on_gpus, apart)
+
+    def copy(self, label: str, pickled: pickling.Pickled) -> bool:
+        self.pickled = pickled
         self.sources = array.array("Q", pickled.sources)
         lanes = pickled.sources[3::4]
         self.on_gpu = any(lanes)
@@ -109,7 +128,7 @@ class Capture:
                     pickling.storage_at(ffi.tg_job_snapshot_storage(index), storage.nbytes()).copy_(storage)
         if distributed.ranks() > 1:
             _follow_current_streams(lanes)
-        if not ffi.tg_job_snapshot_copy():
+        if not ffi.tg_job_snapshot_copy(0 if progress.has_compiled_steps else torch.get_num_threads()):
             return False
         if ffi.tg_job_snapshot_needs_check():
             _check(pickled.storages, lanes)
@@ -124,9 +143,6 @@ class Capture:
     def find_late(cls) -> set[int]:
         if not cls.copies_late or progress.has_compiled_steps or not trained.optimizers:
             return set()
-        if not cls.hooked:
-            cls.hooked = True
-            register_optimizer_step_pre_hook(patch.guard("finish a snapshot", _join_before_step))
         own = (state for optimizer in trained.optimizers for state in optimizer.state.values())
         return {id(value) for state in own if isinstance(state, dict) for value in state.values()}
 

@@ -12,12 +12,13 @@ import functools
 import io
 import os
 import pickle
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 import torch
 
 from trainguard._core import ffi
+from trainguard._snapshot import frozen
 from trainguard._state import placement
 from trainguard._steps import trained
 
@@ -54,17 +55,16 @@ class _MetStorage(Exception):
     """Something other than a plain tensor has a storage."""
 
 
-def _refuse_storage(storage: object) -> Any:
-    raise _MetStorage
-
-
 class Pickled:
-    """`late` has the ids of the tensors that a GPU may copy late. `on_gpus`: we can drive the GPUs."""
+    """`late` has the ids of the tensors that a GPU may copy late. `on_gpus`: we can drive the GPUs.
+    `apart` has the storages that are in files of their own, by their `_cdata`."""
 
     meets_storages = False  # as the last state did
 
-    def __init__(self, state: object, late: Container[int], on_gpus: bool) -> None:
-        self.late, self.on_gpus = late, on_gpus
+    def __init__(
+        self, state: object, late: Container[int], on_gpus: bool, apart: Mapping[int, frozen.Block]
+    ) -> None:
+        self.late, self.on_gpus, self.apart = late, on_gpus, apart
         self.trained = trained.storages()  # no other is searched for NaNs
         try:
             self.bytes = self._dump(state)
@@ -92,16 +92,33 @@ class Pickled:
         pickler.dispatch_table = {
             **copyreg.dispatch_table,
             torch.Tensor: self._tensor_reducer(),
-            torch.TypedStorage: _refuse_storage,
-            torch.UntypedStorage: _refuse_storage,
+            torch.TypedStorage: self._reduce_storage,
+            torch.UntypedStorage: self._reduce_storage,
         }
         pickler.dump(state)
-        return file.getvalue().replace(_PICKLED_MARK, pickle.BINPERSID)
+        pickled = file.getvalue().replace(_PICKLED_MARK, pickle.BINPERSID)
+        return pickled.replace(frozen.PICKLED_LOAD, frozen.STORED_LOAD) if self.apart else pickled
+
+    def untrained(self) -> list[tuple[torch.UntypedStorage, tuple[Any, ...]]]:
+        """List the storages that could be kept apart, each with its reference."""
+        pairs = ((storage, self.references[storage._cdata]) for storage in self.storages)
+        return [each for each in pairs if each[0]._cdata not in self.trained and each[1][1] in _DTYPES]
+
+    def block_of(self, given: Any) -> frozen.Block | None:
+        block = (
+            self.apart.get(given._untyped_storage._cdata) if isinstance(given, torch.TypedStorage) else None
+        )
+        return block if block and block.kind is _STORAGE_TYPES[given.dtype] else None
+
+    def _reduce_storage(self, storage: object) -> Any:
+        if block := self.block_of(storage):
+            return block.__reduce__()
+        raise _MetStorage
 
     def _tensor_reducer(self) -> Callable[[torch.Tensor], Any]:
         """This runs for every tensor, so all that it needs is at hand in local variables."""
         storages, sources, references, versions = self.storages, self.sources, self.references, self.versions
-        late, on_gpus, plain, searched = self.late, self.on_gpus, _PLAIN, self.trained
+        late, on_gpus, plain, searched, apart = self.late, self.on_gpus, _PLAIN, self.trained, self.apart
         utils: Any = torch._utils
         rebuild, rebuild_as = utils._rebuild_tensor_v2, getattr(utils, "_rebuild_tensor_v3", None)
 
@@ -121,6 +138,9 @@ class Pickled:
                 return tensor.__reduce_ex__(_PROTOCOL)
 
             identity = storage._cdata
+            if identity in apart and apart[identity].kind is kind:
+                place = tensor.storage_offset(), shape, tensor.stride()
+                return rebuild, (apart[identity], *place, tensor.requires_grad, None)
             if identity in references:
                 reference = references[identity]
                 _hurry(sources, reference)
@@ -197,7 +217,7 @@ class _Pickler(pickle.Pickler):
 class _AskingPickler(_Pickler):
     def persistent_id(self, value: object) -> object:
         is_storage = isinstance(value, (torch.TypedStorage, torch.UntypedStorage))
-        return self.owner.refer_to(value) if is_storage else None
+        return self.owner.refer_to(value) if is_storage and not self.owner.block_of(value) else None
 
 
 def storage_at(address: int, size: int, owner: object = None) -> torch.UntypedStorage:
@@ -230,11 +250,15 @@ def unpickle(pickled: bytes, device: Any, lender: object) -> Any:
         """A tensor that wraps others, as a DTensor does, names its device itself."""
         return torch._utils._rebuild_wrapper_subclass(*parts[:6], target(parts[6]), *parts[7:])
 
-    ours = {"_rebuild_tensor_v2": _rebuild, "_rebuild_wrapper_subclass": rebuild_wrapper}
+    ours = {
+        ("torch._utils", "_rebuild_tensor_v2"): _rebuild,
+        ("torch._utils", "_rebuild_wrapper_subclass"): rebuild_wrapper,
+        **placement.stand_ins,
+    }
 
     class Unpickler(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> Any:
-            return (module == "torch._utils" and ours.get(name)) or super().find_class(module, name)
+            return ours.get((module, name)) or super().find_class(module, name)
 
         def persistent_load(self, reference: Any) -> Any:
             _, kind, key, location, count = reference

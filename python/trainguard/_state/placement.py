@@ -20,6 +20,10 @@ from torch.multiprocessing.reductions import StorageWeakRef
 _homes: dict[int, tuple[object, str]] = {}
 
 
+#: By a pickle's names for them: the functions that a snapshot calls, for which we have better ones.
+stand_ins: dict[tuple[str, str], Callable[..., Any]] = {}
+
+
 def note_home(storage: Any, location: str) -> None:
     if location != "cpu":
         _homes[storage._cdata] = StorageWeakRef(storage), location
@@ -31,6 +35,9 @@ def forget_homes() -> None:
 
 
 class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return stand_ins.get((module, name)) or super().find_class(module, name)
+
     def load(self) -> Any:
         load_storage = self.persistent_load  # torch.load has put its own here
 

@@ -38,6 +38,7 @@ static void parse(const char *at, tg_mapping *mapping, uint64_t *module) {
     mapping->start = take_hex(&at);
     mapping->end = take_hex(&at);
     mapping->executable = strlen(at) > 2 && at[2] == 'x';
+    mapping->shared = strlen(at) > 3 && at[3] == 's';
     at = next_field(at);
     uint64_t offset = take_hex(&at);
     mapping->inode = 0;

@@ -8,7 +8,7 @@ typedef struct {
     uint64_t start, end;
     uint64_t base;  /* where its module is loaded */
     uint64_t inode; /* 0 for memory that is the process's alone */
-    bool executable;
+    bool executable, shared;
     const char *path; /* empty for plain memory; valid during the visit */
 } tg_mapping;
 

@@ -2,13 +2,9 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <time.h>
-
-typedef struct {
-    void (*work)(void *context);
-    void *context;
-} call;
 
 int tg_parallel_cores(void) {
     cpu_set_t cores;
@@ -16,7 +12,7 @@ int tg_parallel_cores(void) {
 }
 
 static void *run(void *context) {
-    const call *self = context;
+    const tg_thread *self = context;
     self->work(self->context);
     return NULL;
 }
@@ -34,7 +30,7 @@ static void keep_off_this_core(pthread_attr_t *attributes) {
 void tg_parallel_run(int threads, void (*work)(void *context), void *context) {
     pthread_t others[TG_PARALLEL_MAX - 1];
     pthread_attr_t attributes;
-    call self = {work, context};
+    tg_thread self = {work, context, 0};
     int started = 0;
     if (threads > 1 && pthread_attr_init(&attributes) == 0) {
         pthread_attr_setstacksize(&attributes, 1 << 20);
@@ -58,9 +54,9 @@ static void *run_and_free(void *context) {
 bool tg_parallel_within(int seconds, void (*work)(void *context), void *context) {
     pthread_t other;
     struct timespec deadline;
-    call *self = malloc(sizeof *self);
+    tg_thread *self = malloc(sizeof *self);
     if (self)
-        *self = (call){work, context};
+        *self = (tg_thread){work, context, 0};
     if (!self || pthread_create(&other, NULL, run_and_free, self) != 0) {
         free(self);
         work(context);
@@ -72,4 +68,29 @@ bool tg_parallel_within(int seconds, void (*work)(void *context), void *context)
     if (!has_ended)
         pthread_detach(other);
     return has_ended;
+}
+
+void tg_thread_start(tg_thread *thread, void (*work)(void *context), void *context) {
+    pthread_t other;
+    pthread_attr_t attributes;
+    sigset_t all, before;
+    *thread = (tg_thread){work, context, 0};
+    if (pthread_attr_init(&attributes) == 0) {
+        pthread_attr_setstacksize(&attributes, 1 << 20);
+        keep_off_this_core(&attributes);
+        sigfillset(&all);
+        pthread_sigmask(SIG_BLOCK, &all, &before);
+        if (pthread_create(&other, &attributes, run, thread) == 0)
+            thread->handle = (uintptr_t)other;
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+        pthread_attr_destroy(&attributes);
+    }
+    if (!thread->handle)
+        work(context);
+}
+
+void tg_thread_join(tg_thread *thread) {
+    if (thread->handle)
+        pthread_join((pthread_t)thread->handle, NULL);
+    thread->handle = 0;
 }

@@ -26,7 +26,7 @@ def test_a_gpu_copies_the_early_lane_at_once_and_the_late_one_before_the_snapsho
         if attempt == 1:
             assert library.tg_job_snapshot_can_use_gpu() and library.tg_job_snapshot_start(1)
             library.tg_job_snapshot_begin(b"bytes", PICKLE, ctypes.c_uint64(len(PICKLE)), sources, 2)
-            copied = library.tg_job_snapshot_copy()
+            copied = library.tg_job_snapshot_copy(1)
             step == 1 and print(arrived(), library.tg_job_snapshot_is_copying())
             print(library.tg_job_snapshot_end(copied, 1), flush=True)
             step == 2 and not library.tg_job_snapshot_can_use_gpu() and kill()
@@ -47,7 +47,7 @@ PAGES = """
         sources = (ctypes.c_uint64 * len(words))(*words)
         assert ffi.tg_job_snapshot_can_use_gpu() and ffi.tg_job_snapshot_start(1)
         ffi.tg_job_snapshot_begin(b"bytes", PICKLE, len(PICKLE), sources, len(lanes))
-        assert ffi.tg_job_snapshot_copy()
+        assert ffi.tg_job_snapshot_copy(1)
         found = [ctypes.string_at(ffi.tg_job_snapshot_storage(at), 1)[0] for at in range(len(lanes))]
         ffi.tg_job_snapshot_end(False, 1)
         return found
@@ -103,7 +103,7 @@ def test_a_late_lane_is_checked_once_it_has_arrived_and_each_buffer_only_once():
             sources = (ctypes.c_uint64 * 4)(pages[0], size, 0, 3)
             assert ffi.tg_job_snapshot_can_use_gpu() and ffi.tg_job_snapshot_start(1)
             ffi.tg_job_snapshot_begin(b"bytes", PICKLE, len(PICKLE), sources, 1)
-            if ffi.tg_job_snapshot_copy() and ffi.tg_job_snapshot_needs_check():
+            if ffi.tg_job_snapshot_copy(1) and ffi.tg_job_snapshot_needs_check():
                 print(ffi.tg_job_snapshot_storage(0), ffi.tg_job_snapshot_check(0, 0, pages[0], size))
             assert ffi.tg_job_snapshot_end(True, 1)
     """

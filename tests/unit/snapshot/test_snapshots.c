@@ -205,14 +205,9 @@ static void test_frequent_failures_quicken_the_pace_until_the_job_stays_up(void)
     CHECK(pace_after(often, 0.125, 0) == 4);
     CHECK(pace_after(often, 8, 0) == 80); /* a tenth of the time at most */
     CHECK(pace_after(often, 0.125, 86400) == pace_after(no_failures, 0.125, 86400));
-    tg_snapshot_pace pace = tg_snapshot_pace_start(0.01, often, 100);
-    CHECK(tg_snapshot_pace_affords_at(&pace, UINT64_C(4) << 30) == 100);
 }
 
-static void test_a_large_state_waits_for_its_buffer_and_is_written_out_less_often(void) {
-    tg_snapshot_pace pace = tg_snapshot_pace_start(0.01, no_failures, 100);
-    CHECK(tg_snapshot_pace_affords_at(&pace, 100000000) < 101);
-    CHECK(tg_snapshot_pace_affords_at(&pace, UINT64_C(4) << 30) > 120);
+static void test_a_large_state_is_written_out_less_often(void) {
     CHECK(tg_snapshot_write_interval(1000, 0) == 60 && tg_snapshot_write_interval(400000000, 0) == 200);
     CHECK(tg_snapshot_write_interval(UINT64_C(40) << 30, 1) == 600 &&
           tg_snapshot_write_interval(1000, 30) == 300);
@@ -254,7 +249,7 @@ int main(void) {
     RUN(test_one_slow_turn_at_most_doubles_the_wait_and_a_save_brings_one_turn_forward);
     RUN(test_short_steps_leave_less_of_the_budget_but_never_none);
     RUN(test_frequent_failures_quicken_the_pace_until_the_job_stays_up);
-    RUN(test_a_large_state_waits_for_its_buffer_and_is_written_out_less_often);
+    RUN(test_a_large_state_is_written_out_less_often);
     RUN(test_the_tightest_limit_on_memory_counts);
     RUN(test_a_signal_waits_only_for_a_running_loop_and_only_once);
     return 0;
