@@ -34,9 +34,10 @@ typedef enum {
 } tg_buffer_state;
 
 typedef struct {
-    char name[64]; /* of the shared memory */
-    uint64_t size; /* 0 when there is none */
-    uint64_t id;   /* never used twice, as a name may be; the buffer's number is its remainder by two */
+    char name[64];   /* of the shared memory */
+    uint64_t size;   /* 0 when there is none */
+    uint64_t shared; /* of those bytes, how many rank 0 has beyond the others, for what all have alike */
+    uint64_t id;     /* never used twice, as a name may be; the buffer's number is its remainder by two */
 } tg_snapshot_place;
 
 typedef struct {
@@ -66,7 +67,7 @@ typedef struct {
     _Atomic uint32_t state; /* a tg_buffer_state */
     tg_snapshot_place offered;
     tg_snapshot_tag taken;
-    uint64_t wanted;
+    uint64_t wanted, wanted_shared;
 
     tg_snapshot_seats team;
     _Atomic int64_t stride; /* steps between the ranks' snapshots, or 0 */

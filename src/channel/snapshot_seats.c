@@ -54,9 +54,13 @@ bool tg_snapshot_seats_sit(tg_snapshot_seats *self, int rank, int ranks, int64_t
     uint64_t alike = 0;
     for (int other = 0; other < ranks; other++)
         if (self->seats[other].step == self->seats[newest].step &&
-            self->seats[other].buffer == self->seats[newest].buffer &&
-            self->seats[other].label == self->seats[newest].label)
+            self->seats[other].buffer == self->seats[newest].buffer)
             alike |= bit_of(other);
+    for (int other = 0; other < ranks; other++)
+        if ((alike & bit_of(other)) && self->seats[other].label != self->seats[newest].label) {
+            self->differ = true;
+            alike = 0;
+        }
     if (alike != everyone(ranks))
         self->seated = alike;
     return alike == everyone(ranks);

@@ -1,7 +1,8 @@
 /* How the ranks of one machine fill one snapshot buffer, each its own part, with no lock and without ever
  * waiting for one another. A round is their parts of one step. It is whole once every rank has sat down with
  * a part of that step in that buffer; a rank whose round can no longer be whole gets up, and joins a later
- * one. Each rank writes only its own seat. */
+ * one. Each rank writes only its own seat. Parts that share storages have the digest of those in their label.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -12,6 +13,7 @@ enum { TG_SNAPSHOT_SEATS = 64, TG_SNAPSHOT_SEAT_LEFT = -1 };
 
 typedef struct {
     _Atomic uint64_t seated; /* a bit for each rank whose part is complete */
+    atomic_bool differ;      /* parts of one step have had different labels */
     struct {
         _Atomic int64_t pid;    /* 0 until its loop begins, and TG_SNAPSHOT_SEAT_LEFT once that has ended */
         _Atomic int64_t lowest; /* the lowest step that it may yet have a part of */

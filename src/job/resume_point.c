@@ -8,7 +8,7 @@
 #include "store/save.h"
 
 static tg_shared_memory memory;
-static tg_snapshot_image image;
+static tg_snapshot_image images[2]; /* this rank's, and rank 0's */
 
 int tg_job_resume_ranks(void) {
     const tg_channel *channel = tg_job_channel();
@@ -48,24 +48,28 @@ int tg_job_snapshot_resumes(void) {
     return tg_job_channel() && tg_job_channel()->block->resume.snapshot;
 }
 
-const void *tg_job_snapshot_open(uint64_t *pickle_size) {
+const void *tg_job_snapshot_open(int of_first, uint64_t *pickle_size) {
     if (!tg_job_snapshot_resumes())
         return NULL;
     const tg_channel_block *block = tg_job_channel()->block;
     const tg_snapshot_place *place = &block->snapshots.resume;
-    uint64_t part_size = tg_snapshot_image_part_size(place->size, tg_job_ranks());
-    if (!place->size || tg_job_ranks() != tg_job_resume_ranks() || block->snapshots.resume_is_gone ||
-        !tg_shared_memory_open(&memory, place->name, (size_t)place->size, NULL) ||
-        block->snapshots.resume_is_gone ||
-        !tg_snapshot_image_open(&image, (char *)memory.data + (uint64_t)tg_job_rank() * part_size, part_size))
+    tg_snapshot_part part = tg_snapshot_image_part(place, of_first ? 0 : tg_job_rank(), tg_job_ranks());
+    tg_snapshot_image *image = &images[of_first != 0];
+    if (!of_first &&
+        (!place->size || tg_job_ranks() != tg_job_resume_ranks() || block->snapshots.resume_is_gone ||
+         !tg_shared_memory_open(&memory, place->name, (size_t)place->size, NULL) ||
+         block->snapshots.resume_is_gone))
         return NULL;
-    *pickle_size = image.header.pickle_size;
-    return image.pickle;
+    if (!memory.data || !tg_snapshot_image_open(image, (char *)memory.data + part.offset, part.size))
+        return NULL;
+    *pickle_size = image->header.pickle_size;
+    return image->pickle;
 }
 
-const void *tg_job_snapshot_read(uint32_t index, uint64_t size) {
-    bool exists = index < image.header.count && size == image.storages[index].size;
-    return exists ? image.bytes + image.storages[index].offset : NULL;
+const void *tg_job_snapshot_read(int of_first, uint32_t index, uint64_t size) {
+    const tg_snapshot_image *image = &images[of_first != 0];
+    bool exists = index < image->header.count && size == image->storages[index].size;
+    return exists ? image->bytes + image->storages[index].offset : NULL;
 }
 
 int tg_job_snapshot_restore(void *target, const void *source, uint64_t size) {
@@ -74,5 +78,5 @@ int tg_job_snapshot_restore(void *target, const void *source, uint64_t size) {
 
 void tg_job_snapshot_close(void) {
     tg_shared_memory_close(&memory);
-    image = (tg_snapshot_image){0};
+    memset(images, 0, sizeof images);
 }

@@ -203,6 +203,14 @@ void tg_job_snapshot_put_off(void) {
     capture.is_put_off = true;
 }
 
+int tg_job_snapshot_can_share(void) {
+    return in_team() && !uses_disk(get_board()) && !get_board()->team.differ;
+}
+
+void tg_job_snapshot_share(uint32_t digest, uint64_t size) {
+    tg_snapshot_team_share(digest, size);
+}
+
 static void pause_clock(bool paused) {
     double now = tg_clock_now();
     capture.seconds += capture.paused ? 0 : now - capture.since;
@@ -266,7 +274,7 @@ int tg_job_snapshot_begin(const char *label, const void *pickle, uint64_t pickle
         tg_snapshot_last_overwrite(capture.mapping);
         capture.image = tg_snapshot_image_begin(capture.mapping->part, sources, count, pickle, pickle_size);
         capture.way = TG_SNAPSHOT_TO_MEMORY;
-    } else if (uses_disk(board)) {
+    } else if (uses_disk(board) && !tg_snapshot_team_is_sharing()) {
         tg_snapshot_mappings_clear();
         loop.pace.least_interval = tg_snapshot_disk_interval(size * (uint64_t)tg_job_ranks());
         capture.way = TG_SNAPSHOT_TO_DISK;

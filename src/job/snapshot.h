@@ -27,6 +27,10 @@ TG_EXPORT void tg_job_snapshot_serve_trainer(int expected);
 TG_EXPORT int tg_job_snapshot_start(int wait);
 /* Says that an optional capture is skipped, and stays due. */
 TG_EXPORT void tg_job_snapshot_put_off(void);
+/* Returns whether the ranks may keep what they have alike in rank 0's part alone. */
+TG_EXPORT int tg_job_snapshot_can_share(void);
+/* Says that they do so with `size` bytes, which have this digest here. */
+TG_EXPORT void tg_job_snapshot_share(uint32_t digest, uint64_t size);
 /* Returns a tg_snapshot_way. */
 TG_EXPORT int tg_job_snapshot_begin(const char *label, const void *pickle, uint64_t pickle_size,
                                     const tg_snapshot_source *sources, uint32_t count);
@@ -66,10 +70,11 @@ TG_EXPORT int tg_job_resume_ranks(void);
 /* Returns the path of this rank's snapshot file or sidecar, or an empty text if it has none. */
 TG_EXPORT const char *tg_job_resume_part(void);
 TG_EXPORT int tg_job_snapshot_resumes(void);
-/* Returns its pickle, or NULL when it is to be read from its file. Close it in either case. */
-TG_EXPORT const void *tg_job_snapshot_open(uint64_t *pickle_size);
+/* Returns its pickle, or NULL when it is to be read from its file. Close it in either case. Once this
+ * rank's part is open, rank 0's can be opened too, with `of_first`. */
+TG_EXPORT const void *tg_job_snapshot_open(int of_first, uint64_t *pickle_size);
 /* Returns NULL unless the storage has that size. */
-TG_EXPORT const void *tg_job_snapshot_read(uint32_t index, uint64_t size);
+TG_EXPORT const void *tg_job_snapshot_read(int of_first, uint32_t index, uint64_t size);
 /* As tg_snapshot_image_restore, on all cores. */
 TG_EXPORT int tg_job_snapshot_restore(void *target, const void *source, uint64_t size);
 TG_EXPORT void tg_job_snapshot_close(void);

@@ -42,8 +42,9 @@ tg_snapshot_mapping *tg_snapshot_mappings_add(const tg_snapshot_place *place) {
         return NULL;
     mapping->id = place->id;
     tg_shared_memory_keep_from_forks(&mapping->memory);
-    mapping->part_size = (size_t)tg_snapshot_image_part_size(place->size, tg_job_ranks());
-    mapping->part = (char *)mapping->memory.data + (size_t)tg_job_rank() * mapping->part_size;
+    tg_snapshot_part part = tg_snapshot_image_part(place, tg_job_rank(), tg_job_ranks());
+    mapping->part_size = (size_t)part.size;
+    mapping->part = (char *)mapping->memory.data + part.offset;
     tg_thread_start(&mapping->toucher, touch, mapping);
     return mapping;
 }

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "disk/durable.h"
+#include "formats/bytes.h"
 #include "job/save.h"
 #include "os/clock.h"
 #include "os/owner.h"
@@ -30,6 +31,10 @@ static struct {
     double noticed;    /* since when a notice waits for a whole snapshot, or 0 */
     int64_t written;   /* the step of its last part on the disk since then, or 0 */
     int64_t served;    /* notices up to this step need nothing more */
+    struct {
+        uint32_t digest;
+        uint64_t size;
+    } shared; /* in this capture */
 } self;
 
 static bool has_seats(const tg_snapshot_board *board) {
@@ -178,8 +183,18 @@ bool tg_snapshot_team_start(bool insists, int32_t *urgent) {
     bool due = self.due && self.step == tg_job_get_step();
     self.insists |= insists && !due;
     self.due = false;
+    tg_snapshot_team_share(0, 0);
     *urgent = self.noticed != 0;
     return due;
+}
+
+void tg_snapshot_team_share(uint32_t digest, uint64_t size) {
+    self.shared.digest = digest;
+    self.shared.size = size;
+}
+
+bool tg_snapshot_team_is_sharing(void) {
+    return self.shared.size > 0;
 }
 
 bool tg_snapshot_team_read_offer(const tg_snapshot_board *board, tg_snapshot_place *place) {
@@ -191,14 +206,18 @@ bool tg_snapshot_team_read_offer(const tg_snapshot_board *board, tg_snapshot_pla
 }
 
 bool tg_snapshot_team_fits(tg_snapshot_board *board, const tg_snapshot_place *place, uint64_t size) {
-    board->team.seats[tg_job_rank()].size = size;
-    if (size <= tg_snapshot_image_part_size(place->size, tg_job_ranks()))
+    /* Whichever rank comes first asks for all. */
+    uint64_t shared = self.shared.size;
+    board->team.seats[tg_job_rank()].size = size - (tg_job_rank() ? 0 : tg_bytes_least(size, shared));
+    if (size <= tg_snapshot_image_part(place, tg_job_rank(), tg_job_ranks()).size)
         return true;
+    size = 0;
     for (int rank = 0; rank < tg_job_ranks(); rank++)
         size = board->team.seats[rank].size > size ? board->team.seats[rank].size : size;
     if (tg_snapshot_board_move(board, TG_BUFFER_OPEN, TG_BUFFER_FILLING)) {
         bool same_offer = board->offered.id == place->id;
-        board->wanted = (size + (uint64_t)2 * TG_SNAPSHOT_PART_GRAIN) * (uint64_t)tg_job_ranks();
+        board->wanted = shared + (size + (uint64_t)3 * TG_SNAPSHOT_PART_GRAIN) * (uint64_t)tg_job_ranks();
+        board->wanted_shared = shared;
         board->state = same_offer ? TG_BUFFER_WANTING : TG_BUFFER_OPEN;
     }
     return false;
@@ -231,6 +250,7 @@ bool tg_snapshot_team_end(tg_snapshot_board *board, const tg_snapshot_tag *tag, 
     self.review_due = 0; /* its cost changes the stride */
     if (complete && mapping) {
         uint64_t label = tg_text_hash(TG_HASH_START, tag->label, strlen(tag->label));
+        label = tg_text_hash(label, &self.shared.digest, sizeof self.shared.digest);
         served = tg_snapshot_seats_sit(&board->team, tg_job_rank(), tg_job_ranks(), tag->step, mapping->id,
                                        label) &&
                  hand_over(board, tag, mapping->id) && tag->urgent;

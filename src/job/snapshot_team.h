@@ -21,6 +21,9 @@ bool tg_snapshot_team_due(tg_snapshot_board *board, const tg_snapshot_pace *pace
 /* Returns whether this rank takes a capture, and if so sets `urgent`. One that is not due but `insists` is
  * taken after the next step instead. */
 bool tg_snapshot_team_start(bool insists, int32_t *urgent);
+/* This capture counts on rank 0's part for `size` bytes with this digest. */
+void tg_snapshot_team_share(uint32_t digest, uint64_t size);
+bool tg_snapshot_team_is_sharing(void);
 /* Returns whether the buffer that is on offer has room for a part of `size`; if not, asks for one that
  * has. */
 bool tg_snapshot_team_fits(tg_snapshot_board *board, const tg_snapshot_place *place, uint64_t size);

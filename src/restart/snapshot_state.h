@@ -8,7 +8,7 @@
 
 typedef struct {
     tg_shared_memory memory;
-    uint64_t id;
+    uint64_t id, shared;
     tg_snapshot_tag tag; /* of the snapshot in it; so is the digest, once it has been checked */
     uint32_t digest;
 } tg_snapshot_buffer;
@@ -23,7 +23,7 @@ struct tg_snapshots {
     tg_snapshot_buffer buffers[TG_SNAPSHOT_BUFFERS];
     uint64_t buffers_made;
     uint64_t wanted; /* the size of the buffer that the job is waiting for */
-    uint64_t last_wanted;
+    uint64_t last_wanted, wanted_shared;
     bool is_rechecked; /* the healthy buffer, since the job ended */
     bool to_disk;      /* the memory is given up */
     double gauge_due;

@@ -28,7 +28,9 @@ const tg_helper tg_snapshot_write_helper = {"write-snapshot", sizeof(tg_snapshot
 
 tg_snapshot_place tg_snapshots_place(const tg_snapshots *self, int buffer) {
     const tg_shared_memory *memory = &self->buffers[buffer].memory;
-    tg_snapshot_place place = {.size = memory->data ? memory->size : 0, .id = self->buffers[buffer].id};
+    tg_snapshot_place place = {.size = memory->data ? memory->size : 0,
+                               .shared = self->buffers[buffer].shared,
+                               .id = self->buffers[buffer].id};
     TG_FORMAT(place.name, "%s", memory->name);
     return place;
 }
@@ -162,6 +164,7 @@ static void take_work(tg_snapshots *self) {
         self->buffers[self->work.buffer].memory = self->work.memory;
         self->buffers[self->work.buffer].id =
             ++self->buffers_made * TG_SNAPSHOT_BUFFERS + (uint64_t)self->work.buffer;
+        self->buffers[self->work.buffer].shared = self->wanted_shared;
         self->wanted = 0;
         tg_snapshot_buffers_take_back(&self->roles, false);
         if (!result->ok)

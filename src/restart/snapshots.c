@@ -91,6 +91,7 @@ static void take_from_job(tg_snapshots *self) {
                                                         buffer->tag.ranks >= 1 &&
                                                         buffer->tag.ranks <= TG_SNAPSHOT_SEATS);
     } else if (tg_snapshot_board_move(board, TG_BUFFER_WANTING, TG_BUFFER_CLOSED)) {
+        self->wanted_shared = board->wanted_shared;
         if (!(self->wanted = self->last_wanted = self->to_disk ? 0 : board->wanted))
             tg_snapshot_buffers_take_back(&self->roles, false);
     } else if (self->to_disk && tg_snapshot_board_move(board, TG_BUFFER_OPEN, TG_BUFFER_CLOSED)) {

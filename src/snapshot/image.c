@@ -17,9 +17,17 @@ static uint64_t pickle_offset(uint32_t count) {
     return sizeof(tg_snapshot_header) + (uint64_t)count * sizeof(tg_snapshot_storage);
 }
 
-uint64_t tg_snapshot_image_part_size(uint64_t buffer_size, int ranks) {
-    return ranks > 1 ? buffer_size / (uint64_t)ranks / TG_SNAPSHOT_PART_GRAIN * TG_SNAPSHOT_PART_GRAIN
-                     : buffer_size;
+static uint64_t whole_grains(uint64_t size) {
+    return size / TG_SNAPSHOT_PART_GRAIN * TG_SNAPSHOT_PART_GRAIN;
+}
+
+tg_snapshot_part tg_snapshot_image_part(const tg_snapshot_place *place, int rank, int ranks) {
+    if (ranks < 2)
+        return (tg_snapshot_part){0, place->size};
+    uint64_t shared = whole_grains(tg_bytes_least(place->shared, place->size));
+    uint64_t each = whole_grains((place->size - shared) / (uint64_t)ranks);
+    return rank ? (tg_snapshot_part){shared + (uint64_t)rank * each, each}
+                : (tg_snapshot_part){0, shared + each};
 }
 
 uint64_t tg_snapshot_image_size(const tg_snapshot_source *sources, uint32_t count, uint64_t pickle_size) {

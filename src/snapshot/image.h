@@ -36,9 +36,13 @@ typedef struct {
     const uint8_t *pickle;
 } tg_snapshot_image;
 
-/* Returns the size of one rank's part. With several ranks a buffer is in equal parts, each with one rank's
- * image. */
-uint64_t tg_snapshot_image_part_size(uint64_t buffer_size, int ranks);
+typedef struct {
+    uint64_t offset, size;
+} tg_snapshot_part;
+
+/* With several ranks a buffer is in parts, each with one rank's image. They are equal, but that rank 0's has
+ * the shared bytes too. */
+tg_snapshot_part tg_snapshot_image_part(const tg_snapshot_place *place, int rank, int ranks);
 uint64_t tg_snapshot_image_size(const tg_snapshot_source *sources, uint32_t count, uint64_t pickle_size);
 /* Writes all but the storages' bytes into `buffer`, which is that large and starts on a page. */
 tg_snapshot_image tg_snapshot_image_begin(void *buffer, const tg_snapshot_source *sources, uint32_t count,

@@ -50,12 +50,12 @@ bool tg_snapshot_make_buffer(tg_shared_memory *memory, size_t size, tg_error *er
 
 static bool begin_reading(reading *self, const tg_snapshot_order *order, int rank,
                           tg_snapshot_result *result) {
-    uint64_t part_size = tg_snapshot_image_part_size(order->place.size, order->tag.ranks);
-    *self = (reading){.base = (uint64_t)rank * part_size};
+    tg_snapshot_part part = tg_snapshot_image_part(&order->place, rank, order->tag.ranks);
+    *self = (reading){.base = part.offset};
     if (!tg_shared_memory_open(&self->memory, order->place.name, (size_t)order->place.size, &result->error))
         return false;
     if ((result->damaged =
-             !tg_snapshot_image_open(&self->image, (char *)self->memory.data + self->base, part_size)))
+             !tg_snapshot_image_open(&self->image, (char *)self->memory.data + self->base, part.size)))
         return tg_fail(&result->error, TG_ERROR_OTHER, "its header has been overwritten");
     result->size += self->image.header.size;
     self->findings = calloc((size_t)self->image.header.count + 1, sizeof *self->findings);
@@ -183,7 +183,9 @@ static bool write_part(const tg_snapshot_order *order, int rank, tg_snapshot_fil
     if (ok && rank)
         ok = tg_snapshot_file_next(file, image->pickle, (size_t)image->header.pickle_size, &result->error);
     else if (ok)
-        ok = has_room(order, result->size * (uint64_t)parts_of(order), &result->error) &&
+        ok = has_room(order,
+                      order->place.shared ? order->place.size : result->size * (uint64_t)parts_of(order),
+                      &result->error) &&
              tg_snapshot_file_begin(file, order->store, order->serial, &order->tag, image->pickle,
                                     (size_t)image->header.pickle_size, &result->error);
     for (uint32_t at = 0; ok && at < image->header.count; at++)

@@ -48,10 +48,10 @@ def take(byte, midway=lambda: None):
 
 
 def load():
-    if library.tg_job_snapshot_open(ctypes.byref(ctypes.c_uint64())):
+    if library.tg_job_snapshot_open(0, ctypes.byref(ctypes.c_uint64())):
         where, content = (
             "memory",
-            ctypes.string_at(library.tg_job_snapshot_read(0, ctypes.c_uint64(size)), size),
+            ctypes.string_at(library.tg_job_snapshot_read(0, 0, ctypes.c_uint64(size)), size),
         )
     else:
         with zipfile.ZipFile(job.resume_part()) as file:

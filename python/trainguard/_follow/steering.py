@@ -20,7 +20,7 @@ from trainguard._follow.driver import Training, has_last_snapshots
 from trainguard._follow.route import Address, Level, Route, function_of
 from trainguard._resume import awaited, calls, recall
 from trainguard._resume.resume import Start
-from trainguard._state import randomness, states
+from trainguard._state import randomness
 
 
 class Descent:
@@ -137,7 +137,7 @@ class Steering:
         elif has_last_snapshots(call, training.ranks):
             training.call, training.start = call, Start.REHEARSAL
             with training.restoring():
-                training.saved = states.load(call.final(training.rank), "cpu")
+                training.saved = training.load_final(training.rank)
         else:
             training.join(call)
         training.begin()

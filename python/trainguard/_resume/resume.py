@@ -35,7 +35,7 @@ from trainguard._files import ledger
 from trainguard._resume import awaited, calls
 from trainguard._resume.description import Description, differences
 from trainguard._saves import saves
-from trainguard._snapshot import pickling, snapshots
+from trainguard._snapshot import loading, pickling, snapshots
 from trainguard._state import placement, states
 from trainguard._state.states import State
 from trainguard._steps import progress
@@ -238,7 +238,7 @@ class Resume:
                 )
 
     def load_final(self, rank: int) -> State:
-        return self.unpacked(states.load(self.call.final(rank), self.load_onto()))
+        return self.unpacked(states.checked(loading.from_file(self.call.final(rank), self.load_onto())))
 
     def load_onto(self) -> str | None:
         """The device may be full, or not yet chosen. `placement.placed` sends a value back there."""

@@ -16,7 +16,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from trainguard._core import distributed, ffi, job, patch
 from trainguard._files import ledger
-from trainguard._snapshot import frozen, pickling
+from trainguard._snapshot import frozen, pickling, replicas
 from trainguard._state import states
 from trainguard._steps import progress, tracing, trained
 
@@ -104,8 +104,12 @@ class Capture:
         if not known.is_ready(wait=is_needed):
             return None
         late = self.find_late() if on_gpus and need != ffi.TG_CAPTURE_AT_ONCE else set()
-        apart = known.kept_apart()
-        return whole if whole and not (late or apart) else pickling.Pickled(state(), late, on_gpus, apart)
+        alike = replicas.find() if type(state()) is dict else None
+        apart = {**known.kept_apart(), **(alike.apart if alike else {})}
+        pickled = whole if whole and not (late or apart) else pickling.Pickled(state(), late, on_gpus, apart)
+        if alike:
+            alike.conclude(pickled)
+        return pickled
 
     def copy(self, label: str, pickled: pickling.Pickled) -> bool:
         self.pickled = pickled

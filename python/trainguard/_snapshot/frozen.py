@@ -40,20 +40,26 @@ def bytes_of(storage: Any) -> torch.Tensor:
 
 
 def _sums(content: torch.Tensor) -> torch.Tensor:
-    """The sums of a device's rows and columns come to the host in their place."""
+    """The sums of the rows and columns come from a device in its place."""
     whole = content.numel() // (4 * _ROW) * 4 * _ROW
     table = content[:whole].view(torch.int32).view(-1, _ROW)
     sums = [table.sum(axis, dtype=torch.int32).view(torch.uint8) for axis in (0, 1)]
-    return torch.cat([*sums, content[whole:]]).cpu()
+    return torch.cat([*sums, content[whole:]])
+
+
+def digests(contents: list[torch.Tensor], may_watch: bool = True) -> list[int]:
+    """Each is a tensor of bytes. A GPU may write to pinned memory, which no watch would show."""
+    queued = [each if each.is_cpu else _sums(each) for each in contents]
+    found, has_gpu = [], torch.cuda.is_initialized()
+    for given, on_host in zip(contents, map(torch.Tensor.cpu, queued)):
+        is_large = given.is_cpu and given.numel() >= LEAST_BLOCK
+        is_watched = may_watch and is_large and not (has_gpu and given.is_pinned())
+        found.append(ffi.tg_job_snapshot_digest(on_host.data_ptr(), on_host.numel(), is_watched))
+    return found
 
 
 def digest(content: torch.Tensor) -> int:
-    """`content` is a tensor of bytes. A GPU may write to pinned memory, which no watch would show."""
-    may_be_watched = content.is_cpu and content.numel() >= LEAST_BLOCK
-    if may_be_watched and torch.cuda.is_initialized():
-        may_be_watched = not content.is_pinned()
-    on_host = content if content.is_cpu else _sums(content)
-    return int(ffi.tg_job_snapshot_digest(on_host.data_ptr(), on_host.numel(), may_be_watched))
+    return digests([content])[0]
 
 
 def _checksum(storage: Any) -> int:
@@ -200,6 +206,3 @@ def load(stored_path: str, locations: dict[str, str]) -> Any:
         path.unlink(missing_ok=True)
     placement.note_home(typed._untyped_storage, *locations)
     return typed
-
-
-placement.stand_ins["torch", "load"] = load

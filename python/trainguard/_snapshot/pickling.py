@@ -61,9 +61,7 @@ class Pickled:
 
     meets_storages = False  # as the last state did
 
-    def __init__(
-        self, state: object, late: Container[int], on_gpus: bool, apart: Mapping[int, frozen.Block]
-    ) -> None:
+    def __init__(self, state: object, late: Container[int], on_gpus: bool, apart: Mapping[int, Any]) -> None:
         self.late, self.on_gpus, self.apart = late, on_gpus, apart
         self.trained = trained.storages()  # no other is searched for NaNs
         try:
@@ -104,7 +102,7 @@ class Pickled:
         pairs = ((storage, self.references[storage._cdata]) for storage in self.storages)
         return [each for each in pairs if each[0]._cdata not in self.trained and each[1][1] in _DTYPES]
 
-    def block_of(self, given: Any) -> frozen.Block | None:
+    def block_of(self, given: Any) -> Any:
         block = (
             self.apart.get(given._untyped_storage._cdata) if isinstance(given, torch.TypedStorage) else None
         )
@@ -236,7 +234,9 @@ def _rebuild(storage: Any, offset: int, shape: Any, stride: Any, learns: bool, h
     return torch._utils._rebuild_tensor(storage, offset, shape, stride).requires_grad_(learns)
 
 
-def unpickle(pickled: bytes, device: Any, lender: object) -> Any:
+def unpickle(
+    pickled: bytes, of_first: bool, device: Any, lender: object, stand_ins: placement.StandIns
+) -> Any:
     """Load the snapshot that is open in memory, as torch.load would load its file. With a `lender`, the
     host's tensors are views of that memory, and keep the lender alive."""
     restore_location = torch.serialization._get_restore_location(device)
@@ -253,7 +253,7 @@ def unpickle(pickled: bytes, device: Any, lender: object) -> Any:
     ours = {
         ("torch._utils", "_rebuild_tensor_v2"): _rebuild,
         ("torch._utils", "_rebuild_wrapper_subclass"): rebuild_wrapper,
-        **placement.stand_ins,
+        **stand_ins,
     }
 
     class Unpickler(pickle.Unpickler):
@@ -265,7 +265,7 @@ def unpickle(pickled: bytes, device: Any, lender: object) -> Any:
             if key not in loaded:
                 dtype = _DTYPES.get(kind, torch.uint8)
                 size = count * dtype.itemsize
-                if not (address := ffi.tg_job_snapshot_read(int(key), size)):
+                if not (address := ffi.tg_job_snapshot_read(of_first, int(key), size)):
                     raise pickle.UnpicklingError(f"storage {key} does not have {size} bytes")
                 if target(location).type != "cpu":
                     storage = restore_location(storage_at(address, size), location)
@@ -280,6 +280,7 @@ def unpickle(pickled: bytes, device: Any, lender: object) -> Any:
 
     state = Unpickler(io.BytesIO(pickled)).load()
     loaded.clear()  # the class is in a cycle
+    ours.clear()
     lender = None
     torch._utils._validate_loaded_sparse_tensors()
     return state

@@ -16,10 +16,8 @@ Only `load` raises. Call all of these from the thread that trains.
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import os
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -96,16 +94,6 @@ def resumes() -> bool:
     return bool(ffi.tg_job_snapshot_resumes())
 
 
-class _Opened:
-    """The resume point's memory stays mapped for as long as this lives."""
-
-    def __init__(self) -> None:
-        size = ctypes.c_uint64()
-        address = ffi.tg_job_snapshot_open(ctypes.byref(size))
-        self.pickled = ctypes.string_at(address, size.value) if address else None
-        weakref.finalize(self, ffi.tg_job_snapshot_close)
-
-
 def load(device: Any = None, borrows: bool = False) -> Any:
     """The state that this attempt resumes from, in new tensors. `device` is as `torch.load`'s map_location.
     A caller that `borrows` may get views of the snapshot instead. It only reads them, and drops them before
@@ -119,9 +107,7 @@ def load(device: Any = None, borrows: bool = False) -> Any:
     then, now = distributed.resume_ranks(), distributed.ranks()
     if then != now:
         raise ValueError(f"the number of ranks has changed from {then} to {now}, and each has its own part")
-    from trainguard._snapshot import pickling
-    from trainguard._state import placement
+    from trainguard._snapshot import loading
 
-    if (opened := _Opened()).pickled:
-        return pickling.unpickle(opened.pickled, device, opened if borrows else None)
-    return placement.load(job.resume_part(), device)
+    state = loading.from_memory(device, borrows)
+    return loading.from_file(job.resume_part(), device) if state is None else state

@@ -10,7 +10,7 @@ import io
 import os
 import pickle
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -20,8 +20,8 @@ from torch.multiprocessing.reductions import StorageWeakRef
 _homes: dict[int, tuple[object, str]] = {}
 
 
-#: By a pickle's names for them: the functions that a snapshot calls, for which we have better ones.
-stand_ins: dict[tuple[str, str], Callable[..., Any]] = {}
+#: The functions to call in place of those that a pickle names, by their module and name.
+StandIns = Mapping[tuple[str, str], Callable[..., Any]]
 
 
 def note_home(storage: Any, location: str) -> None:
@@ -35,9 +35,6 @@ def forget_homes() -> None:
 
 
 class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        return stand_ins.get((module, name)) or super().find_class(module, name)
-
     def load(self) -> Any:
         load_storage = self.persistent_load  # torch.load has put its own here
 
@@ -50,10 +47,17 @@ class _Unpickler(pickle.Unpickler):
         return super().load()
 
 
-def load(path: str | os.PathLike[str], device: Any) -> Any:
+def load(
+    path: str | os.PathLike[str], device: Any, stand_ins: StandIns | None = None, mmap: bool = False
+) -> Any:
     """The job wrote this file itself, so it is trusted as far as the job's own checkpoint is."""
-    module = types.SimpleNamespace(__name__="pickle", Unpickler=_Unpickler, load=pickle.load)
-    return torch.load(path, map_location=device, pickle_module=module, weights_only=False)
+
+    class Unpickler(_Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            return (stand_ins or {}).get((module, name)) or super().find_class(module, name)
+
+    module = types.SimpleNamespace(__name__="pickle", Unpickler=Unpickler, load=pickle.load)
+    return torch.load(path, map_location=device, pickle_module=module, weights_only=False, mmap=mmap)
 
 
 def _sent_home(storage: Any) -> Any:
