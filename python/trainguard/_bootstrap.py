@@ -63,6 +63,10 @@ def start(attach: bool = True) -> None:
     if "TRAINGUARD_CHANNEL" not in os.environ:
         return
     try:
+        if "TRAINGUARD_STANDBY" in os.environ:
+            from trainguard import standby
+
+            standby.connect(is_standby=not attach)
         from trainguard._core import ffi, imports, job
         from trainguard._hooks import children, ending
 
@@ -80,7 +84,8 @@ def start(attach: bool = True) -> None:
         inputs.start(is_standby=not attach)
         with job.guarded("follow the job's files"):
             ledger.start()
-            stages.begin()
+            if attach:
+                stages.begin()
         if sys.platform == "win32":
             from trainguard._core import windows
 

@@ -6,6 +6,7 @@
 #include "doctor/child.h"
 #include "hunt/trial.h"
 #include "os/startup.h"
+#include "standby/gate.h"
 #include "supervise/supervisor.h"
 
 #define ENTRY(name, heading) {&tg_command_##name, heading},
@@ -19,6 +20,8 @@ int main(int count, char **arguments) {
         return tg_child_serve(arguments[2], arguments[3]) ? 0 : TG_EXIT_OWN_FAILURE;
     if (count > 2 && strcmp(arguments[1], TG_TRIAL_COMMAND) == 0)
         return tg_command_trial(arguments + 2);
+    if (count > 4 && strcmp(arguments[1], TG_GATE_COMMAND) == 0)
+        return tg_gate_serve(arguments + 2);
     if (count < 2) {
         tg_help_print_program(stderr, all);
         return TG_EXIT_OWN_FAILURE;

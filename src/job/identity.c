@@ -49,8 +49,10 @@ uint64_t tg_job_hash_command(const char *command, size_t size) {
 }
 
 const char *tg_job_claim_command(const char *command, size_t size) {
+    if (!tg_job_channel() && name[0]) /* a standby has the name of the process that it repeats */
+        return name;
     uint64_t hash = hash_without_secrets(command, size, hash_without_dates);
-    /* A standby has no channel yet, and is the first process of its attempt. */
+    /* A direct standby has no channel yet, and is the first process of its attempt. */
     uint32_t start = tg_job_channel() ? tg_channel_count_start(tg_job_channel(), hash) : 1;
     if (start)
         TG_FORMAT(name, "%016llx-%u", (unsigned long long)hash, start);
@@ -58,6 +60,16 @@ const char *tg_job_claim_command(const char *command, size_t size) {
         TG_FORMAT(name, "%016llx-%d.%lld", (unsigned long long)hash, tg_job_attempt(),
                   (long long)tg_process_id());
     return name;
+}
+
+int tg_job_confirm_command(const char *command, size_t size, int in_any_order) {
+    char *rest;
+    uint64_t hash = hash_without_secrets(command, size, hash_without_dates);
+    if (strtoull(name, &rest, 16) != hash ||
+        (!in_any_order && tg_channel_starts(tg_job_channel(), hash) + 1 != strtoull(rest + 1, NULL, 10)))
+        return false;
+    tg_channel_count_start(tg_job_channel(), hash);
+    return true;
 }
 
 int tg_job_has_started(const char *other) {

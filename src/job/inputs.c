@@ -212,6 +212,11 @@ static int audit(const char *event, void *arguments, void *unused) {
     return 0;
 }
 
+void tg_job_inputs_begin(void) {
+    if (table && tg_job_progress())
+        tg_inputs_on_start(table);
+}
+
 int tg_job_inputs_watch(const char *standard, const char *ours, int flags) {
     static tg_shared_memory memory;
     const char *name = getenv(TG_INPUTS_VARIABLE);
@@ -221,8 +226,7 @@ int tg_job_inputs_watch(const char *standard, const char *ours, int flags) {
     TG_FORMAT(our_folder, "%s", ours);
     write_flags = flags;
     table = memory.data;
-    if (tg_job_progress())
-        tg_inputs_on_start(table);
+    tg_job_inputs_begin();
     return tg_python.add_audit_hook(audit, NULL) == 0;
 }
 

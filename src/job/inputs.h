@@ -9,6 +9,8 @@
 /* Adds an audit hook that records what this process reads. `standard` and `ours` are the folders of Python's
  * modules and of the layer's. Returns 0 if that fails. */
 TG_EXPORT int tg_job_inputs_watch(const char *standard, const char *ours, int write_flags);
+/* Says that a process of the attempt begins. The watch says so itself, but not in a standby. */
+TG_EXPORT void tg_job_inputs_begin(void);
 /* Returns whether this attempt gets the content that earlier ones read. */
 TG_EXPORT int tg_job_inputs_supplies(void);
 /* Returns the bytes that a reader of `path` should get in place of the disk's, or None. `runs` is 1 for the

@@ -37,7 +37,8 @@ void tg_tree_release_detached(tg_tree *tree);
 int64_t tg_tree_first_pid(const tg_tree *tree);
 /* Starts to end every process at once. */
 void tg_tree_kill(tg_tree *tree);
-/* Fills in the living processes, parents first, and returns how many. Any thread may call it. */
+/* Fills in the living processes, parents first, and returns how many. It leaves out the helpers of
+ * os/handover.h, and a standby that has not taken over. Any thread may call it. */
 int tg_tree_list(const tg_tree *tree, int64_t *pids, int capacity);
 /* Only after the callback's last call. */
 void tg_tree_free(tg_tree *tree);

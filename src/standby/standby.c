@@ -6,8 +6,11 @@
 #include "base/text.h"
 #include "base/words.h"
 #include "channel/channel.h"
+#include "os/preload.h"
 #include "os/shared_memory.h"
+#include "os/startup.h"
 #include "os/usage.h"
+#include "standby/gate.h"
 
 /* A run that trains for less than this has more to lose from a second set of imports than to gain. */
 static const double worth_it_seconds = 10, look_seconds = 1;
@@ -19,7 +22,9 @@ enum { MOST_STARTS = 3 /* in one attempt */ };
 /* Hears a tree's news for us, until the tree is an attempt's. */
 typedef struct {
     uv_mutex_t *mutex;
+    tg_standby_block *block;
     bool is_attempts, ended;
+    bool has_unused; /* the tree is an attempt's that has not stepped, and so some standbys may wait yet */
 } listener;
 
 struct tg_standby {
@@ -39,12 +44,34 @@ struct tg_standby {
     int *avoided_cores, avoided_count;
     int starts;
     bool lacks_memory;
+    bool trains[TG_STANDBY_PLACES]; /* the place's owner does, or has started a process that does */
+    bool is_direct;                 /* the first place's standby is the tree's first process */
     tg_tree *tree;
     tg_output *output;
+    uint64_t output_inode;
 };
 
 static listener *listener_of(tg_standby *standby, int attempt) {
     return &standby->listeners[attempt % 2];
+}
+
+/* Ends the standbys that no Python has handed over to, and returns whether there were any. */
+static bool dismiss_unused(tg_standby_block *block) {
+    bool found = false;
+    for (tg_standby_place *place = block->places; place < block->places + TG_STANDBY_PLACES; place++) {
+        if (atomic_exchange(&place->handover, TG_HANDOVER_NONE) != TG_HANDOVER_NONE) {
+            tg_handover_dismiss(place->relay);
+            found = true;
+        }
+    }
+    return found;
+}
+
+/* Once an attempt steps or its command ends, no more of its Pythons will hand over. Hold the mutex. */
+static void stop_waiting(listener *self) {
+    if (self->has_unused && dismiss_unused(self->block))
+        self->block->went_cold = 1;
+    self->has_unused = false;
 }
 
 static void on_tree(void *context, const tg_exit *first) {
@@ -52,6 +79,7 @@ static void on_tree(void *context, const tg_exit *first) {
     uv_mutex_lock(self->mutex);
     self->ended = true;
     bool is_attempts = self->is_attempts;
+    stop_waiting(self);
     uv_mutex_unlock(self->mutex);
     if (is_attempts)
         tg_queue_post_tree(NULL, first);
@@ -75,6 +103,7 @@ static void dismiss(tg_standby *standby) {
         tg_tree_kill(standby->tree);
         tg_tree_free(standby->tree);
     }
+    dismiss_unused(standby->block);
     if (standby->output)
         tg_output_finish(standby->output, NULL);
     standby->tree = NULL;
@@ -141,7 +170,15 @@ static uint32_t write_order(tg_standby *standby, const char *channel, char *cons
     return (uint32_t)used;
 }
 
-tg_tree *tg_standby_take_over(tg_standby *standby, const tg_tree_request *request, const char *channel,
+static bool is_ready(const tg_standby *standby) {
+    const tg_standby_place *places = standby->block->places;
+    bool ready = standby->tree && (!standby->is_direct || places->preloaded);
+    for (int at = 0; at < TG_STANDBY_PLACES; at++)
+        ready &= places[at].handover != TG_HANDOVER_IMPORTING;
+    return ready;
+}
+
+tg_tree *tg_standby_take_over(tg_standby *standby, const tg_tree_request *request, tg_channel *channel,
                               tg_output **output) {
     if (!standby)
         return NULL;
@@ -156,20 +193,26 @@ tg_tree *tg_standby_take_over(tg_standby *standby, const tg_tree_request *reques
     standby->block->went_cold = 0;
 
     /* One that is still importing may yet give up, which would look like a failure of the job. */
-    bool ready = standby->tree && standby->block->preloaded;
-    bool fits = remember(standby, request) && ready && !standby->lacks_memory && !casts_doubt(cause);
-    char *const *added = request->arguments + tg_words_count(standby->run->command);
-    uint32_t order_size = fits ? write_order(standby, channel, added) : 0;
+    bool fits =
+        remember(standby, request) && is_ready(standby) && !standby->lacks_memory && !casts_doubt(cause);
+    char *const *added = request->arguments;
+    for (char *const *word = standby->run->command; fits && *word; word++)
+        fits = *added && strcmp(*added++, *word) == 0;
+    uint32_t order_size = fits ? write_order(standby, channel->memory.name, added) : 0;
     listener *heard = listener_of(standby, attempt->number);
     uv_mutex_lock(&standby->mutex);
     fits = order_size && !heard->ended;
-    heard->is_attempts = fits;
+    heard->is_attempts = heard->has_unused = fits;
     uv_mutex_unlock(&standby->mutex);
     if (!fits) {
         dismiss(standby);
-        standby->block->recipe_size = 0;
+        for (int at = 0; at < TG_STANDBY_PLACES; at++) {
+            standby->block->places[at].owner = 0;
+            standby->block->places[at].recipe_size = 0;
+        }
         return NULL;
     }
+    channel->block->files.output = standby->output_inode;
     standby->block->order_size = order_size;
     tg_bell_ring(&standby->block->bell);
     tg_tree *tree = standby->tree;
@@ -220,48 +263,98 @@ static bool skips_start_up(char *const *options) {
     return false;
 }
 
+static bool has_safe_imports(const tg_standby_place *place) {
+    return place->recipe_size && place->first_unsafe != 1;
+}
+
+static bool can_be_direct(const tg_standby *standby) {
+    char *const *command = standby->run->command;
+    const tg_standby_place *first = standby->block->places;
+    char script[sizeof first->script];
+    TG_FORMAT(script, "%.*s", (int)sizeof script - 1, first->script);
+    return has_safe_imports(first) && runs_python_directly(command[0], script) &&
+           !skips_start_up(command + 1);
+}
+
+static bool wants_handover(const tg_standby *standby, int at) {
+    const tg_standby_place *place = &standby->block->places[at];
+    return standby->trains[at] && place->is_described && has_safe_imports(place) &&
+           !(at == 0 && standby->is_direct);
+}
+
+static bool wants_gate(const tg_standby *standby) {
+    bool wanted = false;
+    for (int at = 0; at < TG_STANDBY_PLACES; at++)
+        wanted |= wants_handover(standby, at);
+    return wanted;
+}
+
 /* Only our sitecustomize keeps a standby from running the script at once. */
 static bool can_start(const tg_standby *standby) {
     const tg_context *run = standby->run;
-    char script[sizeof standby->block->script], hook[TG_PATH_MAX];
-    TG_FORMAT(script, "%.*s", (int)sizeof script - 1, standby->block->script);
-    return standby->variables && standby->block->recipe_size && standby->block->first_unsafe != 1 &&
-           run->history->settings.max_restarts > 0 && runs_python_directly(run->command[0], script) &&
-           !skips_start_up(run->command + 1) && tg_path_join(hook, run->layer, "sitecustomize.py", NULL) &&
-           tg_file_exists(hook);
+    char hook[TG_PATH_MAX];
+    return standby->variables && run->history->settings.max_restarts > 0 &&
+           (standby->is_direct || wants_gate(standby)) &&
+           tg_path_join(hook, run->layer, "sitecustomize.py", NULL) && tg_file_exists(hook);
+}
+
+/* The library that shells preload is for the command, and not for the gate. */
+static bool make_command(const tg_standby *standby, char ***arguments, char ***variables) {
+    bool has_gate = wants_gate(standby);
+    const char *preload = "";
+    bool ok = tg_words_add(variables, TG_CHANNEL_VARIABLE "=" TG_STANDBY_CHANNEL) &&
+              tg_words_add(variables, "TRAINGUARD_ATTEMPT=%d", standby->attempt);
+    for (char **word = standby->variables; ok && *word; word++) {
+        if (has_gate && tg_text_starts_with(*word, TG_PRELOAD_VARIABLE "="))
+            preload = *word;
+        else
+            ok = tg_words_add(variables, "%s", *word);
+    }
+    const char *gate[] = {tg_startup_program(), TG_GATE_COMMAND, standby->is_direct ? "now" : "later",
+                          preload};
+    for (size_t at = 0; ok && has_gate && at < TG_COUNT(gate); at++)
+        ok = tg_words_add(arguments, "%s", gate[at]);
+    for (char *const *word = standby->run->command; ok && *word; word++)
+        ok = tg_words_add(arguments, "%s", *word);
+    return ok;
 }
 
 static void start(tg_standby *standby) {
     const tg_context *run = standby->run;
-    int attempt = standby->attempt, shell_code;
-    listener *heard = listener_of(standby, attempt);
-    *heard = (listener){.mutex = &standby->mutex};
+    int shell_code;
+    listener *heard = listener_of(standby, standby->attempt);
+    *heard = (listener){.mutex = &standby->mutex, .block = standby->block};
     standby->starts++;
     standby->block->order_size = 0;
-    standby->block->preloaded = 0;
 
-    char **variables = NULL;
-    bool ok = tg_words_add(&variables, TG_CHANNEL_VARIABLE "=" TG_STANDBY_CHANNEL) &&
-              tg_words_add(&variables, "TRAINGUARD_ATTEMPT=%d", attempt);
-    for (char **word = standby->variables; ok && *word; word++)
-        ok = tg_words_add(&variables, "%s", *word);
-    tg_tree_request request = {.arguments = run->command,
+    char **arguments = NULL, **variables = NULL;
+    bool ok = make_command(standby, &arguments, &variables);
+    for (int at = 0; at < TG_STANDBY_PLACES; at++) {
+        tg_standby_place *place = &standby->block->places[at];
+        place->preloaded = 0;
+        place->relay = (tg_process){0};
+        place->handover = wants_handover(standby, at) ? TG_HANDOVER_IMPORTING : TG_HANDOVER_NONE;
+    }
+    tg_tree_request request = {.arguments = arguments,
                                .variables = variables,
                                .lock = run->folder->tree_lock,
                                .avoided_cores = standby->avoided_cores,
                                .avoided_count = standby->avoided_count};
     if (ok && (standby->output = tg_output_open(&request.output, &request.errors, NULL))) {
+        standby->output_inode = tg_file_inode(request.output);
         standby->tree = tg_tree_start(&request, on_tree, heard, &shell_code, NULL);
         tg_output_handed_over(standby->output);
     }
     if (!standby->tree)
         dismiss(standby);
+    tg_words_free(&arguments);
     tg_words_free(&variables);
 }
 
 static void start_or_check(void *context) {
     tg_standby *standby = context;
     if (!standby->tree) {
+        standby->is_direct = can_be_direct(standby);
         if (!standby->lacks_memory && standby->starts < MOST_STARTS && can_start(standby) &&
             has_room(roomy_share, roomy_bytes))
             start(standby);
@@ -270,26 +363,50 @@ static void start_or_check(void *context) {
     uv_mutex_lock(&standby->mutex);
     bool ended = listener_of(standby, standby->attempt)->ended;
     uv_mutex_unlock(&standby->mutex);
+    for (int at = 0; at < TG_STANDBY_PLACES; at++) {
+        const tg_standby_place *place = &standby->block->places[at];
+        ended |= place->handover && place->relay.pid && !tg_process_is_alive(place->relay);
+    }
     standby->lacks_memory = !has_room(short_share, 0);
     if (ended || standby->lacks_memory)
         dismiss(standby);
 }
 
-void tg_standby_tick(tg_standby *standby, bool stepping, double now) {
+static void find_trainers(tg_standby *standby, const tg_channel *channel) {
+    enum { MOST_GENERATIONS = 16 };
+    memset(standby->trains, 0, sizeof standby->trains);
+    tg_progress progress;
+    for (int slot = 0; slot < tg_channel_slot_count(channel); slot++) {
+        bool trains = tg_channel_read_slot(channel, slot, &progress) && tg_progress_is_trainer(&progress) &&
+                      tg_process_is_alive(progress.process);
+        int64_t pid = trains ? progress.process.pid : 0;
+        for (int up = 0; up < MOST_GENERATIONS && pid && pid != tg_process_id(); up++) {
+            for (int at = 0; at < TG_STANDBY_PLACES; at++)
+                standby->trains[at] |= standby->block->places[at].owner == pid;
+            pid = tg_process_parent(pid);
+        }
+    }
+}
+
+void tg_standby_tick(tg_standby *standby, const tg_channel *channel, bool stepping, double now) {
     if (!standby || !(stepping || standby->ticked))
         return;
+    uv_mutex_lock(&standby->mutex);
+    stop_waiting(listener_of(standby, standby->attempt - 1));
+    uv_mutex_unlock(&standby->mutex);
     standby->trained += standby->ticked ? now - standby->ticked : 0;
     standby->ticked = now;
     if (standby->trained < worth_it_seconds && standby->run->history->settings.standby != TG_STANDBY_ON)
         return;
     tg_attempt *attempt = tg_history_last(standby->run->history);
-    if (tg_task_collect(&standby->task, false) &&
-        attempt->standby_ready != (standby->tree && standby->block->preloaded)) {
+    if (tg_task_collect(&standby->task, false) && attempt->standby_ready != is_ready(standby)) {
         attempt->standby_ready = !attempt->standby_ready;
         tg_record_silently(TG_RECORD_PROGRESS);
     }
     if (standby->task.running || now < standby->due)
         return;
     standby->due = now + look_seconds;
+    if (!standby->tree)
+        find_trainers(standby, channel);
     tg_task_start(&standby->task, start_or_check, standby);
 }

@@ -199,7 +199,7 @@ static bool tick(live_attempt *self, double now) {
     tg_outlook_tick(&self->outlook, context, parts->checkpoints, now);
     feed(self, tg_rehearsal_tick(&self->rehearsal, context));
     is_busy |= self->rehearsal.is_ready;
-    tg_standby_tick(parts->standby, progress->stepping && is_running, now);
+    tg_standby_tick(parts->standby, &self->channel, progress->stepping && is_running, now);
     tg_inputs_tick(parts->inputs, progress->stepping, now);
     tg_files_tick(parts->files, context);
     tg_disk_tick(self->own.disk, now);

@@ -64,8 +64,7 @@ static tg_launch start_tree(const tg_parts *parts, const tg_attempt_context *att
     uint64_t log_cap = (uint64_t)(attempt->run->history->settings.log_megabytes * 1e6);
     tg_launch launch = {0};
     tg_path_join(log, attempt->folder, "output.log", NULL);
-    launch.tree =
-        tg_standby_take_over(parts->standby, request, attempt->channel->memory.name, &launch.output);
+    launch.tree = tg_standby_take_over(parts->standby, request, attempt->channel, &launch.output);
     attempt->record->warm = launch.tree != NULL;
     if (launch.tree) {
         tg_output_resize(launch.output);

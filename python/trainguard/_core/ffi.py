@@ -46,11 +46,13 @@ FUNCTIONS = {
     # src/job/identity.h
     "tg_job_hash_command": "uint64(text, size)",
     "tg_job_claim_command": "text(text, size)",
+    "tg_job_confirm_command": "int(text, size, int)",
     "tg_job_has_started": "int(text)",
     "tg_job_inherit_name": "void(text)",
     "tg_job_digest": "int64(text, size)",
     # src/job/inputs.h
     "tg_job_inputs_watch": "int(text, text, int)",
+    "tg_job_inputs_begin": "void()",
     "tg_job_inputs_supplies": "int()",
     "tg_job_inputs_kept": "object(object, int)",
     "tg_job_inputs_missing": "text(int)",
@@ -204,14 +206,20 @@ FUNCTIONS = {
     "tg_job_stand_in": "object(object, object, object, object, text, text, int)",
     "tg_job_type_changed": "void(object)",
     # src/job/standby.h
-    "tg_job_standby_open": "int(text)",
+    "tg_job_standby_open": "int(text, int)",
     "tg_job_standby_has_stepped": "int()",
+    "tg_job_standby_hand_over": "void()",
     "tg_job_standby_begin_recipe": "void(text)",
     "tg_job_standby_record": "int(text)",
+    "tg_job_standby_behind": "int64(int64)",
+    "tg_job_standby_take_place": "int()",
+    "tg_job_standby_split": "void(int64)",
     "tg_job_standby_recipe": "text()",
     "tg_job_standby_refuse": "void(int, int)",
     "tg_job_standby_await": "blocking int(int)",
-    "tg_job_standby_order": "text(int)",
+    "tg_job_standby_argument": "text(int)",
+    "tg_job_standby_variable": "text(int)",
+    "tg_job_standby_accept": "void()",
     # src/job/trace.h
     "tg_job_trace": "void(object, object, object)",
 }

@@ -42,6 +42,18 @@ def _own_command() -> list[str]:
     return program + [word for word in arguments if not word.startswith(("--local-rank=", "--local_rank="))]
 
 
+def _encode(command: list[str]) -> tuple[bytes, int]:
+    encoded = job.encode(_SEPARATOR.join([os.getcwd(), *command]))
+    return encoded, len(encoded)
+
+
+def _pass_on(name: str, command: list[str]) -> list[str]:
+    """Tell our children who we are, and return the command as they will know it."""
+    text = _SEPARATOR.join(command)[:_LONGEST_COMMAND]
+    os.environ[_VARIABLE] = name + _SEPARATOR + text
+    return text.split(_SEPARATOR)
+
+
 def _identify() -> tuple[str, list[str], bool, bool]:
     command = _own_command()
     name, *parents = os.environ.get(_VARIABLE, "").split(_SEPARATOR)
@@ -53,11 +65,19 @@ def _identify() -> tuple[str, list[str], bool, bool]:
     if name and (is_rank or is_worker):
         ffi.tg_job_inherit_name(name.encode())
         return name, parents, True, is_worker
-    text = _SEPARATOR.join(command)
-    encoded = job.encode(os.getcwd() + _SEPARATOR + text)
-    name = ffi.tg_job_claim_command(encoded, len(encoded)).decode()
-    os.environ[_VARIABLE] = name + _SEPARATOR + text[:_LONGEST_COMMAND]
-    return name, text[:_LONGEST_COMMAND].split(_SEPARATOR), False, False
+    name = ffi.tg_job_claim_command(*_encode(command)).decode()
+    return name, _pass_on(name, command), False, False
+
+
+def confirm() -> bool:
+    """A standby has seeded its libraries by its name. Return whether the name is right, now that it has its
+    arguments and its channel."""
+    global command
+    if is_child:
+        return True
+    own = _own_command()
+    command = _pass_on(name, own)
+    return bool(ffi.tg_job_confirm_command(*_encode(own), lineage != name))
 
 
 _parent = os.environ.get(_VARIABLE, "").partition(_SEPARATOR)[0]

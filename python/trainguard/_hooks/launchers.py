@@ -35,7 +35,7 @@ def _report(pid: int, code: int | None, local_rank: int = -1) -> None:
     """The first report waits, so that the supervisor sees who is alive before the launcher ends them."""
     global _has_waited
     if code:
-        ffi.tg_job_rank_ended(pid, local_rank, code, not _has_waited)
+        ffi.tg_job_rank_ended(ffi.tg_job_standby_behind(pid), local_rank, code, not _has_waited)
         _has_waited = True
 
 

@@ -24,13 +24,25 @@ VARIABLE = "TRAINGUARD_STANDBY"
 #: Each is called as a standby hands PyTorch to the script, which is later than its hooks have run.
 after_torch: list[Callable[[], None]] = []
 
+is_connected = is_direct = False
+#: A standby was started with these variables.
+first_variables: dict[str, str] = {}
+
 has_stepped = ffi.tg_job_standby_has_stepped
 
 
-def connect() -> bool:
-    """Open the standby's shared memory. The variable is removed, since no child may do the same."""
-    name = os.environ.pop(VARIABLE, "")
-    return bool(name and ffi.tg_job_standby_open(name.encode()))
+def connect(is_standby: bool) -> None:
+    """Open the standbys' shared memory, before the process has changed anything. A Python for which a standby
+    is waiting does not return from this."""
+    global is_connected, is_direct
+    is_connected = bool(ffi.tg_job_standby_open(os.fsencode(os.environ[VARIABLE]), len(sys.argv) - 1))
+    if is_connected and not is_standby:
+        ffi.tg_job_standby_hand_over()
+    elif is_connected:
+        first_variables.update(os.environ)
+        is_direct = not ffi.tg_job_standby_take_place()
+        if not is_direct and sys.platform != "win32":
+            ffi.tg_job_standby_split(os.fork())
 
 
 def changes(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, str | None]:

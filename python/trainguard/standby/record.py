@@ -6,7 +6,7 @@ import os
 import sys
 
 from trainguard import standby
-from trainguard._core import ffi, job
+from trainguard._core import ffi, identity, job
 from trainguard._core.frameworks import FRAMEWORKS
 
 TYPE_CHECKING = False
@@ -82,6 +82,6 @@ class Recorder:
 
 
 def start() -> None:
-    if standby.connect():
+    if standby.is_connected and not identity.is_worker:
         ffi.tg_job_standby_begin_recipe(os.fsencode(os.path.basename(sys.argv[0])))
         sys.meta_path.insert(0, Recorder())

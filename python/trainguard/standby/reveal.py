@@ -5,16 +5,17 @@ from __future__ import annotations
 import copy
 import ctypes
 import gc
-import itertools
+import importlib
 import os
 import sys
+from collections.abc import Callable
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 from types import ModuleType
 from typing import NoReturn
 
 from trainguard import standby
-from trainguard._core import ffi, job
-from trainguard._files import kept_inputs
+from trainguard._core import ffi, identity, job
+from trainguard._files import kept_inputs, stages
 from trainguard.standby.preload import Import, file_of, preload, set_variables
 
 
@@ -103,17 +104,16 @@ def _stamp(path: str) -> int:
         return 0
 
 
-def _command() -> list[str]:
+def _interpreters_words() -> list[str]:
+    """Return this Python's command line, up to the script's name."""
     count, words = ctypes.c_int(), ctypes.POINTER(ctypes.c_wchar_p)()
     ctypes.pythonapi.Py_GetArgcArgv(ctypes.byref(count), ctypes.byref(words))  # sys.orig_argv, before 3.10
-    return [sys.executable, *words[1 : count.value]]
+    return [sys.executable, *words[1 : count.value - len(sys.argv[1:])]]
 
 
-def _start_cold(command: list[str], block: str) -> NoReturn:
+def _start_cold(command: list[str], variables: dict[str, str]) -> NoReturn:
     """Start Python afresh. This is possible only before the script has begun."""
     ffi.tg_job_standby_refuse(0, 1)
-    job.notice("starting Python again, without the warm standby: a library has changed on disk")
-    variables = {**os.environ, standby.VARIABLE: block}
     if sys.platform == "win32":  # where exec would look like the job's end
         import subprocess
 
@@ -121,30 +121,47 @@ def _start_cold(command: list[str], block: str) -> NoReturn:
     os.execve(command[0], command, variables)
 
 
+def _words(read: Callable[[int], bytes | None]) -> list[str]:
+    words: list[str] = []
+    while (word := read(len(words))) is not None:
+        words.append(os.fsdecode(word))
+    return words
+
+
 def stand_by() -> None:
-    """Returns when this process is the next attempt."""
-    block = os.environ[standby.VARIABLE]
+    """Returns when this process is part of the next attempt."""
     del os.environ["TRAINGUARD_CHANNEL"]  # a Python that an import starts is no standby
-    if not standby.connect():
+    if not standby.is_connected:
         os._exit(1)
     imports = preload()
-    # Someone may mend a library, or install another, while we wait.
+    # Someone may mend a library, or install another, while we wait. So may the job's own shell script.
     files = [file_of(module) for done in imports for module in done.modules.values()]
     files += [folder for folder in sys.path if folder.endswith("-packages")]
     stamps = list(map(_stamp, files))
     gc.collect()  # or Python would soon look through all that the imports made, while the job waits
     while not ffi.tg_job_standby_await(len(imports)):
         continue
-    is_stale = list(map(_stamp, files)) != stamps  # once we are attached, the ledger hears of each stat
 
-    channel, *added = map(
-        os.fsdecode,
-        itertools.takewhile(lambda text: text is not None, map(ffi.tg_job_standby_order, itertools.count())),
-    )
-    os.environ["TRAINGUARD_CHANNEL"] = channel
-    sys.argv += added
-    ffi.tg_job_open(channel.encode())
-    if ffi.tg_job_attach() or is_stale:
-        _start_cold(_command() + added, block)
+    variables = dict(word.split("=", 1) for word in _words(ffi.tg_job_standby_variable))
+    renewed = standby.changes(standby.first_variables, {**standby.first_variables, **variables})
+    del renewed["TRAINGUARD_CHANNEL"]
+    is_stale = list(map(_stamp, files)) != stamps  # once we are attached, the ledger hears of each stat
+    if not standby.is_direct and (is_stale or any(done.asked & renewed.keys() for done in imports)):
+        os._exit(1)  # the Python that has asked goes on by itself
+    ffi.tg_job_standby_accept()
+    os.environ.update(variables)
+    interpreter, old_count = _interpreters_words(), len(sys.argv) - 1
+    sys.argv[len(sys.argv) if standby.is_direct else 1 :] = _words(ffi.tg_job_standby_argument)
+    if whole := getattr(sys, "orig_argv", None):
+        whole[len(whole) - old_count :] = sys.argv[1:]
+    ffi.tg_job_open(variables["TRAINGUARD_CHANNEL"].encode())
+    if ffi.tg_job_attach() or is_stale or not identity.confirm():
+        if is_stale:
+            job.notice("starting Python again, without the warm standby: a library has changed on disk")
+        _start_cold(interpreter + sys.argv[1:], {**standby.first_variables, **variables})
+    importlib.invalidate_caches()  # a folder on the path may have been made meanwhile
     sys.meta_path.insert(0, Revealer(imports))
+    ffi.tg_job_inputs_begin()
     kept_inputs.begin()
+    with job.guarded("follow the job's files"):
+        stages.begin()

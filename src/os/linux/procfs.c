@@ -1,6 +1,7 @@
 #include "os/linux/procfs.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -37,7 +38,9 @@ bool tg_procfs_read_status(int64_t pid, int64_t thread, tg_procfs_status *status
     uint64_t field[53] = {0};
     for (size_t i = 4; i < (status->state == 'Z' ? TG_COUNT(field) : 40); i++)
         field[i] = strtoull(at, &at, 10);
-    status->parent = (int64_t)field[4];
+    bool is_relay = tg_text_starts_with(status->name, TG_RELAY_NAME);
+    int64_t proxy = is_relay ? strtoll(status->name + strlen(TG_RELAY_NAME), NULL, 10) : 0;
+    status->parent = proxy > 0 && kill((pid_t)proxy, 0) == 0 ? proxy : (int64_t)field[4];
     status->cpu_ticks = field[14] + field[15] + field[16] + field[17];
     status->is_bare_fork = field[9] & 0x40; /* PF_FORKNOEXEC */
     status->threads = (int)field[20];

@@ -7,6 +7,12 @@
 
 #include "base/compiler.h"
 
+/* These are the names of a hand-over's processes (os/handover.h). The relay's ends in its proxy's number, and
+ * that proxy counts as its parent, so that the standby is found below the process that started its work. */
+#define TG_PROXY_NAME "tg-proxy"
+#define TG_RELAY_NAME "tg-for-"
+#define TG_WAITING_NAME "tg-standby"
+
 typedef struct {
     char name[32];
     char state;

@@ -233,8 +233,25 @@ void tg_tree_kill(tg_tree *tree) {
     shutdown(tree->socket, SHUT_WR);
 }
 
+/* A hand-over's processes wait on sockets, which would look as if somebody could still answer the job. */
+static bool only_waits_for_us(int64_t pid) {
+    tg_procfs_status status;
+    return tg_procfs_read_status(pid, 0, &status) &&
+           (strcmp(status.name, TG_PROXY_NAME) == 0 || strcmp(status.name, TG_WAITING_NAME) == 0 ||
+            tg_text_starts_with(status.name, TG_RELAY_NAME));
+}
+
 int tg_tree_list(const tg_tree *tree, int64_t *pids, int capacity) {
-    return tg_keeper_descendants(tree->keeper, tree->releases ? &tree->streams : NULL, pids, NULL, capacity);
+    int room = capacity + 128, count = 0;
+    int64_t *all = calloc((size_t)room, sizeof *all);
+    int found =
+        all ? tg_keeper_descendants(tree->keeper, tree->releases ? &tree->streams : NULL, all, NULL, room)
+            : 0;
+    for (int i = 0; i < found && count < capacity; i++)
+        if (!only_waits_for_us(all[i]))
+            pids[count++] = all[i];
+    free(all);
+    return count;
 }
 
 void tg_tree_free(tg_tree *tree) {
