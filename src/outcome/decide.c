@@ -88,6 +88,10 @@ static void take_causes(const tg_causes *causes, tg_outcome *outcome) {
         outcome->fault = causes->fault->fault;
     if (causes->exception)
         TG_FORMAT(outcome->exception, "%s", causes->exception->exception);
+    /* A killed trainer's work is undone, though another beside it has come to its end since. */
+    if (first && first->vanished && first->has_stepped && !first->is_nested &&
+        outcome->phase == TG_PHASE_EXIT && outcome->ended != TG_ENDED_HANG)
+        outcome->phase = first->phase;
     if (!first || !(first->fault.pid || first->exception[0]))
         return;
     TG_FORMAT(outcome->place, "%s", first->place);

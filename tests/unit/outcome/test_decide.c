@@ -16,6 +16,7 @@ static tg_lifecycle life;
 static tg_failures failures;
 static tg_roster roster;
 static tg_attempt_facts facts;
+static tg_outcome outcome;
 static tg_progress processes[128];
 static double first_seen[128], now;
 
@@ -49,7 +50,7 @@ static void report(const tg_progress *process, const char *exception, int64_t co
 }
 
 static void leave(tg_progress *process, int code) {
-    process->phase = TG_PHASE_EXIT;
+    facts.phase = process->phase = TG_PHASE_EXIT;
     process->exit_code = code;
     see(process, 0, false);
 }
@@ -151,7 +152,6 @@ static void happen(const char *word) {
 /* Writes "crash fault Error rank 1": the ending; for a crash the kind of its exit; and what is blamed. */
 static void decide(const char *story, tg_text *result) {
     static const char *const kinds[] = {"code", "fault", "killed", "stopped"};
-    static tg_outcome outcome;
     static tg_ranks ranks;
     life = (tg_lifecycle){.grace = 60, .scheduled = true};
     memset(&failures, 0, sizeof failures);
@@ -275,7 +275,22 @@ static void test_each_story_has_its_ending(void) {
     CHECK(wrong == 0);
 }
 
+static tg_phase phase_of(const char *story) {
+    char result[600];
+    tg_text text = TG_TEXT(result);
+    decide(story, &text);
+    return outcome.phase;
+}
+
+static void test_a_trainer_that_ends_well_does_not_end_the_work_of_one_that_failed_beside_it(void) {
+    CHECK(phase_of("A+9 B+9 Ax B+9 B=0 exit=137") == TG_PHASE_BETWEEN);
+    CHECK(phase_of("A+9 B+9 Ax B+9 B=0 exit=0") == TG_PHASE_BETWEEN);
+    CHECK(phase_of("A+9 B+9 A# B+9 B=0 exit=139") == TG_PHASE_BETWEEN);
+    CHECK(phase_of("A+9 B+9 A=0 B=0 Ax exit=137") == TG_PHASE_EXIT);
+}
+
 int main(void) {
     RUN(test_each_story_has_its_ending);
+    RUN(test_a_trainer_that_ends_well_does_not_end_the_work_of_one_that_failed_beside_it);
     return 0;
 }
