@@ -45,13 +45,14 @@ PEERS = {
     "torchrun": ([sys.executable, "-m", "torch.distributed.run", *RESTARTS], "torch"),
     "Ravex": (["sh", "-c", 'while :; do "$@"; done', "sh", sys.executable], "ravex"),
 }
-LOSSES = ["Snapshots, hooks", "Saves", "Repeated steps", "No snapshot yet", "Restart"]
+LOSSES = ["Snapshots, hooks", "Saves", "Repeated steps", "No snapshot yet", "Restart", "Building the model"]
 
 
 class Step(NamedTuple):
     pid: int
     number: int
     time: float
+    building: float  # seconds that its process took to build the model
 
 
 @contextlib.contextmanager
@@ -68,7 +69,10 @@ def started(prefix: list[str], asked: dict) -> Iterator[Callable[..., list[Step]
             while True:
                 printed = Path(output.name).read_text()
                 lines = re.findall(r"^step (\d+) (\d+) (\S+)\n", printed, re.MULTILINE)
-                steps = [Step(int(pid), int(number), float(at)) for pid, number, at in lines]
+                built = dict(re.findall(r"^built (\d+) (\S+)\n", printed, re.MULTILINE))
+                steps = [
+                    Step(int(pid), int(number), float(at), float(built[pid])) for pid, number, at in lines
+                ]
                 if steps and condition(steps):
                     return steps
                 if job.poll() is not None:
@@ -117,7 +121,8 @@ def account(steps: list[Step], restart: Step, step: float, save_every: int) -> C
     for before, after in zip(steps, steps[1:]):
         seconds[LOSSES[before.number % save_every == 0]] += after.time - before.time - step
     seconds[LOSSES[2 if seconds["kept"] > 0 else 3]] = (steps[-1].number + 1 - restart.number) * step
-    seconds["Restart"] = restart.time - steps[-1].time - step
+    seconds["Restart"] = restart.time - steps[-1].time - step - restart.building
+    seconds["Building the model"] = restart.building
     return seconds
 
 

@@ -53,7 +53,9 @@ class Optimizer(torch.optim.Optimizer):
 def train():
     torch.manual_seed(0)
     torch.set_num_threads(1)
+    start = time.time()
     model = Model()
+    print(f"built {os.getpid()} {time.time() - start}", flush=True)
     optimizer = Optimizer([*model.head.parameters(), *model.trained])
     loader = DataLoader(TensorDataset(torch.randn(8 * EPOCH, 8)), batch_size=8, shuffle=True)
     if os.path.exists("last.pt"):
