@@ -33,6 +33,15 @@ def is_hidden(path: object, options: dict[str, Any]) -> bool:
     return bool((encoded := _encoded(path, options)) and ffi.tg_job_places_hides(encoded))
 
 
+def is_there(folder: str | os.PathLike[str]) -> bool:
+    """Tell whether a folder exists, hidden or not."""
+    try:
+        os.scandir(folder).close()
+    except OSError:
+        return False
+    return True
+
+
 def _stat(original: Any) -> Callable[..., Any]:
     def stat(path: Any, **options: Any) -> Any:
         if is_hidden(path, options):

@@ -91,4 +91,7 @@ def test_two_ranks_skip_a_finished_training_each_with_its_own_state(tmp_path_fac
     folder = undisturbed(tmp_path_factory.mktemp("undisturbed"), command)
     supervised(command, "--snapshot-every", "1", FAULTS="kill@111:now")
     assert first_steps(".") == [1, 111] and resumes() == [("exact", 30)]
-    assert results() == results(folder)
+    resumed, expected = results(), results(folder)
+    # Both trainings use one folder, and the second's files stay in it while the first is skipped.
+    assert set(resumed[0].pop("checkpoints")) >= set(expected[0].pop("checkpoints"))
+    assert resumed == expected

@@ -22,6 +22,7 @@ import torch
 
 from trainguard._core import distributed, job, patch
 from trainguard._core.patch import Method
+from trainguard._files import replayed_folders
 from trainguard._resume.resume import Snapshots, Start, uncounted
 from trainguard._saves import saves
 from trainguard._state import placement, states
@@ -139,7 +140,7 @@ class _Training(Training):
             first = state.get("dirpath")
             if first is None or first == callback.dirpath:
                 continue
-            if "://" in str(first) or os.path.isdir(first):
+            if "://" in str(first) or replayed_folders.is_there(first):
                 callback.dirpath = first
                 continue
             ours = self.saved["bookkeepers"].get(key, ()) if self.saved else ()

@@ -21,6 +21,7 @@ from typing import Any
 
 from trainguard._core import distributed, job, patch
 from trainguard._core.patch import Method
+from trainguard._files import replayed_folders
 from trainguard._resume.resume import Start
 from trainguard._state import placement, states
 from trainguard._state.states import State
@@ -107,7 +108,7 @@ class _Training(Training):
         args = self.trainer.args
         parent = os.path.dirname(self.checkpoint) if self.start is Start.GENERATION else ""
         first = self.call.notes.get("folder", parent)  # version 0.1 did not note it
-        if not (self.resumes or self.skipped) or not os.path.isdir(first):
+        if not (self.resumes or self.skipped) or not replayed_folders.is_there(first):
             self.note(folder=os.fspath(args.output_dir))
         elif os.path.realpath(first) != os.path.realpath(args.output_dir):
             args.output_dir = first
