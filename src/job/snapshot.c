@@ -112,6 +112,7 @@ static bool become_taker(tg_snapshot_board *board, double now) {
     if (loop.pid != pid) {
         tg_snapshot_mappings_disown();
         memset(&loop, 0, sizeof loop);
+        capture.way = TG_SNAPSHOT_SKIPPED; /* its parent may have been in the middle of one */
         loop.pid = pid;
         loop.pace = tg_snapshot_pace_start(board->budget, board->failures, now);
         loop.step = progress->step - (int64_t)progress->steps;

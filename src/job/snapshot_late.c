@@ -96,7 +96,7 @@ static bool begin_watches(size_t count) {
 /* Puts the sources that can wait in another lane of `early`. */
 static bool divide(const tg_snapshot_image *image, tg_snapshot_source *early, uint64_t most_bytes) {
     uint64_t bytes = 0;
-    size_t count = late.count = 0;
+    size_t count = late.count = late.watch_count = 0;
     for (uint32_t at = 0; at < image->header.count && count < MOST_WATCHES; at++) {
         if (!can_wait(&early[at]) || early[at].size > most_bytes - bytes)
             continue;

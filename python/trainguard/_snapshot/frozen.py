@@ -14,6 +14,7 @@ import contextlib
 import gc
 import os
 import pickle
+import time
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ LEAST_BLOCK, LEAST_IN_ALL = 1 << 18, 1 << 25  # bytes; less is simply copied
 PICKLED_LOAD, STORED_LOAD = f"c{__name__}\nload\n".encode(), b"ctorch\nload\n"
 
 _LEAST_SHARE = 0.25  # of the state
+_LONGEST_LOOK = 5  # seconds, for a loop that makes no steps
 _MOST_STAGED = 1 << 29  # bytes that come from a GPU at a time
 _ROW = 1021  # a prime, so that no tensor's own rows line up with it
 
@@ -103,7 +105,8 @@ class Frozen:
     """One training's blocks, by their storages' `_cdata`. They are chosen from its first snapshot."""
 
     def __init__(self, label: str, untrained: list[tuple[Any, tuple[Any, ...]]], whole_size: int) -> None:
-        self.label, self.pid, self.step = label, os.getpid(), job.get_step()
+        self.label, self.pid = label, os.getpid()
+        self.step, self.time = job.get_step(), time.monotonic()
         large = [each for each in untrained if each[0].nbytes() >= LEAST_BLOCK]
         if sum(storage.nbytes() for storage, _ in large) < max(LEAST_IN_ALL, _LEAST_SHARE * whole_size):
             large = []
@@ -127,7 +130,8 @@ class Frozen:
         """Go on with writing the files, and return whether that is over. It begins after a step."""
         while self.writing.acquire(wait):
             self.writing.release()
-            if not self.waiting or job.get_step() == self.step:
+            is_early = job.get_step() == self.step and time.monotonic() < self.time + _LONGEST_LOOK
+            if not self.waiting or is_early:
                 return not self.waiting or wait
             self.start_writing()
         return False
@@ -203,6 +207,7 @@ def load(stored_path: str, locations: dict[str, str]) -> Any:
     except Exception:
         if (typed := _from_job(path.name)) is None:
             raise
-        path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            path.unlink()
     placement.note_home(typed._untyped_storage, *locations)
     return typed
