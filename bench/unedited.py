@@ -23,6 +23,7 @@ GUARD = [PROGRAM, "run", "--standby", "off", "--no-checks"]
 MODELS = {
     "100 MB, 64 weights": {"width": 512, "layers": 32},
     "13 MB, 512 weights": {"width": 64, "layers": 256},
+    "A Transformer, 384 weights in 321 modules": {"width": 32, "layers": 32, "attends": True},
 }
 PART = "".join(f"def function{each}(value, scale={each}):\n    return value * scale\n" for each in range(8))
 PART += (

@@ -40,9 +40,15 @@ def resident():
         return int(sizes.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
+def layer(width):
+    return (
+        nn.TransformerEncoderLayer(width, 2, 2 * width) if ASKED.get("attends") else nn.Linear(width, width)
+    )
+
+
 def train():
     torch.manual_seed(0)
-    model = nn.Sequential(*(nn.Linear(ASKED["width"], ASKED["width"]) for _ in range(ASKED["layers"])))
+    model = nn.Sequential(*(layer(ASKED["width"]) for _ in range(ASKED["layers"])))
     optimizer = torch.optim.Adam(model.parameters(), 1e-4)
     loader = DataLoader(Samples(), 2, shuffle=True)
     epochs, batches = range(1 << 30), loader

@@ -14,8 +14,8 @@ from trainguard._core import ffi
 from trainguard._snapshot import capture, pickling
 
 class OnGpu(pickling.Pickled):
-    def __init__(self, state, late, on_gpus, apart):
-        super().__init__(state, late, on_gpus, apart)
+    def __init__(self, state, late, on_gpus, *others):
+        super().__init__(state, late, on_gpus, *others)
         self.sources[3::4] = [ffi.TG_LANE_GPU if on_gpus else ffi.TG_LANE_OTHER] * len(self.storages)
 
 driver = ctypes.CDLL("./libcuda.so.1")

@@ -74,6 +74,12 @@ def _have_ties(learners: list[Any]) -> bool:
     return any(map(torch._C.StorageBase.is_shared, map(torch.Tensor.untyped_storage, on_host)))
 
 
+def content_of(tensor: torch.Tensor) -> torch.Tensor:
+    """An optimizer's own tensor may be copied late, and so must stand for itself."""
+    is_bare = type(tensor) is torch.Tensor and not tensor.requires_grad and not tensor.__dict__
+    return tensor if is_bare else tensor.detach()
+
+
 def _whole_node(tensor: torch.Tensor, gradient: Any, attributes: Any) -> Node:
     data = tensor.requires_grad, None if tensor.is_cpu else tensor.device
     return _WHOLE, _class_name(type(tensor)), data, (gradient, attributes), None
@@ -91,6 +97,7 @@ class Graph:
         self.nodes: dict[int, Node] = {}
         self.objects: dict[int, Any] = {}  # they live until the graph is done, so no identity is used twice
         self.contents: dict[int, torch.Tensor] = {}
+        self.steady: dict[int, torch.Tensor] = {}  # the whole tensors of regions, instead of their contents
         self.omitted: dict[int, int] = {}  # the digests of what has no content
         self.doubts: dict[int, str] = {}
         self.scopes: dict[Name, Any] = {}  # the modules and classes that it has met, but for trusted ones
@@ -106,7 +113,7 @@ class Graph:
 
     def add_if_known(self, key: Key, value: object) -> bool:
         """Add the value, unless it leads to anything opaque that the graph does not have yet."""
-        count, doubts = len(self.objects), len(self.doubts)
+        count, doubts, steady = len(self.objects), len(self.doubts), len(self.steady)
         try:
             self.add(key, value)
             if kinds.OPAQUE.doubt not in list(self.doubts.values())[doubts:]:
@@ -114,6 +121,8 @@ class Graph:
         except Volatile:
             self.waiting.clear()
         self.roots.pop(key, None)
+        while len(self.steady) > steady:
+            self.steady.popitem()
         while len(self.objects) > count:
             added = self.objects.popitem()[0]
             for table in (self.nodes, self.contents, self.omitted, self.doubts, self.viewers, self.regions):
@@ -152,45 +161,40 @@ class Graph:
             return False
         if _have_ties([tensor]) if learns else large.may_omit(tensor):
             return False
-        self.objects[key], attributes = tensor, tensor.__dict__
-        # An optimizer's own tensor may be copied late, and so must stand for itself.
-        is_bare = type(tensor) is torch.Tensor and not learns and not attributes
-        self.contents[key] = tensor if is_bare else tensor.detach()
+        self.objects[key] = tensor
+        if key not in self.steady:
+            self.contents[key] = content_of(tensor)
         gradient = None if key in self.spent else tensor.grad
-        self.nodes[key] = _whole_node(tensor, self.encode(gradient), self.encode(attributes or None))
+        self.nodes[key] = _whole_node(tensor, self.encode(gradient), self.encode(tensor.__dict__ or None))
         return True
 
     def add_members(self, region: Region, members: regions.Members) -> None:
         """The region has the nodes of its tensors, which serve for those that hold nothing."""
         assert self.large
         self.objects.update(zip(region.holder_keys, regions.holders(members)))
-        keys, tensors = region.tensor_keys, members[Role.TENSOR]
-        others = [*itertools.compress(tensors, map(vars, tensors))]
+        tensors = members[Role.TENSOR]
+        whole, others = dict(zip(region.tensor_keys, tensors)), []
+        if _have_ties(learners := [*itertools.compress(tensors, region.learns)]):
+            others += [each for each in learners if _have_ties([each])]
+        if self.large.has_blocks:
+            others += [each for each in tensors if self.large.may_omit(each) and not each.requires_grad]
+        for tensor in others:
+            del whole[id(tensor)]
+        self.steady.update(whole)
         gradients = map(operator.is_not, map(_gradient, tensors), itertools.repeat(None))
         others += [each for each in itertools.compress(tensors, gradients) if id(each) not in self.spent]
-        if _have_ties(learners := [*itertools.compress(tensors, region.learns)]):
-            others += learners
-        if self.large.has_blocks:
-            others += filter(self.large.may_omit, tensors)
-        plain, weights = (
-            dict(zip(keys, tensors)),
-            dict(itertools.compress(zip(keys, tensors), region.detaches)),
-        )
-        for tensor in others:
-            plain.pop(id(tensor), None)
-            weights.pop(id(tensor), None)
+        for tensor in (*others, *itertools.compress(tensors, map(vars, tensors))):
             self.encode(tensor)
-        self.objects.update(plain)
-        self.contents.update(plain)
-        self.contents.update(zip(weights, map(torch.Tensor.detach, weights.values())))
+        self.objects.update(whole)
 
     def leave_out_gradients(self, weights: set[int]) -> None:
         """The script is about to zero these weights' gradients. One that shares its memory stays."""
         if not weights:
             return
-        users = collections.Counter(identity(each.untyped_storage()) for each in self.contents.values())
+        tensors = {**self.steady, **self.contents}.values()
+        users = collections.Counter(identity(each.untyped_storage()) for each in tensors)
         for key in (id(self.objects[each].grad) for each in weights & self.objects.keys()):
-            if key in self.nodes and self.nodes[key][0] == _WHOLE:
+            if key in self.contents and key not in self.steady and self.nodes[key][0] == _WHOLE:
                 (_, cls, data, held, _), content = self.nodes[key], self.contents[key]
                 if users[identity(content.untyped_storage())] == 1:
                     self.nodes[key] = (

@@ -70,6 +70,8 @@ class Process:
 
     def __init__(self) -> None:
         self.variables, self.switches = dict(os.environ), _switches()
+        self.raw: dict[Any, Any] | None = None  # the variables at the last snapshot
+        self.touched: set[str] = set()  # one that changes back is kept too
         self.libraries: dict[str, dict[str, object]] = {}
         self.changed: set[tuple[str, str]] = set()
 
@@ -84,14 +86,15 @@ class Process:
             yield (name, "", each), vars(sys.modules[name]).get(each, EMPTY)
 
     def get(self) -> State:
-        names = {name for name, _ in self.variables.items() ^ os.environ.items()}
-        self.variables.update(dict.fromkeys(names, "\0"))  # so that one which changes back is kept too
+        if (raw := getattr(os.environ, "_data", os.environ)) != self.raw:  # this spares decoding them all
+            self.raw = dict(raw)
+            self.touched.update(name for name, _ in self.variables.items() ^ os.environ.items())
         switches = {name: value for name, value in _switches().items() if self.switches.get(name) != value}
         self.switches.update(dict.fromkeys(switches, EMPTY))
         return {
             "variables": {
                 name: os.environ.get(name)
-                for name in names
+                for name in self.touched
                 if not graph.is_secret(name, os.environ.get(name))
             },
             "switches": switches,
@@ -100,7 +103,7 @@ class Process:
 
     def set(self, state: State) -> None:
         for name, value in state["variables"].items():
-            self.variables[name] = "\0"
+            self.touched.add(name)
             os.environ.pop(name, None) if value is None else os.environ.update({name: value})
         for name, value in state["switches"].items():
             self.switches[name] = EMPTY

@@ -113,7 +113,6 @@ class Region:
         self.holder_keys: list[int] = []
         self.tensor_keys: list[int] = []
         self.learns: list[bool] = []
-        self.detaches: list[bool] = []  # a snapshot has a detached tensor in its place
         self.layouts = layouts.Layouts(())
         # The graph fills the rest in.
         self.classes: set[type] = set()
@@ -147,9 +146,6 @@ class Region:
         tensors = found[Role.TENSOR]
         self.holder_keys, self.tensor_keys = list(map(id, holders(found))), list(map(id, tensors))
         self.learns = [each.requires_grad for each in tensors]
-        self.detaches = [
-            learns or type(each) is not torch.Tensor for each, learns in zip(tensors, self.learns)
-        ]
         self.layouts = layouts.Layouts(tensors)
         return found
 

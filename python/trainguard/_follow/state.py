@@ -19,7 +19,6 @@ from trainguard._follow import (
     graph,
     kinds,
     loading,
-    models,
     packages,
     process,
     regions,
@@ -28,6 +27,7 @@ from trainguard._follow import (
     scopes,
     settings,
     slots,
+    tensors,
 )
 from trainguard._follow.graph import Graph, Key
 from trainguard._follow.route import STACK, Address, Route
@@ -82,7 +82,7 @@ class Keeper:
     def __init__(self) -> None:
         self.large, self.scopes, self.process = bulk.Bulk(is_atom), scopes.Scopes(), process.Process()
         self.regions: dict[int, regions.Region] = {}
-        self.models = models.Models()
+        self.tensors = tensors.Tensors()
         self.doubts: list[str] = []
         self.loads = loading.digest
         self.settings: settings.Settings | None = None
@@ -178,9 +178,8 @@ class Keeper:
             "python": list(sys.version_info[:2]),
             "graph": states.as_tensor(pickle.dumps(snapshot, pickle.HIGHEST_PROTOCOL)),
             "scopes": self.scopes.pack(),
-            "contents": found.contents,
             "random": random,
-            "weights": self.models.weights(found),
+            **self.tensors.state(found),
         }
 
     def find_doubts(self, found: Graph, positions: list[Position]) -> Iterator[str]:
@@ -231,6 +230,6 @@ def unpack(state: State) -> Snapshot:
     roots, nodes = scopes.unpack(state["scopes"])
     own = snapshot.saved
     nodes = graph.merge([nodes, *map(pickle.loads, snapshot.regions), own.nodes])
-    saved = own._replace(roots={**roots, **own.roots}, nodes=nodes, contents=state["contents"])
+    saved = own._replace(roots={**roots, **own.roots}, nodes=nodes, contents=tensors.contents(state))
     graph.expand(saved.nodes, saved.contents)
     return snapshot._replace(saved=saved, random=state["random"])

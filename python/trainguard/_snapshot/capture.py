@@ -16,11 +16,12 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from trainguard._core import distributed, ffi, job, patch
 from trainguard._files import ledger
-from trainguard._snapshot import frozen, pickling, replicas
+from trainguard._snapshot import frozen, pickling, replicas, views
 from trainguard._state import states
 from trainguard._steps import progress, tracing, trained
 
 _PIECE = 16 << 20  # bytes of a storage that are checked at a time
+_views = views.Views()
 
 
 def _can_use_driver() -> bool:
@@ -106,7 +107,8 @@ class Capture:
         late = self.find_late() if on_gpus and need != ffi.TG_CAPTURE_AT_ONCE else set()
         alike = replicas.find() if type(state()) is dict else None
         apart = {**known.kept_apart(), **(alike.apart if alike else {})}
-        pickled = whole if whole and not (late or apart) else pickling.Pickled(state(), late, on_gpus, apart)
+        pickled = whole if whole and not (late or apart) else None
+        pickled = pickled or pickling.Pickled(state(), late, on_gpus, apart, _views)
         if alike:
             alike.conclude(pickled)
         return pickled
@@ -147,8 +149,7 @@ class Capture:
     def find_late(cls) -> set[int]:
         if not cls.copies_late or progress.has_compiled_steps or not trained.optimizers:
             return set()
-        own = (state for optimizer in trained.optimizers for state in optimizer.state.values())
-        return {id(value) for state in own if isinstance(state, dict) for value in state.values()}
+        return set(map(id, trained.own_tensors()))
 
     def join(self, wait: bool = True) -> None:
         if self.pid == os.getpid():

@@ -1,7 +1,8 @@
 """A state as the pickle that torch.save would make of it, and the storages which that pickle names.
 
 torch.save asks Python about every object, and takes a long way round for each tensor. Here the C pickler does
-all but the tensors by itself, and a plain tensor costs one short call.
+all but the tensors by itself, and a plain tensor costs one short call. If all are plain, as they mostly are,
+even that call only notes the tensor, and `views.py` does the rest for all at once.
 """
 
 from __future__ import annotations
@@ -18,36 +19,21 @@ from typing import Any
 import torch
 
 from trainguard._core import ffi
-from trainguard._snapshot import frozen
+from trainguard._snapshot import frozen, steady
+from trainguard._snapshot.views import ELEMENTS, PLAIN, STORAGE_TYPES, Unusual, Views, interleave
 from trainguard._state import placement
 from trainguard._steps import trained
 
 _PROTOCOL = 2  # all that torch.load(weights_only=True) reads
-_ELEMENTS = {
-    torch.float16: ffi.TG_ELEMENT_F16,
-    torch.bfloat16: ffi.TG_ELEMENT_BF16,
-    torch.float32: ffi.TG_ELEMENT_F32,
-    torch.float64: ffi.TG_ELEMENT_F64,
-    torch.complex64: ffi.TG_ELEMENT_F32,
-    torch.complex128: ffi.TG_ELEMENT_F64,
-}
 
 # A storage is a tuple and then the opcode BINPERSID, which a pickler writes only if it has a `persistent_id`
 # to ask about every object. So a number follows the tuple instead, and its bytes are replaced afterwards.
 _MARK = int.from_bytes(os.urandom(16), "little") | 1 << 128
 _PICKLED_MARK = pickle.dumps(_MARK, _PROTOCOL)[2:-1]
 
-_internals: Any = torch.storage
-_STORAGE_TYPES = {
-    dtype: getattr(torch, name) for dtype, name in _internals._dtype_to_storage_type_map().items()
-}
-_DTYPES = {kind: dtype for dtype, kind in _STORAGE_TYPES.items()}
-#: For each type of a plain tensor: that of its storage, the size of an item, and its tg_element.
-_PLAIN = {
-    dtype: (kind, dtype.itemsize, _ELEMENTS.get(dtype, 0))
-    for dtype, kind in _STORAGE_TYPES.items()
-    if not kind.__name__.startswith("Q")
-}
+_NEW_DICT = pickle.dumps({}, _PROTOCOL).removesuffix(pickle.STOP)
+
+_DTYPES = {kind: dtype for dtype, kind in STORAGE_TYPES.items()}
 _UNTYPED = (torch.UntypedStorage, 1, 0)
 
 
@@ -57,18 +43,35 @@ class _MetStorage(Exception):
 
 class Pickled:
     """`late` has the ids of the tensors that a GPU may copy late. `on_gpus`: we can drive the GPUs.
-    `apart` has the storages that are in files of their own, by their `_cdata`."""
+    `apart` has the storages that are in files of their own, by their `_cdata`. `views` has what the last
+    snapshot has learnt."""
 
     meets_storages = False  # as the last state did
 
-    def __init__(self, state: object, late: Container[int], on_gpus: bool, apart: Mapping[int, Any]) -> None:
+    def __init__(
+        self,
+        state: object,
+        late: Container[int],
+        on_gpus: bool,
+        apart: Mapping[int, Any],
+        views: Views | None = None,
+    ) -> None:
         self.late, self.on_gpus, self.apart = late, on_gpus, apart
-        self.trained = trained.storages()  # no other is searched for NaNs
+        part = state.get(steady.KEY) if type(state) is dict else None
+        self.steady = part if type(part) is steady.Steady else None
+        #: No other storage is searched for NaNs.
+        self.trained = self.steady.trained_storages() if self.steady else trained.storages()
+        if views and not self.steady and views.is_worth_a_try():
+            try:
+                self.bytes = self._dump_at_once(state, views)
+                return
+            except (Unusual, _MetStorage):
+                views.pause()
         try:
-            self.bytes = self._dump(state)
+            self.bytes = self._dump_in_parts(state)
         except _MetStorage:
             Pickled.meets_storages = True
-            self.bytes = self._dump(state)
+            self.bytes = self._dump_in_parts(state)
 
     def is_unchanged(self) -> bool:
         """Whether the late lanes are as they were. Offloading frees a storage, and counts no version."""
@@ -79,26 +82,79 @@ class Pickled:
             if lane > ffi.TG_LANE_GPU and lane & 1
         )
 
-    def _dump(self, state: object) -> bytes:
+    def _clear(self) -> None:
         self.storages: list[torch.UntypedStorage] = []
         self.sources: list[int] = []  # four numbers for each: a tg_snapshot_source
         self.versions: list[tuple[torch.Tensor, int]] = []  # of the tensors in late lanes
         self.references: dict[int, tuple[Any, ...]] = {}
+        self.met_apart: set[int] = set()
+
+    def _dump(self, state: object, kind: type[_Pickler], reduce: Callable[[torch.Tensor], Any]) -> bytes:
         file = io.BytesIO()
-        pickler = (_AskingPickler if self.meets_storages else _Pickler)(file, _PROTOCOL)
+        pickler = kind(file, _PROTOCOL)
         pickler.owner = self
         pickler.dispatch_table = {
             **copyreg.dispatch_table,
-            torch.Tensor: self._tensor_reducer(),
+            torch.Tensor: reduce,
             torch.TypedStorage: self._reduce_storage,
             torch.UntypedStorage: self._reduce_storage,
         }
         pickler.dump(state)
-        pickled = file.getvalue().replace(_PICKLED_MARK, pickle.BINPERSID)
+        pickled = file.getvalue()
         return pickled.replace(frozen.PICKLED_LOAD, frozen.STORED_LOAD) if self.apart else pickled
 
+    def _dump_in_parts(self, state: Any) -> bytes:
+        """The rest's items go into the steady part's dict. Its pickle may use the same places in the memo."""
+        self._clear()
+        if not self.steady:
+            return self._dump_one_by_one(state)
+        circumstances = self.late or None, self.on_gpus, self.apart, self.trained
+        if part := self.steady.recall(circumstances):
+            first, self.storages, self.sources, self.versions, self.references = part
+        else:
+            first = self._dump_one_by_one(self.steady.items())
+            part = steady.Part(first, self.storages, self.sources, self.versions, self.references)
+            self.steady.keep(circumstances, part)
+        self.met_apart.clear()
+        rest = {name: each for name, each in state.items() if name != steady.KEY}
+        second = self._dump_one_by_one(rest)
+        if self.met_apart and not self.met_apart.isdisjoint(self.steady.identities):
+            self._clear()  # each part would load that storage, and its tensors would no longer share it
+            return self._dump_one_by_one({**self.steady.items(), **rest})
+        return first.removesuffix(pickle.STOP) + second.removeprefix(_NEW_DICT)
+
+    def _dump_one_by_one(self, state: object) -> bytes:
+        pickled = self._dump(
+            state, _AskingPickler if self.meets_storages else _Pickler, self._tensor_reducer()
+        )
+        return pickled.replace(_PICKLED_MARK, pickle.BINPERSID)
+
+    def _dump_at_once(self, state: object, views: Views) -> bytes:
+        """Leave a mark in the place of each tensor's arguments, and fill those in afterwards."""
+        self._clear()
+        tensors: list[torch.Tensor] = []
+        rebuild, mark, apart, reduce_fully = (
+            torch._utils._rebuild_tensor_v2,
+            _MARK,
+            self.apart,
+            self._tensor_reducer(),
+        )
+
+        def reduce(tensor: torch.Tensor) -> Any:
+            if apart and tensor.layout is torch.strided and tensor.untyped_storage()._cdata in apart:
+                return reduce_fully(tensor)
+            tensors.append(tensor)
+            return rebuild, (mark,)
+
+        between = self._dump(state, _Pickler, reduce).split(_PICKLED_MARK + pickle.TUPLE1)
+        if self.storages or len(between) != len(tensors) + 1:
+            raise Unusual
+        gathered = views.gather(tensors, self.trained, self.late, self.on_gpus)
+        pieces, self.storages, self.sources, self.versions = gathered
+        return b"".join(interleave(between, *pieces))
+
     def untrained(self) -> list[tuple[torch.UntypedStorage, tuple[Any, ...]]]:
-        """List the storages that could be kept apart, each with its reference."""
+        """List the storages that could be kept apart, each with its reference. It must have no `views`."""
         pairs = ((storage, self.references[storage._cdata]) for storage in self.storages)
         return [each for each in pairs if each[0]._cdata not in self.trained and each[1][1] in _DTYPES]
 
@@ -106,17 +162,18 @@ class Pickled:
         block = (
             self.apart.get(given._untyped_storage._cdata) if isinstance(given, torch.TypedStorage) else None
         )
-        return block if block and block.kind is _STORAGE_TYPES[given.dtype] else None
+        return block if block and block.kind is STORAGE_TYPES[given.dtype] else None
 
-    def _reduce_storage(self, storage: object) -> Any:
+    def _reduce_storage(self, storage: Any) -> Any:
         if block := self.block_of(storage):
+            self.met_apart.add(storage._untyped_storage._cdata)
             return block.__reduce__()
         raise _MetStorage
 
     def _tensor_reducer(self) -> Callable[[torch.Tensor], Any]:
         """This runs for every tensor, so all that it needs is at hand in local variables."""
         storages, sources, references, versions = self.storages, self.sources, self.references, self.versions
-        late, on_gpus, plain, searched, apart = self.late, self.on_gpus, _PLAIN, self.trained, self.apart
+        late, on_gpus, plain, searched, apart = self.late, self.on_gpus, PLAIN, self.trained, self.apart
         utils: Any = torch._utils
         rebuild, rebuild_as = utils._rebuild_tensor_v2, getattr(utils, "_rebuild_tensor_v3", None)
 
@@ -137,6 +194,7 @@ class Pickled:
 
             identity = storage._cdata
             if identity in apart and apart[identity].kind is kind:
+                self.met_apart.add(identity)
                 place = tensor.storage_offset(), shape, tensor.stride()
                 return rebuild, (apart[identity], *place, tensor.requires_grad, None)
             if identity in references:
@@ -177,7 +235,7 @@ class Pickled:
     def refer_to(self, given: Any) -> tuple[Any, ...]:
         typed = isinstance(given, torch.TypedStorage)
         storage = given._untyped_storage if typed else given
-        kind = _STORAGE_TYPES[given.dtype] if typed else torch.UntypedStorage
+        kind = STORAGE_TYPES[given.dtype] if typed else torch.UntypedStorage
         reference = self.references.get(storage._cdata)
         if reference and typed and reference[1] is not kind:
             raise RuntimeError("tensors of different types share a storage")
@@ -191,7 +249,7 @@ class Pickled:
         reference = ("storage", kind, str(len(self.storages)), str(device), count)
         self.references[storage._cdata] = reference
         self.storages.append(storage)
-        element = _ELEMENTS.get(given.dtype, 0) if typed and storage._cdata in self.trained else 0
+        element = ELEMENTS.get(given.dtype, 0) if typed and storage._cdata in self.trained else 0
         self.sources.extend((storage.data_ptr(), storage.nbytes(), element, lane))
         return reference
 

@@ -17,7 +17,7 @@ from typing import Any
 import torch
 
 from trainguard._core import distributed, ffi
-from trainguard._snapshot import frozen, pickling
+from trainguard._snapshot import frozen, pickling, views
 from trainguard._state import placement
 from trainguard._steps import trained
 
@@ -49,7 +49,7 @@ def _large_tensors(optimizer: Any) -> list[torch.Tensor]:
         for each in (*weights, *(value for state in states for value in state.values()))
         if type(each) in (torch.Tensor, torch.nn.Parameter)
         and each.layout is torch.strided
-        and each.dtype in pickling._STORAGE_TYPES
+        and each.dtype in views.STORAGE_TYPES
         and each.nbytes == each.untyped_storage().nbytes() >= frozen.LEAST_BLOCK
     ]
 
@@ -58,7 +58,7 @@ class Replicas:
     def __init__(self, tensors: list[torch.Tensor]) -> None:
         self.tensors = {each.untyped_storage()._cdata: each for each in tensors}
         self.all = {
-            key: Replica(place, pickling._STORAGE_TYPES[each.dtype], str(each.device))
+            key: Replica(place, views.STORAGE_TYPES[each.dtype], str(each.device))
             for place, (key, each) in enumerate(self.tensors.items())
         }
         #: These are what this rank leaves out.

@@ -1,8 +1,7 @@
 """Tell quickly whether many tensors are laid out as they were, without keeping any of them alive.
 
-A tensor's layout is its class, type, device, shape and strides, and whether it learns, is sparse, or has a
-negation or a conjugation pending. Each of those takes a call to read. torch.compile's guard compares them all
-in one, so we use that where it passes a trial.
+Each part of a layout takes a call to read. torch.compile's guard compares them all in one, so we use that
+where it passes a trial.
 """
 
 from __future__ import annotations
@@ -11,20 +10,32 @@ import contextlib
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 _is_nested = operator.attrgetter("is_nested")
-_traits = operator.attrgetter("__class__", "dtype", "device", "shape", "requires_grad")
+
+
+class Layout(NamedTuple):
+    cls: type
+    dtype: torch.dtype
+    device: torch.device
+    shape: torch.Size
+    strides: tuple[int, ...]
+    learns: bool
+    is_pending: bool  # a negation or a conjugation of its numbers
 
 
 def is_dense(tensor: Any) -> bool:
     return tensor.layout is torch.strided and not (tensor.is_quantized or tensor.is_nested or tensor.is_meta)
 
 
-def describe(tensor: Any) -> object:
-    return is_dense(tensor) and (_traits(tensor), tensor.stride(), tensor.is_neg(), tensor.is_conj())
+def describe(tensor: Any) -> Layout | None:
+    if not is_dense(tensor):
+        return None
+    place, is_pending = (tensor.device, tensor.shape, tensor.stride()), tensor.is_neg() or tensor.is_conj()
+    return Layout(type(tensor), tensor.dtype, *place, tensor.requires_grad, is_pending)
 
 
 def _guard(*tensors: torch.Tensor) -> Any:

@@ -87,16 +87,28 @@ def set_random(state: State, generators: Iterable[torch.Generator] = ()) -> None
         generator.set_state(saved.cpu())
 
 
+def named_weights(model: torch.nn.Module, layers: Iterable[tuple[str, Any]] = ()) -> list[tuple[str, Any]]:
+    """Do as `named_parameters`, which hashes each weight twice in Python. `layers` spares `named_modules`."""
+    if type(model).named_parameters is not torch.nn.Module.named_parameters:
+        return list(model.named_parameters())
+    found: dict[int, tuple[str, Any]] = {}
+    for prefix, layer in layers or model.named_modules():
+        for name, weight in layer._parameters.items():
+            if weight is not None and id(weight) not in found:
+                found[id(weight)] = f"{prefix}.{name}" if prefix else name, weight
+    return list(found.values())
+
+
 def get_gradient(weight: torch.Tensor, spent: Spent) -> torch.Tensor | str | None:
-    if weight.grad is None or id(weight) not in spent:
+    if id(weight) not in spent or weight.grad is None:
         return weight.grad
     return _ZEROS if spent[id(weight)] else None
 
 
 def get_gradients(model: torch.nn.Module, spent: Spent = NONE_SPENT) -> State:
     """A weight whose gradient is about to be dropped gets None."""
-    weights = ((name, weight) for name, weight in model.named_parameters() if weight.grad is not None)
-    return {name: get_gradient(weight, spent) for name, weight in weights}
+    weights = named_weights(model)
+    return {name: get_gradient(weight, spent) for name, weight in weights if weight.grad is not None}
 
 
 def set_gradient(weight: torch.Tensor, gradient: torch.Tensor | str | None) -> None:
@@ -134,9 +146,10 @@ def load_optimizer(optimizer: Any, saved: State) -> None:
 
 def get_modes(model: torch.nn.Module) -> State:
     """Scripts freeze and thaw layers as they go, and no state_dict says which."""
+    layers = list(model.named_modules())
     return {
-        "learning": {name: weight.requires_grad for name, weight in model.named_parameters()},
-        "training": {name: module.training for name, module in model.named_modules()},
+        "learning": {name: weight.requires_grad for name, weight in named_weights(model, layers)},
+        "training": {name: module.training for name, module in layers},
     }
 
 

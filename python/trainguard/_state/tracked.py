@@ -90,7 +90,8 @@ class Kept:
 
     def loose_weights(self) -> list[torch.Tensor]:
         """List the weights that an optimizer trains, but that are in no module that we were given."""
-        known = {id(weight) for module in self.of_type(torch.nn.Module) for weight in module.parameters()}
+        modules = self.of_type(torch.nn.Module)
+        known = {id(weight) for module in modules for _, weight in states.named_weights(module)}
         groups = (
             group for optimizer in self.of_type(torch.optim.Optimizer) for group in optimizer.param_groups
         )

@@ -61,6 +61,12 @@ def own_tensors() -> list[Any]:
     return [*itertools.compress(values, map(kinds.__contains__, map(type, values)))]
 
 
+def outline() -> object:
+    """This changes when an optimizer gets more weights, or state for more of them."""
+    sizes = [(len(each.state), [len(group["params"]) for group in each.param_groups]) for each in optimizers]
+    return optimizers_seen, sizes
+
+
 def storages() -> set[int]:
     """The `_cdata` of each storage that holds an optimizer's weights or its state."""
     torch, tensors = sys.modules["torch"], own_tensors()
