@@ -304,8 +304,7 @@ void tg_diagnose_with_history(const tg_evidence *evidence, const tg_outcome *out
         tg_observe_clash(findings, initiating);
         judge_failure(verdict, findings, initiating);
         tg_advise(verdict, findings, initiating);
-        if (outcome && outcome->ended == TG_ENDED_HANG && outcome->chain.kind &&
-            tg_rule_has_tag(initiating->rule, "observed"))
+        if (outcome && outcome->ended == TG_ENDED_HANG && outcome->chain.kind)
             TG_FORMAT(verdict->urgent_step, "%s", verdict->next_steps[0]);
         int rank = tg_observe_rank(findings, outcome, initiating);
         verdict->has_rank = rank != TG_NO_RANK;

@@ -211,6 +211,7 @@ static void test_each_kind_of_hang_has_a_cause_and_a_fix_and_a_doubt_makes_it_on
     outcome.chain.kind = TG_CHAIN_NO_PRODUCER;
     CHECK(explain("", &outcome)->confidence == TG_LIKELY);
     CHECK_CAUSE(explain("Traceback (most recent call last):\nKeyError: 'label'\n", &outcome), "code.error");
+    CHECK(explain(TRACEBACK "RuntimeError: the writer gave up\n", &outcome)->urgent_step[0]);
     TG_FORMAT(outcome.chain.lines, "-> one\n" TG_CHAIN_DOUBT "it may be waiting for one of its threads\n");
     CHECK_CAUSE(explain("", &outcome), "code.deadlock");
     CHECK(explain("", &outcome)->confidence == TG_POSSIBLE);
