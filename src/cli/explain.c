@@ -120,11 +120,6 @@ static void add_unrecorded(tg_verdict *verdict, const char *text, const char *me
     TG_FORMAT(verdict->evidence[0].meaning, "%s", meaning);
 }
 
-static bool was_stopped_by_user(const tg_history *history) {
-    return history->state == TG_RUN_INTERRUPTED &&
-           (strstr(history->reason, "`trainguard stop`") || strstr(history->reason, "Ctrl-C"));
-}
-
 static void explain_attempt(const tg_history *history, const tg_attempt *attempt, explanation *result) {
     static const char *const endings[] = {"is running", "finished", "failed", "hung", "was interrupted"};
     const tg_outcome *outcome = &attempt->outcome;
@@ -159,7 +154,7 @@ static void explain_attempt(const tg_history *history, const tg_attempt *attempt
         TG_FORMAT(result->verdict.next_steps[result->verdict.next_step_count],
                   "Look for a kill or a reboot: `%s | trainguard explain -`", tg_system_log_command);
         result->verdict.next_step_count++;
-    } else if (attempt == tg_history_last(history) && was_stopped_by_user(history)) {
+    } else if (attempt == tg_history_last(history) && history->stopped_by_user) {
         add_unrecorded(&result->verdict, history->reason, "you asked for that, and nothing failed");
         result->verdict.cause = TG_CAUSE_EXTERNAL_SIGNAL;
         result->verdict.confidence = TG_CERTAIN;

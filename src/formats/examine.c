@@ -153,6 +153,10 @@ static void compare(tg_contents *contents, const tg_checksum *saved, const tg_ch
 
 void tg_examine(tg_contents *contents, const tg_verify_options *options, bool recorded, bool from_front) {
     read_structure(contents, from_front);
+    if (options->only_structure) {
+        contents->covered = false;
+        return;
+    }
     tg_checksum saved, now;
     bool written_since = false;
     recorded = recorded && !contents->covered && tg_checksum_look_up(contents->path, &saved, &written_since);

@@ -52,7 +52,8 @@ typedef struct {
 
 /* All zeros is the default. The callbacks may be NULL, and run on the calling thread. */
 typedef struct {
-    int threads; /* at most; 0 for one a core */
+    int threads;         /* at most; 0 for one a core */
+    bool only_structure; /* of a file; its tensors' data goes unread, so damage and NaNs there go unseen */
     /* Now and then, while a large file is read. */
     void (*progress)(void *context, const char *path, uint64_t done, uint64_t total);
     /* Once for each checkpoint: a file, or a folder that is one checkpoint. */

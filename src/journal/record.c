@@ -208,6 +208,7 @@ static const tg_field end_fields[] = {
     CHOOSE(tg_history, "state", state, tg_run_state_name),
     FIELD(tg_history, "exit_code", INT64, exit_code),
     FIELD(tg_history, "reason", TEXT, reason),
+    FIELD(tg_history, "stopped_by_user", FLAG, stopped_by_user),
     FIELD(tg_history, "snapshot", TEXT, weights.snapshot),
     FIELD(tg_history, "snapshot_step", INT64, weights.snapshot_step),
     FIELD(tg_history, "checkpoint", TEXT, weights.checkpoint),
@@ -402,6 +403,7 @@ bool tg_record_apply(tg_history *history, const json_t *record) {
     if (kind == TG_RECORD_RUN) {
         history->state = TG_RUN_RUNNING;
         history->reason[0] = '\0';
+        history->stopped_by_user = false;
         history->slurm.queued = false;
         history->weights = (tg_last_weights){0};
     } else if (kind == TG_RECORD_REQUEUE) {

@@ -147,9 +147,10 @@ typedef struct {
     tg_settings settings;
     tg_run_state state;
     int64_t exit_code;
-    char reason[600];  /* why it failed or was interrupted */
-    char notice[4096]; /* the newest */
-    tg_topic topic;    /* of that; not journaled */
+    char reason[600];     /* why it failed or was interrupted */
+    bool stopped_by_user; /* with Ctrl-C or `trainguard stop` */
+    char notice[4096];    /* the newest */
+    tg_topic topic;       /* of that; not journaled */
     double started, updated;
     tg_attempt *attempts;
     int attempt_count;

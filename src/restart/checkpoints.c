@@ -19,6 +19,8 @@ struct tg_checkpoints {
     tg_resume_point newest, own, of_script;
     int64_t moved_on_ns; /* as in the channel */
     double due;
+    bool has_put_off; /* some verifying */
+    atomic_int look_stops;
     int64_t calm_step; /* while the loss may be jumping; else 0 */
     tg_jump jump;      /* that is to be announced once the store has named what it keeps; or none */
 
@@ -84,15 +86,15 @@ static void fill_request(tg_checkpoints *self, bool is_finished) {
     request->calm = (tg_store_moment){calm_step ? history->attempt_count : 0, calm_step};
     request->names_calm = self->jump.step != 0;
     request->goes_back = settings->before_jump;
-    request->restore = request->disown_attempt = request->finished = request->diverged = false;
+    request->restore = request->hurries = request->disown_attempt = request->finished = request->diverged =
+        false;
     request->in_memory.exists = false;
     memset(request->being_written, 0, sizeof request->being_written);
 }
 
-static void update_store(tg_checkpoints *self) {
+static void update_store(tg_checkpoints *self, const atomic_int *stops) {
     self->was_updated = true;
-    self->ok = tg_helper_call(&tg_store_helper, &self->request, &self->answer, deadline, tg_queue_stops(),
-                              &self->error);
+    self->ok = tg_helper_call(&tg_store_helper, &self->request, &self->answer, deadline, stops, &self->error);
 }
 
 static void look_at_folder(tg_checkpoints *self, bool is_job_alive) {
@@ -103,8 +105,7 @@ static void look_at_folder(tg_checkpoints *self, bool is_job_alive) {
 
 static void look(void *context) {
     tg_checkpoints *self = context;
-    /* What is on a dropped drive would look lost. */
-    if (tg_drive_is_down(self->request.run_folder, NULL) || tg_drive_is_down(self->watched, NULL))
+    if (tg_drive_is_down(self->request.run_folder, NULL))
         return;
     tg_recorder_sync_in_task();
     look_at_folder(self, true);
@@ -114,8 +115,10 @@ static void look(void *context) {
     tg_file_access_take(); /* even asking a file's size opens it for a moment */
     uint64_t stamp = tg_store_stamp(&self->request);
     tg_file_access_end();
-    if (stamp != self->stamp || self->request.names_calm)
-        update_store(self);
+    /* What is on a dropped drive would look lost. */
+    if ((stamp == self->stamp && !self->request.names_calm) || tg_drive_is_down(self->watched, NULL))
+        return;
+    update_store(self, &self->look_stops);
     self->stamp = stamp;
 }
 
@@ -185,13 +188,21 @@ void tg_checkpoints_tick(tg_checkpoints *self, const tg_attempt_context *attempt
         return;
     fill_request(self, false);
     TG_FORMAT(self->watched, "%s", self->own.exists ? self->own.checkpoint : "");
+    if (self->has_put_off && !tg_channel_is_resuming(attempt->channel)) {
+        self->has_put_off = false;
+        self->stamp = 0;
+    }
     self->was_updated = false;
     tg_task_start(&self->task, look, self);
 }
 
+/* An update may be cut off at any moment, and the restore does what is left of it. A call that has only just
+ * begun counts its stops from later, so they are added until it has ended. */
 void tg_checkpoints_pause(tg_checkpoints *self) {
-    if (tg_task_collect(&self->task, true))
-        tg_checkpoints_announce(self);
+    for (; self->task.running && !tg_task_collect(&self->task, false); tg_clock_sleep(0.001))
+        self->look_stops += 2;
+    self->look_stops = 0;
+    tg_checkpoints_announce(self);
 }
 
 static void mark_restored(tg_checkpoints *self) {
@@ -222,12 +233,14 @@ bool tg_checkpoints_restore(tg_checkpoints *self, tg_store_occasion occasion, tg
     request->finished = finished;
     request->diverged = finished && tg_history_last(run->history)->outcome.readings.loss_is_nan;
     request->restore = !finished;
+    request->hurries = occasion == TG_IN_A_HURRY;
     request->disown_attempt = occasion == TG_AFTER_FRESH_START;
     if (finished && !request->jump.attempt && !request->calm.attempt)
         tg_run_files_remove_adapters(run->folder->path);
     tg_snapshots_before_restore(self->snapshots, request);
-    update_store(self);
+    update_store(self, tg_queue_stops());
     take_answer(self);
+    self->has_put_off = self->answer.has_put_off;
     if (self->ok && !self->answer.failed)
         tg_snapshots_after_restore(self->snapshots, &self->answer);
     if (finished)
@@ -237,4 +250,14 @@ bool tg_checkpoints_restore(tg_checkpoints *self, tg_store_occasion occasion, tg
         return tg_fail(error, TG_ERROR_OTHER, "the checkpoint could not be put back in its place");
     return self->ok ||
            tg_fail(error, TG_ERROR_OTHER, "could not check the checkpoints: %s", self->error.text);
+}
+
+void tg_checkpoints_catch_up(tg_checkpoints *self) {
+    tg_error error;
+    if (!self->has_put_off)
+        return;
+    bool is_restored = tg_checkpoints_restore(self, TG_AFTER_FAILURE, &error);
+    tg_checkpoints_announce(self);
+    if (!is_restored)
+        tg_notice("%s", error.text);
 }

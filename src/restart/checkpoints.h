@@ -12,6 +12,7 @@ typedef struct tg_checkpoints tg_checkpoints;
 
 typedef enum {
     TG_AFTER_FAILURE,     /* get ready for another attempt */
+    TG_IN_A_HURRY,        /* the same, but verifying that it has no need of waits until it trains */
     TG_AFTER_FRESH_START, /* the same, after an attempt that started over, whose saves must not count */
     TG_AFTER_FINISH,      /* the run has finished */
 } tg_store_occasion;
@@ -31,10 +32,12 @@ void tg_checkpoints_tick(tg_checkpoints *checkpoints, const tg_attempt_context *
 void tg_checkpoints_follow_loss(tg_checkpoints *checkpoints, int64_t calm_step, const tg_jump *jump);
 /* Between attempts: checks the store, and puts the newest sound checkpoint in its place. It blocks. */
 bool tg_checkpoints_restore(tg_checkpoints *checkpoints, tg_store_occasion occasion, tg_error *error);
+/* No attempt follows, so this does at once what a hurry has put off. */
+void tg_checkpoints_catch_up(tg_checkpoints *checkpoints);
 /* Tells the user what that found. It is apart so that the attempt's end can be told first. */
 void tg_checkpoints_announce(tg_checkpoints *checkpoints);
 
-/* With several nodes, one restores for all. Before that, each waits here for its own work on the store. */
+/* With several nodes, one restores for all. Before that, each ends its own work on the store here. */
 void tg_checkpoints_pause(tg_checkpoints *checkpoints);
 /* Takes the resume point from another node, which has `restored` it or only seen it saved. */
 void tg_checkpoints_adopt(tg_checkpoints *checkpoints, const tg_resume_point *point, bool restored);

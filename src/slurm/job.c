@@ -210,8 +210,10 @@ void tg_slurm_job_end(tg_slurm_job *self) {
         self->warning = tg_requeue_read_signal(&answer, tg_queue_signals().time);
     self->is_ending = answered && !answer.running;
     tg_requeue_cause cause = answer.preempted ? TG_REQUEUE_PREEMPTION : self->warning.cause;
-    if (cause)
+    if (cause) {
         TG_FORMAT(history->reason, "stopped by Slurm for %s", cause_words(cause));
+        history->stopped_by_user = false;
+    }
 
     tg_requeue_decision decision;
     tg_requeue_decide(history, run->newest, &self->warning, &answer, &decision);

@@ -47,6 +47,7 @@ static void remember_checks(const tg_store_file *first) {
         entry cached;
         memset(&cached, 0, sizeof cached);
         memcpy(&cached.check, &first[at].check, sizeof cached.check);
+        cached.check.done &= !first[at].put_off;
         cached.crc = crc_of(&cached.check);
         ok = tg_file_write(file, &cached, sizeof cached, NULL);
     }
@@ -142,7 +143,8 @@ static void check_member(tg_store_pass *self, tg_store_file *member) {
     char path[TG_PATH_MAX];
     tg_verify_result result = {0};
     tg_error error;
-    member->first_seen = !member->check.done;
+    member->first_seen = !member->check.done || member->put_off;
+    member->put_off = false;
     if (self->alive && !tg_store_hold(member, &error)) {
         if (error.kind == TG_ERROR_NO_SPACE)
             tg_store_notice(self, "%s", tg_room_explain(TG_HOLDING_LAST_GOOD));
@@ -177,6 +179,25 @@ static void check_member(tg_store_pass *self, tg_store_file *member) {
         doubt(self, member);
 }
 
+/* A restart from a later snapshot needs none of this file's data, though the script's top may read it. We saw
+ * the file written to its end and flushed, so its structure is enough to go by for a few seconds. */
+static bool put_off(tg_store_pass *self, tg_store_file *member) {
+    enum { LEAST_SIZE = 16 << 20 };
+    const tg_save *save = member->save;
+    char path[TG_PATH_MAX];
+    tg_verify_result result;
+    if (!self->request->hurries || !self->snapshot.exists || tg_store_is_later(save, &self->snapshot) ||
+        save->weights == TG_WEIGHTS_NAN || save->found || member->file->size < LEAST_SIZE ||
+        tg_saved_file_content(path, save, member->file) != TG_CONTENT_HELD)
+        return false;
+    tg_verify(path, &(tg_verify_options){.only_structure = true}, &result);
+    if (!result.sound)
+        return false;
+    member->check = (tg_file_check){
+        .done = true, .sound = true, .has_optimizer = result.has_optimizer, .tensors = result.tensors};
+    return member->put_off = true;
+}
+
 /* Whether `later` has a flawless successor to each file of `generation`. */
 static bool supersedes(const tg_store_pass *self, const tg_generation *later,
                        const tg_generation *generation) {
@@ -202,7 +223,8 @@ static void check_new(tg_store_pass *self) {
             successors += supersedes(self, &generations->all[later], &generations->all[at]);
         for (tg_store_file *member = generations->all[at].first; member && successors < enough;
              member = member->next)
-            if (!member->check.done || (!self->alive && member->content == TG_CONTENT_OVERWRITTEN))
+            if (member->check.done ? !self->alive && member->content == TG_CONTENT_OVERWRITTEN
+                                   : !put_off(self, member))
                 check_member(self, member);
     }
 }

@@ -27,6 +27,7 @@ typedef struct tg_store_file {
     tg_content content;
     tg_file_check check;
     bool fresh, first_seen; /* it was verified just now; and never before */
+    bool put_off;           /* only its structure was, and a later update is to do the rest */
     bool poisoned;
     bool outlived;                    /* it has NaNs, and the job has since gone on to other work */
     bool of_rank;                     /* each of several ranks saves such a file */

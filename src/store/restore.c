@@ -136,6 +136,8 @@ static bool put_back(tg_store_pass *self, tg_store_file *member) {
     tg_error error;
     if (!path[0] || tg_saved_file_content(held, member->save, member->file) == TG_CONTENT_IN_PLACE)
         return true;
+    if (self->request->hurries && tg_store_resumes_snapshot(self) && tg_saved_file_in_place(member->file))
+        return true; /* without comparing it with our copy */
     bool exists = tg_file_describe(path, &info, NULL);
     bool ok =
         !exists || info.kind == TG_FILE_REGULAR || tg_fail(&error, TG_ERROR_OTHER, "it is no longer a file");

@@ -106,6 +106,8 @@ void tg_store_update(const tg_store_request *request, tg_store_answer *answer) {
             self->snapshot.exists = !request->passes_over_script;
         }
         tg_store_check(self);
+        for (size_t at = 0; at < self->generations.member_count; at++)
+            answer->has_put_off |= self->generations.members[at].put_off;
         if (request->names_calm)
             name_calm(self, snapshots, &answer->calm);
         choose(self, answer);

@@ -27,6 +27,8 @@ typedef struct {
     /* No process of the job is alive. Take in what it left, check the newest generations again, and put the
      * files of the one to resume from back where the job wrote them. */
     bool restore;
+    /* With `restore`: the data of large checkpoints from before a snapshot may be left to a later update. */
+    bool hurries;
     /* With `restore`: this attempt started over, so nothing that it saved counts. */
     bool disown_attempt;
     /* In place of `restore`: the run has finished. Verify the job's last files and empty the store; only if
@@ -49,6 +51,7 @@ typedef struct {
     tg_resume_point newest;         /* that is whole */
     tg_resume_point own, of_script; /* the job's newest checkpoint, and our newest state of such a loop */
     bool failed;                    /* there is a generation, but it could not be put back */
+    bool has_put_off;               /* some verifying, as `hurries` allows */
     char notices[4096];             /* for the user, one a line: what was damaged, moved aside or not kept */
     tg_tensor_set nan;              /* those that `newest` has, if it is a snapshot's file */
     tg_kept_state calm;

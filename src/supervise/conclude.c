@@ -72,7 +72,11 @@ static bool examine(const tg_parts *parts, const tg_attempt_result *result, tg_e
         tg_reproducer_conclude(parts->reproducer, may_experiment);
         tg_feedback_failure(run->history);
     }
-    tg_store_occasion occasion = result->resume_failed ? TG_AFTER_FRESH_START : TG_AFTER_FAILURE;
+    /* An attempt that made no step may have failed over a file that the last hurry left unverified. */
+    bool hurries = has_failed && attempt->outcome.last_step > 0;
+    tg_store_occasion occasion = result->resume_failed ? TG_AFTER_FRESH_START
+                                 : hurries             ? TG_IN_A_HURRY
+                                                       : TG_AFTER_FAILURE;
     bool is_restored = !result->left_running && tg_checkpoints_restore(parts->checkpoints, occasion, error);
     if (run->newest->exists || !lacked_room(run, attempt->unkept))
         attempt->unkept[0] = '\0';

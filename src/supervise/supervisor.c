@@ -116,6 +116,7 @@ static tg_run_end make_attempts(tg_parts *parts) {
 static void end_run(const tg_parts *parts, const tg_run_end *end) {
     tg_history *history = parts->run.history;
     tg_standby_close(parts->standby);
+    tg_checkpoints_catch_up(parts->checkpoints);
     tg_snapshots_close(parts->snapshots);
     tg_files_close(parts->files, end->state == TG_RUN_FINISHED);
     tg_inputs_close(parts->inputs, end->state == TG_RUN_FINISHED && !tg_history_kept_jump(history, true));
@@ -129,6 +130,10 @@ static void end_run(const tg_parts *parts, const tg_run_end *end) {
     history->state = end->state;
     history->exit_code = end->exit_code;
     TG_FORMAT(history->reason, "%s", end->reason);
+    tg_signal_tally signals = tg_queue_signals();
+    history->stopped_by_user =
+        end->state == TG_RUN_INTERRUPTED &&
+        (tg_queue_has_stop_command() || (signals.count && signals.newest == TG_SIGNAL_INTERRUPT));
     tg_slurm_job_end(parts->slurm);
     tg_record(TG_RECORD_END);
     tg_recorder_sync();

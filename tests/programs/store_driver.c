@@ -1,7 +1,7 @@
 /* The supervisor's side of saving, one call at a time, for tests/support/store.py. Both print JSON lines.
  *
  *   store_driver listen RUN ATTEMPT STEP    the channel's name, its events until stdin closes, and the step
- *   store_driver tend RUN ATTEMPT STEP KEEP BUDGET tend|restore|disown|finished|stamp [PATTERN...] */
+ *   store_driver tend RUN ATTEMPT STEP KEEP BUDGET tend|restore|hurry|disown|finished|stamp [PATTERN...] */
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -75,7 +75,13 @@ int main(int count, char **arguments) {
     request.budget = strtoull(arguments[6], NULL, 10);
     const char *mode = arguments[7];
     request.disown_attempt = strcmp(mode, "disown") == 0;
-    request.restore = request.disown_attempt || strcmp(mode, "restore") == 0;
+    request.hurries = strcmp(mode, "hurry") == 0; /* with a snapshot of STEP in memory */
+    request.in_memory = (tg_resume_point){.exists = request.hurries,
+                                          .snapshot = true,
+                                          .attempt = request.attempt,
+                                          .step = request.step,
+                                          .time = tg_clock_wall()};
+    request.restore = request.disown_attempt || request.hurries || strcmp(mode, "restore") == 0;
     request.finished = strcmp(mode, "finished") == 0;
     for (int at = 8; at < count; at++)
         TG_FORMAT(request.patterns[at - 8], "%s", arguments[at]);
@@ -86,10 +92,11 @@ int main(int count, char **arguments) {
     double start = tg_clock_now();
     tg_store_update(&request, &answer);
     const tg_resume_point *point = &answer.newest;
-    print(json_pack("{sf sf sb sb sb si sI sI ss ss ss ss}", "time", point->time, "seconds",
-                    tg_clock_now() - start, "exists", point->exists, "verified", point->verified,
-                    "job_can_load", point->job_can_load, "attempt", point->attempt, "serial",
-                    (json_int_t)point->serial, "step", (json_int_t)point->step, "label", point->label,
-                    "checkpoint", point->checkpoint, "sidecar", point->sidecar, "notices", answer.notices));
+    print(json_pack("{sf sb sf sb sb sb si sI sI ss ss ss ss}", "time", point->time, "has_put_off",
+                    answer.has_put_off, "seconds", tg_clock_now() - start, "exists", point->exists,
+                    "verified", point->verified, "job_can_load", point->job_can_load, "attempt",
+                    point->attempt, "serial", (json_int_t)point->serial, "step", (json_int_t)point->step,
+                    "label", point->label, "checkpoint", point->checkpoint, "sidecar", point->sidecar,
+                    "notices", answer.notices));
     return 0;
 }

@@ -146,7 +146,7 @@ class Run:
         done = subprocess.run(self.command(mode), stdout=subprocess.PIPE, check=True)
         answer = SimpleNamespace(**json.loads(done.stdout))
         if mode != "stamp":
-            answer.name = os.path.relpath(answer.checkpoint) if answer.exists else None
+            answer.name = os.path.relpath(answer.checkpoint) if answer.checkpoint else None
         if mode in ("restore", "disown"):
             self.resume_step = max(answer.step, 0)
         return answer

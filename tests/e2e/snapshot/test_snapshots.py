@@ -293,3 +293,36 @@ def test_a_snapshot_that_an_earlier_release_stored_is_resumed_from():
     shutil.copytree(ROOT / "tests" / "fixtures" / "snapshots-1", "run/generations", dirs_exist_ok=True)
     done = trainguard("resume", "run")
     assert (done.returncode, loads(done.stdout)) == (0, ["step 2 from disk"]), done.stderr
+
+
+# The checkpoint rots as soon as it is saved, and a snapshot follows. Should the store be in time to verify
+# it, the outcome is the same.
+ROTS = """
+    if (attempt, step) == (1, 3):
+        with zipfile.ZipFile("whole", "w") as file:
+            for name, content in {"data.pkl": PICKLE, "data/0": bytes(size), "version": "3"}.items():
+                file.writestr(f"archive/{name}", content)
+        saves.write_bytes("last.pt", Path("whole").read_bytes())
+        saved = os.stat("last.pt")
+        link = next(Path(job.run_folder()).glob("generations/*/0-last.pt"))
+        os.pwrite(os.open(link, os.O_WRONLY), b"x", 999)
+        os.utime("last.pt", ns=(saved.st_atime_ns, saved.st_mtime_ns))
+    if (attempt, step) == (1, 5):
+        kill()
+    if (attempt, step) == (2, 7):
+        wait_for("go")
+"""
+
+
+@slow
+@pytest.mark.posix
+@pytest.mark.parametrize("restarts", [0, 1])
+def test_verifying_that_a_restart_has_put_off_is_done_while_the_job_trains_or_as_the_run_ends(
+    start, restarts
+):
+    options = ["--snapshot-every", 2, "--max-restarts", restarts]
+    process = start("run", *options, "--", *bytes_job(9, 20_000_000), env=hooks(ROTS))
+    words = "last.pt of step 3 is damaged" if restarts else "damaged.last.pt.aside"
+    assert any(words in line for line in process.stderr)
+    Path("go").touch()
+    assert loads(process.communicate()[0]) == ["step 4 from memory"] * restarts

@@ -79,10 +79,10 @@ ROUTES = [by_path, by_open_file, by_buffer, by_buffer_into_a_file_opened_first]
 ROUTES += [by_rename, by_temporary_file, by_buffer_and_rename, by_rotation]
 
 
-def rot(path):
+def rot(path, offset=None):
     """Damage that leaves the file's time as it was."""
     before = os.stat(path)
-    flip(path, before.st_size // 3)
+    flip(path, before.st_size // 3 if offset is None else offset)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
@@ -581,3 +581,23 @@ def test_a_store_of_format_1_is_still_read():
     assert answer.job_can_load
     # A later release's save is passed over, and left as it is.
     assert (run.folder / "generations" / "000009" / "record").exists()
+
+
+@pytest.mark.parametrize("case", ["data", "structure", "later than the snapshot", "small"])
+def test_a_restart_from_a_snapshot_leaves_only_the_data_of_a_large_earlier_checkpoint_for_later(case):
+    def job():
+        torch.save(state(train_to(5)), "last.pt")
+        run.tend()
+        torch.save(state(train_to(10), 500_000 if case == "small" else 5_000_000), "last.pt")
+
+    run = Run()
+    run.job(job)
+    rot("last.pt", 0 if case == "structure" else 1_000_000)
+    run.step = 9 if case == "later than the snapshot" else 12
+    answer = run.tend("hurry")
+    assert (answer.step, answer.has_put_off) == (run.step, case == "data")
+    if case == "data":
+        assert (answer.notices, names()) == ("", ["last.pt"])
+        assert "last.pt of step 10 is damaged: tensor model.a.weight fails its CRC" in run.tend().notices
+        run.restore()
+    assert step_in("last.pt") == 5 and "damaged.last.pt.aside" in names()
