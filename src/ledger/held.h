@@ -37,7 +37,8 @@ typedef struct {
     bool looks_around;                 /* for files that we did not see written; one node does so for all */
     bool starts_over;                  /* so any of its files may be written again */
     char roots[TG_HELD_ROOTS][TG_PATH_MAX]; /* folders that the command names; the rest are empty */
-    char command[1 << 16];                  /* with the text of the scripts that it names */
+    char command[1 << 16];                  /* with the text of the scripts that it names, */
+    char python[1 << 16];                   /* but for those in Python, which are here */
     bool keeps_ledger;                      /* past the finish, since the run may yet go back */
 } tg_held_request;
 

@@ -161,7 +161,8 @@ static bool hold_unseen(void *context, const char *path, const tg_file_info *inf
         return hold(self, path, info, TG_FLAG_UNSEEN, LINK_IF_POSSIBLE);
     if (is_jobs)
         consider_as_checkpoint(self, path, info);
-    bool is_shells = is_jobs || strstr(request->command, tg_path_name(path));
+    bool is_shells = is_jobs || strstr(request->command, tg_path_name(path)) ||
+                     strstr(request->python, tg_path_name(path));
     return hold(self, path, info, TG_FLAG_UNSEEN | (is_shells ? TG_FLAG_SHELLS : 0),
                 is_jobs || name.plausible || name.best ? COPY : COPY_IF_POSSIBLE);
 }

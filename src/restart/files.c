@@ -79,14 +79,15 @@ static void add_root(tg_held_request *request, int *count, const char *word) {
 }
 
 static void copy_command(tg_held_request *request, char *const *command) {
-    tg_text text = TG_TEXT(request->command);
+    tg_text text = TG_TEXT(request->command), python = TG_TEXT(request->python);
     for (char *const *word = command; *word; word++) {
         char script[1 << 14] = "";
         tg_file_info info;
         size_t got;
         if (tg_file_describe(*word, &info, NULL) && info.kind == TG_FILE_REGULAR)
             tg_file_read_part(*word, 0, script, sizeof script - 1, &got, NULL);
-        tg_text_add(&text, "%s\n%s\n", *word, script);
+        tg_text_add(&text, "%s\n", *word);
+        tg_text_add(tg_text_ends_with(*word, ".py") ? &python : &text, "%s\n", script);
     }
 }
 

@@ -388,3 +388,18 @@ def test_what_is_kept_stays_out_of_a_folder_of_the_jobs_that_has_an_attempts_nam
     assert os.listdir("run/attempt-2") == ["notes.txt"]
     kept = Path("run/.trainguard-attempt-2/kept-files").iterdir()
     assert sorted(path.read_bytes().strip() for path in kept) == [b"\2" * 100, b"last words"]
+
+
+@pytest.mark.slow
+@pytest.mark.posix
+@pytest.mark.parametrize(("words", "links"), [("", 2), (": last.bin;", 1)])
+def test_a_file_is_copied_for_a_restart_only_if_the_shell_names_it(words, links):
+    """The Python script names it too, but we hear of that one's writes in time."""
+    job = write_job(f"""
+        if attempt == 2:
+            print(os.stat("last.bin").st_nlink)
+        step(1.0)
+        if attempt == 1:
+            Path("last.bin").write_bytes(bytes({LARGE})), die()
+    """)
+    assert run(["sh", "-c", words + '"$@"', "sh", *job]).stdout == f"{links}\n"
