@@ -9,7 +9,7 @@ import ctypes
 import pickle
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 import torch
@@ -161,6 +161,15 @@ def owner(array: Any) -> Any:
 
 def _address(memory: Any) -> int:
     return int(memory.data_ptr() if type(memory) is torch.UntypedStorage else memory.ctypes.data)
+
+
+def overlap(blocks: Iterable[Any]) -> bool:
+    """Whether any two of these storages and arrays share memory."""
+    spans = sorted(
+        (_address(each), each.nbytes() if type(each) is torch.UntypedStorage else each.nbytes)
+        for each in blocks
+    )
+    return any(start + size > later for (start, size), (later, _) in zip(spans, spans[1:]))
 
 
 class Array(Block):

@@ -2,7 +2,8 @@
 
 Each node is first matched with its twin: the object that the script now has in the same place. A twin is
 changed in place, since native code may hold it too. What has none is built. Then we go over the graph again,
-until a pass finds nothing to change, and that pass is the check of the restored state against the saved.
+until a pass finds nothing to change, and that pass is the check of the restored state against the saved. The
+memory of tensors and arrays is filled only once, unless something may have changed it since.
 """
 
 from __future__ import annotations
@@ -98,6 +99,7 @@ class Restorer:
         self.stand_ins: dict[int, Missing] = {}
         self.unprepared: dict[int, None] = {}
         self.checked: set[int] = set()  # pickled objects
+        self.filled: set[int] = set()  # blocks of memory
         # The rest are of one pass.
         self.done: dict[int, Any] = {}
         self.building: set[int] = set()
@@ -117,6 +119,8 @@ class Restorer:
             has_prepared = self.make_pass(keys)
             if not (has_prepared or (self.changed and self.is_final)):
                 break
+            if has_prepared or arrays.overlap(self.twins[key] for key in self.filled):
+                self.filled.clear()
         else:
             first = self.changed[0]
             name = self.name(first) if isinstance(first, int) else f"`{first[-1]}`"
@@ -453,8 +457,9 @@ class Restorer:
 
     def update_block(self, key: int, kind: arrays.Block) -> None:
         if key in self.saved.contents:
-            if kind.fill(self.twins[key], self.saved.contents[key]):
+            if key not in self.filled and kind.fill(self.twins[key], self.saved.contents[key]):
                 self.changed.append(key)
+            self.filled.add(key)
         elif self.is_final and key not in self.checked:
             self.checked.add(key)
             if kind.checksum(self.twins[key]) != self.saved.omitted[key]:
