@@ -59,6 +59,13 @@ class CountsEpochs(data.Sampler):
         return iter(random.Random(self.epoch).sample(range(SIZE), SIZE))
 
 
+class DrawsAsItGoes(data.Sampler):
+    """It shares its generator with the loop, so its indices cannot be drawn again."""
+
+    def __iter__(self):
+        return (int(torch.randint(SIZE, ())) for _ in range(SIZE))
+
+
 def loader(dataset=Noisy, **options):
     if "sampler" not in options and dataset is not Stream:
         options["shuffle"] = True
@@ -74,6 +81,9 @@ KINDS = {
     "persistent": lambda: loader(num_workers=2, persistent_workers=True),
     "persistent, left early": lambda: loader(num_workers=2, persistent_workers=True),
     "hidden state": lambda: loader(Counting, num_workers=2),
+    "sampler that draws as it goes": lambda: loader(
+        sampler=DrawsAsItGoes(), num_workers=1, prefetch_factor=1
+    ),
     "unseeded": lambda: loader(Unseeded),
     "iterable": lambda: loader(Stream),
     "iterable, workers": lambda: loader(Stream, num_workers=1),

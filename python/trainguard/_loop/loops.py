@@ -13,6 +13,7 @@ import contextlib
 import io
 import multiprocessing
 import shutil
+import sys
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -95,6 +96,25 @@ class Loops:
 
 def _numbered(items: Iterable[Any], start: int | None) -> Iterator[Any]:
     yield from items if start is None else enumerate(items, start)
+
+
+def _is_bar(items: object) -> bool:
+    return isinstance(items, getattr(sys.modules.get("tqdm"), "tqdm", ()))
+
+
+def _batches(position: Position, bar: Any) -> Iterator[Any]:
+    """Begin one pass, through tqdm's `bar` unless that is None."""
+    return position.batches() if bar is None else _shown(position, bar)
+
+
+def _shown(position: Position, bar: Any) -> Iterator[Any]:
+    if position.used and not bar.disable:
+        bar.n = bar.last_print_n = bar.initial = bar.n + position.used
+    bar.iterable = position.batches()
+    try:
+        yield from bar
+    finally:
+        bar.iterable = position.given
 
 
 class Loop(Resume):
@@ -190,11 +210,12 @@ class Loop(Resume):
 
     def walk(self, loader: Any, start: int | None) -> Iterator[Any]:
         self.passes += 1
-        position = self.position_of(loader)
+        bar = loader if _is_bar(loader) else None  # a resume could pass over its batches only by loading them
+        position = self.position_of(loader if bar is None else bar.iterable)
         # Only an epoch's first pass can be gone back to without running or skipping another.
-        return self.first_pass(position, start) if self.passes == 1 else self.other_pass(position, start)
+        return (self.first_pass if self.passes == 1 else self.other_pass)(position, bar, start)
 
-    def first_pass(self, position: Position, start: int | None) -> Iterator[Any]:
+    def first_pass(self, position: Position, bar: Any, start: int | None) -> Iterator[Any]:
         anywhere = self.read_batch_loop()
         if self.saved:
             self.restore(last_time=True, position=position)
@@ -205,7 +226,7 @@ class Loop(Resume):
         except TypeError:
             length = -1
         used = position.used
-        for batch in position.batches():
+        for batch in _batches(position, bar):
             step = job.get_step()
             yield batch if start is None else (start + used, batch)
             used += 1
@@ -229,12 +250,12 @@ class Loop(Resume):
                     job.notice(COUNTED)
         return self.can_skip[place]
 
-    def other_pass(self, position: Position, start: int | None) -> Iterator[Any]:
+    def other_pass(self, position: Position, bar: Any, start: int | None) -> Iterator[Any]:
         number = next(number for number, known in self.positions.items() if known is position)
         if saved := self.saved_positions.pop(number, None):
             with job.guarded("restore a loader"):
                 position.restore({**saved, "epochs": {}})  # the script has set its epoch by now
-        return _numbered(position.batches(), start)
+        return _numbered(_batches(position, bar), start)
 
     def position_of(self, loader: Any) -> Position:
         known = next((known for known in self.positions.values() if known.given is loader), None)
@@ -304,7 +325,9 @@ class Loop(Resume):
 
     def other_loaders(self) -> Iterator[tuple[int, Position]]:
         """Yield the loaders with persistent workers outside `run.batches`. Starting workers draws a seed."""
-        ours = {id(position.given) for position in self.positions.values()}
+        ours = {
+            id(each) for position in self.positions.values() for each in (position.given, position.loader)
+        }
         for number, reference in enumerate(self.survey.lasting_loaders if self.survey else ()):
             if (loader := reference()) is not None and id(loader) not in ours:
                 yield number, loader_position.follow(loader)

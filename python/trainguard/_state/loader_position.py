@@ -7,8 +7,8 @@
 
 Going back, we draw the pass's order again from the random state that it began with, and pass over the indices
 of the used batches without loading them. One of the last is loaded, and compared with what the job got. If it
-differs, the data set keeps a state that we cannot see, and we load all the used batches. If it still differs,
-`restore` says so.
+differs, the data set may keep a state that we cannot see, and we load all the used batches, for as long as
+they come as they did. If it still differs, `restore` says so.
 """
 
 from __future__ import annotations
@@ -101,7 +101,21 @@ class _Pass:
                 self.mark_due = now + SECONDS_BETWEEN_MARKS
         if self.used == 1:
             self.start.update(random_at_first=random, first=batch_samples.digest(self.sample))
+        elif marked and position.workers and not self.used & (self.used - 1):  # a power of two
+            self.start["later"] = {
+                **self.start.get("later", {}),
+                self.used: batch_samples.digest(self.sample),
+            }
         return batch
+
+    def comes_as_before(self, saved: State) -> bool:
+        """Load the batches before the mark, and give up at the first that is known to differ."""
+        for number, digest in {1: saved["first"], **saved.get("later", {})}.items():
+            while self.used < number < saved["marked"] and not self.over:
+                next(self, None)
+            if self.used == number and batch_samples.digest(self.sample) != digest:
+                return False
+        return True
 
 
 class Position:
@@ -336,11 +350,9 @@ class Position:
     def _catch_up(self, state: State) -> list[str]:
         skippable = self._skippable(state["pass"]["marked"])
         same = self._load_up_to(state, skippable)
-        # Loading every batch is slow, and no use unless at least the first one comes as it did.
         if not same and skippable and self.workers == state["workers"]:
-            current, saved = self._reopen(state, 0), state["pass"]
-            next(current, None)
-            if batch_samples.digest(current.sample) == saved["first"]:
+            current = self._reopen(state, 0)
+            if current.comes_as_before(state["pass"]):
                 same = self._load_up_to(state, 0, current)
             else:
                 del current
@@ -410,6 +422,42 @@ class Prepared(Position):
         return super().restore(state)
 
 
+class _Followed:
+    """This looks like a position's loader, and is iterated through the position."""
+
+    def __init__(self, position: Position) -> None:
+        self.position = position
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.position.loader, name)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.position)
+
+
+class OfFabric(Position):
+    """A loader that Lightning Fabric has wrapped. That gives the sampler its count of passes as the epoch."""
+
+    def __init__(self, wrapper: Any) -> None:
+        super().__init__(wrapper._dataloader)
+        self.given = wrapper
+
+    def batches(self) -> Iterator[Any]:
+        batches = iter(self.given)
+        with _replaced(self.given, {"_dataloader": _Followed(self)}):
+            first = list(itertools.islice(batches, 1))
+        if first:
+            yield first.pop()
+            yield from batches
+
+    def state(self) -> State:
+        return {**super().state(), "passes": self.given._num_iter_calls - bool(self._current())}
+
+    def restore(self, state: State) -> list[str]:
+        self.given._num_iter_calls = state.get("passes", self.given._num_iter_calls)
+        return super().restore(state)
+
+
 def is_prepared(loader: object) -> bool:
     return type(loader).__name__ == "DataLoaderShard" and not vars(loader).get(
         "use_stateful_dataloader", True
@@ -417,4 +465,6 @@ def is_prepared(loader: object) -> bool:
 
 
 def follow(loader: Any) -> Position:
+    if type(loader).__name__ == "_FabricDataLoader":
+        return OfFabric(loader)
     return Prepared(loader) if is_prepared(loader) else Position(loader)

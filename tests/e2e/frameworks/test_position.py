@@ -9,6 +9,8 @@ from support.frameworks import job, marks, run_bare
 
 pytestmark = [*marks("torch"), pytest.mark.unsanitized]
 
+DRAWING = "sampler that draws as it goes"
+
 
 @pytest.fixture(scope="module")
 def reports(tmp_path_factory):
@@ -23,7 +25,7 @@ def test_following_a_loader_changes_no_batch_and_no_random_number(reports):
 
 def test_every_seeded_loader_goes_on_exactly(reports):
     inexact = {kind for kind in reports for resume in reports[kind]["resumes"] if not resume["exact"]}
-    assert inexact == {"unseeded"}
+    assert inexact == {"unseeded", DRAWING}
 
 
 def test_doubt_is_voiced_only_where_there_is_reason(reports):
@@ -33,7 +35,7 @@ def test_doubt_is_voiced_only_where_there_is_reason(reports):
         for resume in reports[kind]["resumes"]
         if resume["doubts"]
     }
-    assert doubted == {("unseeded", True), ("iterable", False), ("iterable, workers", False)}
+    assert doubted == {("unseeded", True), (DRAWING, True), ("iterable", False), ("iterable, workers", False)}
 
 
 def test_used_batches_are_loaded_again_only_where_that_helps(reports):
@@ -42,6 +44,7 @@ def test_used_batches_are_loaded_again_only_where_that_helps(reports):
     assert last["workers"]["loads"] == last["persistent"]["loads"] == 1
     assert last["hidden state"]["loads"] >= 11
     assert last["unseeded"]["loads"] == 3
+    assert last[DRAWING]["loads"] < 11
 
 
 def test_workers_go_on_from_the_random_state_that_version_0_1_stored(tmp_path):
