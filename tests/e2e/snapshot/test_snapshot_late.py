@@ -2,10 +2,12 @@
 
 import os
 import platform
+import sys
+from pathlib import Path
 
 import pytest
 
-from support import trainguard
+from support import first_steps, status, trainguard
 from support.snapshots import bytes_job, hooks, loads
 
 KERNEL = tuple(map(int, platform.release().split(".")[:2])) if os.name == "posix" else ()
@@ -70,3 +72,37 @@ def test_a_copy_that_the_job_has_spoilt_does_not_count_and_the_next_is_not_late(
             step == 2 and kill()
     """)
     assert (output.splitlines()[:2], loads(output)) == (["1 0", "0 1"], ["step 2 from memory"])
+
+
+CLAMPS = """if True:
+    import hashlib, time, torch
+    from faults import kill, record_step
+    from trainguard._core import job
+    from trainguard._steps import progress
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    model = torch.nn.Linear(1024, 2048)
+    optimizer, first_late = torch.optim.Adam(model.parameters()), None
+    for step in range(1, 10**4):
+        first_late = first_late or (step if progress.joining else None)
+        if first_late and step > first_late:
+            model.weight.data[-9].mul_(0.5)
+        model(torch.randn(1024)).square().mean().backward()
+        time.sleep(0.1)
+        optimizer.step()
+        optimizer.zero_grad()
+        record_step(".", step)
+        if first_late and step == first_late + 40:
+            print("final weights", hashlib.sha256(model.weight.detach().numpy()).hexdigest(), flush=True)
+            job.attempt() == 1 and kill()
+            break
+"""
+
+
+@pytest.mark.slow
+def test_a_loop_that_changes_its_weights_unseen_during_a_late_copy_resumes_exactly():
+    Path("job.py").write_text(CLAMPS)
+    done = trainguard("run", "--", sys.executable, "job.py")
+    first, second = done.stdout.splitlines()
+    assert first == second and status()["attempts"][1]["resume"] == "exact", done.stderr
+    assert first_steps(".")[1] == status()["attempts"][1]["resumed_from_step"] + 1 > 1

@@ -1,10 +1,11 @@
 """What the ranks of DDP have alike is kept once, and only if it is alike."""
 
+import shutil
 import sys
 
 import pytest
 
-from support import JOBS, first_steps, status, trainguard
+from support import JOBS, ROOT, first_steps, python, status, trainguard
 from support.snapshots import stored
 
 pytestmark = [pytest.mark.slow, pytest.mark.posix]
@@ -43,3 +44,16 @@ def test_a_rank_has_its_own_copy_on_the_disk_only_if_one_number_differs(how, meb
     again = trainguard("resume")
     assert again.returncode == 0, again.stderr
     check_resume(first.stdout + again.stdout)
+
+
+def test_a_stored_part_finds_rank_0s_weights_and_the_frozen_ones_in_a_run_folder_that_has_moved():
+    shutil.copytree(ROOT / "tests" / "fixtures" / "snapshots-3", "moved")
+    code = """if True:
+        from trainguard._core import job
+        from trainguard._snapshot import loading
+        job.run_folder = lambda: "moved"
+        state = loading.from_file("moved/generations/000002/snapshot-1.pt", "cpu")
+        print(state.pop("rank"), {name: each.tolist() for name, each in state.items()})
+    """
+    done = trainguard("run", "--", *python(code))
+    assert done.stdout == f"1 { {'weight': [-4.0] * 4, 'base': [*map(float, range(8))]} }\n", done.stderr
