@@ -78,8 +78,7 @@ class Job:
     def look_at_graph(self, graph):
         """The first graph's backward half crashes the compiler, after the second graph has been compiled."""
         shapes = [node.meta["val"].shape for node in graph.nodes if node.op == "placeholder"]
-        with open("compiled.log", "a") as log:
-            print(os.getpid(), os.environ["TORCHINDUCTOR_CACHE_DIR"], file=log)
+        print("compiling", os.getpid(), os.environ["TORCHINDUCTOR_CACHE_DIR"], flush=True)
         if len(shapes) == 3 and any(98 in shape for shape in shapes):
             print("LLVM ERROR: Broken module found, compilation aborted!", file=sys.stderr, flush=True)
             os.abort()

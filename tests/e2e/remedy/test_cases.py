@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -90,7 +91,7 @@ def test_a_compiler_crash_outlasts_a_fresh_cache_and_ends_once_that_graph_alone_
     assert "first_product@stubborn.py" in done.stderr
     assert "second_product" not in done.stderr
     # The last attempt compiled too, and the remedy that had not helped was undone.
-    caches = list(dict(line.split(" ", 1) for line in Path("compiled.log").read_text().splitlines()).values())
+    caches = dict(re.findall(r"^compiling (\d+) (.*)$", done.stdout, re.MULTILINE)).values()
     assert [Path(cache) == shared for cache in caches] == [True, True, False, True]
     assert (shared / "of-another-job").exists()
     assert final_weights(done.stdout) == weights
