@@ -468,6 +468,24 @@ def round_trip(make, steps):
     return "in doubt" if doubts or found.doubts else "same" if is_same else "WRONG", len(contents.getvalue())
 
 
+def parting():
+    """An array and a tensor begin in the same memory, and so cannot both be filled once they have parted."""
+    held = {"array": np.zeros(10_000)}
+    held["tensor"] = torch.from_numpy(held["array"])
+
+    def step():
+        held["tensor"] += 1
+        held["array"] = held["array"] + 2
+        return float(held["tensor"][0]), float(held["array"][0])
+
+    return step
+
+
+try:
+    parted = round_trip(parting, 3)[0]
+except SystemExit as refusal:
+    parted = str(refusal)
+assert "did not come back as it was" in parted, parted
 assert slots.is_supported()
 chance, outcomes, sizes = random.Random(15), {}, {}
 for name in sys.argv[1:] or CASES:
