@@ -17,9 +17,12 @@ from trainguard._core import ffi
 from trainguard._follow import bulk, graph, state, tensors
 from trainguard._snapshot import pickling, steady, views
 from trainguard._state import layouts
+from trainguard._steps import trained
 
 warnings.simplefilter("ignore")
 
+# An old PyTorch cannot save two types in one storage.
+OTHER_TYPE = torch.int32 if hasattr(torch._utils, "_rebuild_tensor_v3") else torch.float32
 OF_LAYOUTS = """
 weight.data = weight.data.double()
 weight.data = weight.data.t()
@@ -28,7 +31,7 @@ moment.resize_(3, 3).fill_(2)
 moment.resize_(1, 2)
 moment.unsqueeze_(0)
 moment.data = moment.view(torch.int32)
-moment.data = table["exp_avg_sq"].view(torch.int32)
+moment.data = table["exp_avg_sq"].view(OTHER_TYPE)
 moment.requires_grad_()
 weight.requires_grad_(False)
 swap(moment, moment.to_sparse())
@@ -45,6 +48,8 @@ optimizer.add_param_group({"params": [layer.spare]})
 moment.add_(weight)
 moment.grad = torch.ones(2, 2)
 moment.note = [1]
+layer.spare.requires_grad_(); optimizer.param_groups[0]["params"].append(layer.spare)
+table["third"] = torch.ones(1)
 weight.note = "an attribute"
 weight.grad = torch.ones(2, 2)
 weight.register_hook(abs)
@@ -96,6 +101,7 @@ class Options:
 
 
 def build():
+    trained.optimizers.clear()
     model = nn.Sequential(*(nn.Linear(2, 2) for _ in range(9)))
     layer, optimizer = model[0], torch.optim.Adam(model.parameters())
     model(torch.ones(2)).sum().backward()
@@ -164,7 +170,8 @@ class Reader:
             held = [*map(follow, values)], [*map(follow, keys or ())]
             return own, held, show(contents.get(key)), found.doubts.get(key)
 
-        as_for_run, run_sources = stored({"model": job["model"].state_dict(), **job["table"]}, self.views)
+        tables = dict(enumerate(job["optimizer"].state.values()))
+        as_for_run, run_sources = stored({"model": job["model"].state_dict(), **tables}, self.views)
         searched = [[each for each in group if each[2]] for group in (sources, run_sources)]
         return [*map(follow, found.roots.values())], show(loaded["weights"]), show(as_for_run), searched
 
@@ -174,6 +181,7 @@ def check_change(change):
     before, regions, kept = reader.describe(job), reader.regions, reader.tensors.memory.kept
     batches = reader.views.batches
     assert reader.describe(job) == before and reader.regions == regions and len(regions) == 3
+    assert reader.views.trained.outline and reader.tensors.memory.trained.outline
     assert kept and reader.tensors.memory.kept is kept and batches and reader.views.batches == batches
     exec(change, job)
     after = Reader(None).describe(job)
@@ -226,9 +234,24 @@ def check_that_what_always_changes_is_set_aside():
     assert regions[-1] == regions[-2]
 
 
+def check_that_changes_in_ever_other_places_spare_the_other_layers():
+    job, reader, regions = build(), Reader({}), []
+    job["model"].counts = [[0] for _ in range(12)]
+    for count in job["model"].counts:
+        count[0] += 1
+        assert reader.describe(job) == Reader(None).describe(job)
+        regions.append(reader.regions)
+    assert regions[-1] == regions[-2] and id(job["layer"]) in regions[-1]
+
+
 def check_that_nothing_is_kept_alive():
     job, reader = build(), Reader({})
     reader.describe(job), reader.describe(job)
+    found = reader.read(job)[0]
+    copying, graph_itself = pickling.Pickled(reader.tensors.state(found), (), False, {}), weakref.ref(found)
+    del found
+    assert copying.storages and not graph_itself()
+    del copying
     held = [weakref.ref(job[name]) for name in ("model", "layer", "weight", "moment", "optimizer")]
     held.append(weakref.ref(job["layer"].options))
     storage = StorageWeakRef(job["moment"].untyped_storage())
@@ -242,6 +265,7 @@ assert layouts.has_guards()
 for line in (OF_LAYOUTS + OF_THE_REST).split("\n"):
     check_change(line)
 check_that_what_always_changes_is_set_aside()
+check_that_changes_in_ever_other_places_spare_the_other_layers()
 check_that_nothing_is_kept_alive()
 check_that_only_a_lone_tensor_on_a_gpu_is_late()
 check_that_a_storage_which_is_kept_apart_stays_shared()

@@ -197,13 +197,8 @@ class Graph:
             if key in self.contents and key not in self.steady and self.nodes[key][0] == _WHOLE:
                 (_, cls, data, held, _), content = self.nodes[key], self.contents[key]
                 if users[identity(content.untyped_storage())] == 1:
-                    self.nodes[key] = (
-                        _ZEROS,
-                        cls,
-                        (data, content.shape, content.stride(), content.dtype),
-                        held,
-                        None,
-                    )
+                    view = content.shape, content.stride(), content.dtype
+                    self.nodes[key] = _ZEROS, cls, (data, *view), held, None
                     del self.contents[key]
 
     def add_region(self, key: int, anchor: Any) -> bool:
@@ -212,7 +207,7 @@ class Graph:
         region = self.known_regions.get(key)
         members = region.find(anchor) if region else None
         if region and members and self.add_exits(region, members):
-            region.marks = {}
+            region.note_hit()
             self.add_members(region, members)
         else:
             region = self.read_region(anchor, region)

@@ -25,6 +25,7 @@ from trainguard._state import layouts
 
 EMPTIES = (dict, collections.OrderedDict, set, list)
 _LEAST_WEIGHTS = 16  # in a table that is worth a region of its own
+_MOST_MISSES = 4
 _TABLES = (dict, collections.OrderedDict, collections.defaultdict)
 _flatten = itertools.chain.from_iterable
 _values, _factory = operator.methodcaller("values"), operator.attrgetter("default_factory")
@@ -108,8 +109,8 @@ class Region:
         self.atoms: list[object] = []
         #: What has changed before two snapshots in a row. It would spoil the region every time.
         self.restless: set[int] = before.restless if before else set()
-        #: What each member was like, if this region was read for the last snapshot since another was spoilt.
-        self.marks: dict[int, object] = {}
+        self.misses: int = before.misses + 1 if before else 0  # snapshots in a row that had to read it anew
+        self.marks: dict[int, object] = {}  # what each member was like at the last of those
         self.holder_keys: list[int] = []
         self.tensor_keys: list[int] = []
         self.learns: list[bool] = []
@@ -165,6 +166,9 @@ class Region:
             content = _content(members)
         return found if self.layouts.are_those_of(found[Role.TENSOR]) else None
 
+    def note_hit(self) -> None:
+        self.misses, self.marks = 0, {}
+
 
 def _marks(members: Members) -> Iterable[tuple[int, object]]:
     for role in list(Role)[: Role.TENSOR]:
@@ -177,6 +181,8 @@ def _marks(members: Members) -> Iterable[tuple[int, object]]:
 
 def read(anchor: object, known: Container[int], spoilt: Region | None) -> tuple[Region, Members]:
     region = Region(spoilt)
+    if region.misses > _MOST_MISSES:  # something else changes each time, so each layer has to be by itself
+        region.restless.add(id(anchor))
     members = region.read(anchor, known)
     if spoilt:
         marks = dict(_marks(members))

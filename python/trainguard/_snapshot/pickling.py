@@ -58,20 +58,20 @@ class Pickled:
     ) -> None:
         self.late, self.on_gpus, self.apart = late, on_gpus, apart
         part = state.get(steady.KEY) if type(state) is dict else None
-        self.steady = part if type(part) is steady.Steady else None
-        #: No other storage is searched for NaNs.
-        self.trained = self.steady.trained_storages() if self.steady else trained.storages()
-        if views and not self.steady and views.is_worth_a_try():
+        part = part if type(part) is steady.Steady else None
+        self.trained: set[int] = set()  # no other storage is searched for NaNs
+        if views and not part and views.is_worth_a_try():
             try:
                 self.bytes = self._dump_at_once(state, views)
                 return
             except (Unusual, _MetStorage):
                 views.pause()
+        self.trained = part.trained_storages() if part else trained.storages()
         try:
-            self.bytes = self._dump_in_parts(state)
+            self.bytes = self._dump_in_parts(state, part)
         except _MetStorage:
             Pickled.meets_storages = True
-            self.bytes = self._dump_in_parts(state)
+            self.bytes = self._dump_in_parts(state, part)
 
     def is_unchanged(self) -> bool:
         """Whether the late lanes are as they were. Offloading frees a storage, and counts no version."""
@@ -103,24 +103,24 @@ class Pickled:
         pickled = file.getvalue()
         return pickled.replace(frozen.PICKLED_LOAD, frozen.STORED_LOAD) if self.apart else pickled
 
-    def _dump_in_parts(self, state: Any) -> bytes:
+    def _dump_in_parts(self, state: Any, part: steady.Steady | None) -> bytes:
         """The rest's items go into the steady part's dict. Its pickle may use the same places in the memo."""
         self._clear()
-        if not self.steady:
+        if not part:
             return self._dump_one_by_one(state)
         circumstances = self.late or None, self.on_gpus, self.apart, self.trained
-        if part := self.steady.recall(circumstances):
-            first, self.storages, self.sources, self.versions, self.references = part
+        if known := part.recall(circumstances):
+            first, self.storages, self.sources, self.versions, self.references = known
         else:
-            first = self._dump_one_by_one(self.steady.items())
-            part = steady.Part(first, self.storages, self.sources, self.versions, self.references)
-            self.steady.keep(circumstances, part)
+            first = self._dump_one_by_one(part.items())
+            known = steady.Part(first, self.storages, self.sources, self.versions, self.references)
+            part.keep(circumstances, known)
         self.met_apart.clear()
         rest = {name: each for name, each in state.items() if name != steady.KEY}
         second = self._dump_one_by_one(rest)
-        if self.met_apart and not self.met_apart.isdisjoint(self.steady.identities):
+        if self.met_apart and not self.met_apart.isdisjoint(part.identities):
             self._clear()  # each part would load that storage, and its tensors would no longer share it
-            return self._dump_one_by_one({**self.steady.items(), **rest})
+            return self._dump_one_by_one({**part.items(), **rest})
         return first.removesuffix(pickle.STOP) + second.removeprefix(_NEW_DICT)
 
     def _dump_one_by_one(self, state: object) -> bytes:
@@ -149,8 +149,7 @@ class Pickled:
         between = self._dump(state, _Pickler, reduce).split(_PICKLED_MARK + pickle.TUPLE1)
         if self.storages or len(between) != len(tensors) + 1:
             raise Unusual
-        gathered = views.gather(tensors, self.trained, self.late, self.on_gpus)
-        pieces, self.storages, self.sources, self.versions = gathered
+        pieces, self.storages, self.sources, self.versions = views.gather(tensors, self.late, self.on_gpus)
         return b"".join(interleave(between, *pieces))
 
     def untrained(self) -> list[tuple[torch.UntypedStorage, tuple[Any, ...]]]:

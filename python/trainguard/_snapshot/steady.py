@@ -43,8 +43,7 @@ class Memory:
     def __init__(self) -> None:
         self.kept: _Kept | None = None
         self.places: tuple[list[int], ...] = ()  # each tensor's storage, its size, and its offset there
-        self.outline: object = None  # of the optimizers, if they train only what is in this part
-        self.trained: set[int] = set()
+        self.trained = trained.Storages()
 
 
 class Steady:
@@ -59,15 +58,10 @@ class Steady:
             map(torch.Tensor.storage_offset, tensors),
         )
         if (places := (self.identities, [*sizes], [*offsets])) != memory.places:
-            memory.places, memory.kept, memory.outline = places, None, None
+            memory.places, memory.kept = places, None
 
     def trained_storages(self) -> set[int]:
-        """As `trained.storages`."""
-        memory, outline = self.memory, trained.outline()
-        if outline != memory.outline:
-            memory.trained = trained.storages()
-            memory.outline = outline if memory.trained.issubset(self.identities) else None
-        return memory.trained
+        return self.memory.trained.beside(self.identities)
 
     def recall(self, circumstances: object) -> Part | None:
         """`circumstances` has all else that the part's pickle and sources depend on."""

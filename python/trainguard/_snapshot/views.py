@@ -18,6 +18,7 @@ import torch
 
 from trainguard._core import ffi
 from trainguard._state import layouts
+from trainguard._steps import trained
 
 ELEMENTS = {
     torch.float16: ffi.TG_ELEMENT_F16,
@@ -110,6 +111,7 @@ class Views:
     def __init__(self) -> None:
         self.batches: list[_Batch] = []
         self.keys: list[bytes] = []
+        self.trained = trained.Storages()
         self.paused = 0
 
     def pause(self) -> None:
@@ -135,10 +137,8 @@ class Views:
                 column += more
         return columns
 
-    def gather(
-        self, tensors: list[Any], searched: Container[int], late: Container[int], on_gpus: bool
-    ) -> Gathered:
-        """`searched` has the storages that must hold no NaN, and `late` the tensors that can wait."""
+    def gather(self, tensors: list[Any], late: Container[int], on_gpus: bool) -> Gathered:
+        """`late` and `on_gpus` are as for `pickling.Pickled`."""
         try:
             storages = [*map(torch.Tensor.untyped_storage, tensors)]
         except RuntimeError:  # one is sparse
@@ -147,6 +147,7 @@ class Views:
             raise Unusual
         identities, sizes = [*map(_identity, storages)], [*map(torch.UntypedStorage.nbytes, storages)]
         heads, tails, elements, lanes = self.views_of(tensors, sizes, on_gpus)
+        searched = self.trained.beside(identities)
         self.keys += (_text(str(number)) for number in range(len(self.keys), len(tensors)))
         keys, shared = self.keys[: len(tensors)], set()
 
@@ -163,9 +164,7 @@ class Views:
             )
 
         versions = []
-        for at in (
-            itertools.compress(itertools.count(), map(late.__contains__, map(id, tensors))) if late else ()
-        ):
+        for at in [at for at, each in enumerate(tensors) if id(each) in late] if late else ():
             # A second tensor may change a shared storage at any time.
             if lanes[at] >= ffi.TG_LANE_GPU and identities[at] not in shared:
                 lanes[at] += 1

@@ -87,16 +87,31 @@ def set_random(state: State, generators: Iterable[torch.Generator] = ()) -> None
         generator.set_state(saved.cpu())
 
 
-def named_weights(model: torch.nn.Module, layers: Iterable[tuple[str, Any]] = ()) -> list[tuple[str, Any]]:
-    """Do as `named_parameters`, which hashes each weight twice in Python. `layers` spares `named_modules`."""
-    if type(model).named_parameters is not torch.nn.Module.named_parameters:
-        return list(model.named_parameters())
-    found: dict[int, tuple[str, Any]] = {}
-    for prefix, layer in layers or model.named_modules():
-        for name, weight in layer._parameters.items():
-            if weight is not None and id(weight) not in found:
-                found[id(weight)] = f"{prefix}.{name}" if prefix else name, weight
-    return list(found.values())
+class Parts:
+    """A model's layers and weights, with their names. `named_parameters` would hash each twice in Python."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        self.layers = list(model.named_modules())
+        self.weights: dict[int, tuple[str, Any]] = {}  # by their ids
+        if type(model).named_parameters is not torch.nn.Module.named_parameters:
+            self.weights = {id(weight): (name, weight) for name, weight in model.named_parameters()}
+            return
+        for prefix, layer in self.layers:
+            for name, weight in layer._parameters.items():
+                if weight is not None and id(weight) not in self.weights:
+                    self.weights[id(weight)] = f"{prefix}.{name}" if prefix else name, weight
+
+    def gradients(self, spent: Spent) -> State:
+        """A weight whose gradient is about to be dropped gets None."""
+        weights = self.weights.values()
+        return {name: get_gradient(weight, spent) for name, weight in weights if weight.grad is not None}
+
+    def modes(self) -> State:
+        """Scripts freeze and thaw layers as they go, and no state_dict says which."""
+        return {
+            "learning": {name: weight.requires_grad for name, weight in self.weights.values()},
+            "training": {name: layer.training for name, layer in self.layers},
+        }
 
 
 def get_gradient(weight: torch.Tensor, spent: Spent) -> torch.Tensor | str | None:
@@ -106,9 +121,7 @@ def get_gradient(weight: torch.Tensor, spent: Spent) -> torch.Tensor | str | Non
 
 
 def get_gradients(model: torch.nn.Module, spent: Spent = NONE_SPENT) -> State:
-    """A weight whose gradient is about to be dropped gets None."""
-    weights = named_weights(model)
-    return {name: get_gradient(weight, spent) for name, weight in weights if weight.grad is not None}
+    return Parts(model).gradients(spent)
 
 
 def set_gradient(weight: torch.Tensor, gradient: torch.Tensor | str | None) -> None:
@@ -145,12 +158,7 @@ def load_optimizer(optimizer: Any, saved: State) -> None:
 
 
 def get_modes(model: torch.nn.Module) -> State:
-    """Scripts freeze and thaw layers as they go, and no state_dict says which."""
-    layers = list(model.named_modules())
-    return {
-        "learning": {name: weight.requires_grad for name, weight in named_weights(model, layers)},
-        "training": {name: module.training for name, module in layers},
-    }
+    return Parts(model).modes()
 
 
 def set_modes(model: torch.nn.Module, modes: State) -> None:

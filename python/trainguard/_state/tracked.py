@@ -59,6 +59,7 @@ class Kept:
         self.parts, self.variables = parts, variables
         self.held: dict[int, Any] = {}
         self.spent = states.NONE_SPENT
+        self.listed: dict[int, states.Parts] = {}  # of each module, during `get`
         for number, part in enumerate(parts, 1):
             if not self.hold(part, may_be_object=True):
                 raise TypeError(
@@ -88,10 +89,12 @@ class Kept:
     def of_type(self, kind: Any) -> Iterator[Any]:
         return (value for value in self.held.values() if isinstance(value, kind))
 
+    def parts_of(self, module: torch.nn.Module) -> states.Parts:
+        return self.listed.get(id(module)) or states.Parts(module)
+
     def loose_weights(self) -> list[torch.Tensor]:
         """List the weights that an optimizer trains, but that are in no module that we were given."""
-        modules = self.of_type(torch.nn.Module)
-        known = {id(weight) for module in modules for _, weight in states.named_weights(module)}
+        known = {key for each in self.of_type(torch.nn.Module) for key in self.parts_of(each).weights}
         groups = (
             group for optimizer in self.of_type(torch.optim.Optimizer) for group in optimizer.param_groups
         )
@@ -117,11 +120,15 @@ class Kept:
 
     def get(self, spent: states.Spent = states.NONE_SPENT) -> State:
         self.spent = spent
-        return {
-            "parts": [self.get_one(part) for part in self.parts],
-            "variables": {name: self.get_one(value) for name, value in self.own_variables().items()},
-            "weights": [self.read(weight) for weight in self.loose_weights()],
-        }
+        self.listed = {id(each): states.Parts(each) for each in self.of_type(torch.nn.Module)}
+        try:
+            return {
+                "parts": [self.get_one(part) for part in self.parts],
+                "variables": {name: self.get_one(value) for name, value in self.own_variables().items()},
+                "weights": [self.read(weight) for weight in self.loose_weights()],
+            }
+        finally:
+            self.listed = {}
 
     def set(self, state: State) -> None:
         """The script gets a copy, since `state` may be set a second time."""
@@ -155,7 +162,7 @@ class Kept:
 
     def read(self, value: Any) -> State:
         if isinstance(value, torch.nn.Module):
-            gradients, modes = states.get_gradients(value, self.spent), states.get_modes(value)
+            gradients, modes = self.parts_of(value).gradients(self.spent), self.parts_of(value).modes()
             return {"state_dict": value.state_dict(), "gradients": gradients, "modes": modes}
         if has_state_dict(value):
             return {"state_dict": value.state_dict()}

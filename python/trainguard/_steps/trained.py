@@ -61,12 +61,6 @@ def own_tensors() -> list[Any]:
     return [*itertools.compress(values, map(kinds.__contains__, map(type, values)))]
 
 
-def outline() -> object:
-    """This changes when an optimizer gets more weights, or state for more of them."""
-    sizes = [(len(each.state), [len(group["params"]) for group in each.param_groups]) for each in optimizers]
-    return optimizers_seen, sizes
-
-
 def storages() -> set[int]:
     """The `_cdata` of each storage that holds an optimizer's weights or its state."""
     torch, tensors = sys.modules["torch"], own_tensors()
@@ -76,6 +70,30 @@ def storages() -> set[int]:
         with contextlib.suppress(RuntimeError):  # a sparse tensor has no storage
             return set(map(_identity, map(torch.Tensor.untyped_storage, tensors)))
     return {each.untyped_storage()._cdata for each in _plain(tensors)}
+
+
+class Storages:
+    """This gives `storages` again for as long as the optimizers have as much, and a state has those same
+    storages in the same places."""
+
+    def __init__(self) -> None:
+        self.found: set[int] = set()
+        self.places: list[bool] = []
+        self.outline: object = None
+
+    def _outline(self, identities: list[int]) -> object:
+        groups = (group["params"] for each in optimizers for group in each.param_groups)
+        weights = [[*map(_learns, each), *map(type, each)] for each in groups]
+        sizes = optimizers_seen, len(identities), [len(each.state) for each in optimizers]
+        return weights, sizes, [*itertools.compress(identities, self.places)]
+
+    def beside(self, identities: list[int]) -> set[int]:
+        """`identities` has the storage of each tensor in a state."""
+        if self.outline is None or self._outline(identities) != self.outline:
+            self.found = storages()
+            self.places = [*map(self.found.__contains__, identities)]
+            self.outline = self._outline(identities) if self.found.issubset(identities) else None
+        return self.found
 
 
 def have_nan(optimizer: Any) -> bool | None:

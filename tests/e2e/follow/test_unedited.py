@@ -95,9 +95,12 @@ def test_restart_reads_its_snapshot_in_place_and_then_lets_go_of_it():
 
 @pytest.mark.parametrize("arguments", [[], pytest.param(["with Run"], marks=pytest.mark.thorough)])
 def test_spent_gradients_of_two_optimizers_are_left_out(arguments):
+    import torch
+
     killed(command := script("gan.py", *arguments), [9], 4, "--standby", "off", "--max-restarts", 0)
     newest = max(Path(status()["folder"]).glob("generations/*/snapshot.pt"))
-    assert 2 < newest.stat().st_size / (4 * 200 * 200) < 3
+    assert 2 < newest.stat().st_size / (4 * 200 * 200) < 3 and trainguard("verify", newest).returncode == 0
+    assert "'weight'" in repr(torch.load(newest))
     done = trainguard("resume", env={**ENVIRONMENT, "KILLS": "9"})
     assert [how for how, _ in resumes()] == ["exact"] and first_steps(".") == [1, 9], done.stderr
     assert result(done, ".") == bare(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support import first_steps
+from support import first_steps, python
 from support.frameworks import (
     assert_exact_where_steps_ran_twice,
     files,
@@ -105,3 +105,39 @@ def test_two_ranks_skip_a_finished_fit_each_with_its_own_state(tmp_path_factory)
     supervised(command, "--snapshot-every", "1", FAULTS="kill@115:now")
     assert first_steps(".") == [1, 115] and resumes() == [("exact", 38)]
     assert results() == results(folder)
+
+
+@pytest.mark.thorough
+def test_spent_gradients_are_left_out_under_manual_optimization():
+    command = python("""
+        import lightning, torch
+        from unedited.kills import digest, stepped
+
+        class Two(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.automatic_optimization = False
+                self.first, self.second = torch.nn.Linear(200, 200), torch.nn.Linear(200, 200)
+
+            def configure_optimizers(self):
+                return [torch.optim.SGD(each.parameters(), 0.01) for each in self.children()]
+
+            def training_step(self, batch, index):
+                for layer, optimizer in zip(self.children(), self.optimizers()):
+                    optimizer.zero_grad(set_to_none=layer is self.first)
+                    self.manual_backward(layer(batch).square().mean())
+                    optimizer.step()
+                stepped(index + 1)
+
+        torch.manual_seed(0)
+        trainer = lightning.Trainer(max_epochs=1, logger=False, enable_checkpointing=False)
+        trainer.fit(model := Two(), torch.utils.data.DataLoader(torch.randn(12, 200)))
+        open("digest.txt", "w").write(digest(model))
+    """)
+    supervised(command, "--snapshot-every", 4, "--max-restarts", 0, expect=1, KILLS="10")
+    newest = max(Path().glob("run/generations/*/snapshot.pt"))
+    assert 2 < newest.stat().st_size / (4 * 200 * 200) < 3
+    supervised(command, KILLS="10")
+    (bare := Path("bare")).mkdir()
+    assert Path("digest.txt").read_text() == (undisturbed(bare, command) / "digest.txt").read_text()
+    assert first_steps(".") == [1, 9]
