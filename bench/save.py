@@ -7,14 +7,18 @@ from __future__ import annotations
 
 import argparse
 import inspect
+import io
+import itertools
 import json
 import os
+import pickle
 import random
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -54,25 +58,44 @@ def job(megabytes: list[int], rounds: int) -> None:
         with open(path, "wb") as file:
             save(state, file)
 
+    def to_buffer(save: Any, state: object, path: str) -> None:
+        save(state, buffer := io.BytesIO())
+        Path(path).write_bytes(buffer.getbuffer())
+
+    def to_pickle(save: Any, state: Any, path: str) -> None:
+        with open(path, "wb") as file:
+            pickle.dump({name: tensor.numpy() for name, tensor in state.items()}, file)
+
     def to_safetensors(save: Any, state: Any, path: str) -> None:
         plain = save is plain_save
         safetensors.torch.serialize_file = inspect.unwrap(protected_file) if plain else protected_file
         safetensors.torch.save_file(state, path)
 
-    cases = [("torch.save to a path", to_path, size) for size in megabytes]
-    cases += [("torch.save to an open file", to_open_file, 100), ("safetensors", to_safetensors, 100)]
-    for name, route, size in cases:
+    routes = {
+        "torch.save to a path": to_path,
+        "torch.save to an open file": to_open_file,
+        "torch.save to a buffer, then written": to_buffer,
+        "pickle.dump": to_pickle,
+        "safetensors": to_safetensors,
+    }
+    cases = [("torch.save to a path", size, False) for size in megabytes if size != 100]
+    cases += [(name, 100, is_new) for name in routes for is_new in (False, True)]
+    numbers = itertools.count()
+    for name, size, is_new in cases:
         state = {f"layer{index}": torch.rand(size * 5000) for index in range(50)}
 
-        def plain(route: Any = route, state: object = state) -> None:
-            route(plain_save, state, "plain.pt")
-            flush("plain.pt")
+        def plain(route: Any = routes[name], state: object = state, is_new: bool = is_new) -> None:
+            route(plain_save, state, path := f"plain{next(numbers) if is_new else ''}.pt")
+            flush(path)
 
-        def protected(route: Any = route, state: object = state) -> None:
-            route(torch.save, state, "last.pt")
+        def protected(route: Any = routes[name], state: object = state, is_new: bool = is_new) -> None:
+            route(torch.save, state, f"step{next(numbers)}.pt" if is_new else "last.pt")
 
         turns = max(5, min(rounds * 4, rounds * 100 // size))
-        print(json.dumps([f"{name}, {size:,} MB", take_turns(turns, step, plain=plain, protected=protected)]))
+        label = f"{name}, {size:,} MB" + ", under a new name" * is_new
+        print(json.dumps([label, take_turns(turns, step, plain=plain, protected=protected)]))
+        for path in Path().glob("*[0-9].pt"):
+            path.unlink()
 
     def cache(save: Any) -> None:
         folder = tempfile.mkdtemp(dir=".")

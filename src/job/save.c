@@ -10,6 +10,7 @@
 #include "job/background.h"
 #include "job/ledger.h"
 #include "job/probe.h"
+#include "job/save_copy.h"
 #include "os/clock.h"
 #include "os/owner.h"
 #include "store/generation_name.h"
@@ -23,6 +24,7 @@ struct tg_job_save {
     int flags;
     char path[TG_PATH_MAX];
     tg_durable write;
+    tg_growing_copy copy; /* of a file that the job has opened */
     tg_save record;
     tg_save intent; /* says that the save has begun, until it has ended well */
     tg_error error;
@@ -193,8 +195,10 @@ const char *tg_job_save_begin(tg_job_save *save, const char *path, int flags) {
     /* A death from here on leaves half a file, or a folder such as step_200 that lacks one. */
     if (save->flags & TG_SAVE_TRACKED && (!save->staged || (!exists && tg_name_read(save->path).in_folder))) {
         save->intent = save->record;
-        tg_job_save_record(&save->intent, save->path, NULL);
+        tg_job_save_record(&save->intent, save->path, NULL, NULL);
     }
+    if (flags & TG_SAVE_OPEN_FILE && save->flags & TG_SAVE_TRACKED && exists && !info.size)
+        tg_growing_copy_begin(&save->copy, save->path);
     if (in_place)
         tg_room_let_go(tg_job_run_folder(), &info);
     return save->staged ? save->write.staged : NULL;
@@ -209,7 +213,7 @@ static bool commit_staged(tg_job_save *save) {
     /* Recorded first: after a crash between the two, the supervisor finishes what the job began. */
     tg_file_copy_permissions(save->write.target, save->write.staged, NULL);
     if (save->flags & TG_SAVE_TRACKED)
-        tg_job_save_record(&save->record, save->path, save->write.staged);
+        tg_job_save_record(&save->record, save->path, save->write.staged, NULL);
     if (!tg_durable_place(&save->write, &save->error)) {
         tg_save_drop(&save->record);
         return false;
@@ -225,7 +229,7 @@ static void commit_in_place(tg_job_save *save) {
         tg_job_warn("%s is written in place, so a crash during a save can damage it (%s)", save->path,
                     save->error.text);
     if (save->flags & TG_SAVE_TRACKED)
-        tg_job_save_record(&save->record, save->path, save->path);
+        tg_job_save_record(&save->record, save->path, save->path, tg_growing_copy_finish(&save->copy));
 }
 
 const char *tg_job_save_commit(tg_job_save *save) {
@@ -297,6 +301,7 @@ void tg_job_save_end(tg_job_save *save, const char *failure, int disk_full) {
     if (save->disk_full && save->write.folder[0] && tg_file_describe(save->write.staged, &staged, NULL))
         save->taken = staged.size;
     tg_durable_abandon(&save->write);
+    tg_growing_copy_end(&save->copy);
     if (failure) {
         if (save->disk_full)
             TG_FORMAT(save->failure, "no room for %.100s (%.250s)", tg_path_name(save->path), failure);
@@ -304,7 +309,7 @@ void tg_job_save_end(tg_job_save *save, const char *failure, int disk_full) {
             TG_FORMAT(save->failure, "%s", failure);
         /* A job that catches this and goes on has left a generation without this file. */
         if (save->staged && save->flags & TG_SAVE_TRACKED && !save->intent.serial)
-            tg_job_save_record(&save->record, save->path, NULL);
+            tg_job_save_record(&save->record, save->path, NULL, NULL);
         if (!(save->disk_full && save->flags & TG_SAVE_REPEATABLE))
             tg_job_save_report_failure(save);
     } else {

@@ -73,8 +73,8 @@ tg_save tg_job_save_describe(int flags);
 /* Returns false for a save that is one of a flood of cache files. */
 bool tg_job_save_admit(const char *path, int flags);
 /* Commits a save of one file, whose content is at `source`; NULL when there is none yet. Frees its memory,
- * and leaves it without a number if it fails. */
-bool tg_job_save_record(tg_save *save, const char *path, const char *source);
+ * and leaves it without a number if it fails. The store may take `copy`, if that is not NULL. */
+bool tg_job_save_record(tg_save *save, const char *path, const char *source, const char *copy);
 /* This file replaces another by rename, so the store may link it. */
 void tg_job_save_note_staged(const tg_file_info *info);
 void tg_job_save_complain(const tg_error *error);

@@ -33,8 +33,8 @@ void tg_job_save_protect(const char *path, bool in_place) {
     tg_error error;
     for (const tg_save *save = saves.saves; save != saves.saves + saves.count; save++)
         for (const tg_saved_file *file = save->files; file != save->files + save->count; file++)
-            if (depends_on(save, file, path, &info, in_place) && !tg_saved_file_copy(save, file, &error) &&
-                in_place && error.kind == TG_ERROR_NO_SPACE)
+            if (depends_on(save, file, path, &info, in_place) &&
+                !tg_saved_file_copy(save, file, NULL, &error) && in_place && error.kind == TG_ERROR_NO_SPACE)
                 tg_job_save_complain(&error);
     tg_saves_free(&saves);
 }

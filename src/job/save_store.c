@@ -105,7 +105,8 @@ void tg_job_save_note_staged(const tg_file_info *info) {
 }
 
 /* Holds a file by a link, or else by a copy. The copy of a large file is left to the supervisor. */
-static void hold(const tg_save *save, tg_saved_file *file, const char *source, bool copy_now) {
+static void hold(const tg_save *save, tg_saved_file *file, const char *source, bool copy_now,
+                 const char *ready) {
     tg_job_save_remember(file->path);
     if (recalls(&staged, identify(file->mark, file->size, file->modified_ns)) &&
         tg_saved_file_link(save, file, source))
@@ -113,11 +114,11 @@ static void hold(const tg_save *save, tg_saved_file *file, const char *source, b
     /* The source may be a staged file, not yet at the job's path. */
     tg_saved_file at_source = *file;
     at_source.path = (char *)source;
-    if (!(copy_now || file->size <= COPY_AT_ONCE) || !tg_saved_file_copy(save, &at_source, NULL))
+    if (!(copy_now || file->size <= COPY_AT_ONCE) || !tg_saved_file_copy(save, &at_source, ready, NULL))
         tg_file_sync_path(source, NULL);
 }
 
-bool tg_job_save_record(tg_save *save, const char *path, const char *source) {
+bool tg_job_save_record(tg_save *save, const char *path, const char *source, const char *copy) {
     tg_error error = {TG_ERROR_NO_MEMORY, "out of memory"};
     tg_file_info info = {0};
     tg_saved_file *file = NULL;
@@ -125,7 +126,7 @@ bool tg_job_save_record(tg_save *save, const char *path, const char *source) {
               (file = tg_save_add(save, path, source ? TG_SAVED_WRITTEN : TG_SAVED_BEGUN, &info));
     /* A job that writes in place may start on its next save at any moment. */
     if (ok && source)
-        hold(save, file, source, strcmp(source, path) == 0);
+        hold(save, file, source, strcmp(source, path) == 0, copy);
     ok = ok && tg_save_commit(save, source != NULL, &error);
     if (!ok) {
         tg_save_drop(save);
@@ -177,7 +178,7 @@ static bool add_path(tg_save *save, const char *path, int depth) {
         return true;
     tg_saved_file *file = tg_save_add(save, path, TG_SAVED_WRITTEN, &info);
     if (file)
-        hold(save, file, path, false);
+        hold(save, file, path, false, NULL);
     return file != NULL;
 }
 

@@ -78,6 +78,9 @@ bool tg_file_rename(const char *from, const char *to, tg_error *error);
 bool tg_file_copy_permissions(const char *from, const char *to, tg_error *error);
 /* Writes the content of `from` into `to`, sharing blocks where the file system can. */
 bool tg_file_copy(const char *from, const char *to, tg_error *error);
+/* Copies a part of a file to the same place in another, by sharing its blocks or by having the disk read it
+ * straight from the cache. The part must be of whole pages. Returns false if the system can do neither. */
+bool tg_file_copy_uncached(tg_file from, tg_file to, uint64_t offset, size_t size);
 /* Removes a file, or a folder with all in it, following no link. A missing one is no error. */
 bool tg_file_remove(const char *path, tg_error *error);
 

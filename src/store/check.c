@@ -57,7 +57,7 @@ static void remember_checks(const tg_store_file *first) {
 bool tg_store_hold(tg_store_file *member, tg_error *error) {
     if (member->content != TG_CONTENT_IN_PLACE)
         return true;
-    if (!tg_saved_file_copy(member->save, member->file, error))
+    if (!tg_saved_file_copy(member->save, member->file, NULL, error))
         return false;
     /* A found file's record is flushed only now that there is something to lose. */
     char path[TG_PATH_MAX];

@@ -106,8 +106,9 @@ tg_content tg_saved_file_content(char *out, const tg_save *save, const tg_saved_
 /* Links `source`, which has the file's content, into the store. Changes the file's kind if it can. */
 bool tg_saved_file_link(const tg_save *save, tg_saved_file *file, const char *source);
 /* Gives the store a copy of its own, in place of a link or of nothing. Fails with TG_ERROR_NO_SPACE unless
- * store/room.h allows it, and with TG_ERROR_BUSY if the job changed the file meanwhile. */
-bool tg_saved_file_copy(const tg_save *save, const tg_saved_file *file, tg_error *error);
+ * store/room.h allows it, and with TG_ERROR_BUSY if the job changed the file meanwhile. `ready` is NULL, or a
+ * copy that is made already, which is moved into place if it can be. */
+bool tg_saved_file_copy(const tg_save *save, const tg_saved_file *file, const char *ready, tg_error *error);
 /* Gives a copy the recorded checksum of its original, if that has one. */
 void tg_save_carry_checksum(const char *from, const char *to);
 

@@ -77,7 +77,7 @@ void tg_save_carry_checksum(const char *from, const char *to) {
         tg_checksum_record(to, &checksum, NULL);
 }
 
-bool tg_saved_file_copy(const tg_save *save, const tg_saved_file *file, tg_error *error) {
+bool tg_saved_file_copy(const tg_save *save, const tg_saved_file *file, const char *ready, tg_error *error) {
     char source[TG_PATH_MAX], held[TG_PATH_MAX], after[TG_PATH_MAX], run_folder[TG_PATH_MAX];
     tg_content content = tg_saved_file_content(source, save, file);
     if (content > TG_CONTENT_IN_PLACE || !tg_save_path(held, save, file->name))
@@ -86,10 +86,12 @@ bool tg_saved_file_copy(const tg_save *save, const tg_saved_file *file, tg_error
     if (!tg_room_allows(run_folder, file->size))
         return tg_fail(error, TG_ERROR_NO_SPACE, "%s", tg_room_explain(TG_HOLDING_LAST_GOOD));
     tg_durable write;
-    tg_file_info before_copy, after_copy;
+    tg_file_info before_copy, after_copy, made;
     if (!tg_file_describe(source, &before_copy, error) || !tg_durable_begin(&write, held, error))
         return false;
-    bool ok = tg_file_copy(source, write.staged, error);
+    bool is_ready = ready && tg_file_describe(ready, &made, NULL) && made.size == before_copy.size;
+    bool ok =
+        (is_ready && tg_file_rename(ready, write.staged, NULL)) || tg_file_copy(source, write.staged, error);
     if (ok && (tg_saved_file_content(after, save, file) > TG_CONTENT_IN_PLACE ||
                !tg_file_describe(source, &after_copy, NULL) || after_copy.inode != before_copy.inode ||
                after_copy.modified_ns != before_copy.modified_ns))

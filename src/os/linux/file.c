@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/quota.h>
 #include <sys/sendfile.h>
@@ -234,6 +235,19 @@ bool tg_file_copy(const char *from, const char *to, tg_error *error) {
     tg_file_close(&source);
     tg_file_close(&target);
     return ok;
+}
+
+/* Only the kernel reads the mapping, so a file that is cut meanwhile gives an error and no signal. */
+bool tg_file_copy_uncached(tg_file from, tg_file to, uint64_t offset, size_t size) {
+    if (ioctl((int)to, FICLONERANGE, &(struct file_clone_range){from, offset, size, offset}) == 0)
+        return true;
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, (int)from, (off_t)offset);
+    if (bytes == MAP_FAILED)
+        return false;
+    bool ok = fcntl((int)to, F_SETFL, O_DIRECT) == 0 &&
+              pwrite((int)to, bytes, size, (off_t)offset) == (ssize_t)size;
+    munmap(bytes, size);
+    return fcntl((int)to, F_SETFL, 0) == 0 && ok;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {

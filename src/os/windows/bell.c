@@ -11,5 +11,5 @@ void tg_bell_ring(tg_bell *bell) {
 
 void tg_bell_wait(tg_bell *bell, uint32_t rings, double seconds) {
     for (double until = tg_clock_now() + seconds; *bell == rings && tg_clock_now() < until;)
-        tg_clock_sleep(poll_seconds);
+        tg_clock_sleep(seconds < poll_seconds ? seconds : poll_seconds);
 }

@@ -174,6 +174,11 @@ tg_writers tg_file_writers(const char *path) {
 }
 
 /* Not CopyFile, which keeps writers out of the source, and copies its times and its other streams. */
+bool tg_file_copy_uncached(tg_file from, tg_file to, uint64_t offset, size_t size) {
+    (void)from, (void)to, (void)offset, (void)size;
+    return false;
+}
+
 bool tg_file_copy(const char *from, const char *to, tg_error *error) {
     tg_file source = TG_NO_FILE, target = TG_NO_FILE;
     char *block = malloc(COPY_BLOCK);

@@ -243,6 +243,40 @@ def test_a_loader_workers_saves_are_atomic_but_no_generations():
     assert len(run.said("saving")) == 1
 
 
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_a_large_save_to_an_open_file_is_held_whole_once_it_returns(is_zip):
+    """The store's copy is made while the file grows, and the job may then do anything with its handle."""
+
+    def job():
+        content = {**state(train_to(1)), "more": [torch.rand(700_001) for _ in range(7)]}
+        with open("last.pt", "wb") as file:
+            torch.save(content, file, _use_new_zipfile_serialization=is_zip)
+            Path("expected").write_bytes(Path("last.pt").read_bytes())
+            file.truncate(0)
+            die()
+
+    run = Run()
+    run.job(job)
+    assert [held.read_bytes() == Path("expected").read_bytes() for held in run.held()] == [True]
+    assert not list(run.folder.glob("generations/.trainguard-*"))
+
+
+def test_a_large_save_to_an_open_file_that_fails_leaves_no_copy():
+    class Failing(io.FileIO):
+        def write(self, data):
+            if self.tell() > 15_000_000:
+                raise OSError(errno.EIO, "no more")
+            return super().write(data)
+
+    def job():
+        with Failing("last.pt", "w") as file, pytest.raises((OSError, RuntimeError)):
+            torch.save([train_to(1), *(torch.rand(700_001) for _ in range(9))], file)
+
+    run = Run()
+    run.job(job)
+    assert not run.held() and not list(run.folder.glob("generations/.trainguard-*"))
+
+
 def test_a_compressed_file_is_left_alone():
     def job():
         with gzip.open("last.pt.gz", "wb") as file:
