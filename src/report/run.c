@@ -82,20 +82,22 @@ static void add_start(tg_text *text, const tg_history *history, const tg_attempt
     } else {
         tg_text_add(text, "restarting from zero, since we have seen no checkpoint");
     }
-    if (attempt->went_back) {
+    while (before->number > 1 && before->resume == TG_RESUME_FAILED && !before[1].went_back)
+        before--; /* it did no work that counts */
+    if (before[1].went_back) {
         tg_text_add(text, ", before the loss jumped");
         return;
     }
-    while (before->number > 1 && before->resume == TG_RESUME_FAILED) /* it did no work that counts */
-        before--;
     int64_t steps = before->outcome.last_step - (attempt->from_step > 0 ? attempt->from_step : 0);
     bool timed = before->outcome.exit.words[0]; /* not when it went down with its supervisor */
     if (steps > 0)
         tg_text_add(text, "; %s%s step%s", timed ? "" : "at least ", tg_text_count(steps).text,
                     steps > 1 ? "s" : "");
-    if (timed && (steps > 0 || before->outcome.last_step == TG_NO_STEP))
+    /* The time was reckoned from that attempt's resume point, which a failed resume may have given up. */
+    bool is_reckoned = before + 1 == attempt || before->saved_step == attempt->from_step;
+    if (timed && ((steps > 0 && is_reckoned) || before->outcome.last_step == TG_NO_STEP))
         tg_text_add(text, "%s %s", steps > 0 ? " and" : ";", tg_text_duration(before->lost_seconds).text);
-    else if (timed)
+    else if (timed && steps <= 0)
         tg_text_add(text, "; no completed step");
     if (timed || steps > 0)
         tg_text_add(text, steps > 0 || before->outcome.last_step == TG_NO_STEP ? " of work lost" : " lost");
