@@ -21,7 +21,6 @@ import torch
 from trainguard._core import ffi
 from trainguard._snapshot import frozen, steady
 from trainguard._snapshot.views import ELEMENTS, PLAIN, STORAGE_TYPES, Unusual, Views, interleave
-from trainguard._state import placement
 from trainguard._steps import trained
 
 _PROTOCOL = 2  # all that torch.load(weights_only=True) reads
@@ -33,7 +32,6 @@ _PICKLED_MARK = pickle.dumps(_MARK, _PROTOCOL)[2:-1]
 
 _NEW_DICT = pickle.dumps({}, _PROTOCOL).removesuffix(pickle.STOP)
 
-_DTYPES = {kind: dtype for dtype, kind in STORAGE_TYPES.items()}
 _UNTYPED = (torch.UntypedStorage, 1, 0)
 
 
@@ -155,7 +153,11 @@ class Pickled:
     def untrained(self) -> list[tuple[torch.UntypedStorage, tuple[Any, ...]]]:
         """List the storages that could be kept apart, each with its reference. It must have no `views`."""
         pairs = ((storage, self.references[storage._cdata]) for storage in self.storages)
-        return [each for each in pairs if each[0]._cdata not in self.trained and each[1][1] in _DTYPES]
+        return [
+            each
+            for each in pairs
+            if each[0]._cdata not in self.trained and each[1][1] is not torch.UntypedStorage
+        ]
 
     def block_of(self, given: Any) -> Any:
         block = (
@@ -282,62 +284,3 @@ def storage_at(address: int, size: int, owner: object = None) -> torch.UntypedSt
     memory: Any = (ctypes.c_char * size).from_address(address)
     memory.owner = owner
     return torch.frombuffer(memory, dtype=torch.uint8).untyped_storage()
-
-
-def _rebuild(storage: Any, offset: int, shape: Any, stride: Any, learns: bool, hooks: Any, *rest: Any) -> Any:
-    """PyTorch's own spends most of its time on looking for a fake tensor mode."""
-    if hooks is not None:  # not one of our plain tensors
-        return torch._utils._rebuild_tensor_v2(storage, offset, shape, stride, learns, hooks, *rest)
-    return torch._utils._rebuild_tensor(storage, offset, shape, stride).requires_grad_(learns)
-
-
-def unpickle(
-    pickled: bytes, of_first: bool, device: Any, lender: object, stand_ins: placement.StandIns
-) -> Any:
-    """Load the snapshot that is open in memory, as torch.load would load its file. With a `lender`, the
-    host's tensors are views of that memory, and keep the lender alive."""
-    restore_location = torch.serialization._get_restore_location(device)
-    loaded: dict[str, Any] = {}
-
-    @functools.cache
-    def target(location: Any) -> Any:
-        return restore_location(torch.UntypedStorage(0), str(location)).device
-
-    def rebuild_wrapper(*parts: Any) -> Any:
-        """A tensor that wraps others, as a DTensor does, names its device itself."""
-        return torch._utils._rebuild_wrapper_subclass(*parts[:6], target(parts[6]), *parts[7:])
-
-    ours = {
-        ("torch._utils", "_rebuild_tensor_v2"): _rebuild,
-        ("torch._utils", "_rebuild_wrapper_subclass"): rebuild_wrapper,
-        **stand_ins,
-    }
-
-    class Unpickler(pickle.Unpickler):
-        def find_class(self, module: str, name: str) -> Any:
-            return ours.get((module, name)) or super().find_class(module, name)
-
-        def persistent_load(self, reference: Any) -> Any:
-            _, kind, key, location, count = reference
-            if key not in loaded:
-                dtype = _DTYPES.get(kind, torch.uint8)
-                size = count * dtype.itemsize
-                if not (address := ffi.tg_job_snapshot_read(of_first, int(key), size)):
-                    raise pickle.UnpicklingError(f"storage {key} does not have {size} bytes")
-                if target(location).type != "cpu":
-                    storage = restore_location(storage_at(address, size), location)
-                elif lender:
-                    storage = storage_at(address, size, lender)
-                else:
-                    storage = torch.UntypedStorage(size)
-                    ffi.tg_job_snapshot_restore(storage.data_ptr(), address, size)
-                    placement.note_home(storage, location)
-                loaded[key] = torch.TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)
-            return loaded[key]
-
-    state = Unpickler(io.BytesIO(pickled)).load()
-    loaded.clear()  # the class is in a cycle
-    ours.clear()
-    lender = None
-    torch._utils._validate_loaded_sparse_tensors()
-    return state
