@@ -254,7 +254,10 @@ bool tg_checkpoints_restore(tg_checkpoints *self, tg_store_occasion occasion, tg
 
 void tg_checkpoints_catch_up(tg_checkpoints *self) {
     tg_error error;
-    if (!self->has_put_off)
+    /* If the last request is not the hurried one, a later attempt has ended without a restore, as one does
+     * that leaves processes running. */
+    if (!self->has_put_off || !self->request.hurries || tg_drive_is_down(self->request.run_folder, NULL) ||
+        tg_drive_is_down(self->own.checkpoint, NULL))
         return;
     bool is_restored = tg_checkpoints_restore(self, TG_AFTER_FAILURE, &error);
     tg_checkpoints_announce(self);

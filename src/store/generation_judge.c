@@ -14,8 +14,8 @@ static bool is_poisoned(const tg_generations *self, const tg_store_file *member)
         return false;
     for (const tg_store_file *earlier = member; earlier != self->members;) {
         earlier--;
-        if (earlier->name.family == member->name.family && earlier->check.done && !earlier->check.damaged &&
-            !earlier->poisoned)
+        if (earlier->name.family == member->name.family && earlier->check.done && !earlier->put_off &&
+            !earlier->check.damaged && !earlier->poisoned)
             return tg_tensor_set_poisons(&check->nan, check->tensors, &earlier->check.nan);
     }
     return tg_tensor_set_poisons(&check->nan, check->tensors, NULL);

@@ -72,8 +72,9 @@ static bool examine(const tg_parts *parts, const tg_attempt_result *result, tg_e
         tg_reproducer_conclude(parts->reproducer, may_experiment);
         tg_feedback_failure(run->history);
     }
-    /* An attempt that made no step may have failed over a file that the last hurry left unverified. */
-    bool hurries = has_failed && attempt->outcome.last_step > 0;
+    /* An attempt that made no step may have failed over a file that the last hurry left unverified. Of
+     * several nodes, the one that restores may not be the one that would verify later. */
+    bool hurries = has_failed && attempt->outcome.last_step > 0 && !parts->nodes;
     tg_store_occasion occasion = result->resume_failed ? TG_AFTER_FRESH_START
                                  : hurries             ? TG_IN_A_HURRY
                                                        : TG_AFTER_FAILURE;
