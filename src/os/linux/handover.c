@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "os/clock.h"
 #include "os/linux/procfs.h"
 
 enum { MOST_DESCRIPTORS = 64, SOCKET_KIND = SOCK_SEQPACKET | SOCK_CLOEXEC };
@@ -115,6 +116,16 @@ static void pass_on(passed_signal passed, pid_t standby) {
         kill(passed.is_for_group ? -standby : standby, passed.number);
 }
 
+/* Leaves a child that has ended unreaped, and gives its status as waitpid would. */
+static bool has_ended(pid_t child, int *status) {
+    siginfo_t info = {0};
+    if (waitid(P_PID, (id_t)child, &info, WEXITED | WNOHANG | WNOWAIT) != 0)
+        return true;
+    if (info.si_pid)
+        *status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : W_EXITCODE(0, info.si_status);
+    return info.si_pid != 0;
+}
+
 void tg_handover_relay(int64_t standby) {
     sigset_t all, child = only(SIGCHLD);
     descriptors inherited, sent, got;
@@ -143,7 +154,7 @@ void tg_handover_relay(int64_t standby) {
         _exit(1);
 
     int status = W_EXITCODE(0, SIGKILL);
-    while (waitpid(pid, &status, WNOHANG) == 0) {
+    while (!has_ended(pid, &status)) {
         passed_signal passed;
         poll(events, TG_COUNT(events), -1);
         sigtimedwait(&child, NULL, &(struct timespec){0});
@@ -155,6 +166,10 @@ void tg_handover_relay(int64_t standby) {
         }
     }
     send(to_proxy, &status, sizeof status, MSG_NOSIGNAL);
+    /* The supervisor reads a rank's ending from its zombie, so the standby stays one as long as the proxy. */
+    while (kill(proxy, 0) == 0)
+        tg_clock_sleep(0.005);
+    waitpid(pid, NULL, 0);
     _exit(0);
 }
 

@@ -74,7 +74,7 @@ def second_attempt():
 @pytest.mark.parametrize(
     "text",
     [
-        pytest.param("$RUN", marks=pytest.mark.sanitized),
+        "$RUN",
         "exec $RUN 'two words'",
         "ulimit -Sn 300; umask 077; export MODE=a; $RUN 3>>three 9<train.sh </dev/null",
         "set -o pipefail; $RUN 2>>errors | cat",
@@ -158,6 +158,15 @@ def test_killing_the_python_that_the_script_started_kills_the_job(script):
     job = second_attempt()
     os.kill(int(lines("started.pid")[0]), signal.SIGKILL)
     wait_until(lambda: not job.is_running(), 50)
+
+
+def test_job_stays_a_zombie_until_its_proxy_is_reaped(script):
+    """That is where the supervisor finds how a rank ended, before a slow launcher has told it."""
+    script("$RUN & echo $! >started.pid; [ $TRAINGUARD_ATTEMPT = 1 ] || exec sleep 100; wait $!", LISTEN)
+    job = second_attempt()
+    Path("end").touch()
+    wait_until(lambda: psutil.Process(int(lines("started.pid")[0])).status() == psutil.STATUS_ZOMBIE)
+    assert job.status() == psutil.STATUS_ZOMBIE and str(job.pid) != lines("started.pid")[0]
 
 
 @pytest.mark.thorough
