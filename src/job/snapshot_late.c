@@ -24,17 +24,24 @@ static struct {
     size_t count;
     tg_pages watches[MOST_WATCHES];
     size_t watch_count;
-    int64_t pid;
+    int64_t pid;   /* that began the last copy */
+    bool is_first; /* of that process */
     int threads;
-    tg_thread thread;
+    tg_thread thread; /* it copies, and after the first copy it quickens the watches */
     void (*on_end)(bool is_whole);
     _Atomic size_t next, left;
     atomic_bool is_spoilt, has_ended;
 } late;
 
 static void end_watches(void) {
-    while (late.watch_count)
-        tg_write_watch_end(late.watches[--late.watch_count]);
+    for (size_t at = 0; at < late.watch_count; at++)
+        tg_write_watch_end(late.watches[at]);
+}
+
+static void quicken_watches(void *unused) {
+    (void)unused;
+    for (size_t at = 0; at < late.watch_count; at++)
+        tg_write_watch_quicken(late.watches[at]);
 }
 
 static void copy_pieces(void *unused) {
@@ -96,7 +103,7 @@ static bool begin_watches(size_t count) {
 /* Puts the sources that can wait in another lane of `early`. */
 static bool divide(const tg_snapshot_image *image, tg_snapshot_source *early, uint64_t most_bytes) {
     uint64_t bytes = 0;
-    size_t count = late.count = late.watch_count = 0;
+    size_t count = late.count = 0;
     for (uint32_t at = 0; at < image->header.count && count < MOST_WATCHES; at++) {
         if (!can_wait(&early[at]) || early[at].size > most_bytes - bytes)
             continue;
@@ -113,6 +120,10 @@ bool tg_snapshot_late_begin(const tg_snapshot_image *image, const tg_snapshot_so
     size_t count = image->header.count;
     if (tg_bytes_least(most_bytes, image->header.size) < LEAST_IN_ALL || !tg_write_watch_is_possible())
         return false;
+    if ((late.is_first = late.pid != tg_job_progress()->process.pid))
+        late.thread = (tg_thread){0};
+    tg_thread_join(&late.thread);
+    late.watch_count = 0;
     tg_snapshot_source *early = malloc(count * sizeof *early);
     late.pieces = malloc((count + (size_t)(image->header.size / PIECE)) * sizeof *late.pieces);
     bool ok =
@@ -146,5 +157,7 @@ bool tg_snapshot_late_finish(void) {
     tg_thread_join(&late.thread);
     free(late.pieces);
     late.pieces = NULL;
+    if (late.is_first && !late.is_spoilt)
+        tg_thread_start(&late.thread, quicken_watches, NULL);
     return !late.is_spoilt;
 }

@@ -21,5 +21,8 @@ bool tg_write_watch_begin(tg_pages pages);
 /* Returns false too if they are not watched, as when they have been unmapped since. */
 bool tg_write_watch_is_untouched(tg_pages pages);
 void tg_write_watch_end(tg_pages pages);
+/* Has the system move these pages, which are not watched now, into huge ones. A watch of those begins many
+ * times as quickly. It takes as long as a copy, and is only a hint. */
+void tg_write_watch_quicken(tg_pages pages);
 /* Returns whether no other process can write to the mapping at this address, unseen by a watch. */
 bool tg_write_watch_is_private(uint64_t address);

@@ -32,7 +32,7 @@ typedef struct {
 
 enum { API = 0xAA, USER_MODE_ONLY = 1, FEATURE_WP_UNPOPULATED = 1 << 13, FEATURE_WP_ASYNC = 1 << 15 };
 enum { REGISTER_MODE_WP = 2, WRITEPROTECT_MODE_WP = 1, SCAN_CHECK_WPASYNC = 2, PAGE_IS_WRITTEN = 2 };
-enum { PAGEMAP_FILE_OR_SHARED = 61, PAGEMAP_PRESENT = 63 };
+enum { PAGEMAP_FILE_OR_SHARED = 61, PAGEMAP_PRESENT = 63, ADVICE_COLLAPSE = 25 };
 #define UFFDIO_API _IOWR(API, 0x3F, handshake)
 #define UFFDIO_REGISTER _IOWR(API, 0, registration)
 #define UFFDIO_UNREGISTER _IOR(API, 1, range)
@@ -120,6 +120,10 @@ bool tg_write_watch_is_untouched(tg_pages pages) {
 void tg_write_watch_end(tg_pages pages) {
     if (tg_write_watch_is_possible())
         call(faults, UFFDIO_UNREGISTER, &(range){pages.start, pages.end - pages.start});
+}
+
+void tg_write_watch_quicken(tg_pages pages) {
+    madvise((void *)(uintptr_t)pages.start, (size_t)(pages.end - pages.start), ADVICE_COLLAPSE);
 }
 
 typedef struct {

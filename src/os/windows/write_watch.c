@@ -28,6 +28,10 @@ void tg_write_watch_end(tg_pages pages) {
     (void)pages;
 }
 
+void tg_write_watch_quicken(tg_pages pages) {
+    (void)pages;
+}
+
 bool tg_write_watch_is_private(uint64_t address) {
     (void)address;
     return false;
