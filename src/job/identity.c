@@ -62,11 +62,11 @@ const char *tg_job_claim_command(const char *command, size_t size) {
     return name;
 }
 
-int tg_job_confirm_command(const char *command, size_t size, int in_any_order) {
+int tg_job_confirm_command(const char *command, size_t size) {
     char *rest;
     uint64_t hash = hash_without_secrets(command, size, hash_without_dates);
     if (strtoull(name, &rest, 16) != hash ||
-        (!in_any_order && tg_channel_starts(tg_job_channel(), hash) + 1 != strtoull(rest + 1, NULL, 10)))
+        tg_channel_starts(tg_job_channel(), hash) + 1 != strtoull(rest + 1, NULL, 10))
         return false;
     tg_channel_count_start(tg_job_channel(), hash);
     return true;

@@ -13,9 +13,8 @@ TG_EXPORT uint64_t tg_job_hash_command(const char *command, size_t size);
 /* Counts a start of this command line, and returns the process's name. Call it once, or else
  * tg_job_inherit_name. */
 TG_EXPORT const char *tg_job_claim_command(const char *command, size_t size);
-/* For a standby that has attached: claims the command only if that gives the name which it has assumed. A
- * launcher's ranks start `in_any_order`, so each keeps its number. */
-TG_EXPORT int tg_job_confirm_command(const char *command, size_t size, int in_any_order);
+/* For a standby that has attached: claims the command only if that gives the name which it has assumed. */
+TG_EXPORT int tg_job_confirm_command(const char *command, size_t size);
 /* Returns whether this attempt has started the process that had this name in an earlier one. */
 TG_EXPORT int tg_job_has_started(const char *other);
 TG_EXPORT void tg_job_inherit_name(const char *inherited);

@@ -46,7 +46,7 @@ FUNCTIONS = {
     # src/job/identity.h
     "tg_job_hash_command": "uint64(text, size)",
     "tg_job_claim_command": "text(text, size)",
-    "tg_job_confirm_command": "int(text, size, int)",
+    "tg_job_confirm_command": "int(text, size)",
     "tg_job_has_started": "int(text)",
     "tg_job_inherit_name": "void(text)",
     "tg_job_digest": "int64(text, size)",

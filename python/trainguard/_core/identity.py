@@ -43,7 +43,9 @@ def _own_command() -> list[str]:
 
 
 def _encode(command: list[str]) -> tuple[bytes, int]:
-    encoded = job.encode(_SEPARATOR.join([os.getcwd(), *command]))
+    """A launcher's ranks start in no fixed order, so their numbers must tell them apart."""
+    rank = os.environ.get("LOCAL_RANK", "0")
+    encoded = job.encode(_SEPARATOR.join([os.getcwd(), *command, *[rank] * (rank != "0")]))
     return encoded, len(encoded)
 
 
@@ -77,13 +79,13 @@ def confirm() -> bool:
         return True
     own = _own_command()
     command = _pass_on(name, own)
-    return bool(ffi.tg_job_confirm_command(*_encode(own), lineage != name))
+    return bool(ffi.tg_job_confirm_command(*_encode(own)))
 
 
 _parent = os.environ.get(_VARIABLE, "").partition(_SEPARATOR)[0]
 #: `name` is a digest of the command line and the folder, and how many times this attempt has started that.
-#: `command` is the script or module, and its arguments. Both are the same on all ranks.
+#: `command` is the script or module, and its arguments, and is the same on all ranks.
 name, command, is_child, is_worker = _identify()
 pid = os.getpid()
-#: A launcher's ranks get their names in no fixed order, so this is the launcher's name for them.
+#: A launcher's ranks each have a name of their own, so this is the launcher's name for them all.
 lineage = _parent if "LOCAL_RANK" in os.environ and _parent else name

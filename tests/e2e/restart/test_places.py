@@ -68,6 +68,19 @@ def test_an_unseeded_top_draws_the_same_in_each_attempt_and_otherwise_in_each_ru
     assert first == again and not set(first) & set(other)
 
 
+@pytest.mark.posix
+def test_unseeded_ranks_draw_the_same_whichever_starts_first():
+    Path("rank.py").write_text("import os, random; print(os.environ['LOCAL_RANK'], random.random())")
+    job = write_job("""
+        import os, subprocess, sys
+        for rank in "01" if attempt == 1 else "10":
+            subprocess.run([sys.executable, "rank.py"], env={**os.environ, "LOCAL_RANK": rank}, check=True)
+        attempt == 1 and die()
+    """)
+    lines = run(job).stdout.splitlines()
+    assert lines == lines[::-1] and len({line.split()[1] for line in lines}) == 2 and len(lines) == 4
+
+
 @pytest.mark.slow
 def test_hydras_folder_is_the_same():
     pytest.importorskip("hydra")
