@@ -272,6 +272,9 @@ def draw(seed):
         else moments
     )
     chosen = dict.fromkeys([chance.choice(moments[:-3]), *chance.sample(moments, chance.randint(0, 2))])
+    for epoch in range(EPOCHS):  # two crashes at one step would rightly be taken for a bug that always comes
+        if f"{names[-1]}-{(epoch + 1) * BATCHES}" in chosen:
+            chosen.pop(f"{names[-1]}-epoch-{epoch}", None)
     victims = ["job"] if resume == "unedited" else ["job", "job", "supervisor"]
     kills = [f"{moment}.{chance.choice(victims)}" for moment in chosen]
     return Job(habits, script, "set -e\n" + launch if stages == "shell" else "", names, options, kills)
