@@ -1,6 +1,7 @@
 """The steps that a crashing job keeps, as a share of those that it makes bare and undisturbed.
 
     python bench/recovery.py [--rows NAME...] [--peers NAME...] [--crashes N] [--picture docs/recovery.svg]
+    python bench/recovery.py --calm ROUNDS [--rows NAME...]
 
 Each row and peer takes a minute or five for each crash. docs/benchmarks.md has the method.
 """
@@ -16,19 +17,21 @@ import os
 import random
 import re
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from measure import PROGRAM, ROOT, describe_machine, interval, print_table
 
 JOB = str(ROOT / "bench" / "jobs" / "recovers.py")
-WAIT, STEPS_BETWEEN_OWN_SAVES = 0.05, 6000
+WAIT, STEPS_BETWEEN_OWN_SAVES, CALM_STEPS = 0.05, 6000, 800
 # `period` is the mean time between crashes.
 ROWS = {
     "100 MB": {"megabytes": 100},
@@ -191,16 +194,42 @@ def compare(row: str, peers: list[str], crashes: int, picture: Path | None) -> N
         picture.write_text(draw_picture(results, step, usual["period"]))
 
 
+def compare_calm(row: str, rounds: int) -> None:
+    """The jobs of a round run side by side, so the machine's noise falls on all alike."""
+    asked = {**USUAL, **ROWS[row], "saver": "torch", "save_every": STEPS_BETWEEN_OWN_SAVES}
+    prefixes = {
+        "Bare": [sys.executable],
+        "trainguard": PEERS["trainguard"][0],
+        "Bare again": [sys.executable],
+    }
+    with ThreadPoolExecutor() as pool:
+        times = [
+            [*pool.map(lambda prefix: seconds_for(CALM_STEPS, prefix, asked), prefixes.values())]
+            for _ in range(rounds)
+        ]
+    rows = []
+    for at, name in [*enumerate(prefixes)][1:]:
+        found = interval([each[at] / each[0] - 1 for each in times], statistics.mean)
+        rows.append([name, "{:.2%} ({:.2%} to {:.2%})".format(*found)])
+    print_table(
+        f"{row}: no crash, {rounds} rounds of {CALM_STEPS} steps", ["", "Slower (95% interval)"], rows
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS), metavar="NAME")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--crashes", type=int, default=8)
     parser.add_argument("--picture", type=Path, help="an SVG file, for the first row")
+    parser.add_argument("--calm", type=int, metavar="ROUNDS", help="measure the slowdown without crashes")
     options = parser.parse_args()
     print(describe_machine())
     for row in options.rows:
-        compare(row, options.peers, options.crashes, options.picture if row == options.rows[0] else None)
+        if options.calm:
+            compare_calm(row, options.calm)
+        else:
+            compare(row, options.peers, options.crashes, options.picture if row == options.rows[0] else None)
 
 
 if __name__ == "__main__":
