@@ -89,7 +89,9 @@ def test_state_in_libraries_classes_and_the_process_comes_back_and_secrets_are_n
 def test_restart_reads_its_snapshot_in_place_and_then_lets_go_of_it():
     done = killed(command := script("mapped.py"), [6], 4)
     assert first_steps(".") == [1, 5] and resumes()[0][0] == "exact", done.stderr
-    assert done.stdout.splitlines()[5:7] == ["step 6 maps 1", "step 5 maps 0"]
+    before, after = done.stdout.splitlines()[5:7]
+    # The buffer for the next snapshot is mapped ahead, but not yet in a restart's first step.
+    assert before in ("step 6 maps 1", "step 6 maps 2") and after == "step 5 maps 0"
     assert result(done, ".") == bare(command)
 
 
