@@ -179,7 +179,8 @@ class Training(Resume):
         is_head = self.awaited == (id(frame), frame.f_lasti)
         self.stop_waiting()
         with job.guarded("follow the script's loops"):
-            if is_head and self.has_stepped:
+            # Ranks agree on a snapshot for one step, and the count has moved on since `await_while` asked.
+            if is_head and self.has_stepped and self.is_due():
                 self.rest(Route(frame), frame, EMPTY)
 
     def stop_waiting(self) -> None:

@@ -66,6 +66,12 @@ def test_accelerate_goes_on_in_two_ranks():
     assert_ends_as_if_undisturbed([*launch, *script("accelerated.py")[1:]], [19], 4, [1, 17])
 
 
+@pytest.mark.posix
+def test_while_loop_goes_on_in_two_ranks():
+    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "2"]
+    assert_ends_as_if_undisturbed([*launch, *script("while_ranks.py")[1:]], [13], 10, [1, 12])
+
+
 def test_state_in_libraries_classes_and_the_process_comes_back_and_secrets_are_not_stored():
     folder = Path("site-packages").resolve()
     folder.mkdir()
