@@ -339,6 +339,23 @@ def large_and_changed_in_one_place():
 
 
 @case
+def large_and_moved():
+    layers = [torch.nn.Linear(2048, 1024).requires_grad_(False) for _ in range(7)]
+    arrays, count = [np.full(1 << 16, number, np.float64) for number in range(2)], itertools.count()
+
+    def step():
+        if next(count) == 2:
+            layers[0].weight.data, layers[1].weight.data = layers[1].weight.data, layers[0].weight.data
+            layers[2], layers[3] = layers[3], layers[2]
+            layers[4].weight.data = layers[5].weight.data
+            layers[5].weight.data = -layers[5].weight.data
+            arrays.reverse()
+        return [each.weight[0, 0].item() for each in layers], arrays[0][0]
+
+    return step
+
+
+@case
 def hash_in_c():
     digest = hashlib.md5()
     return lambda: digest.update(b"x") or digest.hexdigest()

@@ -92,13 +92,14 @@ class Restorer:
         self.is_edited = kinds.Code.is_edited
         self.twins: dict[int, Any] = {}
         self.claimed: set[int] = set()
+        self.blocks_met: dict[int, Any] = {}  # what the script has in the places of saved blocks
         self.classes: dict[kinds.Name, type] = {}
         self.owners: dict[int, type] = {}  # the class of the object whose attributes a dict has
         self.new_settings: dict[str, None] = {}
         self.doubts: dict[int, str] = {}
         self.stand_ins: dict[int, Missing] = {}
         self.unprepared: dict[int, None] = {}
-        self.checked: set[int] = set()  # pickled objects
+        self.checked: set[int] = set()  # pickled objects, and blocks that have no copy
         self.filled: set[int] = set()  # blocks of memory
         # The rest are of one pass.
         self.done: dict[int, Any] = {}
@@ -116,6 +117,7 @@ class Restorer:
             self.twins, self.claimed = {}, _insides(kept)
             self.match_roots(keys)
         for _ in range(_MOST_PASSES):
+            self.match_blocks_by_digest()
             has_prepared = self.make_pass(keys)
             if not (has_prepared or (self.changed and self.is_final)):
                 break
@@ -148,6 +150,8 @@ class Restorer:
         waiting, by_object = collections.deque(pairs), []
         while waiting:
             each, held = waiting.popleft()
+            if _refers(each) and self.block_kind(each[0]):
+                self.blocks_met[identity(held)] = held
             if _refers(each) and each[0] not in self.twins and self.pair(each[0], held):
                 by_object += self.pair_values(each[0], held, waiting)
             if not waiting:  # a key that is an object has its twin by now, if it has any
@@ -155,6 +159,33 @@ class Restorer:
                     (each, table.get(id(self.twins.get(key)), EMPTY)) for key, each, table in by_object
                 )
                 by_object = []
+
+    def block_kind(self, key: int) -> arrays.Block | None:
+        kind = kinds.BY_NAME[self.saved.nodes[key][0]]
+        return kind if isinstance(kind, arrays.Block) else None
+
+    def match_blocks_by_digest(self) -> None:
+        """Check the blocks that have no copy. The training may have moved one, as by swapping two weights."""
+        twins, digests = self.twins, {}
+        blocks = {key: kind for key in twins if (kind := self.block_kind(key))}
+
+        def is_block(key: int, held: Any) -> bool:
+            if type(held) is not type(twins[key]) or not blocks[key].fits(held, self.saved.nodes[key][2]):
+                return False
+            if identity(held) not in digests:
+                digests[identity(held)] = blocks[key].checksum(held)
+            return digests[identity(held)] == self.saved.omitted[key]
+
+        unchecked = (blocks.keys() & self.saved.omitted.keys()) - self.checked
+        self.checked.update(key for key in unchecked if is_block(key, twins[key]))
+        holders = {identity(twins[key]): key for key in blocks}
+        for key in unchecked - self.checked:
+            for place, held in self.blocks_met.items():
+                if (other := holders.get(place, key)) not in self.checked and is_block(key, held):
+                    holders[identity(twins[key])], holders[place] = other, key
+                    twins[other], twins[key] = twins[key], held
+                    self.checked.add(key)
+                    break
 
     def pair(self, key: int, held: Any) -> bool:
         name, cls, data, _, _ = self.saved.nodes[key]
@@ -461,9 +492,7 @@ class Restorer:
                 self.changed.append(key)
             self.filled.add(key)
         elif self.is_final and key not in self.checked:
-            self.checked.add(key)
-            if kind.checksum(self.twins[key]) != self.saved.omitted[key]:
-                self.doubts[key] = "the script has not built {} as it did before"
+            self.doubts[key] = "the script has not built {} as it did before"
 
     def start_workers(self) -> None:
         """Workers get copies of the data set as it is now. One that the script has started is good enough
