@@ -1,11 +1,13 @@
 """A Hugging Face Trainer job with no resume code goes on after a kill at any moment."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
-from support import first_steps
+from support import first_steps, status, trainguard, unedited
 from support.frameworks import (
+    ENVIRONMENT,
     assert_exact_where_steps_ran_twice,
     job,
     marks,
@@ -49,6 +51,18 @@ def test_trainings_go_on_from_snapshots_whatever_the_versions_number(baseline):
     assert first_steps(".") == [1, 8, 110, 221, 310, 505]
     assert [how for how, _ in resumes()] == ["exact"] * 5
     assert results() == results(baseline)
+
+
+@pytest.mark.parametrize(("every", "first"), [(3, 7), pytest.param(100, 5, marks=pytest.mark.thorough)])
+def test_the_base_of_a_peft_model_is_left_out_but_for_what_has_changed(every, first):
+    """Without a snapshot, it goes on from the Trainer's checkpoint."""
+    command = unedited.script("peft_trainer.py")
+    unedited.killed(command, [8], every, "--standby", "off", "--max-restarts", 0)
+    kept = Path(status()["folder"], "generations").rglob("*")
+    assert max(path.stat().st_size for path in kept) < 1 << 20
+    done = trainguard("resume", env={**ENVIRONMENT, "KILLS": "8"})
+    assert (first_steps("."), status()["attempts"][-1]["resume"]) == ([1, first], "exact"), done.stderr
+    assert unedited.result(done, ".") == unedited.bare(command)
 
 
 def test_the_users_own_resume_is_followed_and_a_notice_saves_the_step(baseline, start):

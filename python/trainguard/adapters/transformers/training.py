@@ -27,7 +27,7 @@ from trainguard._state import placement, states
 from trainguard._state.states import State
 from trainguard.adapters import base, datasets
 from trainguard.adapters.base import Training
-from trainguard.adapters.transformers import data, loop
+from trainguard.adapters.transformers import data, loop, peft_base
 
 _SETTINGS = (
     "output_dir",
@@ -63,6 +63,7 @@ class _Training(Training):
         self.uncommitted: str | None = None
         self.stopped = False
         self.data = data.Data()
+        self.base = peft_base.Base()
         self.place_in_data: State | None = None  # to go back to; None leaves that to the Trainer
         self.catching_up = False
         self.restores_random = False
@@ -83,6 +84,9 @@ class _Training(Training):
     def train(self, original: Method, arguments: inspect.BoundArguments) -> Any:
         trainer = self.trainer
         self.keep_folder()
+        if self.module._is_peft_model(trainer.model) and not self.is_sharded():
+            with job.guarded("look at the frozen weights"):
+                self.base.look(trainer.model)
         asked = arguments.arguments.get("resume_from_checkpoint")
         if asked is True and os.path.isdir(trainer.args.output_dir):
             asked = self.module.get_last_checkpoint(trainer.args.output_dir) or True
@@ -98,10 +102,13 @@ class _Training(Training):
             ending.callback(self.data.close)
             ending.callback(self.put_arguments_back)
             output = original(*arguments.args, **arguments.kwargs)
-            if self.keeps and not (trainer.is_deepspeed_enabled or trainer.is_fsdp_enabled):
+            if self.keeps and not self.is_sharded():
                 with job.guarded("keep the result of training"):
                     self.keep_result(output)
             return output
+
+    def is_sharded(self) -> bool:
+        return bool(self.trainer.is_deepspeed_enabled or self.trainer.is_fsdp_enabled)
 
     def keep_folder(self) -> None:
         """The Trainer looks for its best checkpoint, and those to delete, in its output folder alone."""
@@ -142,6 +149,7 @@ class _Training(Training):
         return {
             "trainer_state": {field.name: getattr(state, field.name) for field in dataclasses.fields(state)},
             "modes": states.get_modes(self.trainer.model),
+            "base": self.base.state(self.trainer.model),
             "attributes": self.attributes.get(),
             "exported": {
                 name: each.state().get("attributes", {}) for name, each in self.exportable().items()
@@ -158,6 +166,8 @@ class _Training(Training):
     def restore_common(self, saved: State) -> None:
         self.restore_trainer_state(saved)
         states.set_modes(self.trainer.model, saved["modes"])
+        if base := saved.pop("base", None):
+            self.doubts += self.base.restore(self.trainer.model, base)
         for name, callback in self.exportable().items():
             for attribute, value in saved["exported"].get(name, {}).items():
                 setattr(callback, attribute, placement.placed(value))
@@ -165,7 +175,7 @@ class _Training(Training):
         self.set_random(saved["random"])
 
     def weights(self) -> State:
-        """Like the Trainer's checkpoints, this leaves out the frozen base of a model that PEFT tunes."""
+        """The frozen base of a model that PEFT tunes is left to `self.base`."""
         model, optimizer = self.trainer.model, self.trainer.optimizer
         if not self.module._is_peft_model(model):
             return dict(model.state_dict())
@@ -246,7 +256,7 @@ class _Training(Training):
 
     def obstacle(self) -> str:
         trainer, kind = self.trainer, type(self.trainer)
-        if trainer.is_deepspeed_enabled or trainer.is_fsdp_enabled:
+        if self.is_sharded():
             return "it uses DeepSpeed or FSDP"
         if why := distributed.obstacle([getattr(trainer.optimizer, "optimizer", None)]):
             return why
