@@ -184,11 +184,27 @@ static void set_aside_handled(tg_findings *findings, const tg_outcome *outcome) 
     findings->count = kept;
 }
 
+/* The trainer died without an exception, so the log's tracebacks are its launcher's, with all their chain. An
+ * error that a rule knows stays, as it would for a trainer without a launcher. */
+static void set_aside_relay(tg_findings *findings, const tg_outcome *outcome) {
+    char start[48];
+    TG_FORMAT(start, "%s", outcome->relay);
+    int kept = 0;
+    for (const tg_finding *finding = findings->all; finding < findings->all + findings->count; finding++) {
+        bool is_plain = finding->rule->role == TG_ROLE_EXCEPTION || finding->rule->role == TG_ROLE_TRACE;
+        if (!tg_rule_is_failure(finding->rule) || !(is_plain || strstr(finding->event.quote, start)))
+            findings->all[kept++] = *finding;
+    }
+    findings->count = kept;
+}
+
 void tg_observe_outcome(tg_findings *findings, const tg_outcome *outcome) {
     if (outcome->ended == TG_ENDED_FINISHED || outcome->ended == TG_ENDED_NOT_YET)
         return;
     tg_observe(findings, "supervised", "%s", "");
     set_aside_handled(findings, outcome);
+    if (outcome->relay[0] && !outcome->exception[0])
+        set_aside_relay(findings, outcome);
     tg_observe_set_aside_echoes(findings, outcome);
     if (outcome->lost_drive[0])
         tg_observe(findings, "observed-drive-down", "%s", outcome->lost_drive);

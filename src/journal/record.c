@@ -128,6 +128,7 @@ static const tg_field outcome_fields[] = {
     FIELD(tg_attempt, "fault_core", INT32, outcome.fault.core),
     FIELD(tg_attempt, "fault_sent", INT32, outcome.fault.sent),
     FIELD(tg_attempt, "exception", TEXT, outcome.exception),
+    FIELD(tg_attempt, "relay", TEXT, outcome.relay),
     FIELD(tg_attempt, "place", TEXT, outcome.place),
     FIELD(tg_attempt, "saving", TEXT, outcome.saving),
     FIELD(tg_attempt, "save_error", TEXT, outcome.save_error),

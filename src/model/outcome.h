@@ -47,6 +47,7 @@ typedef struct {
     double seconds;
     tg_fault fault;
     char exception[400];   /* the first that nothing caught: "ValueError: bad shape" */
+    char relay[400];       /* the exception by which a launcher only passed its trainer's death on */
     char place[400];       /* the innermost Python frame of the failure: "train.py:41 in forward" */
     char saving[400];      /* the file that was being saved */
     char save_error[400];  /* why the newest save failed, if no later one succeeded */

@@ -25,6 +25,23 @@ static bool only_looks_like_stop(const tg_attempt_facts *facts, const tg_causes 
     return causes->fault || (was_picked && exit->code != CODE_FOR_SIGINT && exit->code != CODE_FOR_SIGTERM);
 }
 
+/* A launcher's exit code hides the signal that ended its trainer. */
+static void add_trainers_death(const tg_causes *causes, tg_exit *exit) {
+    const tg_failure *first = causes->first;
+    long long code = exit->code;
+    if (first->vanished && first->was_stopped && causes->relay) {
+        exit->kind = TG_EXIT_STOPPED;
+        TG_FORMAT(exit->words, "exit code %lld, after a signal stopped its trainer", code);
+    } else if (first->vanished) {
+        exit->kind = TG_EXIT_KILLED;
+        TG_FORMAT(exit->words, "exit code %lld, after its trainer was killed", code);
+    } else if (first->fault.pid && first->has_stepped && !first->is_worker && !causes->exception) {
+        exit->kind = TG_EXIT_FAULT;
+        TG_FORMAT(exit->words, "exit code %lld, after its trainer died of %.40s", code,
+                  tg_ending_from_fault(first->fault.code).words);
+    }
+}
+
 /* The exit of the process that failed, where the command's own says less. */
 static tg_exit find_exit(const tg_attempt_facts *facts, const tg_causes *causes) {
     tg_exit exit = facts->lifecycle->exit;
@@ -38,10 +55,8 @@ static tg_exit find_exit(const tg_attempt_facts *facts, const tg_causes *causes)
     /* On Windows an abort can end in an exit code that a script could have chosen too. */
     if (causes->fault && causes->fault->fault.code == exit.code)
         return tg_ending_from_fault(exit.code);
-    if (exit.code && first->vanished && first->rank < 0) {
-        exit.kind = TG_EXIT_KILLED;
-        TG_FORMAT(exit.words, "exit code %lld, after its trainer was killed", (long long)exit.code);
-    }
+    if (exit.code && first->rank < 0)
+        add_trainers_death(causes, &exit);
     if (exit.code || !tg_outcome_hides_failure(facts))
         return exit;
     tg_exit hidden = first->fault.pid  ? tg_ending_from_fault(first->fault.code)
@@ -59,7 +74,7 @@ static const char *find_unasked_stop(const tg_attempt_facts *facts, const tg_cau
     const tg_lifecycle *lifecycle = facts->lifecycle;
     const tg_failure *first = causes->first;
     if (exit->kind == TG_EXIT_STOPPED)
-        return lifecycle->exit.code ? lifecycle->exit.words : "a signal to its trainer";
+        return lifecycle->exit.code && !causes->relay ? lifecycle->exit.words : "a signal to its trainer";
     /* That was `timeout` or the user's `kill`, which a restart would defy. */
     if (!lifecycle->exit.code && exit->code && first && first->vanished && first->was_stopped)
         return "a signal to its trainer";
@@ -88,8 +103,10 @@ static void take_causes(const tg_causes *causes, tg_outcome *outcome) {
         outcome->fault = causes->fault->fault;
     if (causes->exception)
         TG_FORMAT(outcome->exception, "%s", causes->exception->exception);
+    if (causes->relay)
+        TG_FORMAT(outcome->relay, "%s", causes->relay->exception);
     /* A killed trainer's work is undone, though another beside it has come to its end since. */
-    if (first && first->vanished && first->has_stepped && !first->is_nested &&
+    if (first && first->vanished && first->has_stepped && (!first->is_nested || causes->relay) &&
         outcome->phase == TG_PHASE_EXIT && outcome->ended != TG_ENDED_HANG)
         outcome->phase = first->phase;
     if (!first || !(first->fault.pid || first->exception[0]))

@@ -6,6 +6,7 @@
 /* The failures of processes that bear on the ending. Each may be NULL. */
 typedef struct {
     const tg_failure *first, *fault, *exception;
+    const tg_failure *relay; /* a launcher's exception that only passes on the death in `first` */
 } tg_causes;
 
 /* Leaves out the failures that a parent process handled, and adds their exceptions to `handled`. */

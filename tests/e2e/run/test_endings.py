@@ -63,6 +63,28 @@ def test_a_trainers_death_is_a_crash_whatever_the_command_makes_of_it(command, f
     assert ("trainguard stop" in done.stderr) == (failure == KILL)
 
 
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGSEGV", "SIGTERM"])
+def test_a_launcher_that_passes_on_its_trainers_death_changes_neither_ending_nor_cause(name, monkeypatch):
+    commands = [
+        bytes_job(8),
+        launcher("raise subprocess.CalledProcessError(1, 'train') from RuntimeError('its output')"),
+    ]
+    if name != "SIGTERM":
+        commands += [launcher("raise RuntimeError('training failed')"), launcher("sys.exit(1)")]
+    env = at_step_5(f"os.kill(os.getpid(), {getattr(signal, name):d})")
+    top, results = Path.cwd(), []
+    for number, command in enumerate(commands):
+        (top / str(number)).mkdir()
+        monkeypatch.chdir(top / str(number))
+        done = trainguard(*RUN, "--", *command, env=env)
+        told = done.stderr.partition("trainguard: attempt 1")[2]
+        assert "RuntimeError" not in told, done.stderr
+        assert name != "SIGSEGV" or name in told.splitlines()[0], done.stderr
+        results.append((endings(), [line for line in told.splitlines() if line.startswith("  cause ")]))
+    assert results == [results[0]] * len(commands)
+    assert bool(results[0][1]) == (name != "SIGTERM")
+
+
 @pytest.mark.parametrize(("failure", "code"), [("raise KeyError('x')", 1), ("raise SystemExit(3)", 3)])
 def test_an_error_behind_tee_fails_the_run_and_keeps_its_snapshots(failure, code):
     env = at_step_5(failure)
