@@ -120,6 +120,18 @@ def test_prefetching_thread_is_named_before_it_matters_and_rules_out_exact():
 
 
 @pytest.mark.posix
+@pytest.mark.parametrize(("listed", "how"), [("caching.py", "exact"), ("editable.pth", "approximate")])
+def test_module_outside_site_packages_is_a_library_only_if_its_installer_lists_it(listed, how):
+    Path("target/caching-1.0.dist-info").mkdir(parents=True)
+    Path("target/caching-1.0.dist-info/RECORD").write_text(f"{listed},sha256=x,1\n")
+    Path("target/caching.py").write_text(
+        "import functools\n@functools.lru_cache\ndef scale():\n    return 2\n"
+    )
+    done = killed(script("cached.py", Path("target").resolve()), [7], 5)
+    assert [each for each, _ in resumes()] == [how], done.stderr
+    assert ("cannot see inside" in done.stderr) == (how == "approximate")
+
+
 def test_stage_of_a_shell_script_starts_over_after_one_that_had_finished():
     first, second = (shlex.join(map(str, script(*each))) for each in (["prefetching.py"], ["epochs.py", 0]))
     command = ["sh", "-ec", f"KILLS= {first} > first.txt; {second}"]
