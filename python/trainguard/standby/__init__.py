@@ -14,7 +14,7 @@ from trainguard._core import ffi
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Iterable, Mapping
     from typing import Any
 
     Generator = tuple[Callable[[], Any], Callable[[Any], object]]
@@ -49,9 +49,9 @@ def changes(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, st
     return {name: after.get(name) for name in {*before, *after} if before.get(name) != after.get(name)}
 
 
-def surroundings() -> dict[str, object]:
+def surroundings(more_finders: Iterable[object] = ()) -> dict[str, object]:
     """Return what else an import depends on and a script can change. A standby does not imitate these."""
-    finders = (getattr(finder, "__module__", "") for finder in sys.meta_path)
+    finders = (getattr(finder, "__module__", "") for finder in (*sys.meta_path, *more_finders))
     return {
         "the working folder": os.getcwd(),
         "sys.stdout or sys.stderr": sys.stdout is sys.__stdout__ and sys.stderr is sys.__stderr__,

@@ -44,12 +44,13 @@ class Revealer:
         while self.hidden and self.hidden[0].line <= wanted.line:
             self.reveal(self.hidden.pop(0))
 
-    def difference(self, done: Import, pending: dict[str, str | None]) -> str:
-        """`pending` are the variables that earlier imports will have set by then."""
+    def difference(self, done: Import, pending: dict[str, str | None], finders: list[object]) -> str:
+        """By then, earlier imports will have set the `pending` variables and added the `finders`."""
         now = {**standby.changes(self.first_variables, os.environ), **pending}
         names = [name for name in {*now, *done.variables} if now.get(name, 0) != done.variables.get(name, 0)]
         names = list(filter(done.depends_on, names))
-        names += [name for name, value in standby.surroundings().items() if value != done.surroundings[name]]
+        around = standby.surroundings(finders)
+        names += [name for name, value in around.items() if value != done.surroundings[name]]
         return min(names, default="")
 
     def fits(self, wanted: Import) -> bool:
@@ -58,10 +59,12 @@ class Revealer:
         if standby.has_stepped():
             return True
         pending: dict[str, str | None] = {}
+        finders: list[object] = []
         for at, done in enumerate(self.hidden[: self.hidden.index(wanted) + 1]):
-            if name := self.difference(done, pending):
+            if name := self.difference(done, pending, finders):
                 return self.make_do(at, f"{name} differs from when the job first imported {done.name}")
             pending.update(done.variables_set)
+            finders += [finder for _, finder in done.finders_added]
         return True
 
     def make_do(self, at: int, reason: str) -> bool:

@@ -63,6 +63,18 @@ def test_library_is_imported_afresh_when_the_script_surprises_the_standby(job):
     assert not warm and second["saw"][0] == "other" and tops(supervisor) == ["1", "2"]
 
 
+def test_import_hook_of_a_library_that_is_still_hidden_is_no_surprise(job):
+    library = Path("site-packages", "timm")
+    library.mkdir()
+    (library / "__init__.py").write_text(
+        "import sys\nclass Finder:\n    def find_spec(*_): pass\nsys.meta_path.append(Finder())"
+    )
+    supervisor = job("if attempt == 1: import timm")
+    wait_until(standby_is_ready)
+    _, _, warm = finish(supervisor)
+    assert warm and importers().count("attempt") == 1
+
+
 def test_standby_runs_the_script_that_the_run_began_with(job):
     supervisor = job()
     wait_until(standby_is_ready)
