@@ -20,6 +20,11 @@ int tg_job_ledger_is_restart(void) {
     return !tg_job_channel() || tg_job_channel()->block->files.is_restart;
 }
 
+int tg_job_ledger_has_skipped_resume_point(void) {
+    const tg_files_board *board = tg_job_ledger_board();
+    return board && board->resume_spent;
+}
+
 int tg_job_ledger_is_past_resume_point(void) {
     const tg_files_board *board = tg_job_ledger_board();
     return board && (board->rejoined || board->resume_spent);

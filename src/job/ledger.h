@@ -16,6 +16,9 @@
 tg_files_board *tg_job_ledger_board(void);
 /* Returns whether the attempt is a restart. A standby's always is. */
 TG_EXPORT int tg_job_ledger_is_restart(void);
+/* Returns whether the resume point belongs to a finished stage that this attempt has skipped. */
+TG_EXPORT int tg_job_ledger_has_skipped_resume_point(void);
+/* Returns whether it has, or some process has rejoined. */
 TG_EXPORT int tg_job_ledger_is_past_resume_point(void);
 /* Returns whether the supervisor has the variable with this digest too. */
 TG_EXPORT int tg_job_ledger_inherits(int64_t variable);
@@ -102,7 +105,7 @@ int64_t tg_job_ledger_own_resume_ns(void);
 /* Returns whether this folder or reading is that of a finished training, which the script may skip by itself.
  * The next training must not take it for its own. */
 bool tg_job_ledger_may_skip(const tg_entry *entry);
-/* Returns whether the job had removed this file after the mark that it rejoined at, and so will again. */
+/* Returns whether the job had removed this file after the mark that it went back to, and so will again. */
 bool tg_job_ledger_removes_again(const char *normal);
 
 /* stages.c skips the processes that had finished. */

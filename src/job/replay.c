@@ -12,16 +12,19 @@
 #include "os/clock.h"
 #include "store/save.h"
 
+typedef struct {
+    int64_t written_ns; /* by an earlier attempt; 0 if there is no such file */
+    char path[TG_PATH_MAX];
+} job_file;
+
 static struct {
     tg_restart restart;
     bool is_loaded, is_usable;
     bool has_rejoined;
-    const tg_entry *rejoined_at;
+    const tg_entry *rewound_to;
     _Atomic int64_t own_resume_ns;
-    /* These are the times at which the job wrote the newest file that this top has asked after, and has
-     * read. */
-    int64_t used_ns, read_ns;
-    char read[TG_PATH_MAX];
+    job_file oldest_used, newest_used; /* of those that this top has asked after */
+    job_file newest_read;
     bool read_point;    /* it has read the checkpoint that we chose */
     bool rehearses;     /* it runs a finished stage again, only for its output */
     bool was_cut_short; /* so it has a rejoin of its own to come, whoever else has had theirs */
@@ -85,7 +88,7 @@ const tg_restart *tg_job_replay_reload(void) {
     if (self.is_loaded)
         tg_restart_free(&self.restart);
     self.restart = loaded;
-    self.rejoined_at = NULL;
+    self.rewound_to = NULL;
     self.is_loaded = true;
     self.is_usable = ok;
     return ok ? &self.restart : NULL;
@@ -147,7 +150,7 @@ void tg_job_replay_end(const tg_restart *restart, const tg_entry *mark, int flag
          entry--)
         if (entry->kind == TG_ENTRY_MARK && entry->flags & (TG_FLAG_START | TG_FLAG_FINAL))
             board->pinned_ns = entry->time_ns;
-    self.rejoined_at = mark;
+    self.rewound_to = mark;
     self.has_rejoined = true;
     board->rejoined_names[board->rejoined_count++ % TG_FILES_TRAINERS] = digest_name();
     board->rejoined = true;
@@ -169,10 +172,16 @@ void tg_job_ledger_rewind(const char *label, int rejoins) {
         tg_job_replay_rewind(restart, is_point ? point : NULL,
                              (tg_rewind){.mark = mark, .withdraws = is_point, .all_repeats = true});
         tg_job_ledger_board()->skipped |= !is_point;
+        self.rewound_to = mark;
     }
     if (rejoins && tg_job_ledger_is_replaying())
         tg_job_replay_end(restart, mark, 0);
     tg_job_ledger_forget_open_paths();
+}
+
+static void remember(job_file *file, const char *path, int64_t written_ns) {
+    file->written_ns = written_ns;
+    TG_FORMAT(file->path, "%s", path);
 }
 
 void tg_job_ledger_note_use(const char *normal, bool is_read) {
@@ -181,12 +190,19 @@ void tg_job_ledger_note_use(const char *normal, bool is_read) {
     if (!restart || (!is_read && tg_held_is_log(tg_ledger_about(&restart->ledger, normal))))
         return;
     int64_t written = tg_restart_written_at(restart, normal);
-    self.used_ns = written > self.used_ns ? written : self.used_ns;
+    if (written && (!self.oldest_used.written_ns || written < self.oldest_used.written_ns))
+        remember(&self.oldest_used, normal, written);
+    if (written > self.newest_used.written_ns)
+        remember(&self.newest_used, normal, written);
+    if (is_read && written > self.newest_read.written_ns)
+        remember(&self.newest_read, normal, written);
     self.read_point |= is_read && tg_save_path_within(normal, tg_job_resume_checkpoint());
-    if (is_read && written > self.read_ns) {
-        self.read_ns = written;
-        TG_FORMAT(self.read, "%s", normal);
-    }
+}
+
+/* A top that lists its folder only to empty it does not go on from what was there. */
+static bool has_kept_what_it_used(const tg_restart *restart) {
+    return tg_restart_written_at(restart, self.oldest_used.path) ||
+           tg_restart_written_at(restart, self.newest_used.path);
 }
 
 static bool has_same_loss(const tg_entry *start, double loss) {
@@ -200,13 +216,14 @@ static const tg_entry *find_own_way(const tg_restart *restart, const tg_entry *s
                                     int *flags) {
     bool is_fresh_call = tg_job_ledger_in_call();
     bool looks_fresh = start && (is_fresh_call || has_same_loss(start, loss));
-    if (self.read_ns && !is_fresh_call) {
-        const tg_entry *mark = tg_restart_find_after(restart, tg_job_process_name(), self.read_ns);
+    if (self.newest_read.written_ns && !is_fresh_call) {
+        const tg_entry *mark =
+            tg_restart_find_after(restart, tg_job_process_name(), self.newest_read.written_ns);
         /* A note of the best score, say, does not tell where a database has brought the job to. */
-        if (tg_content_is_text(self.read) && tg_restart_has_unseen_state(restart, mark))
+        if (tg_content_is_text(self.newest_read.path) && tg_restart_has_unseen_state(restart, mark))
             mark = restart->secured;
         char detail[TG_PATH_MAX];
-        TG_FORMAT(detail, "it read %s by itself", tg_job_ledger_shown(self.read));
+        TG_FORMAT(detail, "it read %s by itself", tg_job_ledger_shown(self.newest_read.path));
         tg_job_resumed(TG_RESUME_CONFIRMED, detail);
         if (mark != restart->secured)
             tg_job_set_step(mark->step);
@@ -214,8 +231,8 @@ static const tg_entry *find_own_way(const tg_restart *restart, const tg_entry *s
         return mark;
     }
     /* The next setting of a sweep can have the same first loss as the one that the script now skips. */
-    if (looks_fresh &&
-        (is_fresh_call || (!self.used_ns && tg_restart_made_the_same_folders(restart, start)))) {
+    if (looks_fresh && (is_fresh_call || (!has_kept_what_it_used(restart) &&
+                                          tg_restart_made_the_same_folders(restart, start)))) {
         *flags = TG_FLAG_START;
         return start;
     }
@@ -243,8 +260,9 @@ void tg_job_replay_rejoin_unaided(double loss, bool script_has_ended) {
     } else if (restart && point) {
         /* It may have read an older checkpoint than the one that we chose. */
         int64_t saved_ns = (int64_t)(point->time * 1e9);
-        mark = tg_restart_find_after(restart, tg_job_process_name(),
-                                     self.read_point || !self.read_ns ? saved_ns : self.read_ns);
+        mark = tg_restart_find_after(
+            restart, tg_job_process_name(),
+            self.read_point || !self.newest_read.written_ns ? saved_ns : self.newest_read.written_ns);
     } else if (restart) {
         mark = find_own_way(restart, start, loss, &flags);
     }
@@ -293,10 +311,11 @@ void tg_job_ledger_mark(const char *label, int is_final) {
 bool tg_job_ledger_may_skip(const tg_entry *entry) {
     const tg_resume_point *point = tg_job_replay_point();
     /* An engine skips the training for the script, unless the script has looked at its results first. */
-    if (self.rehearses || (point && point->label[0] && (!self.used_ns || tg_job_ledger_board()->skipped)) ||
+    if (self.rehearses ||
+        (point && point->label[0] && (!self.newest_used.written_ns || tg_job_ledger_board()->skipped)) ||
         self.has_rejoined)
         return false;
-    if (self.used_ns && tg_restart_made_a_series(&self.restart, tg_job_process_name()))
+    if (self.newest_used.written_ns && tg_restart_made_a_series(&self.restart, tg_job_process_name()))
         return true;
     while (++entry < self.restart.secured)
         if ((entry->kind == TG_ENTRY_FINISHED ||
@@ -307,7 +326,7 @@ bool tg_job_ledger_may_skip(const tg_entry *entry) {
 }
 
 bool tg_job_ledger_removes_again(const char *normal) {
-    const tg_entry *mark = self.rejoined_at;
+    const tg_entry *mark = self.rewound_to;
     for (const tg_entry *entry = mark; mark && entry < self.restart.secured; entry++)
         if (entry->flags & TG_FLAG_REMOVES && !entry->is_void && tg_save_path_within(entry->path, normal))
             return !tg_ledger_state_at(tg_ledger_about(&self.restart.ledger, entry->path), mark).absent;

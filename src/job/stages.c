@@ -75,7 +75,7 @@ static void pass_finished_stage(void) {
             entry->is_void || entry->kind != TG_ENTRY_FINISHED || !entry->name[0] || entry->size < 0;
     }
     tg_job_ledger_board()->skipped = true;
-    tg_job_replay_rewind(restart, NULL, (tg_rewind){.mark = mark, .withdraws = is_last, .copies = true});
+    tg_job_replay_rewind(restart, NULL, (tg_rewind){.mark = mark, .withdraws = is_last, .skips_stage = true});
     tg_job_set_step(finished->step);
     if (is_last_finished && point && point->time * 1e9 <= (double)finished->time_ns) {
         tg_job_ledger_board()->resume_spent = true;

@@ -134,7 +134,7 @@ static bool rewind_whole(const file *self) {
     /* A file that the top has mapped or left open must keep its inode. */
     tg_writers writers = self->exists && self->is_touched ? tg_file_writers(self->path) : TG_WRITERS_NONE;
     if (writers == TG_WRITERS_NONE && !self->is_open)
-        return tg_content_place(self->source, self->path, !self->rewind->copies, self->error);
+        return tg_content_place(self->source, self->path, !self->rewind->skips_stage, self->error);
     if (tg_content_is_packed(self->source) && (self->is_open || writers == TG_WRITERS_SOME)) {
         note_lost(self);
         return true;
@@ -265,6 +265,18 @@ static bool is_of_resume_point(const file *self) {
     return false;
 }
 
+/* Native code writes unseen, so the first that we hear of a later stage's file may be its removal. */
+static bool is_of_a_later_stage(const file *self) {
+    const tg_entry *removal = self->then.replacement;
+    tg_file_info version;
+    for (size_t at = 0; at < self->about.count && self->about.entries[at] != removal; at++)
+        if (!self->about.entries[at]->is_void)
+            return false;
+    return self->rewind->skips_stage && !self->exists && removal && removal->flags & TG_FLAG_REMOVES &&
+           tg_file_describe(self->source, &version, NULL) &&
+           version.modified_ns > self->rewind->mark->time_ns;
+}
+
 static bool rewind_file(file *self, bool is_missed) {
     const tg_restart *restart = self->restart;
     const tg_entry *write = find_last_write(self);
@@ -298,6 +310,8 @@ static bool rewind_file(file *self, bool is_missed) {
         self->then.length = self->then.replacement ? -1 : self->then.length;
         self->then.replacement = NULL;
     }
+    if (is_of_a_later_stage(self))
+        return true;
     return tg_held_is_log(self->about) ? rewind_log(self) : rewind_whole(self);
 }
 

@@ -29,7 +29,7 @@ typedef struct {
     bool only_logs;        /* the script has ended without training, so the rest is as it wants it */
     bool all_repeats;      /* all that the job has written in this attempt, it has written before */
     bool skipped_training; /* and some of that was after a training that had finished */
-    bool copies;           /* a shell may move a file again, and mv refuses two links to one file */
+    bool skips_stage;      /* so files come back as copies: mv refuses two links to one file */
     bool only_own;         /* another process has rejoined, so only what this one wrote is left to do */
     const char *process;   /* this one's name if it was cut short and is no rank; else NULL */
     char *const *open;     /* the paths that this process has open for writing, as base/words.h */

@@ -88,6 +88,7 @@ FUNCTIONS = {
     "tg_job_console_size": "blocking int(int, int)",
     # src/job/ledger.h
     "tg_job_ledger_is_restart": "int()",
+    "tg_job_ledger_has_skipped_resume_point": "int()",
     "tg_job_ledger_is_past_resume_point": "int()",
     "tg_job_ledger_inherits": "int(int64)",
     "tg_job_ledger_output": "int64()",

@@ -57,7 +57,8 @@ def may_be_passed_by() -> bool:
 def _is_spent(call: calls.Call) -> bool:
     """Whether the call was in another stage of the job, which the restart has skipped."""
     is_elsewhere = call.notes.get("lineage", identity.lineage) != identity.lineage
-    return bool(is_elsewhere and ffi.tg_job_ledger_is_past_resume_point())
+    is_passed = is_elsewhere and ffi.tg_job_ledger_is_past_resume_point()
+    return bool(is_passed or ffi.tg_job_ledger_has_skipped_resume_point())
 
 
 def follows(call: calls.Call) -> bool:

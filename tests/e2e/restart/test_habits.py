@@ -12,7 +12,8 @@ from support import PROGRAM, random_scripts, status
 
 pytestmark = [pytest.mark.slow, pytest.mark.posix]
 
-IN_CI = 6
+# In seed 27 an earlier training removes a checkpoint again. In 46 a second stage dies before it has saved.
+IN_CI = {*range(6), 27, 46}
 
 
 def contents(folder):
@@ -47,7 +48,7 @@ def check_nothing_is_lost(left, folder):
 
 
 @pytest.mark.parametrize(
-    "seed", [seed if seed < IN_CI else pytest.param(seed, marks=pytest.mark.thorough) for seed in range(200)]
+    "seed", [seed if seed in IN_CI else pytest.param(seed, marks=pytest.mark.thorough) for seed in range(200)]
 )
 def test_killed_script_leaves_what_an_undisturbed_one_would(seed, monkeypatch):
     job = random_scripts.draw(seed)

@@ -252,3 +252,19 @@ def test_a_shell_that_moves_each_stages_model_finds_a_skipped_stages_model_again
     """)
     run(in_shell("set -e\nfor seed in a b; do JOB $seed; mv model.bin $seed.bin; done\n", job))
     assert words("a.bin") + words("b.bin") == ["a:3", "b:3"] and not Path("model.bin").exists()
+
+
+def test_a_skipped_stage_does_not_bring_back_what_a_later_one_wrote_natively_and_removed():
+    job = write_job("""
+        name, latest = sys.argv[1], Path(f"{sys.argv[1]}.pkl")
+        for number in range(pickle.loads(latest.read_bytes()) if latest.exists() else 0, 5):
+            step(1 / (number + 1)), time.sleep(0.02)
+            write_natively(f"{name}-{number}.bin", bytes(100_000))
+            if number:
+                os.remove(f"{name}-{number - 1}.bin")
+            latest.write_bytes(pickle.dumps(number + 1) + bytes(2_000_000))
+            if (attempt, name, number) == (1, "b", 3):
+                die()
+    """)
+    run(in_shell("set -e\nJOB a\nJOB b\n", job))
+    assert sorted(path.name for path in Path().glob("*.bin")) == ["a-4.bin", "b-4.bin"]

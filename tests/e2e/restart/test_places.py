@@ -173,6 +173,22 @@ def test_a_sweep_that_skips_its_finished_settings_keeps_their_files():
     assert results() == ["a", "b"]
 
 
+def test_a_top_that_lists_its_folder_only_to_empty_it_is_seen_to_start_over():
+    job = write_job("""
+        os.makedirs("out", exist_ok=True)
+        for name in os.listdir("out"):
+            os.remove(f"out/{name}")
+        for number in range(1, 4):
+            step(1 / number)
+            Path("out/model.bin").write_bytes(bytes(2_000_000))
+            print(number, file=open("out/log.txt", "a"))
+            if (attempt, number) == (1, 2):
+                die()
+    """)
+    run(job)
+    assert Path("out/log.txt").read_text().split() == ["1", "2", "3"]
+
+
 def test_a_healthy_job_cannot_tell_our_stand_ins_from_pythons_own():
     code = """
         import datetime, inspect, io, logging, os, pickle, time, traceback, uuid
