@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 import weakref
+from collections.abc import Callable
 
 from trainguard._core import identity, job
 from trainguard._files import ledger
@@ -26,7 +27,7 @@ class Follower:
         self.training: Training | None = None
         self.steering: Steering | None = None
         self.stray_steps, self.strays_since = 0, 0.0
-        self.first_weight = 0  # its identity, in the last training
+        self.first_weight: Callable[[], object] = type(None)  # of the last training, while it lives
         Resume.before_join = self.give_way
         if holder := awaited.pending():
             pending = [call for call in own_calls() if call.number <= holder.number]
@@ -98,11 +99,12 @@ class Follower:
     def has_new_weights(self) -> bool:
         """Some scripts build an optimizer for each epoch, over the same weights."""
         groups = getattr(manual.newest[0](), "param_groups", ())
-        before, self.first_weight = (
-            self.first_weight,
-            next((id(each) for group in groups for each in group["params"]), 0),
+        before, first = (
+            self.first_weight(),
+            next((each for group in groups for each in group["params"]), None),
         )
-        return self.first_weight != before
+        self.first_weight = type(None) if first is None else weakref.ref(first)
+        return first is not before
 
     def note_stray(self, is_step: bool, why: str) -> None:
         if not is_step or self.stray_steps < 0:
