@@ -215,7 +215,7 @@ void tg_job_ledger_remove(const char *given, bool is_folder) {
     if (tg_file_exists(path)) {
         note_move(path, NULL, 0, &(int){MOST_IN_A_FOLDER});
     } else if (tg_job_ledger_removes_again(path)) {
-        /* We had no room to keep it, and the job would fail to remove what is not there. */
+        /* We have not brought it back, and the job would fail to remove what is not there. */
         if (is_folder)
             tg_folder_make(path, NULL);
         else

@@ -105,7 +105,7 @@ int64_t tg_job_ledger_own_resume_ns(void);
 /* Returns whether this folder or reading is that of a finished training, which the script may skip by itself.
  * The next training must not take it for its own. */
 bool tg_job_ledger_may_skip(const tg_entry *entry);
-/* Returns whether the job had removed this file after the mark that it went back to, and so will again. */
+/* Returns whether the job had removed this file in the steps that it now repeats, and so will again. */
 bool tg_job_ledger_removes_again(const char *normal);
 
 /* stages.c skips the processes that had finished. */

@@ -21,7 +21,7 @@ static struct {
     tg_restart restart;
     bool is_loaded, is_usable;
     bool has_rejoined;
-    const tg_entry *rewound_to;
+    const tg_entry *rejoined_at;
     _Atomic int64_t own_resume_ns;
     job_file oldest_used, newest_used; /* of those that this top has asked after */
     job_file newest_read;
@@ -88,7 +88,7 @@ const tg_restart *tg_job_replay_reload(void) {
     if (self.is_loaded)
         tg_restart_free(&self.restart);
     self.restart = loaded;
-    self.rewound_to = NULL;
+    self.rejoined_at = NULL;
     self.is_loaded = true;
     self.is_usable = ok;
     return ok ? &self.restart : NULL;
@@ -150,7 +150,7 @@ void tg_job_replay_end(const tg_restart *restart, const tg_entry *mark, int flag
          entry--)
         if (entry->kind == TG_ENTRY_MARK && entry->flags & (TG_FLAG_START | TG_FLAG_FINAL))
             board->pinned_ns = entry->time_ns;
-    self.rewound_to = mark;
+    self.rejoined_at = mark;
     self.has_rejoined = true;
     board->rejoined_names[board->rejoined_count++ % TG_FILES_TRAINERS] = digest_name();
     board->rejoined = true;
@@ -172,7 +172,6 @@ void tg_job_ledger_rewind(const char *label, int rejoins) {
         tg_job_replay_rewind(restart, is_point ? point : NULL,
                              (tg_rewind){.mark = mark, .withdraws = is_point, .all_repeats = true});
         tg_job_ledger_board()->skipped |= !is_point;
-        self.rewound_to = mark;
     }
     if (rejoins && tg_job_ledger_is_replaying())
         tg_job_replay_end(restart, mark, 0);
@@ -326,9 +325,12 @@ bool tg_job_ledger_may_skip(const tg_entry *entry) {
 }
 
 bool tg_job_ledger_removes_again(const char *normal) {
-    const tg_entry *mark = self.rewound_to;
-    for (const tg_entry *entry = mark; mark && entry < self.restart.secured; entry++)
+    const tg_entry *mark = self.rejoined_at;
+    /* On its way to the resume point, a script repeats the last steps of its earlier trainings. */
+    const tg_entry *from = !mark && tg_job_ledger_replayed() ? self.restart.ledger.entries.items : mark;
+    for (const tg_entry *entry = from; from && entry < self.restart.secured; entry++)
         if (entry->flags & TG_FLAG_REMOVES && !entry->is_void && tg_save_path_within(entry->path, normal))
-            return !tg_ledger_state_at(tg_ledger_about(&self.restart.ledger, entry->path), mark).absent;
+            return mark ? !tg_ledger_state_at(tg_ledger_about(&self.restart.ledger, entry->path), mark).absent
+                        : (entry->flags & TG_FLAG_TRAINING) != 0;
     return false;
 }
