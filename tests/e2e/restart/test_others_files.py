@@ -268,3 +268,23 @@ def test_a_skipped_stage_does_not_bring_back_what_a_later_one_wrote_natively_and
     """)
     run(in_shell("set -e\nJOB a\nJOB b\n", job))
     assert sorted(path.name for path in Path().glob("*.bin")) == ["a-4.bin", "b-4.bin"]
+
+
+def test_what_native_code_wrote_outlasts_two_tops_that_remove_it():
+    job = write_job("""
+        latest = Path("latest.pkl")
+        first = pickle.loads(latest.read_bytes()) if latest.exists() else 0
+        os.makedirs("out", exist_ok=True)
+        for name in os.listdir("out"):
+            os.remove(f"out/{name}")
+        if attempt == 2:
+            time.sleep(0.05), die()
+        for number in range(first, 4):
+            step(1 / (number + 1)), time.sleep(0.02)
+            write_natively(f"out/{number}.bin", bytes(1000))
+            latest.write_bytes(pickle.dumps(number + 1) + bytes(2_000_000))
+            if (attempt, number) == (1, 2):
+                time.sleep(0.02), die()
+    """)
+    run(job)
+    assert sorted(os.listdir("out")) == ["0.bin", "1.bin", "2.bin", "3.bin"]
