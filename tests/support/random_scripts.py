@@ -272,6 +272,9 @@ def draw(seed):
         else moments
     )
     chosen = dict.fromkeys([chance.choice(moments[:-3]), *chance.sample(moments, chance.randint(0, 2))])
+    if resume == "Run" and habits["save"] in ("torch", "open file") and options[1] > BATCHES:  # nor has this
+        early = {"a-epoch-0", *(f"a-{step}" for step in range(BATCHES + 1, options[1] + 1))}
+        chosen = dict.fromkeys(f"a-{options[1] + 2}" if each in early else each for each in chosen)
     for epoch in range(EPOCHS):  # two crashes at one step would rightly be taken for a bug that always comes
         if f"{names[-1]}-{(epoch + 1) * BATCHES}" in chosen:
             chosen.pop(f"{names[-1]}-epoch-{epoch}", None)
