@@ -202,7 +202,9 @@ class Recorder:
             record.flags |= ffi.TG_STEP_NEW_OPTIMIZER
         identity = f"{type(optimizer).__name__} {len(learning)} {weights[0].numel() if weights else 0}"
         record.optimizer = zlib.crc32(identity.encode())
-        record.counts = _counts(map(optimizer.state.get, chosen))
+        # Adam counts on the host and in place, and a record may wait for its GPU until some steps later.
+        counts = _counts(map(optimizer.state.get, chosen))
+        record.counts = [_number(each) if getattr(each, "is_cpu", True) else each for each in counts]
         record.rate, record.settings = _settings(groups)
         record.schedule = _schedule(optimizer)
         if _follows_resume_point():

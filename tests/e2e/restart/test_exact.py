@@ -200,6 +200,12 @@ def test_what_a_gpu_would_gather_is_sent_in_order_once_it_has_arrived():
             recorder.send(record, [weight, torch.ones(5, dtype=torch.bfloat16)], waits=step == 4)
             print(len(sent))
             arrived += [True] * (step == 2)
+        # Adam's count stays on the host, and has moved on by the time that the record is sent.
+        optimizer = torch.optim.Adam([torch.ones(2, requires_grad=True)])
+        count = optimizer.state[optimizer.param_groups[0]["params"][0]]["step"] = torch.tensor(15.0)
+        recorder.describe(record := probe.Record(5, loss=2.5), optimizer)
+        count += 1
+        recorder.send(record, [weight], waits=True)
         print(json.dumps([(each[0], each[4], each[7], each[6] == sent[0][6]) for each in sent]))
     """)
     *counts, records = trainguard(*RUN, "--", *job).stdout.splitlines()
@@ -209,4 +215,5 @@ def test_what_a_gpu_would_gather_is_sent_in_order_once_it_has_arrived():
         [2, 1, 12, True],
         [3, 1.5, 13, False],
         [4, 2, 14, False],
+        [5, 2.5, 15, False],
     ]
