@@ -40,7 +40,8 @@ def _loops(name: str, kind: str, alone: bool = False) -> list[Case]:
 
 def _framework(name: str) -> Case:
     tests = _in(f"e2e/frameworks/test_{name}.py", "on_a_gpu_with_mixed_precision_the_weights_are_the_same")
-    return Case(name, tests, modules=(name, "accelerate") if name == "transformers" else (name,))
+    needs = {"transformers": ("accelerate",), "ultralytics": ("polars",)}
+    return Case(name, tests, modules=(name, *needs.get(name, ())))
 
 
 _SNAPSHOTS, _WAITS = "e2e/snapshot/test_snapshot_torch.py", "e2e/hang/test_gpu_waits.py"

@@ -11,6 +11,7 @@ from trainguard._snapshot import snapshots
 from trainguard._steps import progress
 
 meddles = sys.argv[1] == "1"
+progress.follows = None  # the follower would end a finished copy at the next turn, before any meddling
 weights = [torch.nn.Parameter(torch.zeros(1 << 24, device="cuda")) for _ in range(8)]
 optimizer = torch.optim.SGD(weights, lr=1, momentum=1)
 seen = torch.zeros(1 << 24, device="cuda")  # as a batch norm's buffer

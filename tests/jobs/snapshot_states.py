@@ -15,6 +15,7 @@ from trainguard._snapshot import snapshots
 
 warnings.simplefilter("ignore")
 device = sys.argv[1]
+torch.zeros(1, device=device)  # the driver copies only for a job that had started CUDA before its snapshot
 
 
 @dataclasses.dataclass
