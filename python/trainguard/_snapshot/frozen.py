@@ -20,7 +20,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.multiprocessing.reductions import StorageWeakRef
 
 from trainguard._core import distributed, ffi, job
 from trainguard._state import placement
@@ -80,7 +79,7 @@ class Block:
     """A storage that has not changed yet. `reference` is how a pickle would refer to it."""
 
     def __init__(self, storage: Any, reference: tuple[Any, ...]) -> None:
-        self.weak, self.size = StorageWeakRef(storage), storage.nbytes()
+        self.weak, self.size = placement.weak_reference(storage), storage.nbytes()
         _, self.kind, _, self.location, self.count = reference
         self.name = _name(storage, self.kind.__name__)
 

@@ -24,9 +24,16 @@ _homes: dict[int, tuple[object, str]] = {}
 StandIns = Mapping[tuple[str, str], Callable[..., Any]]
 
 
+def weak_reference(storage: Any) -> Any:
+    """PyTorch's own way to free one needs a module that Python may have cleared at its exit."""
+    reference: Any = StorageWeakRef(storage)
+    reference._free_weak_ref = torch.UntypedStorage._free_weak_ref
+    return reference
+
+
 def note_home(storage: Any, location: str) -> None:
     if location != "cpu":
-        _homes[storage._cdata] = StorageWeakRef(storage), location
+        _homes[storage._cdata] = weak_reference(storage), location
 
 
 def forget_homes() -> None:

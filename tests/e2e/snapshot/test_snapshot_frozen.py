@@ -82,6 +82,18 @@ def test_a_resume_takes_what_the_script_has_built_for_a_frozen_file_that_is_gone
     assert final_weights(resume({})) == weights
 
 
+def test_a_frozen_block_goes_quietly_once_python_has_cleared_pytorch():
+    code = """if True:
+        import torch
+        from trainguard._snapshot import frozen
+        block = frozen.Block(torch.ones(3).untyped_storage(), ("storage", torch.FloatStorage, "0", "cpu", 3))
+        torch.storage.UntypedStorage = None
+        del block
+    """
+    done = trainguard("run", "--", *python(code))
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 @pytest.mark.posix
 def test_a_change_that_another_process_makes_to_shared_weights_is_not_missed():
     change = """
