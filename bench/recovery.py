@@ -133,11 +133,11 @@ def share(cycles: list[Counter[str]], part: str = "kept") -> float:
     return sum(each[part] for each in cycles) / sum(each["all"] for each in cycles)
 
 
-def draw_picture(results: dict[str, tuple[list[list[Step]], float]], step: float, period: int) -> str:
+def draw_picture(results: dict[str, tuple[list[list[Step]], float, float]], period: int) -> str:
     """Plot how far each job has fallen behind the undisturbed one."""
     left, right, top, bottom = 56, 560, 44, 240
     curves = {}
-    for name, (processes, _) in results.items():
+    for name, (processes, _, step) in results.items():
         steps, start = itertools.chain(*processes), processes[0][0].time
         curves[name] = [(each.time - start, each.time - start - (each.number - 1) * step) for each in steps]
     length, most = map(max, zip(*itertools.chain(*curves.values())))
@@ -168,30 +168,37 @@ def draw_picture(results: dict[str, tuple[list[list[Step]], float]], step: float
     return "\n".join([*parts, "</svg>\n"])
 
 
+def mean_step(steps: list[Step]) -> float:
+    return (steps[-1].time - steps[0].time) / (len(steps) - 1)
+
+
 def compare(row: str, peers: list[str], crashes: int, picture: Path | None) -> None:
+    """The bare job runs beside each of the others, because a step's length drifts by up to 1%."""
     usual = {**USUAL, **ROWS[row], "saver": "torch", "save_every": STEPS_BETWEEN_OWN_SAVES}
-    step = seconds_for(400, [sys.executable], usual) / 400
     results, rows = {}, []
-    for name in peers:
-        prefix, saver = PEERS[name]
-        if not importlib.util.find_spec(saver):
-            print(f"{name} is not installed.")
-            continue
-        asked = {**usual, "saver": saver}
-        if name != "trainguard":
-            asked["save_every"] = best_stride(prefix, asked, step)
-        processes = crash(prefix, asked, crashes)
-        cycles = [
-            account(one, two[0], step, asked["save_every"]) for one, two in zip(processes, processes[1:])
-        ]
-        kept, least, most = interval(cycles, share)
-        results[name] = processes, kept
-        lost = [f"{share(cycles, part):.1%}" for part in LOSSES]
-        rows.append([name, f"{asked['save_every']:,}", f"{kept:.1%} ({least:.1%} to {most:.1%})", *lost])
+    with started([sys.executable], {**usual, "saver": None}) as bare_steps_once:
+        step = mean_step(bare_steps_once(lambda steps: len(steps) > 120)[20:])
+        for name in peers:
+            prefix, saver = PEERS[name]
+            if not importlib.util.find_spec(saver):
+                print(f"{name} is not installed.")
+                continue
+            asked = {**usual, "saver": saver}
+            if name != "trainguard":
+                asked["save_every"] = best_stride(prefix, asked, step)
+            processes = crash(prefix, asked, crashes)
+            step = mean_step([each for each in bare_steps_once(bool) if each.time >= processes[0][0].time])
+            cycles = [
+                account(one, two[0], step, asked["save_every"]) for one, two in zip(processes, processes[1:])
+            ]
+            kept, least, most = interval(cycles, share)
+            results[name] = processes, kept, step
+            lost = [f"{share(cycles, part):.1%}" for part in LOSSES]
+            rows.append([name, f"{asked['save_every']:,}", f"{kept:.2%} ({least:.1%} to {most:.1%})", *lost])
     title = f"{row}: {crashes} crashes, {usual['period']} s apart on average, in steps of {step * 1e3:.1f} ms"
     print_table(title, ["", "Steps between saves", "Kept (95% interval)", *LOSSES], rows)
     if picture:
-        picture.write_text(draw_picture(results, step, usual["period"]))
+        picture.write_text(draw_picture(results, usual["period"]))
 
 
 def compare_calm(row: str, rounds: int) -> None:
