@@ -173,10 +173,11 @@ def mean_step(steps: list[Step]) -> float:
 
 
 def compare(row: str, peers: list[str], crashes: int, picture: Path | None) -> None:
-    """The bare job runs beside each of the others, because a step's length drifts by up to 1%."""
+    """The bare job runs beside each of the others, because a step's length drifts by up to 1%. Its tensors
+    are as many but small, which leaves the memory to the others and does not change its steps."""
     usual = {**USUAL, **ROWS[row], "saver": "torch", "save_every": STEPS_BETWEEN_OWN_SAVES}
     results, rows = {}, []
-    with started([sys.executable], {**usual, "saver": None}) as bare_steps_once:
+    with started([sys.executable], {**usual, "saver": None, "megabytes": 100}) as bare_steps_once:
         step = mean_step(bare_steps_once(lambda steps: len(steps) > 120)[20:])
         for name in peers:
             prefix, saver = PEERS[name]
