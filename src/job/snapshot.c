@@ -277,7 +277,8 @@ int tg_job_snapshot_begin(const char *label, const void *pickle, uint64_t pickle
         capture.way = TG_SNAPSHOT_TO_MEMORY;
     } else if (uses_disk(board) && !tg_snapshot_team_is_sharing()) {
         tg_snapshot_mappings_clear();
-        loop.pace.least_interval = tg_snapshot_disk_interval(size * (uint64_t)tg_job_ranks());
+        loop.pace.least_interval = tg_snapshot_disk_interval(0);
+        loop.pace.sparing_interval = tg_snapshot_disk_interval(size * (uint64_t)tg_job_ranks());
         capture.way = TG_SNAPSHOT_TO_DISK;
         tg_job_save_enter();
         capture.file = (tg_snapshot_file){.zip.file = TG_NO_FILE};

@@ -62,7 +62,7 @@ static double share_left(const tg_snapshot_pace *pace) {
 /* One slow snapshot, on a busy machine, goes into the debt and not into the pace. */
 static double interval(const tg_snapshot_pace *pace) {
     double cost = fmin(pace->cost, pace->cost_before);
-    double for_budget = (cost + fmin(cost, pace->debt)) / share_left(pace);
+    double for_budget = fmax(pace->sparing_interval, (cost + fmin(cost, pace->debt)) / share_left(pace));
     return fmax(pace->least_interval, fmin(for_budget, interval_for_failures(pace, cost)));
 }
 

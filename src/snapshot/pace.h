@@ -10,6 +10,7 @@ typedef struct {
     tg_failure_rate failures;
     double started, last;    /* when the loop began, and when the last snapshot ended */
     double least_interval;   /* the caller may raise it */
+    double sparing_interval; /* spares a disk, unless the job fails often; the caller may set it */
     double steps_per_second; /* the caller may set it */
     double cost, cost_before;
     double debt;   /* seconds spent past the budget */

@@ -207,6 +207,17 @@ static void test_frequent_failures_quicken_the_pace_until_the_job_stays_up(void)
     CHECK(pace_after(often, 0.125, 86400) == pace_after(no_failures, 0.125, 86400));
 }
 
+static void test_frequent_failures_outweigh_the_wear_of_a_disk(void) {
+    for (int failures = 0; failures < 2; failures++) {
+        tg_snapshot_pace pace = tg_snapshot_pace_start(0.01, (tg_failure_rate){.count = failures}, 0);
+        pace.sparing_interval = 600;
+        tg_snapshot_pace_charge(&pace, 100, 2, 0);
+        tg_snapshot_pace_charge(&pace, 225, 2, 0);
+        CHECK(tg_snapshot_pace_is_due(&pace, 256, false) == (failures > 0));
+        CHECK(!tg_snapshot_pace_is_due(&pace, 254, false));
+    }
+}
+
 static void test_a_large_state_is_written_out_less_often(void) {
     CHECK(tg_snapshot_write_interval(1000, 0) == 60 && tg_snapshot_write_interval(400000000, 0) == 200);
     CHECK(tg_snapshot_write_interval(UINT64_C(40) << 30, 1) == 600 &&
@@ -249,6 +260,7 @@ int main(void) {
     RUN(test_one_slow_turn_at_most_doubles_the_wait_and_a_save_brings_one_turn_forward);
     RUN(test_short_steps_leave_less_of_the_budget_but_never_none);
     RUN(test_frequent_failures_quicken_the_pace_until_the_job_stays_up);
+    RUN(test_frequent_failures_outweigh_the_wear_of_a_disk);
     RUN(test_a_large_state_is_written_out_less_often);
     RUN(test_the_tightest_limit_on_memory_counts);
     RUN(test_a_signal_waits_only_for_a_running_loop_and_only_once);
