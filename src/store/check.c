@@ -152,14 +152,22 @@ static void check_member(tg_store_pass *self, tg_store_file *member) {
             tg_store_notice(self, "keeping no copy of %s: %s", member->file->path, error.text);
     }
     tg_content content = member->content = tg_saved_file_content(path, member->save, member->file);
+    bool is_stale = false;
     if (content != TG_CONTENT_GONE) {
         if (content == TG_CONTENT_OVERWRITTEN)
             tg_save_path(path, member->save, member->file->name);
+        tg_file_info before = {0}, after = {0};
+        tg_file_describe(path, &before, NULL);
         verify_content(member, path, &result);
         member->content = tg_saved_file_content(path, member->save, member->file);
+        tg_file_describe(path, &after, NULL);
+        /* The job may have given us a copy, and then overwritten the file as we read it. */
+        is_stale = self->alive && result.state == TG_VERIFY_DAMAGED &&
+                   (after.inode != before.inode || after.size != before.size ||
+                    after.modified_ns != before.modified_ns);
     }
     /* What we read is not what was saved. Only damage to it is worth a word. */
-    if (member->content == TG_CONTENT_GONE ||
+    if (is_stale || member->content == TG_CONTENT_GONE ||
         (member->content == TG_CONTENT_OVERWRITTEN && (self->alive || result.state != TG_VERIFY_DAMAGED))) {
         member->first_seen = false;
         return;

@@ -92,7 +92,9 @@ bool tg_saved_file_copy(const tg_save *save, const tg_saved_file *file, const ch
     bool is_ready = ready && tg_file_describe(ready, &made, NULL) && made.size == before_copy.size;
     bool ok =
         (is_ready && tg_file_rename(ready, write.staged, NULL)) || tg_file_copy(source, write.staged, error);
-    if (ok && (tg_saved_file_content(after, save, file) > TG_CONTENT_IN_PLACE ||
+    /* A file's time moves only at the end of a truncation, so a short copy may be the one sign of it. */
+    if (ok && (!tg_file_describe(write.staged, &made, NULL) || made.size != file->size ||
+               tg_saved_file_content(after, save, file) > TG_CONTENT_IN_PLACE ||
                !tg_file_describe(source, &after_copy, NULL) || after_copy.inode != before_copy.inode ||
                after_copy.modified_ns != before_copy.modified_ns))
         ok = tg_fail(error, TG_ERROR_BUSY, "%s changed while it was copied", file->path);
