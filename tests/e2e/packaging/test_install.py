@@ -137,9 +137,8 @@ def test_pipx_and_uv_give_a_whole_install(tool, verb, wheel, tmp_path):
     pip("install", tool, python=make_venv(tmp_path / "manager"))
     places = {
         **dict.fromkeys(["PIPX_BIN_DIR", "UV_TOOL_BIN_DIR"], str(tmp_path / "bin")),
-        **dict.fromkeys(
-            ["PIPX_HOME", "PIPX_MAN_DIR", "XDG_DATA_HOME", "UV_CACHE_DIR"], str(tmp_path / "home")
-        ),
+        **dict.fromkeys(["PIPX_HOME", "PIPX_MAN_DIR", "XDG_DATA_HOME"], str(tmp_path / "home")),
+        "UV_CACHE_DIR": str(tmp_path / "cache"),
         "UV_TOOL_DIR": str(tmp_path / "home/venvs"),
     }
     run(tmp_path / "manager/bin" / tool, *verb, "--python", sys.executable, wheel, env=places)
