@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import JOBS, ROOT, first_steps, status, steps_by_attempt, trainguard, wait_until
+from support import JOBS, ROOT, first_steps, journal, status, steps_by_attempt, trainguard, wait_until
 from support.frameworks import ENVIRONMENT, run_bare
 from support.unedited import assert_ends_as_if_undisturbed, bare, killed, result, resumes, script
 
@@ -152,7 +152,8 @@ def test_healthy_job_cannot_tell():
     command = script("watchful.py")
     done = killed(command, [], 2)
     assert done.stdout == run_bare(".", command).stdout and "line " in done.stdout
-    assert "trainguard" not in done.stderr and status()["attempts"][0]["saved_step"] > 0
+    assert "trainguard" not in done.stderr
+    assert journal("outlook")[-1]["ours"] == "exact", "no snapshot has read the script's state"
 
 
 @pytest.mark.posix
