@@ -85,6 +85,8 @@ def started(prefix: list[str], asked: dict) -> Iterator[Callable[..., list[Step]
         try:
             yield steps_once
         finally:
+            for notice in re.findall(r"snapshots now go .*", Path(output.name).read_text()):
+                print(f"trainguard said: {notice}")
             job.terminate()
             job.wait()
             with contextlib.suppress(ProcessLookupError):

@@ -1,14 +1,15 @@
 /* The channel's part for snapshots. The supervisor offers one buffer at a time, and only one whose content it
  * can do without; the job fills it and hands it back. So whatever the job does, and wherever it dies, it
- * cannot harm a snapshot that counts. One process of an attempt takes snapshots: the first that asks. Or
- * every rank does, each into its part of the buffer, which then stays open until all have filled theirs.
+ * cannot harm a snapshot that counts, unless memory has room for only one (snapshot/buffers.h). One process
+ * of an attempt takes snapshots: the first that asks. Or every rank does, each into its part of the buffer,
+ * which then stays open until all have filled theirs.
  *
  * The offer goes through these states:
  *
  *     from      to        moved by     when
  *     CLOSED    OPEN      supervisor   a buffer is free (snapshot/buffers.h), and `offered` names it
  *     OPEN      FILLING   job          a snapshot is due; with ranks, the last part of a step is in
- *     OPEN      CLOSED    supervisor   memory is short, so it withdraws the offer
+ *     OPEN      CLOSED    supervisor   memory is short, or the only buffer is to be written out
  *     FILLING   FULL      job          the snapshot is complete, and `taken` describes it
  *     FILLING   OPEN      job          it gave the snapshot up, or the process that was filling has died
  *     FILLING   WANTING   job          the buffer is too small, and `wanted` has the size that it needs
@@ -74,6 +75,7 @@ typedef struct {
 
     _Atomic int64_t taker;           /* the process whose loop is running, or 0 */
     _Atomic uint32_t to_disk;        /* memory is short, so the job writes its snapshots itself */
+    _Atomic uint32_t has_one_buffer; /* the job is to let go of any other */
     _Atomic uint32_t resume_is_gone; /* from memory: its file is to be read */
     _Atomic uint32_t noticed;        /* a snapshot is due at the next step */
     /* In microseconds. */

@@ -134,6 +134,8 @@ static bool map_offer(tg_snapshot_board *board, tg_snapshot_place *place) {
     const tg_snapshot_mapping *mapping = tg_snapshot_mappings_find(place);
     if (mapping || !place->size)
         return !mapping || tg_snapshot_mapping_is_ready(mapping);
+    if (board->has_one_buffer)
+        tg_snapshot_mappings_clear();
     mapping = tg_snapshot_mappings_add(place);
     if (!tg_snapshot_team_read_offer(board, &again) || again.id != place->id)
         tg_snapshot_mappings_remove(place);

@@ -44,6 +44,7 @@ struct tg_snapshots {
         tg_snapshot_result result;
         tg_shared_memory memory;
         uint64_t size, held, limit;
+        unsigned buffers; /* of that size, that there must be room for */
         int64_t pid, serial;
         double seconds;
     } work;

@@ -62,14 +62,13 @@ static bool make_buffer(tg_snapshots *self, tg_error *error) {
     read_gauges(self, gauges);
     /* With room for a list of losses to grow. */
     uint64_t size = (self->work.size + self->work.size / 64) / GRAIN * GRAIN + (uint64_t)2 * GRAIN;
-    tg_figure both = tg_text_size(TG_SNAPSHOT_BUFFERS * size);
-    if (self->work.limit && TG_SNAPSHOT_BUFFERS * size > self->work.limit)
+    uint64_t total = self->work.buffers * size;
+    if (self->work.limit && total > self->work.limit)
         return tg_fail(error, TG_ERROR_NO_MEMORY, "they would take %s of memory, past --snapshot-gb",
-                       both.text);
-    if (self->work.size > SIZE_MAX / 8 ||
-        !tg_snapshot_memory_allows(gauges, self->work.held, TG_SNAPSHOT_BUFFERS * size))
+                       tg_text_size(total).text);
+    if (self->work.size > SIZE_MAX / 8 || !tg_snapshot_memory_allows(gauges, self->work.held, total))
         return tg_fail(error, TG_ERROR_NO_MEMORY, "they would take %s, over half of the memory that is left",
-                       both.text);
+                       tg_text_size(total).text);
     return tg_snapshot_make_buffer(&self->work.memory, (size_t)size, error);
 }
 
@@ -137,9 +136,14 @@ static void take_check(tg_snapshots *self) {
         self->write_asked |= buffer->tag.urgent || self->to_disk;
         tg_snapshot_buffers_judge(&self->roles, is_healthy(self, &buffer->tag, result));
     } else if (!result->ok || result->digest != buffer->digest) {
-        if (result->ok)
+        bool was_at_stake = self->roles.only != TG_NO_BUFFER;
+        if (was_at_stake)
+            tg_fail(&result->error, TG_ERROR_OTHER,
+                    "the job was replacing it, since memory has room for only one");
+        else if (result->ok)
             tg_fail(&result->error, TG_ERROR_OTHER, "it has changed in memory since it was taken");
-        pass_over(&buffer->tag, &result->error);
+        if (!was_at_stake || !self->roles.written)
+            pass_over(&buffer->tag, &result->error);
         tg_snapshot_buffers_discard(&self->roles);
     }
     self->is_rechecked = self->work.buffer == self->roles.healthy;
@@ -167,7 +171,9 @@ static void take_work(tg_snapshots *self) {
         self->buffers[self->work.buffer].shared = self->wanted_shared;
         self->wanted = 0;
         tg_snapshot_buffers_take_back(&self->roles, false);
-        if (!result->ok)
+        if (!result->ok && self->roles.only == TG_NO_BUFFER)
+            self->roles.only = 1 - self->work.buffer; /* the other may hold a snapshot */
+        else if (!result->ok)
             tg_snapshots_give_up_memory(self, result->error.text);
         if (self->board)
             self->board->task_time += (int64_t)(self->work.seconds * 1e6);
@@ -192,6 +198,9 @@ void tg_snapshots_start_work(tg_snapshots *self, tg_snapshot_work kind, int buff
     self->work.buffer = buffer;
     self->work.pid = self->board ? self->board->taker : 0;
     if (kind == TG_WORK_MAKE) {
+        if (tg_snapshot_buffers_is_at_stake(&self->roles))
+            tg_snapshot_buffers_discard(&self->roles);
+        self->work.buffers = self->roles.only == TG_NO_BUFFER ? TG_SNAPSHOT_BUFFERS : 1;
         self->work.memory = self->buffers[buffer].memory;
         self->buffers[buffer].memory = (tg_shared_memory){0};
         self->work.size = self->wanted;

@@ -77,6 +77,11 @@ static void release_free_buffers(tg_snapshots *self) {
             tg_shared_memory_close(&self->buffers[buffer].memory);
 }
 
+static bool wants_offer_back(const tg_snapshots *self) {
+    return self->to_disk ||
+           (tg_snapshot_buffers_is_at_stake(&self->roles) && self->write_asked && is_unwritten(self));
+}
+
 static void take_from_job(tg_snapshots *self) {
     tg_snapshot_board *board = self->board;
     if (self->roles.offered == TG_NO_BUFFER || self->wanted)
@@ -94,18 +99,19 @@ static void take_from_job(tg_snapshots *self) {
         self->wanted_shared = board->wanted_shared;
         if (!(self->wanted = self->last_wanted = self->to_disk ? 0 : board->wanted))
             tg_snapshot_buffers_take_back(&self->roles, false);
-    } else if (self->to_disk && tg_snapshot_board_move(board, TG_BUFFER_OPEN, TG_BUFFER_CLOSED)) {
+    } else if (wants_offer_back(self) && tg_snapshot_board_move(board, TG_BUFFER_OPEN, TG_BUFFER_CLOSED)) {
         tg_snapshot_buffers_take_back(&self->roles, false);
     }
 }
 
-static void offer_to_job(tg_snapshots *self) {
+static void offer_to_job(tg_snapshots *self, bool may_stake) {
     tg_snapshot_board *board = self->board;
     if (self->to_disk) {
         board->to_disk = 1;
         release_free_buffers(self);
-    } else if (tg_snapshot_buffers_offer(&self->roles)) {
+    } else if (tg_snapshot_buffers_offer(&self->roles, may_stake)) {
         board->offered = tg_snapshots_place(self, self->roles.offered);
+        board->has_one_buffer = self->roles.only != TG_NO_BUFFER;
         if (board->offered.id == board->resume.id)
             board->resume_is_gone = 1;
         /* The job will want the second buffer as large as the first. */
@@ -131,16 +137,21 @@ void tg_snapshots_attach(tg_snapshots *self, tg_snapshot_board *board, const tg_
     board->several_machines = settings->node_count > 1;
     if (is_healthy_one(self, from))
         board->resume = tg_snapshots_place(self, self->roles.healthy);
-    offer_to_job(self);
+    offer_to_job(self, false);
 }
 
-static void start_tasks(tg_snapshots *self, double now) {
+static bool is_write_due(const tg_snapshots *self, double now) {
     /* The job may be far from its next step, and a scheduler's kill near. */
     bool overdue =
         self->board->noticed && now > (double)self->board->notice_time / 1e6 + patience_with_notice;
     bool is_restarting = now < self->restart_end && !self->board->taker && !self->board->noticed;
-    bool to_write = is_unwritten(self) && !self->write.task.running && !is_restarting &&
-                    (self->write_asked || now >= self->write_due || (overdue && !self->write_failed));
+    return is_unwritten(self) && !self->write.task.running && !is_restarting &&
+           !tg_snapshot_buffers_is_at_stake(&self->roles) &&
+           (self->write_asked || now >= self->write_due || (overdue && !self->write_failed));
+}
+
+static void start_tasks(tg_snapshots *self, double now) {
+    bool to_write = is_write_due(self, now);
     if (to_write)
         tg_snapshots_start_write(self);
     if (self->work.task.running)
@@ -164,7 +175,8 @@ bool tg_snapshots_tick(tg_snapshots *self, double now) {
         tg_snapshots_give_up_memory(self, "the job could not map their memory");
     take_from_job(self);
     start_tasks(self, now);
-    offer_to_job(self);
+    /* Until its loop runs, the job may yet resume from the healthy snapshot. */
+    offer_to_job(self, self->board->taker && !is_write_due(self, now));
     return tg_snapshot_board_defers(self->board, now) || (self->board->taker && self->board->every);
 }
 

@@ -5,11 +5,21 @@ bool tg_snapshot_buffers_is_free(const tg_snapshot_buffers *self, int buffer) {
            buffer != self->writing;
 }
 
-bool tg_snapshot_buffers_offer(tg_snapshot_buffers *self) {
+bool tg_snapshot_buffers_is_at_stake(const tg_snapshot_buffers *self) {
+    return self->healthy != TG_NO_BUFFER && self->healthy == self->offered;
+}
+
+static bool can_offer(const tg_snapshot_buffers *self, int buffer, bool may_stake) {
+    if (self->only == TG_NO_BUFFER)
+        return tg_snapshot_buffers_is_free(self, buffer);
+    return buffer == self->only && buffer != self->writing && (may_stake || buffer != self->healthy);
+}
+
+bool tg_snapshot_buffers_offer(tg_snapshot_buffers *self, bool may_stake) {
     if (self->offered != TG_NO_BUFFER || self->unchecked != TG_NO_BUFFER)
         return false;
     for (int buffer = 0; buffer < TG_SNAPSHOT_BUFFERS; buffer++)
-        if (tg_snapshot_buffers_is_free(self, buffer)) {
+        if (can_offer(self, buffer, may_stake)) {
             self->offered = buffer;
             return true;
         }
@@ -17,6 +27,8 @@ bool tg_snapshot_buffers_offer(tg_snapshot_buffers *self) {
 }
 
 void tg_snapshot_buffers_take_back(tg_snapshot_buffers *self, bool complete) {
+    if (complete && tg_snapshot_buffers_is_at_stake(self))
+        tg_snapshot_buffers_discard(self);
     if (complete && self->offered != TG_NO_BUFFER)
         self->unchecked = self->offered;
     self->offered = TG_NO_BUFFER;
@@ -36,7 +48,8 @@ void tg_snapshot_buffers_discard(tg_snapshot_buffers *self) {
 }
 
 bool tg_snapshot_buffers_begin_write(tg_snapshot_buffers *self) {
-    if (self->healthy == TG_NO_BUFFER || self->written || self->writing != TG_NO_BUFFER)
+    if (self->healthy == TG_NO_BUFFER || self->written || self->writing != TG_NO_BUFFER ||
+        tg_snapshot_buffers_is_at_stake(self))
         return false;
     self->writing = self->healthy;
     return true;

@@ -137,7 +137,7 @@ def test_nor_do_they_when_they_go_straight_to_the_disk():
     poison = "if attempt == 1 and step > 4: byte = NAN\nif (attempt, step) == (1, 11): kill()"
     done = run("--snapshot-gb", 1e-6, steps=12, env=hooks(poison))
     assert done.returncode == 0, done.stderr
-    assert "they would take 262.1 kB of memory, past --snapshot-gb" in done.stderr
+    assert "they would take 131.1 kB of memory, past --snapshot-gb" in done.stderr
     assert loads(done.stdout) == ["step 4 from disk"]
 
 
@@ -167,15 +167,16 @@ def test_the_memory_is_given_up_once_host_memory_has_run_out():
 
 @slow
 @pytest.mark.posix
-def test_snapshots_go_to_the_disk_when_the_job_has_little_address_space_left():
-    limit = """
+@pytest.mark.parametrize(("room", "source"), [(4.5, "memory"), (2.8, "disk")])
+def test_little_address_space_leaves_one_buffer_and_less_leaves_the_disk(room, source):
+    limit = f"""
         import resource
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + 4 * size, resource.RLIM_INFINITY))
+        resource.setrlimit(resource.RLIMIT_AS, (used + int({room} * size), resource.RLIM_INFINITY))
     """
-    done = run(steps=4, size=20_000_000, env=hooks(setup=limit, FAULTS="kill@3:now"))
-    assert "over half of the memory that is left" in done.stderr
-    assert (done.returncode, loads(done.stdout)) == (0, ["step 2 from disk"])
+    done = run(steps=6, size=28_000_000, env=hooks(setup=limit, FAULTS="kill@5:now"))
+    assert ("over half of the memory that is left" in done.stderr) == (source == "disk"), done.stderr
+    assert (done.returncode, loads(done.stdout)) == (0, [f"step 4 from {source}"])
 
 
 @slow

@@ -43,7 +43,7 @@ static void move_supervisor(world *self, uint64_t *seed) {
         }
         break;
     case 2:
-        if (tg_snapshot_buffers_offer(roles)) {
+        if (tg_snapshot_buffers_offer(roles, check_random(seed, 2))) {
             self->board.offered.id = (uint64_t)roles->offered;
             self->board.state = TG_BUFFER_OPEN;
         }
@@ -80,6 +80,23 @@ static void test_no_order_of_events_harms_a_snapshot_that_counts(void) {
         }
         CHECK(self.judged > 20 && self.judged >= self.taken - 1 && self.on_disk > 0);
     }
+}
+
+static void test_the_only_buffer_is_never_offered_while_it_is_checked_or_written(void) {
+    tg_snapshot_buffers roles = TG_NO_SNAPSHOT_BUFFERS;
+    roles.only = 1;
+    CHECK(tg_snapshot_buffers_offer(&roles, false) && roles.offered == 1);
+    tg_snapshot_buffers_take_back(&roles, true);
+    CHECK(!tg_snapshot_buffers_offer(&roles, true));
+    tg_snapshot_buffers_judge(&roles, true);
+    CHECK(!tg_snapshot_buffers_offer(&roles, false) && tg_snapshot_buffers_begin_write(&roles));
+    CHECK(!tg_snapshot_buffers_offer(&roles, true));
+    tg_snapshot_buffers_end_write(&roles, false);
+    CHECK(tg_snapshot_buffers_offer(&roles, true) && !tg_snapshot_buffers_begin_write(&roles));
+    tg_snapshot_buffers_take_back(&roles, false);
+    CHECK(roles.healthy == 1 && tg_snapshot_buffers_offer(&roles, true));
+    tg_snapshot_buffers_take_back(&roles, true);
+    CHECK(roles.healthy == TG_NO_BUFFER && roles.unchecked == 1);
 }
 
 static void test_an_image_has_every_byte_of_any_layout_on_any_number_of_threads(void) {
@@ -255,6 +272,7 @@ static void test_a_signal_waits_only_for_a_running_loop_and_only_once(void) {
 
 int main(void) {
     RUN(test_no_order_of_events_harms_a_snapshot_that_counts);
+    RUN(test_the_only_buffer_is_never_offered_while_it_is_checked_or_written);
     RUN(test_an_image_has_every_byte_of_any_layout_on_any_number_of_threads);
     RUN(test_the_pace_keeps_to_its_budget_and_uses_most_of_it);
     RUN(test_one_slow_turn_at_most_doubles_the_wait_and_a_save_brings_one_turn_forward);
