@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from trainguard._state import placement, randomness, states
+from trainguard._state import groups, placement, randomness, states
 from trainguard._state.states import State
 
 _IN_PLACE = "state of"  # the key that tells an object's state from a value
@@ -95,10 +95,18 @@ class Kept:
     def loose_weights(self) -> list[torch.Tensor]:
         """List the weights that an optimizer trains, but that are in no module that we were given."""
         known = {key for each in self.of_type(torch.nn.Module) for key in self.parts_of(each).weights}
-        groups = (
-            group for optimizer in self.of_type(torch.optim.Optimizer) for group in optimizer.param_groups
-        )
-        return [weight for group in groups for weight in group["params"] if id(weight) not in known]
+        held = (group for each in self.of_type(torch.optim.Optimizer) for group in each.param_groups)
+        return [weight for group in held for weight in group["params"] if id(weight) not in known]
+
+    def trained(self) -> tuple[groups.Weights, Iterator[Any], Iterator[Any]]:
+        """Return the weights of all modules, the optimizers and the schedulers."""
+        modules = enumerate(self.of_type(torch.nn.Module))
+        weights = {
+            key: (f"{at}.{name}", weight)
+            for at, module in modules
+            for key, (name, weight) in self.parts_of(module).weights.items()
+        }
+        return weights, self.of_type(torch.optim.Optimizer), self.of_type(torch.optim.lr_scheduler.LambdaLR)
 
     def covered(self) -> set[int]:
         """Return the ids of the tensors whose numbers are in the state."""
@@ -126,6 +134,7 @@ class Kept:
                 "parts": [self.get_one(part) for part in self.parts],
                 "variables": {name: self.get_one(value) for name, value in self.own_variables().items()},
                 "weights": [self.read(weight) for weight in self.loose_weights()],
+                "groups": groups.get(*self.trained()),
             }
         finally:
             self.listed = {}
@@ -134,6 +143,8 @@ class Kept:
         """The script gets a copy, since `state` may be set a second time."""
         if len(state["parts"]) != len(self.parts):
             raise ValueError(f"Run now has {len(self.parts)} unnamed arguments, not {len(state['parts'])}")
+        if "groups" in state:
+            groups.restore(*self.trained(), state["groups"])
         parts, variables = placement.placed((state["parts"], state["variables"]), _is_copied_in)
         for part, saved in zip(self.parts, parts):
             self.set_one(part, saved)

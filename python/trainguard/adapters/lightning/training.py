@@ -25,7 +25,7 @@ from trainguard._core.patch import Method
 from trainguard._files import replayed_folders
 from trainguard._resume.resume import Snapshots, Start, uncounted
 from trainguard._saves import saves
-from trainguard._state import placement, states
+from trainguard._state import groups, placement, states
 from trainguard._state.states import State
 from trainguard._steps import progress
 from trainguard.adapters import base, datasets
@@ -191,6 +191,10 @@ class _Training(Training):
         kinds = (self.package.callbacks.ModelCheckpoint, self.package.callbacks.EarlyStopping)
         return {each.state_key: each for each in self.trainer.callbacks if isinstance(each, kinds)}
 
+    @property
+    def schedulers(self) -> list[Any]:
+        return [config.scheduler for config in self.trainer.lr_scheduler_configs]
+
     def random(self) -> State:
         return states.get_random(datasets.generators(self.loaders))
 
@@ -199,6 +203,7 @@ class _Training(Training):
 
     def state(self, mid_epoch: bool = False) -> State:
         trainer, model = self.trainer, self.trainer.lightning_module
+        parts = states.Parts(model)
         state = {
             "global_step": trainer.global_step,
             "batch_sizes": self.batch_sizes(),
@@ -207,7 +212,8 @@ class _Training(Training):
             "loaded_data_in": self.loop._last_train_dl_reload_epoch,
             "should_stop": trainer.should_stop,
             "rates": [states.get_rates(optimizer) for optimizer in trainer.optimizers],
-            "schedulers": [config.scheduler.state_dict() for config in trainer.lr_scheduler_configs],
+            "groups": groups.get(parts.weights, trainer.optimizers, self.schedulers),
+            "schedulers": [scheduler.state_dict() for scheduler in self.schedulers],
             "bookkeepers": {
                 key: (
                     each.state_dict(),
@@ -219,7 +225,7 @@ class _Training(Training):
             "logged_metrics": dict(trainer.logged_metrics),
             "files": [path for path in self.call.notes.get("written", ()) if not self.is_left_over(path)],
             "logs": logs.get(trainer),
-            "modes": states.get_modes(model),
+            "modes": parts.modes(),
             "attributes": self.attributes.get(),
             "metrics": metrics.get(trainer),
             "positions": self.data.state(mid_epoch),
@@ -233,7 +239,7 @@ class _Training(Training):
             spent = progress.spent_gradients() if pending and not looks else {}
             state["epoch_so_far"] = {
                 "batches": self.loop.epoch_loop.batch_progress.current.completed,
-                "gradients": states.get_gradients(model, spent) if pending else {},
+                "gradients": parts.gradients(spent) if pending else {},
                 "averages": any(result.meta.on_epoch for result in results),
             }
         return state
@@ -283,13 +289,25 @@ class _Training(Training):
         self.loop._last_train_dl_reload_epoch = saved["loaded_data_in"]
         _come_to_rest(self.loop)
 
+    def restore_groups(self, saved: State) -> None:
+        if "groups" in saved:
+            weights = states.Parts(self.trainer.lightning_module).weights
+            groups.restore(weights, self.trainer.optimizers, self.schedulers, saved["groups"])
+
+    def load_optimizers(self, original: Method, *arguments: Any, **keywords: Any) -> None:
+        if self.saved and not self.in_stage:
+            with self.restoring():
+                self.restore_groups(self.saved)
+        original(*arguments, **keywords)
+
     def restore_trainer(self, saved: State) -> None:
         trainer = self.trainer
+        self.restore_groups(saved)
         saved = saved | placement.placed({name: saved[name] for name in _KEPT_BY_VALUE})
         for optimizer, rates in zip(trainer.optimizers, saved["rates"]):
             states.set_rates(optimizer, rates)
-        for config, state in zip(trainer.lr_scheduler_configs, saved["schedulers"]):
-            config.scheduler.load_state_dict(state)
+        for scheduler, state in zip(self.schedulers, saved["schedulers"]):
+            scheduler.load_state_dict(state)
         for key, callback in self.bookkeepers.items():
             if key in saved["bookkeepers"]:
                 state, fields = saved["bookkeepers"][key]
@@ -538,7 +556,7 @@ def hook(module: Any) -> None:
     fetcher = getattr(modules.get(f"{name}.loops.fetchers"), "_DataFetcher", None)
     strategy = package.strategies.Strategy
     needs = {
-        strategy: "load_checkpoint",
+        strategy: "load_checkpoint load_optimizer_state_dict",
         module.Trainer: "_run _run_stage save_checkpoint",
         fit_loop: "run setup_data on_run_start on_advance_start on_advance_end on_run_end",
         epoch_loop: "on_run_start on_advance_end",
@@ -564,6 +582,7 @@ def hook(module: Any) -> None:
     _Training.route(epoch_loop, "on_run_start", _Training.before_batches, of_loop)
     _Training.route(epoch_loop, "on_advance_end", _Training.after_batch, of_loop)
     _Training.route(strategy, "load_checkpoint", _Training.load_checkpoint, _strategy_owner)
+    _Training.route(strategy, "load_optimizer_state_dict", _Training.load_optimizers, _strategy_owner)
     patch.around(fetcher, "__iter__", _iterate)
     patch.around(checkpoint, "file_exists", file_exists)
     patch.around(module.Trainer, "_run", lambda *arguments, **keywords: _run(package, *arguments, **keywords))

@@ -23,7 +23,7 @@ from trainguard._core import distributed, job, patch
 from trainguard._core.patch import Method
 from trainguard._files import replayed_folders
 from trainguard._resume.resume import Start
-from trainguard._state import placement, states
+from trainguard._state import groups, placement, states
 from trainguard._state.states import State
 from trainguard.adapters import base, datasets
 from trainguard.adapters.base import Training
@@ -145,10 +145,11 @@ class _Training(Training):
         return {type(each).__name__: each for each in exportable if names[type(each).__name__] == 1}
 
     def common_state(self) -> State:
-        state = self.trainer.state
+        state, parts = self.trainer.state, states.Parts(self.trainer.model)
         return {
             "trainer_state": {field.name: getattr(state, field.name) for field in dataclasses.fields(state)},
-            "modes": states.get_modes(self.trainer.model),
+            "modes": parts.modes(),
+            "groups": groups.get(parts.weights, [self.trainer.optimizer], [self.trainer.lr_scheduler]),
             "base": self.base.state(self.trainer.model),
             "attributes": self.attributes.get(),
             "exported": {
@@ -162,6 +163,18 @@ class _Training(Training):
         vars(state).update(copy.deepcopy(saved["trainer_state"]))
         if not self.skipped and not os.path.isdir(state.best_model_checkpoint or "."):
             state.best_model_checkpoint = None  # a later save, which will be made again, has removed it
+
+    def restore_groups(self, saved: State) -> None:
+        trainer = self.trainer
+        if "groups" in saved and not self.is_sharded():
+            weights = states.Parts(trainer.model).weights
+            groups.restore(weights, [trainer.optimizer], [trainer.lr_scheduler], saved["groups"])
+
+    def load_optimizer(self, original: Method, *arguments: Any, **keywords: Any) -> None:
+        if self.saved:
+            with self.restoring():
+                self.restore_groups(self.saved)
+        original(*arguments, **keywords)
 
     def restore_common(self, saved: State) -> None:
         self.restore_trainer_state(saved)
@@ -208,6 +221,7 @@ class _Training(Training):
         self.restore_weights(saved["weights"])
         if saved["optimizer"]:
             trainer.create_optimizer()
+            self.restore_groups(saved)
             states.load_optimizer(trainer.optimizer, saved["optimizer"])
         else:
             self.doubts.append("a finished call's optimizer was too large to keep, should it be used again")
@@ -299,6 +313,7 @@ class _Training(Training):
         if saved and self.start is Start.SNAPSHOT:
             with self.restoring():
                 self.restore_weights(saved.pop("weights"))
+                self.restore_groups(saved)
                 states.load_optimizer(trainer.optimizer, saved.pop("optimizer"))
                 if saved["scaler"]:
                     trainer.accelerator.scaler.load_state_dict(saved["scaler"])
@@ -338,9 +353,10 @@ class _Training(Training):
             placement.copied_into(dict(trainer.model.named_buffers()), saved["buffers"])
             trainer.accelerator.step = saved["accumulated"]
             self.variables_to_set = placement.placed(saved["variables"])
+        self.restore_groups(saved)
         states.set_rates(trainer.optimizer, saved["rates"])
-        if saved["scheduler"]:
-            trainer.lr_scheduler.load_state_dict(saved["scheduler"])
+        if saved["scheduler"]:  # a copy, since a callback may change it before it is loaded once more
+            trainer.lr_scheduler.load_state_dict(placement.placed(saved["scheduler"]))
         self.stopped = saved["stop"]
 
     def find_doubts(self) -> None:
@@ -488,6 +504,7 @@ def hook(module: Any) -> None:
     routes: dict[str, Method] = {
         "_inner_training_loop": _Training.training_loop,
         "get_batch_samples": _Training.get_batches,
+        "_load_optimizer_and_scheduler": _Training.load_optimizer,
         "_load_rng_state": _Training.load_random,
         "_save_checkpoint": _Training.save_checkpoint,
     }
