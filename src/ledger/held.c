@@ -34,12 +34,16 @@ bool tg_held_has_sibling(const char *path) {
     return found;
 }
 
-/* A flag is small, and the job has never done anything to it but remove it. */
-static bool is_like_a_flag(tg_path_entries about) {
+bool tg_held_was_only_removed(tg_path_entries about, int64_t largest) {
     for (size_t at = 0; at < about.count; at++)
-        if (!(about.entries[at]->flags & TG_FLAG_REMOVES) || about.entries[at]->size > TG_LARGEST_FLAG)
+        if (!(about.entries[at]->flags & TG_FLAG_REMOVES) || about.entries[at]->size > largest)
             return false;
     return about.count > 0;
+}
+
+/* A flag is small, and the job has never done anything to it but remove it. */
+static bool is_like_a_flag(tg_path_entries about) {
+    return tg_held_was_only_removed(about, TG_LARGEST_FLAG);
 }
 
 /* Returns whether the removal is one of a sequence that clears `folder`, to judge by the entries around

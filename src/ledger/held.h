@@ -59,6 +59,9 @@ bool tg_held_name_kept(char *out, const char *own_folder, int attempt, const cha
 bool tg_held_is_unchanged(const tg_entry *held);
 /* Returns whether another of this file's series is there, such as epoch7.pt for epoch3.pt. */
 bool tg_held_has_sibling(const char *path);
+/* Returns whether we have seen the job do nothing to the file but remove it, at `largest` bytes or fewer.
+ * Then native code, a shell or another program wrote it. */
+bool tg_held_was_only_removed(tg_path_entries about, int64_t largest);
 /* Returns whether the file was a flag for the job, such as an order to stop, which the job has taken away. */
 bool tg_held_is_a_taken_flag(const tg_ledger *ledger, const char *path);
 /* Returns whether a file that has gone should come back. One that may be another program's does only if its

@@ -117,14 +117,6 @@ static bool is_from_a_top(const securing *self, tg_path_entries about, const tg_
     return self->last_mark_ns && !tg_ledger_was_training(self->ledger, info->modified_ns);
 }
 
-/* Then native code or a shell wrote it. */
-static bool was_only_removed(tg_path_entries about) {
-    for (size_t at = 0; at < about.count; at++)
-        if (!(about.entries[at]->flags & TG_FLAG_REMOVES))
-            return false;
-    return true;
-}
-
 static bool is_a_backup(tg_path_entries about) {
     const tg_entry *origin = tg_path_entries_last(about, TG_ENTRY_ORIGIN);
     tg_file_info info;
@@ -138,7 +130,7 @@ static bool hold_seen(securing *self, tg_path_entries about) {
         return true;
     int flags = is_a_backup(about) ? TG_FLAG_BACKUP : 0;
     if (!tg_file_describe(path, &info, NULL) || info.kind == TG_FILE_OTHER ||
-        (!flags && !was_only_removed(about) && is_from_a_top(self, about, &info)))
+        (!flags && !tg_held_was_only_removed(about, INT64_MAX) && is_from_a_top(self, about, &info)))
         return true;
     bool is_log = tg_held_is_log(about) && info.kind == TG_FILE_REGULAR;
     if (!is_log && !flags && !tg_path_entries_last(about, TG_ENTRY_ASIDE))
