@@ -33,7 +33,9 @@ typedef enum {
                         * started */
     TG_ENTRY_ORIGIN,   /* a top moves or copies to path a file from before the run; name: that; size: its time
                         */
-    TG_ENTRY_SEAM,     /* a script that resumed itself goes on with the table at path; size: from where */
+    TG_ENTRY_SEAM,     /* a script that resumed itself goes on with the table at path; size: from where. If
+                        * UNSURE, it may have started over instead; step: where the rows start that it would
+                        * repeat */
     TG_ENTRY_HELD,     /* only in a list of held files: see ledger/held.h */
     TG_ENTRY_BLANK,    /* an empty line, which only shows that the file can be written */
 } tg_entry_kind;
@@ -45,7 +47,7 @@ enum {
     TG_FLAG_FINAL = 8,      /* a mark: at the end of a training call or process */
     TG_FLAG_REMOVES = 16,   /* a replacement: nothing takes the file's place */
     TG_FLAG_SHELL = 32,     /* secured: the job has processes that we cannot hear */
-    TG_FLAG_UNSURE = 64,    /* a rejoin: we do not know where the job went on from */
+    TG_FLAG_UNSURE = 64,    /* a rejoin or a seam: we do not know where the job went on from */
     TG_FLAG_FOLDER = 128,   /* held: it is a folder */
     TG_FLAG_SYMLINK = 256,  /* held, or a replacement: it is a symbolic link, to `name` */
     TG_FLAG_UNSEEN = 512,   /* held: we did not see who wrote it, so it may be another program's */

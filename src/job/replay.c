@@ -204,17 +204,21 @@ static bool has_kept_what_it_used(const tg_restart *restart) {
            tg_restart_written_at(restart, self.newest_used.path);
 }
 
-static bool has_same_loss(const tg_entry *start, double loss) {
+typedef enum { LOSS_SAME, LOSS_OTHER, LOSS_UNKNOWN } first_loss;
+
+static first_loss compare_loss(const tg_entry *start, double loss) {
     double first;
     memcpy(&first, &start->size, sizeof first);
-    return fabs(loss - first) <= 1e-5 * fabs(first);
+    if (isnan(first) || isnan(loss))
+        return LOSS_UNKNOWN;
+    return fabs(loss - first) <= 1e-5 * fabs(first) ? LOSS_SAME : LOSS_OTHER;
 }
 
 /* A job that was handed no checkpoint may have found one of its own, in a format that we do not know. */
 static const tg_entry *find_own_way(const tg_restart *restart, const tg_entry *start, double loss,
                                     int *flags) {
     bool is_fresh_call = tg_job_ledger_in_call();
-    bool looks_fresh = start && (is_fresh_call || has_same_loss(start, loss));
+    bool looks_fresh = start && (is_fresh_call || compare_loss(start, loss) == LOSS_SAME);
     if (self.newest_read.written_ns && !is_fresh_call) {
         const tg_entry *mark =
             tg_restart_find_after(restart, tg_job_process_name(), self.newest_read.written_ns);
@@ -276,6 +280,8 @@ void tg_job_replay_rejoin_unaided(double loss, bool script_has_ended) {
         self.own_resume_ns = (int64_t)(tg_clock_wall() * 1e9);
         tg_restart_note_seams(restart);
     }
+    if (start && !script_has_ended && flags & TG_FLAG_UNSURE && compare_loss(start, loss) != LOSS_OTHER)
+        tg_restart_note_unsure_seams(restart, start);
     if (!script_has_ended)
         tg_job_replay_end(restart, mark, flags);
 }

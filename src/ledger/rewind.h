@@ -43,10 +43,14 @@ void tg_restart_drop_repeats(const tg_restart *restart);
 /* Does the same for all that an attempt has added to the job's logs, if it failed before it had rejoined. */
 void tg_restart_undo_repeats(const tg_restart *restart);
 
-/* A script that resumes itself may write a table's heading again with its first row. The first of these notes
- * where that would be, and the second takes it out once the run has finished. */
+/* seams.c notes where a restart goes on in a log, since some repeats show only in what it writes later. */
+
+/* Says that the script has resumed itself, and so may write a table's heading again with its first row. */
 void tg_restart_note_seams(const tg_restart *restart);
-void tg_ledger_drop_headings(const tg_ledger *ledger);
+/* Says that the job may have started over, and so may write again all its rows since `start`. */
+void tg_restart_note_unsure_seams(const tg_restart *restart, const tg_entry *start);
+/* Takes out those repeats, once the run has finished. */
+void tg_ledger_close_seams(const tg_ledger *ledger);
 
 /* restart.c finds marks. Each function returns NULL if there is no such mark. */
 

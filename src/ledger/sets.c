@@ -354,7 +354,7 @@ void tg_held_serve(const tg_held_request *request, tg_held_answer *answer) {
         ok = secure(&self);
     if (ok && request->task == TG_HELD_FINISH) {
         clear_asides(&self);
-        tg_ledger_drop_headings(&self.ledger);
+        tg_ledger_close_seams(&self.ledger);
         ok = request->keeps_ledger || tg_file_remove(self.files, &answer->error);
     }
     answer->ok = ok;

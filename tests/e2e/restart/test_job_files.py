@@ -335,6 +335,23 @@ def test_a_job_that_shows_no_steps_has_the_rows_that_it_repeats_once():
     assert Path("scores.csv").read_text() == Path("bare/scores.csv").read_text()
 
 
+@pytest.mark.parametrize(
+    ("row", "skips"), [("f'{fold},0.{fold}'", False), ("f'{fold},0.{fold}'", True), ("'fold 1 of 1'", True)]
+)
+def test_a_job_that_may_have_started_over_loses_only_the_measurements_that_it_has_written_again(row, skips):
+    job = write_job(f"""
+        print("fold,score", file=open("scores.csv", "a"))
+        for fold in [fold for fold in range(6) if not (os.path.exists(f"{{fold}}.bin") and {skips})]:
+            step(1.0)
+            (attempt, fold) in ((1, 2), (2, 4)) and die()
+            Path(f"{{fold}}.bin").write_bytes(bytes(100))
+            print({row}, file=open("scores.csv", "a"))
+    """)
+    run(job)
+    undisturbed(job)
+    assert Path("scores.csv").read_text() == Path("bare/scores.csv").read_text()
+
+
 @pytest.mark.posix  # the sample counts the bytes of lines that end in a newline alone
 def test_a_ledger_of_version_1_is_read_and_a_newer_one_refused():
     """The sample is of SELF_RESUMING's first attempt."""

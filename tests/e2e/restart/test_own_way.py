@@ -69,6 +69,24 @@ def test_when_both_ways_fail_the_run_stops_with_its_files_and_says_where_the_wei
     assert status()["weights"] is None
 
 
+@pytest.mark.parametrize(
+    ("way", "first_step"), [("repeats", 101), pytest.param("skips", 301, marks=pytest.mark.thorough)]
+)
+def test_a_sweep_that_falls_back_to_its_start_has_each_row_once(monkeypatch, way, first_step):
+    """Both look for their models and have the same first loss, so their first step does not tell them apart."""
+    sweep = (sys.executable, JOBS / "plain_sweep.py", way)
+    os.mkdir("bare")
+    with monkeypatch.context() as patch:
+        patch.chdir("bare")
+        expected = call(*sweep).stdout
+    options = ("--snapshot-every", 2, "--standby", "off")
+    done = trainguard("run", *options, "--", *sweep, env={"FAULTS": "kill@307:now"})
+    assert (done.returncode, resumes()[:2]) == (0, [None, "failed"]), done.stderr
+    assert first_steps(".")[-1] == first_step and final_weights(done.stdout) == final_weights(expected)
+    for name in ("results.csv", "model1.pkl", "model2.pkl", "model3.pkl"):
+        assert Path(name).read_bytes() == Path("bare", name).read_bytes(), name
+
+
 def test_a_rehearsal_kills_the_job_once_and_is_no_failure(undisturbed):
     options = ("--rehearse", "--max-restarts", 0, "--snapshot-every", 8, "--dir", "run")
     command = ("run", *options, "--", *JOB, "option", "--pause", 0.1)
