@@ -9,7 +9,7 @@
 static const char *const kind_names[TG_ENTRY_BLANK] = {
     "trainguard-files", "append",   "replace", "size",  "folder", "mark",
     "secured",          "rejoin",   "undone",  "leave", "aside",  "lost",
-    "reading",          "finished", "origin",  "seam",  "held"};
+    "reading",          "finished", "origin",  "seam",  "piped",  "held"};
 enum { NUMBERS = 7, WORDS = NUMBERS + 4 };
 
 static void add_word(tg_text *line, const char *word) {

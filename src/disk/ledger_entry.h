@@ -36,13 +36,16 @@ typedef enum {
     TG_ENTRY_SEAM,     /* a script that resumed itself goes on with the table at path; size: from where. If
                         * UNSURE, it may have started over instead; step: where the rows start that it would
                         * repeat */
+    TG_ENTRY_PIPED,    /* path gets the process's output through a pipeline; size: from which process; name: a
+                          digest of its start */
     TG_ENTRY_HELD,     /* only in a list of held files: see ledger/held.h */
     TG_ENTRY_BLANK,    /* an empty line, which only shows that the file can be written */
 } tg_entry_kind;
 
 enum {
     TG_FLAG_TRAINING = 1,   /* training had begun; of a folder, that no top made it by mkdir */
-    TG_FLAG_APPENDS = 2,    /* a size: the file is open for appending, or is a standard stream */
+    TG_FLAG_APPENDS = 2,    /* a size: the file is open for appending, or is a standard stream; piped: the
+                               process has resumed */
     TG_FLAG_START = 4,      /* a mark: at a process's first backward pass; a rejoin: the job started over */
     TG_FLAG_FINAL = 8,      /* a mark: at the end of a training call or process */
     TG_FLAG_REMOVES = 16,   /* a replacement: nothing takes the file's place */

@@ -45,6 +45,10 @@ TG_EXPORT void tg_job_ledger_leave(const char *path);
 void tg_job_shared_logs_opening(const char *normal, bool watches);
 void tg_job_shared_logs_step(void);
 
+/* piped_logs.c notes the files that the process's output reaches through a pipeline. Call it with the GIL, at
+ * a rejoin and before each mark. `resumes` says that this output goes on from an earlier attempt's. */
+void tg_job_piped_logs_note(bool resumes);
+
 /* marks.c knows when a mark is due, and makes it. Call it, and the next three files, with the GIL. */
 
 /* Says that the process has this file open and has flushed it, for the next mark or rejoin. */

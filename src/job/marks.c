@@ -91,6 +91,7 @@ void tg_job_ledger_add_mark(const char *label, int flags, int64_t fingerprint) {
     tg_job_background_exempt();
     self.has_marks = true;
     self.wants_mark = false;
+    tg_job_piped_logs_note(false);
     note_sizes();
     int64_t now = (int64_t)(tg_clock_wall() * 1e9);
     tg_job_ledger_add((tg_entry){.kind = TG_ENTRY_MARK,

@@ -142,8 +142,16 @@ void tg_job_replay_rewind(const tg_restart *restart, const tg_resume_point *poin
     tg_words_free(&resume_point);
 }
 
+/* Returns whether a process that rejoins in this way goes on with its own training, and does not begin it. */
+static bool resumes(const tg_restart *restart, const tg_entry *mark, int flags) {
+    if (!mark || flags & TG_FLAG_START || (flags & TG_FLAG_UNSURE && !self.newest_read.written_ns))
+        return false;
+    return mark->kind == TG_ENTRY_MARK || tg_restart_was_cut_short(restart, tg_job_process_name());
+}
+
 void tg_job_replay_end(const tg_restart *restart, const tg_entry *mark, int flags) {
     tg_files_board *board = tg_job_ledger_board();
+    tg_job_piped_logs_note(resumes(restart, mark, flags));
     tg_job_ledger_add((tg_entry){
         .kind = TG_ENTRY_REJOIN, .flags = flags, .size = mark ? mark - restart->ledger.entries.items : -1});
     for (const tg_entry *entry = mark; entry && entry > restart->ledger.entries.items && !board->pinned_ns;

@@ -9,6 +9,7 @@
 #include "disk/content.h"
 #include "disk/durable.h"
 #include "ledger/held.h"
+#include "ledger/piped_logs.h"
 #include "os/owner.h"
 #include "store/generation_name.h"
 
@@ -24,6 +25,7 @@ typedef struct {
     tg_file list;
     int count, unseen_copies;
     int64_t newest_ns, last_mark_ns;
+    char files[TG_PATH_MAX]; /* the ledger's folder */
 } securing;
 
 /* A file on another disk than the run folder is held in a hidden folder, as high on that disk as we may
@@ -146,6 +148,8 @@ static bool hold_seen(securing *self, tg_path_entries about) {
 static bool hold_unseen(void *context, const char *path, const tg_file_info *info, bool is_jobs) {
     securing *self = context;
     const tg_held_request *request = self->request;
+    if (tg_piped_logs_is_secured(self->files, path))
+        return true;
     if (info->kind != TG_FILE_REGULAR || info->is_link)
         return hold(self, path, info, TG_FLAG_UNSEEN, LINK_IF_POSSIBLE);
     bool is_old = info->modified_ns <= (int64_t)(request->run_started * 1e9);
@@ -180,6 +184,7 @@ bool tg_held_secure(const tg_held_request *request, const tg_ledger *ledger, con
     char list[TG_PATH_MAX];
     tg_durable write;
     tg_error *error = &answer->error;
+    tg_path_parent(self.files, set);
     if (!tg_folder_ensure(set, error) || !tg_path_join(list, set, TG_HELD_LIST, error) ||
         !tg_durable_begin(&write, list, error))
         return false;

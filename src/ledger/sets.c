@@ -6,6 +6,7 @@
 #include "disk/content.h"
 #include "disk/durable.h"
 #include "ledger/held.h"
+#include "ledger/piped_logs.h"
 #include "ledger/rewind.h"
 #include "os/clock.h"
 #include "store/versions.h"
@@ -322,6 +323,7 @@ static bool secure(work *self) {
     ask_again_past(self, request->step);
     if (!name_set(folder, self, secured.attempt))
         return false;
+    tg_piped_logs_secure(&self->ledger, self->files);
     bool ok = tg_held_secure(request, &self->ledger, folder, self->answer) &&
               tg_file_sync_path(self->files, error) && tg_ledger_add(self->files, secured, error) &&
               tg_path_join(ledger, self->files, TG_LEDGER_FILE, error) && tg_file_sync_path(ledger, error);
@@ -347,6 +349,9 @@ void tg_held_serve(const tg_held_request *request, tg_held_answer *answer) {
     if (ok && request->task == TG_HELD_SETTLE &&
         (ended_in_its_top(&self) || (request->is_disowned && can_undo_all(&self))))
         ok = undo_top(&self);
+    if (ok && request->task != TG_HELD_PASS)
+        tg_piped_logs_join(&self.ledger, self.files, request->own_folder, request->task == TG_HELD_FINISH,
+                           &self.notices);
     int furthest = ok ? find_furthest(&self) : 0;
     for (size_t at = 0; ok && at < self.numbers.count; at++)
         ok = update_set(&self, self.numbers.items[at], self.numbers.items[at] == furthest);

@@ -68,6 +68,20 @@ def flush() -> None:
             find().flush()
         except (AttributeError, OSError, RuntimeError, ValueError):
             pass
+    _flush_piped_output()
+
+
+def _flush_piped_output() -> None:
+    """Python holds back what it prints into a pipe, and the program at the other end may be keeping a log."""
+    import stat
+
+    try:
+        output = os.fstat(1)
+        is_piped = stat.S_ISFIFO(output.st_mode) and output.st_ino != ffi.tg_job_ledger_output()
+        if is_piped and sys.__stdout__ and os.getpid() == _pid:
+            sys.__stdout__.flush()
+    except (OSError, RuntimeError, ValueError):
+        pass
 
 
 def _standard_streams() -> list[tuple[Any, bytes]]:
@@ -92,6 +106,7 @@ class _Flushed:
         for flush_writer in before_mark:
             with job.guarded("flush a writer"):
                 flush_writer()
+        _flush_piped_output()
         self.at_their_ends: list[tuple[int, int]] = []
         streams = _standard_streams()
         for file, path in [(find(), path) for find, path in list(_open_files.values())] + streams:
