@@ -57,13 +57,17 @@ void tg_piped_logs_secure(const tg_ledger *ledger, const char *files) {
     }
 }
 
+static bool ended_in_a_top(const tg_ledger *ledger, bool has_finished) {
+    const tg_entry *rejoin = tg_ledger_last(ledger, TG_ENTRY_REJOIN);
+    return !has_finished && !(rejoin && rejoin > tg_ledger_last(ledger, TG_ENTRY_SECURED));
+}
+
 /* Returns whether the log has what came after its earlier part. `newest` is the last entry about it. */
 static bool has_gone_on(const tg_ledger *ledger, const tg_entry *newest, bool has_finished) {
-    const tg_entry *secured = tg_ledger_last(ledger, TG_ENTRY_SECURED),
-                   *rejoin = tg_ledger_last(ledger, TG_ENTRY_REJOIN);
+    const tg_entry *secured = tg_ledger_last(ledger, TG_ENTRY_SECURED);
     char start[TG_PIPED_START];
-    if (newest < secured) /* then all that it has is from a top, if the attempt failed there */
-        return !has_finished && !(rejoin && rejoin > secured);
+    if (newest < secured)
+        return ended_in_a_top(ledger, has_finished);
     digest_start(start, newest->path, strtoul(newest->name, NULL, 10));
     /* A later stage may have emptied it again, through a pipeline of its own. */
     for (const tg_entry *entry = newest; entry > secured; entry--)
@@ -139,8 +143,8 @@ static bool put_in_front(part earlier, part log, uint64_t common) {
 static bool join(const tg_ledger *ledger, const tg_entry *newest, part earlier, bool has_finished) {
     tg_file_info info;
     const char *path = newest->path;
-    if (!tg_file_exists(path)) /* a script that has finished has moved or removed it on purpose */
-        return !has_finished && tg_content_place(earlier.path, path, false, NULL);
+    if (!tg_file_exists(path)) /* a script that got further has moved or removed it on purpose */
+        return ended_in_a_top(ledger, has_finished) && tg_content_place(earlier.path, path, false, NULL);
     if (tg_content_common_length(earlier.path, path) == earlier.size)
         return true;
     return has_gone_on(ledger, newest, has_finished) && await_close(newest) &&

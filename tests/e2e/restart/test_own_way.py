@@ -73,7 +73,7 @@ def test_when_both_ways_fail_the_run_stops_with_its_files_and_says_where_the_wei
     ("way", "first_step"), [("repeats", 101), pytest.param("skips", 301, marks=pytest.mark.thorough)]
 )
 def test_a_sweep_that_falls_back_to_its_start_has_each_row_once(monkeypatch, way, first_step):
-    """Both look for their models and have the same first loss, so their first step does not tell them apart."""
+    """Both look for their models and have the same first loss, so their first step looks the same."""
     sweep = (sys.executable, JOBS / "plain_sweep.py", way)
     os.mkdir("bare")
     with monkeypatch.context() as patch:

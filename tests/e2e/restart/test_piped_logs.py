@@ -1,4 +1,4 @@
-"""A log that a launch script writes through a pipe, as with `| tee train.log`, and so empties in a restart."""
+"""A log that a launch script writes through a pipe, as with `| tee train.log`, which a restart empties."""
 
 import shlex
 import sys
@@ -15,7 +15,8 @@ JOB = """
     state = Path(name + ".pkl")
     first = pickle.loads(state.read_bytes()) if state.exists() else 1
     print("heading", flush=True)
-    while not any(log.stat().st_size for log in Path().glob(os.environ.get("LOG", "train.log"))):
+    log = Path(os.environ.get("LOG", "train.log"))
+    while not log.exists() or log.read_text() != "heading\\n":
         time.sleep(0.01)
     exec(os.environ.get("IN_TOP", ""))
     for number in range(first, 8):
@@ -121,6 +122,14 @@ def test_only_the_stage_that_resumes_gets_its_earlier_part():
 def test_a_file_that_is_made_anew_gets_no_earlier_part(script, result):
     launch(script, DIES="1:a:3", LOG="result" if result == "other" else "train.log")
     assert words() == WHOLE and words("result") == [result]
+
+
+def test_a_log_that_the_script_has_moved_is_not_put_back_after_a_stop():
+    launch(
+        "JOB a | tee train.log; mv train.log done.log; exit 3", "--max-restarts", 1, expect=1, DIES="1:a:3"
+    )
+    assert not Path("train.log").exists() and words("done.log") == ["heading", *WHOLE[3:]]
+    assert [words(path) for path in kept_files().values()] == [WHOLE[:3]]
 
 
 def test_a_log_that_is_still_open_for_writing_is_left_and_its_earlier_part_kept(start):
