@@ -9,6 +9,7 @@
 #include "disk/content.h"
 #include "disk/durable.h"
 #include "ledger/held.h"
+#include "ledger/piped_logs.h"
 #include "os/owner.h"
 #include "store/generation_name.h"
 
@@ -24,6 +25,7 @@ typedef struct {
     tg_file list;
     int count, unseen_copies;
     int64_t newest_ns, last_mark_ns;
+    char files[TG_PATH_MAX]; /* the ledger's folder */
 } securing;
 
 /* A file on another disk than the run folder is held in a hidden folder, as high on that disk as we may
@@ -117,14 +119,6 @@ static bool is_from_a_top(const securing *self, tg_path_entries about, const tg_
     return self->last_mark_ns && !tg_ledger_was_training(self->ledger, info->modified_ns);
 }
 
-/* Then native code or a shell wrote it. */
-static bool was_only_removed(tg_path_entries about) {
-    for (size_t at = 0; at < about.count; at++)
-        if (!(about.entries[at]->flags & TG_FLAG_REMOVES))
-            return false;
-    return true;
-}
-
 static bool is_a_backup(tg_path_entries about) {
     const tg_entry *origin = tg_path_entries_last(about, TG_ENTRY_ORIGIN);
     tg_file_info info;
@@ -138,7 +132,7 @@ static bool hold_seen(securing *self, tg_path_entries about) {
         return true;
     int flags = is_a_backup(about) ? TG_FLAG_BACKUP : 0;
     if (!tg_file_describe(path, &info, NULL) || info.kind == TG_FILE_OTHER ||
-        (!flags && !was_only_removed(about) && is_from_a_top(self, about, &info)))
+        (!flags && !tg_held_was_only_removed(about, INT64_MAX) && is_from_a_top(self, about, &info)))
         return true;
     bool is_log = tg_held_is_log(about) && info.kind == TG_FILE_REGULAR;
     if (!is_log && !flags && !tg_path_entries_last(about, TG_ENTRY_ASIDE))
@@ -154,6 +148,8 @@ static bool hold_seen(securing *self, tg_path_entries about) {
 static bool hold_unseen(void *context, const char *path, const tg_file_info *info, bool is_jobs) {
     securing *self = context;
     const tg_held_request *request = self->request;
+    if (tg_piped_logs_is_secured(self->files, path))
+        return true;
     if (info->kind != TG_FILE_REGULAR || info->is_link)
         return hold(self, path, info, TG_FLAG_UNSEEN, LINK_IF_POSSIBLE);
     bool is_old = info->modified_ns <= (int64_t)(request->run_started * 1e9);
@@ -188,6 +184,7 @@ bool tg_held_secure(const tg_held_request *request, const tg_ledger *ledger, con
     char list[TG_PATH_MAX];
     tg_durable write;
     tg_error *error = &answer->error;
+    tg_path_parent(self.files, set);
     if (!tg_folder_ensure(set, error) || !tg_path_join(list, set, TG_HELD_LIST, error) ||
         !tg_durable_begin(&write, list, error))
         return false;
