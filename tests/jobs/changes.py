@@ -224,6 +224,16 @@ def check_that_a_storage_which_is_kept_apart_stays_shared():
     assert len(pickled.storages) == 1 and known.batches
 
 
+def check_that_the_rest_of_a_state_leaves_no_trace_in_its_steady_part():
+    weight, first, second, memory = torch.ones(4), torch.zeros(1), torch.zeros(2), steady.Memory()
+    for rest in ([weight[1:], first, second], [second, weight[2:], first], [weight.storage(), second]):
+        part = steady.Steady(memory, [weight], lambda: {"weight": weight})
+        loaded, sources = stored({steady.KEY: part, "rest": rest})
+        assert memory.kept and len(sources) == len(rest)
+        assert [each.data_ptr() for each in loaded["rest"]] == [each.data_ptr() for each in rest]
+    pickling.Pickled.meets_storages = False
+
+
 def check_that_what_always_changes_is_set_aside():
     job, reader, regions = build(), Reader({}), []
     for step in range(6):
@@ -269,6 +279,7 @@ check_that_changes_in_ever_other_places_spare_the_other_layers()
 check_that_nothing_is_kept_alive()
 check_that_only_a_lone_tensor_on_a_gpu_is_late()
 check_that_a_storage_which_is_kept_apart_stays_shared()
+check_that_the_rest_of_a_state_leaves_no_trace_in_its_steady_part()
 layouts.has_guards = bool
 for line in OF_LAYOUTS.split("\n"):
     check_change(line)

@@ -9,14 +9,15 @@ from support import JOBS
 # For a PyTorch job to run first, where ./libcuda.so.1 is the stand-in for the driver. Its snapshots then take
 # every tensor to be on a GPU, and check them in pieces that are smaller than most.
 ON_FAKE_GPU = """
-import ctypes, types
+import array, ctypes, types
 from trainguard._core import ffi
 from trainguard._snapshot import capture, pickling
 
 class OnGpu(pickling.Pickled):
     def __init__(self, state, late, on_gpus, *others):
         super().__init__(state, late, on_gpus, *others)
-        self.sources[3::4] = [ffi.TG_LANE_GPU if on_gpus else ffi.TG_LANE_OTHER] * len(self.storages)
+        lane = ffi.TG_LANE_GPU if on_gpus else ffi.TG_LANE_OTHER
+        self.sources[3::4] = array.array("Q", [lane] * len(self.storages))
 
 driver = ctypes.CDLL("./libcuda.so.1")
 pickling.Pickled, capture._PIECE, capture._can_use_driver = OnGpu, 100, ffi.tg_job_snapshot_can_use_gpu

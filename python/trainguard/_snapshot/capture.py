@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import array
 import contextlib
 import functools
 import gc
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -28,13 +27,13 @@ def _can_use_driver() -> bool:
     return bool(torch.cuda.is_initialized() and not torch.version.hip and ffi.tg_job_snapshot_can_use_gpu())
 
 
-def _follow_current_streams(lanes: list[int]) -> None:
+def _follow_current_streams(lanes: Iterable[int]) -> None:
     """Wait only for what torch.save would. Another stream may await a rank that awaits our next step."""
     for gpu in {(lane - ffi.TG_LANE_GPU) // 2 for lane in lanes if lane >= ffi.TG_LANE_GPU}:
         ffi.tg_job_snapshot_follow_stream(gpu, torch.cuda.current_stream(gpu).cuda_stream)
 
 
-def _check(storages: list[torch.UntypedStorage], lanes: list[int]) -> None:
+def _check(storages: list[torch.UntypedStorage], lanes: Sequence[int]) -> None:
     """Hand over PyTorch's own copy of all that the driver has copied. What was queued last comes first."""
     on_gpus = (index for index, lane in enumerate(lanes) if lane >= ffi.TG_LANE_GPU)
     staging = torch.UntypedStorage(_PIECE, device="cpu")
@@ -115,7 +114,7 @@ class Capture:
 
     def copy(self, label: str, pickled: pickling.Pickled) -> bool:
         self.pickled = pickled
-        self.sources = array.array("Q", pickled.sources)
+        self.sources = pickled.sources  # the library reads them until the capture ends
         lanes = pickled.sources[3::4]
         self.on_gpu = any(lanes)
         way = ffi.tg_job_snapshot_begin(

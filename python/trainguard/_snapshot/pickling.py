@@ -13,6 +13,7 @@ import functools
 import io
 import os
 import pickle
+from array import array
 from collections.abc import Callable, Container, Mapping
 from typing import Any
 
@@ -73,6 +74,8 @@ class Pickled:
 
     def is_unchanged(self) -> bool:
         """Whether the late lanes are as they were. Offloading frees a storage, and counts no version."""
+        if not self.versions:
+            return True
         places = zip(self.storages, self.sources[::4], self.sources[3::4])
         return all(tensor._version == version for tensor, version in self.versions) and all(
             storage.data_ptr() == address
@@ -82,9 +85,10 @@ class Pickled:
 
     def _clear(self) -> None:
         self.storages: list[torch.UntypedStorage] = []
-        self.sources: list[int] = []  # four numbers for each: a tg_snapshot_source
+        self.sources = array("Q")  # four numbers for each: a tg_snapshot_source
         self.versions: list[tuple[torch.Tensor, int]] = []  # of the tensors in late lanes
         self.references: dict[int, tuple[Any, ...]] = {}
+        self.steady_references: Mapping[int, tuple[Any, ...]] = {}
         self.met_apart: set[int] = set()
 
     def _dump(self, state: object, kind: type[_Pickler], reduce: Callable[[torch.Tensor], Any]) -> bytes:
@@ -107,12 +111,12 @@ class Pickled:
         if not part:
             return self._dump_one_by_one(state)
         circumstances = self.late or None, self.on_gpus, self.apart, self.trained
-        if known := part.recall(circumstances):
-            first, self.storages, self.sources, self.versions, self.references = known
-        else:
+        if not (known := part.recall(circumstances)):
             first = self._dump_one_by_one(part.items())
             known = steady.Part(first, self.storages, self.sources, self.versions, self.references)
             part.keep(circumstances, known)
+        first, self.storages, self.sources, self.versions, self.steady_references = known
+        self.references = {}
         self.met_apart.clear()
         rest = {name: each for name, each in state.items() if name != steady.KEY}
         second = self._dump_one_by_one(rest)
@@ -152,7 +156,8 @@ class Pickled:
 
     def untrained(self) -> list[tuple[torch.UntypedStorage, tuple[Any, ...]]]:
         """List the storages that could be kept apart, each with its reference. It must have no `views`."""
-        pairs = ((storage, self.references[storage._cdata]) for storage in self.storages)
+        references = {**self.steady_references, **self.references}
+        pairs = ((storage, references[storage._cdata]) for storage in self.storages)
         return [
             each
             for each in pairs
@@ -175,6 +180,7 @@ class Pickled:
         """This runs for every tensor, so all that it needs is at hand in local variables."""
         storages, sources, references, versions = self.storages, self.sources, self.references, self.versions
         late, on_gpus, plain, searched, apart = self.late, self.on_gpus, PLAIN, self.trained, self.apart
+        steady_references = self.steady_references
         utils: Any = torch._utils
         rebuild, rebuild_as = utils._rebuild_tensor_v2, getattr(utils, "_rebuild_tensor_v3", None)
 
@@ -198,8 +204,7 @@ class Pickled:
                 self.met_apart.add(identity)
                 place = tensor.storage_offset(), shape, tensor.stride()
                 return rebuild, (apart[identity], *place, tensor.requires_grad, None)
-            if identity in references:
-                reference = references[identity]
+            if reference := references.get(identity) or steady_references.get(identity):
                 _hurry(sources, reference)
             else:
                 size, lane, location = storage.nbytes(), ffi.TG_LANE_HOST, "cpu"
@@ -237,7 +242,7 @@ class Pickled:
         typed = isinstance(given, torch.TypedStorage)
         storage = given._untyped_storage if typed else given
         kind = STORAGE_TYPES[given.dtype] if typed else torch.UntypedStorage
-        reference = self.references.get(storage._cdata)
+        reference = self.references.get(storage._cdata) or self.steady_references.get(storage._cdata)
         if reference and typed and reference[1] is not kind:
             raise RuntimeError("tensors of different types share a storage")
         if reference:
@@ -260,7 +265,7 @@ def _gpu_name(device: int) -> str:
     return f"cuda:{device}"
 
 
-def _hurry(sources: list[int], reference: tuple[Any, ...]) -> None:
+def _hurry(sources: array[int], reference: tuple[Any, ...]) -> None:
     """Copy a storage at once, because a second tensor shares it and may change it at any time."""
     lane = 4 * int(reference[2]) + 3
     if sources[lane] > ffi.TG_LANE_GPU:

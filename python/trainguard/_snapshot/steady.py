@@ -7,7 +7,8 @@ Whoever makes the state vouches that the part has the same tensors as before, wi
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable
+from array import array
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import torch
@@ -25,9 +26,9 @@ class Part(NamedTuple):
 
     pickled: bytes
     storages: list[torch.UntypedStorage]
-    sources: list[int]
+    sources: array[int]
     versions: list[tuple[torch.Tensor, int]]
-    references: dict[int, tuple[Any, ...]]
+    references: Mapping[int, tuple[Any, ...]]  # all snapshots share this table
 
 
 class _Kept(NamedTuple):
@@ -69,15 +70,15 @@ class Steady:
         if not kept or kept.circumstances != circumstances:
             return None
         storages, sources = [*map(self.storages.__getitem__, kept.storage_places)], kept.part.sources[:]
-        sources[::4] = map(torch.UntypedStorage.data_ptr, storages)
+        sources[::4] = array("Q", [*map(torch.UntypedStorage.data_ptr, storages)])
         versions = [(each, each._version) for each in map(self.tensors.__getitem__, kept.late_places)]
-        return Part(kept.part.pickled, storages, sources, versions, kept.part.references.copy())
+        return Part(kept.part.pickled, storages, sources, versions, kept.part.references)
 
     def keep(self, circumstances: object, part: Part) -> None:
         """A part is of no use later if PyTorch has pickled a copy in the place of a tensor."""
         storages = _places(self.identities, part.references)
         late = _places(map(id, self.tensors), (id(each) for each, _ in part.versions))
-        bare = Part(part.pickled, [], part.sources[:], [], part.references.copy())
+        bare = Part(part.pickled, [], part.sources[:], [], part.references)
         self.memory.kept = (
             None if -1 in storages or -1 in late else _Kept(circumstances, bare, storages, late)
         )

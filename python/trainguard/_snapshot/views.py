@@ -11,6 +11,7 @@ import itertools
 import operator
 import pickle
 import struct
+from array import array
 from collections.abc import Container
 from typing import Any, NamedTuple
 
@@ -101,7 +102,7 @@ class _Batch:
 class Gathered(NamedTuple):
     pieces: tuple[list[bytes], ...]  # one from each list, in turn, makes a tensor's arguments
     storages: list[torch.UntypedStorage]
-    sources: list[int]  # four numbers for each storage: a tg_snapshot_source
+    sources: array[int]  # four numbers for each storage: a tg_snapshot_source
     versions: list[tuple[torch.Tensor, int]]  # of the tensors in late lanes
 
 
@@ -171,5 +172,5 @@ class Views:
                 versions.append((tensors[at], tensors[at]._version))
         addresses = [*map(torch.UntypedStorage.data_ptr, storages)]
         checked = [*map(operator.mul, elements, map(searched.__contains__, identities))]
-        sources = interleave(addresses, sizes, checked, lanes)
+        sources = array("Q", interleave(addresses, sizes, checked, lanes))
         return Gathered((heads, keys, tails), storages, sources, versions)
