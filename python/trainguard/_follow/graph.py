@@ -218,8 +218,9 @@ class Graph:
 
     def add_exits(self, region: Region, members: regions.Members) -> bool:
         """Return whether the region's nodes refer to each as they should."""
-        known, exits = self.objects, zip(members[Role.EXIT], region.exits)
-        return all(self.encode(each) == encoded for each, encoded in exits if id(each) not in known)
+        are_new = map(operator.not_, map(self.objects.__contains__, region.exit_keys))
+        exits = itertools.compress(zip(members[Role.EXIT], region.exits), are_new)
+        return all(self.encode(each) == encoded for each, encoded in exits)
 
     def read_region(self, anchor: Any, spoilt: Region | None) -> Region:
         region, members = regions.read(anchor, self.objects, spoilt)

@@ -15,7 +15,7 @@ import ctypes
 import enum
 import itertools
 import operator
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -74,17 +74,18 @@ def _role(value: Any) -> Role:
     return Role.EXIT
 
 
-def _sizes(members: Members) -> list[int]:
+def _sizes(members: Sequence[Sequence[Any]]) -> list[int]:
     return list(map(len, _flatten(members[Role.SEQUENCE : Role.TENSOR])))
 
 
-def _content(members: Members) -> list[Any]:
+def _content(members: Sequence[Sequence[Any]]) -> list[Any]:
     instances, sequences, tables, defaulting = members[: Role.EMPTY]
+    tables = [*tables, *defaulting]
     return [
         *map(object.__getattribute__, instances, itertools.repeat("__dict__")),
         *_flatten(sequences),
-        *_flatten(tables + defaulting),
-        *_flatten(map(_values, tables + defaulting)),
+        *_flatten(tables),
+        *_flatten(map(_values, tables)),
         *map(_factory, defaulting),
     ]
 
@@ -93,9 +94,14 @@ def _addresses(content: list[Any]) -> bytes:
     return ctypes.string_at(slots.items_of(content), len(content) * slots.WORD)
 
 
+def _picker(places: list[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    """An `itemgetter` is several times as fast as a loop, but gives a tuple only for two places or more."""
+    return operator.itemgetter(*places) if len(places) > 1 else lambda content: [content[at] for at in places]
+
+
 class _Level(NamedTuple):
     addresses: bytes  # of all that the level above holds
-    places: list[int]  # among those, of the objects that are new to the region, by role
+    pick: Callable[[list[Any]], Sequence[Any]]  # gives those of them that are new to the region, by role
     classes: list[type]
     roles: list[slice]
     sizes: list[int]
@@ -113,6 +119,7 @@ class Region:
         self.marks: dict[int, object] = {}  # what each member was like at the last of those
         self.holder_keys: list[int] = []
         self.tensor_keys: list[int] = []
+        self.exit_keys: list[int] = []
         self.learns: list[bool] = []
         self.layouts = layouts.Layouts(())
         # The graph fills the rest in.
@@ -139,13 +146,14 @@ class Region:
             ends = [0, *itertools.accumulate(map(len, places))]
             classes, roles = list(map(type, _flatten(members))), list(map(slice, ends, ends[1:]))
             self.levels.append(
-                _Level(_addresses(content), [*_flatten(places)], classes, roles, _sizes(members))
+                _Level(_addresses(content), _picker([*_flatten(places)]), classes, roles, _sizes(members))
             )
             for all_so_far, more in zip(found, members):
                 all_so_far += more
             content = _content(members)
         tensors = found[Role.TENSOR]
         self.holder_keys, self.tensor_keys = list(map(id, holders(found))), list(map(id, tensors))
+        self.exit_keys = list(map(id, found[Role.EXIT]))
         self.learns = [each.requires_grad for each in tensors]
         self.layouts = layouts.Layouts(tensors)
         return found
@@ -154,11 +162,11 @@ class Region:
         """Return the members, if they are all as they were."""
         found: Members = [[] for _ in Role]
         content = [anchor]
-        for addresses, places, classes, roles, sizes in self.levels:
+        for addresses, pick, classes, roles, sizes in self.levels:
             if _addresses(content) != addresses:
                 return None
-            picked = list(map(content.__getitem__, places))
-            members = list(map(picked.__getitem__, roles))
+            picked = pick(content)
+            members = [picked[role] for role in roles]
             if list(map(type, picked)) != classes or _sizes(members) != sizes:
                 return None
             for all_so_far, more in zip(found, members):

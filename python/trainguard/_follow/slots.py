@@ -55,8 +55,14 @@ def names(code: CodeType) -> tuple[str, ...]:
     return tuple(found)
 
 
+@functools.cache
+def _array_type(count: int) -> Any:
+    """Making such a type is slow, and ctypes itself keeps it only until the next collection of garbage."""
+    return ctypes.c_size_t * count
+
+
 def _words(frame: FrameType, count: int) -> Any:
-    return (ctypes.c_size_t * count).from_address(_start(frame) + _offset)
+    return _array_type(count).from_address(_start(frame) + _offset)
 
 
 def _value(pointer: int) -> Any:
