@@ -4,8 +4,8 @@
  *
  *   while it trains   The job notes which files its output reaches (job/piped_logs.c): PIPED.
  *   before a restart  Each is copied beside the ledger. That copy is its earlier part, and no set holds it.
- *   after the attempt The earlier part goes back in front, if the log has gone on from it. Otherwise it goes
- * to the attempt's kept files.
+ *   after the attempt The earlier part goes back in front, if the log has gone on from it. Otherwise it
+ *                     goes to the attempt's kept files.
  *
  * A join is one rename, and leaves the earlier part whole at the log's start, so it can be done again. */
 #pragma once

@@ -49,8 +49,9 @@ void tg_restart_undo_repeats(const tg_restart *restart);
 void tg_restart_note_seams(const tg_restart *restart);
 /* Says that the job may have started over, and so may write again all its rows since `start`. */
 void tg_restart_note_unsure_seams(const tg_restart *restart, const tg_entry *start);
-/* Takes out those repeats, once the run has finished. */
-void tg_ledger_close_seams(const tg_ledger *ledger);
+/* Takes out those repeats, once the run has finished. Rows may be alike by chance, so a log that loses some
+ * is first copied to the kept files, with a line in `notices`. */
+void tg_ledger_close_seams(const tg_ledger *ledger, const char *own_folder, tg_text *notices);
 
 /* restart.c finds marks. Each function returns NULL if there is no such mark. */
 

@@ -99,15 +99,26 @@ static void cut_out(const char *path, uint64_t cut, uint64_t length) {
     tg_durable_abandon(&write);
 }
 
-void tg_ledger_close_seams(const tg_ledger *ledger) {
+static bool keep_copy(const tg_entry *seam, size_t number, const char *own_folder, tg_text *notices) {
+    char name[160], kept[TG_PATH_MAX];
+    TG_FORMAT(name, "repeated-%zu-%.100s", number, tg_path_name(seam->path));
+    if (!tg_held_name_kept(kept, own_folder, seam->attempt, name) ||
+        !tg_content_place(seam->path, kept, false, NULL))
+        return false;
+    tg_text_add(notices, "a restart wrote rows of %s again; the file with both is kept as %s\n", seam->path,
+                kept);
+    return true;
+}
+
+void tg_ledger_close_seams(const tg_ledger *ledger, const char *own_folder, tg_text *notices) {
     /* The newest seam goes first, since each repeat that is taken out moves what comes after it. */
     for (size_t at = ledger->entries.count; at-- > 0;) {
         const tg_entry *seam = &ledger->entries.items[at];
         if (seam->kind != TG_ENTRY_SEAM || tg_ledger_covers(ledger, TG_ENTRY_LEAVE, seam->path))
             continue;
-        uint64_t length =
-            seam->flags & TG_FLAG_UNSURE ? measure_repeated_rows(seam) : measure_repeated_heading(seam);
-        if (length)
+        bool is_unsure = seam->flags & TG_FLAG_UNSURE;
+        uint64_t length = is_unsure ? measure_repeated_rows(seam) : measure_repeated_heading(seam);
+        if (length && (!is_unsure || keep_copy(seam, at, own_folder, notices)))
             cut_out(seam->path, (uint64_t)seam->size, length);
     }
 }

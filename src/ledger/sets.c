@@ -359,7 +359,7 @@ void tg_held_serve(const tg_held_request *request, tg_held_answer *answer) {
         ok = secure(&self);
     if (ok && request->task == TG_HELD_FINISH) {
         clear_asides(&self);
-        tg_ledger_close_seams(&self.ledger);
+        tg_ledger_close_seams(&self.ledger, request->own_folder, &self.notices);
         ok = request->keeps_ledger || tg_file_remove(self.files, &answer->error);
     }
     answer->ok = ok;

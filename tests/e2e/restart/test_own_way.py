@@ -6,7 +6,18 @@ from pathlib import Path
 
 import pytest
 
-from support import JOBS, PROGRAM, call, endings, final_weights, first_steps, journal, status, trainguard
+from support import (
+    JOBS,
+    PROGRAM,
+    call,
+    endings,
+    final_weights,
+    first_steps,
+    journal,
+    kept_files,
+    status,
+    trainguard,
+)
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("own_way")]
 
@@ -85,6 +96,8 @@ def test_a_sweep_that_falls_back_to_its_start_has_each_row_once(monkeypatch, way
     assert first_steps(".")[-1] == first_step and final_weights(done.stdout) == final_weights(expected)
     for name in ("results.csv", "model1.pkl", "model2.pkl", "model3.pkl"):
         assert Path(name).read_bytes() == Path("bare", name).read_bytes(), name
+    uncut = [path.read_text().count("\n") for name, path in kept_files().items() if "repeated" in name]
+    assert uncut == [5] * (way == "repeats")
 
 
 def test_a_rehearsal_kills_the_job_once_and_is_no_failure(undisturbed):
