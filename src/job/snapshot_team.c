@@ -209,7 +209,9 @@ bool tg_snapshot_team_fits(tg_snapshot_board *board, const tg_snapshot_place *pl
     /* Whichever rank comes first asks for all. */
     uint64_t shared = self.shared.size;
     board->team.seats[tg_job_rank()].size = size - (tg_job_rank() ? 0 : tg_bytes_least(size, shared));
-    if (size <= tg_snapshot_image_part(place, tg_job_rank(), tg_job_ranks()).size)
+    /* A buffer that is made for sharing would fit only the first of the whole parts, and lose the round. */
+    if ((shared || !place->shared) &&
+        size <= tg_snapshot_image_part(place, tg_job_rank(), tg_job_ranks()).size)
         return true;
     size = 0;
     for (int rank = 0; rank < tg_job_ranks(); rank++)
