@@ -26,7 +26,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from trainguard._core import distributed, ffi, job, patch
 from trainguard._loop import side_effects, untracked
 from trainguard._loop.surveys import Survey
-from trainguard._resume import awaited, calls, recall
+from trainguard._resume import awaited, calls, recall, regroup
 from trainguard._resume.resume import Resume, Start
 from trainguard._snapshot import snapshots
 from trainguard._source import frames, site
@@ -366,6 +366,7 @@ class Loop(Resume):
             if position is not None and not (saved["in_pass"] and bool(saved["epoch"]) == bool(self.epoch)):
                 raise ValueError("the script's loops have changed")
             self.strays.set(saved["strays"])
+            regroup.restore(saved, *self.kept.trained())
             self.kept.set(saved)
             for accelerator, (step, scaler) in zip(self.accelerators, saved["accelerators"]):
                 accelerator.step = step
@@ -440,6 +441,7 @@ class Loop(Resume):
         with self.restoring():
             assert saved and survey
             self.doubts += side_effects.restore(survey, saved["changes"])
+            regroup.restore(saved, *self.kept.trained())
             self.kept.set(saved)
             randomness.restore(saved["random"])
         self.confirm()

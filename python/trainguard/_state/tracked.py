@@ -143,8 +143,6 @@ class Kept:
         """The script gets a copy, since `state` may be set a second time."""
         if len(state["parts"]) != len(self.parts):
             raise ValueError(f"Run now has {len(self.parts)} unnamed arguments, not {len(state['parts'])}")
-        if "groups" in state:
-            groups.restore(*self.trained(), state["groups"])
         parts, variables = placement.placed((state["parts"], state["variables"]), _is_copied_in)
         for part, saved in zip(self.parts, parts):
             self.set_one(part, saved)

@@ -23,6 +23,7 @@ import torch
 from trainguard._core import distributed, job, patch
 from trainguard._core.patch import Method
 from trainguard._files import replayed_folders
+from trainguard._resume import regroup
 from trainguard._resume.resume import Snapshots, Start, uncounted
 from trainguard._saves import saves
 from trainguard._state import groups, placement, states
@@ -290,9 +291,8 @@ class _Training(Training):
         _come_to_rest(self.loop)
 
     def restore_groups(self, saved: State) -> None:
-        if "groups" in saved:
-            weights = states.Parts(self.trainer.lightning_module).weights
-            groups.restore(weights, self.trainer.optimizers, self.schedulers, saved["groups"])
+        weights = states.Parts(self.trainer.lightning_module).weights
+        regroup.restore(saved, weights, self.trainer.optimizers, self.schedulers)
 
     def load_optimizers(self, original: Method, *arguments: Any, **keywords: Any) -> None:
         if self.saved and not self.in_stage:

@@ -22,6 +22,7 @@ from typing import Any
 from trainguard._core import distributed, job, patch
 from trainguard._core.patch import Method
 from trainguard._files import replayed_folders
+from trainguard._resume import regroup
 from trainguard._resume.resume import Start
 from trainguard._state import groups, placement, states
 from trainguard._state.states import State
@@ -166,9 +167,9 @@ class _Training(Training):
 
     def restore_groups(self, saved: State) -> None:
         trainer = self.trainer
-        if "groups" in saved and not self.is_sharded():
+        if not self.is_sharded():
             weights = states.Parts(trainer.model).weights
-            groups.restore(weights, [trainer.optimizer], [trainer.lr_scheduler], saved["groups"])
+            regroup.restore(saved, weights, [trainer.optimizer], [trainer.lr_scheduler])
 
     def load_optimizer(self, original: Method, *arguments: Any, **keywords: Any) -> None:
         if self.saved:
