@@ -343,7 +343,7 @@ def test_a_job_that_may_have_started_over_loses_only_the_measurements_that_it_ha
         print("fold,score", file=open("scores.csv", "a"))
         for fold in [fold for fold in range(6) if not (os.path.exists(f"{{fold}}.bin") and {skips})]:
             step(1.0)
-            (attempt, fold) in ((1, 2), (2, 4)) and die()
+            (attempt, fold) in ((1, 2), (2, 5)) and die()
             Path(f"{{fold}}.bin").write_bytes(bytes(100))
             print({row}, file=open("scores.csv", "a"))
     """)
