@@ -67,7 +67,7 @@ def with_trainer():
 
 def with_lightning(finetunes=False):
     import lightning
-    from lightning.pytorch.callbacks import BackboneFinetuning
+    from lightning.pytorch.callbacks import BackboneFinetuning, ModelCheckpoint
 
     class Model(lightning.LightningModule):
         def __init__(self):
@@ -78,17 +78,25 @@ def with_lightning(finetunes=False):
             return torch.optim.AdamW(self.head.parameters(), 0.01)
 
         def training_step(self, batch):
-            return network(batch["inputs"]).square().mean()
+            self.log("loss", loss := network(batch["inputs"]).square().mean())
+            return loss
 
         def on_train_epoch_start(self):
+            if self.current_epoch == 2:  # as if it went back to its best weights
+                nn.init.ones_(self.head.weight)
+                self.trainer.optimizers[0].state.clear()
             if not finetunes:
                 thaw(self.current_epoch, self.trainer.optimizers[0])
 
         def on_train_batch_end(self, *_):
             stepped(self.global_step)
 
+    class Forgetful(ModelCheckpoint):
+        def load_state_dict(self, state):
+            pass
+
     quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
-    callbacks = [BackboneFinetuning(1)] * finetunes
+    callbacks = [Forgetful(monitor="loss", save_last=True), *[BackboneFinetuning(1)] * finetunes]
     trainer = lightning.Trainer(max_epochs=4, accelerator="cpu", callbacks=callbacks, **quiet)
     trainer.fit(Model(), torch.utils.data.DataLoader(data, 2))
 

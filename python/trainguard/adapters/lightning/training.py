@@ -35,7 +35,11 @@ from trainguard.adapters.lightning import checkpoints, data, logs, metrics
 from trainguard.remedies import streaming
 
 _TRAINER_SETTINGS = ("max_epochs", "max_steps", "accumulate_grad_batches", "world_size")
-_CHECKPOINT_FIELDS = ("current_score", "_last_global_step_saved", "_last_checkpoint_saved")
+# A subclass may not load its paths, which the scores that come back as its plain attributes refer to.
+_CHECKPOINT_FIELDS = (
+    *("current_score", "_last_global_step_saved", "_last_checkpoint_saved"),
+    *("best_model_path", "kth_best_model_path", "last_model_path"),
+)
 _KEPT_BY_VALUE = ("schedulers", "bookkeepers", "callback_metrics", "logged_metrics")
 _PATIENCE = 20  # a checkpoint of our own takes at most one part in this many of the time
 
@@ -317,12 +321,14 @@ class _Training(Training):
         trainer.logged_metrics.update(saved["logged_metrics"])
         logs.restore(trainer, saved["logs"])
 
-    def undo_hooks(self) -> None:
+    def undo_hooks(self, saved: State) -> None:
         """The hooks of the training's start, and of this epoch's, had their effect in an earlier attempt."""
         connector = self.trainer._checkpoint_connector
         if self.loaded and self.weights_loaded != self.weights()[1]:
             connector._loaded_checkpoint = dict(self.loaded)
             connector.restore_model()
+            self.restore_groups(saved)
+            connector.restore_optimizers()
             connector.restore_callbacks()
             connector._loaded_checkpoint = {}
         for callback in self.trainer.callbacks:
@@ -335,7 +341,7 @@ class _Training(Training):
         if saved is None:
             return
         with self.restoring():
-            self.undo_hooks()
+            self.undo_hooks(saved)
             self.restore_trainer(saved)
             if saved["metrics"] and self.has_own_state:
                 metrics.restore_torchmetrics(self.trainer, saved["metrics"])
