@@ -37,8 +37,12 @@ from trainguard.remedies import streaming
 _TRAINER_SETTINGS = ("max_epochs", "max_steps", "accumulate_grad_batches", "world_size")
 # A subclass may not load its paths, which the scores that come back as its plain attributes refer to.
 _CHECKPOINT_FIELDS = (
-    *("current_score", "_last_global_step_saved", "_last_checkpoint_saved"),
-    *("best_model_path", "kth_best_model_path", "last_model_path"),
+    "current_score",
+    "_last_global_step_saved",
+    "_last_checkpoint_saved",
+    "best_model_path",
+    "kth_best_model_path",
+    "last_model_path",
 )
 _KEPT_BY_VALUE = ("schedulers", "bookkeepers", "callback_metrics", "logged_metrics")
 _PATIENCE = 20  # a checkpoint of our own takes at most one part in this many of the time
