@@ -17,6 +17,12 @@ export KMP_AFFINITY=disabled # the OpenMP in PyTorch asks for the NUMA layout, a
 unset DISPLAY WAYLAND_DISPLAY
 unset PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE # each write to a pipe, and each import, is slow enough as it is
 
+# Debian's Wine has no preloader, so Linux may put a new process's heap on the page that Windows keeps at 0x7ffe0000.
+# That process then fails to start, with error 1359. A fixed layout prevents it, where a container allows one.
+if setarch --addr-no-randomize true 2>/dev/null; then
+    wine() { setarch --addr-no-randomize wine "$@"; }
+fi
+
 set_up() {
     "$root/scripts/require.sh" wine mingw
     if ! command -v micromamba >/dev/null; then
