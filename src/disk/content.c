@@ -88,6 +88,23 @@ bool tg_content_place(const char *source, const char *path, bool may_link, tg_er
     return ok;
 }
 
+bool tg_content_replace_start(const char *path, uint64_t replaced, const char *source, uint64_t length,
+                              const char *joint) {
+    tg_durable write;
+    tg_file staged = TG_NO_FILE;
+    if (!tg_durable_begin(&write, path, NULL))
+        return false;
+    bool ok = tg_file_open(&staged, write.staged, TG_OPEN_CREATE, NULL) &&
+              tg_content_copy_range(source, 0, length, staged, 0, NULL) &&
+              tg_file_write_at(staged, length, joint, strlen(joint), NULL) &&
+              tg_content_copy_range(path, replaced, INT64_MAX, staged, length + strlen(joint), NULL);
+    tg_file_close(&staged);
+    tg_file_copy_permissions(path, write.staged, NULL);
+    ok = ok && tg_durable_commit(&write, NULL);
+    tg_durable_abandon(&write);
+    return ok;
+}
+
 bool tg_content_rewrite(const char *path, uint64_t intact, const char *source, uint64_t length,
                         const char *tail, size_t tail_size, tg_error *error) {
     char folder[TG_PATH_MAX];

@@ -22,6 +22,10 @@ bool tg_content_copy_range(const char *from, uint64_t offset, uint64_t length, t
  * else a copy, or an empty file if `source` is NULL. `source` may be `path`, to give that an inode of its
  * own. */
 bool tg_content_place(const char *source, const char *path, bool may_link, tg_error *error);
+/* Replaces the first `replaced` bytes of `path`, in one step, by the first `length` bytes of `source` and
+ * then `joint`. `source` may be `path`. */
+bool tg_content_replace_start(const char *path, uint64_t replaced, const char *source, uint64_t length,
+                              const char *joint);
 /* Makes `path` the first `length` bytes of `source` followed by `tail`, in place, since the job may have it
  * open. Its first `intact` bytes are right already. */
 bool tg_content_rewrite(const char *path, uint64_t intact, const char *source, uint64_t length,

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "disk/content.h"
-#include "disk/durable.h"
 #include "ledger/held.h"
 #include "ledger/lines.h"
 #include "os/clock.h"
@@ -122,21 +121,8 @@ static bool put_in_front(part earlier, part log, uint64_t common) {
     size_t length = read_unfinished_line(torn, earlier.path, earlier.size), got;
     tg_file_read_part(log.path, from, next, length, &got, NULL);
     bool is_mended = got == length && memcmp(torn, next, length) == 0;
-    size_t newlines = !is_mended && from < log.size;
-    tg_durable write;
-    tg_file staged = TG_NO_FILE;
-    if (!tg_durable_begin(&write, log.path, NULL))
-        return false;
-    bool ok = tg_file_open(&staged, write.staged, TG_OPEN_CREATE, NULL) &&
-              tg_content_copy_range(earlier.path, 0, earlier.size, staged, 0, NULL) &&
-              tg_file_write_at(staged, earlier.size, "\n", newlines, NULL) &&
-              tg_content_copy_range(log.path, from + (is_mended ? length : 0), INT64_MAX, staged,
-                                    earlier.size + newlines, NULL);
-    tg_file_close(&staged);
-    tg_file_copy_permissions(log.path, write.staged, NULL);
-    ok = ok && tg_durable_commit(&write, NULL);
-    tg_durable_abandon(&write);
-    return ok;
+    return tg_content_replace_start(log.path, from + (is_mended ? length : 0), earlier.path, earlier.size,
+                                    !is_mended && from < log.size ? "\n" : "");
 }
 
 /* Returns whether the log now starts with its earlier part. */

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "disk/content.h"
-#include "disk/durable.h"
 #include "ledger/held.h"
 #include "ledger/rewind.h"
 
@@ -84,21 +83,6 @@ static uint64_t measure_repeated_rows(const tg_entry *seam) {
     return has_fraction ? length : 0;
 }
 
-static void cut_out(const char *path, uint64_t cut, uint64_t length) {
-    tg_durable write;
-    tg_file staged = TG_NO_FILE;
-    if (tg_file_writers(path) == TG_WRITERS_SOME || !tg_durable_begin(&write, path, NULL))
-        return;
-    bool ok = tg_file_open(&staged, write.staged, TG_OPEN_CREATE, NULL) &&
-              tg_content_copy_range(path, 0, cut, staged, 0, NULL) &&
-              tg_content_copy_range(path, cut + length, INT64_MAX, staged, cut, NULL);
-    tg_file_close(&staged);
-    tg_file_copy_permissions(path, write.staged, NULL);
-    if (ok)
-        tg_durable_commit(&write, NULL);
-    tg_durable_abandon(&write);
-}
-
 static bool keep_copy(const tg_entry *seam, size_t number, const char *own_folder, tg_text *notices) {
     char name[160], kept[TG_PATH_MAX];
     TG_FORMAT(name, "repeated-%zu-%.100s", number, tg_path_name(seam->path));
@@ -118,7 +102,9 @@ void tg_ledger_close_seams(const tg_ledger *ledger, const char *own_folder, tg_t
             continue;
         bool is_unsure = seam->flags & TG_FLAG_UNSURE;
         uint64_t length = is_unsure ? measure_repeated_rows(seam) : measure_repeated_heading(seam);
-        if (length && (!is_unsure || keep_copy(seam, at, own_folder, notices)))
-            cut_out(seam->path, (uint64_t)seam->size, length);
+        if (length && tg_file_writers(seam->path) != TG_WRITERS_SOME &&
+            (!is_unsure || keep_copy(seam, at, own_folder, notices)))
+            tg_content_replace_start(seam->path, (uint64_t)seam->size + length, seam->path,
+                                     (uint64_t)seam->size, "");
     }
 }
