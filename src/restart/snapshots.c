@@ -8,7 +8,7 @@
 #include "snapshot/pace.h"
 #include "store/room.h"
 
-static const double default_percent = 1, gauge_interval = 1, patience_with_notice = 1, usual_restart = 1;
+static const double default_percent = 1, gauge_interval = 1, patience_with_notice = 1;
 
 tg_snapshots *tg_snapshots_open(const tg_context *run) {
     tg_snapshots *self = calloc(1, sizeof *self);
@@ -312,7 +312,8 @@ void tg_snapshots_before_restore(tg_snapshots *self, tg_store_request *request) 
 void tg_snapshots_after_restore(tg_snapshots *self, const tg_store_answer *answer) {
     if (is_healthy_one(self, &answer->newest)) {
         self->write_asked = is_unwritten(self);
-        self->restart_end = tg_clock_now() + usual_restart;
+        self->restart_end =
+            tg_clock_now() + tg_snapshot_restart_seconds(self->buffers[self->roles.healthy].memory.size);
         return;
     }
     tg_snapshot_buffers_discard(&self->roles);

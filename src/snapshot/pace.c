@@ -10,6 +10,7 @@ static const double share_spent = 0.7, least_spent = 0.25;
 static const double hooks_per_step = 70e-6; /* seconds, as bench/supervisor.py measures them */
 static const double most_spent = 0.1;       /* of the time, however often the job fails */
 static const double wearing_speed = 2e6;    /* bytes a second that the disk is to bear */
+static const double usual_disk_speed = 4e8;
 static const double longest_unwritten = 600;
 
 /* The first snapshot runs cold code, and takes this many times as long as the rest. */
@@ -84,6 +85,10 @@ double tg_snapshot_disk_interval(uint64_t size) {
 
 double tg_snapshot_write_interval(uint64_t size, double last_took) {
     return fmax(fmax(60, tg_snapshot_disk_interval(size)), 10 * last_took);
+}
+
+double tg_snapshot_restart_seconds(uint64_t size) {
+    return 1 + (double)size / usual_disk_speed;
 }
 
 static const tg_gauge_kind memories[] = {TG_GAUGE_MEMORY, TG_GAUGE_COMMIT, TG_GAUGE_GROUP_MEMORY,

@@ -33,6 +33,9 @@ void tg_snapshot_pace_charge(tg_snapshot_pace *pace, double now, double cost, do
  * job's own. */
 double tg_snapshot_write_interval(uint64_t size, double last_took);
 double tg_snapshot_disk_interval(uint64_t size);
+/* Seconds for which the write-out of a resume point leaves the cores and the disk to the job's start. That is
+ * about as long as the write itself takes. */
+double tg_snapshot_restart_seconds(uint64_t size);
 
 /* `held` is what snapshots have now, which the gauges count as used; `wanted` is what they would
  * then have. */
