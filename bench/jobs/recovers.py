@@ -43,8 +43,8 @@ class Optimizer(torch.optim.Optimizer):
         change = -self.param_groups[0]["lr"] * next(each.grad for each in weights).sum().item()
         for weight in weights:
             state = self.state[weight]
-            if not state:
-                state.update(first=torch.zeros_like(weight), second=torch.zeros_like(weight))
+            if not state:  # as after real training, no page is empty or as the script builds it
+                state.update(first=weight.mul_(2).clone(), second=weight.clone())
             for tensor in (weight, state["first"], state["second"]):
                 tensor[:1].add_(change)
         self.param_groups[0]["steps"] = self.param_groups[0].get("steps", 0) + 1
