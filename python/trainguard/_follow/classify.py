@@ -23,7 +23,8 @@ from typing import Any, Union
 import torch
 from torch.utils.data import dataloader
 
-from trainguard._follow import arrays, bulk, iterators, kinds, packages, slots, workers
+from trainguard._core import packages
+from trainguard._follow import arrays, bulk, iterators, kinds, slots, workers
 from trainguard._follow.kinds import NAMED, OPAQUE, SINK, Kind
 from trainguard._state import layouts
 

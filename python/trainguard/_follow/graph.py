@@ -11,18 +11,19 @@ import functools
 import itertools
 import operator
 import pickle
-import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
 
-from trainguard._follow import arrays, bulk, classify, kinds, packages, regions, workers
+from trainguard._core import packages
+from trainguard._follow import arrays, bulk, classify, kinds, regions, workers
 from trainguard._follow.classify import ATOMS
 from trainguard._follow.kinds import Kind, Lost, Name
 from trainguard._follow.regions import Region, Role
 from trainguard._follow.slots import EMPTY
 from trainguard._state import layouts
+from trainguard._state.states import is_secret
 
 Node = tuple[str, Name, Any, Any, Any]
 #: A root is a variable or a place on a stack. The last part of its key is its name.
@@ -39,8 +40,6 @@ _ZEROS = "zeros"  # and of one whose numbers do not matter
 _HOOK_TABLES = {
     name for name, table in vars(torch.nn.Module()).items() if "hooks" in name and table is not None
 }
-_SECRET_NAME = re.compile(r"(?:token|secret|passw(?:or)?d|api_?key|access_?key)$", re.IGNORECASE)
-_SECRET = re.compile(r"[^\s<>\[\]]{8,}")
 _EMPTY_NODES = {
     kind: (kinds.BY_BASE[kind].name, kinds.name_of(kind), *kinds.BY_BASE[kind].read(kind()))
     for kind in regions.EMPTIES
@@ -58,12 +57,6 @@ class Volatile(Exception):
 def identity(value: Any) -> int:
     """PyTorch may make a new object for the same storage each time."""
     return int(value._cdata) if type(value) is torch.UntypedStorage else id(value)
-
-
-def is_secret(name: object, value: object) -> bool:
-    return bool(
-        type(value) is str and type(name) is str and _SECRET_NAME.search(name) and _SECRET.fullmatch(value)
-    )
 
 
 def _have_ties(learners: list[Any]) -> bool:

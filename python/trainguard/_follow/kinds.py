@@ -21,7 +21,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Optional
 
-from trainguard._follow import packages, slots
+from trainguard._core import packages
+from trainguard._follow import slots
 from trainguard._follow.slots import EMPTY
 
 Name = tuple[str, str]  # a module, and a qualified name in it

@@ -14,8 +14,10 @@ from typing import Any
 
 import torch
 
-from trainguard._follow import graph, packages
+from trainguard._core import packages
+from trainguard._follow import graph
 from trainguard._follow.slots import EMPTY
+from trainguard._state import states
 from trainguard._state.states import State
 
 
@@ -95,7 +97,7 @@ class Process:
             "variables": {
                 name: os.environ.get(name)
                 for name in self.touched
-                if not graph.is_secret(name, os.environ.get(name))
+                if not states.is_secret(name, os.environ.get(name))
             },
             "switches": switches,
             "hooks": torch.utils.hooks.RemovableHandle.next_id,

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from trainguard._follow import bytecode, kinds, packages, relays, slots
+from trainguard._core import packages
+from trainguard._follow import bytecode, kinds, relays, slots
 from trainguard._follow.bytecode import Loop
 from trainguard._follow.graph import Key
 from trainguard._follow.slots import EMPTY

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import torch
 
+from trainguard._core import packages
 from trainguard._follow import (
     arrays,
     bulk,
@@ -19,7 +20,6 @@ from trainguard._follow import (
     graph,
     kinds,
     loading,
-    packages,
     process,
     regions,
     relays,

@@ -24,8 +24,8 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.data import IterableDataset, dataloader
 
-from trainguard._core import patch, paths
-from trainguard._follow import packages, tracer
+from trainguard._core import packages, patch, paths
+from trainguard._follow import tracer
 from trainguard._follow.kinds import Kind, Parts, Values
 from trainguard._state import loader_workers, randomness, states
 

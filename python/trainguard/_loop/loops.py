@@ -365,7 +365,7 @@ class Loop(Resume):
         with self.restoring():
             if position is not None and not (saved["in_pass"] and bool(saved["epoch"]) == bool(self.epoch)):
                 raise ValueError("the script's loops have changed")
-            self.strays.set(saved["strays"])
+            doubts = self.strays.set(saved["strays"])
             regroup.restore(saved, *self.kept.trained())
             self.kept.set(saved)
             for accelerator, (step, scaler) in zip(self.accelerators, saved["accelerators"]):
@@ -380,7 +380,7 @@ class Loop(Resume):
                 self.doubts += position.restore(self.saved_positions.pop(1))
             randomness.restore(saved["random"])
         if last_time:
-            self.doubts += saved["doubts"]
+            self.doubts += saved["doubts"] + doubts
             for model in self.kept.of_type(torch.nn.Module):
                 self.doubts += randomness.doubts(model)
             if ffi.tg_job_saves() != self.saves_before:

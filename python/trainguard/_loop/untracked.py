@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from trainguard._core import paths
+from trainguard._resume.attributes import Attributes
 from trainguard._source import frames, site
 from trainguard._state import placement, randomness, states
 from trainguard._state.loader_position import Position
@@ -97,9 +98,12 @@ class Strays:
         self.carried: dict[CodeType, dict[str, set[str]]] = {}  # by the loop's code: each name, with its uses
         self.shown: set[str] = set()  # those of them that go nowhere but into messages
         self.mentioned: dict[CodeType, set[str]] = {}  # the names that may hold one of the script's objects
-        self.objects: dict[str, tuple[object, states.Attributes]] = {}  # as we first saw them
+        self.objects: dict[str, tuple[object, Attributes]] = {}  # as we first saw them
         self.stateful: dict[str, object] = {}  # schedulers, scalers and the like
         self.watched: dict[int, tuple[str, Any, object]] = {}  # tensors and generators, as we first saw them
+
+    def kept_ids(self) -> set[int]:
+        return {*self.kept.held, *self.kept.covered()}
 
     def look_at(self, frame: FrameType) -> None:
         statement, local, code = site.of(frame), frames.variables(frame), frame.f_code
@@ -123,7 +127,7 @@ class Strays:
                 known = (each for each in self.objects.values() if each[0] is value)
                 self.objects[f"{code.co_name} {name}"] = next(known, None) or (
                     value,
-                    states.Attributes([value]),
+                    Attributes([value], self.kept_ids),
                 )
             elif uses[0] != "set":
                 self.watch(name, value)
@@ -145,10 +149,10 @@ class Strays:
             for frame in [each for each in frames.stack(code) if each.f_code is code][-1:]:
                 yield frame, {**frame.f_globals, **frames.variables(frame)}
 
-    def attributes(self, key: str, value: object) -> states.Attributes:
+    def attributes(self, key: str, value: object) -> Attributes:
         """An object that each epoch makes anew is kept whole."""
         first, attributes = self.objects[key]
-        return attributes if first is value else states.Attributes([value], whole=True)
+        return attributes if first is value else Attributes([value], self.kept_ids, whole=True)
 
     def get(self) -> tuple[State, list[str]]:
         """Return the values that we can keep, and the names of the variables that we cannot."""
@@ -163,16 +167,18 @@ class Strays:
                     lost.append(name)
             for name in self.mentioned[code]:
                 key, value = f"{code.co_name} {name}", frames.look_up(name, scope)[-1]
-                state[f"{key}.*"] = states.detached(self.attributes(key, value).get(self.kept.covered))
+                state[f"{key}.*"] = self.attributes(key, value).get()
         return state, lost
 
-    def set(self, state: State) -> None:
-        """Restore the variables of the loops that have begun. They get copies, since this may run twice."""
+    def set(self, state: State) -> list[str]:
+        """Restore the variables of the loops that have begun, and return the doubts. They get copies, since
+        this may run twice."""
+        doubts = []
         for frame, scope in self.scopes():
             code = frame.f_code
             for name in self.mentioned[code]:
                 key, value = f"{code.co_name} {name}", frames.look_up(name, scope)[-1]
-                self.attributes(key, value).set(state.get(f"{key}.*", {}))
+                doubts += self.attributes(key, value).set(state.get(f"{key}.*", {}))
             for name, uses in self.carried[code].items():
                 if (key := f"{code.co_name} {name}") not in state:
                     continue
@@ -185,6 +191,7 @@ class Strays:
                     frames.assign(frame, {name: value})
                 else:
                     frame.f_globals[name] = value
+        return doubts
 
     def changed(self, positions: Iterable[Position]) -> list[str]:
         """Name the models, generators and the like that a snapshot taken now would miss."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 import ctypes
 import os
+import re
 import sys
 import types
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -21,6 +23,10 @@ NONE_SPENT: Spent = types.MappingProxyType({})
 
 ATOMS = frozenset([type(None), bool, int, float, complex, str, bytes])
 
+_CONTAINERS = {list, tuple, set, frozenset, dict, collections.deque, collections.Counter}
+_CONTAINERS |= {collections.OrderedDict, collections.defaultdict}
+_SECRET_NAME = re.compile(r"(?:token|secret|passw(?:or)?d|api_?key|access_?key)$", re.IGNORECASE)
+_SECRET = re.compile(r"[^\s<>\[\]]{8,}")
 _BITS = "trainguard bits"
 _ZEROS = "zeros"  # in the place of a gradient
 _LARGEST_MEASUREMENT = 1 << 16  # numbers
@@ -63,6 +69,22 @@ def is_atom(value: object) -> bool:
 
 def is_array(value: object) -> bool:
     return type(value).__module__ == "numpy" and type(value).__name__ == "ndarray"
+
+
+def is_findable(kind: type) -> bool:
+    """Whether a pickle can name the class."""
+    return getattr(sys.modules.get(kind.__module__), kind.__qualname__, None) is kind
+
+
+def is_container(value: object) -> bool:
+    kind = type(value)
+    return kind in _CONTAINERS or (issubclass(kind, tuple) and hasattr(kind, "_make") and is_findable(kind))
+
+
+def is_secret(name: object, value: object) -> bool:
+    return bool(
+        type(value) is str and type(name) is str and _SECRET_NAME.search(name) and _SECRET.fullmatch(value)
+    )
 
 
 def is_accelerator(value: object) -> bool:
@@ -177,6 +199,16 @@ def set_rates(optimizer: Any, rates: list[State]) -> None:
         group.update(placement.copied_into(group, placement.placed(saved)))
 
 
+def saved_ids(models: Iterable[torch.nn.Module]) -> set[int]:
+    """Return the ids of the tensors that the models' state_dicts have."""
+    tensors: list[object] = []
+    for layer in (inner for each in models for inner in each.modules()):
+        passing = layer._non_persistent_buffers_set
+        tensors += layer._parameters.values()
+        tensors += (buffer for name, buffer in layer._buffers.items() if name not in passing)
+    return set(map(id, tensors))
+
+
 def size(tensors: Iterable[torch.Tensor]) -> int:
     return sum(tensor.numel() * tensor.element_size() for tensor in tensors)
 
@@ -191,28 +223,25 @@ def revision(tensor: torch.Tensor) -> tuple[int, int]:
     return id(tensor), 0 if tensor.is_inference() else tensor._version
 
 
-def _signature(value: object, depth: int = 0) -> object:
-    """Return a value that changes when a plain value does. Raise TypeError for any other value."""
-    if value is None or type(value) in (bool, int, float, str):
-        return value
-    if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
-        return repr(value)
-    if type(value) is torch.Tensor:
-        return revision(value)
-    if depth < 4 and type(value) is dict:
-        return _signature(list(value.items()), depth)
-    if depth < 4 and isinstance(value, (list, tuple)) and type(value) in (list, tuple):
-        return [_signature(item, depth + 1) for item in value]
-    raise TypeError
+def like(container: Any, members: Any) -> Any:
+    """Return a new container of the same kind. For a dict, `members` is a dict."""
+    kind = type(container)
+    if kind is collections.defaultdict:
+        return kind(container.default_factory, members)
+    if kind is collections.deque:
+        return kind(members, container.maxlen)
+    return getattr(kind, "_make", kind)(members)
 
 
 def _each(value: Any, change: Callable[[Any], Any]) -> Any:
-    """Copy nested plain containers, and apply `change` to each value in them."""
-    if type(value) is dict and _BITS not in value:
-        return {key: _each(item, change) for key, item in value.items()}
-    if type(value) in (list, tuple) and not set(map(type, value)) <= ATOMS:  # a history may be long
-        return type(value)(_each(item, change) for item in value)
-    return change(value)
+    """Copy nested containers, and apply `change` to each value in them that is no atom."""
+    if not is_container(value) or (type(value) is dict and _BITS in value):
+        return change(value)
+    if isinstance(value, dict):
+        return like(value, {key: _each(item, change) for key, item in value.items()})
+    if set(map(type, value)) <= ATOMS:  # a history may be long
+        return value
+    return like(value, [_each(item, change) for item in value])
 
 
 def detached(value: Any) -> Any:
@@ -237,13 +266,6 @@ def from_bits(measurements: Any) -> Any:
     return _each(measurements, lambda each: each[_BITS].view(each["dtype"]) if type(each) is dict else each)
 
 
-def _holds(value: Any, tensors: Callable[[], Container[int]]) -> bool:
-    found: list[object] = []
-    _each(value, found.append)
-    ids = tensors() if any(map(torch.is_tensor, found)) else ()
-    return any(id(each) in ids for each in found)
-
-
 def refill(container: Any, members: Any) -> None:
     """Change a dict, set or sequence in place, since the script may hold it under other names too."""
     container.clear()
@@ -252,62 +274,3 @@ def refill(container: Any, members: Any) -> None:
             container[name] = member
     else:
         (container.update if isinstance(container, set) else container.extend)(members)
-
-
-class Attributes:
-    """The counters, flags and histories that a script's callbacks and modules keep as plain attributes.
-
-    Only what training has changed is kept, so that what the script set before it stays the script's.
-    """
-
-    def __init__(self, owners: Iterable[object], whole: bool = False) -> None:
-        self.owners = {f"{at}:{type(owner).__name__}": owner for at, owner in enumerate(owners)}
-        self.at_start = {key: {} if whole else self._signatures(owner) for key, owner in self.owners.items()}
-
-    @staticmethod
-    def _signatures(owner: object) -> dict[str, object]:
-        signatures = {}
-        for name, value in getattr(owner, "__dict__", {}).items():
-            # A module's private attributes are PyTorch's; text is mostly paths and ids of one process.
-            if isinstance(value, str) or (isinstance(owner, torch.nn.Module) and name.startswith("_")):
-                continue
-            try:
-                signatures[name] = _signature(value)
-            except TypeError:
-                continue
-        return signatures
-
-    def get(self, kept_elsewhere: Callable[[], Container[int]] = tuple) -> State:
-        """Leave out any attribute that holds a tensor which is kept elsewhere: a copy would not follow it."""
-        return {
-            key: {
-                name: vars(owner)[name]
-                for name, signature in self._signatures(owner).items()
-                if self.at_start[key].get(name, ...) != signature
-                and not _holds(vars(owner)[name], kept_elsewhere)
-            }
-            for key, owner in self.owners.items()
-        }
-
-    def set(self, state: State) -> None:
-        for key, owner in self.owners.items():
-            for name, saved in state.get(key, {}).items():
-                held: Any = vars(owner).get(name)
-                value = placement.placed(saved)  # a hook may change it before it is set once more
-                if type(held) is type(value) and type(held) in (list, dict):
-                    refill(held, value)
-                else:
-                    vars(owner)[name] = value
-
-    def doubts(self, model: torch.nn.Module, saves_itself: str = "") -> list[str]:
-        """Name the owners that hold a network, such as an average, and have no method to save it. Add the
-        model's own doubts."""
-        return randomness.doubts(model) + [
-            f"{type(owner).__name__} holds a network that was not saved"
-            for owner in self.owners.values()
-            if not isinstance(owner, torch.nn.Module) and saves_itself not in vars(type(owner))
-            if any(
-                isinstance(value, torch.nn.Module) and value is not model and value.state_dict()
-                for value in getattr(owner, "__dict__", {}).values()
-            )
-        ]

@@ -110,12 +110,8 @@ class Kept:
 
     def covered(self) -> set[int]:
         """Return the ids of the tensors whose numbers are in the state."""
-        tensors: list[object] = [*self.of_type(torch.Tensor), *self.loose_weights()]
-        for module in (inner for each in self.of_type(torch.nn.Module) for inner in each.modules()):
-            passing = module._non_persistent_buffers_set
-            tensors += module._parameters.values()
-            tensors += (buffer for name, buffer in module._buffers.items() if name not in passing)
-        return {id(each) for each in tensors}
+        tensors = *self.of_type(torch.Tensor), *self.loose_weights()
+        return {*map(id, tensors), *states.saved_ids(self.of_type(torch.nn.Module))}
 
     def size(self) -> int:
         """Count the bytes of the weights and of the optimizers' state, which are most of the whole."""

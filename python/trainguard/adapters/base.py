@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,6 +17,7 @@ import torch
 from trainguard._core import job, patch
 from trainguard._core.patch import Method
 from trainguard._resume import calls
+from trainguard._resume.attributes import Attributes
 from trainguard._resume.resume import PathLike, Resume, Snapshots
 from trainguard._saves import saves
 from trainguard._snapshot import snapshots
@@ -43,6 +44,8 @@ class Training(Resume):
     def __init__(self, trainer: Any, rank: int, ranks: int) -> None:
         super().__init__(rank, ranks)
         self.trainer = trainer
+        self.attributes = Attributes((), set)
+        self.attribute_doubts: list[str] = []
         self.files_changed = False  # by a save that makes no generation
         self.is_confirmed = self.is_lost = False
 
@@ -72,7 +75,22 @@ class Training(Resume):
     def keeps(self) -> bool:
         return super().keeps and not self.is_lost
 
+    def follow(self, owners: Iterable[object]) -> None:
+        """Call this before the first hook that may change the script's objects. A stored state knows each
+        owner by its place, so new kinds come last."""
+        self.attributes = Attributes(owners, self.kept_ids)
+
+    def kept_ids(self) -> set[int]:
+        """Return the ids of the tensors, optimizers and schedulers that the adapter keeps by itself."""
+        raise NotImplementedError
+
+    def set_attributes(self, saved: State) -> None:
+        """Only the last call's doubts count, since a hook may yet make what an earlier one misses."""
+        self.attribute_doubts = self.attributes.set(saved["attributes"], self.has_own_state)
+
     def confirm(self) -> None:
+        if not (self.skipped or self.stops_early()):
+            self.doubts += self.attribute_doubts
         super().confirm()
         self.is_confirmed = True
 

@@ -26,7 +26,7 @@ from trainguard._files import replayed_folders
 from trainguard._resume import regroup
 from trainguard._resume.resume import Snapshots, Start, uncounted
 from trainguard._saves import saves
-from trainguard._state import groups, placement, states
+from trainguard._state import groups, placement, randomness, states
 from trainguard._state.states import State
 from trainguard._steps import progress
 from trainguard.adapters import base, datasets
@@ -128,8 +128,15 @@ class _Training(Training):
         self.in_stage = True
         with job.guarded("follow Lightning's callbacks"):
             callbacks = [each for each in self.trainer.callbacks if not checkpoints.is_lightnings(type(each))]
-            self.attributes = states.Attributes([self.trainer.lightning_module, *callbacks])
+            self.follow([self.trainer.lightning_module, *callbacks, self.trainer.datamodule])
         return original()
+
+    def kept_ids(self) -> set[int]:
+        trainer = self.trainer
+        return {
+            *states.saved_ids([trainer.lightning_module]),
+            *map(id, (*trainer.optimizers, *self.schedulers)),
+        }
 
     def load_checkpoint(self, original: Method, *arguments: Any, **keywords: Any) -> Any:
         if not (self.resumes or self.skipped) or self.loaded or self.in_stage:
@@ -286,7 +293,7 @@ class _Training(Training):
             self.doubts.append("the script now gives other training data")
         if self.skipped:
             return
-        self.doubts += self.attributes.doubts(model, "state_dict")
+        self.doubts += randomness.doubts(model)
         if saved["positions"]:
             return
         self.doubts += datasets.doubts(self.loaders) + self.call.notes.get("doubts", [])
@@ -350,7 +357,7 @@ class _Training(Training):
             if saved["metrics"] and self.has_own_state:
                 metrics.restore_torchmetrics(self.trainer, saved["metrics"])
             states.set_modes(self.trainer.lightning_module, saved["modes"])
-            self.attributes.set(saved["attributes"])
+            self.set_attributes(saved)
             self.set_random(saved["random"], datasets.generators(self.loaders))
 
     def end_resume(self) -> None:
@@ -366,7 +373,7 @@ class _Training(Training):
             self.end_resume()
         elif saved:  # the epoch's hooks may read these
             with self.restoring():
-                self.attributes.set(saved["attributes"])
+                self.set_attributes(saved)
         original()
 
     def before_batches(self, original: Method, fetcher: Any) -> None:

@@ -24,7 +24,7 @@ from trainguard._core.patch import Method
 from trainguard._files import replayed_folders
 from trainguard._resume import regroup
 from trainguard._resume.resume import Start
-from trainguard._state import groups, placement, states
+from trainguard._state import groups, placement, randomness, states
 from trainguard._state.states import State
 from trainguard.adapters import base, datasets
 from trainguard.adapters.base import Training
@@ -46,7 +46,6 @@ _TRAINER_FIELDS = ("_total_loss_scalar", "_globalstep_last_logged", "_initial_gl
 # A subclass that has its own may keep state that only its checkpoints hold, or run another loop.
 _NOT_TO_OVERRIDE = (
     "_load_from_checkpoint",
-    "_load_optimizer_and_scheduler",
     "_init_training_state",
     "_run_epoch",
 )
@@ -121,16 +120,27 @@ class _Training(Training):
         elif os.path.realpath(first) != os.path.realpath(args.output_dir):
             args.output_dir = first
 
-    def follow_callbacks(self) -> None:
-        self.attributes = states.Attributes(
+    def follow_script(self) -> None:
+        trainer = self.trainer
+        callbacks = (
             callback
-            for callback in self.trainer.callback_handler.callbacks
+            for callback in trainer.callback_handler.callbacks
             if not type(callback).__module__.startswith("transformers.") or hasattr(callback, "state")
         )
+        self.follow([*callbacks, *(() if self.is_sharded() else (trainer.model, trainer))])
+
+    def kept_ids(self) -> set[int]:
+        trainer = self.trainer
+        wrappers = trainer.model_wrapped, trainer.optimizer, trainer.lr_scheduler
+        inner = (
+            getattr(trainer.optimizer, "optimizer", None),
+            getattr(trainer.lr_scheduler, "scheduler", None),
+        )
+        return {*states.saved_ids([trainer.model]), *map(id, (*wrappers, *inner))}
 
     def training_loop(self, original: Method, *arguments: Any, **keywords: Any) -> Any:
         with job.guarded("follow the Trainer's callbacks"):
-            self.follow_callbacks()
+            self.follow_script()
         if not (self.skipped and self.saved):
             return original(*arguments, **keywords)
         with self.restoring():
@@ -185,7 +195,7 @@ class _Training(Training):
         for name, callback in self.exportable().items():
             for attribute, value in saved["exported"].get(name, {}).items():
                 setattr(callback, attribute, placement.placed(value))
-        self.attributes.set(saved["attributes"])
+        self.set_attributes(saved)
         self.set_random(saved["random"])
 
     def weights(self) -> State:
@@ -363,7 +373,7 @@ class _Training(Training):
     def find_doubts(self) -> None:
         if self.stopped:
             return
-        self.doubts += self.attributes.doubts(self.trainer.model)
+        self.doubts += randomness.doubts(self.trainer.model)
         if not self.place_in_data and self.has_own_state:
             self.doubts.append("the Trainer finds its own place in the data, with other random numbers")
 

@@ -24,7 +24,7 @@ from trainguard._resume import calls
 from trainguard._resume.resume import SEVERAL_RANKS
 from trainguard._saves import saves
 from trainguard._snapshot import snapshots
-from trainguard._state import placement, states
+from trainguard._state import placement, randomness, states
 from trainguard._state.states import State
 from trainguard.adapters import base
 from trainguard.adapters.base import Training
@@ -270,6 +270,14 @@ class _Training(Training):
             return f"{kind.__name__} has a training loop of its own"
         return "" if self.loader.followed else "its loader is of a kind that we cannot follow"
 
+    def kept_ids(self) -> set[int]:
+        trainer = self.trainer
+        models = [self.model, trainer.ema.ema]
+        return {
+            *states.saved_ids(models),
+            *map(id, (*models, trainer.model, trainer.optimizer, trainer.scheduler)),
+        }
+
     def before_callbacks(self, event: str) -> None:
         trainer = self.trainer
         if event == "on_pretrain_routine_start":
@@ -281,7 +289,7 @@ class _Training(Training):
                 for callback in each
             )
             unique = {id(owner): owner for owner in owners if owner is not None and owner is not trainer}
-            self.attributes = states.Attributes(unique.values())
+            self.follow(unique.values())
             self.first_epoch = self.saved["first_epoch"] if self.saved else trainer.start_epoch
         elif event == "on_train_epoch_start":
             self.batch = trainer.epoch * len(trainer.train_loader) - 1
@@ -439,7 +447,7 @@ class _Training(Training):
         trainer.train_time_start = time.time() - saved["seconds"]
         if self.rank == 0:
             base.set_file(trainer.csv, saved["results"])
-        self.attributes.set(saved["attributes"])
+        self.set_attributes(saved)
 
     def find_doubts(self, saved: State) -> None:
         if self.trainer.amp != saved["amp"]:
@@ -450,7 +458,7 @@ class _Training(Training):
             self.doubts.append("with time=, the schedule follows the clock")
         if getattr(self.trainer.args, "quantize", None) == 8:
             self.doubts.append("quantization was calibrated again")
-        self.doubts += self.attributes.doubts(self.model)
+        self.doubts += randomness.doubts(self.model)
 
 
 def _check_resume(original: Method, trainer: Any, overrides: Any) -> None:
