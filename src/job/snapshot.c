@@ -36,6 +36,7 @@ static struct {
     uint64_t saves;
     int64_t task_time;
     double unpaid; /* seconds of skipped captures */
+    int tries;     /* of captures */
     bool spoils_late_copies;
 } loop;
 
@@ -144,6 +145,13 @@ static bool map_offer(tg_snapshot_board *board, tg_snapshot_place *place) {
     return false;
 }
 
+/* Making a buffer and mapping it would each take a turn of the loop. So where steps are long, a process's
+ * first captures wait for a part of one instead. */
+static double first_patience(const tg_snapshot_board *board) {
+    double step = (double)board->step_time / 1e6;
+    return !in_team() && loop.tries < 2 && loop.pace.cost == 0 && step >= 1 ? step / 5 : 0;
+}
+
 int tg_job_snapshot_due(void) {
     tg_snapshot_board *board = get_board();
     double now = tg_clock_now();
@@ -160,7 +168,7 @@ int tg_job_snapshot_due(void) {
     const tg_progress *progress = tg_job_progress();
     if (board->noticed || board->every)
         return board->noticed || progress->step / board->every > loop.step / board->every;
-    return ready &&
+    return (ready || first_patience(board) > 0) &&
            tg_snapshot_pace_is_due(&loop.pace, now, progress->saves != loop.saves && !board->to_disk);
 }
 
@@ -251,7 +259,8 @@ static bool find_buffer(tg_snapshot_board *board, uint64_t size) {
         }
         /* A handler that the job has in Python cannot run until we return. */
         double waited = tg_clock_now() - since;
-        if (!capture.waits || waited > longest_wait || (board->noticed && waited > board->longest_deferral))
+        if (waited >= (capture.waits ? longest_wait : first_patience(board)) ||
+            (board->noticed && waited > board->longest_deferral))
             break;
         tg_job_beat();
         pause_clock(true);
@@ -418,6 +427,7 @@ int tg_job_snapshot_end(int complete, int busy_threads) {
         tg_job_save_leave();
     }
     pause_clock(true);
+    loop.tries++;
     /* A capture that failed counts as one, so that a state which cannot be pickled costs no more than
      * another. */
     if (capture.way == TG_SNAPSHOT_SKIPPED && capture.is_put_off && !capture.waits)

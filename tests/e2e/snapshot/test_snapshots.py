@@ -271,6 +271,15 @@ def test_the_default_pace_takes_a_snapshot_unasked():
     assert (done.returncode, len(loads(done.stdout))) == (0, 1), done.stderr
 
 
+@slow
+@pytest.mark.thorough
+def test_a_job_with_long_steps_has_a_snapshot_after_its_second():
+    die = "attempt == 1 and step == 2 and time.sleep(10)\nattempt == 1 and step == 3 and kill()"
+    done = trainguard("run", "--", *bytes_job(4), env=hooks(die))
+    assert (done.returncode, loads(done.stdout)) == (0, ["step 2 from memory"]), done.stderr
+    assert first_steps(".") == [1, 3]
+
+
 @pytest.mark.parametrize("apart", [False, True])
 def test_none_is_taken_when_they_are_off_or_by_machines_that_share_no_folder(apart):
     options = ["--snapshot-every", 1] if apart else ["--no-snapshots"]
