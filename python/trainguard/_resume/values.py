@@ -17,6 +17,8 @@ from trainguard._core import ffi
 from trainguard._snapshot import frozen
 from trainguard._state import placement, states
 
+#: This gives the ids of the tensors, networks and optimizers that the caller keeps by itself.
+Kept = Callable[[], Container[int]]
 #: A longer container is compared by its members alone, and not by what they hold.
 LONG = 1024
 
@@ -69,7 +71,7 @@ def _digest(value: Any) -> object:
     return value.shape, value.storage_offset(), frozen.digest(frozen.bytes_of(storage))
 
 
-def signature(value: Any, kept: Callable[[], Container[int]], found: list[Any], depth: int = 0) -> object:
+def signature(value: Any, kept: Kept, found: list[Any], depth: int = 0) -> object:
     """Return something that changes when the value does, and add its tensors and arrays to `found`. Of any
     other object, and of a tensor that is `kept` elsewhere, only the class counts."""
     if is_atom(value):
@@ -91,7 +93,7 @@ def signature(value: Any, kept: Callable[[], Container[int]], found: list[Any], 
         return hash(tuple(map(id, items)))
 
 
-def stored(value: Any, kept: Callable[[], Container[int]], found: list[Any], depth: int = 0) -> Any:
+def stored(value: Any, kept: Kept, found: list[Any], depth: int = 0) -> Any:
     """Return the value without graphs and secrets, and add its tensors and arrays to `found`."""
     if is_atom(value):
         return value

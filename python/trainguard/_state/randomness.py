@@ -27,7 +27,10 @@ _BARREN = (str, bytes, int, float, type(None), type, types.ModuleType, torch.Ten
 
 
 def is_generator(value: object) -> bool:
-    kind = type(value)
+    return is_generator_class(type(value))
+
+
+def is_generator_class(kind: type) -> bool:
     if kind.__module__.startswith("numpy.random"):
         return kind.__name__ in ("Generator", "RandomState")
     return kind is random.Random or kind is torch.Generator

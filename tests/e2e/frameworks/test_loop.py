@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import JOBS, ROOT, first_steps, python, status, steps_by_attempt, trainguard
+from support import BUILD, JOBS, ROOT, first_steps, python, status, steps_by_attempt, trainguard
 
 pytestmark = [pytest.mark.slow, pytest.mark.windows]
 
@@ -209,7 +209,9 @@ print(gradient.item() != 0 and model.bias.grad.equal(gradient))
 """
 
 
-def test_what_a_loop_carries_outside_run_is_found_and_a_state_can_be_restored_twice():
+def test_what_a_loop_carries_outside_run_is_found_and_a_state_can_be_restored_twice(monkeypatch):
+    [library] = BUILD.glob("lib/trainguard/*trainguard." + ("dll" if os.name == "nt" else "so"))
+    monkeypatch.setenv("TRAINGUARD_LIBRARY", str(library))
     Path("shapes.py").write_text(SHAPES)
     assert alone(sys.executable, "shapes.py").splitlines() == [
         "best hidden losses outputs running self.count size step | data",
