@@ -5,23 +5,23 @@ Only what training has changed is kept, so that what the script set before it st
 
 from __future__ import annotations
 
-import functools
+import inspect
 import operator
 import weakref
-import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 
 from trainguard._resume import holders, values
-from trainguard._resume.holders import WHOLE, Holder
-from trainguard._resume.values import Kept
-from trainguard._state import randomness, states
+from trainguard._resume.holders import BUFFER, LATE, WEIGHT, WHOLE, Holder
+from trainguard._resume.values import Kept, Look
+from trainguard._state import randomness
 from trainguard._state.states import State
 
-# These are beside the attributes' names in a holder's state.
-_IN_PLACE, _LOST = "<in place>", "<lost>"
+# A holder's state has these beside its attributes: the names whose tensors are still the first ones, those
+# whose containers are not, those that were deleted, and the class from which it can be made.
+_IN_PLACE, _REPLACED, _GONE, _CLASS = _NOTES = "<in place>", "<replaced>", "<gone>", "<class>"
 # A state with this key has every change. Without it, it has only some of the owners' own attributes.
 _ALL = "<all>"
 _MOST_DOUBTS = 3
@@ -32,21 +32,41 @@ def _is_setting(value: Any) -> bool:
     return values.is_atom(value) or (type(value) is tuple and all(map(values.is_atom, value)))
 
 
+def _is_passing(value: object) -> bool:
+    """Whether this is a step's result that we cannot store, and that the next step makes anew."""
+    kind = type(value)
+    is_output = any(each.__name__ == "ModelOutput" for each in kind.__mro__)
+    is_result = is_output or issubclass(kind, (torch.Tensor, torch.distributions.Distribution))
+    return is_result and not values.has_numbers(value)
+
+
+def _is_under_way(value: object) -> bool:
+    """Whether this is an iterator that may have a place, which nothing shows."""
+    if inspect.isgenerator(value):
+        return inspect.getgeneratorstate(value) == inspect.GEN_SUSPENDED
+    return hasattr(type(value), "__next__")
+
+
 class _First:
     """What a holder had as the training began."""
 
-    def __init__(self, holder: Holder, kept: Kept) -> None:
-        self.identity = id(holder.value), type(holder.value)
+    def __init__(self, holder: Holder, look: Look) -> None:
+        value, attributes = holder.value, holder.attributes or {}
+        self.key = holder.key
+        self.holder: Callable[[], Any] = (
+            weakref.ref(value) if type(value).__weakrefoffset__ else lambda: value
+        )
         self.signatures: dict[str, object] = {}
         self.tensors: dict[str, list[Any]] = {}  # weak references
+        self.ids = {name: id(each) for name, each in attributes.items()}
         self.changed: set[str] = set()
-        for name, value in holder.attributes.items():
+        for name, each in attributes.items():
             found: list[Any] = []
-            self.signatures[name] = values.signature(value, kept, found)
+            self.signatures[name] = look.signature(each, found)
             self.tensors[name] = [*map(weakref.ref, found)]
-        is_fixed = (_is_setting(each) or id(each) in kept() for each in holder.attributes.values())
-        is_simple = issubclass(type(holder.value), torch.nn.Module) and all(is_fixed)
-        self.simple = [*vars(holder.value).values()] if is_simple else None
+        is_fixed = (_is_setting(each) or id(each) in look.kept() for each in attributes.values())
+        is_simple = issubclass(type(value), torch.nn.Module) and all(is_fixed)
+        self.simple = [*vars(value).values()] if is_simple else None
 
     def is_surely_unchanged(self, holder: Any) -> bool:
         """Most holders are layers with nothing but settings, and this look at one is quick."""
@@ -55,13 +75,13 @@ class _First:
         now = vars(holder).values()
         return len(now) == len(self.simple) and all(map(operator.is_, now, self.simple))
 
-    def changes(self, holder: Holder, kept: Kept) -> dict[str, Any]:
-        attributes = holder.attributes
+    def changes(self, attributes: dict[str, Any], look: Look) -> dict[str, Any]:
         for name in attributes.keys() - self.changed:
-            if self.signatures.get(name, ...) != values.signature(attributes[name], kept, []):
+            if self.signatures.get(name, ...) != look.signature(attributes[name], []):
                 self.changed.add(name)
+        self.changed |= self.ids.keys() - attributes.keys()
         if self.simple is not None:  # a layer's mode, or what a framework has put on it, is no change
-            self.simple = None if self.changed else [*vars(holder.value).values()]
+            self.simple = None if self.changed else [*vars(self.holder()).values()]
         return {name: each for name, each in attributes.items() if name in self.changed}
 
     def has_the_same(self, name: str, tensors: list[Any]) -> bool:
@@ -74,94 +94,144 @@ class Attributes:
 
     def __init__(self, owners: Iterable[object], kept: Kept, whole: bool = False) -> None:
         self.owners, self.kept = list(owners), kept
-        kept = functools.cache(kept)
-        found = () if whole else holders.find(self.owners, kept, lambda *_: False)
-        self.firsts = {holder.key: _First(holder, kept) for holder in found}
+        look = Look(kept)
+        found = () if whole else holders.find(self.owners, look, lambda holder, way: way)
+        self.firsts = {id(holder.value): _First(holder, look) for holder in found}
 
-    def first_of(self, key: str, holder: object) -> _First | None:
-        first = self.firsts.get(key)
-        return first if first and first.identity == (id(holder), type(holder)) else None
+    def first_of(self, holder: object) -> _First | None:
+        first = self.firsts.get(id(holder))
+        return first if first and first.holder() is holder else None
 
-    def is_surely_unchanged(self, key: str, holder: object) -> bool:
-        first = self.first_of(key, holder)
+    def key_of(self, holder: object, way: str) -> str:
+        first = self.first_of(holder)
+        return first.key if first else way + LATE * ("." in way)
+
+    def is_surely_unchanged(self, holder: object) -> bool:
+        first = self.first_of(holder)
         return first is not None and first.is_surely_unchanged(holder)
 
     def get(self) -> State:
-        kept = functools.cache(self.kept)
+        look = Look(self.kept)
         state: State = {_ALL: {}}
-        for holder in holders.find(self.owners, kept, self.is_surely_unchanged):
-            first = self.first_of(holder.key, holder.value)
-            changes = first.changes(holder, kept) if first else holder.attributes
-            if holder.is_kept and changes:
-                state[holder.key] = _stored(changes, first, kept)
-            elif not holder.is_kept and hasattr(type(holder.value), "__next__"):
-                state[holder.key] = {WHOLE: None}  # nothing shows how far an iterator has come
-            elif changes:
-                state[holder.key] = {WHOLE: _outline(holder.attributes, kept)}
+        for holder in holders.find(self.owners, look, self.key_of, self.is_surely_unchanged):
+            if holder.attributes is None:
+                continue
+            first = self.first_of(holder.value)
+            changes = first.changes(holder.attributes, look) if first else holder.attributes
+            if not holder.is_kept and _is_under_way(holder.value):
+                state[holder.key] = {WHOLE: None}
+            elif not first or first.changed:
+                keep = _stored if holder.is_kept else _outlined
+                state[holder.key] = keep(holder, changes, first, look)
         return state
 
     def set(self, state: State, is_own: bool = True) -> list[str]:
         """Return the doubts. Unless it `is_own`, the state is rank 0's, whose random numbers no other rank
         may have."""
-        kept, left, lost = functools.cache(self.kept), dict(state), []
-        for holder in list(holders.find(self.owners, kept, lambda *_: False)):
-            saved = left.pop(holder.key, {})
-            if holder.is_kept and (is_own or not randomness.is_generator(holder.value)):
-                lost += [f"{holder.key}.{name}" for name in _put_back(holder, saved, kept)]
-                if is_own and _ALL in state and (first := self.first_of(holder.key, holder.value)):
-                    _undo_hooks(holder, first, saved)
-            elif not holder.is_kept and saved and saved.get(WHOLE) != _outline(holder.attributes, kept):
-                lost.append(holder.key)
-        return _describe([*lost, *(key for key in left if "." in key)])
+        look = Look(self.kept)
+        found = self.match(state, look)
+        objects = {key: holder.value for key, holder in found.items()}
+        lost = [key for key in state if key not in found and "." in key]
+        # Weights come first, since an attribute may be another name for one.
+        for of_weights in (True, False):
+            for key, holder in found.items():
+                saved, first = state.get(key, {}), self.first_of(holder.value)
+                if not holder.is_kept:
+                    is_same = not saved or of_weights or saved.get(WHOLE) == look.outline(holder.attributes)
+                    lost += [] if is_same else [key]
+                elif is_own or not randomness.is_generator(holder.value):
+                    plan = values.Plan(look, objects)
+                    names = [name for name in saved if name.startswith((WEIGHT, BUFFER)) == of_weights]
+                    lost += [f"{key}.{name}" for name in _put_back(holder, saved, names, first, plan)]
+                    if first and is_own and _ALL in state and not of_weights:
+                        _undo_hooks(holder, first, saved)
+        return _describe(lost)
+
+    def match(self, state: State, look: Look) -> dict[str, Holder]:
+        """Return the holders by their keys in the state. For one that training had made, and that no hook has
+        made again, we make one if we can. Else the one that it had replaced takes its state."""
+        found = {each.key: each for each in holders.find(self.owners, look, self.key_of)}
+        unmade = [key for key in state if key not in found]
+        made = {key: state[key][_CLASS] for key in unmade if _CLASS in state[key]}
+        found.update((key, Holder(key, kind.__new__(kind), {}, True)) for key, kind in made.items())
+        for key in unmade:
+            if key not in made and (replaced := key.replace(LATE, "")) in found and replaced not in state:
+                found[key] = found[replaced]
+        while True:
+            plan = values.Plan(look, {key: holder.value for key, holder in found.items()})
+            if not (broken := [key for key in made if _plan(found[key], state[key], state[key], plan)[1]]):
+                return found
+            for key in broken:
+                del made[key], found[key]
+
+
+def _outlined(holder: Holder, changes: dict[str, Any], first: _First | None, look: Look) -> State:
+    return {WHOLE: look.outline(holder.attributes)}
+
+
+def _stored(holder: Holder, changes: dict[str, Any], first: _First | None, look: Look) -> State:
+    state: State = {_IN_PLACE: [], _REPLACED: []}
+    if first:
+        state[_GONE] = [*first.ids.keys() - (holder.attributes or {}).keys()]
+    elif holders.can_be_made(holder):
+        state[_CLASS] = type(holder.value)
+    for name, value in changes.items():
+        is_elsewhere = bool(first) and id(value) in look.kept()
+        if is_elsewhere or _is_passing(value) or not holders.is_state(name, value):
+            continue
+        found: list[Any] = []
+        state[name] = look.stored(value, found)
+        # A tensor or a container that has been replaced may at first have been one of the script's constants.
+        if first.has_the_same(name, found) if first else name.startswith(BUFFER):
+            state[_IN_PLACE].append(name)
+        if first and first.ids.get(name) != id(value):
+            state[_REPLACED].append(name)
+    return state
+
+
+def _plan(holder: Holder, saved: State, names: Iterable[str], plan: values.Plan) -> tuple[State, list[str]]:
+    """Return the values for these attributes, and the names of those that can have none."""
+    new, missing, live = {}, [], holder.attributes or {}
+    for name in (each for each in names if each not in _NOTES):
+        try:
+            in_place = name in saved.get(_IN_PLACE, ())
+            new[name] = saved[name] if name == WHOLE else plan.value(live.get(name), saved[name], in_place)
+        except values.Missing:
+            missing.append(name)
+    return new, missing
+
+
+def _put_back(
+    holder: Holder, saved: State, names: list[str], first: _First | None, plan: values.Plan
+) -> list[str]:
+    """Return the names that are in doubt. A holder that needs a missing object starts afresh as a whole,
+    since a flag or a count of its own may say that the object is there."""
+    new, missing = _plan(holder, saved, names, plan)
+    if needed := [name for name in missing if not holders.does_without(type(holder.value), name)]:
+        return needed
+    plan.carry_out()
+    for name, value in new.items():
+        live = (holder.attributes or {}).get(name)
+        is_first = first is not None and first.ids.get(name) == id(live)
+        holders.write(holder.value, name, live, value, not (is_first and name in saved.get(_REPLACED, ())))
+    for name in saved.get(_GONE, ()):
+        vars(holder.value).pop(name, None)
+    return [name for name in missing if values.may_matter(saved[name], (holder.attributes or {}).get(name))]
+
+
+def _undo_hooks(holder: Holder, first: _First, saved: State) -> None:
+    """A hook that a resume repeats may change a number that training had since brought back to its start."""
+    for name, value in (holder.attributes or {}).items():
+        was = first.signatures.get(name)
+        is_number = {type(value), type(was)} <= _NUMBERS and holders.is_state(name, value)
+        if is_number and name not in saved and name not in saved.get(_GONE, ()):
+            vars(holder.value)[name] = was
 
 
 def _describe(lost: list[str]) -> list[str]:
     """Name the first few, and none that is part of another."""
     named: list[str] = []
-    for key in lost:
+    for key in sorted({each.replace(LATE, "") for each in lost}, key=len):
         if len(named) < _MOST_DOUBTS and not any(key.startswith((f"{each}.", f"{each}[")) for each in named):
             named.append(key)
     return [f"`{key.partition(':')[2]}` had changed, and could not be put back" for key in named]
-
-
-def _outline(value: object, kept: Kept) -> int:
-    """Digest a value that we cannot keep, to see whether the restarted script has made the same."""
-    return zlib.crc32(ascii(values.signature(value, kept, [])).encode())
-
-
-def _stored(changes: dict[str, Any], first: _First | None, kept: Kept) -> State:
-    state: State = {_IN_PLACE: [], _LOST: {}}
-    for name, value in changes.items():
-        if states.is_secret(name, value):
-            continue
-        found: list[Any] = []
-        try:
-            state[name] = values.stored(value, kept, found)
-        except values.NotPlain:
-            state[_LOST][name] = _outline(value, kept), states.is_container(value)
-            continue
-        # A tensor that has been replaced may have shared its numbers with another at first.
-        if found and first and first.has_the_same(name, found):
-            state[_IN_PLACE].append(name)
-    return state
-
-
-def _put_back(holder: Holder, saved: State, kept: Kept) -> list[str]:
-    """Return the names that are in doubt. A lost object that matters is a holder, and is missed as one."""
-    live, lost = holder.attributes, saved.get(_LOST, {})
-    unmade = [name for name, (outline, _) in lost.items() if outline != _outline(live.get(name), kept)]
-    doubtful = [name for name in unmade if lost[name][1]]
-    for name, value in saved.items():
-        if unmade and type(value) is bool and value is not live.get(name):
-            doubtful.append(name)  # it may say that the missing object has been made
-        elif name not in (_IN_PLACE, _LOST):
-            holders.write(holder.value, name, live.get(name), value, name in saved.get(_IN_PLACE, ()))
-    return doubtful
-
-
-def _undo_hooks(holder: Holder, first: _First, saved: State) -> None:
-    """A hook that a resume repeats may change a number that training had since brought back to its start."""
-    for name, value in holder.attributes.items():
-        was = first.signatures.get(name)
-        if name not in saved and {type(value), type(was)} <= _NUMBERS and name not in saved.get(_LOST, ()):
-            vars(holder.value)[name] = was

@@ -36,6 +36,11 @@ def note_home(storage: Any, location: str) -> None:
         _homes[storage._cdata] = weak_reference(storage), location
 
 
+def has_home(tensor: torch.Tensor) -> bool:
+    """Whether the tensor was saved from a device."""
+    return tensor.untyped_storage()._cdata in _homes
+
+
 def forget_homes() -> None:
     """What has been loaded stays on the host, as another rank's tensors must."""
     _homes.clear()

@@ -71,9 +71,9 @@ def is_array(value: object) -> bool:
     return type(value).__module__ == "numpy" and type(value).__name__ == "ndarray"
 
 
-def is_findable(kind: type) -> bool:
-    """Whether a pickle can name the class."""
-    return getattr(sys.modules.get(kind.__module__), kind.__qualname__, None) is kind
+def is_findable(definition: Any) -> bool:
+    """Whether a pickle can name the class or function."""
+    return getattr(sys.modules.get(definition.__module__), definition.__qualname__, None) is definition
 
 
 def is_container(value: object) -> bool:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Any, ClassVar
 
 import torch
 
-from trainguard._core import job, patch
+from trainguard._core import job, packages, patch
 from trainguard._core.patch import Method
 from trainguard._resume import calls
 from trainguard._resume.attributes import Attributes
@@ -46,6 +47,7 @@ class Training(Resume):
         self.trainer = trainer
         self.attributes = Attributes((), set)
         self.attribute_doubts: list[str] = []
+        self.until_confirmed = contextlib.ExitStack()
         self.files_changed = False  # by a save that makes no generation
         self.is_confirmed = self.is_lost = False
 
@@ -88,7 +90,29 @@ class Training(Resume):
         """Only the last call's doubts count, since a hook may yet make what an earlier one misses."""
         self.attribute_doubts = self.attributes.set(saved["attributes"], self.has_own_state)
 
+    def forgive(self, hook: str) -> None:
+        """A resume in mid-epoch repeats the epoch's first hook, on attributes that it has already changed. It
+        may then find a list used up. This holds until the resume is confirmed."""
+
+        def forgiving(method: Any, *arguments: Any, **keywords: Any) -> Any:
+            try:
+                return method(*arguments, **keywords)
+            except Exception as error:
+                self.doubts.append(f"{method.__qualname__} ran again, and raised {type(error).__name__}")
+                return None
+
+        for owner in self.attributes.owners:
+            method = getattr(owner, hook, None)
+            if (
+                inspect.ismethod(method)
+                and hook not in vars(owner)
+                and not packages.is_trusted(method.__module__)
+            ):
+                vars(owner)[hook] = functools.partial(forgiving, method)
+                self.until_confirmed.callback(vars(owner).pop, hook, None)
+
     def confirm(self) -> None:
+        self.until_confirmed.close()
         if not (self.skipped or self.stops_early()):
             self.doubts += self.attribute_doubts
         super().confirm()

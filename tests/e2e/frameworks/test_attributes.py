@@ -32,17 +32,20 @@ def test_it_ends_as_if_undisturbed(way, every, firsts):
 
 
 @pytest.mark.parametrize(
-    ("way", "habit", "name"),
+    ("way", "habit", "doubt"),
     [
-        pytest.param("trainer", "network", "Own.habits.late", marks=marks("transformers")),
-        pytest.param("lightning", "file", "Model._habits.is_open", marks=marks("lightning")),
-        pytest.param("lightning", "iterator", "Model._habits.supply", marks=[*marks("lightning"), thorough]),
+        pytest.param("trainer", "network", "`Own.habits.late` had changed", marks=marks("transformers")),
+        pytest.param("lightning", "file", "`Model._habits.file` had changed", marks=marks("lightning")),
+        pytest.param(
+            "lightning", "iterator", "`Model._habits.supply`", marks=[*marks("lightning"), thorough]
+        ),
+        pytest.param("lightning", "used up", "raised IndexError", marks=[*marks("lightning"), thorough]),
     ],
 )
-def test_what_cannot_come_back_is_named_and_the_job_goes_on(way, habit, name):
+def test_what_cannot_come_back_is_named_and_the_job_goes_on(way, habit, doubt):
     done = killed(script("habits.py", way, habit), [7], 2)
     assert done.returncode == 0, done.stderr
     assert first_steps(".") == [1, 7]
     [(how, detail)] = resumes()
     assert how == "approximate"
-    assert f"`{name}` had changed, and could not be put back" in detail
+    assert doubt in detail

@@ -146,7 +146,6 @@ def test_run_refuses_what_it_could_not_restore_and_puts_the_rest_back_in_place()
 SHAPES = """
 import itertools, random, time, torch, trainguard, types
 from tqdm import tqdm
-from trainguard._loop import untracked
 from trainguard._state import tracked
 
 model, average, teacher = (torch.nn.BatchNorm1d(1) for _ in range(3))
@@ -156,6 +155,7 @@ scaler, unused_scaler = torch.amp.GradScaler("cpu"), torch.amp.GradScaler("cpu",
 history, outputs, mixing, data = [], [], random.Random(0), itertools.count()
 real = trainguard.Run(model, optimizer, scheduler, history, step=0)
 real._loop = object()
+from trainguard._loop import untracked
 kept = tracked.Kept((model, optimizer, scheduler, history), vars(real))
 strays, answers = untracked.Strays(kept), []
 

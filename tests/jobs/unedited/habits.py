@@ -1,16 +1,18 @@
 """Keep state in the places that no framework saves. Usage: habits.py WAY [HABIT]
 
-A HABIT adds an object that a restart cannot have.
+A HABIT adds something that a restart cannot have.
 """
 
 import collections
 import copy
+import dataclasses
 import enum
 import itertools
 import random
 import sys
 import types
 from pathlib import Path
+from typing import ClassVar
 
 import numpy
 import torch
@@ -20,7 +22,7 @@ from torch import nn
 HABIT = "".join(sys.argv[2:])
 Memory = collections.namedtuple("Memory", "step seen")
 Phase = enum.Enum("Phase", "WARM MAIN", module=__name__)
-ZERO = torch.zeros(())
+ZERO, PHASES = torch.zeros(()), [{"weight": 1.0}, {"weight": 2.0}]
 
 torch.manual_seed(0)
 data = [{"inputs": torch.randn(4)} for _ in range(8)]
@@ -38,9 +40,11 @@ class Counting(nn.Linear):
 
     def forward(self, inputs):
         self.calls += 1
+        if self.calls % 3 == 1:
+            self.register_buffer("table", torch.arange(self.calls), persistent=False)
         self._warmth += 0.1
         self.mean = self.mean.lerp(inputs.mean(0), 0.5)
-        return super().forward(inputs - self.mean) * self._warmth / self.calls
+        return super().forward(inputs - self.mean) * self._warmth / len(self.table)
 
 
 class Average:
@@ -56,7 +60,33 @@ class Average:
             shadow.data.lerp_(weight.data, 0.1)
 
 
+@dataclasses.dataclass
+class Level:
+    weight: float
+
+
+class Queue(collections.deque):
+    pass
+
+
+class Ring:
+    """Its count says which of its objects are there."""
+
+    def __init__(self):
+        self.count, self.levels = 0, []
+
+    def add(self, weight):
+        if self.count == 0:
+            self.first = Level(weight)
+        self.levels.append(Level(weight))
+        self.count += 1
+        self.first.weight += self.levels[self.count // 2].weight
+        return self.first.weight
+
+
 class Habits:
+    shared: ClassVar = []
+
     def __init__(self):
         self.average, self.teacher = Average(network.parameters()), copy.deepcopy(network[2])
         self.scale = nn.Parameter(torch.ones(()))
@@ -68,6 +98,10 @@ class Habits:
         self.bag = {"inner": types.SimpleNamespace(count=0)}
         self.phase, self.word, self.seen = Phase.WARM, "first", set()
         self.total = self.zero = ZERO
+        self.now = self.easy = Level(1)
+        self.hard, self.ring, self.queue, self.settings = Level(2), Ring(), Queue(), PHASES[0]
+        self.measure, self.best, self.is_early = nn.functional.mse_loss, torch.tensor(9.0), True
+        self.weights = (each for each in ())
         self.hub_token = "hf_first_secret"
         self.is_open, self.file = False, None
         self.supply = itertools.count() if HABIT == "iterator" else None
@@ -91,7 +125,14 @@ class Habits:
         self.hub_token = "hf_later_secret"
         if step == 3:
             self.phase, self.word = Phase.MAIN, "second"
+            self.now, self.settings, self.measure = self.hard, PHASES[1], nn.functional.l1_loss
             network[1].p = 0.3
+            del self.is_early
+        self.queue.append(step)
+        self.shared.append(step)
+        self.best = numpy.float64(step)
+        self.guess = torch.distributions.Normal(self.total, 1)
+        drawn += self.ring.add(drawn) + self.guess.mean.item()
         if step == 4 and HABIT == "network":
             self.late = nn.Linear(1, 1)
         if HABIT == "file":
@@ -102,6 +143,8 @@ class Habits:
 
     def __repr__(self):
         shown = [self.average.flat, self.recent, self.array, self.bag, self.phase, self.word, self.seen]
+        shown += [self.now, self.easy, self.queue, self.shared, self.settings, PHASES, self.measure.__name__]
+        shown += [self.best, hasattr(self, "is_early")]
         return repr([*shown, [*map(dict, self.sums.values())], self.total, self.zero]).replace("\n", "")
 
 
@@ -162,6 +205,7 @@ def with_lightning():
     class Model(lightning.LightningModule):
         def __init__(self):
             super().__init__()
+            self.hparams.decay, self._rates = 1.0, [1, 2] if HABIT == "used up" else []
             self.network, self._habits, self._factor, self.is_warm = network, Habits(), 0.0, False
 
         def configure_optimizers(self):
@@ -170,14 +214,20 @@ def with_lightning():
 
         def on_train_start(self):
             self.is_warm, self.made_by_hook = True, Average(self.parameters())
+            self.aliases = list(network[2].state_dict().values())
+
+        def on_train_epoch_start(self):
+            if HABIT == "used up" and self.current_epoch < 2:
+                self._rates.pop()
 
         def training_step(self, batch):
             self.trainer.datamodule.served += 1
             self.made_by_hook.update()
+            self.hparams.decay *= 0.9 + self.aliases[0].sum().item() / 100
             self._factor += (
                 self._habits.step(self.global_step + 1) + self.made_by_hook.shadows[0].sum().item()
             )
-            factor = self._factor * (1 + self.is_warm) / self.trainer.datamodule.served
+            factor = self._factor * self.hparams.decay * (1 + self.is_warm) / self.trainer.datamodule.served
             return network(batch["inputs"]).square().mean() * factor
 
         def on_train_batch_end(self, *_):

@@ -374,6 +374,7 @@ class _Training(Training):
         elif saved:  # the epoch's hooks may read these
             with self.restoring():
                 self.set_attributes(saved)
+            self.forgive("on_train_epoch_start")
         original()
 
     def before_batches(self, original: Method, fetcher: Any) -> None:

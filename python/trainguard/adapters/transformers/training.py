@@ -43,12 +43,8 @@ _SETTINGS = (
     "world_size",
 )
 _TRAINER_FIELDS = ("_total_loss_scalar", "_globalstep_last_logged", "_initial_global_step", "current_flos")
-# A subclass that has its own may keep state that only its checkpoints hold, or run another loop.
-_NOT_TO_OVERRIDE = (
-    "_load_from_checkpoint",
-    "_init_training_state",
-    "_run_epoch",
-)
+# A subclass that has its own may run another loop.
+_NOT_TO_OVERRIDE = ("_init_training_state", "_run_epoch")
 _LARGEST_FINAL_OPTIMIZER = 1 << 30
 
 
@@ -348,6 +344,7 @@ class _Training(Training):
             self.restores_random, self.catching_up = True, self.place_in_data["batches"] > 0
             if self.catching_up:
                 trainer.args.ignore_data_skip = False
+                self.forgive("on_epoch_begin")
                 return control
             self.doubts += self.data.restore(self.place_in_data, trainer.callback_handler.train_dataloader)
         self.confirm()
