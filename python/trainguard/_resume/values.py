@@ -230,7 +230,10 @@ class Plan:
         """A tensor that has the numbers already may be another name for a weight, and so it stays."""
         if not _fits(live, saved):
             return _copy(saved)
-        if in_place or type(live) is torch.nn.Parameter:
+        is_weight = type(live) is torch.nn.Parameter or (
+            torch.is_tensor(live) and live.is_leaf and live.requires_grad
+        )
+        if in_place or is_weight:
             self.copies.append((live, saved))
             return live
         return live if torch.is_tensor(live) and live.detach().cpu().equal(saved) else _copy(saved)

@@ -251,7 +251,7 @@ def detached(value: Any) -> Any:
 def _to_bits(value: Any) -> Any:
     if type(value) is not torch.Tensor or value.dtype not in _INTEGERS or value.layout != torch.strided:
         return value
-    if value.numel() > _LARGEST_MEASUREMENT:
+    if value.numel() > _LARGEST_MEASUREMENT or (value.is_leaf and value.requires_grad):
         return value
     # A copy, since torch.save refuses two types in one storage.
     return {_BITS: value.detach().clone().view(_INTEGERS[value.dtype]), "dtype": value.dtype}

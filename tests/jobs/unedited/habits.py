@@ -214,6 +214,8 @@ def with_lightning():
 
         def on_train_start(self):
             self.is_warm, self.made_by_hook = True, Average(self.parameters())
+            self.loose = torch.zeros((), requires_grad=True)
+            self.own_optimizer = torch.optim.SGD([self.loose], 0.1, momentum=0.5)
             self.aliases = list(network[2].state_dict().values())
 
         def on_train_epoch_start(self):
@@ -223,6 +225,10 @@ def with_lightning():
         def training_step(self, batch):
             self.trainer.datamodule.served += 1
             self.made_by_hook.update()
+            self.own_optimizer.zero_grad()
+            (self.loose - 1).square().backward()
+            self.own_optimizer.step()
+            self._factor += self.loose.item()
             self.hparams.decay *= 0.9 + self.aliases[0].sum().item() / 100
             self._factor += (
                 self._habits.step(self.global_step + 1) + self.made_by_hook.shadows[0].sum().item()
