@@ -177,6 +177,12 @@ def _fits(live: Any, saved: Any) -> bool:
     return is_alike and (live.shape, live.dtype) == (saved.shape, saved.dtype)
 
 
+def _is_writable(live: Any) -> bool:
+    if states.is_array(live):
+        return bool(live.flags.writeable)
+    return not live.is_inference() and all(step or size < 2 for step, size in zip(live.stride(), live.shape))
+
+
 def _copy(saved: Any) -> Any:
     if states.is_array(saved):
         return saved.copy()
@@ -233,7 +239,7 @@ class Plan:
         is_weight = type(live) is torch.nn.Parameter or (
             torch.is_tensor(live) and live.is_leaf and live.requires_grad
         )
-        if in_place or is_weight:
+        if (in_place or is_weight) and _is_writable(live):
             self.copies.append((live, saved))
             return live
         return live if torch.is_tensor(live) and live.detach().cpu().equal(saved) else _copy(saved)

@@ -101,6 +101,7 @@ class Habits:
         self.now = self.easy = Level(1)
         self.hard, self.ring, self.queue, self.settings = Level(2), Ring(), Queue(), PHASES[0]
         self.measure, self.best, self.is_early = nn.functional.mse_loss, torch.tensor(9.0), True
+        self.spread = numpy.broadcast_to(self.array, (2, 2)), self.average.shadows[1].expand(2, -1)
         self.weights = (each for each in ())
         self.hub_token = "hf_first_secret"
         self.is_open, self.file = False, None
