@@ -39,7 +39,6 @@ from trainguard._steps import progress
 
 _FIRST_LOOK = 0.05  # seconds that it may spend on modules
 _MOST_DOUBTS = 3
-_SHARDING = {"FullyShardedDataParallel", "DeepSpeedEngine"}
 
 
 class Unsupported(Exception):
@@ -156,7 +155,7 @@ class Keeper:
         self.large.end()
         found.leave_out_gradients(spent.keys() - found.spent)
         self.regions = found.regions_met
-        if names := _SHARDING & {kind.__name__ for each in found.classes for kind in each.__mro__}:
+        if names := states.SHARDING & {kind.__name__ for each in found.classes for kind in each.__mro__}:
             raise Unsupported(f"{min(names)} keeps its weights where we cannot put them back")
         positions = [
             Position(route.address(level), turn.turns, turn.random, is_replayed)

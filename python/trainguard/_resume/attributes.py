@@ -28,10 +28,6 @@ _MOST_DOUBTS = 3
 _NUMBERS = {bool, int, float}
 
 
-def _is_setting(value: Any) -> bool:
-    return values.is_atom(value) or (type(value) is tuple and all(map(values.is_atom, value)))
-
-
 def _is_passing(value: object) -> bool:
     """Whether this is a step's result that we cannot store, and that the next step makes anew."""
     kind = type(value)
@@ -64,7 +60,7 @@ class _First:
             found: list[Any] = []
             self.signatures[name] = look.signature(each, found)
             self.tensors[name] = [*map(weakref.ref, found)]
-        is_fixed = (_is_setting(each) or id(each) in look.kept() for each in attributes.values())
+        is_fixed = (values.is_constant(each) or id(each) in look.kept() for each in attributes.values())
         is_simple = issubclass(type(value), torch.nn.Module) and all(is_fixed)
         self.simple = [*vars(value).values()] if is_simple else None
 
@@ -121,8 +117,11 @@ class Attributes:
             if not holder.is_kept and _is_under_way(holder.value):
                 state[holder.key] = {WHOLE: None}
             elif not first or first.changed:
-                keep = _stored if holder.is_kept else _outlined
-                state[holder.key] = keep(holder, changes, first, look)
+                state[holder.key] = (
+                    _stored(holder, changes, first, look)
+                    if holder.is_kept
+                    else {WHOLE: look.outline(holder.attributes)}
+                )
         return state
 
     def set(self, state: State, is_own: bool = True) -> list[str]:
@@ -163,10 +162,6 @@ class Attributes:
                 return found
             for key in broken:
                 del made[key], found[key]
-
-
-def _outlined(holder: Holder, changes: dict[str, Any], first: _First | None, look: Look) -> State:
-    return {WHOLE: look.outline(holder.attributes)}
 
 
 def _stored(holder: Holder, changes: dict[str, Any], first: _First | None, look: Look) -> State:

@@ -40,7 +40,6 @@ _PLAIN_BASES = {"builtins.", "abc.", "typing.", "collections.abc."}
 # Of the well-known libraries, these have averages, schedules and scalers that a script may hold by itself.
 _KEEPERS = ("torch.optim.", "torch.amp.", "torch.cuda.amp.", "timm.", "diffusers.", "trl.", "sklearn.")
 _OF_ONE_PROCESS = re.compile(r"(?:^|_)(?:pid|fd|fileno|port)$")
-_SHARDING = ("FullyShardedDataParallel", "DeepSpeedEngine")
 
 
 class Holder(NamedTuple):
@@ -113,7 +112,7 @@ class _Treatment(enum.Enum):
 def _treatment(kind: type, package: str) -> _Treatment:
     """`package` is that of the owner that leads to the object."""
     if issubclass(kind, (torch.nn.Module, torch.optim.Optimizer, types.SimpleNamespace, argparse.Namespace)):
-        return _Treatment.IGNORED if kind.__name__ in _SHARDING else _Treatment.KEPT
+        return _Treatment.IGNORED if kind.__name__ in states.SHARDING else _Treatment.KEPT
     if randomness.is_generator_class(kind):
         return _Treatment.KEPT
     if hasattr(kind, "__next__"):

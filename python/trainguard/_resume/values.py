@@ -56,9 +56,11 @@ def is_atom(value: Any) -> bool:
 def is_container(value: object) -> bool:
     """A library's own kind of container may refuse changes. Lightning's has the hyperparameters."""
     kind = type(value)
-    if not issubclass(kind, MUTABLE) or states.is_container(value):
-        return states.is_container(value)
-    return kind.__name__ == "AttributeDict" or not packages.is_trusted(kind.__module__)
+    if states.is_container(value):
+        return True
+    return issubclass(kind, MUTABLE) and (
+        kind.__name__ == "AttributeDict" or not packages.is_trusted(kind.__module__)
+    )
 
 
 def has_numbers(value: Any) -> bool:
@@ -78,8 +80,8 @@ def is_flat(container: Any) -> bool:
     return set(map(type, inner)) <= states.ATOMS
 
 
-def _is_key(value: Any) -> bool:
-    return is_atom(value) or (type(value) is tuple and all(map(_is_key, value)))
+def is_constant(value: Any) -> bool:
+    return is_atom(value) or (type(value) is tuple and all(map(is_constant, value)))
 
 
 def _has_own_factory(container: Any) -> bool:
@@ -154,7 +156,7 @@ class Look:
             found.append(value)
             return value.detach() if type(value) is torch.nn.Parameter else states.by_itself(value)
         is_open = is_container(value) and depth < _DEEPEST
-        if not is_open or (isinstance(value, (dict, set, frozenset)) and not all(map(_is_key, value))):
+        if not is_open or (isinstance(value, (dict, set, frozenset)) and not all(map(is_constant, value))):
             return {_ALIKE: self.outline(value), "is container": is_container(value)}
         inner: Any
         if isinstance(value, dict):

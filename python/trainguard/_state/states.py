@@ -22,6 +22,8 @@ Spent = Mapping[int, bool]
 NONE_SPENT: Spent = types.MappingProxyType({})
 
 ATOMS = frozenset([type(None), bool, int, float, complex, str, bytes])
+#: Classes of these names keep a network's weights where we cannot put them back.
+SHARDING = {"FullyShardedDataParallel", "DeepSpeedEngine"}
 
 _CONTAINERS = {list, tuple, set, frozenset, dict, collections.deque, collections.Counter}
 _CONTAINERS |= {collections.OrderedDict, collections.defaultdict}
